@@ -1,0 +1,124 @@
+package document
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// parse returns the document's tree, or nil if it is empty.
+func parse(data []byte) (*yaml.Node, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("larger than %d MiB; make it smaller", maxBytes>>20)
+	}
+	data, err := toUTF8(data)
+	if err != nil {
+		return nil, err
+	}
+	// JSON is nearly YAML, but not its surrogate escapes or its very long keys.
+	if json.Valid(data) {
+		r := jsonReader{data: data, tokens: json.NewDecoder(bytes.NewReader(data)), line: 1}
+		r.tokens.UseNumber()
+		return r.value()
+	}
+	return parseYAML(data)
+}
+
+func parseYAML(data []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		err := documents.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, fmt.Errorf("%s; check the indentation (spaces only), and quote text that holds : # * { or [",
+				strings.TrimPrefix(err.Error(), "yaml: "))
+		case doc.Content[0].Tag == "!!null":
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second document starts here; remove the --- or split the file", doc.Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func toUTF8(data []byte) ([]byte, error) {
+	// Without a byte order mark, UTF-16 shows in the zero half of its first character.
+	var order binary.ByteOrder
+	switch {
+	case len(data) < 2:
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		order = binary.LittleEndian
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
+		order = binary.BigEndian
+	}
+	if order != nil {
+		if len(data)%2 != 0 {
+			return nil, errors.New("it starts as UTF-16 but ends in half a character; save it as UTF-8")
+		}
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	data = bytes.TrimLeft(data, "\ufeff")
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 text; save the file as UTF-8", number)
+		}
+	}
+	return data, nil
+}
+
+// jsonReader builds the same tree from valid JSON as the YAML parser would.
+type jsonReader struct {
+	data    []byte
+	tokens  *json.Decoder
+	counted int64 // Offset up to which line is counted.
+	line    int
+}
+
+func (r *jsonReader) value() (*yaml.Node, error) {
+	token, err := r.tokens.Token()
+	if err != nil {
+		return nil, err
+	}
+	r.line += bytes.Count(r.data[r.counted:r.tokens.InputOffset()], []byte{'\n'})
+	r.counted = r.tokens.InputOffset()
+	n := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line}
+	switch token := token.(type) {
+	case json.Delim:
+		n.Kind = yaml.SequenceNode
+		if token == '{' {
+			n.Kind = yaml.MappingNode
+		}
+		for r.tokens.More() {
+			child, err := r.value()
+			if err != nil {
+				return nil, err
+			}
+			n.Content = append(n.Content, child)
+		}
+		_, err = r.tokens.Token()
+	case string:
+		n.Style, n.Value = yaml.DoubleQuotedStyle, token
+	case json.Number:
+		n.Style, n.Tag, n.Value = yaml.TaggedStyle, "!!float", token.String()
+	case bool:
+		n.Value = fmt.Sprint(token)
+	}
+	return n, err
+}

@@ -1,0 +1,91 @@
+package batch
+
+import (
+	"cmp"
+	"time"
+)
+
+// pingRound is the wait before the start. It is counted in rounds rather than
+// against a deadline, so that a master that stalls loses only one of them.
+type pingRound struct {
+	sent    int
+	due     time.Time
+	awaited int
+}
+
+// Heard tells the window that a minion answered a ping or has connected.
+func (w *Window) Heard(now time.Time, id string) {
+	m := w.minion(id)
+	switch {
+	case m == nil:
+	case m.slot != nil: // Its dispatch or its return may have gone with its last connection.
+		w.reschedule(m.slot, now)
+	case m.outcome != Pending || m.up || w.ending != "":
+	case w.size > 0:
+		w.recordFor(now, []string{id}, Joined, "")
+	default:
+		m.up = true
+		w.await(m, false)
+	}
+}
+
+func (w *Window) await(m *minion, awaited bool) {
+	if m.awaited {
+		w.ping.awaited--
+	}
+	if m.awaited = awaited; awaited {
+		w.ping.awaited++
+	}
+}
+
+func (w *Window) awaitPings(now time.Time, fx *Effects) {
+	timeout := time.Duration(w.plan.PingTimeout)
+	if timeout == 0 {
+		for i := range w.minions {
+			w.minions[i].up = w.presence(w.minions[i].id) != Absent
+		}
+		w.start(now)
+		return
+	}
+	if !now.Before(w.ping.due) {
+		rounds := max(4, int(timeout/time.Second))
+		if w.ping.sent == rounds {
+			w.start(now)
+			return
+		}
+		w.ping.sent++
+		w.ping.due = now.Add(timeout / time.Duration(rounds))
+		for i := range w.minions {
+			m := &w.minions[i]
+			if w.await(m, !m.up && w.presence(m.id) != Absent); m.awaited {
+				fx.Ping = append(fx.Ping, m.id)
+			}
+		}
+	}
+	if w.ping.awaited == 0 {
+		w.start(now)
+	}
+	fx.WakeAt = w.ping.due
+}
+
+func (w *Window) start(now time.Time) {
+	var up, down []string
+	for _, m := range w.minions {
+		if m.up {
+			up = append(up, m.id)
+		} else {
+			down = append(down, m.id)
+		}
+	}
+	// A subset of nobody would pass for a success, so then its minions are down.
+	if n := w.plan.Subset; n > 0 && len(up) > 0 {
+		up, down = up[:min(n, len(up))], nil
+	} else if n > 0 {
+		down = down[:min(n, len(down))]
+	}
+	slots := cmp.Or(len(up)+len(down), 1)
+	if !w.plan.Window.all() {
+		slots = w.plan.Window.of(len(up))
+	}
+	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: slots})
+}

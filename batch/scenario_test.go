@@ -1,0 +1,164 @@
+package batch
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch/document"
+)
+
+var update = flag.Bool("update", false, "rewrite the scenarios with what the engine does now")
+
+// TestScenarios plays each story in testdata. A story is blocks of commands,
+// a line of dashes, and the effects of the steps that follow:
+//
+//	plan {SPEC}            a new window; tgt lists the targets
+//	absent|expected|present ID...
+//	heard ID...            a ping was answered, or the minion connected
+//	ok|fail ID...          a return
+//	running|finished|unseen|withdrawn|died|stranger ID...    a probe's answer
+//	cancel, resync
+//	restart                rebuild the window from its changes
+//	until TIME             step whenever the window asks, up to TIME
+//	stall TIME             do not step until TIME
+func TestScenarios(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatal("no scenarios", err)
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			want, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s := story{t: t, now: epoch, presence: map[string]Presence{}}
+			for block := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {
+				commands, _, _ := strings.Cut(block, "----")
+				fmt.Fprintf(&s.out, "%s----\n", commands)
+				for line := range strings.Lines(commands) {
+					s.do(strings.TrimSpace(line))
+				}
+				s.step()
+				s.out.WriteString("\n")
+			}
+			got := strings.TrimSpace(s.out.String()) + "\n"
+			if *update {
+				err = os.WriteFile(file, []byte(got), 0o600)
+			} else if got != string(want) {
+				t.Errorf("the story went:\n%s", got)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+}
+
+var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+type stored struct {
+	at time.Time
+	Change
+}
+
+func rebuild(plan Plan, presence func(string) Presence, log []stored) (*Window, error) {
+	w := New(plan, presence)
+	for _, s := range log {
+		if err := w.Replay(s.at, s.Change); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+type story struct {
+	t         *testing.T
+	w         *Window
+	now, wake time.Time
+	presence  map[string]Presence
+	log       []stored
+	out       strings.Builder
+}
+
+func (s *story) must(err error) {
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *story) do(line string) {
+	verb, rest, _ := strings.Cut(line, " ")
+	var err error
+	switch verb {
+	case "#":
+	case "plan":
+		var spec Spec
+		s.must(document.Decode("plan", []byte(rest), &spec))
+		plan, _ := spec.Plan(spec.Target, Tuning{}, 0)
+		for _, id := range plan.Targets {
+			s.presence[id] = Present
+		}
+		s.w = New(plan, func(id string) Presence { return s.presence[id] })
+	case "cancel":
+		s.w.Cancel(s.now, "canceled")
+	case "resync":
+		s.w.Resync()
+	case "restart":
+		s.w, err = rebuild(s.w.plan, s.w.presence, s.log)
+		s.must(err)
+	case "until", "stall":
+		d, err := time.ParseDuration(rest)
+		s.must(err)
+		for end := epoch.Add(d); verb == "until" && !s.wake.IsZero() && s.wake.Before(end); s.step() {
+			s.now = s.wake
+		}
+		s.now = epoch.Add(d)
+	default:
+		for id := range strings.FieldsSeq(rest) {
+			s.tell(verb, id)
+		}
+	}
+}
+
+func (s *story) tell(verb, id string) {
+	answers := map[string]Answer{"running": StillRunning, "finished": Finished, "unseen": NeverSeen,
+		"withdrawn": Withdrawn, "died": Died, "stranger": Stranger}
+	if answer, ok := answers[verb]; ok {
+		s.w.Answer(s.now, id, answer)
+	} else if p, ok := map[string]Presence{"absent": Absent, "expected": Expected, "present": Present}[verb]; ok {
+		s.presence[id] = p
+	} else if verb == "ok" || verb == "fail" {
+		s.w.Return(s.now, id, verb == "ok")
+	} else if verb == "heard" {
+		s.w.Heard(s.now, id)
+	} else {
+		s.t.Fatalf("unknown command %q", verb)
+	}
+}
+
+func (s *story) step() {
+	fx := s.w.Step(s.now)
+	s.wake = fx.WakeAt
+	say := func(words ...string) {
+		fmt.Fprintln(&s.out, s.now.Sub(epoch), strings.Join(strings.Fields(strings.Join(words, " ")), " "))
+	}
+	for _, c := range fx.Changes {
+		s.log = append(s.log, stored{s.now, c})
+		var detail string
+		if c.Kind == Started {
+			detail = fmt.Sprintf("down=%v slots=%d", c.Down, c.Slots)
+		}
+		say(string(c.Kind), strings.Join(c.Minions, " "), detail, string(c.Outcome), string(c.Status), c.Reason)
+	}
+	for i, ids := range [][]string{fx.Ping, fx.Probe, fx.Withdraw} {
+		if len(ids) > 0 {
+			say([]string{"ping", "probe", "withdraw"}[i], strings.Join(ids, " "))
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package batch
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch/document"
+)
+
+func read(fields string) (spec Spec, err error) {
+	if err = document.Decode("f", []byte("<<: {tgt: '*', fun: test.ping}\n"+fields), &spec); err == nil {
+		err = spec.Validate()
+	}
+	return spec, err
+}
+
+func names(n int) (ids []string) {
+	for i := range n {
+		ids = append(ids, fmt.Sprint("m", i))
+	}
+	return ids
+}
+
+func TestBadSpecsAreRefused(t *testing.T) {
+	for fields, want := range map[string]string{
+		"batch: 0": "not a window", "batch: abc": "not a window", "batch: -1": "not a window", "batch: 0%": "not a window",
+		"batch: 101%": "not a window", "batch: ''": "not a window", "batch: 1.5": "not a window", "batch: NaN%": "not a window",
+		"subset: 0": "not a count", "timeout: -1": "not a duration", "timeout: soon": "not a duration",
+		"timeout: NaN": "not a duration", "deadline: 1e30": "not a duration", "gather_job_timeout: 1ms": "too short",
+		"tgt: ' '": "target is empty", "tgt: [a, b]": "tgt_type: list", "fun: ''": "no function", "fun: ls -l": "use cmd.run",
+		"words: [a]\narg: [b]": "one or the other", "batch_mode: wave": "sliding or waves", "order: 'grain:'": "grain:NAME",
+		"bacth: 1": `nearest known key is "batch"`, "metadata: {a: " + strings.Repeat("x", 20000) + "}": "at most 16 KiB",
+	} {
+		if _, err := read(fields); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestSpecSurvivesJSON(t *testing.T) {
+	spec, err := read("tgt: [a, 1001]\ntgt_type: list\nbatch: 10\nbatch_delay: 0.5\ntimeout: 90s\nsubset: 3\narg: ['007']")
+	if err != nil || spec.BatchDelay != Duration(time.Second/2) || spec.Timeout != Duration(90*time.Second) {
+		t.Fatalf("read %+v, %v", spec, err)
+	}
+	var back Spec
+	data, err := json.Marshal(spec)
+	if err != nil || json.Unmarshal(data, &back) != nil || !reflect.DeepEqual(spec, back) {
+		t.Errorf("%s came back as %+v, %v", data, back, err)
+	}
+}
+
+func TestPercentRoundsDownToAtLeastOne(t *testing.T) {
+	for _, c := range []struct {
+		size     Size
+		of, want int
+	}{{"29%", 100, 29}, {"57%", 100, 57}, {"10%", 19, 1}, {"10%", 3, 1}, {"12.5%", 16, 2}, {"100%", 7, 7}, {"9", 3, 9}} {
+		if got := c.size.of(c.of); got != c.want {
+			t.Errorf("%s of %d is %d, want %d", c.size, c.of, got, c.want)
+		}
+	}
+}
+
+func TestThresholdAndSafeLimit(t *testing.T) {
+	const optional = "batch: 5\nbatch_optional: true"
+	for _, c := range []struct {
+		fields                    string
+		targets, threshold, limit int
+		window                    Size
+		ping, notice              bool
+	}{
+		{optional, 1, 1, 0, "5", true, false},
+		{optional, 9, 10, 0, "", false, false},
+		{optional, 10, 10, 0, "5", true, false},
+		{optional, 4, -1, 0, "", false, false},
+		{optional, 5, -1, 0, "5", true, false},
+		{optional, 99, 0, 0, "", false, false},
+		{optional, 99, 0, 50, "8", true, true},
+		{"batch: 5", 1, 0, 0, "5", true, false},
+		{"", 9, 1, 10, "", true, false},
+		{"", 10, 1, 10, "8", true, true},
+		{"batch_safe_limit: 2\nbatch_safe_size: 3", 4, 1, 10, "3", true, true},
+		{"batch: all", 10, 1, 10, "all", true, false},
+		{"subset: 2", 10, 1, 10, "", true, false},
+	} {
+		spec, err := read(c.fields)
+		if err != nil {
+			t.Fatal(err)
+		}
+		plan, notice := spec.Plan(names(c.targets), Tuning{SafeLimit: Count(c.limit)}, c.threshold)
+		if plan.Window != c.window || (plan.PingTimeout > 0) != c.ping || (notice != "") != c.notice {
+			t.Errorf("%+v: window %q, ping timeout %s, notice %q", c, plan.Window, plan.PingTimeout, notice)
+		}
+	}
+}
+
+func TestOrders(t *testing.T) {
+	natural := []string{"9", "10", "WEB9", "db1", "web", "web01", "web1", "web1a", "web2", "web10", "web99999999999999999999"}
+	ids := slices.Clone(natural)
+	Spec{Order: "random"}.Reorder(ids, nil, rand.New(rand.NewPCG(1, 2)))
+	if slices.Equal(ids, natural) {
+		t.Error("a random order changed nothing")
+	}
+	if slices.SortFunc(ids, CompareIDs); !slices.Equal(ids, natural) {
+		t.Errorf("natural order is %v", ids)
+	}
+	grains := map[string]map[string]any{"b": {"rack": "r10"}, "c": {"rack": "r9"}, "d": {"rack": "r10"}}
+	ids = []string{"a", "b", "c", "d"}
+	Spec{Order: "grain:rack"}.Reorder(ids, func(id string) map[string]any { return grains[id] }, nil)
+	if !slices.Equal(ids, []string{"c", "b", "d", "a"}) {
+		t.Errorf("by rack: %v", ids)
+	}
+}
+
+func BenchmarkWindow(b *testing.B) {
+	for _, n := range []int{100_000, 1_000_000} {
+		plan, _ := Spec{Batch: "200"}.Plan(names(n), Tuning{}, 1)
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				w := New(plan, func(string) Presence { return Present })
+				for _, id := range w.Step(epoch).Ping {
+					w.Heard(epoch, id)
+				}
+				for fx := w.Step(epoch); !fx.WakeAt.IsZero(); fx = w.Step(epoch) {
+					for _, id := range fx.Changes[len(fx.Changes)-1].Minions {
+						w.Return(epoch, id, true)
+					}
+				}
+			}
+		})
+	}
+}

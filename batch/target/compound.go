@@ -1,0 +1,200 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch/document"
+)
+
+const (
+	maxOperands = 2000 // With nodegroups expanded.
+	maxNesting  = 64
+)
+
+var prefixes = map[byte]string{
+	'E': "pcre", 'L': "list", 'G': "grain", 'P': "grain_pcre", 'S': "ipcidr", 'N': "nodegroup",
+}
+
+// parser reads compound targets:
+//
+//	or   = and {"or" and}
+//	and  = not {["and"] not}    "and" may be left out only before "not"
+//	not  = "not" not | "(" or ")" | operand
+type parser struct {
+	delimiter  string
+	nodegroups map[string][]string
+	words      []string // What is left of the expression being read.
+	expanding  []string // The nodegroups that led to it.
+	operands   int
+	depth      int
+}
+
+func (p *parser) compound(expr string) (matcher, error) {
+	outer := p.words
+	defer func() { p.words = outer }()
+	p.words = strings.Fields(expr)
+	m, err := p.or()
+	switch {
+	case err != nil || len(p.words) == 0:
+		return m, err
+	case p.words[0] == ")":
+		return nil, errors.New(`a ")" has no "(" before it; remove it or add one`)
+	default:
+		return nil, fmt.Errorf(`%q follows an operand directly; join operands with "and" or "or"`, p.words[0])
+	}
+}
+
+func (p *parser) next(word string) bool { return len(p.words) > 0 && p.words[0] == word }
+
+func (p *parser) accept(word string) bool {
+	ok := p.next(word)
+	if ok {
+		p.words = p.words[1:]
+	}
+	return ok
+}
+
+func (p *parser) or() (matcher, error) {
+	return chain(p.and, func() bool { return p.accept("or") }, Yes)
+}
+
+func (p *parser) and() (matcher, error) {
+	return chain(p.not, func() bool { return p.accept("and") || p.next("not") }, No)
+}
+
+func chain(operand func() (matcher, error), more func() bool, decisive Verdict) (matcher, error) {
+	j := junction{decisive: decisive}
+	for ok := true; ok; ok = more() {
+		m, err := operand()
+		if err != nil {
+			return nil, err
+		}
+		j.operands = append(j.operands, m)
+	}
+	if len(j.operands) == 1 {
+		return j.operands[0], nil
+	}
+	return j, nil
+}
+
+func (p *parser) not() (matcher, error) {
+	p.depth++
+	defer func() { p.depth-- }()
+	switch {
+	case p.depth > maxNesting:
+		return nil, fmt.Errorf("it is nested more than %d deep; flatten it", maxNesting)
+	case len(p.words) == 0:
+		return nil, errors.New("it ends where an operand should be; add one")
+	case p.accept("not"):
+		m, err := p.not()
+		return negation{m}, err
+	case p.accept("("):
+		m, err := p.or()
+		if err == nil && !p.accept(")") {
+			err = errors.New(`a "(" is not closed; add a ")" with spaces around it, and "and" or "or" between operands`)
+		}
+		return m, err
+	case isOperator(p.words[0]):
+		return nil, fmt.Errorf("%q stands where an operand should be; add one or remove it", p.words[0])
+	}
+	word := p.words[0]
+	p.words = p.words[1:]
+	return p.word(word)
+}
+
+func isOperator(word string) bool {
+	return word == "and" || word == "or" || word == "not" || word == "(" || word == ")"
+}
+
+// word reads a glob, or an operand with a prefix such as L@ or, naming a delimiter, G|@.
+func (p *parser) word(word string) (matcher, error) {
+	if p.operands++; p.operands > maxOperands {
+		return nil, fmt.Errorf("it has more than %d operands; put ids in one L@ list", maxOperands)
+	}
+	prefix, expr, prefixed := strings.Cut(word, "@")
+	if strings.HasPrefix(word, "(") || strings.Count(word, ")")-strings.Count(word, `\)`) > strings.Count(word, "(") {
+		return nil, fmt.Errorf("%q holds a parenthesis; put spaces around those that group, and E@ before a regex", word)
+	}
+	if !prefixed {
+		if strings.ContainsAny(word, "()|&,") || strings.HasPrefix(word, "!") {
+			return nil, fmt.Errorf(`%q can match no id; the operators are "and", "or" and "not", a list needs L@ and a regex E@`, word)
+		}
+		return p.operand("glob", word, "")
+	}
+	typ, delimiter := "", p.delimiter
+	if len(prefix) == 1 {
+		typ = prefixes[prefix[0]]
+	} else if len(prefix) == 2 && (prefix[0] == 'G' || prefix[0] == 'P') {
+		typ, delimiter = prefixes[prefix[0]], prefix[1:]
+	}
+	switch {
+	case typ == "":
+		return nil, fmt.Errorf("unknown prefix %s@; use one of E@ L@ G@ P@ S@ N@", prefix)
+	case expr == "":
+		return nil, fmt.Errorf("nothing follows %s; write its expression with no space between", word)
+	}
+	return p.operand(typ, expr, delimiter)
+}
+
+func (p *parser) nodegroup(name string) (matcher, error) {
+	definition, ok := p.nodegroups[name]
+	switch {
+	case len(p.nodegroups) == 0:
+		return nil, fmt.Errorf("unknown nodegroup %q; define it under nodegroups in the master's config", name)
+	case !ok:
+		return nil, fmt.Errorf("unknown nodegroup %q; the nearest in the master's config is %q",
+			name, document.Nearest(name, slices.Sorted(maps.Keys(p.nodegroups))))
+	case slices.Contains(p.expanding, name):
+		return nil, fmt.Errorf("nodegroup %q includes itself; break the cycle", name)
+	}
+	p.expanding = append(p.expanding, name)
+	defer func() { p.expanding = p.expanding[:len(p.expanding)-1] }()
+
+	// As in Salt, a definition with no sign of a compound target is a regex or ids.
+	expr, typ := strings.Join(definition, " "), "list"
+	words := strings.Fields(expr)
+	switch {
+	case slices.ContainsFunc(words, isOperator) || strings.ContainsAny(expr, "*@"):
+		typ = "compound"
+	case strings.ContainsAny(expr, `([{\?}])`) && len(words) == 1:
+		expr, typ = words[0], "pcre"
+	}
+	m, err := p.operand(typ, expr, p.delimiter)
+	if err != nil {
+		return nil, fmt.Errorf("in nodegroup %q: %w", name, err)
+	}
+	return m, nil
+}
+
+// junction is `or` when one Yes decides it, and `and` when one No does.
+type junction struct {
+	operands []matcher
+	decisive Verdict
+}
+
+func (j junction) match(id string, grains map[string]any) (Verdict, error) {
+	result := j.decisive.negated()
+	for _, m := range j.operands {
+		v, err := m.match(id, grains)
+		if err != nil || v == j.decisive {
+			return v, err
+		}
+		if v == Unknown {
+			result = Unknown
+		}
+	}
+	return result, nil
+}
+
+type negation struct{ operand matcher }
+
+func (n negation) match(id string, grains map[string]any) (Verdict, error) {
+	v, err := n.operand.match(id, grains)
+	return v.negated(), err
+}
+
+func (v Verdict) negated() Verdict { return Yes - v }

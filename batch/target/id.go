@@ -1,0 +1,60 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+const maxIDLength = 253 // That of a host name.
+
+// CheckID reports why a minion id or a user name is not valid. A valid one is
+// safe in a subject, a file name and a terminal.
+func CheckID(id string) error {
+	valid := id != "" && len(id) <= maxIDLength
+	for i := 0; valid && i < len(id); i++ {
+		c := id[i]
+		valid = 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' ||
+			i > 0 && (c == '.' || c == '-' || c == '_')
+	}
+	if !valid {
+		return fmt.Errorf("%.80q is not a valid id; use up to %d letters, digits, '.', '-' and '_', starting with a letter or digit",
+			id, maxIDLength)
+	}
+	return nil
+}
+
+type idPattern struct{ matches pattern }
+
+func parseID(expr string, compile compiler) (matcher, error) {
+	matches, err := compile(expr, false)
+	return idPattern{matches}, err
+}
+
+func (p idPattern) match(id string, _ map[string]any) (Verdict, error) {
+	return verdict(p.matches(id))
+}
+
+type list struct {
+	ids []string
+	set map[string]bool
+}
+
+func parseList(expr string) (matcher, error) {
+	l := list{set: map[string]bool{}}
+	for id := range strings.FieldsFuncSeq(expr, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if err := CheckID(id); err != nil {
+			return nil, fmt.Errorf("a list takes no patterns: %w", err)
+		}
+		if !l.set[id] {
+			l.ids, l.set[id] = append(l.ids, id), true
+		}
+	}
+	if len(l.ids) == 0 {
+		return nil, errors.New("the list is empty; write ids with commas between them")
+	}
+	return l, nil
+}
+
+func (l list) match(id string, _ map[string]any) (Verdict, error) { return verdict(l.set[id], nil) }
