@@ -1,0 +1,196 @@
+package bus
+
+import (
+	"encoding/json"
+
+	"github.com/brine/brine/batch"
+)
+
+// MaxRequest is the largest request that the API takes.
+const MaxRequest = 512 << 10
+
+// The API's verbs, each with its request and its reply.
+const (
+	VerbRun        = "run"         // batch.Spec: RunReply
+	VerbMatch      = "match"       // MatchRequest: Page of string
+	VerbJobList    = "jobs.list"   // ListRequest: Page of Record, newest first, without Minions
+	VerbJobShow    = "jobs.show"   // JobRequest: Record
+	VerbJobEvents  = "jobs.events" // EventsRequest: EventsReply
+	VerbJobField   = "jobs.field"  // FieldRequest: FieldReply
+	VerbJobCancel  = "jobs.cancel" // JobRequest: Record, without Minions
+	VerbKeyList    = "keys.list"   // KeysRequest: Page of Key
+	VerbKeyAccept  = "keys.accept" // KeysRequest: Page of the Keys changed
+	VerbKeyReject  = "keys.reject" // KeysRequest: Page of the Keys changed
+	VerbKeyDelete  = "keys.delete" // KeysRequest: Page of the Keys changed
+	VerbKeyToken   = "keys.token"  // TokenRequest: Token
+	VerbKeyRevoke  = "keys.revoke" // RevokeRequest: empty
+	VerbMinionList = "minions"     // MinionsRequest: Page of Minion
+	VerbStatus     = "status"      // empty: Status
+)
+
+// An Error is the reply to a request that was not carried out.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// A Code is the stable name of an [Error].
+type Code string
+
+// The codes.
+const (
+	CodeInvalid     Code = "invalid"     // The request is malformed, or contradicts an earlier one.
+	CodeForbidden   Code = "forbidden"   // The caller may not do this.
+	CodeNoMatch     Code = "no_match"    // No minion or key matches.
+	CodeNotFound    Code = "not_found"   // There is no such job or token.
+	CodeTooLate     Code = "too_late"    // The job has already ended.
+	CodeUnavailable Code = "unavailable" // Nothing was done; try again later.
+	CodeUncertain   Code = "uncertain"   // It may or may not have been done; repeat it to find out.
+	CodeInternal    Code = "internal"    // A fault in the master.
+)
+
+// A RunReply says that a job is stored.
+type RunReply struct {
+	JID     string   `json:"jid"`
+	Minions []string `json:"minions"`
+	Count   int      `json:"count"`
+	Notices []string `json:"notices,omitempty"`
+	// Truncated holds "minions" if the list was too long. The job's first event has it.
+	Truncated []string `json:"truncated,omitempty"`
+}
+
+// A Page is as much of a list as fits in a reply.
+type Page[T any] struct {
+	Items []T `json:"items"`
+	// Next is the cursor for the next page, and empty on the last.
+	Next    string   `json:"next,omitempty"`
+	Notices []string `json:"notices,omitempty"`
+}
+
+// A MatchRequest asks which accepted minions a target names.
+type MatchRequest struct {
+	Target     batch.Target `json:"tgt"`
+	TargetType string       `json:"tgt_type,omitempty"`
+	Delimiter  string       `json:"delimiter,omitempty"`
+	Cursor     string       `json:"cursor,omitempty"`
+}
+
+// A ListRequest asks for jobs.
+type ListRequest struct {
+	// Limit is the most that a page holds; 100 by default.
+	Limit  int    `json:"limit,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A JobRequest names a job.
+type JobRequest struct {
+	JID string `json:"jid"`
+}
+
+// An EventsRequest asks for a job's stored events.
+type EventsRequest struct {
+	JID string `json:"jid"`
+	// Cursor is from an earlier reply. If it is empty, or from an earlier
+	// leader, the events start from the first.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// An EventsReply holds a job's events in order.
+type EventsReply struct {
+	Events []Event `json:"events"`
+	Cursor string  `json:"cursor"`
+	More   bool    `json:"more"`
+}
+
+// A FieldRequest asks for a chunk of a field that an event had to leave out.
+type FieldRequest struct {
+	JID   string `json:"jid"`
+	ID    string `json:"id"`
+	Field string `json:"field"`
+	// Cursor is from the previous reply, and empty at first.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A FieldReply is a chunk of a field's JSON.
+type FieldReply struct {
+	Data []byte `json:"data"`
+	Next string `json:"next,omitempty"`
+}
+
+// A KeyState is what the master thinks of a minion's key.
+type KeyState string
+
+// The states of a key.
+const (
+	KeyPending  KeyState = "pending"
+	KeyAccepted KeyState = "accepted"
+	KeyRejected KeyState = "rejected"
+	KeyDenied   KeyState = "denied" // Another key has its id.
+	KeyDeleted  KeyState = "deleted"
+)
+
+// A Key is a minion's public key.
+type Key struct {
+	ID          string   `json:"id"`
+	State       KeyState `json:"state"`
+	Fingerprint string   `json:"fingerprint"`
+	Since       Time     `json:"since"`
+}
+
+// A KeysRequest chooses keys. To change any, it must have Match.
+type KeysRequest struct {
+	// Match is a glob of ids.
+	Match       string `json:"match,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Cursor      string `json:"cursor,omitempty"`
+}
+
+// A TokenRequest asks for a join token. By default it is good for one hour and one minion.
+type TokenRequest struct {
+	TTL  batch.Duration `json:"ttl,omitempty"`
+	Uses batch.Count    `json:"uses,omitempty"`
+}
+
+// A Token lets minions join without an operator accepting each.
+type Token struct {
+	// Token is a secret, a dot, and the fingerprint of the master's CA.
+	Token   string `json:"token"`
+	Expires Time   `json:"expires"`
+	Uses    int    `json:"uses"`
+}
+
+// A RevokeRequest ends a token before its time.
+type RevokeRequest struct {
+	Token string `json:"token"`
+}
+
+// A MinionsRequest asks about accepted minions; with no target, about all.
+type MinionsRequest struct {
+	MatchRequest
+	Grains bool `json:"grains,omitempty"`
+}
+
+// A Minion is an accepted minion.
+type Minion struct {
+	ID      string `json:"id"`
+	Up      bool   `json:"up"`
+	Release string `json:"release,omitempty"`
+	// Conflict is set while several agents are connected with its key, as clones are.
+	Conflict bool            `json:"conflict,omitempty"`
+	Grains   json.RawMessage `json:"grains,omitempty"`
+}
+
+// Status is how the masters and the fleet stand.
+type Status struct {
+	// Leader is the name of the master that decides.
+	Leader  string `json:"leader"`
+	Release string `json:"release"`
+	// Fingerprint is that of the masters' CA, for a minion's --master-fingerprint.
+	Fingerprint string `json:"fingerprint"`
+	MinionsUp   int    `json:"minions_up"`
+	MinionsDown int    `json:"minions_down"`
+	KeysPending int    `json:"keys_pending"`
+	JobsRunning int    `json:"jobs_running"`
+}

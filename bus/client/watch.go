@@ -1,0 +1,166 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/brine/brine/bus"
+)
+
+// quietTime is how long a watcher goes without an event before it asks
+// whether it has missed one. Only a later event would show the gap otherwise.
+const quietTime = 2 * time.Second
+
+// An Update is one event of a watched job.
+type Update struct {
+	// Event is whole, even if it was too large for one message.
+	Event bus.Event
+	// Record includes the event. It is the watcher's own, and changes after the callback returns.
+	Record *bus.Record
+	// Minions are those whose part in the record the event changed.
+	Minions []string
+}
+
+// Watch follows a job from its first event until it has ended, and returns
+// its record, or on failure as much as is known.
+//
+// If each is not nil it gets every event once and in order, across any lost
+// connection. It may be slow: what the watcher misses meanwhile it reads from
+// the journal. An error from it ends the watch.
+func (c *Client) Watch(ctx context.Context, jid string, each func(Update) error) (*bus.Record, error) {
+	w := newWatcher(c, jid, each)
+	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: jid})
+	if err != nil {
+		return w.record, cmp.Or(ctx.Err(), unreachable(err))
+	}
+	defer tap.Release()
+	for err = w.catchUp(ctx); err == nil && !w.record.Status.Ended(); {
+		err = w.follow(ctx, tap)
+	}
+	return w.record, err
+}
+
+type watcher struct {
+	client *Client
+	jid    string
+	each   func(Update) error
+	record *bus.Record
+	seen   map[string]bool // Events, by id.
+	seq    int             // Of the last event in an unbroken row.
+	cursor string
+}
+
+func newWatcher(c *Client, jid string, each func(Update) error) *watcher {
+	return &watcher{client: c, jid: jid, each: each, record: &bus.Record{JID: jid}, seen: map[string]bool{}}
+}
+
+// follow takes the next live event, or catches up if there may be a gap.
+func (w *watcher) follow(ctx context.Context, tap *bus.Tap) error {
+	quiet, cancel := context.WithTimeout(ctx, quietTime)
+	defer cancel()
+	message, err := tap.Next(quiet)
+	if err != nil && (ctx.Err() != nil || !errors.Is(err, quiet.Err())) {
+		return cmp.Or(ctx.Err(), unreachable(err))
+	}
+	var event bus.Event
+	switch {
+	case message.Kind != bus.KindEvent || bus.Decode(message.Data, &event) != nil:
+		return w.catchUp(ctx)
+	case event.Seq == w.seq+1:
+		return w.deliver(ctx, event)
+	case w.seen[event.ID]:
+		return nil
+	default:
+		return w.catchUp(ctx)
+	}
+}
+
+// catchUp reads what the journal has and the watcher has not.
+func (w *watcher) catchUp(ctx context.Context) error {
+	for more := true; more; {
+		reply, err := call[bus.EventsReply](ctx, w.client, bus.VerbJobEvents, bus.EventsRequest{JID: w.jid, Cursor: w.cursor})
+		if err != nil {
+			return err
+		}
+		for _, event := range reply.Events {
+			if err := w.deliver(ctx, event); err != nil {
+				return err
+			}
+		}
+		w.cursor, more = reply.Cursor, reply.More
+	}
+	return nil
+}
+
+func (w *watcher) deliver(ctx context.Context, event bus.Event) error {
+	if w.seq = event.Seq; w.seen[event.ID] {
+		return nil
+	}
+	w.seen[event.ID] = true
+	event, err := w.client.whole(ctx, event)
+	if err != nil {
+		return err
+	}
+	changed, err := w.record.Apply(event)
+	if err != nil || w.each == nil {
+		return err
+	}
+	return w.each(Update{event, w.record, changed})
+}
+
+// whole fetches the fields that an event had to leave out.
+func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) {
+	if len(event.Truncated) == 0 {
+		return event, nil
+	}
+	var fields map[string]json.RawMessage
+	err := bus.Decode(event.Data, &fields)
+	if err != nil {
+		return event, err
+	}
+	jid, _ := event.Job()
+	for _, field := range event.Truncated {
+		var value []byte
+		for request := (bus.FieldRequest{JID: jid, ID: event.ID, Field: field}); ; {
+			reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
+			if err != nil {
+				return event, err
+			}
+			if value, request.Cursor = append(value, reply.Data...), reply.Next; reply.Next == "" {
+				break
+			}
+		}
+		// The master passes a large return through without ever holding all of it.
+		fields[field] = bus.Tame(value)
+	}
+	event.Truncated = nil
+	event.Data, err = bus.Encode(fields)
+	return event, err
+}
+
+// Events passes each event from now on to each, until that or the context
+// fails. If events may have been missed it calls gap; a job's are still
+// there for [Client.Watch]. Large fields are left out, as on the bus.
+func (c *Client) Events(ctx context.Context, each func(bus.Event) error, gap func()) error {
+	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}})
+	if err != nil {
+		return cmp.Or(ctx.Err(), unreachable(err))
+	}
+	defer tap.Release()
+	for err == nil {
+		var message bus.Message
+		var event bus.Event
+		if message, err = tap.Next(ctx); err != nil {
+			return cmp.Or(ctx.Err(), unreachable(err))
+		}
+		if message.Kind == bus.KindEvent && bus.Decode(message.Data, &event) == nil {
+			err = each(event)
+		} else {
+			gap()
+		}
+	}
+	return err
+}

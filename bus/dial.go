@@ -1,0 +1,163 @@
+package bus
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+)
+
+// ErrWrongMaster means that a server's certificate is not from the expected CA.
+var ErrWrongMaster = errors.New("wrong master fingerprint")
+
+// Roles in which the holder of a minion's key connects. A user's key needs none.
+const (
+	RoleMinion = "minion" // Its key is accepted.
+	RoleEnrol  = "enrol"  // It wants to ask for that.
+)
+
+// Fingerprint names a public key: an nkey as text, or a CA's in DER.
+func Fingerprint(key []byte) string {
+	sum := sha256.Sum256(key)
+	return "SHA256:" + base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// Address checks a master's address, and adds the default port if it has none.
+func Address(address string) (string, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = strings.Trim(address, "[]"), DefaultPort
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@, \t") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+		return "", fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// An Endpoint says how to reach the masters, and as whom.
+type Endpoint struct {
+	Masters []string
+	// Trust is shown the fingerprint of the CA that signed the server's
+	// certificate. That, and not a host name, is what identifies a master.
+	Trust func(fingerprint string) error
+	Key   nkeys.KeyPair
+	Role  string
+}
+
+// Dial connects to whichever master answers first. It starts with a random
+// one and adds another every second, so that a frozen master costs little.
+func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
+	type attempt struct {
+		nc  *nats.Conn
+		err error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	attempts := make(chan attempt)
+	untried := rand.Perm(len(e.Masters))
+	var failures []error
+	for len(failures) < len(e.Masters) {
+		if len(untried) > 0 {
+			go func(address string) {
+				nc, err := e.dialOne(ctx, address, opts)
+				select {
+				case attempts <- attempt{nc, err}:
+				case <-ctx.Done():
+					nc.Close()
+				}
+			}(e.Masters[untried[0]])
+			untried = untried[1:]
+		}
+		select {
+		case a := <-attempts:
+			if a.err == nil {
+				return a.nc, nil
+			}
+			failures = append(failures, a.err)
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return nil, dialError(failures)
+}
+
+// dialError is every master's failure, on one line.
+type dialError []error
+
+func (e dialError) Unwrap() []error { return e }
+
+func (e dialError) Error() string {
+	return strings.ReplaceAll(fmt.Sprint(errors.Join(e...)), "\n", "; ")
+}
+
+func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Option) (*nats.Conn, error) {
+	public, err := e.Key.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	nc, err := nats.Connect("tls://"+address, append([]nats.Option{
+		nats.SetCustomDialer(dialled{conn}),
+		nats.SkipHostLookup(),
+		nats.IgnoreDiscoveredServers(),
+		nats.Nkey(public, e.Key.Sign),
+		nats.Name(e.Role),
+		nats.Secure(&tls.Config{
+			MinVersion:         tls.VersionTLS13,
+			InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain against the pinned CA.
+			VerifyConnection:   e.verify,
+		}),
+		// A whole fleet reconnecting at once keeps a master busy for many seconds.
+		nats.Timeout(30 * time.Second),
+		nats.PingInterval(10 * time.Second),
+		nats.MaxPingsOutstanding(1),
+	}, opts...)...)
+	if err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	return nc, nil
+}
+
+type dialled struct{ conn net.Conn }
+
+func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
+
+func (e Endpoint) verify(state tls.ConnectionState) error {
+	leaf, ca := state.PeerCertificates[0], state.PeerCertificates[len(state.PeerCertificates)-1]
+	roots := x509.NewCertPool()
+	roots.AddCert(ca)
+	// Dates are not checked: a machine with a wrong clock is one that most needs managing,
+	// and a master's certificate is no easier to steal than the CA's key beside it.
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: leaf.NotBefore}); err != nil {
+		return fmt.Errorf("%w: the server's certificate is not a Brine master's: %w", ErrWrongMaster, err)
+	}
+	return e.Trust(Fingerprint(ca.RawSubjectPublicKeyInfo))
+}
+
+// Pin returns an [Endpoint.Trust] that takes one CA.
+func Pin(want string) func(string) error {
+	return func(got string) error {
+		if got != want {
+			return fmt.Errorf("%w: it is %s, not %s", ErrWrongMaster, got, want)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,140 @@
+package bus
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+)
+
+// An Event tells of something that the master has stored.
+type Event struct {
+	Tag string `json:"tag"`
+	// ID stays the same when the event is sent again.
+	ID string `json:"id"`
+	// Seq counts a job's events from 1, so that a watcher can see a gap.
+	Seq  int             `json:"seq,omitempty"`
+	Data json.RawMessage `json:"data"`
+	// Truncated names the fields of Data that were too large and are left out.
+	// [VerbJobField] fetches them.
+	Truncated []string `json:"truncated,omitempty"`
+}
+
+// The topics of a job's events, and their data.
+const (
+	TopicNew       = "new"       // salt/job/<jid>/new: [NewData]
+	TopicStart     = "start"     // salt/batch/<jid>/start: [BatchData]
+	TopicOutcome   = "outcome"   // brine/job/<jid>/outcome: [OutcomeData]
+	TopicReturn    = "ret"       // salt/job/<jid>/ret/<id>: [ReturnData]
+	TopicCanceling = "canceling" // brine/job/<jid>/canceling: [StatusData]
+	TopicDone      = "done"      // salt/batch/<jid>/done: [DoneData]
+)
+
+// Job returns the job that an event is about and its topic, or two empty strings.
+func (e Event) Job() (jid, topic string) {
+	if parts := strings.SplitN(e.Tag, "/", 5); len(parts) >= 4 && (parts[1] == "job" || parts[1] == "batch") {
+		return parts[2], parts[3]
+	}
+	return "", ""
+}
+
+// Stamped is part of every event's data.
+type Stamped struct {
+	Stamp Stamp `json:"_stamp"`
+}
+
+// NewData says that a job was accepted.
+type NewData struct {
+	JID        string       `json:"jid"`
+	Target     batch.Target `json:"tgt"`
+	TargetType string       `json:"tgt_type"`
+	Fun        string       `json:"fun"`
+	Arg        []any        `json:"arg"`
+	User       string       `json:"user"`
+	Minions    []string     `json:"minions"`
+	Counts     batch.Counts `json:"counts"`
+	Spec       batch.Spec   `json:"spec"`
+	// Notices are things that the user should know, such as minions that the target could not judge.
+	Notices  []string       `json:"notices,omitempty"`
+	Metadata map[string]any `json:"metadata"`
+	Stamped
+}
+
+// BatchData says who takes part in a batch.
+type BatchData struct {
+	Available []string `json:"available_minions"`
+	Down      []string `json:"down_minions"`
+	// Window is the number of slots.
+	Window   int            `json:"window,omitempty"`
+	Counts   batch.Counts   `json:"counts"`
+	Metadata map[string]any `json:"metadata"`
+	Stamped
+}
+
+// OutcomeData says that minions are now running, or have ended without a return.
+type OutcomeData struct {
+	Minions []string      `json:"minions"`
+	Outcome batch.Outcome `json:"outcome"`
+	Stamped
+}
+
+// ReturnData is one minion's return.
+type ReturnData struct {
+	ID      string          `json:"id"`
+	JID     string          `json:"jid"`
+	Fun     string          `json:"fun"`
+	FunArgs []any           `json:"fun_args"`
+	Return  json.RawMessage `json:"return,omitempty"`
+	Retcode int             `json:"retcode"`
+	Success bool            `json:"success"`
+	Outcome batch.Outcome   `json:"outcome"`
+	// Late is set if the minion had been written off. It keeps that outcome.
+	Late     bool           `json:"late,omitempty"`
+	User     string         `json:"user"`
+	Metadata map[string]any `json:"metadata"`
+	Stamped
+}
+
+// StatusData says that a job's status has changed.
+type StatusData struct {
+	Status batch.Status `json:"status"`
+	Reason string       `json:"reason"`
+	Stamped
+}
+
+// DoneData says how a batch ended.
+type DoneData struct {
+	BatchData
+	// Done are all that returned in time, whatever their retcode.
+	Done        []string     `json:"done_minions"`
+	Failed      []string     `json:"failed_minions"`
+	TimedOut    []string     `json:"timedout_minions"`
+	Interrupted []string     `json:"interrupted_minions"`
+	Skipped     []string     `json:"skipped_minions"`
+	Status      batch.Status `json:"status"`
+	Reason      string       `json:"reason"`
+}
+
+// MinionData is the data of salt/auth and salt/minion/<id>/start.
+type MinionData struct {
+	ID string `json:"id"`
+	// Act is what happened to a key: pend, accept, reject, denied or delete.
+	Act         string `json:"act,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Stamped
+}
+
+// A Stamp is a time as Salt writes it: in UTC, with microseconds and no zone.
+type Stamp struct{ time.Time }
+
+const stampLayout = `"2006-01-02T15:04:05.000000"`
+
+// MarshalJSON implements [json.Marshaler].
+func (s Stamp) MarshalJSON() ([]byte, error) { return s.UTC().AppendFormat(nil, stampLayout), nil }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Stamp) UnmarshalJSON(data []byte) (err error) {
+	s.Time, err = time.Parse(stampLayout, string(data))
+	return err
+}

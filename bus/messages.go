@@ -1,0 +1,146 @@
+package bus
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/brine/brine/batch"
+)
+
+// Limits on what travels between a master and a minion.
+const (
+	// MaxInlineReturn is the largest return that a minion sends unasked. The
+	// master fetches larger ones at its own pace, so a burst cannot swamp it.
+	MaxInlineReturn = 16 << 10
+	// ChunkSize is how much of a return one fetch brings.
+	ChunkSize = 256 << 10
+	// MaxReturn is the largest return, as JSON.
+	MaxReturn = 256 << 20
+	// MaxGrains is the largest set of grains, as JSON.
+	MaxGrains = 128 << 10
+)
+
+// A Kind says what a message is. An order and the report that answers it have the same kind.
+type Kind string
+
+// The kinds.
+const (
+	// KindHello: a minion introduces itself, again and again until the master
+	// says that its grains are stored.
+	KindHello Kind = "hello"
+	// KindPing: is the minion there?
+	KindPing Kind = "ping"
+	// KindDispatch: run a call. It is answered by a return or, if it came too late, as a probe is.
+	KindDispatch Kind = "dispatch"
+	// KindProbe: how does an execution stand? A finished one is answered by its return.
+	KindProbe Kind = "probe"
+	// KindReturn: a minion reports a result, again and again until the master says that it is stored.
+	KindReturn Kind = "return"
+	// KindChunk: part of a return that is too large to be sent unasked.
+	KindChunk Kind = "chunk"
+	// KindEvent is an [Event].
+	KindEvent Kind = "event"
+	// KindResync is never sent. It stands where a [Channel] may have lost messages.
+	KindResync Kind = "resync"
+)
+
+// An Execution is one try of one call of a job. A minion starts each at most once.
+type Execution struct {
+	JID string `json:"jid,omitempty"`
+	// Target is the minion on whose behalf the call runs, if not the one that runs it.
+	Target  string `json:"target,omitempty"`
+	Call    int    `json:"call,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+}
+
+// An Order is a message from the master to a minion.
+type Order struct {
+	Versioned
+	Kind Kind `json:"kind"`
+	Execution
+	Dispatch *Dispatch `json:"dispatch,omitempty"`
+	// Agent, in a probe, is the agent that was sent the dispatch.
+	Agent string `json:"agent,omitempty"`
+	// Withdraw, in a probe, forbids the execution to start if it has not yet.
+	Withdraw bool `json:"withdraw,omitempty"`
+	// Chunk is the number of the chunk wanted, from 0.
+	Chunk int `json:"chunk,omitempty"`
+	// Hello is the number of the hello that is acknowledged.
+	Hello int64 `json:"hello,omitempty"`
+	// Masters, in answer to a hello, are the addresses of all masters.
+	Masters []string `json:"masters,omitempty"`
+}
+
+// A Dispatch is a call for one agent to run.
+type Dispatch struct {
+	batch.Call
+	Deadline batch.Duration `json:"deadline,omitempty"`
+	// StartBy is the reading of the agent's own clock after which the call must not start.
+	StartBy time.Duration `json:"start_by"`
+	// The rest is only shown, by saltutil.find_job.
+	User       string       `json:"user,omitempty"`
+	Target     batch.Target `json:"tgt,omitempty"`
+	TargetType string       `json:"tgt_type,omitempty"`
+}
+
+// A Report is a message from a minion to the master. Its subject says from
+// whom, of what kind and on which job. Its version is the newest that the
+// minion understands.
+type Report struct {
+	Versioned
+	Execution
+	// Agent names the sender among all that ever held the minion's key.
+	Agent string `json:"agent"`
+	// Clock is the agent's monotonic clock, which counts suspend, at sending.
+	Clock time.Duration `json:"clock"`
+
+	Hello  *Hello  `json:"hello,omitempty"`
+	State  State   `json:"state,omitempty"`
+	Result *Result `json:"result,omitempty"`
+	Chunk  int     `json:"chunk,omitempty"`
+	Data   []byte  `json:"data,omitempty"`
+}
+
+// A Hello says what a minion is.
+type Hello struct {
+	// Number grows with every change of the grains.
+	Number  int64           `json:"number"`
+	Release string          `json:"release"`
+	Grains  json.RawMessage `json:"grains"`
+}
+
+// A State is how an execution stands on a minion.
+type State string
+
+// The states.
+const (
+	StateUnseen      State = "unseen"
+	StateRunning     State = "running"
+	StateFinished    State = "finished"
+	StateWithdrawn   State = "withdrawn"
+	StateInterrupted State = "interrupted"
+)
+
+// A Result is what a finished call gave.
+type Result struct {
+	Retcode int             `json:"retcode"`
+	Return  json.RawMessage `json:"return,omitempty"`
+	// Size stands in for a return that is to be fetched in chunks: its length in bytes.
+	Size int `json:"size,omitempty"`
+}
+
+// An Enrolment asks for the sender's key to be accepted under an id.
+type Enrolment struct {
+	Versioned
+	ID string `json:"id"`
+	// Token is the secret of a join token, if the minion has one.
+	Token string `json:"token,omitempty"`
+}
+
+// An Admission answers an [Enrolment].
+type Admission struct {
+	Versioned
+	State KeyState `json:"state"`
+	// Reason tells the minion's operator why the key is not accepted, and what to do.
+	Reason string `json:"reason,omitempty"`
+}

@@ -1,0 +1,58 @@
+package bus
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+)
+
+// A Profile is all that a user needs to reach the masters. It holds a secret.
+type Profile struct {
+	Masters []string `json:"masters"`
+	// CA is the certificate of the masters' CA, in PEM.
+	CA   string `json:"ca"`
+	User string `json:"user"`
+	// Key is the seed of the user's nkey.
+	Key string `json:"key"`
+	// ReconnectTries is how often a client tries again after losing the master; 5 by default.
+	ReconnectTries batch.Count `json:"subscriber_reconnect_tries,omitempty"`
+	// ReconnectInterval is the wait before the first of them, which then doubles; 1 s by default.
+	ReconnectInterval batch.Duration `json:"subscriber_reconnect_interval,omitempty"`
+}
+
+// Endpoint checks the profile, and returns how to dial with it.
+func (p Profile) Endpoint() (Endpoint, error) {
+	var e Endpoint
+	for _, master := range p.Masters {
+		address, err := Address(master)
+		if err != nil {
+			return e, fmt.Errorf("masters: %w", err)
+		}
+		e.Masters = append(e.Masters, address)
+	}
+	if len(e.Masters) == 0 {
+		return e, errors.New("masters: none is listed; add HOST:PORT")
+	}
+	if err := target.CheckID(p.User); err != nil {
+		return e, fmt.Errorf("user: %w", err)
+	}
+	block, _ := pem.Decode([]byte(p.CA))
+	if block == nil {
+		block = new(pem.Block)
+	}
+	ca, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return e, errors.New("ca: not a certificate in PEM; copy the profile from the master again")
+	}
+	e.Trust = Pin(Fingerprint(ca.RawSubjectPublicKeyInfo))
+	if e.Key, err = nkeys.FromSeed([]byte(p.Key)); err != nil {
+		return e, errors.New("key: not the seed of an nkey; copy the profile from the master again")
+	}
+	return e, nil
+}

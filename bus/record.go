@@ -1,0 +1,155 @@
+package bus
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+)
+
+// A Record is a job as it stands: the sum of its events.
+type Record struct {
+	JID      string       `json:"jid"`
+	Status   batch.Status `json:"status"`
+	Reason   string       `json:"reason"`
+	User     string       `json:"user"`
+	Priority int          `json:"priority"`
+	Received Time         `json:"received"`
+	Started  Time         `json:"started,omitzero"`
+	Ended    Time         `json:"ended,omitzero"`
+	Spec     batch.Spec   `json:"spec"`
+	Notices  []string     `json:"notices,omitempty"`
+	// Window is the number of slots, once the batch has started.
+	Window  int                      `json:"window,omitempty"`
+	Counts  batch.Counts             `json:"counts"`
+	Minions map[string]*MinionRecord `json:"minions,omitempty"`
+	// Truncated names the fields that were too large for a reply and are left out.
+	Truncated []string `json:"truncated,omitempty"`
+}
+
+// A MinionRecord is one target's part in a job.
+type MinionRecord struct {
+	Outcome batch.Outcome `json:"outcome"`
+	// Returned is nil unless the minion returned in time.
+	*Returned
+	Started Time `json:"started,omitzero"`
+	Ended   Time `json:"ended,omitzero"`
+	// Late is a return that came after the minion was written off.
+	Late *Returned `json:"late,omitempty"`
+}
+
+// Returned is what a call gave.
+type Returned struct {
+	Retcode int             `json:"retcode"`
+	Return  json.RawMessage `json:"return,omitempty"`
+	// Truncated holds "return" if that was too large for a reply and is left out.
+	Truncated []string `json:"truncated,omitempty"`
+}
+
+// Apply adds a job's next event to its record, and returns the minions whose
+// part has changed. Events of unknown topics change nothing.
+func (r *Record) Apply(e Event) (changed []string, err error) {
+	switch _, topic := e.Job(); topic {
+	case TopicNew:
+		return apply(e, r.applyNew)
+	case TopicStart:
+		return apply(e, r.applyStart)
+	case TopicOutcome:
+		return apply(e, r.applyOutcome)
+	case TopicReturn:
+		return apply(e, r.applyReturn)
+	case TopicCanceling:
+		return apply(e, func(d StatusData) []string {
+			r.Status, r.Reason = d.Status, d.Reason
+			return nil
+		})
+	case TopicDone:
+		return apply(e, func(d DoneData) []string {
+			r.Status, r.Reason, r.Counts, r.Ended = d.Status, d.Reason, d.Counts, Time(d.Stamp)
+			return nil
+		})
+	}
+	return nil, nil
+}
+
+func apply[Data any](e Event, change func(Data) []string) ([]string, error) {
+	var data Data
+	if err := Decode(e.Data, &data); err != nil {
+		return nil, fmt.Errorf("event %s: %w", e.ID, err)
+	}
+	return change(data), nil
+}
+
+func (r *Record) applyNew(d NewData) []string {
+	*r = Record{
+		JID: d.JID, Status: batch.StatusRunning, User: d.User, Received: Time(d.Stamp), Spec: d.Spec,
+		Notices: d.Notices, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
+	}
+	for _, id := range d.Minions {
+		r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
+	}
+	return nil
+}
+
+func (r *Record) applyStart(d BatchData) []string {
+	r.Started, r.Window, r.Counts = Time(d.Stamp), d.Window, d.Counts
+	if len(r.Minions) > len(d.Available)+len(d.Down) { // A subset was taken.
+		clear(r.Minions)
+		for _, id := range slices.Concat(d.Available, d.Down) {
+			r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
+		}
+	}
+	return nil
+}
+
+func (r *Record) applyOutcome(d OutcomeData) (changed []string) {
+	for _, id := range d.Minions {
+		if r.move(id, d.Outcome, d.Stamp) {
+			changed = append(changed, id)
+		}
+	}
+	return changed
+}
+
+func (r *Record) applyReturn(d ReturnData) []string {
+	returned := &Returned{Retcode: d.Retcode, Return: d.Return}
+	if d.Return == nil {
+		returned.Truncated = []string{"return"}
+	}
+	switch m := r.Minions[d.ID]; {
+	case m == nil:
+		return nil
+	case !d.Late && r.move(d.ID, d.Outcome, d.Stamp):
+		m.Returned = returned
+	default:
+		m.Late = returned
+	}
+	return []string{d.ID}
+}
+
+// move sets a minion's outcome, unless it already has a final one. It can, in
+// the eyes of a watcher that saw more than a restored master remembers.
+func (r *Record) move(id string, to batch.Outcome, at Stamp) bool {
+	m := r.Minions[id]
+	if m == nil || m.Outcome == to || m.Outcome != batch.Pending && m.Outcome != batch.Running {
+		return false
+	}
+	if to == batch.Running {
+		m.Started = Time(at)
+	} else if m.Outcome == batch.Running {
+		m.Ended = Time(at)
+	}
+	r.Counts.Move(m.Outcome, to)
+	m.Outcome = to
+	return true
+}
+
+// A Time is written in RFC 3339, in UTC and always with milliseconds, so that it sorts as text.
+type Time struct{ time.Time }
+
+// MarshalJSON implements [json.Marshaler].
+func (t Time) MarshalJSON() ([]byte, error) {
+	return t.UTC().AppendFormat(nil, `"2006-01-02T15:04:05.000Z"`), nil
+}

@@ -1,0 +1,73 @@
+// Package bus is what Brine's processes say to each other over NATS, and how
+// they stay connected: subjects, messages, events, the API's types, the
+// redialling [Link] and the shared [Channel].
+//
+// Who sent a message is read from its subject, which the server has checked
+// against the sender's key, and never from its payload. Programs that only
+// drive a master want package client.
+package bus
+
+import (
+	"cmp"
+	"strings"
+)
+
+// DefaultPort is where a master listens unless told otherwise.
+const DefaultPort = "4555"
+
+// Subjects that match every minion's reports, every enrolment and every event.
+const (
+	AllReports    = "brine.from.>"
+	AllEnrolments = "brine.enrol.*"
+	AllEvents     = "brine.event.>"
+)
+
+// FleetOwner owns the events that belong to no user's job.
+const FleetOwner = "_fleet"
+
+// token makes an id one token of a subject. Ids cannot contain a tilde.
+func token(id string) string { return strings.ReplaceAll(id, ".", "~") }
+
+func untoken(token string) string { return strings.ReplaceAll(token, "~", ".") }
+
+// OrderSubject reaches one running agent of a minion or, if agent is empty, all of them.
+func OrderSubject(minion, agent string) string {
+	return "brine.to." + token(minion) + "." + cmp.Or(agent, "_")
+}
+
+// ReportSubject carries a minion's report on a job or, if jid is empty, on itself.
+func ReportSubject(minion string, kind Kind, jid string) string {
+	return "brine.from." + token(minion) + "." + string(kind) + "." + cmp.Or(jid, "_")
+}
+
+// EnrolSubjects are where the holder of a key asks to be accepted, and is answered.
+func EnrolSubjects(key string) (ask, answer string) {
+	return "brine.enrol." + key, "brine.enrolled." + key
+}
+
+// APISubject takes a user's requests for a verb.
+func APISubject(user, verb string) string { return "brine.api." + token(user) + "." + verb }
+
+// InboxPrefix starts every subject on which a user may be answered.
+func InboxPrefix(user string) string { return "brine.inbox." + token(user) }
+
+// EventSubject carries the events with a tag.
+func EventSubject(owner, tag string) string {
+	_, rest, _ := strings.Cut(tag, "/")
+	return "brine.event." + token(owner) + "." + strings.ReplaceAll(token(rest), "/", ".")
+}
+
+// Sender returns whom the subject of a report, an enrolment or a request
+// names: the minion, the key or the user.
+func Sender(subject string) string { return untoken(tokens(subject)[2]) }
+
+// IsJID reports whether s has the form of a job id: twenty digits.
+func IsJID(s string) bool { return len(s) == 20 && strings.Trim(s, "0123456789") == "" }
+
+// tokens returns the first five tokens of a subject, which are all that route it.
+func tokens(subject string) (t [5]string) {
+	for i := range t {
+		t[i], subject, _ = strings.Cut(subject, ".")
+	}
+	return t
+}
