@@ -25,6 +25,18 @@ type Call struct {
 	Words []string `json:"words,omitempty"`
 }
 
+// Shown returns the arguments as Salt's events have them: in one list, the keywords last.
+func (c Call) Shown() []any {
+	shown := append([]any{}, c.Arg...)
+	for _, word := range c.Words {
+		shown = append(shown, word)
+	}
+	if len(c.Kwarg) > 0 {
+		shown = append(shown, c.Kwarg)
+	}
+	return shown
+}
+
 // A Spec describes a batch. A zero field takes its default.
 type Spec struct {
 	Target     Target `json:"tgt"`

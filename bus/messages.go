@@ -77,7 +77,8 @@ type Dispatch struct {
 	Deadline batch.Duration `json:"deadline,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
 	StartBy time.Duration `json:"start_by"`
-	// The rest is only shown, by saltutil.find_job.
+	// The rest is only shown, by saltutil.find_job. Target is left out if it is
+	// a list or long, so that no minion learns of the others.
 	User       string       `json:"user,omitempty"`
 	Target     batch.Target `json:"tgt,omitempty"`
 	TargetType string       `json:"tgt_type,omitempty"`
@@ -103,10 +104,12 @@ type Report struct {
 
 // A Hello says what a minion is.
 type Hello struct {
-	// Number grows with every change of the grains.
-	Number  int64           `json:"number"`
-	Release string          `json:"release"`
-	Grains  json.RawMessage `json:"grains"`
+	// Number grows with every connection and every change of the grains.
+	Number int64 `json:"number"`
+	// Connected is the agent's clock when it made this connection.
+	Connected time.Duration   `json:"connected"`
+	Release   string          `json:"release"`
+	Grains    json.RawMessage `json:"grains"`
 }
 
 // A State is how an execution stands on a minion.

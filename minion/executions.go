@@ -1,0 +1,200 @@
+package minion
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/ledger"
+	"github.com/brine/brine/minion/internal/process"
+)
+
+// maxExecutions bounds the calls that run or await acknowledgement. A dispatch
+// beyond it is dropped, as if it had been lost, and the master sends it again.
+const maxExecutions = 4096
+
+// An execution is in the agent's table from its dispatch until the master has its result.
+// Meanwhile the table answers for it, and afterwards the ledger.
+type execution struct {
+	id           bus.Execution
+	signals      chan syscall.Signal
+	acknowledged chan struct{}
+	acknowledge  func()
+
+	// Guarded by the agent's lock.
+	entry ledger.Entry
+	large []byte // A return to be fetched in chunks, if the ledger does not have it.
+}
+
+// attend answers a dispatch or a probe. Only a dispatch for an execution that
+// neither the table nor the ledger knows starts anything.
+func (a *agent) attend(ctx context.Context, order bus.Order) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	x := a.executions[order.Execution]
+	switch {
+	case a.stopping: // The table is emptying, though its commands go on.
+		return
+	case x != nil:
+		a.tell(x.entry)
+		return
+	case len(a.executions) >= maxExecutions && order.Kind == bus.KindDispatch:
+		return
+	}
+	entry, err := a.ledger.Lookup(order.Execution)
+	switch {
+	case err != nil:
+		a.log.Error().Err(err).Str("jid", order.JID).Msg("cannot read the ledger, so nothing is run or answered")
+	case entry.State == bus.StateRunning: // Its end could not be written.
+		a.tell(ledger.Entry{Execution: entry.Execution, State: bus.StateInterrupted})
+	case entry.State != bus.StateUnseen:
+		a.tell(entry)
+	case order.Kind == bus.KindDispatch:
+		entry.Dispatch = order.Dispatch
+		a.open(entry, func(x *execution) { a.start(ctx, x, order.Dispatch) })
+	case order.Withdraw && order.Agent == a.ledger.Agent():
+		a.open(entry, a.withdraw)
+	default:
+		a.tell(entry)
+	}
+}
+
+// open enters an execution in the table, as running unless it has ended, for
+// as long as work takes. The caller holds the lock.
+func (a *agent) open(entry ledger.Entry, work func(*execution)) {
+	if entry.State == bus.StateUnseen {
+		entry.State = bus.StateRunning
+	}
+	x := &execution{id: entry.Execution, entry: entry, signals: make(chan syscall.Signal, 2), acknowledged: make(chan struct{})}
+	x.acknowledge = sync.OnceFunc(func() { close(x.acknowledged) })
+	a.executions[x.id] = x
+	a.tasks.Go(func() {
+		work(x)
+		a.close(x)
+	})
+}
+
+func (a *agent) close(x *execution) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.executions[x.id] == x {
+		delete(a.executions, x.id)
+	}
+}
+
+// tell reports how an execution stands.
+func (a *agent) tell(entry ledger.Entry) {
+	kind := bus.KindProbe
+	if entry.State == bus.StateFinished || entry.State == bus.StateInterrupted {
+		kind = bus.KindReturn
+	}
+	a.report(kind, bus.Report{Execution: entry.Execution, State: entry.State, Result: entry.Result})
+}
+
+// withdraw makes sure that an execution never starts, and only then says so.
+func (a *agent) withdraw(x *execution) {
+	entry, err := a.ledger.Record(ledger.Entry{Execution: x.id, State: bus.StateWithdrawn})
+	if err != nil {
+		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger")
+		return
+	}
+	a.ledger.Settle(x.id)
+	a.tell(entry)
+}
+
+// deliver reports an execution's end until the master has stored it.
+func (a *agent) deliver(ctx context.Context, x *execution, entry ledger.Entry) (stored bool) {
+	var large []byte
+	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
+		large, entry.Result = r.Return, &bus.Result{Retcode: r.Retcode, Size: len(r.Return)}
+	}
+	a.mu.Lock()
+	x.entry, x.large = entry, large
+	a.mu.Unlock()
+	return repeat(ctx, x.acknowledged, func() { a.tell(entry) })
+}
+
+func (a *agent) acknowledge(id bus.Execution) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if x := a.executions[id]; x != nil && x.entry.State != bus.StateRunning {
+		x.acknowledge()
+	}
+}
+
+func (a *agent) sendChunk(id bus.Execution, number int) {
+	var chunk []byte
+	a.mu.Lock()
+	if x := a.executions[id]; x != nil && number <= len(x.large)/bus.ChunkSize {
+		chunk = x.large[number*bus.ChunkSize : min((number+1)*bus.ChunkSize, len(x.large))]
+	}
+	a.mu.Unlock()
+	if len(chunk) == 0 {
+		var err error
+		if chunk, err = a.ledger.Chunk(id, number); err != nil { // An empty chunk tells the master that it is lost.
+			a.log.Error().Err(err).Str("jid", id.JID).Msg("cannot read a return")
+		}
+	}
+	a.report(bus.KindChunk, bus.Report{Execution: id, Chunk: number, Data: chunk})
+}
+
+// commandDir is where an execution's supervisor keeps its state.
+func (a *agent) commandDir(id bus.Execution) string {
+	return filepath.Join(a.cfg.DataDir, "commands", ledger.Key(id))
+}
+
+// resume takes up what an earlier agent left open, and clears away the rest.
+func (a *agent) resume(ctx context.Context) error {
+	entries, err := a.ledger.Unsettled()
+	if err != nil {
+		return err
+	}
+	root := filepath.Join(a.cfg.DataDir, "commands")
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return err
+	}
+	folders, err := os.ReadDir(root)
+	if err != nil {
+		return err
+	}
+	inUse := map[string]bool{}
+	for _, entry := range entries {
+		inUse[ledger.Key(entry.Execution)] = entry.State == bus.StateRunning
+	}
+	for _, folder := range folders {
+		if !inUse[folder.Name()] {
+			_ = os.RemoveAll(filepath.Join(root, folder.Name())) // The next start tries again.
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, entry := range entries {
+		a.open(entry, func(x *execution) { a.carryOn(ctx, x, entry) })
+	}
+	return nil
+}
+
+// stop ends the agent's own work. Commands go on, unless nobody will come back for them.
+func (a *agent) stop(stopWork func()) {
+	a.mu.Lock()
+	a.stopping = true
+	a.mu.Unlock()
+	for deadline := time.Now().Add(2 * time.Second); a.cfg.Throwaway && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		running := a.Running()
+		if len(running) == 0 {
+			break
+		}
+		for _, job := range running {
+			a.Signal(job.JID, syscall.SIGKILL)
+		}
+	}
+	stopWork()
+	a.tasks.Wait()
+}
+
+// expired reports whether it is too late to start a dispatch.
+func expired(d *bus.Dispatch) bool { return process.Clock() > d.StartBy }

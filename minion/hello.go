@@ -1,0 +1,67 @@
+package minion
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/process"
+)
+
+// greeter tracks the newest hello, which is repeated until the master acknowledges it.
+type greeter struct {
+	mu           sync.Mutex
+	number       int64
+	connected    time.Duration
+	acknowledged chan struct{} // Closed by that, or by a newer hello.
+}
+
+// greet tells the master the grains as they are now. It returns when the
+// master has stored them, a newer hello takes over, or the context ends.
+func (a *agent) greet(ctx context.Context, newConnection bool) {
+	g := &a.hello
+	g.mu.Lock()
+	g.settle()
+	if g.number++; newConnection {
+		g.connected = process.Clock()
+	}
+	acknowledged := make(chan struct{})
+	g.acknowledged = acknowledged
+	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
+	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Grains: grains}
+	g.mu.Unlock()
+	repeat(ctx, acknowledged, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
+}
+
+func (g *greeter) acknowledge(number int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if number == g.number {
+		g.settle()
+	}
+}
+
+func (g *greeter) settle() {
+	if g.acknowledged != nil {
+		close(g.acknowledged)
+		g.acknowledged = nil
+	}
+}
+
+// repeat sends until it is acknowledged, and reports whether it was.
+func repeat(ctx context.Context, acknowledged <-chan struct{}, send func()) bool {
+	for pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(2*time.Second),
+		backoff.WithMaxInterval(3300*time.Millisecond), backoff.WithMaxElapsedTime(0)); ; {
+		send()
+		select {
+		case <-acknowledged:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(pauses.NextBackOff()):
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package minion
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/google/renameio/v2"
+	"github.com/nats-io/nkeys"
+
+	"github.com/brine/brine/bus"
+)
+
+// identity is the minion's key, and what it knows of its masters.
+type identity struct {
+	key    nkeys.KeyPair
+	public string
+	// unaccepted is set when connecting as a minion would be a wasted handshake.
+	unaccepted bool
+	configured []string
+	path       string
+
+	mu      sync.Mutex
+	masters knownMasters
+	saved   knownMasters
+}
+
+type knownMasters struct {
+	Fingerprint string `json:"fingerprint"`
+	// Addresses are those that a master has given for its cluster.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+func loadIdentity(cfg Config) (*identity, error) {
+	id := &identity{configured: cfg.Masters, path: filepath.Join(cfg.DataDir, "masters.json")}
+	if err := id.loadKey(filepath.Join(cfg.DataDir, "minion.key")); err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(id.path)
+	if err == nil {
+		err = bus.Decode(data, &id.saved)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read %s: %w; remove it, and give --master-fingerprint", id.path, err)
+	}
+	if id.masters = id.saved; cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
+		id.masters = knownMasters{Fingerprint: cfg.MasterFingerprint}
+	}
+	return id, nil
+}
+
+func (id *identity) loadKey(path string) error {
+	seed, err := os.ReadFile(path)
+	if id.unaccepted = errors.Is(err, fs.ErrNotExist); id.unaccepted {
+		if id.key, err = nkeys.CreateUser(); err == nil {
+			seed, err = id.key.Seed()
+		}
+		if err == nil {
+			err = renameio.WriteFile(path, seed, 0o600)
+		}
+	}
+	if err == nil {
+		id.key, err = nkeys.ParseDecoratedUserNKey(seed)
+	}
+	if err == nil {
+		id.public, err = id.key.PublicKey()
+	}
+	if err != nil {
+		return fmt.Errorf("the key %s: %w; restore it, or remove it and enrol again", path, err)
+	}
+	return nil
+}
+
+func (id *identity) fingerprint() string { return bus.Fingerprint([]byte(id.public)) }
+
+func (id *identity) endpoint(role string) bus.Endpoint {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	addresses := slices.Compact(slices.Sorted(slices.Values(slices.Concat(id.configured, id.masters.Addresses))))
+	return bus.Endpoint{Masters: addresses, Trust: id.trust, Key: id.key, Role: role}
+}
+
+// trust takes the pinned CA or, if there is none, pins this one.
+func (id *identity) trust(fingerprint string) error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if err := bus.Pin(cmp.Or(id.masters.Fingerprint, fingerprint))(fingerprint); err != nil {
+		return fmt.Errorf("%w; if the master was replaced, restart this minion with its --master-fingerprint", err)
+	}
+	id.masters.Fingerprint = fingerprint
+	return id.save()
+}
+
+func (id *identity) learn(addresses []string) error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	id.masters.Addresses = addresses
+	return id.save()
+}
+
+func (id *identity) save() error {
+	if id.masters.Fingerprint == id.saved.Fingerprint && slices.Equal(id.masters.Addresses, id.saved.Addresses) {
+		return nil
+	}
+	data, err := bus.Encode(id.masters)
+	if err == nil {
+		err = renameio.WriteFile(id.path, data, 0o600)
+	}
+	if err == nil {
+		id.saved = id.masters
+	}
+	return err
+}

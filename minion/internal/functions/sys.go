@@ -1,0 +1,35 @@
+package functions
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+)
+
+func init() {
+	define("sys.list_functions", ReadOnly, "List functions: all, or those with the given names, modules or globs.",
+		func(_ context.Context, _ Env, args nameArgs) (Result, error) { return ok(args.matching()) })
+	define("sys.doc", ReadOnly, "Describe functions: all, or those with the given names, modules or globs.", sysDoc)
+}
+
+type nameArgs struct {
+	Names []string `arg:"name,rest"`
+}
+
+func (args nameArgs) matching() []string {
+	return slices.DeleteFunc(names(), func(function string) bool {
+		return len(args.Names) > 0 && !slices.ContainsFunc(args.Names, func(name string) bool {
+			matches, _ := path.Match(name, function) // A malformed glob matches nothing.
+			return matches || strings.HasPrefix(function, strings.TrimSuffix(name, ".")+".")
+		})
+	})
+}
+
+func sysDoc(_ context.Context, _ Env, args nameArgs) (Result, error) {
+	docs := map[string]string{}
+	for _, name := range args.matching() {
+		docs[name] = registry[name].doc + "\n\n    " + registry[name].signature()
+	}
+	return ok(docs)
+}

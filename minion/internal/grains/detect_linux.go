@@ -1,0 +1,11 @@
+package grains
+
+import "golang.org/x/sys/unix"
+
+func detectSystem(grains map[string]any) {
+	describeRelease(grains, firstFile("/etc/os-release", "/usr/lib/os-release"))
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) == nil {
+		grains["mem_total"] = int64(info.Totalram) * int64(info.Unit) >> 20
+	}
+}

@@ -1,0 +1,106 @@
+// Package grains holds a minion's facts about itself. What it detects is
+// overridden by the operator's file, and that by what grains.setval has set.
+// Detection asks only the kernel and local files, never DNS or a cloud.
+package grains
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"sync"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+)
+
+// Grains is safe for concurrent use.
+type Grains struct {
+	id, setPath string
+
+	mu            sync.Mutex
+	fromFile, set map[string]any
+	all           map[string]any // Replaced, never changed.
+}
+
+// Load reads the operator's file, if one is named, and the values that were set and kept in setPath.
+func Load(id, file, setPath string) (*Grains, error) {
+	g := &Grains{id: id, setPath: setPath}
+	if file != "" {
+		if err := read(file, &g.fromFile); err != nil {
+			return nil, err
+		}
+	}
+	if err := read(setPath, &g.set); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var err error
+	g.all, err = g.merge(g.set)
+	return g, err
+}
+
+func read(path string, into *map[string]any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("read grains: %w; check the path", err)
+	}
+	return document.Decode(path, data, into)
+}
+
+func (g *Grains) merge(set map[string]any) (map[string]any, error) {
+	all := detect()
+	maps.Copy(all, g.fromFile)
+	maps.Copy(all, set)
+	all["id"] = g.id
+	data, err := bus.Encode(all)
+	if len(data) > bus.MaxGrains {
+		err = fmt.Errorf("the grains come to %d KiB and the limit is %d KiB; remove some", len(data)>>10, bus.MaxGrains>>10)
+	}
+	return all, err
+}
+
+// All returns every grain. The caller must not change them.
+func (g *Grains) All() map[string]any {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.all
+}
+
+// Refresh detects again, since addresses change.
+func (g *Grains) Refresh() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if all, err := g.merge(g.set); err == nil {
+		g.all = all
+	}
+}
+
+// Set sets a grain for good.
+func (g *Grains) Set(name string, value any) error {
+	if name == "id" {
+		return errors.New("the id grain is the minion's id; change that with --id")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	set := map[string]any{}
+	maps.Copy(set, g.set)
+	set[name] = value
+	all, err := g.merge(set)
+	if err != nil {
+		return err
+	}
+	data, err := bus.Encode(set)
+	if err == nil { // What the next start could not read must not be written.
+		err = document.Decode("value", data, &set)
+	}
+	if err == nil {
+		err = renameio.WriteFile(g.setPath, data, 0o600)
+	}
+	if err == nil {
+		g.set, g.all = set, all
+	}
+	return err
+}

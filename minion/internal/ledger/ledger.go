@@ -1,0 +1,208 @@
+// Package ledger is a minion's memory of what it has run, and the last guard
+// against running anything twice.
+//
+// An execution is open from before it starts until the master has stored its
+// result. Then it is settled, and its result is kept for a while in case the
+// master asks again. Then only a tombstone is kept, and at last only the
+// horizon: the newest execution to have been forgotten. Whatever is not newer
+// than that counts as having run.
+package ledger
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/brine/brine/bus"
+)
+
+const format = 1
+
+var (
+	bucketMeta       = []byte("meta")
+	bucketOpen       = []byte("open")
+	bucketSettled    = []byte("settled")
+	bucketTombstones = []byte("tombstones")
+
+	keyFormat  = []byte("format")
+	keyAgent   = []byte("agent")
+	keyPlace   = []byte("place")
+	keyHorizon = []byte("horizon")
+	keyUsage   = []byte("usage")
+)
+
+// Limits bound what a ledger keeps of settled executions.
+type Limits struct {
+	Results, ResultBytes, Tombstones int
+}
+
+// DefaultLimits are a minion's.
+var DefaultLimits = Limits{Results: 1000, ResultBytes: 64 << 20, Tombstones: 50_000}
+
+// An Entry is what is known of one execution.
+type Entry struct {
+	Execution bus.Execution `json:"execution"`
+	State     bus.State     `json:"state"`
+	// Dispatch is kept while it runs.
+	Dispatch *bus.Dispatch `json:"dispatch,omitempty"`
+	// Result has a Size in place of a return that is too large to be sent unasked.
+	Result *bus.Result `json:"result,omitempty"`
+}
+
+// A Ledger is safe for concurrent use. While it is open, its folder is locked.
+type Ledger struct {
+	db     *bbolt.DB
+	dir    string
+	limits Limits
+	agent  string
+
+	mu      sync.Mutex
+	settled []bus.Execution // Not written yet.
+}
+
+// Open opens or makes the ledger in dir.
+func Open(dir string, limits Limits) (*Ledger, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("%w; choose a folder that this user can write with --data-dir", err)
+	}
+	path := filepath.Join(dir, "ledger.db")
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: 200 * time.Millisecond})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("another process holds the data folder %s; stop it, or choose another with --data-dir", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("open %s: %w; check its owner, or if it is damaged move it away", path, err)
+	}
+	db.AllocSize = 256 << 10
+	l := &Ledger{db: db, dir: dir, limits: limits}
+	if err := db.Update(l.prepare); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	return l, nil
+}
+
+func (l *Ledger) prepare(tx *bbolt.Tx) error {
+	if meta := tx.Bucket(bucketMeta); meta != nil && string(meta.Get(keyFormat)) != strconv.Itoa(format) {
+		return fmt.Errorf("it is in format %s and this release reads format %d; upgrade brine-minion", meta.Get(keyFormat), format)
+	}
+	for _, name := range [][]byte{bucketMeta, bucketOpen, bucketSettled, bucketTombstones} {
+		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
+			return err
+		}
+	}
+	meta := tx.Bucket(bucketMeta)
+	here := place(l.db.Path())
+	if l.agent = string(meta.Get(keyAgent)); here == "" || here != string(meta.Get(keyPlace)) {
+		l.agent = rand.Text()[:16]
+	}
+	return errors.Join(
+		meta.Put(keyFormat, []byte(strconv.Itoa(format))),
+		meta.Put(keyAgent, []byte(l.agent)),
+		meta.Put(keyPlace, []byte(here)),
+		os.MkdirAll(filepath.Join(l.dir, "returns"), 0o700),
+	)
+}
+
+// Agent names the agent that holds the ledger. It stays the same for as long
+// as the ledger provably knows all that was done under that name: in the very
+// same file, until the machine reboots. A copy of the folder gets a new one.
+func (l *Ledger) Agent() string { return l.agent }
+
+// Close writes what is outstanding, and unlocks the folder.
+func (l *Ledger) Close() error {
+	var err error
+	if len(l.settled) > 0 {
+		err = l.update(func(*bbolt.Tx) error { return nil })
+	}
+	return errors.Join(err, l.db.Close())
+}
+
+// Key names an execution in the ledger and in file names, and sorts by jid.
+// The caller has checked that the execution's jid and target are valid.
+func Key(x bus.Execution) string {
+	key := fmt.Sprintf("%s-%d-%d", x.JID, x.Call, x.Attempt)
+	if x.Target != "" { // An id may be too long for a file name.
+		key += "-" + bus.Fingerprint([]byte(x.Target))[len("SHA256:"):]
+	}
+	return key
+}
+
+// Lookup returns what is known of an execution.
+func (l *Ledger) Lookup(x bus.Execution) (Entry, error) {
+	entry, key := Entry{Execution: x, State: bus.StateUnseen}, []byte(Key(x))
+	err := l.db.View(func(tx *bbolt.Tx) error {
+		for _, name := range [][]byte{bucketOpen, bucketSettled} {
+			if data := tx.Bucket(name).Get(key); data != nil {
+				return bus.Decode(data, &entry)
+			}
+		}
+		if state := tx.Bucket(bucketTombstones).Get(key); state != nil {
+			entry.State = bus.State(state)
+		} else if string(key) <= string(tx.Bucket(bucketMeta).Get(keyHorizon)) {
+			entry.State = bus.StateInterrupted
+		}
+		return nil
+	})
+	return entry, err
+}
+
+// Unsettled returns the open executions.
+func (l *Ledger) Unsettled() (entries []Entry, err error) {
+	err = l.db.View(func(tx *bbolt.Tx) error {
+		return tx.Bucket(bucketOpen).ForEach(func(_, data []byte) error {
+			entries = append(entries, Entry{})
+			return bus.Decode(data, &entries[len(entries)-1])
+		})
+	})
+	return entries, err
+}
+
+// Record syncs an open execution's state, and returns the entry as it is kept.
+func (l *Ledger) Record(entry Entry) (Entry, error) {
+	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
+		if err := l.writeReturn(entry.Execution, r.Return); err != nil {
+			return entry, err
+		}
+		entry.Result = &bus.Result{Retcode: r.Retcode, Size: len(r.Return)}
+	}
+	data, err := bus.Encode(entry)
+	if err != nil {
+		return entry, err
+	}
+	return entry, l.update(func(tx *bbolt.Tx) error {
+		return tx.Bucket(bucketOpen).Put([]byte(Key(entry.Execution)), data)
+	})
+}
+
+// Forget drops an open execution that turned out never to start.
+func (l *Ledger) Forget(x bus.Execution) error {
+	return l.update(func(tx *bbolt.Tx) error { return tx.Bucket(bucketOpen).Delete([]byte(Key(x))) })
+}
+
+// Settle notes that the master has stored an execution's result. That is
+// written with the next change, since losing it only repeats the report.
+func (l *Ledger) Settle(x bus.Execution) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.settled = append(l.settled, x)
+}
+
+func (l *Ledger) update(change func(*bbolt.Tx) error) error {
+	l.mu.Lock()
+	settled := l.settled
+	l.settled = nil
+	l.mu.Unlock()
+	return l.db.Update(func(tx *bbolt.Tx) error {
+		if err := l.settle(tx, settled); err != nil {
+			return err
+		}
+		return change(tx)
+	})
+}

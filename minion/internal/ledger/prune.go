@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"bytes"
+	"errors"
+	"os"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/brine/brine/bus"
+)
+
+// settle moves executions out of the open ones, and drops the oldest of what exceeds the limits.
+func (l *Ledger) settle(tx *bbolt.Tx, executions []bus.Execution) error {
+	if len(executions) == 0 {
+		return nil
+	}
+	meta, open := tx.Bucket(bucketMeta), tx.Bucket(bucketOpen)
+	var used Limits
+	if data := meta.Get(keyUsage); data != nil {
+		if err := bus.Decode(data, &used); err != nil {
+			return err
+		}
+	}
+	for _, x := range executions {
+		key := []byte(Key(x))
+		data := bytes.Clone(open.Get(key))
+		if data == nil {
+			continue
+		}
+		_, size, err := measure(data)
+		if err := errors.Join(err, tx.Bucket(bucketSettled).Put(key, data), open.Delete(key)); err != nil {
+			return err
+		}
+		used.Results, used.ResultBytes = used.Results+1, used.ResultBytes+size
+	}
+	if err := errors.Join(l.dropResults(tx, &used), l.dropTombstones(tx, &used)); err != nil {
+		return err
+	}
+	data, err := bus.Encode(used)
+	return errors.Join(err, meta.Put(keyUsage, data))
+}
+
+func measure(data []byte) (entry Entry, size int, err error) {
+	err = bus.Decode(data, &entry)
+	if entry.Result != nil {
+		size = entry.Result.Size
+	}
+	return entry, size + len(data), err
+}
+
+func (l *Ledger) dropResults(tx *bbolt.Tx, used *Limits) error {
+	settled := tx.Bucket(bucketSettled)
+	for used.Results > l.limits.Results || used.ResultBytes > l.limits.ResultBytes {
+		key, data := settled.Cursor().First()
+		entry, size, err := measure(data)
+		state := bus.StateInterrupted // It ran, and its result is gone.
+		if entry.State == bus.StateWithdrawn {
+			state = entry.State
+		}
+		if err := errors.Join(err, tx.Bucket(bucketTombstones).Put(key, []byte(state)), settled.Delete(key)); err != nil {
+			return err
+		}
+		if entry.Result != nil && entry.Result.Size > 0 {
+			tx.OnCommit(func() { _ = os.Remove(l.returnPath(entry.Execution)) })
+		}
+		*used = Limits{used.Results - 1, used.ResultBytes - size, used.Tombstones + 1}
+	}
+	return nil
+}
+
+func (l *Ledger) dropTombstones(tx *bbolt.Tx, used *Limits) error {
+	meta, tombstones := tx.Bucket(bucketMeta), tx.Bucket(bucketTombstones)
+	for ; used.Tombstones > l.limits.Tombstones; used.Tombstones-- {
+		key, _ := tombstones.Cursor().First()
+		horizon := max(string(key), string(meta.Get(keyHorizon)))
+		if err := errors.Join(meta.Put(keyHorizon, []byte(horizon)), tombstones.Delete(key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

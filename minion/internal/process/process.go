@@ -1,0 +1,198 @@
+// Package process runs a command under a supervisor, so that the command and
+// its result outlive the agent.
+//
+// The supervisor is this same program started under another name, and any
+// program that imports the package can serve as one. It enforces the
+// command's limits and leaves these files in the command's folder:
+//
+//	control          a FIFO that it reads signals from; it has a reader only while the supervisor lives
+//	pid              the command's process id, which is also its group's
+//	stdout, stderr   the output so far, if there is any
+//	exit             the [Exit], written last
+package process
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+var (
+	// ErrExpired means that the command was not started, because StartBy had passed.
+	ErrExpired = errors.New("too late to start")
+	// ErrInterrupted means that the command may have started, and its result is lost.
+	ErrInterrupted = errors.New("the supervisor died")
+)
+
+// A Command is a program to run, and its limits.
+type Command struct {
+	Argv  []string            `json:"argv"`
+	Env   []string            `json:"env"`
+	Dir   string              `json:"dir"`
+	Stdin string              `json:"stdin,omitempty"`
+	User  *syscall.Credential `json:"user,omitempty"`
+	// MergeOutput sends stderr to stdout.
+	MergeOutput bool `json:"merge_output,omitempty"`
+	// MaxOutput is how many bytes of each stream are kept.
+	MaxOutput int64 `json:"max_output"`
+	// Timeout, if set, is when the command's process group is ended.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Grace is how long the group has between TERM and KILL.
+	Grace time.Duration `json:"grace"`
+	// StartBy is the reading of [Clock] after which the command must not start.
+	StartBy time.Duration `json:"start_by"`
+}
+
+// An Exit is how a command ended.
+type Exit struct {
+	PID int `json:"pid"`
+	// Code is the exit status, or 128 plus the signal that ended it.
+	Code     int  `json:"code"`
+	TimedOut bool `json:"timed_out,omitempty"`
+	Killed   bool `json:"killed,omitempty"`
+	Expired  bool `json:"expired,omitempty"`
+	// Failure is why it could not be started.
+	Failure string `json:"failure,omitempty"`
+	Stdout  Output `json:"stdout"`
+	Stderr  Output `json:"stderr"`
+}
+
+// Output is what a command wrote to one stream.
+type Output struct {
+	Data []byte `json:"-"`
+	Kept int64  `json:"kept"`
+	// Cut is how many more bytes it wrote.
+	Cut int64 `json:"cut,omitempty"`
+}
+
+// A Process is a supervised command, running or not.
+type Process struct {
+	dir  string
+	gone chan struct{} // Closed when the supervisor exits; nil if it is not our child.
+}
+
+// Start runs a command, keeping its state in dir, which must not exist.
+func Start(dir string, c Command) (*Process, error) {
+	orders, err := json.Marshal(c)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	// The FIFO is opened before the fork, so that it never lacks a reader
+	// while a supervisor might yet start the command.
+	path := filepath.Join(dir, "control")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		return nil, fmt.Errorf("make %s: %w", path, err)
+	}
+	control, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer control.Close()
+	supervisor := &exec.Cmd{
+		Path: self(), Args: []string{supervisorName}, Dir: dir, Env: []string{"GOMAXPROCS=1"},
+		Stdin: bytes.NewReader(orders), ExtraFiles: []*os.File{control},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := supervisor.Start(); err != nil {
+		return nil, fmt.Errorf("start a supervisor: %w", err)
+	}
+	p := &Process{dir, make(chan struct{})}
+	go func() {
+		_ = supervisor.Wait() // Its folder says how it went.
+		close(p.gone)
+	}()
+	return p, nil
+}
+
+// Attach returns the command that an earlier agent started in dir.
+func Attach(dir string) *Process { return &Process{dir: dir} }
+
+// PID returns the command's process id, or 0 if it has not started.
+func (p *Process) PID() int {
+	text, _ := os.ReadFile(filepath.Join(p.dir, "pid"))
+	pid, _ := strconv.Atoi(string(text))
+	return pid
+}
+
+// Wait waits for the command, passing it any SIGTERM or SIGKILL from signals.
+// If the context ends first, the command goes on.
+func (p *Process) Wait(ctx context.Context, signals <-chan syscall.Signal) (Exit, error) {
+	var poll <-chan time.Time
+	if p.gone == nil {
+		if !p.tell(nil) {
+			return p.result()
+		}
+		poll = time.Tick(50 * time.Millisecond)
+	}
+	for alive := true; alive; {
+		select {
+		case <-ctx.Done():
+			return Exit{}, ctx.Err()
+		case signal := <-signals:
+			p.tell([]byte{byte(signal)})
+		case <-poll:
+			alive = p.tell(nil)
+		case <-p.gone:
+			alive = false
+		}
+	}
+	exit, err := p.result()
+	// The caller will give up the command's slot, so nothing of it may go on unwatched.
+	// The supervisor has only just died, so the group's id is not yet another's.
+	if errors.Is(err, ErrInterrupted) && exit.PID == 0 {
+		if pid := p.PID(); pid > 1 {
+			_ = syscall.Kill(-pid, syscall.SIGKILL)
+		}
+	}
+	return exit, err
+}
+
+// tell writes to the supervisor, and reports whether it may be alive.
+func (p *Process) tell(message []byte) bool {
+	control, err := os.OpenFile(filepath.Join(p.dir, "control"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return !errors.Is(err, syscall.ENXIO) && !errors.Is(err, fs.ErrNotExist)
+	}
+	defer control.Close()
+	// A folder that was copied may have a plain file in the FIFO's place.
+	if info, err := control.Stat(); err == nil && info.Mode()&fs.ModeNamedPipe == 0 {
+		return false
+	}
+	_, _ = control.Write(message)
+	return true
+}
+
+func (p *Process) result() (exit Exit, err error) {
+	data, err := os.ReadFile(filepath.Join(p.dir, "exit"))
+	if err != nil || json.Unmarshal(data, &exit) != nil {
+		return exit, ErrInterrupted
+	}
+	switch {
+	case exit.Expired:
+		return exit, ErrExpired
+	case exit.Failure != "":
+		return exit, errors.New(exit.Failure)
+	}
+	for name, out := range map[string]*Output{"stdout": &exit.Stdout, "stderr": &exit.Stderr} {
+		if out.Kept == 0 {
+			continue
+		}
+		// Nothing here is synced, so a power cut may have kept the exit and lost output.
+		if out.Data, err = os.ReadFile(filepath.Join(p.dir, name)); err != nil || int64(len(out.Data)) != out.Kept {
+			return exit, ErrInterrupted
+		}
+	}
+	return exit, nil
+}

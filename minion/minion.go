@@ -1,0 +1,149 @@
+// Package minion is the agent that runs calls on a machine.
+//
+// It starts no execution twice and none after its start-by time, and it keeps
+// each result until the master has stored it. Commands run under a supervisor,
+// so they go on when the agent stops, and the next agent delivers their results.
+//
+// The supervisor is the importing program itself, started under another name.
+// It takes over while packages are being initialised, before main.
+package minion
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/grains"
+	"github.com/brine/brine/minion/internal/ledger"
+)
+
+// ErrConfig marks an error in a [Config] or in a file that it names.
+var ErrConfig = errors.New("invalid config")
+
+// Config is a minion's settings. Masters and DataDir are required.
+type Config struct {
+	// Masters are addresses, HOST or HOST:PORT; one entry may hold several, with commas.
+	Masters []string `json:"master"`
+	DataDir string   `json:"data_dir"`
+	// ID defaults to the host name.
+	ID string `json:"id"`
+	// Grains is the path of a file of grains.
+	Grains string `json:"grains"`
+	// Token is a join token. It also pins the master's CA.
+	Token string `json:"token"`
+	// MasterFingerprint pins the master's CA. With neither it nor a token, the first one met is pinned.
+	MasterFingerprint string `json:"master_fingerprint"`
+	// MaxOutput is how many bytes are kept of each of a command's streams; 16 MiB by default.
+	MaxOutput int64 `json:"max_output"`
+	// KillGrace is how long a command has between TERM and KILL; 5 s by default.
+	KillGrace batch.Duration `json:"kill_grace"`
+
+	// Throwaway says that the data folder will not be used again, so commands are killed when the agent stops.
+	Throwaway bool `json:"-"`
+	// Log gets no arguments, outputs or secrets. The zero value logs nothing.
+	Log zerolog.Logger `json:"-"`
+}
+
+const largestMaxOutput = 64 << 20
+
+// settle checks the config, and fills in its defaults.
+func (c *Config) settle() error {
+	var addresses []string
+	for text := range strings.FieldsFuncSeq(strings.Join(c.Masters, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+		address, err := bus.Address(text)
+		if err != nil {
+			return fmt.Errorf("master: %w", err)
+		}
+		addresses = append(addresses, address)
+	}
+	host, _ := os.Hostname() // An empty id is refused below.
+	c.Masters, c.ID = addresses, cmp.Or(c.ID, host)
+	c.MaxOutput, c.KillGrace = cmp.Or(c.MaxOutput, 16<<20), cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
+	_, pinned, _ := strings.Cut(c.Token, ".")
+	switch err := target.CheckID(c.ID); {
+	case len(c.Masters) == 0:
+		return errors.New("no master is named; give one with --master HOST:PORT")
+	case c.DataDir == "":
+		return errors.New("no data folder is named; give one with --data-dir")
+	case err != nil:
+		return fmt.Errorf("id: %w", err)
+	case c.MaxOutput < 0 || c.MaxOutput > largestMaxOutput:
+		return fmt.Errorf("max_output: write a number of bytes up to %d", largestMaxOutput)
+	case c.Token != "" && !isFingerprint(pinned):
+		return errors.New("token: this is not a whole join token; copy one from `brine keys token`")
+	case c.MasterFingerprint != "" && !isFingerprint(c.MasterFingerprint):
+		return errors.New("master_fingerprint: this is not a whole fingerprint; copy it from `brine status`")
+	case pinned != "" && c.MasterFingerprint != "" && pinned != c.MasterFingerprint:
+		return errors.New("the token is from another master than master_fingerprint names; drop the wrong one")
+	}
+	c.MasterFingerprint = cmp.Or(c.MasterFingerprint, pinned)
+	var err error
+	c.DataDir, err = filepath.Abs(c.DataDir)
+	return err
+}
+
+func isFingerprint(text string) bool {
+	return len(text) == len(bus.Fingerprint(nil)) && strings.HasPrefix(text, "SHA256:")
+}
+
+// An agent is one run of a minion.
+type agent struct {
+	cfg       Config
+	log       zerolog.Logger
+	ledger    *ledger.Ledger
+	grains    *grains.Grains
+	identity  *identity
+	link      *bus.Link
+	hello     greeter
+	complaint string // Used by one dial at a time.
+	tasks     sync.WaitGroup
+
+	mu         sync.Mutex
+	executions map[bus.Execution]*execution // Running, or not yet acknowledged.
+	stopping   bool
+}
+
+// Run is the minion, until the context ends. It fails only if it cannot start:
+// a master that is away or refuses it is tried for ever.
+func Run(ctx context.Context, cfg Config) (err error) {
+	if err := cfg.settle(); err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	a := &agent{cfg: cfg, log: cfg.Log.With().Str("id", cfg.ID).Logger(), executions: map[bus.Execution]*execution{}}
+	if a.grains, err = grains.Load(cfg.ID, cfg.Grains, filepath.Join(cfg.DataDir, "grains.json")); err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	if a.ledger, err = ledger.Open(cfg.DataDir, ledger.DefaultLimits); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, a.ledger.Close()) }()
+	if a.identity, err = loadIdentity(cfg); err != nil {
+		return err
+	}
+	a.link = bus.NewLink(a.dial, bus.Forever())
+	defer a.link.Close()
+
+	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer a.stop(stopWork)
+	if err := a.resume(work); err != nil {
+		return err
+	}
+	a.log.Info().Str("key", a.identity.fingerprint()).Str("release", bus.Release()).Msg("minion started")
+	for ctx.Err() == nil {
+		if conn, err := a.link.Conn(ctx); err == nil {
+			a.serve(ctx, work, conn)
+		}
+	}
+	return nil
+}

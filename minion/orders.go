@@ -1,0 +1,65 @@
+package minion
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/process"
+)
+
+// serve takes orders until the connection is lost or ctx ends. What they start lives under work.
+func (a *agent) serve(ctx, work context.Context, conn bus.Conn) {
+	for _, agent := range []string{"", a.ledger.Agent()} {
+		if _, err := conn.Subscribe(bus.OrderSubject(a.cfg.ID, agent), func(msg *nats.Msg) { a.obey(work, msg.Data) }); err != nil {
+			conn.Close()
+		}
+	}
+	a.log.Info().Str("master", conn.ConnectedAddr()).Msg("connected")
+	a.grains.Refresh()
+	a.tasks.Go(func() { a.greet(work, true) })
+	select {
+	case <-conn.Lost:
+		a.log.Warn().AnErr("cause", conn.LastError()).Msg("connection lost")
+	case <-ctx.Done():
+	}
+}
+
+func (a *agent) obey(ctx context.Context, data []byte) {
+	var order bus.Order
+	err := bus.Decode(data, &order)
+	x := order.Execution
+	valid := bus.IsJID(x.JID) && (x.Target == "" || target.CheckID(x.Target) == nil)
+	switch {
+	case errors.Is(err, bus.ErrVersion) && order.Kind == bus.KindDispatch && valid:
+		a.report(bus.KindReturn, bus.Report{Execution: x, State: bus.StateFinished, Result: failure(notRun(err))})
+	case err != nil:
+		a.log.Warn().Err(err).Msg("ignored an order that cannot be read")
+	case order.Kind == bus.KindHello:
+		a.hello.acknowledge(order.Hello)
+		if err := a.identity.learn(order.Masters); err != nil {
+			a.log.Error().Err(err).Msg("cannot note the masters' addresses")
+		}
+	case order.Kind == bus.KindPing && (valid || x.JID == ""):
+		a.report(bus.KindPing, bus.Report{Execution: x})
+	case order.Kind == bus.KindDispatch && valid && order.Dispatch != nil, order.Kind == bus.KindProbe && valid:
+		a.attend(ctx, order)
+	case order.Kind == bus.KindReturn && valid:
+		a.acknowledge(x)
+	case order.Kind == bus.KindChunk && valid && order.Chunk >= 0:
+		a.sendChunk(x, order.Chunk)
+	default:
+		a.log.Warn().Str("kind", string(order.Kind)).Msg("ignored a malformed or unknown order")
+	}
+}
+
+// report sends once. Whatever matters is repeated until it is acknowledged, or is asked for again.
+func (a *agent) report(kind bus.Kind, r bus.Report) {
+	r.Versioned, r.Agent, r.Clock = bus.Current(), a.ledger.Agent(), process.Clock()
+	if err := a.link.Send(bus.ReportSubject(a.cfg.ID, kind, r.JID), r); err != nil {
+		a.log.Debug().Err(err).Str("kind", string(kind)).Msg("report not sent")
+	}
+}
