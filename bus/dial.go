@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"strconv"
 	"strings"
@@ -33,17 +32,21 @@ func Fingerprint(key []byte) string {
 	return "SHA256:" + base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// Address checks a master's address, and adds the default port if it has none.
-func Address(address string) (string, error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		host, port = strings.Trim(address, "[]"), DefaultPort
+// Addresses checks masters' addresses, and adds the default port to any that
+// has none. One entry may hold several, with commas between them.
+func Addresses(entries []string) (addresses []string, err error) {
+	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			host, port = strings.Trim(address, "[]"), DefaultPort
+		}
+		n, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+			return nil, fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
+		}
+		addresses = append(addresses, net.JoinHostPort(host, port))
 	}
-	n, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@, \t") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
-		return "", fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
-	}
-	return net.JoinHostPort(host, port), nil
+	return addresses, nil
 }
 
 // An Endpoint says how to reach the masters, and as whom.
@@ -56,8 +59,8 @@ type Endpoint struct {
 	Role  string
 }
 
-// Dial connects to whichever master answers first. It starts with a random
-// one and adds another every second, so that a frozen master costs little.
+// Dial connects to whichever master answers first. It starts with the first
+// and adds the next every second, so that a frozen master costs little.
 func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 	type attempt struct {
 		nc  *nats.Conn
@@ -66,7 +69,7 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	attempts := make(chan attempt)
-	untried := rand.Perm(len(e.Masters))
+	untried := e.Masters
 	var failures []error
 	for len(failures) < len(e.Masters) {
 		if len(untried) > 0 {
@@ -77,7 +80,7 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 				case <-ctx.Done():
 					nc.Close()
 				}
-			}(e.Masters[untried[0]])
+			}(untried[0])
 			untried = untried[1:]
 		}
 		select {

@@ -28,13 +28,10 @@ type Profile struct {
 
 // Endpoint checks the profile, and returns how to dial with it.
 func (p Profile) Endpoint() (Endpoint, error) {
-	var e Endpoint
-	for _, master := range p.Masters {
-		address, err := Address(master)
-		if err != nil {
-			return e, fmt.Errorf("masters: %w", err)
-		}
-		e.Masters = append(e.Masters, address)
+	masters, err := Addresses(p.Masters)
+	e := Endpoint{Masters: masters}
+	if err != nil {
+		return e, fmt.Errorf("masters: %w", err)
 	}
 	if len(e.Masters) == 0 {
 		return e, errors.New("masters: none is listed; add HOST:PORT")

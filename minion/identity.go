@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,6 +83,7 @@ func (id *identity) endpoint(role string) bus.Endpoint {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	addresses := slices.Compact(slices.Sorted(slices.Values(slices.Concat(id.configured, id.masters.Addresses))))
+	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] }) // To spread the fleet.
 	return bus.Endpoint{Masters: addresses, Trust: id.trust, Key: id.key, Role: role}
 }
 

@@ -59,13 +59,9 @@ const largestMaxOutput = 64 << 20
 
 // settle checks the config, and fills in its defaults.
 func (c *Config) settle() error {
-	var addresses []string
-	for text := range strings.FieldsFuncSeq(strings.Join(c.Masters, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		address, err := bus.Address(text)
-		if err != nil {
-			return fmt.Errorf("master: %w", err)
-		}
-		addresses = append(addresses, address)
+	addresses, err := bus.Addresses(c.Masters)
+	if err != nil {
+		return fmt.Errorf("master: %w", err)
 	}
 	host, _ := os.Hostname() // An empty id is refused below.
 	c.Masters, c.ID = addresses, cmp.Or(c.ID, host)
@@ -88,7 +84,6 @@ func (c *Config) settle() error {
 		return errors.New("the token is from another master than master_fingerprint names; drop the wrong one")
 	}
 	c.MasterFingerprint = cmp.Or(c.MasterFingerprint, pinned)
-	var err error
 	c.DataDir, err = filepath.Abs(c.DataDir)
 	return err
 }

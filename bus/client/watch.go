@@ -140,27 +140,3 @@ func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) 
 	event.Data, err = bus.Encode(fields)
 	return event, err
 }
-
-// Events passes each event from now on to each, until that or the context
-// fails. If events may have been missed it calls gap; a job's are still
-// there for [Client.Watch]. Large fields are left out, as on the bus.
-func (c *Client) Events(ctx context.Context, each func(bus.Event) error, gap func()) error {
-	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}})
-	if err != nil {
-		return cmp.Or(ctx.Err(), unreachable(err))
-	}
-	defer tap.Release()
-	for err == nil {
-		var message bus.Message
-		var event bus.Event
-		if message, err = tap.Next(ctx); err != nil {
-			return cmp.Or(ctx.Err(), unreachable(err))
-		}
-		if message.Kind == bus.KindEvent && bus.Decode(message.Data, &event) == nil {
-			err = each(event)
-		} else {
-			gap()
-		}
-	}
-	return err
-}

@@ -1,0 +1,133 @@
+// Package cli is the brine command: its flags, its help, and its exit codes.
+// It reaches a master only through package client.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+// Main runs a command line, and returns its exit code.
+func Main(args []string) int {
+	root := newRoot()
+	root.SetArgs(args)
+	err := root.ExecuteContext(context.Background())
+	if err != nil {
+		for line := range strings.Lines(render.Clean(err.Error())) {
+			fmt.Fprintln(os.Stderr, "brine:", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return exitCode(err)
+}
+
+func newRoot() *cobra.Command {
+	root := group("brine", "Run a command across a fleet, a few machines at a time", `  # Try it here, on a throwaway master and 20 minions.
+  brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'
+
+  # Restart an application on a tenth of the web servers at a time.
+  brine run -b 10% 'web*' cmd.run 'systemctl restart app'`,
+		runCommand(), devCommand(), jobsCommand(), keysCommand(), minionsCommand(),
+		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
+	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")
+	root.SetFlagErrorFunc(flagError)
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  brine help jobs watch"
+		case "completion":
+			cmd.Example, cmd.Args, cmd.RunE = "  source <(brine completion bash)", root.Args, root.RunE
+			for _, shell := range cmd.Commands() {
+				shell.Example, shell.Args = fmt.Sprintf("  brine completion %s > brine.%[1]s", shell.Name()), takes(0, 0)
+			}
+		}
+	}
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short, example string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Example: example, Args: cobra.ArbitraryArgs}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		return usage("unknown command %q; the nearest is `%s %s`", args[0], cmd.CommandPath(), document.Nearest(args[0], names))
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		var names []string
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		return usage("%v; the nearest is --%s, and words after -- are never flags", err, document.Nearest(unknown.GetSpecifiedName(), names))
+	}
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return usage("--%s: %v", bad.GetFlag().Name, bad.Unwrap())
+	}
+	return usage("%v; see `%s --help`, and put -- before words that are not flags", err, cmd.CommandPath())
+}
+
+// takes checks the number of a command's words.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usage("a word is missing; write `%s`", cmd.UseLine())
+		case len(args) > most:
+			return usage("%q is one word too many; write `%s`, with quotes around a glob", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// outFlag adds --out to a command, with the first format as its default.
+func outFlag(cmd *cobra.Command, formats ...string) *string {
+	format := formats[0]
+	cmd.Flags().Func("out", fmt.Sprintf("show it in this `format`: %s (default %s)", strings.Join(formats, ", "), format), func(name string) error {
+		if format = name; !slices.Contains(formats, name) {
+			return fmt.Errorf("%q is not a format here; write one of %s", name, strings.Join(formats, ", "))
+		}
+		return nil
+	})
+	_ = cmd.RegisterFlagCompletionFunc("out", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+	return &format
+}
+
+// show writes a value as JSON, or else its rows as a table.
+func show(format string, value any, rows [][]string) error {
+	if format == "json" {
+		return render.JSON(os.Stdout, value)
+	}
+	return render.Table(os.Stdout, rows)
+}
+
+// tell writes a line for people, apart from the results.
+func tell(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, render.Clean(fmt.Sprintf(format, args...)))
+}
+
+func tellNotices(notices []string) {
+	for _, notice := range notices {
+		tell("Notice: %s", notice)
+	}
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+// viewFlags adds the flags that say how a job is shown as it runs.
+func viewFlags(cmd *cobra.Command) func() render.Options {
+	var opts render.Options
+	format := outFlag(cmd, render.Formats...)
+	cmd.Flags().BoolVar(&opts.Static, "static", false, "show all results at the end, in order of id")
+	cmd.Flags().BoolVar(&opts.Summary, "summary", false, "add Salt's summary block")
+	cmd.Flags().BoolVarP(&opts.Verbose, "verbose", "v", false, "show the jid, and each minion as it starts")
+	cmd.Flags().BoolVar(&opts.ShowJID, "show-jid", false, "show the jid before the results")
+	return func() render.Options {
+		opts.Format = *format
+		return opts
+	}
+}
+
+// follow shows a job until it ends or the context does. The note goes with the jid if it cannot be followed to its end.
+func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string) error {
+	record, err := c.Watch(ctx, jid, view.Update)
+	if err := view.Close(record); err != nil {
+		return fmt.Errorf("the results cannot be written: %w; `brine jobs show %s` has them", err, jid)
+	}
+	switch {
+	case err == nil:
+		return verdict(record)
+	case ctx.Err() != nil && record.Status == batch.StatusCanceling:
+		return exit(exitCanceled, "job %s is canceled, and its last calls are still running; `brine jobs watch %[1]s` follows them", jid)
+	case ctx.Err() != nil:
+		return exit(exitLostContact, "job %s%s may still be running; `brine jobs watch %[1]s` follows it", jid, note)
+	case exitCode(err) == exitUsage && note == "" && record.Status == "": // There is no such job.
+		return err
+	default:
+		return exit(exitLostContact, "contact with job %s%s was lost, and it may be running: %v; `brine jobs watch %[1]s` follows it", jid, note, err)
+	}
+}

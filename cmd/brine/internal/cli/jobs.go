@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+const exampleJID = "20270105093000123456"
+
+func jobsCommand() *cobra.Command {
+	return group("jobs", "List, show, follow and cancel jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
+		jobsList(), jobsShow(), jobsWatch(), jobsCancel())
+}
+
+// jobCommand returns a command that takes one jid.
+func jobCommand(verb, short, moreExamples string) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " JID", Short: short, Example: "  brine jobs " + verb + " " + exampleJID + moreExamples,
+		Args: takes(1, 1), ValidArgsFunction: completeJID,
+	}
+}
+
+func completeJID(cmd *cobra.Command, args []string, _ string) (jids []cobra.Completion, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+	defer cancel()
+	cmd.SetContext(ctx)
+	if c, err := connect(cmd); err == nil && len(args) == 0 {
+		defer c.Close()
+		jobs, _ := c.Jobs(ctx, 20) // A shell has nowhere to show an error.
+		for _, job := range jobs {
+			jids = append(jids, cobra.CompletionWithDesc(job.JID, render.Shorten(render.Command(job.Spec), 50)))
+		}
+	}
+	return jids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+}
+
+func jobsList() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Short: "List jobs, the newest first", Args: takes(0, 0),
+		Example: "  brine jobs list\n  brine jobs list --limit 0 --out json",
+	}
+	format := outFlag(cmd, "text", "json")
+	limit := cmd.Flags().Uint16("limit", 100, "show at most so `many`; 0 for all")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		asked := int(*limit)
+		jobs, err := c.Jobs(ctx, asked+min(asked, 1))
+		if err != nil {
+			return err
+		}
+		if asked > 0 && len(jobs) > asked {
+			jobs = jobs[:asked]
+			defer tell("These are the newest %d jobs; --limit 0 shows all.", asked)
+		}
+		rows := [][]string{{"JID", "RECEIVED", "STATUS", "USER", "TARGET", "CALL", "MINIONS"}}
+		for _, job := range jobs {
+			rows = append(rows, []string{
+				job.JID, render.When(job.Received), string(job.Status), job.User,
+				render.Shorten(job.Spec.Target.String(), 24), render.Shorten(render.Command(job.Spec), 40), job.Counts.String(),
+			})
+		}
+		return show(*format, jobs, rows)
+	})
+	return cmd
+}
+
+func jobsShow() *cobra.Command {
+	cmd := jobCommand("show", "Show a job as it stands, with every minion's result", "\n  brine jobs show "+exampleJID+" --out json")
+	format := outFlag(cmd, "nested", "json", "yaml", "txt", "grouped", "record")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		record, err := c.Job(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if *format == "json" {
+			*format = "record"
+		}
+		return render.Job(os.Stdout, record, *format)
+	})
+	return cmd
+}
+
+func jobsWatch() *cobra.Command {
+	cmd := jobCommand("watch", "Follow a job from its start, and exit as run does; Ctrl-C leaves it running", "")
+	view := viewFlags(cmd)
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+		defer stop()
+		return follow(ctx, c, args[0], render.NewView(os.Stdout, os.Stderr, view()), "")
+	})
+	return cmd
+}
+
+func jobsCancel() *cobra.Command {
+	cmd := jobCommand("cancel", "Let nothing more of a job start; what is running finishes", "")
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		record, err := c.Cancel(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return show(*format, record, [][]string{{"Job " + record.JID + " is " + string(record.Status) + ": " + record.Counts.String()}})
+	})
+	return cmd
+}

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+func keysCommand() *cobra.Command {
+	return group("keys", "Decide which minions belong to the fleet", "  brine keys list\n  brine keys accept 'web*'",
+		keysList(),
+		keysChange("accept", "Accept pending keys", (*client.Client).AcceptKeys),
+		keysChange("reject", "Reject pending keys", (*client.Client).RejectKeys),
+		keysChange("delete", "Forget keys, and cut their minions off at once", (*client.Client).DeleteKeys),
+		keysToken(), keysRevoke())
+}
+
+// keyGroups are salt-key's headings, and its names for them in JSON.
+var keyGroups = []struct {
+	state         bus.KeyState
+	heading, name string
+}{
+	{bus.KeyAccepted, "Accepted Keys:", "minions"},
+	{bus.KeyDenied, "Denied Keys:", "minions_denied"},
+	{bus.KeyPending, "Unaccepted Keys:", "minions_pre"},
+	{bus.KeyRejected, "Rejected Keys:", "minions_rejected"},
+}
+
+func keysList() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list [GLOB]", Short: "List keys with their fingerprints", Args: takes(0, 1),
+		Long:    "List keys with their fingerprints. A denied key asked for an id that another key has.",
+		Example: "  brine keys list\n  brine keys list 'web*' --out json --fingerprints",
+	}
+	format := outFlag(cmd, "text", "json")
+	detailed := cmd.Flags().BoolP("fingerprints", "F", false, "in JSON, list whole keys in place of ids by state")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		keys, err := c.Keys(ctx, bus.KeysRequest{Match: strings.Join(args, "")})
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		ids := map[string][]string{}
+		for _, g := range keyGroups {
+			rows, ids[g.name] = append(rows, []string{g.heading}), []string{}
+			for _, key := range keys {
+				if key.State == g.state {
+					rows, ids[g.name] = append(rows, []string{key.ID, key.Fingerprint}), append(ids[g.name], key.ID)
+				}
+			}
+		}
+		if *detailed {
+			return show(*format, keys, rows)
+		}
+		return show(*format, ids, rows)
+	})
+	return cmd
+}
+
+type keysVerb func(*client.Client, context.Context, bus.KeysRequest) ([]bus.Key, error)
+
+func keysChange(verb, short string, change keysVerb) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb + " GLOB...", Short: short, Args: takes(1, 100_000), ValidArgsFunction: cobra.NoFileCompletions,
+		Example: fmt.Sprintf("  brine keys %s 'web*'\n  brine keys %[1]s web01 --fingerprint SHA256:...", verb),
+	}
+	format := outFlag(cmd, "text", "json")
+	fingerprint := cmd.Flags().String("fingerprint", "", "only the key with this `fingerprint`")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask, even on a terminal, before acting on a glob")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, globs []string) (err error) {
+		var requests []bus.KeysRequest
+		for _, glob := range globs {
+			requests = append(requests, bus.KeysRequest{Match: glob, Fingerprint: *fingerprint})
+		}
+		if !*yes && render.IsTerminal(os.Stdin) && strings.ContainsAny(strings.Join(globs, ""), "*?[") {
+			if requests, err = confirm(ctx, c, verb, requests); err != nil {
+				return err
+			}
+		}
+		changed, err := collectKeys(ctx, c, change, requests)
+		if err := show(*format, changed, keyRows(changed)); err != nil {
+			return err
+		}
+		if err == nil && len(changed) == 0 {
+			err = exit(exitNoMatch, "nothing to %s matches %s; `brine keys list` shows the keys and their states", verb, strings.Join(globs, " "))
+		}
+		return err
+	})
+	return cmd
+}
+
+func collectKeys(ctx context.Context, c *client.Client, verb keysVerb, requests []bus.KeysRequest) ([]bus.Key, error) {
+	all := []bus.Key{}
+	for _, request := range requests {
+		keys, err := verb(c, ctx, request)
+		if all = append(all, keys...); err != nil {
+			return all, err
+		}
+	}
+	return all, nil
+}
+
+func keyRows(keys []bus.Key) (rows [][]string) {
+	for _, key := range keys {
+		rows = append(rows, []string{key.ID, string(key.State), key.Fingerprint})
+	}
+	return rows
+}
+
+// confirm shows the keys that would change, and returns requests for exactly
+// those, so that a key which arrives meanwhile is not taken along.
+func confirm(ctx context.Context, c *client.Client, verb string, requests []bus.KeysRequest) (exact []bus.KeysRequest, err error) {
+	keys, err := collectKeys(ctx, c, (*client.Client).Keys, requests)
+	keys = slices.DeleteFunc(keys, func(key bus.Key) bool { return verb != "delete" && key.State != bus.KeyPending })
+	if err != nil || len(keys) == 0 {
+		return nil, err
+	}
+	if err := render.Table(os.Stderr, keyRows(keys)); err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(os.Stderr, "Really %s these (%d)? [y/N] ", verb, len(keys))
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is no.
+	if !strings.HasPrefix(strings.ToLower(answer), "y") {
+		return nil, exit(exitFailed, "nothing was changed")
+	}
+	for _, key := range keys {
+		exact = append(exact, bus.KeysRequest{Match: key.ID, Fingerprint: key.Fingerprint})
+	}
+	return exact, nil
+}
+
+func keysToken() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token", Short: "Make a token with which minions join unattended", Args: takes(0, 0),
+		Example: "  brine keys token --ttl 30m --uses 50",
+	}
+	format := outFlag(cmd, "text", "json")
+	var request bus.TokenRequest
+	cmd.Flags().Func("ttl", "let it expire after this `time` (default 1h)", func(text string) error {
+		if err := request.TTL.UnmarshalText([]byte(text)); err != nil || request.TTL > 0 {
+			return err
+		}
+		return fmt.Errorf("a token must last for some time; write one like 30m, not %s", text)
+	})
+	cmd.Flags().Func("uses", "let so `many` minions join with it (default 1)", func(text string) error { return request.Uses.UnmarshalText([]byte(text)) })
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		token, err := c.NewToken(ctx, request)
+		if err != nil {
+			return err
+		}
+		defer tell("Give it to brine-minion as --token or BRINE_TOKEN. Uses: %d. Expires: %s.", token.Uses, render.When(token.Expires))
+		return show(*format, token, [][]string{{token.Token}})
+	})
+	return cmd
+}
+
+func keysRevoke() *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke TOKEN", Short: "End a join token; minions that have joined with it stay", Args: takes(1, 1),
+		Example: `  brine keys revoke "$TOKEN"`,
+		RunE:    withClient(func(ctx context.Context, c *client.Client, args []string) error { return c.RevokeToken(ctx, args[0]) }),
+	}
+}

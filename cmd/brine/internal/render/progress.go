@@ -1,0 +1,94 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// progress is what the live display knows. It is a copy, since the watcher's record keeps changing.
+type progress struct {
+	counts    batch.Counts
+	window    int
+	delay     time.Duration
+	canceling bool
+	running   map[string]time.Time
+	took      time.Duration // In all, by those that have finished.
+	finished  int
+}
+
+func (p *progress) update(record *bus.Record, changed []string) {
+	p.counts, p.window, p.delay = maps.Clone(record.Counts), record.Window, time.Duration(record.Spec.BatchDelay)
+	p.canceling = record.Status == batch.StatusCanceling
+	for _, id := range changed {
+		if m := record.Minions[id]; m.Outcome == batch.Running {
+			p.running[id] = m.Started.Time
+		} else if started, ok := p.running[id]; ok {
+			delete(p.running, id)
+			p.took, p.finished = p.took+m.Ended.Sub(started), p.finished+1
+		}
+	}
+}
+
+// lines draws the display. No line is wider than width, since one that wrapped could not be erased.
+func (p *progress) lines(now time.Time, width int, colours palette) []string {
+	total := 0
+	for _, n := range p.counts {
+		total += n
+	}
+	if p.window == 0 {
+		return []string{Shorten(fmt.Sprintf("Pinging %d minions", total), width)}
+	}
+	done := total - p.counts[batch.Pending] - p.counts[batch.Running]
+	status := fmt.Sprintf(" %d/%d  %s", done, total, p.counts)
+	barWidth := min(30, width/4)
+	lines := []string{p.bar(barWidth, total, colours) + Shorten(status, width-barWidth)}
+
+	ids := slices.SortedFunc(maps.Keys(p.running), func(a, b string) int {
+		return cmp.Or(p.running[a].Compare(p.running[b]), batch.CompareIDs(a, b))
+	})
+	var notes []string
+	if len(ids) > 0 {
+		shown := min(len(ids), 20)
+		for shown > 1 && len("Running: "+Names(ids, shown)) > width {
+			shown--
+		}
+		lines = append(lines, Shorten("Running: "+Names(ids, shown), width))
+		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], max(now.Sub(p.running[ids[0]]), 0).Truncate(time.Second)))
+	}
+	if p.canceling {
+		notes = append(notes, "Canceling: nothing more starts")
+	} else if p.finished > 0 {
+		notes = append(notes, fmt.Sprintf("Time left: about %s", p.left(now).Truncate(time.Second)+time.Second))
+	}
+	return append(lines, Shorten(strings.Join(notes, "   "), width))
+}
+
+func (p *progress) bar(width, total int, colours palette) string {
+	var bar strings.Builder
+	counted, drawn := 0, 0
+	for _, outcome := range append([]batch.Outcome{batch.OK}, troubles...) {
+		counted += p.counts[outcome]
+		cells := counted*width/total - drawn
+		bar.WriteString(colours.paint(colourOf(outcome), strings.Repeat("█", cells)))
+		drawn += cells
+	}
+	return bar.String() + colours.paint(dim, strings.Repeat("░", width-drawn))
+}
+
+// left supposes that every call takes as long as those so far did on average.
+func (p *progress) left(now time.Time) time.Duration {
+	average := p.took / time.Duration(p.finished)
+	work, longest := time.Duration(p.counts[batch.Pending])*(average+p.delay), time.Duration(0)
+	for _, started := range p.running {
+		rest := min(max(average-now.Sub(started), 0), average)
+		work, longest = work+rest, max(longest, rest)
+	}
+	return max(work/time.Duration(p.window), longest)
+}

@@ -1,0 +1,132 @@
+package render
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// Formats are the ways to show a job's results, the default first.
+var Formats = []string{"nested", "json", "yaml", "txt", "grouped", "raw", "record"}
+
+// ForPeople reports whether a format leaves room for anything but results.
+func ForPeople(format string) bool {
+	return format == "nested" || format == "txt" || format == "grouped"
+}
+
+// streams reports whether a format can show each return as it comes.
+func streams(format string) bool { return format == "nested" || format == "yaml" || format == "txt" }
+
+// results writes minions' results in one format.
+type results struct {
+	w      io.Writer
+	format string
+	palette
+}
+
+func sortedIDs(record *bus.Record) []string {
+	return slices.SortedFunc(maps.Keys(record.Minions), batch.CompareIDs)
+}
+
+// returned is a minion's return, or the text that stands for none.
+func returned(m *bus.MinionRecord) json.RawMessage {
+	if m.Returned != nil {
+		return m.Return
+	}
+	return fmt.Appendf(nil, `"Minion did not return. [%s]"`, m.Outcome)
+}
+
+// all writes the results of the given minions.
+func (r results) all(record *bus.Record, ids []string) error {
+	switch r.format {
+	case "record":
+		return JSON(r.w, record)
+	case "json":
+		document := []byte{'{'} // By hand, since a map would lose the natural order.
+		for _, id := range ids {
+			document = fmt.Appendf(document, "%q:%s,", id, returned(record.Minions[id]))
+		}
+		return JSON(r.w, json.RawMessage(append(bytes.TrimSuffix(document, []byte{','}), '}')))
+	case "grouped":
+		r.grouped(record, ids)
+	default:
+		for _, id := range ids {
+			if err := r.one(id, record.Minions[id]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// one writes one minion's result, in a format that streams.
+func (r results) one(id string, m *bus.MinionRecord) error {
+	switch r.format {
+	case "yaml":
+		var text strings.Builder
+		if err := writeYAML(&text, id, decode(returned(m))); err != nil {
+			return err
+		}
+		// By now what is unsafe is inside double quotes, where this escape is YAML's own.
+		fmt.Fprint(r.w, escape(text.String(), `\u%04x`))
+	case "txt":
+		text := scalar(decode(returned(m)))
+		if m.Late != nil {
+			text += "\n" + lateHeading(m) + "\n" + scalar(decode(m.Late.Return))
+		}
+		for line := range strings.SplitSeq(text, "\n") {
+			fmt.Fprintf(r.w, "%s: %s\n", id, line)
+		}
+	default:
+		fmt.Fprintf(r.w, "%s:\n", r.paint(colourOf(m.Outcome), id))
+		body(r.w, m)
+	}
+	return nil
+}
+
+func lateHeading(m *bus.MinionRecord) string {
+	return fmt.Sprintf("It returned late, with retcode %d:", m.Late.Retcode)
+}
+
+func body(w io.Writer, m *bus.MinionRecord) {
+	nested(w, decode(returned(m)), "    ", "")
+	if m.Late != nil {
+		nested(w, lateHeading(m), "    ", "")
+		nested(w, decode(m.Late.Return), "        ", "")
+	}
+}
+
+// grouped folds equal results together. The rarest come last, nearest the reader's prompt.
+func (r results) grouped(record *bus.Record, ids []string) {
+	type result struct {
+		outcome       batch.Outcome
+		verdict, body string
+	}
+	var distinct []result
+	groups := map[result][]string{}
+	for _, id := range ids {
+		m := record.Minions[id]
+		var text strings.Builder
+		body(&text, m)
+		key := result{m.Outcome, string(m.Outcome), text.String()}
+		if m.Returned != nil && m.Retcode != 0 {
+			key.verdict += fmt.Sprintf(", retcode %d", m.Retcode)
+		}
+		if groups[key] = append(groups[key], id); len(groups[key]) == 1 {
+			distinct = append(distinct, key)
+		}
+	}
+	slices.SortStableFunc(distinct, func(a, b result) int { return cmp.Compare(len(groups[b]), len(groups[a])) })
+	for _, key := range distinct {
+		heading := fmt.Sprintf("%s (%d %s)", strings.Join(groups[key], ","), len(groups[key]), key.verdict)
+		fmt.Fprintf(r.w, "%s:\n%s", r.paint(colourOf(key.outcome), heading), key.body)
+	}
+}

@@ -1,0 +1,110 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+const namesShown = 20
+
+var troubles = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+
+func withOutcome(record *bus.Record, outcomes ...batch.Outcome) (ids []string) {
+	for id, m := range record.Minions {
+		if slices.Contains(outcomes, m.Outcome) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, batch.CompareIDs)
+	return ids
+}
+
+// verdict says on one line how a job ended, and names who was not ok.
+func verdict(record *bus.Record, p palette) string {
+	line := p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))
+	separator := ", "
+	for _, outcome := range troubles {
+		if ids := withOutcome(record, outcome); len(ids) > 0 {
+			line += separator + p.paint(colourOf(outcome), fmt.Sprintf("%d %s", len(ids), outcome)) + ": " + Names(ids, namesShown)
+			separator = "; "
+		}
+	}
+	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
+		line += " (" + oneLine(record.Reason[:stop]) + ")"
+	}
+	return fmt.Sprintf("Job %s took %s: %s", record.JID, brief(record.Ended.Sub(record.Received.Time)), line)
+}
+
+// brief rounds a duration to what a person cares for.
+func brief(d time.Duration) time.Duration {
+	switch d = max(d, 0); {
+	case d < time.Second:
+		return d.Round(time.Millisecond)
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond)
+	default:
+		return d.Round(time.Second)
+	}
+}
+
+const rule = "-------------------------------------------"
+
+// saltSummary writes the block that Salt's --summary does.
+func saltSummary(w io.Writer, record *bus.Record) {
+	silent, failed := withOutcome(record, troubles[1:]...), withOutcome(record, batch.Failed)
+	fmt.Fprintf(w, "\n%s\nSummary\n%[1]s\n", rule)
+	fmt.Fprintf(w, "# of minions targeted: %d\n", len(record.Minions))
+	fmt.Fprintf(w, "# of minions returned: %d\n", len(record.Minions)-len(silent))
+	fmt.Fprintf(w, "# of minions that did not return: %d\n", len(silent))
+	fmt.Fprintf(w, "# of minions with errors: %d\n", len(failed))
+	if len(silent) > 0 {
+		fmt.Fprintf(w, "Minions not responding: %s\n", strings.Join(silent, " "))
+	}
+	if len(failed) > 0 {
+		fmt.Fprintf(w, "Minions with failures: %s\n", strings.Join(failed, " "))
+	}
+	fmt.Fprintln(w, rule)
+}
+
+// When shows a time in the local zone.
+func When(t bus.Time) string { return t.Local().Format(time.DateTime) }
+
+// Job writes a job as it stands. People get a heading before its results.
+func Job(out *os.File, record *bus.Record, format string) error {
+	var text strings.Builder
+	if ForPeople(format) {
+		status := string(record.Status)
+		if record.Reason != "" {
+			status += " (" + record.Reason + ")"
+		}
+		rows := [][]string{
+			{"Job:", record.JID}, {"Status:", status}, {"Call:", Command(record.Spec)},
+			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"User:", record.User}, {"Received:", When(record.Received)},
+		}
+		if record.Status.Ended() {
+			rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})
+		}
+		if record.Window > 0 {
+			rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
+		}
+		rows = append(rows, []string{"Minions:", record.Counts.String()})
+		for _, notice := range record.Notices {
+			rows = append(rows, []string{"Notice:", notice})
+		}
+		if err := Table(&text, append(rows, nil)); err != nil {
+			return err
+		}
+	}
+	if err := (results{&text, format, paletteFor(out)}).all(record, sortedIDs(record)); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}

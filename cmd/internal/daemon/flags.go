@@ -1,0 +1,114 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+)
+
+// errDone means that the program has done all it was asked, such as showing help.
+var errDone = errors.New("done")
+
+// Flags are a daemon's flags, each bound to a field of its config.
+type Flags struct {
+	*pflag.FlagSet
+	role, help string
+	config     string
+	version    bool
+}
+
+// NewFlags returns the flags that both daemons have. The help text precedes their list.
+func NewFlags(role, help string, dataDir *string, logging *Logging) *Flags {
+	f := &Flags{FlagSet: pflag.NewFlagSet(role, pflag.ContinueOnError), role: role, help: help}
+	f.SetOutput(io.Discard)
+	f.SortFlags = false
+	f.StringVar(&f.config, "config", "", "read settings from this `file` (default "+defaultConfig(role)+", if it exists)")
+	f.StringVar(dataDir, "data-dir", DataDir(role), "keep keys and state in this `folder`")
+	f.StringVar(&logging.LogLevel, "log-level", "info", "log from this `level`: debug, info, warn or error")
+	f.BoolVar(&f.version, "version", false, "print the version")
+	return f
+}
+
+func defaultConfig(role string) string {
+	if os.Geteuid() == 0 {
+		return "/etc/brine/" + role + ".yaml"
+	}
+	return UserConfig(role + ".yaml")
+}
+
+// ListVar defines a flag that replaces a list, where pflag's would add to what the file has set.
+func (f *Flags) ListVar(list *[]string, name, usage string) {
+	f.Var((*listValue)(list), name, usage)
+}
+
+type listValue []string
+
+func (l *listValue) String() string { return strings.Join(*l, ",") }
+func (l *listValue) Type() string   { return "list" }
+
+func (l *listValue) Set(text string) error {
+	*l = strings.Split(text, ",")
+	return nil
+}
+
+// Load fills cfg, into which the flags point. A flag beats a variable, and that beats the file.
+func (f *Flags) Load(args []string, cfg any) error {
+	given := map[string]string{}
+	err := f.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		if earlier, ok := given[flag.Name]; ok && flag.Value.Type() == "list" {
+			value = earlier + "," + value
+		}
+		given[flag.Name] = value
+		return f.Set(flag.Name, value)
+	})
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+		fmt.Printf("%s\nFlags:\n%s\nEach flag is also a key of the config (data_dir) and a variable (BRINE_DATA_DIR).\n", f.help, f.FlagUsages())
+		return errDone
+	case err != nil:
+		return Usage(fmt.Errorf("%w; --help lists the flags", err))
+	case f.version:
+		fmt.Println("brine-"+f.role, bus.Release())
+		return errDone
+	}
+	if f.config == "" {
+		f.config = os.Getenv("BRINE_CONFIG")
+	}
+	if err := f.read(cfg); err != nil {
+		return Usage(err)
+	}
+	f.VisitAll(func(flag *pflag.Flag) {
+		variable := "BRINE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		value, ok := given[flag.Name]
+		if !ok && flag.Name != "version" {
+			value = os.Getenv(variable)
+		}
+		if (ok || value != "") && flag.Value.Set(value) != nil {
+			err = Usage(fmt.Errorf("%s: %q is not a valid %s; correct it or unset it", variable, value, flag.Value.Type()))
+		}
+	})
+	return err
+}
+
+func (f *Flags) read(cfg any) error {
+	path := f.config
+	if path == "" {
+		path = defaultConfig(f.role)
+	}
+	data, err := os.ReadFile(path)
+	switch {
+	case f.config == "" && errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w; check the path given with --config", err)
+	}
+	return document.Decode(path, data, cfg)
+}

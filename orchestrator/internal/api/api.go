@@ -1,0 +1,180 @@
+// Package api serves users' requests, as a NATS micro service on the leader.
+//
+// The caller is the token of the subject that the broker has checked. Slow
+// work, such as matching a target or reading the journal, is done here and
+// not in the master's loop.
+package api
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+const (
+	maxConcurrent = 64 // Requests of one verb. Further ones wait in the subscription.
+	requestTime   = 12 * time.Second
+)
+
+// State is what the master's loop owns.
+type State struct {
+	Fleet *fleet.Fleet
+	Board *jobs.Board
+}
+
+// A Loop runs functions on the state, one at a time.
+type Loop interface {
+	// Do returns once all that has been decided until then is stored.
+	Do(ctx context.Context, f func(now time.Time, s State) error) error
+	// Peek returns at once, so f may see what will never be stored.
+	Peek(ctx context.Context, f func(now time.Time, s State) error) error
+}
+
+// A Server answers for one leader's term.
+type Server struct {
+	Loop    Loop
+	Journal *journal.Journal
+	Log     zerolog.Logger
+
+	// Term differs for every leader, and dates cursors.
+	Term        string
+	Name        string
+	Fingerprint string
+	Nodegroups  map[string][]string
+	Defaults    batch.Tuning
+	Threshold   int
+}
+
+type handler func(ctx context.Context, user string, request []byte) (any, error)
+
+func (s *Server) verbs() map[string]handler {
+	return map[string]handler{
+		bus.VerbRun:        handle(s.run),
+		bus.VerbMatch:      handle(s.match),
+		bus.VerbJobList:    handle(s.listJobs),
+		bus.VerbJobShow:    handle(s.showJob),
+		bus.VerbJobEvents:  handle(s.jobEvents),
+		bus.VerbJobField:   handle(s.jobField),
+		bus.VerbJobCancel:  handle(s.cancelJob),
+		bus.VerbKeyList:    handle(s.listKeys),
+		bus.VerbKeyAccept:  handle(s.changeKeys(bus.KeyAccepted)),
+		bus.VerbKeyReject:  handle(s.changeKeys(bus.KeyRejected)),
+		bus.VerbKeyDelete:  handle(s.changeKeys(bus.KeyDeleted)),
+		bus.VerbKeyToken:   handle(s.newToken),
+		bus.VerbKeyRevoke:  handle(s.revokeToken),
+		bus.VerbMinionList: handle(s.listMinions),
+		bus.VerbStatus:     handle(s.status),
+	}
+}
+
+func handle[Request, Reply any](f func(context.Context, string, Request) (Reply, error)) handler {
+	return func(ctx context.Context, user string, data []byte) (any, error) {
+		var request Request
+		if len(data) > bus.MaxRequest {
+			return nil, tooLarge()
+		}
+		if err := document.Decode("request", data, &request); err != nil {
+			return nil, invalid(err)
+		}
+		return f(ctx, user, request)
+	}
+}
+
+func invalid(err error) error { return turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error()) }
+
+func tooLarge() error {
+	return turn.Refuse(bus.CodeInvalid, "the request is larger than %d KiB; shorten the target or the arguments", bus.MaxRequest>>10)
+}
+
+// Serve answers on nc until the context ends or the service fails. It calls ready once requests can reach it.
+func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	service, err := micro.AddService(nc, micro.Config{
+		Name: "brine", Version: "1.0.0", Description: "Rolling batches over a fleet of minions",
+		Metadata:    map[string]string{"master": s.Name, "release": bus.Release()},
+		DoneHandler: func(micro.Service) { stop(errors.New("the API's connection failed")) },
+	})
+	if err != nil {
+		return err
+	}
+	var answering sync.RWMutex // Read-held by each request under way.
+	for verb, h := range s.verbs() {
+		places := make(chan struct{}, maxConcurrent)
+		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(verb, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
+			places <- struct{}{}
+			answering.RLock()
+			go func() {
+				defer func() { <-places; answering.RUnlock() }()
+				s.answer(ctx, nc, h, r)
+			}()
+		}), micro.WithEndpointSubject(bus.APISubject("*", verb))))
+	}
+	if err = errors.Join(err, nc.Flush()); err == nil {
+		ready()
+		<-ctx.Done()
+		err = context.Cause(ctx)
+	}
+	stop(err)
+	_ = service.Stop() // It fails only if the connection has.
+	answering.Lock()
+	defer answering.Unlock()
+	return err
+}
+
+func (s *Server) answer(term context.Context, nc *nats.Conn, h handler, r micro.Request) {
+	// The broker does not check reply subjects. Unchecked, one would let a
+	// user make the master publish wherever it may.
+	user := bus.Sender(r.Subject())
+	if !strings.HasPrefix(r.Reply(), bus.InboxPrefix(user)+".") {
+		s.Log.Warn().Str("user", user).Msg("ignored a request that is not to be answered in its user's inbox")
+		return
+	}
+	ctx, cancel := context.WithTimeout(term, requestTime)
+	defer cancel()
+	msg := nats.NewMsg(r.Reply())
+	reply, err := h(ctx, user, r.Data())
+	if err == nil {
+		msg.Data, err = bus.Encode(reply)
+	}
+	if err != nil {
+		refusal := s.refusal(ctx, err)
+		msg.Data = turn.Encode(refusal)
+		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))
+		msg.Header.Set(micro.ErrorCodeHeader, statusCodes[refusal.Code])
+	}
+	if err := nc.PublishMsg(msg); err != nil && term.Err() == nil {
+		s.Log.Error().Err(err).Str("subject", r.Subject()).Msg("cannot send a reply")
+	}
+}
+
+// statusCodes are for generic micro clients, which expect a number.
+var statusCodes = map[bus.Code]string{
+	bus.CodeInvalid: "400", bus.CodeForbidden: "403", bus.CodeNoMatch: "404", bus.CodeNotFound: "404", bus.CodeTooLate: "409",
+	bus.CodeInternal: "500", bus.CodeUnavailable: "503", bus.CodeUncertain: "504",
+}
+
+func (s *Server) refusal(ctx context.Context, err error) *bus.Error {
+	if refusal, ok := errors.AsType[*bus.Error](err); ok {
+		return refusal
+	}
+	if ctx.Err() != nil || errors.Is(err, journal.ErrUnavailable) {
+		return &bus.Error{Code: bus.CodeUncertain, Message: "the master stopped or stalled before it could answer; check `brine status`"}
+	}
+	s.Log.Error().Err(err).Msg("a request failed")
+	return &bus.Error{Code: bus.CodeInternal, Message: "the master failed: " + err.Error()}
+}

@@ -1,0 +1,107 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/fleet"
+)
+
+func keyID(k bus.Key) string { return k.ID }
+
+func (s *Server) listKeys(ctx context.Context, _ string, r bus.KeysRequest) (bus.Page[bus.Key], error) {
+	var keys []bus.Key
+	if err := s.Loop.Do(ctx, func(_ time.Time, st State) (err error) {
+		keys, err = st.Fleet.Keys(r)
+		return err
+	}); err != nil {
+		return bus.Page[bus.Key]{}, err
+	}
+	return pageByID(keys, r.Cursor, keyID), nil
+}
+
+// changeKeys changes one page of keys at a time, so that each reply can name all that it changed.
+func (s *Server) changeKeys(to bus.KeyState) func(context.Context, string, bus.KeysRequest) (bus.Page[bus.Key], error) {
+	return func(ctx context.Context, user string, r bus.KeysRequest) (bus.Page[bus.Key], error) {
+		if r.Match == "" {
+			return bus.Page[bus.Key]{}, invalid(errors.New("match: no keys are named; give an id or a glob, or '*' for all"))
+		}
+		changed := bus.Page[bus.Key]{Items: []bus.Key{}}
+		if err := s.Loop.Do(ctx, func(now time.Time, st State) error {
+			keys, err := st.Fleet.Keys(r)
+			page := pageByID(keys, r.Cursor, keyID)
+			for _, key := range page.Items {
+				if st.Fleet.Change(now, key, to) {
+					key.State, key.Since = to, bus.Time{Time: now}
+					changed.Items = append(changed.Items, key)
+				}
+			}
+			changed.Next = page.Next
+			return err
+		}); err != nil {
+			return bus.Page[bus.Key]{}, err
+		}
+		s.Log.Info().Str("user", user).Int("count", len(changed.Items)).Msg("keys " + string(to))
+		return changed, nil
+	}
+}
+
+func (s *Server) newToken(ctx context.Context, _ string, r bus.TokenRequest) (bus.Token, error) {
+	secret, expires := rand.Text(), time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
+	token := bus.Token{Token: secret + "." + s.Fingerprint, Expires: bus.Time{Time: expires}, Uses: int(cmp.Or(r.Uses, 1))}
+	return token, s.Loop.Do(ctx, func(now time.Time, st State) error { return st.Fleet.AddToken(now, secret, expires, token.Uses) })
+}
+
+func (s *Server) revokeToken(ctx context.Context, _ string, r bus.RevokeRequest) (struct{}, error) {
+	secret, _, _ := strings.Cut(r.Token, ".")
+	return struct{}{}, s.Loop.Do(ctx, func(_ time.Time, st State) error { return st.Fleet.RevokeToken(secret) })
+}
+
+func (s *Server) listMinions(ctx context.Context, _ string, r bus.MinionsRequest) (page bus.Page[bus.Minion], err error) {
+	if len(r.Target) == 0 {
+		r.MatchRequest = bus.MatchRequest{Target: batch.Target{"*"}, Cursor: r.Cursor}
+	}
+	members, notices, err := s.matching(ctx, r.MatchRequest)
+	if err != nil {
+		return page, err
+	}
+	var minions []bus.Minion
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st State) error {
+		for _, member := range after(members, r.Cursor, func(m *fleet.Member) string { return m.ID }) {
+			minion := st.Fleet.Describe(member)
+			if r.Grains {
+				minion.Grains = member.Grains
+			}
+			minions = append(minions, minion)
+		}
+		return nil
+	}); err != nil {
+		return page, err
+	}
+	page = pageByID(minions, r.Cursor, func(m bus.Minion) string { return m.ID })
+	page.Notices = notices
+	return page, nil
+}
+
+func (s *Server) status(ctx context.Context, _ string, _ struct{}) (bus.Status, error) {
+	status := bus.Status{Leader: s.Name, Release: bus.Release(), Fingerprint: s.Fingerprint}
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st State) error {
+		members := st.Fleet.Members()
+		for _, member := range members {
+			if st.Fleet.Describe(member).Up {
+				status.MinionsUp++
+			}
+		}
+		status.MinionsDown, status.KeysPending, status.JobsRunning = len(members)-status.MinionsUp, st.Fleet.Pending(), st.Board.Running()
+		return nil
+	}); err != nil {
+		return bus.Status{}, err
+	}
+	return status, nil
+}

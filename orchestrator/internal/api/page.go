@@ -1,0 +1,42 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// A budget is what has gone into a reply so far.
+type budget int
+
+// admits counts an item, and reports whether it fits. The first always does.
+func (b *budget) admits(item any) bool {
+	first := *b == 0
+	*b += budget(len(turn.Encode(item)) + 1)
+	return first || *b <= jobs.MaxData
+}
+
+// pageByID returns the items after the cursor that fit in a reply. The items
+// are in order of id, and the cursor is an id, so a list may change between pages.
+func pageByID[T any](items []T, cursor string, id func(T) string) bus.Page[T] {
+	page := bus.Page[T]{Items: []T{}}
+	var used budget
+	for _, item := range after(items, cursor, id) {
+		if !used.admits(item) && id(item) != cursor {
+			page.Next = cursor
+			break
+		}
+		page.Items, cursor = append(page.Items, item), id(item)
+	}
+	return page
+}
+
+func after[T any](items []T, cursor string, id func(T) string) []T {
+	if i := slices.IndexFunc(items, func(item T) bool { return batch.CompareIDs(id(item), cursor) > 0 }); i >= 0 {
+		return items[i:]
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package broker
+
+import (
+	"crypto/subtle"
+	"encoding/base64"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nkeys"
+
+	"github.com/brine/brine/bus"
+)
+
+const (
+	// Anyone may connect to enrol, so nobody keeps such a connection for long.
+	enrolTime = 10 * time.Minute
+	// With each minion's limit on what is buffered for it, this bounds what one key can cost.
+	maxConnectionsPerMinion = 8
+)
+
+// gate decides who may connect, and to which subjects. It works from memory,
+// so a master can admit its fleet whatever state the journal is in.
+type gate struct {
+	server       *server.Server
+	fleet, store *server.Account
+	adminKey     string
+	ownToken     string // For this process's connections.
+
+	mu          sync.Mutex
+	keys        map[string]string // By minion.
+	minions     map[string]string // By key.
+	connections map[string][]uint64
+}
+
+// Check implements [server.Authentication].
+func (g *gate) Check(c server.ClientAuthentication) bool {
+	opts := c.GetOpts()
+	if subtle.ConstantTimeCompare([]byte(opts.Token), []byte(g.ownToken)) == 1 {
+		account := g.fleet
+		if opts.Name == storeAccount {
+			account = g.store
+		}
+		c.RegisterUser(&server.User{Username: "master", Account: account})
+		return true
+	}
+	if !signed(opts, c.GetNonce()) {
+		return false
+	}
+	switch {
+	case opts.Nkey == g.adminKey:
+		g.register(c, Admin, time.Time{},
+			[]string{bus.APISubject(Admin, ">"), "$SRV.>"},
+			[]string{bus.InboxPrefix(Admin) + ".>", bus.AllEvents})
+	case opts.Name == bus.RoleEnrol:
+		ask, answer := bus.EnrolSubjects(opts.Nkey)
+		g.register(c, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
+	default:
+		id, accepted := g.admit(opts.Nkey, c.GetID())
+		if !accepted {
+			return false
+		}
+		g.register(c, "minion "+id, time.Time{}, []string{bus.ReportSubject(id, "*", "*")}, []string{bus.OrderSubject(id, "*")})
+	}
+	return true
+}
+
+func signed(opts *server.ClientOpts, nonce []byte) bool {
+	key, err := nkeys.FromPublicKey(opts.Nkey)
+	if err != nil || len(nonce) == 0 {
+		return false
+	}
+	signature, err := base64.RawURLEncoding.DecodeString(opts.Sig)
+	return err == nil && nkeys.IsValidPublicUserKey(opts.Nkey) && key.Verify(nonce, signature) == nil
+}
+
+// register confines a client to its subjects. An empty list would allow everything.
+func (g *gate) register(c server.ClientAuthentication, name string, until time.Time, publish, subscribe []string) {
+	c.RegisterUser(&server.User{Username: name, Account: g.fleet, ConnectionDeadline: until, Permissions: &server.Permissions{
+		Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe},
+	}})
+}
+
+// admit notes a connection under the same lock that a revocation takes, so that none slips past it.
+func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if id, accepted = g.minions[key]; accepted {
+		open := slices.DeleteFunc(g.connections[id], func(other uint64) bool { return g.server.GetClient(other) == nil })
+		if len(open) >= maxConnectionsPerMinion {
+			go g.disconnect(open[0])
+			open = open[1:]
+		}
+		g.connections[id] = append(open, connection)
+	}
+	return id, accepted
+}
+
+// SetKey names the key that may connect as a minion or, if it is empty, none.
+// Connections made with an earlier key are closed before it returns.
+func (g *gate) SetKey(id, key string) {
+	g.mu.Lock()
+	var revoked []uint64
+	if old := g.keys[id]; old != key {
+		if g.minions[old] == id {
+			delete(g.minions, old)
+		}
+		revoked = g.connections[id]
+		delete(g.connections, id)
+		delete(g.keys, id)
+	}
+	if key != "" {
+		g.keys[id], g.minions[key] = key, id
+	}
+	g.mu.Unlock()
+	for _, connection := range revoked {
+		g.disconnect(connection)
+	}
+}
+
+func (g *gate) disconnect(connection uint64) {
+	_ = g.server.DisconnectClientByID(connection) // It may have gone by itself.
+}

@@ -1,0 +1,157 @@
+// Package broker is the NATS server inside a master: its TLS, its accounts,
+// and who may use which subject.
+//
+// Minions and users share the account FLEET, each confined to its own
+// subjects. JetStream is in the account STORE, which only masters can enter.
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/bus"
+)
+
+const (
+	fleetAccount = "FLEET"
+	storeAccount = "STORE"
+	// Only the parser can give an account JetStream before the server starts.
+	accounts = "accounts { FLEET {}, STORE { jetstream: enabled }, SYS {} }\nsystem_account: SYS"
+)
+
+// Config is a broker's settings.
+type Config struct {
+	Name     string
+	Listen   string
+	StoreDir string
+	Secret   *Secret
+	// Hosts are the names and addresses that its certificate is good for.
+	Hosts []string
+	Log   zerolog.Logger
+}
+
+// A Broker is safe for concurrent use.
+type Broker struct {
+	*gate
+}
+
+// Start starts a broker, and returns once it takes connections.
+func Start(ctx context.Context, cfg Config) (*Broker, error) {
+	g := &gate{
+		adminKey: cfg.Secret.adminKey, ownToken: rand.Text(),
+		keys: map[string]string{}, minions: map[string]string{}, connections: map[string][]uint64{},
+	}
+	opts, err := options(cfg, g)
+	if err != nil {
+		return nil, err
+	}
+	if g.server, err = server.NewServer(opts); err != nil {
+		return nil, err
+	}
+	log := &serverLog{log: cfg.Log, fatal: make(chan error, 1)}
+	g.server.SetLoggerV2(log, false, false, false)
+	if g.fleet, err = g.server.LookupAccount(fleetAccount); err == nil {
+		g.store, err = g.server.LookupAccount(storeAccount)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{g}
+	for g.server.Start(); !g.server.ReadyForConnections(100 * time.Millisecond); {
+		select {
+		case err = <-log.fatal:
+		default:
+			err = ctx.Err()
+		}
+		if err != nil {
+			b.Stop()
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func options(cfg Config, g *gate) (*server.Options, error) {
+	opts := new(server.Options)
+	err := opts.ProcessConfigString(accounts)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Host, opts.Port, err = listenOn(cfg.Listen); err != nil {
+		return nil, err
+	}
+	certificate := cfg.Secret.certificates(cfg.Hosts)
+	opts.ServerName, opts.NoSigs = cfg.Name, true
+	opts.TLSConfig = &tls.Config{
+		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+	}
+	opts.CustomClientAuthentication, opts.AlwaysEnableNonce = g, true
+	// A whole fleet reconnecting at once takes far longer than the defaults allow.
+	opts.TLSTimeout, opts.AuthTimeout = 30, 30
+	opts.PingInterval, opts.MaxPingsOut = 20*time.Second, 2
+	opts.MaxConn, opts.MaxSubs = 1<<20, 256
+	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, cfg.StoreDir, true
+	// The default is a share of what is free at start, which would shrink as the journal grows.
+	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = 1<<60, 1<<30
+	opts.DisableJetStreamBanner = true
+	return opts, nil
+}
+
+// listenOn checks that an address can be listened on, for the sake of a clear error.
+func listenOn(address string) (host string, port int, err error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err == nil {
+		port, err = strconv.Atoi(portText)
+	}
+	if err != nil {
+		return "", 0, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return "", 0, fmt.Errorf("%w; stop what uses that address, or choose another", err)
+	}
+	if port == 0 {
+		port = server.RANDOM_PORT
+	}
+	return host, port, listener.Close()
+}
+
+// Stop closes every connection and the store.
+func (b *Broker) Stop() {
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
+}
+
+// Port returns the port that it listens on.
+func (b *Broker) Port() int { return b.server.Addr().(*net.TCPAddr).Port }
+
+// DialFleet is the master's [bus.Dialer] for the account of minions and users.
+func (b *Broker) DialFleet(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
+	return b.dial(fleetAccount, opts)
+}
+
+// DialStore is the master's [bus.Dialer] for JetStream.
+func (b *Broker) DialStore(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
+	return b.dial(storeAccount, opts)
+}
+
+func (b *Broker) dial(account string, opts []nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(opts, nats.InProcessServer(b.server), nats.Token(b.ownToken), nats.Name(account),
+		nats.NoReconnect(), nats.Timeout(30*time.Second))...)
+}
+
+// Connected reports whether an agent of a minion, or with none named any, is
+// subscribed to its orders on any master.
+func (b *Broker) Connected(id, agent string) bool {
+	return b.fleet.SubscriptionInterest(bus.OrderSubject(id, agent))
+}

@@ -1,0 +1,137 @@
+package broker
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+)
+
+// Admin is the user that a master's own profile is for.
+const Admin = "admin"
+
+const (
+	adminBlock = "BRINE ADMIN KEY"
+	caLife     = 100 * 365 * 24 * time.Hour // Minions pin it, so it cannot be replaced quietly.
+	certLife   = 90 * 24 * time.Hour
+	clockSkew  = 7 * 24 * time.Hour
+)
+
+// A Secret is what makes a master the one that its minions know: its CA, and the admin's key.
+type Secret struct {
+	ca        tls.Certificate
+	adminSeed []byte
+	adminKey  string
+}
+
+// NewSecret returns a fresh secret in PEM.
+func NewSecret() ([]byte, error) {
+	key, cert, err := sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "Brine CA"}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		KeyUsage: x509.KeyUsageCertSign,
+	}, caLife, nil)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	admin, err := nkeys.CreateUser()
+	if err != nil {
+		return nil, err
+	}
+	seed, err := admin.Seed()
+	return slices.Concat(encodePEM("CERTIFICATE", cert), encodePEM("PRIVATE KEY", der), encodePEM(adminBlock, seed)), err
+}
+
+func encodePEM(kind string, data []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
+}
+
+// sign makes a key and its certificate, signed by the CA or, with none, by itself.
+func sign(template *x509.Certificate, life time.Duration, ca *tls.Certificate) (*ecdsa.PrivateKey, []byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(life)
+	if ca == nil {
+		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
+	} else if template.NotBefore.Before(ca.Leaf.NotBefore) { // The clock has gone back since.
+		template.NotBefore, template.NotAfter = ca.Leaf.NotBefore, ca.Leaf.NotBefore.Add(clockSkew+life)
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, &key.PublicKey, ca.PrivateKey)
+	return key, cert, err
+}
+
+// ParseSecret reads what [NewSecret] returned.
+func ParseSecret(data []byte) (*Secret, error) {
+	ca, err := tls.X509KeyPair(data, data)
+	if err != nil {
+		return nil, fmt.Errorf("it holds no CA: %w", err)
+	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if admin, err := nkeys.FromSeed(block.Bytes); block.Type == adminBlock && err == nil {
+			public, err := admin.PublicKey()
+			return &Secret{ca, block.Bytes, public}, err
+		}
+	}
+	return nil, errors.New("it holds no admin key")
+}
+
+// Fingerprint is what minions pin.
+func (s *Secret) Fingerprint() string { return bus.Fingerprint(s.ca.Leaf.RawSubjectPublicKeyInfo) }
+
+// Profile returns the admin's profile.
+func (s *Secret) Profile(masters []string) bus.Profile {
+	return bus.Profile{Masters: masters, CA: string(encodePEM("CERTIFICATE", s.ca.Certificate[0])), User: Admin, Key: string(s.adminSeed)}
+}
+
+// certificates returns a source of the master's own certificate, which exists
+// only in memory and is renewed half way through its life. Brine ignores the
+// names in it; they are for other NATS clients.
+func (s *Secret) certificates(names []string) func() (*tls.Certificate, error) {
+	var mu sync.Mutex
+	var current *tls.Certificate
+	var renew time.Time
+	return func() (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Now().Before(renew) {
+			return current, nil
+		}
+		template := &x509.Certificate{
+			Subject: pkix.Name{CommonName: "Brine master"}, KeyUsage: x509.KeyUsageDigitalSignature,
+			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		}
+		for _, name := range names {
+			if ip := net.ParseIP(name); ip != nil {
+				template.IPAddresses = append(template.IPAddresses, ip)
+			} else if target.CheckID(name) == nil {
+				template.DNSNames = append(template.DNSNames, name)
+			}
+		}
+		key, cert, err := sign(template, certLife, &s.ca)
+		if err != nil {
+			return nil, err
+		}
+		current = &tls.Certificate{Certificate: [][]byte{cert, s.ca.Certificate[0]}, PrivateKey: key}
+		renew = time.Now().Add(certLife / 2).Round(0) // By the wall clock, as its dates are.
+		return current, nil
+	}
+}

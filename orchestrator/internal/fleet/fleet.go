@@ -1,0 +1,145 @@
+// Package fleet knows the minions: their keys, their grains, and who is there.
+//
+// It does no I/O and reads no clock. One goroutine owns a [Fleet], tells it
+// what happens, and calls [Fleet.Step] before it carries out the turn.
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// Subjects matches all that a fleet stores, and KeySubjects the part that [ReadAccess] reads.
+const (
+	Subjects    = "fleet.>"
+	KeySubjects = "fleet." + keysKind + ".*"
+)
+
+// The kinds of record, each the second token of its subject. An empty record is a deleted one.
+const (
+	keysKind   = "keys"
+	grainsKind = "grains"
+	tokenKind  = "token"
+)
+
+// Options are a fleet's settings.
+type Options struct {
+	AutoAccept bool
+	// Grace is how long minions are expected back after a master has started or was lost.
+	Grace time.Duration
+	// Masters are the addresses that minions are told of.
+	Masters []string
+	// Connected reports whether an agent of a minion, or with none named any, is subscribed right now.
+	Connected func(id, agent string) bool
+}
+
+// A Fleet is not safe for concurrent use.
+type Fleet struct {
+	opts Options
+	turn *turn.Turn
+
+	minions map[string]*minion
+	owners  map[string]string // The id of each accepted key.
+	pending int
+	tokens  map[string]*token // By the hash of the secret.
+	members []*Member         // The accepted, in order; nil when out of date.
+
+	stored map[string]bool // Subjects that have a record.
+	dirty  map[string]any  // Records to be written, by subject.
+
+	graceFrom time.Time
+	nextRoll  time.Time
+}
+
+type minion struct {
+	keys
+	member   *Member // Nil unless it is accepted.
+	agents   []*agent
+	admitted time.Time // When this leader accepted it.
+}
+
+// New returns an empty fleet that puts what it decides in t.
+func New(opts Options, t *turn.Turn) *Fleet {
+	return &Fleet{
+		opts: opts, turn: t, minions: map[string]*minion{}, owners: map[string]string{},
+		tokens: map[string]*token{}, stored: map[string]bool{}, dirty: map[string]any{},
+	}
+}
+
+func subject(kind, name string) string { return "fleet." + kind + "." + journal.Token(name) }
+
+func parseSubject(s string) (kind, name string) {
+	kind, name, _ = strings.Cut(strings.TrimPrefix(s, "fleet."), ".")
+	return kind, strings.ReplaceAll(name, "~", ".")
+}
+
+// Load rebuilds the fleet from its records, in any order.
+func (f *Fleet) Load(records []journal.Record) error {
+	facts := map[string]*Facts{}
+	for _, r := range records {
+		if f.stored[r.Subject] = true; len(r.Data) == 0 {
+			continue
+		}
+		var err error
+		switch kind, name := parseSubject(r.Subject); kind {
+		case keysKind:
+			f.minions[name] = new(minion)
+			err = bus.Decode(r.Data, &f.minions[name].keys)
+		case grainsKind:
+			facts[name] = new(Facts)
+			err = bus.Decode(r.Data, facts[name])
+		case tokenKind:
+			f.tokens[name] = new(token)
+			err = bus.Decode(r.Data, f.tokens[name])
+		}
+		if err != nil {
+			return fmt.Errorf("record %s: %w", r.Subject, err)
+		}
+	}
+	for id, m := range f.minions {
+		f.index(id, m, +1)
+		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
+			m.member = newMember(id, *known)
+		}
+	}
+	return nil
+}
+
+// ReadAccess returns what a record of [KeySubjects] grants: a minion's id, and its accepted key if it has one.
+func ReadAccess(r journal.Record) (id, key string, err error) {
+	_, id = parseSubject(r.Subject)
+	var k keys
+	if len(r.Data) > 0 {
+		err = bus.Decode(r.Data, &k)
+	}
+	if k.State != bus.KeyAccepted {
+		return id, "", err
+	}
+	return id, k.Key, err
+}
+
+// Step adds the fleet's writes to the turn, and returns when to step again, if ever.
+func (f *Fleet) Step(now time.Time) time.Time {
+	// In reverse, so that a crash cannot keep an accepted key and lose its token's use.
+	for _, s := range slices.Backward(slices.Sorted(maps.Keys(f.dirty))) {
+		w := journal.Write{Subject: s, Replace: f.stored[s]}
+		if value := f.dirty[s]; value != nil {
+			w.Data = turn.Encode(value)
+		}
+		f.turn.Writes, f.stored[s] = append(f.turn.Writes, w), true
+	}
+	clear(f.dirty)
+	return f.callRoll(now)
+}
+
+func (f *Fleet) emit(now time.Time, tag, id string, data bus.MinionData) {
+	data.Stamp = bus.Stamp{Time: now}
+	f.turn.Events = append(f.turn.Events, turn.Event{Owner: bus.FleetOwner, Event: bus.Event{Tag: tag, ID: id, Data: turn.Encode(data)}})
+}

@@ -1,0 +1,190 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// Anyone who can reach the port can ask to enrol, so what that stores is bounded.
+const (
+	maxPending = 50_000
+	maxDenied  = 4 // For one id.
+)
+
+// keys is the stored record of an id.
+type keys struct {
+	Key   string       `json:"key"`
+	State bus.KeyState `json:"state"`
+	Since time.Time    `json:"since"`
+	// Deleted is when an operator deleted this key. If its minion asks again,
+	// neither auto-accept nor a token from before then lets it back in.
+	Deleted time.Time   `json:"deleted,omitzero"`
+	Denied  []deniedKey `json:"denied,omitempty"`
+}
+
+type deniedKey struct {
+	Key   string    `json:"key"`
+	Since time.Time `json:"since"`
+}
+
+func fingerprint(key string) string { return bus.Fingerprint([]byte(key)) }
+
+// Enrol decides on a key that asks for an id, and answers it.
+func (f *Fleet) Enrol(now time.Time, key string, request bus.Enrolment) {
+	state, reason := f.enrol(now, key, request)
+	f.admit(key, state, reason)
+}
+
+func (f *Fleet) admit(key string, state bus.KeyState, reason string) {
+	_, answer := bus.EnrolSubjects(key)
+	f.turn.Sends = append(f.turn.Sends, turn.Send{Subject: answer, Message: bus.Admission{Versioned: bus.Current(), State: state, Reason: reason}})
+}
+
+func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.KeyState, string) {
+	id := request.ID
+	if err := target.CheckID(id); err != nil {
+		return bus.KeyRejected, err.Error()
+	}
+	if owner, ok := f.owners[key]; ok && owner != id {
+		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; on a cloned machine, empty the data folder to get a new key", owner)
+	}
+	m := cmp.Or(f.minions[id], &minion{keys: keys{State: bus.KeyDeleted}})
+	var deleted time.Time
+	if m.Key == key {
+		deleted = m.Deleted
+	}
+	hash, valid := f.checkToken(now, request.Token, deleted)
+	switch {
+	case m.Key == key && m.State == bus.KeyAccepted:
+		return m.State, ""
+	case m.Key == key && m.State == bus.KeyRejected:
+		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
+	case m.Key != key && m.State != bus.KeyDeleted && (m.State != bus.KeyPending || !valid):
+		f.deny(now, id, m, key)
+		return bus.KeyDenied, fmt.Sprintf("another key has the id %s; choose another --id, or `brine keys delete %[1]s` if that machine is gone", id)
+	case valid || f.opts.AutoAccept && deleted.IsZero():
+		if m.Key != key && m.State == bus.KeyPending { // A token outranks whoever merely asked first.
+			f.deny(now, id, m, m.Key)
+		}
+		if valid {
+			f.useToken(hash)
+		}
+		f.set(now, id, m, key, bus.KeyAccepted)
+		return m.State, ""
+	case m.State == bus.KeyDeleted && f.pending >= maxPending:
+		return bus.KeyRejected, fmt.Sprintf("%d keys are pending already; accept or delete some, or use a token", maxPending)
+	case m.State == bus.KeyDeleted:
+		f.set(now, id, m, key, bus.KeyPending)
+	}
+	reason := fmt.Sprintf("check that `brine keys list` shows %s, then run `brine keys accept %s`", fingerprint(key), id)
+	if request.Token != "" {
+		reason = "the token is unknown, expired or used up; get a new one, or " + reason
+	}
+	return m.State, reason
+}
+
+func (f *Fleet) deny(now time.Time, id string, m *minion, key string) {
+	if len(m.Denied) < maxDenied && !slices.ContainsFunc(m.Denied, func(d deniedKey) bool { return d.Key == key }) {
+		m.Denied = append(m.Denied, deniedKey{key, now})
+		f.dirty[subject(keysKind, id)] = &m.keys
+		f.announce(now, id, key, bus.KeyDenied)
+	}
+}
+
+// set gives an id a key in a state.
+func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.KeyState) {
+	f.index(id, m, -1)
+	switch {
+	case state == bus.KeyDeleted:
+		m.Deleted = now
+	case state == bus.KeyAccepted || m.Key != key:
+		m.Deleted = time.Time{}
+	}
+	m.Key, m.State, m.Since, m.admitted = key, state, now, now
+	m.Denied = slices.DeleteFunc(m.Denied, func(d deniedKey) bool { return d.Key == key })
+	f.index(id, m, +1)
+	f.minions[id], f.dirty[subject(keysKind, id)] = m, &m.keys
+	f.announce(now, id, key, state)
+}
+
+// index adds a minion to all that is derived from its key, or with sign -1 removes it.
+func (f *Fleet) index(id string, m *minion, sign int) {
+	switch {
+	case m.State == bus.KeyPending:
+		f.pending += sign
+	case m.State == bus.KeyAccepted && sign > 0:
+		f.owners[m.Key], m.member, f.members = id, newMember(id, Facts{}), nil
+		f.turn.Access = append(f.turn.Access, turn.Access{ID: id, Key: m.Key})
+	case m.State == bus.KeyAccepted:
+		delete(f.owners, m.Key)
+		m.member, m.agents, f.members = nil, nil, nil
+		f.turn.Access = append(f.turn.Access, turn.Access{ID: id})
+		f.dirty[subject(grainsKind, id)] = nil
+	}
+}
+
+var acts = map[bus.KeyState]string{
+	bus.KeyPending: "pend", bus.KeyAccepted: "accept", bus.KeyRejected: "reject", bus.KeyDenied: "denied", bus.KeyDeleted: "delete",
+}
+
+func (f *Fleet) announce(now time.Time, id, key string, state bus.KeyState) {
+	f.emit(now, "salt/auth", fmt.Sprintf("auth/%s/%s/%d", id, acts[state], now.UnixNano()),
+		bus.MinionData{ID: id, Act: acts[state], Fingerprint: fingerprint(key)})
+}
+
+// Keys lists the keys of the ids that match a glob, or of all, in order of id.
+func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
+	glob, err := target.Parse(cmp.Or(request.Match, "*"), target.Options{})
+	if err != nil {
+		return nil, turn.Refuse(bus.CodeInvalid, "%v", err)
+	}
+	var list []bus.Key
+	add := func(id, key string, state bus.KeyState, since time.Time) {
+		if print := fingerprint(key); state != bus.KeyDeleted && cmp.Or(request.Fingerprint, print) == print {
+			list = append(list, bus.Key{ID: id, State: state, Fingerprint: print, Since: bus.Time{Time: since}})
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(f.minions), batch.CompareIDs) {
+		if verdict, _ := glob.Match(id, nil); verdict == target.Yes { // A glob cannot fail.
+			m := f.minions[id]
+			add(id, m.Key, m.State, m.Since)
+			for _, d := range m.Denied {
+				add(id, d.Key, bus.KeyDenied, d.Since)
+			}
+		}
+	}
+	return list, nil
+}
+
+// Change puts one listed key in a new state, and reports whether that applies
+// to it: only a pending key can be accepted or rejected, and any deleted.
+func (f *Fleet) Change(now time.Time, key bus.Key, to bus.KeyState) bool {
+	m := f.minions[key.ID]
+	_, taken := f.owners[m.Key]
+	switch {
+	case key.State == bus.KeyDenied && to == bus.KeyDeleted:
+		m.Denied = slices.DeleteFunc(m.Denied, func(d deniedKey) bool { return fingerprint(d.Key) == key.Fingerprint })
+		f.dirty[subject(keysKind, key.ID)] = &m.keys
+	case to == bus.KeyDeleted:
+		f.set(now, key.ID, m, m.Key, to)
+	case key.State == bus.KeyPending && (to == bus.KeyRejected || !taken):
+		f.set(now, key.ID, m, m.Key, to)
+		if to == bus.KeyAccepted {
+			f.admit(m.Key, to, "")
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// Pending returns how many keys are pending.
+func (f *Fleet) Pending() int { return f.pending }

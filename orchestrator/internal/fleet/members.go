@@ -1,0 +1,107 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+)
+
+// Facts is the stored record of what a minion has said of itself.
+type Facts struct {
+	// Key is the key that said it, so that it never describes a successor.
+	Key     string          `json:"key"`
+	Release string          `json:"release"`
+	Grains  json.RawMessage `json:"grains"`
+}
+
+// A Member is an accepted minion. It never changes, so any goroutine may use it.
+type Member struct {
+	ID string
+	Facts
+	// Decoded returns the grains, or nil if they are not known. Most jobs never ask.
+	Decoded func() map[string]any
+}
+
+func newMember(id string, facts Facts) *Member {
+	return &Member{id, facts, sync.OnceValue(func() (grains map[string]any) {
+		_ = bus.Decode(facts.Grains, &grains) // What is not a map leaves them unknown.
+		return grains
+	})}
+}
+
+// Members are the accepted minions at one moment, in natural order.
+type Members []*Member
+
+// Members returns a snapshot, which the caller must not change.
+func (f *Fleet) Members() Members {
+	if f.members == nil {
+		for _, id := range f.owners {
+			f.members = append(f.members, f.minions[id].member)
+		}
+		slices.SortFunc(f.members, func(a, b *Member) int { return batch.CompareIDs(a.ID, b.ID) })
+	}
+	return f.members
+}
+
+// Find returns the member with an id, or nil.
+func (ms Members) Find(id string) *Member {
+	if i, ok := slices.BinarySearchFunc(ms, id, func(m *Member, id string) int { return batch.CompareIDs(m.ID, id) }); ok {
+		return ms[i]
+	}
+	return nil
+}
+
+// Grains returns a minion's grains, or nil if they are not known.
+func (ms Members) Grains(id string) map[string]any {
+	if m := ms.Find(id); m != nil {
+		return m.Decoded()
+	}
+	return nil
+}
+
+// Resolve returns the ids that a target names, in their default order. Those
+// of a list need not be members. The notices tell of those, and of minions
+// that the target could not judge.
+func (ms Members) Resolve(ctx context.Context, t *target.Target) (ids, notices []string, err error) {
+	var doubtful []string
+	if ids = t.Listed(); ids != nil {
+		doubtful = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return ms.Find(id) != nil })
+		return ids, notice("no key is accepted for %s", doubtful), nil
+	}
+	for _, m := range ms {
+		verdict, err := t.Match(m.ID, nil)
+		if verdict == target.Unknown && err == nil {
+			verdict, err = t.Match(m.ID, m.Decoded())
+		}
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case ctx.Err() != nil:
+			return nil, nil, fmt.Errorf("the target takes too long to match; simplify it: %w", ctx.Err())
+		case verdict == target.Yes:
+			ids = append(ids, m.ID)
+		case verdict == target.Unknown:
+			doubtful = append(doubtful, m.ID)
+		}
+	}
+	return ids, notice("left out because their grains are not known yet: %s", doubtful), nil
+}
+
+func notice(format string, ids []string) []string {
+	const shown = 20
+	if len(ids) == 0 {
+		return nil
+	}
+	names := strings.Join(ids[:min(len(ids), shown)], ", ")
+	if len(ids) > shown {
+		names += fmt.Sprintf(" and %d more", len(ids)-shown)
+	}
+	return []string{fmt.Sprintf(format, names)}
+}

@@ -1,0 +1,163 @@
+package fleet
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+const (
+	maxAgents = 4 // Remembered for one minion.
+	// A minion whose key was just accepted needs a moment to connect with it.
+	joinTime     = 5 * time.Second
+	rollInterval = 2 * time.Second
+	// Clocks run at different rates. NTP slews each by at most 1 in 2000.
+	maxDrift = 1000
+)
+
+// An agent is one holder of a minion's key that this leader has heard.
+type agent struct {
+	name        string
+	first, last time.Time
+	clock       time.Duration // Its own, no later than last.
+	connected   time.Duration // Its clock when it last connected.
+}
+
+// Heard notes a report from a minion. It returns false if the minion is not accepted.
+func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
+	m := f.minions[id]
+	if m == nil || m.member == nil {
+		return false
+	}
+	a := m.agent(r.Agent)
+	if a == nil {
+		if len(m.agents) > 0 { // Is its predecessor still there?
+			f.turn.Order(id, m.agents[0].name, bus.Order{Kind: bus.KindPing})
+		}
+		a = &agent{name: r.Agent, first: now}
+	}
+	a.last, a.clock = now, r.Clock
+	m.agents = slices.Insert(slices.DeleteFunc(m.agents, func(other *agent) bool { return other == a }), 0, a)
+	m.agents = m.agents[:min(len(m.agents), maxAgents)]
+	if r.Hello != nil {
+		f.greet(now, id, m, *r.Hello)
+	}
+	return true
+}
+
+func (m *minion) agent(name string) *agent {
+	if i := slices.IndexFunc(m.agents, func(a *agent) bool { return a.name == name }); i >= 0 {
+		return m.agents[i]
+	}
+	return nil
+}
+
+func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
+	if known := m.member.Facts; known.Release != hello.Release || !bytes.Equal(known.Grains, hello.Grains) {
+		m.member, f.members = newMember(id, Facts{m.Key, hello.Release, hello.Grains}), nil
+		f.dirty[subject(grainsKind, id)] = m.member.Facts
+	}
+	a := m.agents[0]
+	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number, Masters: f.opts.Masters})
+	if a.connected != hello.Connected {
+		a.connected = hello.Connected
+		f.emit(now, "salt/minion/"+id+"/start", fmt.Sprintf("minion/%s/%s/%d", id, a.name, a.connected), bus.MinionData{ID: id})
+	}
+}
+
+// Expect starts the reconnect grace: until it ends, a minion not heard from
+// since now may just be looking for a master.
+func (f *Fleet) Expect(now time.Time) { f.graceFrom, f.nextRoll = now, now }
+
+// callRoll pings, throughout the grace, those that are connected and so will
+// not say hello by themselves.
+func (f *Fleet) callRoll(now time.Time) time.Time {
+	if f.nextRoll.IsZero() || now.Before(f.nextRoll) {
+		return f.nextRoll
+	}
+	silent := false
+	for _, member := range f.Members() {
+		if agents := f.minions[member.ID].agents; len(agents) == 0 || agents[0].last.Before(f.graceFrom) {
+			if silent = true; f.opts.Connected(member.ID, "") {
+				f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
+			}
+		}
+	}
+	if f.nextRoll = now.Add(rollInterval); !silent || now.Sub(f.graceFrom) >= f.opts.Grace {
+		f.nextRoll = time.Time{}
+	}
+	return f.nextRoll
+}
+
+// Presence says whether an agent of a minion is there or, with none named, any.
+func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
+	m := f.minions[id]
+	if m == nil || m.member == nil {
+		return batch.Absent
+	}
+	var last time.Time
+	present := false
+	for _, a := range m.agents {
+		if !present && (name == "" || name == a.name) {
+			present = f.opts.Connected(id, a.name)
+			if last.IsZero() {
+				last = a.last
+			}
+		}
+	}
+	switch {
+	case last.Before(f.graceFrom) && m.admitted.Before(f.graceFrom) && now.Sub(f.graceFrom) < f.opts.Grace,
+		last.IsZero() && now.Sub(m.admitted) < joinTime:
+		return batch.Expected
+	case present:
+		return batch.Present
+	default:
+		return batch.Absent
+	}
+}
+
+// Agent returns the agent to dispatch to: of those connected, the one last heard.
+func (f *Fleet) Agent(id string) string {
+	agents := f.minions[id].agents
+	if len(agents) > 1 {
+		if i := slices.IndexFunc(agents, func(a *agent) bool { return f.opts.Connected(id, a.name) }); i >= 0 {
+			return agents[i].name
+		}
+	}
+	return agents[0].name
+}
+
+// Clock returns what an agent's clock will read, at the least, at a time to
+// come. For an agent that has not been heard it is zero, which is long past.
+func (f *Fleet) Clock(id, name string, at time.Time) time.Duration {
+	if m := f.minions[id]; m != nil {
+		if a := m.agent(name); a != nil {
+			ahead := at.Sub(a.last)
+			return a.clock + ahead - ahead/maxDrift
+		}
+	}
+	return 0
+}
+
+// Describe says how a member stands.
+func (f *Fleet) Describe(member *Member) bus.Minion {
+	description := bus.Minion{ID: member.ID, Release: member.Release}
+	var newest *agent
+	for _, a := range f.minions[member.ID].agents {
+		if !f.opts.Connected(member.ID, a.name) {
+			continue
+		}
+		// A connection that a reboot left half open looks alive, but has said nothing since.
+		if newest == nil {
+			newest = a
+		} else if !a.last.Before(newest.first) {
+			description.Conflict = true
+		}
+	}
+	description.Up = newest != nil
+	return description
+}

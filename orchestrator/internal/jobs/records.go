@@ -1,0 +1,100 @@
+package jobs
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// A job has three subjects in the journal:
+//
+//	job.<jid>.new.<request>.<spec>   its Submission; the hashes make the subjects alone an index of requests
+//	job.<jid>.log                    its entries, one a line, many to a record
+//	job.<jid>.end                    its bus.Record without minions, once its done event has gone out
+const (
+	// Subjects matches the subjects of all jobs.
+	Subjects = "job.>"
+
+	newPart, logPart, endPart = "new", "log", "end"
+)
+
+// JobSubjects matches all the subjects of a job.
+func JobSubjects(jid string) string { return "job." + jid + ".>" }
+
+// SubmissionSubject matches the subject of a job's [Submission].
+func SubmissionSubject(jid string) string { return "job." + jid + "." + newPart + ".>" }
+
+// LogSubject holds a job's entries.
+func LogSubject(jid string) string { return "job." + jid + "." + logPart }
+
+// EndSubject holds a finished job's summary.
+func EndSubject(jid string) string { return "job." + jid + "." + endPart }
+
+// A Submission is all about a job that never changes.
+type Submission struct {
+	JID      string     `json:"jid"`
+	PingJID  string     `json:"ping_jid"`
+	User     string     `json:"user"`
+	Received time.Time  `json:"received"`
+	Spec     batch.Spec `json:"spec"`
+	Plan     batch.Plan `json:"plan"`
+	Notices  []string   `json:"notices,omitempty"`
+}
+
+// A request is a user's request id and the spec that came with it, both hashed.
+type request struct{ id, spec string }
+
+const noRequest = "_"
+
+func requestOf(user string, spec batch.Spec) request {
+	if spec.RequestID == "" {
+		return request{noRequest, noRequest}
+	}
+	hash := func(data []byte) string {
+		sum := sha256.Sum256(data)
+		return hex.EncodeToString(sum[:16])
+	}
+	return request{hash([]byte(user + " " + spec.RequestID)), hash(turn.Encode(spec))}
+}
+
+func (r request) subject(jid string) string {
+	return strings.Join([]string{"job", jid, newPart, r.id, r.spec}, ".")
+}
+
+// An Entry is one change to a job, with all that its event needs.
+type Entry struct {
+	At time.Time `json:"at"`
+	// Seq is the number of its event, if it has one.
+	Seq int `json:"seq,omitempty"`
+	batch.Change
+	// Agents, in a dispatch, are those addressed, one for each minion.
+	Agents []string `json:"agents,omitempty"`
+	// Result has a Size in place of a return that is stored in chunks.
+	Result *bus.Result `json:"result,omitempty"`
+	// Outcomes, at the end, lists the targets by outcome.
+	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
+}
+
+// Entries yields the entries in one record of a job's log.
+func Entries(record []byte) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for line := range bytes.Lines(record) {
+			var entry Entry
+			if err := bus.Decode(line, &entry); err != nil {
+				yield(entry, fmt.Errorf("an entry of its log cannot be read: %w", err))
+				return
+			}
+			if !yield(entry, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package jobs
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// A Report is a minion's report that has been checked.
+type Report struct {
+	Minion string
+	Kind   bus.Kind
+	bus.Report
+	// Fetched says that the chunks of its return are stored.
+	Fetched bool
+}
+
+// ReadReport checks a message from a minion, which may have sent anything at all.
+func ReadReport(m bus.Message) (Report, error) {
+	r := Report{Minion: m.Minion, Kind: m.Kind}
+	if err := bus.Decode(m.Data, &r.Report); err != nil {
+		return r, err
+	}
+	r.JID = m.JID
+	if len(r.Agent) > 32 || target.CheckID(r.Agent) != nil || strings.Contains(r.Agent, ".") {
+		return r, errors.New("its agent has no valid name")
+	}
+	if h := r.Hello; h != nil {
+		if len(h.Grains) > bus.MaxGrains || len(h.Release) > 100 {
+			return r, errors.New("its hello is too large")
+		}
+		h.Grains = bus.Tame(h.Grains)
+	}
+	switch result := r.Result; {
+	case r.State != bus.StateFinished:
+	case result == nil || len(result.Return) > bus.MaxInlineReturn || result.Size < 0:
+		return r, errors.New("its result is malformed")
+	case result.Size > bus.MaxReturn:
+		r.Result = &bus.Result{Retcode: 1, Return: turn.Encode(fmt.Sprintf("the return is larger than %d MiB, and was dropped", bus.MaxReturn>>20))}
+	case result.Size > 0:
+		result.Return = nil
+	default:
+		result.Return = bus.Tame(result.Return)
+	}
+	return r, nil
+}
+
+var answers = map[bus.State]batch.Answer{
+	bus.StateUnseen: batch.NeverSeen, bus.StateRunning: batch.StillRunning,
+	bus.StateWithdrawn: batch.Withdrawn, bus.StateInterrupted: batch.Died,
+}
+
+// Report passes a report on to the jobs that it concerns.
+func (b *Board) Report(now time.Time, r Report) {
+	j := b.live[r.JID]
+	switch {
+	case r.JID == "": // A hello, or an answer to a roll call.
+		for _, j := range b.live {
+			if j.window.Outcome(r.Minion) != "" {
+				j.window.Heard(now, r.Minion)
+				b.touch(j)
+			}
+		}
+	case j != nil:
+		b.reportTo(now, j, r)
+		b.touch(j)
+	case r.Kind != bus.KindReturn:
+	case r.State == bus.StateFinished && b.known[r.JID] != nil && !b.known[r.JID].complete:
+		b.chores.Revive = append(b.chores.Revive, r)
+	default:
+		b.acknowledge(r)
+	}
+}
+
+func (b *Board) reportTo(now time.Time, j *job, r Report) {
+	w, id := j.window, r.Minion
+	answer, isAnswer := answers[r.State]
+	switch {
+	case r.Kind == bus.KindPing:
+		w.Heard(now, id)
+	case w.Outcome(id) == batch.Pending:
+		// Only a master that was restored gets here. It will dispatch in turn, and be given the result.
+		return
+	case isAnswer && r.Agent != j.agents[id]:
+		w.Answer(now, id, batch.Stranger)
+	case isAnswer:
+		w.Answer(now, id, answer)
+	case r.State != bus.StateFinished:
+	case r.Result.Size > 0 && !r.Fetched && w.Awaits(id):
+		w.Answer(now, id, batch.Finished)
+		b.chores.Fetch = append(b.chores.Fetch, r)
+		return
+	case w.Return(now, id, r.Result.Retcode == 0):
+		j.results[id] = r.Result
+	}
+	if r.Kind == bus.KindReturn {
+		b.acknowledge(r)
+	}
+}
+
+func (b *Board) acknowledge(r Report) {
+	b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindReturn, Execution: bus.Execution{JID: r.JID}})
+}

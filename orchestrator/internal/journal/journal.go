@@ -1,0 +1,183 @@
+// Package journal is all that the masters remember, in JetStream.
+//
+// It is one chain of records on many subjects, with one writer. Every write
+// names the sequence that it follows, and only one is in flight, so any write
+// by a new leader fences the old one on every subject at once. A write that
+// fails in any way is never repeated: it may have been stored, so the writer
+// gives up, and whoever leads next reads what is there.
+//
+// Returns too large for the chain go to a second stream, in chunks. They need
+// no fence, since they count only once a record refers to them.
+package journal
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Format is the version of what this release stores.
+const Format = 1
+
+// Stream is the name of the chain's stream.
+const Stream = "JOURNAL"
+
+// PieceSize is the most of a record that one message holds.
+const PieceSize = 512 << 10
+
+const (
+	returnsStream = "RETURNS"
+	prefix        = "journal."
+	leaderSubject = "leader"
+
+	formatHeader = "Brine-Format"
+	pieceHeader  = "Brine-Piece" // "2/3", on the messages of a record that has several.
+
+	writeTimeout = 10 * time.Second
+	// An atomic batch costs a few syncs however long it is, so short ones go singly.
+	minBatch, maxBatch, maxBatchBytes = 8, 500, 4 << 20
+)
+
+var (
+	// ErrNotFound means that there is no such record.
+	ErrNotFound = errors.New("not in the journal")
+	// ErrUnavailable means that a read went unanswered, as it does during an election.
+	ErrUnavailable = errors.New("the journal does not answer")
+	// ErrFormat means that a record was written by a later release.
+	ErrFormat = errors.New("unknown storage format")
+)
+
+// A Write is a record to be stored.
+type Write struct {
+	Subject string
+	Data    []byte
+	// Replace drops the subject's earlier records. The data must fit in one piece.
+	Replace bool
+}
+
+// A Journal may be read concurrently. One goroutine writes to the chain.
+type Journal struct {
+	js             jetstream.JetStream
+	chain, returns jetstream.Stream
+	last           uint64
+}
+
+// Open finds the streams, or makes them with so many replicas.
+func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(writeTimeout))
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{js: js}
+	open := func(config jetstream.StreamConfig) (jetstream.Stream, error) {
+		// Direct gets stay off: a replica that lags would answer them.
+		config.Storage, config.Discard, config.Replicas = jetstream.FileStorage, jetstream.DiscardNew, replicas
+		stream, err := js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			stream, err = js.CreateStream(ctx, config)
+		}
+		return stream, err
+	}
+	if j.chain, err = open(jetstream.StreamConfig{
+		Name: Stream, Subjects: []string{prefix + ">"}, AllowRollup: true, AllowAtomicPublish: true,
+	}); err == nil {
+		j.returns, err = open(jetstream.StreamConfig{Name: returnsStream, Subjects: []string{"return.>"}, MaxMsgsPerSubject: 1})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the journal: %w", err)
+	}
+	return j, nil
+}
+
+// TakeOver makes the caller the chain's writer. What it reads afterwards is
+// complete, because no earlier writer can add to it.
+func (j *Journal) TakeOver(ctx context.Context, name string) error {
+	info, err := j.js.Stream(ctx, Stream)
+	if err != nil {
+		return err
+	}
+	j.last = info.CachedInfo().State.LastSeq
+	if _, err := j.Last(ctx, leaderSubject); err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return j.Commit(ctx, []Write{{Subject: leaderSubject, Data: []byte(name), Replace: true}})
+}
+
+// Commit stores the writes in order, and returns once they are synced. After
+// an error any prefix of them may be stored, and the caller must not write
+// again without taking over.
+func (j *Journal) Commit(ctx context.Context, writes []Write) error {
+	var messages []*nats.Msg
+	for _, w := range writes {
+		messages = append(messages, w.messages()...)
+	}
+	for len(messages) > 0 {
+		n, size := 0, 0
+		for ; n < min(len(messages), maxBatch) && size < maxBatchBytes; n++ {
+			size += len(messages[n].Data)
+		}
+		if n < minBatch {
+			n = 1
+		}
+		if err := j.append(ctx, messages[:n]); err != nil {
+			return fmt.Errorf("write the journal: %w", err)
+		}
+		messages = messages[n:]
+	}
+	return nil
+}
+
+func (w Write) messages() (messages []*nats.Msg) {
+	pieces := slices.Collect(slices.Chunk(w.Data, PieceSize))
+	if len(pieces) == 0 {
+		pieces = [][]byte{nil}
+	}
+	for i, piece := range pieces {
+		m := &nats.Msg{Subject: prefix + w.Subject, Data: piece, Header: nats.Header{formatHeader: {strconv.Itoa(Format)}}}
+		if len(pieces) > 1 {
+			m.Header.Set(pieceHeader, fmt.Sprintf("%d/%d", i+1, len(pieces)))
+		}
+		if w.Replace {
+			m.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+// append adds one message to the chain, or several as an atomic batch.
+func (j *Journal) append(ctx context.Context, messages []*nats.Msg) error {
+	first, last := messages[0], messages[len(messages)-1]
+	first.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(j.last, 10))
+	if len(messages) > 1 {
+		id := rand.Text()
+		for i, m := range messages {
+			m.Header.Set("Nats-Batch-Id", id)
+			m.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+		}
+		last.Header.Set("Nats-Batch-Commit", "1")
+	}
+	for _, m := range messages[:len(messages)-1] {
+		if err := j.js.Conn().PublishMsg(m); err != nil {
+			return err
+		}
+	}
+	ack, err := j.publish(ctx, last)
+	if err == nil {
+		j.last = ack.Sequence
+	}
+	return err
+}
+
+func (j *Journal) publish(ctx context.Context, m *nats.Msg) (*jetstream.PubAck, error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return j.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+}

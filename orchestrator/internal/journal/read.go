@@ -1,0 +1,95 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A Record is a stored [Write].
+type Record struct {
+	Subject string
+	Data    []byte
+	Time    time.Time
+	// First and Next are the positions from which to read it again, and to read on.
+	First, Next uint64
+}
+
+// Read yields the records of a subject, which may have wildcards, from a
+// position on. It passes over any that a crash left without all its pieces.
+func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		var r Record
+		for next, want := max(from, 1), 1; ; {
+			m, err := checked(j.chain.GetMsg(ctx, next, jetstream.WithGetMsgSubject(prefix+subject)))
+			if err != nil {
+				if !errors.Is(err, ErrNotFound) {
+					yield(Record{}, err)
+				}
+				return
+			}
+			next = m.Sequence + 1
+			piece, pieces := 1, 1
+			if header := m.Header.Get(pieceHeader); header != "" {
+				_, _ = fmt.Sscanf(header, "%d/%d", &piece, &pieces) // Only Commit writes it.
+			}
+			if piece == 1 {
+				r, want = Record{Subject: strings.TrimPrefix(m.Subject, prefix), Time: m.Time, First: m.Sequence}, 1
+			}
+			if piece != want {
+				continue
+			}
+			r.Data, r.Next, want = append(r.Data, m.Data...), next, want+1
+			if piece == pieces && !yield(r, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Last returns the newest record of a subject whose records fit in one piece.
+func (j *Journal) Last(ctx context.Context, subject string) ([]byte, error) {
+	m, err := checked(j.chain.GetLastMsgForSubject(ctx, prefix+subject))
+	if err != nil {
+		return nil, err
+	}
+	return m.Data, nil
+}
+
+func checked(m *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, error) {
+	switch {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		return nil, ErrNotFound
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	case m.Header.Get(formatHeader) != strconv.Itoa(Format):
+		return nil, fmt.Errorf("%w: %s is in format %s and this release reads format %d; upgrade brine-master",
+			ErrFormat, m.Subject, m.Header.Get(formatHeader), Format)
+	}
+	return m, nil
+}
+
+// Subjects lists the subjects that match a filter and have records, sorted.
+func (j *Journal) Subjects(ctx context.Context, filter string) ([]string, error) {
+	stream, err := j.js.Stream(ctx, Stream) // Info is not safe on a handle that others use.
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(prefix+filter))
+	if err != nil {
+		return nil, err
+	}
+	subjects := make([]string, 0, len(info.State.Subjects))
+	for subject := range info.State.Subjects {
+		subjects = append(subjects, strings.TrimPrefix(subject, prefix))
+	}
+	slices.Sort(subjects)
+	return subjects, nil
+}

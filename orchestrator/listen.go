@@ -1,0 +1,125 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+)
+
+const (
+	maxRevivals      = 256
+	maxEnrolmentSize = 4 << 10
+)
+
+var reportKinds = []bus.Kind{bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn}
+
+// complaints keeps a minion that sends garbage from filling the log.
+var complaints = &zerolog.BurstSampler{Burst: 10, Period: time.Minute}
+
+// listen feeds the loop with enrolments, and with the reports that no job in memory takes.
+// Reply subjects are never looked at: a minion is answered only on its own subjects.
+func (t *term) listen(ctx context.Context, nc *nats.Conn) error {
+	if _, err := t.tap(ctx, bus.Route{Kinds: reportKinds, Unclaimed: true}); err != nil {
+		return err
+	}
+	_, err := nc.Subscribe(bus.AllEnrolments, func(msg *nats.Msg) {
+		var request bus.Enrolment
+		if len(msg.Data) > maxEnrolmentSize {
+			t.complain("", errors.New("an enrolment is too large"))
+		} else if err := bus.Decode(msg.Data, &request); err != nil {
+			t.complain("", err)
+		} else {
+			t.post(ctx, func(now time.Time) { t.state.Fleet.Enrol(now, bus.Sender(msg.Subject), request) })
+		}
+	})
+	return err
+}
+
+func (t *term) complain(minion string, err error) {
+	log := t.log.Sample(complaints)
+	log.Warn().Str("id", minion).Err(err).Msg("ignored a message from a minion")
+}
+
+// tap takes a share of the channel, and reads its reports into the loop until it is released.
+func (t *term) tap(ctx context.Context, route bus.Route) (*bus.Tap, error) {
+	tap, err := t.channel.Take(ctx, route)
+	if err != nil {
+		return nil, err
+	}
+	t.tasks.Go(func() {
+		defer tap.Release()
+		for {
+			message, err := tap.Next(ctx)
+			if err != nil || ctx.Err() != nil {
+				return
+			}
+			if message.Kind == bus.KindResync {
+				t.post(ctx, func(now time.Time) { t.resync(now, route.JID) })
+			} else if report, err := jobs.ReadReport(message); err != nil {
+				t.complain(message.Minion, err)
+			} else {
+				t.post(ctx, func(now time.Time) { t.hear(now, report) })
+			}
+		}
+	})
+	return tap, nil
+}
+
+func (t *term) hear(now time.Time, report jobs.Report) {
+	if t.state.Fleet.Heard(now, report.Minion, report.Report) {
+		t.state.Board.Report(now, report)
+	}
+}
+
+func (t *term) resync(now time.Time, jid string) {
+	t.log.Warn().Str("jid", jid).Msg("reports may have been lost, so they are asked for again")
+	if jid == "" {
+		t.state.Fleet.Expect(now)
+	} else {
+		t.state.Board.Resync(jid)
+	}
+}
+
+// revive brings finished jobs back into memory, one at a time, to attach late returns.
+func (t *term) revive(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case report := <-t.revivals:
+			if err := t.reviveFor(ctx, report); err != nil && ctx.Err() == nil {
+				t.log.Warn().Err(err).Str("jid", report.JID).Msg("cannot attach a late return yet")
+			}
+		}
+	}
+}
+
+func (t *term) reviveFor(ctx context.Context, report jobs.Report) error {
+	// Only this goroutine revives, so a job that is out of memory now stays as it is read.
+	var inMemory bool
+	err := t.Do(ctx, func(now time.Time, s api.State) error {
+		if _, inMemory = s.Board.Summary(report.JID); inMemory {
+			s.Board.Report(now, report)
+		}
+		return nil
+	})
+	if err != nil || inMemory {
+		return err
+	}
+	job, err := t.state.Board.Rebuild(ctx, time.Now(), t.journal, report.JID)
+	if err != nil {
+		return err
+	}
+	return t.Do(ctx, func(now time.Time, s api.State) error {
+		s.Board.Restore(now, job)
+		s.Board.Report(now, report)
+		return nil
+	})
+}

@@ -1,0 +1,139 @@
+package orchestrator
+
+import (
+	"context"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// inboxSize also bounds a turn. Behind the inbox, reports wait in their taps.
+const inboxSize = 2048
+
+// loop decides, stores and acts, in turns. What arrives while one turn is
+// being stored makes up the next, so the busier it is the less each input costs.
+func (t *term) loop(ctx context.Context) error {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-timer.C:
+		case input := <-t.inbox:
+			input(time.Now())
+		}
+		for range len(t.inbox) {
+			(<-t.inbox)(time.Now())
+		}
+		now := time.Now()
+		wake := t.state.Fleet.Step(now)
+		chores := t.state.Board.Step(now)
+		if err := t.journal.Commit(ctx, t.turn.Writes); err != nil {
+			return err
+		}
+		if err := t.act(ctx, chores); err != nil {
+			return err
+		}
+		if wake.IsZero() || !chores.WakeAt.IsZero() && chores.WakeAt.Before(wake) {
+			wake = chores.WakeAt
+		}
+		if timer.Stop(); !wake.IsZero() {
+			timer.Reset(time.Until(wake))
+		}
+	}
+}
+
+// act carries out a turn that is stored.
+func (t *term) act(ctx context.Context, chores jobs.Chores) error {
+	for _, access := range t.turn.Access {
+		t.broker.SetKey(access.ID, access.Key)
+	}
+	for _, jid := range chores.Opened {
+		tap, err := t.tap(ctx, bus.Route{Kinds: reportKinds, JID: jid})
+		if err != nil {
+			return err
+		}
+		t.taps[jid] = tap
+	}
+	// A send fails only with the connection. The channel then has every job resync.
+	for _, send := range t.turn.Sends {
+		t.note(t.link.Send(send.Subject, send.Message))
+	}
+	for _, waiter := range t.waiters {
+		close(waiter)
+	}
+	for _, event := range t.turn.Events {
+		t.note(t.channel.Emit(event.Owner, event.Event))
+		t.logEvent(event.Event)
+	}
+	for _, jid := range chores.Closed {
+		t.taps[jid].Release()
+		delete(t.taps, jid)
+	}
+	for _, report := range chores.Fetch {
+		t.fetcher.add(report)
+	}
+	for _, report := range chores.Revive {
+		select {
+		case t.revivals <- report:
+		default: // The minion will repeat it.
+		}
+	}
+	t.turn, t.waiters = turn.Turn{}, nil
+	return nil
+}
+
+func (t *term) note(err error) {
+	if err != nil {
+		t.log.Debug().Err(err).Msg("message not sent")
+	}
+}
+
+func (t *term) logEvent(e bus.Event) {
+	var key bus.MinionData
+	var end bus.StatusData
+	if jid, topic := e.Job(); topic == bus.TopicDone && bus.Decode(e.Data, &end) == nil {
+		t.log.Info().Str("jid", jid).Str("status", string(end.Status)).Str("reason", end.Reason).Msg("job ended")
+	} else if e.Tag == "salt/auth" && bus.Decode(e.Data, &key) == nil {
+		t.log.Info().Str("id", key.ID).Str("act", key.Act).Str("fingerprint", key.Fingerprint).Msg("key changed")
+	}
+}
+
+// post has the loop run input. It waits for room, which slows the sender down.
+func (t *term) post(ctx context.Context, input func(now time.Time)) {
+	select {
+	case t.inbox <- input:
+	case <-ctx.Done():
+	}
+}
+
+// Do implements [api.Loop].
+func (t *term) Do(ctx context.Context, f func(time.Time, api.State) error) error {
+	return t.await(ctx, f, func(done chan struct{}) { t.waiters = append(t.waiters, done) })
+}
+
+// Peek implements [api.Loop].
+func (t *term) Peek(ctx context.Context, f func(time.Time, api.State) error) error {
+	return t.await(ctx, f, func(done chan struct{}) { close(done) })
+}
+
+func (t *term) await(ctx context.Context, f func(time.Time, api.State) error, then func(done chan struct{})) error {
+	var err error
+	done := make(chan struct{})
+	t.post(ctx, func(now time.Time) {
+		if err = ctx.Err(); err == nil { // What its caller has given up on must not happen later.
+			err = f(now, t.state)
+		}
+		then(done)
+	})
+	select {
+	case <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
