@@ -129,16 +129,19 @@ func (s *story) do(line string) {
 func (s *story) tell(verb, id string) {
 	answers := map[string]Answer{"running": StillRunning, "finished": Finished, "unseen": NeverSeen,
 		"withdrawn": Withdrawn, "died": Died, "stranger": Stranger}
-	if answer, ok := answers[verb]; ok {
-		s.w.Answer(s.now, id, answer)
-	} else if p, ok := map[string]Presence{"absent": Absent, "expected": Expected, "present": Present}[verb]; ok {
-		s.presence[id] = p
-	} else if verb == "ok" || verb == "fail" {
+	switch verb {
+	case "absent", "expected", "present":
+		s.presence[id] = map[string]Presence{"absent": Absent, "expected": Expected, "present": Present}[verb]
+	case "ok", "fail":
 		s.w.Return(s.now, id, verb == "ok")
-	} else if verb == "heard" {
+	case "heard":
 		s.w.Heard(s.now, id)
-	} else {
-		s.t.Fatalf("unknown command %q", verb)
+	default:
+		answer, ok := answers[verb]
+		if !ok {
+			s.t.Fatalf("unknown command %q", verb)
+		}
+		s.w.Answer(s.now, id, answer)
 	}
 }
 

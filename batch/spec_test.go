@@ -2,8 +2,10 @@ package batch
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,6 +42,14 @@ func TestBadSpecsAreRefused(t *testing.T) {
 		if _, err := read(fields); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", fields, err, want)
 		}
+	}
+}
+
+func TestExampleIsValid(t *testing.T) {
+	var spec Spec
+	data, err := os.ReadFile("../examples/restart.yaml")
+	if err := errors.Join(err, document.Decode("restart.yaml", data, &spec), spec.Validate()); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -93,7 +93,7 @@ func (d *decoder) assign(dst reflect.Value, n *yaml.Node, path string) {
 	if n.Kind == yaml.ScalarNode && scalar(n) == nil {
 		return
 	}
-	if _, ok := dst.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if _, ok := reflect.TypeAssert[encoding.TextUnmarshaler](dst.Addr()); ok {
 		d.assignScalar(dst, n, path)
 		return
 	}
@@ -166,7 +166,7 @@ func (d *decoder) assignScalar(dst reflect.Value, n *yaml.Node, path string) {
 		d.fail(n, path, "want a single value, not %s; if it is text, put it in quotes", describe(n))
 		return
 	}
-	if u, ok := dst.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](dst.Addr()); ok {
 		if err := u.UnmarshalText([]byte(n.Value)); err != nil {
 			d.fail(n, path, "%v", err)
 		}

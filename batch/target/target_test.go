@@ -132,10 +132,10 @@ func TestIDs(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	rec, groups := load(f)
 	for _, c := range rec.Cases {
-		f.Add(uint8(slices.Index(types, c.Type)), c.Expr)
+		f.Add(slices.Index(types, c.Type), c.Expr)
 	}
-	f.Fuzz(func(t *testing.T, typ uint8, expr string) {
-		opts := Options{Type: types[int(typ)%len(types)], Nodegroups: groups}
+	f.Fuzz(func(t *testing.T, typ int, expr string) {
+		opts := Options{Type: types[max(typ, 0)%len(types)], Nodegroups: groups}
 		target, err := Parse(expr, opts)
 		if err != nil {
 			return

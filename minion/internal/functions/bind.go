@@ -101,6 +101,9 @@ func bind(args any, call batch.Call) error {
 }
 
 func (p *parameter) take(name string, value any) error {
+	if value == nil && p.kind == verbatim {
+		return fmt.Errorf("%s is missing", name)
+	}
 	repeated := p.set
 	p.set = true
 	switch t := p.value.Type(); {

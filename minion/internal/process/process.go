@@ -141,7 +141,7 @@ func (p *Process) Wait(ctx context.Context, signals <-chan syscall.Signal) (Exit
 		case <-ctx.Done():
 			return Exit{}, ctx.Err()
 		case signal := <-signals:
-			p.tell([]byte{byte(signal)})
+			p.tell([]byte{byte(signal & 0xff)})
 		case <-poll:
 			alive = p.tell(nil)
 		case <-p.gone:

@@ -148,8 +148,8 @@ func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
 	}
 	var list []bus.Key
 	add := func(id, key string, state bus.KeyState, since time.Time) {
-		if print := fingerprint(key); state != bus.KeyDeleted && cmp.Or(request.Fingerprint, print) == print {
-			list = append(list, bus.Key{ID: id, State: state, Fingerprint: print, Since: bus.Time{Time: since}})
+		if fp := fingerprint(key); state != bus.KeyDeleted && cmp.Or(request.Fingerprint, fp) == fp {
+			list = append(list, bus.Key{ID: id, State: state, Fingerprint: fp, Since: bus.Time{Time: since}})
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(f.minions), batch.CompareIDs) {

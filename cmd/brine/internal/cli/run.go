@@ -85,11 +85,12 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	}
 	ctx := cmd.Context()
 	var c *client.Client
-	if r.local == 0 {
+	switch {
+	case r.local == 0:
 		c, err = connect(cmd)
-	} else if r.async {
+	case r.async:
 		err = usage("with --local the master would be gone before the job ran; drop --async, or use `brine dev`")
-	} else {
+	default:
 		var fleet *localFleet
 		if ctx, fleet, err = startLocal(ctx, int(r.local)); err == nil {
 			defer fleet.stop()

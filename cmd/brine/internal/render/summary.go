@@ -28,14 +28,13 @@ func withOutcome(record *bus.Record, outcomes ...batch.Outcome) (ids []string) {
 
 // verdict says on one line how a job ended, and names who was not ok.
 func verdict(record *bus.Record, p palette) string {
-	line := p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))
-	separator := ", "
+	var named []string
 	for _, outcome := range troubles {
 		if ids := withOutcome(record, outcome); len(ids) > 0 {
-			line += separator + p.paint(colourOf(outcome), fmt.Sprintf("%d %s", len(ids), outcome)) + ": " + Names(ids, namesShown)
-			separator = "; "
+			named = append(named, p.paint(colourOf(outcome), fmt.Sprintf("%d %s", len(ids), outcome))+": "+Names(ids, namesShown))
 		}
 	}
+	line := strings.TrimSuffix(p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))+", "+strings.Join(named, "; "), ", ")
 	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
 	}

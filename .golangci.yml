@@ -1,0 +1,51 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+    - zerologlint
+  settings:
+    errcheck:
+      exclude-functions:
+        # Text goes to a buffer or to stderr, and files that are written are closed with a check.
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+        - (*os.File).Close
+    exhaustive:
+      default-signifies-exhaustive: true
+    gosec:
+      excludes:
+        - G204 # Running commands is the product.
+        - G304 # So is reading the files that an operator names.
+        - G404 # Orders and jitter need no secrecy; secrets come from crypto/rand.
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/brine/brine]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,40 @@
+version: '3'
+
+tasks:
+  build:
+    desc: Build the three commands, static, into bin/
+    env: {CGO_ENABLED: '0'}
+    cmd: go build -trimpath -o bin/ ./cmd/...
+
+  test:
+    desc: Run every test
+    cmd: go test ./...
+
+  race:
+    desc: Run every test, and the commands that they start, under the race detector
+    cmd: go test -race ./...
+
+  lint:
+    desc: Compile, vet and lint all code
+    cmds:
+      - go build ./...
+      - go vet ./...
+      - golangci-lint run
+      - go mod tidy -diff
+
+  cross:
+    desc: Check that everything builds for the other platforms
+    env: {CGO_ENABLED: '0', GOARCH: arm64}
+    cmds:
+      - GOOS=linux go build ./...
+      - GOOS=darwin go build ./...
+
+  fuzz:
+    desc: Fuzz the target parser and the document reader, a minute each
+    cmds:
+      - go test ./batch/target -run '^$' -fuzz . -fuzztime 1m
+      - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
+
+  bench:
+    desc: Run the benchmarks
+    cmd: go test ./... -run '^$' -bench . -benchmem

@@ -1,0 +1,132 @@
+package integration
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/brine/brine/bus"
+)
+
+func (f *fleet) expectKeys(want string) {
+	f.t.Helper()
+	keys, err := f.client.Keys(f.t.Context(), bus.KeysRequest{})
+	must(f.t, err)
+	var got []string
+	for _, key := range keys {
+		got = append(got, key.ID+" "+string(key.State))
+	}
+	if strings.Join(got, ", ") != want {
+		f.t.Fatalf("the keys are %q, want %q", got, want)
+	}
+}
+
+func TestKeysArePendingUntilAnOperatorDecides(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.startMaster()
+	for _, id := range []string{"a.b", "web1", "web2"} {
+		f.startMinion(id).awaitLog("key pending")
+	}
+	f.brine("run", "*", "test.ping").expect(2)
+	shown := parse[[]bus.Key](t, f.brine("keys", "list", "a*", "-F", "--out", "json").expect(0))
+	f.minions["a.b"].awaitLog(shown[0].Fingerprint)
+
+	f.brine("keys", "accept", "web1", "--fingerprint", shown[0].Fingerprint).expect(2)
+	f.brine("keys", "accept", "*", "--fingerprint", shown[0].Fingerprint).expect(0)
+	f.brine("keys", "reject", "web2").expect(0)
+	f.brine("keys", "accept", "web*").expect(0)
+	f.expectKeys("a.b accepted, web1 accepted, web2 rejected")
+	expectCounts(t, f.run("*", "test.ping").record(0), "2 ok")
+	f.minions["web2"].awaitLog("key rejected")
+
+	f.master.kill()
+	f.startMaster()
+	f.expectKeys("a.b accepted, web1 accepted, web2 rejected")
+	f.awaitUp("a.b", "web1")
+}
+
+func TestTokenAdmitsOnlySoManyForSoLong(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.startMaster()
+	token := func(flags ...string) string {
+		return strings.TrimSpace(f.brine(append([]string{"keys", "token"}, flags...)...).expect(0))
+	}
+	twice, expired, revoked := token("--uses", "2"), token("--ttl", "1ns"), token()
+	f.brine("keys", "revoke", revoked).expect(0)
+	f.startMinion("a", "--token", twice)
+	f.awaitUp("a")
+	f.master.kill()
+	f.startMaster()
+	f.startMinion("b", "--token", twice)
+	f.awaitUp("b")
+	for id, token := range map[string]string{"c": twice, "d": expired, "e": revoked} {
+		f.startMinion(id, "--token", token).awaitLog("unknown, expired or used up")
+	}
+	f.expectKeys("a accepted, b accepted, c pending, d pending, e pending")
+}
+
+func TestDeletingAKeyCutsOffThatMinionAlone(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a", "b")
+	run := f.run("b", "cmd.run", f.marked(f.held()))
+	f.awaitMarks(1, 0)
+	stolen := f.connectAsMinion("a")
+	f.brine("keys", "delete", "a").expect(0)
+	eventually(t, "every connection with its key is closed", stolen.IsClosed)
+	f.minions["a"].awaitLog("key pending") // Auto-accept does not undo a deletion.
+	f.brine("run", "a", "test.ping").expect(2)
+	f.release("all")
+	expectReturns(t, run.record(0))
+	if log := f.minions["b"].stderr.String(); strings.Contains(log, "connection lost") {
+		t.Errorf("the other minion was disturbed:\n%s", log)
+	}
+}
+
+func TestSecondKeyForAnIDIsRefusedAndShown(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	first := f.minions["a"]
+	f.startMinion("a", "--data-dir", f.path("second"), "--grains", f.write("grains", "role: impostor")).awaitLog("another key has the id a")
+	f.expectKeys("a accepted, a denied")
+	if keys := parse[map[string][]string](t, f.brine("keys", "list", "--out", "json").expect(0)); !slices.Equal(keys["minions_denied"], []string{"a"}) {
+		t.Errorf("the keys are shown as %v", keys)
+	}
+	if role := f.run("a", "grains.get", "role").record(0).Minions["a"].Return; string(role) != `""` {
+		t.Errorf("the role is %s", role)
+	}
+
+	// The way to replace a machine.
+	first.stop()
+	f.brine("keys", "delete", "a").expect(0)
+	f.awaitUp("a")
+	expectCounts(t, f.run("-G", "role:impostor", "test.ping").record(0), "1 ok")
+}
+
+func TestMinionTrustsOnlyTheMasterItHasPinned(t *testing.T) {
+	t.Parallel()
+	f, other := newFleet(t, "a"), newFleet(t)
+	status, err := f.client.Status(t.Context())
+	must(t, err)
+	other.startMinion("b", "--master-fingerprint", status.Fingerprint).awaitLog("wrong master fingerprint")
+	f.minions["a"].stop()
+	f.startMinion("a", "--master", other.address).awaitLog("wrong master fingerprint")
+	other.expectKeys("")
+}
+
+func TestMinionWithUnknownGrainsMatchesNeitherWay(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.startMaster()
+	f.startMinion("known").awaitLog("key pending")
+	f.startMinion("silent").awaitLog("key pending")
+	f.minions["silent"].stop()
+	f.brine("keys", "accept", "*").expect(0)
+	f.awaitUp("known")
+	for _, target := range []string{"G@kernel:*", "not G@kernel:none"} {
+		run := f.run("-C", target, "test.ping")
+		expectCounts(t, run.record(0), "1 ok")
+		run.awaitLog("grains are not known yet: silent")
+	}
+}

@@ -1,0 +1,53 @@
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/brine/brine/bus"
+)
+
+// tool finds a program that Go alone does not provide. Only CI must have it.
+func tool(t *testing.T, name string) string {
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("BRINE_TEST_REQUIRE_TOOLS") == "" {
+		t.Skipf("%s is not on the PATH; .ci/run installs it and runs this test", name)
+	}
+	must(t, err)
+	return path
+}
+
+func TestStockNATSCommandSubmitsABatchAndSeesItsEvents(t *testing.T) {
+	t.Parallel()
+	program := tool(t, "nats")
+	f := newFleet(t, "a", "b")
+	must(t, os.MkdirAll(f.path(".config", "nats", "context"), 0o700))
+	f.write(filepath.Join(".config", "nats", "context", "brine.json"), f.brine("context").expect(0))
+	nats := func(args ...string) *process {
+		cmd := exec.Command(program, append([]string{"--context", "brine", "--timeout", patience.String()}, args...)...)
+		cmd.Env = environment(f.dir)
+		return start(t, cmd)
+	}
+
+	// It does not say when it has subscribed, so batches are submitted until it has seen one whole.
+	sub := nats("sub", "--raw", "brine.event.admin.batch.>")
+	var jids []string
+	eventually(t, "a batch's start and done are seen", func() bool {
+		for _, jid := range jids {
+			if out := sub.stdout.String(); strings.Contains(out, `"tag":"salt/batch/`+jid+`/start"`) && strings.Contains(out, `"tag":"salt/batch/`+jid+`/done"`) {
+				return true
+			}
+		}
+		reply := parse[bus.RunReply](t, nats("request", "--raw", "brine.api.admin.run", `{"tgt": "*", "fun": "test.ping", "batch": 1}`).expect(0))
+		if jids = append(jids, reply.JID); strings.Join(reply.Minions, " ") != "a b" {
+			t.Fatalf("the reply is %+v", reply)
+		}
+		return false
+	})
+	if out := nats("micro", "info", "brine").expect(0); !strings.Contains(out, "brine.api.*.run") {
+		t.Errorf("the service is described as:\n%s", out)
+	}
+}

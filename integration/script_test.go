@@ -1,0 +1,78 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+type fleetKey struct{}
+
+// TestScripts runs the commands as an operator types them. Beside testscript's own, a script has:
+//
+//	fleet ID...          start a master, with master.yaml if there is one, and minions, with ID.yaml as grains
+//	restart              kill the master and start it again
+//	down ID              kill a minion
+//	exits CODE CMD...    run a command that must exit with CODE
+//	capture NAME         set a variable to the last stdout
+//	running ID           wait until the minion runs a call
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	must(t, build())
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			f := emptyFleet(env.T().(testing.TB))
+			f.dir, env.Values[fleetKey{}] = env.WorkDir, f
+			env.Vars = append(append(env.Vars, environment(f.dir)...), "ADDRESS="+f.address, "BRINE_PROFILE="+f.path("master", "admin.yaml"))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"fleet": withFleet(scriptFleet),
+			"restart": withFleet(func(f *fleet, _ []string) {
+				f.master.kill()
+				f.startMaster()
+			}),
+			"down": withFleet(func(f *fleet, ids []string) { f.killMinion(ids[0]) }),
+			"running": withFleet(func(f *fleet, ids []string) {
+				eventually(f.t, ids[0]+" runs a call", func() bool {
+					return strings.Contains(f.brine("run", ids[0], "saltutil.running").expect(0), "pid")
+				})
+			}),
+			"exits": scriptExits,
+			"capture": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+			},
+		},
+	})
+}
+
+func withFleet(do func(*fleet, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) { do(ts.Value(fleetKey{}).(*fleet), args) }
+}
+
+func scriptFleet(f *fleet, ids []string) {
+	ifThere := func(flag, name string) []string {
+		if _, err := os.Stat(f.path(name)); err != nil {
+			return nil
+		}
+		return []string{flag, f.path(name)}
+	}
+	f.startMaster(append(ifThere("--config", "master.yaml"), "--auto-accept")...)
+	for _, id := range ids {
+		f.startMinion(id, ifThere("--grains", id+".yaml")...)
+	}
+	f.awaitUp(ids...)
+}
+
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	want, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	if err := ts.Exec(args[1], args[2:]...); fmt.Sprint(err) != fmt.Sprint("exit status ", want) {
+		ts.Fatalf("got %v, want exit status %d", err, want)
+	}
+}

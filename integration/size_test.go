@@ -1,0 +1,50 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/brine/brine/bus"
+)
+
+func TestOutputOfAnySizeArrivesOrIsCutAndMarked(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	const limit = 16 << 20
+	// Around each size at which a return travels differently. Quotes add two bytes.
+	for _, size := range []int{bus.MaxInlineReturn - 2, bus.MaxInlineReturn - 1, bus.ChunkSize - 2, bus.ChunkSize - 1, 2*bus.ChunkSize - 2, limit + 5} {
+		record := f.run("a", "cmd.run", fmt.Sprintf(`head -c %d /dev/zero | tr '\0' '<'`, size)).record(0)
+		want := strings.Repeat("<", min(size, limit))
+		if size > limit {
+			want += "\n[output cut after 16777216 bytes; 5 more were dropped]"
+		}
+		if got := parse[string](t, string(record.Minions["a"].Return)); got != want {
+			t.Errorf("of %d bytes came %d, ending %q", size, len(got), got[max(len(got)-80, 0):])
+		}
+	}
+}
+
+func TestTargetListLargerThanAMessage(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	var ids []string
+	for i := range 12_000 {
+		ids = append(ids, fmt.Sprintf("%s-%d", strings.Repeat("x", 100), i))
+	}
+	config, err := json.Marshal(map[string]map[string][]string{"nodegroups": {"many": append(ids, "a")}})
+	must(t, err)
+	f.startMaster("--auto-accept", "--config", f.write("master.json", string(config)))
+	f.startMinions("a")
+	record := f.run("-N", "many", "test.ping").record(3)
+	expectCounts(t, record, "1 ok, 12000 down")
+
+	f.master.kill()
+	f.startMaster()
+	expectCounts(t, f.brine("jobs", "show", record.JID, "--out", "json").record(0), "1 ok, 12000 down")
+	reply := parse[bus.Record](t, request(t, f.connectAsAdmin(), bus.VerbJobShow, `{"jid": "`+record.JID+`"}`))
+	if fmt.Sprint(reply.Truncated, reply.Counts) != "[minions] 1 ok, 12000 down" {
+		t.Errorf("jobs.show left out %v, and counts %v", reply.Truncated, reply.Counts)
+	}
+}

@@ -1,0 +1,159 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+type run struct {
+	*testing.T
+	*Process
+	work    string
+	signals chan syscall.Signal
+}
+
+func shell(t *testing.T, script string, adjust func(*Command)) run {
+	t.Parallel()
+	work := t.TempDir()
+	c := Command{
+		Argv: []string{"/bin/sh", "-c", script}, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: work,
+		MaxOutput: 1 << 20, Grace: time.Hour, StartBy: Clock() + time.Hour,
+	}
+	if adjust != nil {
+		adjust(&c)
+	}
+	p, err := Start(filepath.Join(work, "command"), c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return run{t, p, work, make(chan syscall.Signal, 1)}
+}
+
+func (r run) eventually(what string, holds func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal("gave up waiting until " + what)
+		}
+	}
+}
+
+// read waits for a line that the command writes to a file.
+func (r run) read(name string) (text string) {
+	r.Helper()
+	r.eventually(name+" is written", func() bool {
+		data, _ := os.ReadFile(filepath.Join(r.work, name))
+		text = string(data)
+		return strings.HasSuffix(text, "\n")
+	})
+	return strings.TrimSpace(text)
+}
+
+func (r run) touch(name string) {
+	if err := os.WriteFile(filepath.Join(r.work, name), nil, 0o600); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r run) expectGone(pid string) {
+	r.Helper()
+	r.eventually("process "+pid+" is gone", func() bool {
+		state, _ := exec.Command("ps", "-o", "stat=", "-p", pid).Output()
+		return len(state) == 0 || state[0] == 'Z'
+	})
+}
+
+func (r run) expect(code int, stdout string) Exit {
+	r.Helper()
+	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	defer cancel()
+	exit, err := r.Wait(ctx, r.signals)
+	if err != nil || exit.Code != code || string(exit.Stdout.Data) != stdout {
+		r.Fatalf("got %d, %.100q, %v; want %d, %.100q", exit.Code, exit.Stdout.Data, err, code, stdout)
+	}
+	return exit
+}
+
+const untilGo = `until [ -e go -o ! -e command ]; do sleep 0.01; done`
+
+func TestStreamsAreKeptApartAndCutAtTheLimit(t *testing.T) {
+	r := shell(t, `cat; echo oops >&2; exit 3`, func(c *Command) { c.Stdin, c.MaxOutput = strings.Repeat("x", 1<<20), 10 })
+	if exit := r.expect(3, "xxxxxxxxxx"); exit.Stdout.Cut != 1<<20-10 || string(exit.Stderr.Data) != "oops\n" {
+		t.Errorf("got %+v", exit)
+	}
+}
+
+func TestCommandInheritsNothingOfItsSupervisor(t *testing.T) {
+	shell(t, `echo "$GOMAXPROCS"; (: >&3) 2>/dev/null || echo closed`, nil).expect(0, "\nclosed\n")
+}
+
+func TestTermEndsTheWholeGroupAndKeepsTheOutput(t *testing.T) {
+	r := shell(t, `echo so far; sleep 300 & echo $! >child; wait`, nil)
+	child := r.read("child")
+	r.signals <- syscall.SIGTERM
+	if !r.expect(143, "so far\n").Killed {
+		t.Error("it is not marked as killed")
+	}
+	r.expectGone(child)
+}
+
+func TestWhatIgnoresTermIsKilledAfterTheGrace(t *testing.T) {
+	r := shell(t, `sh -c 'trap "" TERM; echo $$ >child; sleep 300' & wait`, func(c *Command) { c.Grace = 100 * time.Millisecond })
+	child := r.read("child")
+	r.signals <- syscall.SIGTERM
+	r.expect(143, "")
+	r.expectGone(child)
+}
+
+func TestTimeoutHoldsWithNoAgentWatching(t *testing.T) {
+	r := shell(t, `sleep 300`, func(c *Command) { c.Timeout = 50 * time.Millisecond })
+	<-r.gone
+	r.Process = Attach(r.dir)
+	if !r.expect(143, "").TimedOut {
+		t.Error("it is not marked as timed out")
+	}
+}
+
+func TestCommandThatStartsADaemonReturnsAndTheDaemonLives(t *testing.T) {
+	r := shell(t, `(`+untilGo+`; echo noise; echo yes >alive) & echo started`, nil)
+	r.expect(0, "started\n")
+	r.touch("go")
+	r.read("alive")
+}
+
+func TestAnotherAgentCanWaitAndKill(t *testing.T) {
+	r := shell(t, `echo so far; echo >ready; sleep 300`, nil)
+	r.read("ready")
+	r.Process = Attach(r.dir)
+	r.signals <- syscall.SIGKILL
+	r.expect(137, "so far\n")
+}
+
+func TestCommandDiesWithItsSupervisor(t *testing.T) {
+	r := shell(t, `sleep 300 & echo $! >child; echo $PPID >supervisor; wait`, nil)
+	supervisor, _ := strconv.Atoi(r.read("supervisor"))
+	r.eventually("its pid is noted", func() bool { return r.PID() > 0 })
+	if err := syscall.Kill(supervisor, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.Wait(t.Context(), nil); !errors.Is(err, ErrInterrupted) {
+		t.Errorf("got %v", err)
+	}
+	r.expectGone(r.read("child"))
+}
+
+func TestNothingStartsAfterItsStartBy(t *testing.T) {
+	r := shell(t, `echo >ran`, func(c *Command) { c.StartBy = Clock() })
+	_, err := r.Wait(t.Context(), nil)
+	if _, missing := os.Stat(filepath.Join(r.work, "ran")); !errors.Is(err, ErrExpired) || missing == nil {
+		t.Errorf("got %v, and its mark is missing: %v", err, missing)
+	}
+}

@@ -1,0 +1,105 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func connect(t *testing.T) *nats.Conn {
+	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, SyncAlways: true, StoreDir: t.TempDir()})
+	must(t, err)
+	if s.Start(); !s.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	t.Cleanup(s.Shutdown)
+	nc, err := nats.Connect("", nats.InProcessServer(s))
+	must(t, err)
+	t.Cleanup(nc.Close)
+	return nc
+}
+
+func takeOver(t *testing.T, nc *nats.Conn) *Journal {
+	j, err := Open(t.Context(), nc, 1)
+	must(t, err)
+	must(t, j.TakeOver(t.Context(), "master"))
+	return j
+}
+
+func read(t *testing.T, j *Journal, subject string) (all [][]byte) {
+	for record, err := range j.Read(t.Context(), subject, 0) {
+		must(t, err)
+		all = append(all, record.Data)
+	}
+	return all
+}
+
+func numbered(n int) (writes []Write) {
+	for i := range n {
+		writes = append(writes, Write{Subject: fmt.Sprint("a.", i), Data: fmt.Append(nil, i)})
+	}
+	return writes
+}
+
+func TestTakingOverFencesTheOldWriterOnEverySubject(t *testing.T) {
+	nc := connect(t)
+	for _, n := range []int{1, minBatch} {
+		old, successor := takeOver(t, nc), takeOver(t, nc)
+		for range 3 { // Nor does trying again get it anywhere.
+			if old.Commit(t.Context(), numbered(n)) == nil {
+				t.Fatalf("the old writer stored %d records", n)
+			}
+		}
+		if records := read(t, successor, "a.*"); len(records) > 0 {
+			t.Fatalf("the old writer left %q", records)
+		}
+		must(t, successor.Commit(t.Context(), []Write{{Subject: "b"}}))
+	}
+}
+
+func TestRecordsOfAnyNumberAndSizeComeBackInOrder(t *testing.T) {
+	j := takeOver(t, connect(t))
+	writes := append(numbered(2*maxBatch+1), Write{Subject: "a.large", Data: bytes.Repeat([]byte("abcdefg"), 2*PieceSize)})
+	must(t, j.Commit(t.Context(), writes))
+	records := read(t, j, "a.*")
+	for i, w := range writes {
+		if len(records) != len(writes) || !bytes.Equal(records[i], w.Data) {
+			t.Fatalf("of %d records, number %d differs", len(records), i)
+		}
+	}
+	must(t, j.Commit(t.Context(), []Write{{Subject: "a.1", Data: []byte("new"), Replace: true}}))
+	if records := read(t, j, "a.1"); fmt.Sprintf("%s", records) != "[new]" {
+		t.Errorf("after a replacement: %s", records)
+	}
+}
+
+func TestTornRecordIsPassedOver(t *testing.T) {
+	j := takeOver(t, connect(t))
+	must(t, j.append(t.Context(), Write{Subject: "a", Data: make([]byte, 3*PieceSize)}.messages()[:2]))
+	must(t, j.Commit(t.Context(), []Write{{Subject: "a", Data: []byte("whole")}}))
+	if records := read(t, j, "a"); fmt.Sprintf("%.9s", records) != "[whole]" {
+		t.Errorf("got %.9q", records)
+	}
+}
+
+func TestJournalThatANewerReleaseHasLedIsLeftAlone(t *testing.T) {
+	j := takeOver(t, connect(t))
+	newer := Write{Subject: leaderSubject}.messages()
+	newer[0].Header.Set(formatHeader, "2")
+	must(t, j.append(t.Context(), newer))
+	if err := j.TakeOver(t.Context(), "older"); !errors.Is(err, ErrFormat) {
+		t.Errorf("got %v", err)
+	}
+}
