@@ -33,7 +33,7 @@ func TestBadSpecsAreRefused(t *testing.T) {
 	for fields, want := range map[string]string{
 		"batch: 0": "not a window", "batch: abc": "not a window", "batch: -1": "not a window", "batch: 0%": "not a window",
 		"batch: 101%": "not a window", "batch: ''": "not a window", "batch: 1.5": "not a window", "batch: NaN%": "not a window",
-		"subset: 0": "not a count", "timeout: -1": "not a duration", "timeout: soon": "not a duration",
+		"batch:": "not a window", "subset: 0": "not a count", "timeout: -1": "not a duration", "timeout: soon": "not a duration",
 		"timeout: NaN": "not a duration", "deadline: 1e30": "not a duration", "gather_job_timeout: 1ms": "too short",
 		"tgt: ' '": "target is empty", "tgt: [a, b]": "tgt_type: list", "fun: ''": "no function", "fun: ls -l": "use cmd.run",
 		"words: [a]\narg: [b]": "one or the other", "batch_mode: wave": "sliding or waves", "order: 'grain:'": "grain:NAME",

@@ -90,10 +90,13 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 func (d *decoder) assign(dst reflect.Value, n *yaml.Node, path string) {
 	n = resolve(n)
-	if n.Kind == yaml.ScalarNode && scalar(n) == nil {
+	_, readsText := reflect.TypeAssert[encoding.TextUnmarshaler](dst.Addr())
+	// A type with rules of its own also judges a blank, which an unset variable
+	// in a template leaves: `batch:` must not come to mean every minion at once.
+	if n.Kind == yaml.ScalarNode && scalar(n) == nil && (!readsText || n.Value != "") {
 		return
 	}
-	if _, ok := reflect.TypeAssert[encoding.TextUnmarshaler](dst.Addr()); ok {
+	if readsText {
 		d.assignScalar(dst, n, path)
 		return
 	}

@@ -58,6 +58,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	for data, want := range map[string]string{
 		"id: a\nprot: 1\nauto-accept: true": "f:2: unknown key \"prot\"; the nearest known key is \"port\"\nf:3: unknown key \"auto-accept\"; the nearest known key is \"auto_accept\"",
 		"{\"id\": \"a\",\n\"Port\": 1}":     `f:2: unknown key "Port"; the nearest known key is "port"`,
+		"id: a\nport:\u00a01\nhosts: a":     "line 2 has a no-break space",
+		"```yaml\nid: a":                    "line 1: ``` is neither",
 		"id: a\nid: b":                      `f:2: key "id" is already set on line 1`,
 		"port: many":                        `f:1: port: want a whole number, not "many"`,
 		"auto_accept: maybe":                "f:1: auto_accept: want true or false",

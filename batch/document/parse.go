@@ -41,8 +41,7 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s; check the indentation (spaces only), and quote text that holds : # * { or [",
-				strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, explain(data, err)
 		case doc.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; remove the --- or split the file", doc.Line)
@@ -50,6 +49,24 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 			root = doc.Content[0]
 		}
 	}
+}
+
+// explain prefers what pasting and editors leave behind to the parser's own account.
+func explain(data []byte, err error) error {
+	number := 0
+	for line := range strings.Lines(string(data)) {
+		switch number++; {
+		case strings.HasPrefix(line, "```"), strings.HasPrefix(line, "//"):
+			return fmt.Errorf("line %d: %.3s is neither YAML nor JSON; remove the line", number, line)
+		case strings.Contains(line, ":\u00a0"), strings.HasPrefix(line, "\u00a0"):
+			return fmt.Errorf("line %d has a no-break space; replace it with a plain one", number)
+		}
+	}
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if !strings.HasPrefix(problem, "line ") && !strings.Contains(problem, "anchor") {
+		problem = "line 1: " + problem
+	}
+	return fmt.Errorf("%s; indent with spaces only, and quote text that holds : # * { or [", problem)
 }
 
 func toUTF8(data []byte) ([]byte, error) {
@@ -119,6 +136,8 @@ func (r *jsonReader) value() (*yaml.Node, error) {
 		n.Style, n.Tag, n.Value = yaml.TaggedStyle, "!!float", token.String()
 	case bool:
 		n.Value = fmt.Sprint(token)
+	default:
+		n.Value = "null"
 	}
 	return n, err
 }

@@ -47,7 +47,7 @@ func jobsList() *cobra.Command {
 		Example: "  brine jobs list\n  brine jobs list --limit 0 --out json",
 	}
 	format := outFlag(cmd, "text", "json")
-	limit := cmd.Flags().Uint16("limit", 100, "show at most so `many`; 0 for all")
+	limit := cmd.Flags().Uint16("limit", 100, "show at most `N`; 0 for all")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		asked := int(*limit)
 		jobs, err := c.Jobs(ctx, asked+min(asked, 1))

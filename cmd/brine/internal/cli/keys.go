@@ -151,7 +151,7 @@ func keysToken() *cobra.Command {
 		}
 		return fmt.Errorf("a token must last for some time; write one like 30m, not %s", text)
 	})
-	cmd.Flags().Func("uses", "let so `many` minions join with it (default 1)", func(text string) error { return request.Uses.UnmarshalText([]byte(text)) })
+	cmd.Flags().Func("uses", "let `N` minions join with it (default 1)", func(text string) error { return request.Uses.UnmarshalText([]byte(text)) })
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		token, err := c.NewToken(ctx, request)
 		if err != nil {

@@ -121,7 +121,7 @@ on loopback only, and the commands that they are given really run here, as you.`
 		Example: "  brine dev --minions 20",
 	}
 	format, minions := outFlag(cmd, "text", "json"), batch.Count(5)
-	cmd.Flags().Func("minions", "start so `many` minions (default 5)", func(n string) error { return minions.UnmarshalText([]byte(n)) })
+	cmd.Flags().Func("minions", "start `N` minions (default 5)", func(n string) error { return minions.UnmarshalText([]byte(n)) })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		interrupted, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 		defer stop()

@@ -47,7 +47,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 	}
 	r.flags = batchFlags(cmd.Flags())
 	cmd.Flags().StringVarP(&r.file, "file", "f", "", "read the batch from this `file`, or - for stdin; flags override it")
-	cmd.Flags().Func("local", "run on a throwaway master and so `many` minions on this machine", func(n string) error {
+	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", func(n string) error {
 		return r.local.UnmarshalText([]byte(n))
 	})
 	cmd.Flags().BoolVar(&r.async, "async", false, "print only the jid, and leave the job running")

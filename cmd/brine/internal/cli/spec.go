@@ -87,7 +87,7 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	type text = encoding.TextUnmarshaler
 	f := targetFlags(set)
 	window, delay := func(s *batch.Spec) text { return &s.Batch }, func(s *batch.Spec) text { return &s.BatchDelay }
-	f.text("batch-size", "b", "run on so `many` minions at once, such as 10 or 25% (default all)", window)
+	f.text("batch-size", "b", "run on `N` minions at once, such as 10 or 25% (default all)", window)
 	f.text("batch", "", "", window).Hidden = true
 	f.toggle("waves", "", "wait for the whole window to empty before refilling it", func(s *batch.Spec, on bool) error {
 		if s.BatchMode = "sliding"; on {
@@ -97,9 +97,9 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	})
 	f.text("batch-delay", "", "let a freed slot rest for this `time` (also --batch-wait)", delay)
 	f.text("batch-wait", "", "", delay).Hidden = true
-	f.text("batch-safe-limit", "", "with no window and so `many` targets, use the safe size", func(s *batch.Spec) text { return &s.SafeLimit })
+	f.text("batch-safe-limit", "", "with no window and `N` targets, use the safe size", func(s *batch.Spec) text { return &s.SafeLimit })
 	f.text("batch-safe-size", "", "the `window` that the safe limit imposes (default 8)", func(s *batch.Spec) text { return &s.SafeSize })
-	f.text("subset", "", "run on only so `many` of the minions that are up", func(s *batch.Spec) text { return &s.Subset })
+	f.text("subset", "", "run on only `N` of the minions that are up", func(s *batch.Spec) text { return &s.Subset })
 	f.word("order", "run in this `order`: id, random or grain:NAME (default id)", func(s *batch.Spec) *string { return &s.Order })
 	f.text("timeout", "t", "probe a call after this `time`; not a deadline (default 5)", func(s *batch.Spec) text { return &s.Timeout })
 	f.text("gather-job-timeout", "", "time out a minion that is silent for this `time` (default 10)", func(s *batch.Spec) text { return &s.GatherJobTimeout })
