@@ -39,6 +39,10 @@ const (
 	Ended ChangeKind = "ended"
 	// Late: the one minion in Minions has returned after all. It keeps its Outcome.
 	Late ChangeKind = "late"
+	// Paused: nothing more starts, for Reason, until Resumed.
+	Paused ChangeKind = "paused"
+	// Resumed ends a pause.
+	Resumed ChangeKind = "resumed"
 	// Stopped: nothing more starts, for Reason, and the job will end with Status.
 	Stopped ChangeKind = "stopped"
 	// Done: the job ends with Status and Reason. Only Late can follow.
@@ -79,8 +83,8 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 	switch c.Kind {
 	case Started:
 		w.applyStart(c)
-	case Stopped, Done:
-		w.ending, w.reason, w.done = c.Status, c.Reason, c.Kind == Done
+	case Paused, Resumed, Stopped, Done:
+		w.ending, w.reason, w.paused, w.done = c.Status, c.Reason, c.Kind == Paused, c.Kind == Done
 	case Joined, Left, Dispatched, Resent, Returned, Ended, Late:
 		for _, id := range c.Minions {
 			w.applyTo(w.minion(id), at, c)

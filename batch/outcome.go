@@ -51,6 +51,7 @@ type Status string
 // The statuses. A job ends with one of the last three.
 const (
 	StatusRunning   Status = "running"
+	StatusPaused    Status = "paused"
 	StatusCanceling Status = "canceling"
 	StatusSuccess   Status = "success" // Every target is OK.
 	StatusError     Status = "error"

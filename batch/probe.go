@@ -122,6 +122,11 @@ func (w *Window) checkSlots(now time.Time, fx *Effects) {
 	for len(w.slots) > 0 && !w.slots[0].due.After(now) {
 		s := w.slots[0]
 		id := s.minion.id
+		if s.unseen && w.paused { // It keeps its slot, and is asked again.
+			s.unseen = false
+			w.reschedule(s, now.Add(w.probeInterval()))
+			continue
+		}
 		if s.unseen {
 			s.unseen = false
 			if s.resends++; !w.withdrawing(s) {

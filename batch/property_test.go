@@ -62,6 +62,7 @@ func (tr *trial) run() error {
 			tr.disturb()
 		}
 		if i == disturbances { // Then silence, which must end the batch by itself.
+			tr.w.Resume(tr.now)
 			for _, id := range tr.plan.Targets {
 				tr.presence[id] = pick(tr.Rand, Present, Absent)
 			}
@@ -83,7 +84,7 @@ func (tr *trial) run() error {
 			return err
 		case done && i >= disturbances:
 			return nil
-		case !done && !crash && !fx.WakeAt.After(tr.now):
+		case !done && !crash && !tr.w.paused && !fx.WakeAt.After(tr.now):
 			return fmt.Errorf("it is not done, and asks to wake at %v", fx.WakeAt)
 		case i >= disturbances:
 			tr.now = fx.WakeAt
@@ -103,6 +104,10 @@ func (tr *trial) disturb() {
 		tr.w.Answer(tr.now, id, Answer(tr.IntN(int(Stranger)+1)))
 	case n < 170:
 		tr.presence[id] = Presence(tr.IntN(3))
+	case n < 172:
+		tr.w.Pause(tr.now, "paused")
+	case n < 178:
+		tr.w.Resume(tr.now)
 	case n < 197:
 		tr.now = tr.now.Add(time.Duration(tr.IntN(4000)) * time.Millisecond)
 	case n < 199:
@@ -117,14 +122,14 @@ func (tr *trial) disturb() {
 func (tr *trial) judge(settled bool) (done bool, err error) {
 	var (
 		slots, running, resting int
-		stopped                 bool
+		stopped, paused         bool
 		targets                 = tr.plan.Targets
 		state                   = map[string]Outcome{}
 		up                      = map[string]bool{}
 	)
 	for _, c := range tr.log {
-		if done && c.Kind != Late || stopped && (c.Kind == Dispatched || c.Kind == Resent) {
-			return done, fmt.Errorf("%s after the end", c.Kind)
+		if done && c.Kind != Late || (stopped || paused) && (c.Kind == Dispatched || c.Kind == Resent) {
+			return done, fmt.Errorf("%s after a pause or the end", c.Kind)
 		}
 		for _, id := range c.Minions {
 			up[id] = c.Kind == Started || c.Kind == Joined
@@ -149,6 +154,8 @@ func (tr *trial) judge(settled bool) (done bool, err error) {
 		switch c.Kind {
 		case Started:
 			slots, targets = c.Slots, slices.Concat(c.Minions, c.Down)
+		case Paused, Resumed:
+			paused = c.Kind == Paused
 		case Stopped:
 			stopped = true
 		case Done:
@@ -162,7 +169,7 @@ func (tr *trial) judge(settled bool) (done bool, err error) {
 	}
 	next := slices.IndexFunc(tr.plan.Targets, func(id string) bool { return up[id] })
 	free := running+resting < slots && (!tr.plan.Waves || running+resting == 0)
-	if settled && free && next >= 0 && tr.presence[tr.plan.Targets[next]] != Expected {
+	if settled && !paused && free && next >= 0 && tr.presence[tr.plan.Targets[next]] != Expected {
 		return done, fmt.Errorf("%s waits beside a free slot", tr.plan.Targets[next])
 	}
 	return done, nil

@@ -22,7 +22,7 @@ var update = flag.Bool("update", false, "rewrite the scenarios with what the eng
 //	heard ID...            a ping was answered, or the minion connected
 //	ok|fail ID...          a return
 //	running|finished|unseen|withdrawn|died|stranger ID...    a probe's answer
-//	cancel, resync
+//	pause, resume, cancel, resync
 //	restart                rebuild the window from its changes
 //	until TIME             step whenever the window asks, up to TIME
 //	stall TIME             do not step until TIME
@@ -107,6 +107,10 @@ func (s *story) do(line string) {
 		s.w = New(plan, func(id string) Presence { return s.presence[id] })
 	case "cancel":
 		s.w.Cancel(s.now, "canceled")
+	case "pause":
+		s.w.Pause(s.now, "paused")
+	case "resume":
+		s.w.Resume(s.now)
 	case "resync":
 		s.w.Resync()
 	case "restart":

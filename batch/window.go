@@ -29,7 +29,7 @@ type Effects struct {
 	Probe   []string
 	// Withdraw is a probe that also forbids the call to start if it has not yet.
 	Withdraw []string
-	// WakeAt is when to step again if nothing is heard; zero once the batch is done.
+	// WakeAt is when to step again if nothing is heard; zero if it is done, or paused with nothing running.
 	WakeAt time.Time
 }
 
@@ -54,6 +54,7 @@ type Window struct {
 
 	ending Status // Set once nothing more may start.
 	reason string
+	paused bool
 	done   bool
 }
 
@@ -87,7 +88,7 @@ func (w *Window) minion(id string) *minion {
 // Step acts on all that the window has been told, and on the time.
 func (w *Window) Step(now time.Time) Effects {
 	var fx Effects
-	if w.size == 0 && w.ending == "" {
+	if w.size == 0 && w.ending == "" && !w.paused {
 		w.awaitPings(now, &fx)
 	}
 	if w.size > 0 || w.ending != "" {
@@ -107,7 +108,7 @@ func (w *Window) run(now time.Time, fx *Effects) {
 		w.stop(now, StatusError, fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun))
 		w.checkSlots(now, fx)
 	}
-	if w.ending == "" {
+	if w.ending == "" && !w.paused {
 		w.fill(now, fx)
 	}
 	if w.ending != "" || len(w.slots) == 0 && w.next() == nil {
@@ -202,43 +203,10 @@ func (w *Window) finish(now time.Time) {
 	if len(troubles) == 0 {
 		status, reason = cmp.Or(w.ending, StatusSuccess), w.counts.String()
 	}
-	if w.reason != "" {
+	if w.ending != "" {
 		reason = w.reason + ": " + reason
 	}
 	w.record(now, Change{Kind: Done, Status: status, Reason: reason})
-}
-
-// Cancel lets nothing more start. It reports false if the batch is already done.
-func (w *Window) Cancel(now time.Time, reason string) bool {
-	if !w.done && w.ending != StatusCanceled {
-		w.stop(now, StatusCanceled, reason)
-	}
-	return !w.done
-}
-
-// Abort ends a batch that the caller cannot carry on. Its running minions are
-// timed out as usual unless they return, and the job ends as an error.
-func (w *Window) Abort(now time.Time, reason string) {
-	if w.ending == "" {
-		w.stop(now, StatusError, reason)
-	}
-}
-
-func (w *Window) stop(now time.Time, status Status, reason string) {
-	w.record(now, Change{Kind: Stopped, Status: status, Reason: reason})
-	w.probeAll(now)
-}
-
-// Status returns where the job stands, and why if it has stopped or ended.
-func (w *Window) Status() (Status, string) {
-	switch {
-	case w.done:
-		return w.ending, w.reason
-	case w.ending == StatusCanceled:
-		return StatusCanceling, w.reason
-	default:
-		return StatusRunning, w.reason
-	}
 }
 
 // Counts returns a copy of the number of targets with each outcome.

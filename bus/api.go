@@ -18,6 +18,8 @@ const (
 	VerbJobEvents  = "jobs.events" // EventsRequest: EventsReply
 	VerbJobField   = "jobs.field"  // FieldRequest: FieldReply
 	VerbJobCancel  = "jobs.cancel" // JobRequest: Record, without Minions
+	VerbJobPause   = "jobs.pause"  // JobRequest: Record, without Minions
+	VerbJobResume  = "jobs.resume" // JobRequest: Record, without Minions
 	VerbKeyList    = "keys.list"   // KeysRequest: Page of Key
 	VerbKeyAccept  = "keys.accept" // KeysRequest: Page of the Keys changed
 	VerbKeyReject  = "keys.reject" // KeysRequest: Page of the Keys changed
@@ -26,6 +28,7 @@ const (
 	VerbKeyRevoke  = "keys.revoke" // RevokeRequest: empty
 	VerbMinionList = "minions"     // MinionsRequest: Page of Minion
 	VerbStatus     = "status"      // empty: Status
+	VerbStanding   = "standing"    // empty: Standing, from every master
 )
 
 // An Error is the reply to a request that was not carried out.
@@ -182,10 +185,24 @@ type Minion struct {
 	Grains   json.RawMessage `json:"grains,omitempty"`
 }
 
-// Status is how the masters and the fleet stand.
+// Standing is how the masters stand, as one of them sees it.
+type Standing struct {
+	// Leader is the name of the master that decides. If there is none, Reason says why.
+	Leader  string   `json:"leader"`
+	Reason  string   `json:"reason,omitempty"`
+	Masters []Master `json:"masters"`
+}
+
+// A Master is one that is running, or has been heard of.
+type Master struct {
+	Name      string   `json:"name"`
+	Up        bool     `json:"up"`
+	Addresses []string `json:"addresses"`
+}
+
+// Status is how the masters and the fleet stand, as the leader sees it.
 type Status struct {
-	// Leader is the name of the master that decides.
-	Leader  string `json:"leader"`
+	Standing
 	Release string `json:"release"`
 	// Fingerprint is that of the masters' CA, for a minion's --master-fingerprint.
 	Fingerprint string `json:"fingerprint"`
@@ -193,4 +210,6 @@ type Status struct {
 	MinionsDown int    `json:"minions_down"`
 	KeysPending int    `json:"keys_pending"`
 	JobsRunning int    `json:"jobs_running"`
+	// Refusing is why new jobs are refused, if they are.
+	Refusing string `json:"refusing,omitempty"`
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,26 +31,9 @@ func Fingerprint(key []byte) string {
 	return "SHA256:" + base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// Addresses checks masters' addresses, and adds the default port to any that
-// has none. One entry may hold several, with commas between them.
-func Addresses(entries []string) (addresses []string, err error) {
-	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		host, port, err := net.SplitHostPort(address)
-		if err != nil {
-			host, port = strings.Trim(address, "[]"), DefaultPort
-		}
-		n, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
-			return nil, fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
-		}
-		addresses = append(addresses, net.JoinHostPort(host, port))
-	}
-	return addresses, nil
-}
-
 // An Endpoint says how to reach the masters, and as whom.
 type Endpoint struct {
-	Masters []string
+	Masters *Masters
 	// Trust is shown the fingerprint of the CA that signed the server's
 	// certificate. That, and not a host name, is what identifies a master.
 	Trust func(fingerprint string) error
@@ -69,9 +51,9 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	attempts := make(chan attempt)
-	untried := e.Masters
+	untried := e.Masters.all()
 	var failures []error
-	for len(failures) < len(e.Masters) {
+	for count := len(untried); len(failures) < count; {
 		if len(untried) > 0 {
 			go func(address string) {
 				nc, err := e.dialOne(ctx, address, opts)
@@ -119,7 +101,7 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 	nc, err := nats.Connect("tls://"+address, append([]nats.Option{
 		nats.SetCustomDialer(dialled{conn}),
 		nats.SkipHostLookup(),
-		nats.IgnoreDiscoveredServers(),
+		nats.DiscoveredServersHandler(e.Masters.learn),
 		nats.Nkey(public, e.Key.Sign),
 		nats.Name(e.Role),
 		nats.Secure(&tls.Config{
@@ -136,6 +118,7 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
+	e.Masters.learn(nc)
 	return nc, nil
 }
 

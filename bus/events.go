@@ -28,6 +28,8 @@ const (
 	TopicOutcome   = "outcome"   // brine/job/<jid>/outcome: [OutcomeData]
 	TopicReturn    = "ret"       // salt/job/<jid>/ret/<id>: [ReturnData]
 	TopicCanceling = "canceling" // brine/job/<jid>/canceling: [StatusData]
+	TopicPaused    = "paused"    // brine/job/<jid>/paused: [StatusData]
+	TopicRunning   = "running"   // brine/job/<jid>/running, after a pause: [StatusData]
 	TopicDone      = "done"      // salt/batch/<jid>/done: [DoneData]
 )
 

@@ -67,8 +67,6 @@ type Order struct {
 	Chunk int `json:"chunk,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
-	// Masters, in answer to a hello, are the addresses of all masters.
-	Masters []string `json:"masters,omitempty"`
 }
 
 // A Dispatch is a call for one agent to run.

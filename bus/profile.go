@@ -29,11 +29,11 @@ type Profile struct {
 // Endpoint checks the profile, and returns how to dial with it.
 func (p Profile) Endpoint() (Endpoint, error) {
 	masters, err := Addresses(p.Masters)
-	e := Endpoint{Masters: masters}
+	e := Endpoint{Masters: &Masters{Configured: masters}}
 	if err != nil {
 		return e, fmt.Errorf("masters: %w", err)
 	}
-	if len(e.Masters) == 0 {
+	if len(masters) == 0 {
 		return e, errors.New("masters: none is listed; add HOST:PORT")
 	}
 	if err := target.CheckID(p.User); err != nil {

@@ -60,7 +60,7 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 		return apply(e, r.applyOutcome)
 	case TopicReturn:
 		return apply(e, r.applyReturn)
-	case TopicCanceling:
+	case TopicCanceling, TopicPaused, TopicRunning:
 		return apply(e, func(d StatusData) []string {
 			r.Status, r.Reason = d.Status, d.Reason
 			return nil

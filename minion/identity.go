@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nkeys"
+	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
 )
@@ -23,7 +24,7 @@ type identity struct {
 	public string
 	// unaccepted is set when connecting as a minion would be a wasted handshake.
 	unaccepted bool
-	configured []string
+	addresses  *bus.Masters
 	path       string
 
 	mu      sync.Mutex
@@ -37,8 +38,8 @@ type knownMasters struct {
 	Addresses []string `json:"addresses,omitempty"`
 }
 
-func loadIdentity(cfg Config) (*identity, error) {
-	id := &identity{configured: cfg.Masters, path: filepath.Join(cfg.DataDir, "masters.json")}
+func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
+	id := &identity{path: filepath.Join(cfg.DataDir, "masters.json")}
 	if err := id.loadKey(filepath.Join(cfg.DataDir, "minion.key")); err != nil {
 		return nil, err
 	}
@@ -52,6 +53,12 @@ func loadIdentity(cfg Config) (*identity, error) {
 	if id.masters = id.saved; cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
 		id.masters = knownMasters{Fingerprint: cfg.MasterFingerprint}
 	}
+	rand.Shuffle(len(cfg.Masters), func(i, j int) { cfg.Masters[i], cfg.Masters[j] = cfg.Masters[j], cfg.Masters[i] }) // To spread the fleet.
+	id.addresses = &bus.Masters{Configured: cfg.Masters, Learnt: slices.Clone(id.masters.Addresses), OnLearn: func(addresses []string) {
+		if err := id.learn(addresses); err != nil {
+			log.Error().Err(err).Msg("cannot note the masters' addresses")
+		}
+	}}
 	return id, nil
 }
 
@@ -80,11 +87,7 @@ func (id *identity) loadKey(path string) error {
 func (id *identity) fingerprint() string { return bus.Fingerprint([]byte(id.public)) }
 
 func (id *identity) endpoint(role string) bus.Endpoint {
-	id.mu.Lock()
-	defer id.mu.Unlock()
-	addresses := slices.Compact(slices.Sorted(slices.Values(slices.Concat(id.configured, id.masters.Addresses))))
-	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] }) // To spread the fleet.
-	return bus.Endpoint{Masters: addresses, Trust: id.trust, Key: id.key, Role: role}
+	return bus.Endpoint{Masters: id.addresses, Trust: id.trust, Key: id.key, Role: role}
 }
 
 // trust takes the pinned CA or, if there is none, pins this one.

@@ -123,7 +123,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.ledger.Close()) }()
-	if a.identity, err = loadIdentity(cfg); err != nil {
+	if a.identity, err = loadIdentity(cfg, a.log); err != nil {
 		return err
 	}
 	a.link = bus.NewLink(a.dial, bus.Forever())

@@ -40,9 +40,6 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 		a.log.Warn().Err(err).Msg("ignored an order that cannot be read")
 	case order.Kind == bus.KindHello:
 		a.hello.acknowledge(order.Hello)
-		if err := a.identity.learn(order.Masters); err != nil {
-			a.log.Error().Err(err).Msg("cannot note the masters' addresses")
-		}
 	case order.Kind == bus.KindPing && (valid || x.JID == ""):
 		a.report(bus.KindPing, bus.Report{Execution: x})
 	case order.Kind == bus.KindDispatch && valid && order.Dispatch != nil, order.Kind == bus.KindProbe && valid:

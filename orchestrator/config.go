@@ -31,6 +31,11 @@ type Config struct {
 	Advertise []string `json:"advertise"`
 	// Name is how the master appears in its status; by default the host name.
 	Name string `json:"name"`
+	// ClusterKey, ClusterListen and Peers make it one of several masters: the path of
+	// their shared secret, where it listens for the others, and where they listen.
+	ClusterKey    string   `json:"cluster_key"`
+	ClusterListen string   `json:"cluster_listen"`
+	Peers         []string `json:"peers"`
 	// AutoAccept accepts the first key that asks for an id, whoever holds it.
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
@@ -38,10 +43,16 @@ type Config struct {
 	// Tuning holds defaults for batches.
 	batch.Tuning
 	BatchAsync BatchAsync `json:"batch_async"`
-	// ReconnectGrace is how long after a master starts no unheard minion is written off; 30 s by default.
+	// ReconnectGrace is how long after a master starts or is lost no unheard minion is written off; 30 s by default.
 	ReconnectGrace batch.Duration `json:"reconnect_grace"`
+	// KeepJobsSeconds is how long a job is kept after its end; 7 days by default.
+	KeepJobsSeconds batch.Duration `json:"keep_jobs_seconds"`
+	// KeepJobsBytes is the journal's size beyond which finished jobs go early; 4 GiB by default.
+	KeepJobsBytes int64 `json:"keep_jobs_bytes"`
+	// MinFreeBytes is the free space below which new jobs are refused; 128 MiB by default.
+	MinFreeBytes int64 `json:"min_free_bytes"`
 
-	// Ready, if set, gets the admin's profile once the master first serves requests.
+	// Ready, if set, gets the admin's profile once a master first serves requests.
 	Ready func(bus.Profile) `json:"-"`
 	// Log gets no arguments, outputs or secrets. The zero value logs nothing.
 	Log zerolog.Logger `json:"-"`
@@ -60,7 +71,12 @@ func (c *Config) settle() error {
 	c.Name, c.Listen = cmp.Or(c.Name, host, "master"), cmp.Or(c.Listen, ":"+bus.DefaultPort)
 	c.ReconnectGrace = cmp.Or(c.ReconnectGrace, batch.Duration(30*time.Second))
 	c.BatchAsync.Threshold = cmp.Or(c.BatchAsync.Threshold, new(1))
-	faults := []error{c.Validate(), checkListen("listen", c.Listen)}
+	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*24*time.Hour))
+	c.KeepJobsBytes, c.MinFreeBytes = cmp.Or(c.KeepJobsBytes, 4<<30), cmp.Or(c.MinFreeBytes, 128<<20)
+	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster()}
+	if c.KeepJobsBytes < 0 || c.MinFreeBytes < 0 {
+		faults = append(faults, errors.New("keep_jobs_bytes and min_free_bytes cannot be negative; leave them out"))
+	}
 	if c.DataDir == "" {
 		faults = append(faults, errors.New("no data folder is named; give one with --data-dir"))
 	}
@@ -82,6 +98,44 @@ func (c *Config) settle() error {
 	return errors.Join(faults...)
 }
 
+func (c *Config) settleCluster() (err error) {
+	if c.ClusterKey == "" && c.ClusterListen == "" && len(c.Peers) == 0 {
+		return nil
+	}
+	if c.ClusterKey == "" || c.ClusterListen == "" || len(c.Peers) == 0 {
+		return errors.New("a cluster needs all of --cluster-key, --cluster-listen and --peers; `brine-master keygen FILE` makes the key")
+	}
+	for peer := range strings.SplitSeq(strings.Join(c.Peers, ","), ",") {
+		if _, _, err := net.SplitHostPort(strings.TrimSpace(peer)); err != nil {
+			return fmt.Errorf("peers: %q has no port; write the HOST:PORT of each master's --cluster-listen", peer)
+		}
+	}
+	if c.Peers, err = bus.Addresses(c.Peers); err != nil {
+		return fmt.Errorf("peers: %w", err)
+	}
+	if c.Peers = slices.Compact(slices.Sorted(slices.Values(c.Peers))); c.clusterSize() != 3 && c.clusterSize() != 5 {
+		return errors.New("peers: a cluster has three masters or five; list the others, or all")
+	}
+	return checkListen("cluster_listen", c.ClusterListen)
+}
+
+// clusterSize is odd, whether or not the peers include this master.
+func (c *Config) clusterSize() int { return len(c.Peers) | 1 }
+
+// member is the master's name in its cluster, if it has one.
+func (c *Config) member() string {
+	if c.clusterSize() == 1 {
+		return ""
+	}
+	return c.Name
+}
+
+// fixPort notes the port that was taken, so that it stays the same.
+func (c *Config) fixPort(port int) {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	c.Listen = net.JoinHostPort(host, strconv.Itoa(port))
+}
+
 func checkListen(key, address string) error {
 	_, port, err := net.SplitHostPort(address)
 	if err == nil {
@@ -93,9 +147,9 @@ func checkListen(key, address string) error {
 	return nil
 }
 
-// addresses returns where a master that listens on port can be reached, the nearest first.
-func (c *Config) addresses(port int) []string {
-	host, _, _ := net.SplitHostPort(c.Listen)
+// addresses returns where the master can be reached, the nearest first.
+func (c *Config) addresses() []string {
+	host, port, _ := net.SplitHostPort(c.Listen)
 	hosts := []string{host}
 	if ip := net.ParseIP(host); host == "" || ip.IsUnspecified() {
 		hosts = []string{"127.0.0.1"}
@@ -104,7 +158,7 @@ func (c *Config) addresses(port int) []string {
 		}
 	}
 	for i, host := range hosts {
-		hosts[i] = net.JoinHostPort(host, strconv.Itoa(port))
+		hosts[i] = net.JoinHostPort(host, port)
 	}
 	return slices.Compact(append(hosts, c.Advertise...))
 }
@@ -112,7 +166,7 @@ func (c *Config) addresses(port int) []string {
 // certificateHosts are all the names by which a stock NATS client might dial this master.
 func (c *Config) certificateHosts() []string {
 	hosts := []string{"localhost"}
-	for _, address := range c.addresses(0) {
+	for _, address := range c.addresses() {
 		host, _, _ := net.SplitHostPort(address)
 		hosts = append(hosts, host)
 	}

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/api"
 	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 // What does not fit in these bounds is dropped, and its minion offers it again.
@@ -96,7 +97,7 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 		case size <= bus.ChunkSize: // It fits in the job's log and in its event.
 			r.Result = &bus.Result{Retcode: r.Result.Retcode, Return: bus.Tame(chunk)}
 		default:
-			err = t.journal.PutChunk(ctx, r.JID, r.Minion, number, chunk)
+			err = t.journal.PutChunk(ctx, journal.ChunkName(r.JID, r.Minion, number), chunk)
 		}
 	}
 	if r.Fetched = true; errors.Is(err, errLost) {
@@ -104,7 +105,7 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 	} else if err != nil {
 		return err
 	}
-	return t.Do(ctx, func(now time.Time, s api.State) error {
+	return t.Do(ctx, func(now time.Time, s *state.State) error {
 		s.Board.Report(now, r)
 		return nil
 	})

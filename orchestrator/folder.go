@@ -1,37 +1,53 @@
 package orchestrator
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/broker"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
-// A folder is a master's data folder, which one process holds at a time:
-//
-//	format       the version of all that is stored
-//	secret.pem   the CA and the admin's key
-//	admin.yaml   the admin's profile
-//	store/       JetStream's files
+// What a master's data folder holds.
+const (
+	useFile     = "folder.json" // Its format, and how it is used.
+	secretFile  = "secret.pem"  // The CA and the admin's key.
+	profileFile = "admin.yaml"
+	keysFile    = "keys.json"  // A copy of the accepted keys.
+	backupFile  = "restore.gz" // A backup that is still to be imported.
+	storeDir    = "store"      // JetStream's files.
+)
+
+var errHeld = errors.New("another process holds the data folder")
+
+// A folder is a master's data folder, which one process holds at a time.
 type folder struct {
-	path string
-	lock *flock.Flock
+	path    string
+	lock    *flock.Flock
+	use     folderUse
+	profile bus.Profile // As it is in the file.
 }
 
+type folderUse struct {
+	Format int `json:"format"`
+	// Member is the master's name in its cluster, and empty for a lone master.
+	Member     string `json:"member,omitempty"`
+	HasJournal bool   `json:"has_journal,omitempty"`
+}
+
+// openFolder locks a folder. It writes nothing to one that it cannot read.
 func openFolder(path string) (*folder, error) {
-	f := &folder{path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))}
+	f := &folder{path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY)), use: folderUse{Format: journal.Format}}
 	err := os.MkdirAll(path, 0o700)
 	locked := false
 	if err == nil {
@@ -41,69 +57,132 @@ func openFolder(path string) (*folder, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; choose a folder that this user can write with --data-dir", err)
 	case !locked:
-		return nil, fmt.Errorf("another process holds the data folder %s; stop it, or choose another with --data-dir", path)
+		return nil, fmt.Errorf("%w %s; stop it, or choose another with --data-dir", errHeld, path)
 	}
-	want := strconv.Itoa(journal.Format)
-	format, err := f.readOrMake("format", func() ([]byte, error) { return []byte(want + "\n"), nil })
-	if got := strings.TrimSpace(string(format)); err == nil && got != want {
-		err = fmt.Errorf("%w: %s is in format %.20s and this release reads format %s; upgrade brine-master", journal.ErrFormat, path, got, want)
+	if err = f.read(useFile, &f.use); f.use.Format != journal.Format {
+		err = fmt.Errorf("%w: %s is in format %d and this release reads format %d; upgrade brine-master", journal.ErrFormat, path, f.use.Format, journal.Format)
 	}
 	if err != nil {
 		f.close()
 		return nil, err
 	}
+	f.profile = readProfile(f.profilePath())
 	return f, nil
 }
 
 func (f *folder) close() { _ = f.lock.Unlock() }
 
-func (f *folder) readOrMake(name string, content func() ([]byte, error)) ([]byte, error) {
-	path := filepath.Join(f.path, name)
-	data, err := os.ReadFile(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return data, err
-	}
-	if data, err = content(); err != nil {
-		return nil, err
-	}
-	return data, renameio.WriteFile(path, data, 0o600)
+func (f *folder) profilePath() string { return filepath.Join(f.path, profileFile) }
+func (f *folder) storePath() string   { return filepath.Join(f.path, storeDir) }
+func (f *folder) backupPath() string  { return filepath.Join(f.path, backupFile) }
+
+func (f *folder) hasBackup() bool {
+	_, err := os.Stat(f.backupPath())
+	return err == nil
 }
 
-func (f *folder) secret() (*broker.Secret, error) {
-	data, err := f.readOrMake("secret.pem", broker.NewSecret)
-	if err != nil {
-		return nil, err
+// read reads a file of JSON, if it exists.
+func (f *folder) read(name string, into any) error {
+	data, err := os.ReadFile(filepath.Join(f.path, name))
+	if err == nil {
+		err = json.Unmarshal(data, into)
 	}
-	secret, err := broker.ParseSecret(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; restore it from a backup", filepath.Join(f.path, "secret.pem"), err)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s in %s: %w; restore the folder from a backup", name, f.path, err)
 	}
-	return secret, nil
+	return nil
 }
 
-func (f *folder) profilePath() string { return filepath.Join(f.path, "admin.yaml") }
+func (f *folder) write(name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(f.path, name), append(data, '\n'), 0o600)
+}
 
-// writeProfile keeps the profile true, and keeps the settings that its user has added.
-func (f *folder) writeProfile(p bus.Profile) error {
-	var old bus.Profile
-	if data, err := os.ReadFile(f.profilePath()); err == nil && document.Decode("", data, &old) == nil &&
-		slices.Equal(old.Masters, p.Masters) && old.CA == p.CA && old.Key == p.Key {
+// claim refuses to use a journal in another way than it was made for.
+// NATS would take a stream that its cluster does not know for an orphan, and delete it.
+func (f *folder) claim(member string) error {
+	if _, err := os.Stat(f.storePath()); err == nil && f.use.Member != member {
+		describe := func(name string) string { return cmp.Or(name, "a lone master") }
+		return fmt.Errorf("the journal in %s is that of %s, not of %s; to change that, use `brine-master backup` and `restore`",
+			f.path, describe(f.use.Member), describe(member))
+	} else if err == nil {
 		return nil
 	}
-	var text strings.Builder
-	text.WriteString("# Whoever holds this file can run anything on every minion.\nmasters:\n")
-	for _, address := range p.Masters {
-		fmt.Fprintf(&text, "  - %q\n", address)
+	f.use.Member = member
+	return f.write(useFile, f.use)
+}
+
+func (f *folder) noteJournal() error {
+	if f.use.HasJournal {
+		return nil
 	}
-	fmt.Fprintf(&text, "user: %s\nkey: %s\nca: |\n", p.User, p.Key)
-	for line := range strings.Lines(p.CA) {
-		text.WriteString("  " + line)
+	f.use.HasJournal = true
+	return f.write(useFile, f.use)
+}
+
+func readSecret(path string) (pem []byte, secret *broker.Secret, err error) {
+	if pem, err = os.ReadFile(path); err != nil {
+		return nil, nil, fmt.Errorf("%w; name a master's folder with --data-dir, or its cluster's key with --cluster-key", err)
 	}
-	if old.ReconnectTries != 0 {
-		fmt.Fprintf(&text, "subscriber_reconnect_tries: %d\n", old.ReconnectTries)
+	if secret, err = broker.ParseSecret(pem); err != nil {
+		return nil, nil, fmt.Errorf("%s: %w; copy it again", path, err)
 	}
-	if old.ReconnectInterval != 0 {
-		fmt.Fprintf(&text, "subscriber_reconnect_interval: %s\n", old.ReconnectInterval)
+	return pem, secret, nil
+}
+
+// secret returns the folder's secret. One that has none gets the cluster's, or a new one.
+func (f *folder) secret(clusterKey string) (*broker.Secret, error) {
+	path := filepath.Join(f.path, secretFile)
+	pem, err := broker.NewSecret()
+	var shared *broker.Secret
+	if clusterKey != "" {
+		pem, shared, err = readSecret(clusterKey)
 	}
-	return renameio.WriteFile(f.profilePath(), []byte(text.String()), 0o600, renameio.IgnoreUmask())
+	if _, missing := os.Stat(path); err == nil && errors.Is(missing, fs.ErrNotExist) {
+		if shared == nil && f.use.HasJournal {
+			return nil, fmt.Errorf("%s is missing, and minions trust no other; put it back, or restore a backup", path)
+		}
+		err = renameio.WriteFile(path, pem, 0o600)
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, own, err := readSecret(path)
+	if err == nil && shared != nil && shared.Fingerprint() != own.Fingerprint() {
+		err = fmt.Errorf("%s is not the secret in %s; make the cluster's key from that with `brine-master keygen FILE --data-dir %[2]s`", clusterKey, f.path)
+	}
+	return own, err
+}
+
+// keys returns the copy of the keys. The journal replaces it soon, so a damaged one counts as empty.
+func (f *folder) keys() (keys map[string]string) {
+	_ = f.read(keysFile, &keys)
+	return keys
+}
+
+func (f *folder) saveKeys(keys map[string]string) error { return f.write(keysFile, keys) }
+
+// probe checks that the disk takes a write.
+func (f *folder) probe() error {
+	path := filepath.Join(f.path, "probe")
+	if err := errors.Join(renameio.WriteFile(path, make([]byte, 256<<10), 0o600, renameio.WithTempDir(f.path)), os.RemoveAll(path)); err != nil {
+		return fmt.Errorf("the disk of %s is full or failing (%w); free it or mend it", f.path, err)
+	}
+	return nil
+}
+
+// room says why there is none for a new job. The reserve is for the returns of those that are running.
+func (f *folder) room(reserve int64) error {
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(f.path, &disk); err != nil {
+		return fmt.Errorf("the master's disk is failing: %w", err)
+	}
+	if free := float64(disk.Bavail) * float64(disk.Bsize); free < float64(reserve) {
+		return fmt.Errorf("the master's disk is nearly full, with %.0f MiB free and min_free_bytes at %d MiB; free some, or lower keep_jobs_bytes",
+			free/(1<<20), reserve>>20)
+	}
+	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/api"
 	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 const (
@@ -65,17 +65,11 @@ func (t *term) tap(ctx context.Context, route bus.Route) (*bus.Tap, error) {
 			} else if report, err := jobs.ReadReport(message); err != nil {
 				t.complain(message.Minion, err)
 			} else {
-				t.post(ctx, func(now time.Time) { t.hear(now, report) })
+				t.post(ctx, func(now time.Time) { t.state.Hear(now, report) })
 			}
 		}
 	})
 	return tap, nil
-}
-
-func (t *term) hear(now time.Time, report jobs.Report) {
-	if t.state.Fleet.Heard(now, report.Minion, report.Report) {
-		t.state.Board.Report(now, report)
-	}
 }
 
 func (t *term) resync(now time.Time, jid string) {
@@ -104,7 +98,7 @@ func (t *term) revive(ctx context.Context) {
 func (t *term) reviveFor(ctx context.Context, report jobs.Report) error {
 	// Only this goroutine revives, so a job that is out of memory now stays as it is read.
 	var inMemory bool
-	err := t.Do(ctx, func(now time.Time, s api.State) error {
+	err := t.Do(ctx, func(now time.Time, s *state.State) error {
 		if _, inMemory = s.Board.Summary(report.JID); inMemory {
 			s.Board.Report(now, report)
 		}
@@ -117,7 +111,7 @@ func (t *term) reviveFor(ctx context.Context, report jobs.Report) error {
 	if err != nil {
 		return err
 	}
-	return t.Do(ctx, func(now time.Time, s api.State) error {
+	return t.Do(ctx, func(now time.Time, s *state.State) error {
 		s.Board.Restore(now, job)
 		s.Board.Report(now, report)
 		return nil

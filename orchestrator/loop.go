@@ -5,8 +5,9 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -29,17 +30,9 @@ func (t *term) loop(ctx context.Context) error {
 		for range len(t.inbox) {
 			(<-t.inbox)(time.Now())
 		}
-		now := time.Now()
-		wake := t.state.Fleet.Step(now)
-		chores := t.state.Board.Step(now)
-		if err := t.journal.Commit(ctx, t.turn.Writes); err != nil {
+		wake, err := t.step(ctx)
+		if err != nil {
 			return err
-		}
-		if err := t.act(ctx, chores); err != nil {
-			return err
-		}
-		if wake.IsZero() || !chores.WakeAt.IsZero() && chores.WakeAt.Before(wake) {
-			wake = chores.WakeAt
 		}
 		if timer.Stop(); !wake.IsZero() {
 			timer.Reset(time.Until(wake))
@@ -47,10 +40,24 @@ func (t *term) loop(ctx context.Context) error {
 	}
 }
 
+// step ends a turn and carries it out, and returns when the next is due.
+func (t *term) step(ctx context.Context) (wake time.Time, err error) {
+	decided, chores := t.state.Step(time.Now())
+	if err := t.journal.Commit(ctx, decided.Writes); err != nil {
+		return wake, err
+	}
+	// Whatever starts or ends anything has just passed the fence. The lease covers the rest, such as replies.
+	if err := t.election.Holds(time.Now()); err != nil {
+		return wake, err
+	}
+	return chores.WakeAt, t.act(ctx, decided, chores)
+}
+
 // act carries out a turn that is stored.
-func (t *term) act(ctx context.Context, chores jobs.Chores) error {
-	for _, access := range t.turn.Access {
-		t.broker.SetKey(access.ID, access.Key)
+func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) error {
+	if len(decided.Access) > 0 {
+		t.broker.SetKeys(decided.Access, false)
+		t.election.Announce(func(self *election.Heartbeat) { self.Keys++ })
 	}
 	for _, jid := range chores.Opened {
 		tap, err := t.tap(ctx, bus.Route{Kinds: reportKinds, JID: jid})
@@ -60,13 +67,13 @@ func (t *term) act(ctx context.Context, chores jobs.Chores) error {
 		t.taps[jid] = tap
 	}
 	// A send fails only with the connection. The channel then has every job resync.
-	for _, send := range t.turn.Sends {
+	for _, send := range decided.Sends {
 		t.note(t.link.Send(send.Subject, send.Message))
 	}
 	for _, waiter := range t.waiters {
 		close(waiter)
 	}
-	for _, event := range t.turn.Events {
+	for _, event := range decided.Events {
 		t.note(t.channel.Emit(event.Owner, event.Event))
 		t.logEvent(event.Event)
 	}
@@ -83,7 +90,7 @@ func (t *term) act(ctx context.Context, chores jobs.Chores) error {
 		default: // The minion will repeat it.
 		}
 	}
-	t.turn, t.waiters = turn.Turn{}, nil
+	t.waiters = nil
 	return nil
 }
 
@@ -112,16 +119,16 @@ func (t *term) post(ctx context.Context, input func(now time.Time)) {
 }
 
 // Do implements [api.Loop].
-func (t *term) Do(ctx context.Context, f func(time.Time, api.State) error) error {
+func (t *term) Do(ctx context.Context, f func(time.Time, *state.State) error) error {
 	return t.await(ctx, f, func(done chan struct{}) { t.waiters = append(t.waiters, done) })
 }
 
 // Peek implements [api.Loop].
-func (t *term) Peek(ctx context.Context, f func(time.Time, api.State) error) error {
+func (t *term) Peek(ctx context.Context, f func(time.Time, *state.State) error) error {
 	return t.await(ctx, f, func(done chan struct{}) { close(done) })
 }
 
-func (t *term) await(ctx context.Context, f func(time.Time, api.State) error, then func(done chan struct{})) error {
+func (t *term) await(ctx context.Context, f func(time.Time, *state.State) error, then func(done chan struct{})) error {
 	var err error
 	done := make(chan struct{})
 	t.post(ctx, func(now time.Time) {

@@ -3,123 +3,124 @@ package orchestrator
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 // A term is one spell of leading. All of it is rebuilt from the journal, lives
 // under one context, and is thrown away at the first error.
 type term struct {
 	*master
-	log     zerolog.Logger
-	journal *journal.Journal
 	link    *bus.Link
 	channel *bus.Channel
 	tasks   sync.WaitGroup
 	fail    context.CancelCauseFunc
+	served  atomic.Bool
 
 	inbox    chan func(now time.Time)
 	fetcher  *fetcher
 	revivals chan jobs.Report
 
 	// The loop's own.
-	state   api.State
-	turn    turn.Turn
+	state   *state.State
 	waiters []chan struct{} // Closed when the turn is stored.
 	taps    map[string]*bus.Tap
 }
 
-// lead takes over the journal, and decides until the context ends or something fails.
-func (m *master) lead(ctx context.Context) error {
-	store, err := m.broker.DialStore(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	requests, err := m.broker.DialFleet(ctx)
-	if err != nil {
-		return err
-	}
-	defer requests.Close()
-
+// lead decides until the context ends, the lease is lost or something fails.
+func (m *master) lead(ctx context.Context) (served bool, err error) {
 	t := &term{
-		master: m, log: m.cfg.Log, link: bus.NewLink(m.broker.DialFleet, bus.Forever()),
+		master: m, link: bus.NewLink(m.broker.DialFleet, bus.Forever()), fetcher: newFetcher(),
 		inbox: make(chan func(time.Time), inboxSize), revivals: make(chan jobs.Report, maxRevivals), taps: map[string]*bus.Tap{},
 	}
-	t.channel, t.fetcher = bus.NewChannel(t.link, bus.AllReports), newFetcher()
+	t.channel = bus.NewChannel(t.link, bus.AllReports)
+	requests, err := m.broker.DialFleet(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer requests.Close()
 	defer t.link.Close()
 	ctx, t.fail = context.WithCancelCause(ctx)
-	defer t.tasks.Wait()
-	defer t.fail(nil)
+	t.tasks.Go(func() { t.fail(t.watchLease(ctx)) })
 
-	if t.journal, err = journal.Open(ctx, store, 1); err != nil {
-		return err
+	if err = t.takeOver(ctx); err == nil {
+		err = t.listen(ctx, requests)
 	}
-	if err := t.journal.TakeOver(ctx, m.cfg.Name); err != nil {
-		return err
+	if err == nil {
+		t.tasks.Go(func() { t.fail(t.server().Serve(ctx, requests, t.announce)) })
+		t.tasks.Go(func() { t.revive(ctx) })
+		t.tasks.Go(func() { t.retain(ctx) })
+		for range fetchers {
+			t.tasks.Go(func() { t.fetchReturns(ctx) })
+		}
+		err = t.loop(ctx)
 	}
-	if err := t.rebuild(ctx); err != nil {
-		return err
-	}
-	if err := t.listen(ctx, requests); err != nil {
-		return err
-	}
-	server := &api.Server{
-		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: m.cfg.Name, Fingerprint: m.secret.Fingerprint(),
-		Nodegroups: m.cfg.Nodegroups, Defaults: m.cfg.Tuning, Threshold: *m.cfg.BatchAsync.Threshold,
-	}
-	t.tasks.Go(func() { t.fail(server.Serve(ctx, requests, m.ready)) })
-	t.tasks.Go(func() { t.revive(ctx) })
-	for range fetchers {
-		t.tasks.Go(func() { t.fetchReturns(ctx) })
-	}
-	t.fail(t.loop(ctx))
-	return context.Cause(ctx)
+	t.fail(err)
+	t.tasks.Wait()
+	m.election.Announce(func(self *election.Heartbeat) { self.Leading = false })
+	return t.served.Load(), context.Cause(ctx)
 }
 
-// rebuild reads the fleet and every unfinished job from the journal.
-func (t *term) rebuild(ctx context.Context) error {
-	t.state.Fleet = fleet.New(fleet.Options{
-		AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected,
-	}, &t.turn)
-	var records []journal.Record
-	for record, err := range t.journal.Read(ctx, fleet.Subjects, 0) {
-		if err != nil {
-			return err
+// watchLease ends the term with the lease, and starts the grace whenever minions may have lost their master.
+func (t *term) watchLease(ctx context.Context) error {
+	var poll <-chan time.Time
+	if t.cfg.clusterSize() > 1 {
+		poll = time.Tick(leaseCheck)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-t.election.Lost:
+			t.tasks.Go(func() { t.post(ctx, func(now time.Time) { t.state.Fleet.Expect(now) }) })
+		case <-poll:
+			if err := t.election.Holds(time.Now()); err != nil {
+				return err
+			}
 		}
-		records = append(records, record)
 	}
-	if err := t.state.Fleet.Load(records); err != nil {
-		return err
-	}
+}
 
-	board := jobs.New(t.state.Fleet, &t.turn)
-	t.state.Board = board
-	subjects, err := t.journal.Subjects(ctx, jobs.Subjects)
+// takeOver fences the journal, and recovers the state from it.
+func (t *term) takeOver(ctx context.Context) error {
+	restoring, err := t.claimJournal(ctx)
 	if err != nil {
 		return err
 	}
-	for _, jid := range board.Index(subjects) {
-		switch job, err := board.Rebuild(ctx, time.Now(), t.journal, jid); {
-		case errors.Is(err, journal.ErrNotFound): // A crash tore its submission, so it was never acknowledged.
-			board.Forget(jid)
-		case err != nil:
-			return err
-		default:
-			board.Restore(time.Now(), job)
-		}
+	t.state, err = state.Recover(ctx, time.Now(), t.journal, fleet.Options{
+		AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
+	})
+	if err != nil {
+		return err
 	}
+	t.broker.SetKeys(t.state.Fleet.Access(), true)
 	t.state.Fleet.Expect(time.Now())
-	t.log.Info().Int("minions", len(t.state.Fleet.Members())).Int("jobs", board.Running()).Msg("leading")
+	if restoring {
+		return t.finishRestore(ctx)
+	}
 	return nil
+}
+
+func (t *term) server() *api.Server {
+	return &api.Server{
+		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: t.cfg.Name, Fingerprint: t.secret.Fingerprint(),
+		Nodegroups: t.cfg.Nodegroups, Defaults: t.cfg.Tuning, Threshold: *t.cfg.BatchAsync.Threshold,
+		Standing: t.standing, Room: func() error { return t.folder.room(t.cfg.MinFreeBytes) },
+	}
+}
+
+// announce says that requests are being served.
+func (t *term) announce() {
+	t.served.Store(true)
+	t.election.Announce(func(self *election.Heartbeat) { self.Leading, self.Fault = true, "" })
+	t.log.Info().Msg("leading")
+	t.announceReady()
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -23,14 +24,20 @@ import (
 )
 
 const (
-	dialTimeout    = 10 * time.Second
-	requestTimeout = 15 * time.Second
+	dialTimeout = 10 * time.Second
+	// A request that a dying leader swallows is repeated soon, and then with more patience.
+	firstTimeout, longestTimeout = 4 * time.Second, 16 * time.Second
+	// askAgain is the pause between requests while the connection is good and nobody leads.
+	askAgain = 200 * time.Millisecond
 	// errorHeader marks an error reply, as in every NATS micro service.
 	errorHeader = "Nats-Service-Error-Code"
 )
 
 // A Client is one connection to the masters. It is safe for concurrent use.
 type Client struct {
+	// Waiting, if set before any request, is told why one is being held up.
+	Waiting func(reason string)
+
 	profile bus.Profile
 	link    *bus.Link
 	events  *bus.Channel
@@ -86,6 +93,15 @@ func (c *Client) retries() backoff.BackOff {
 	), uint64(max(cmp.Or(c.profile.ReconnectTries, 5), 0)))
 }
 
+// patience is how long all the retries take, and so how long the client waits for a leader.
+func (c *Client) patience() (total time.Duration) {
+	pauses := c.retries()
+	for pause := pauses.NextBackOff(); pause != backoff.Stop && total < 24*time.Hour; pause = pauses.NextBackOff() {
+		total += pause
+	}
+	return total
+}
+
 func unreachable(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
@@ -98,24 +114,51 @@ func unreachable(err error) error {
 }
 
 // call makes a request that is safe to repeat, and repeats it until a leader answers.
-func call[Reply any](ctx context.Context, c *Client, verb string, request any) (Reply, error) {
-	var uncertain bool
-	reply, err := backoff.RetryWithData(func() (Reply, error) {
-		reply, again, err := callOnce[Reply](ctx, c, verb, request)
-		uncertain = uncertain || code(err) == bus.CodeUncertain
-		if err != nil && !again {
-			err = backoff.Permanent(err)
+func call[Reply any](ctx context.Context, c *Client, verb string, request any) (reply Reply, err error) {
+	uncertain, told, began := false, false, time.Now()
+	timeout := firstTimeout
+	if strings.HasPrefix(verb, "keys.") { // Its repeat would report that nothing changed.
+		timeout = longestTimeout
+	}
+	for again := true; again; {
+		reply, again, err = callOnce[Reply](ctx, c, verb, request, timeout)
+		if code(err) == bus.CodeUncertain {
+			uncertain, timeout = true, min(2*timeout, longestTimeout)
 		}
-		return reply, err
-	}, backoff.WithContext(c.retries(), ctx))
+		if !again {
+			break
+		}
+		if waited := time.Since(began); waited > c.patience() {
+			_, err = c.explain(ctx, err)
+			break
+		} else if waited > time.Second && !told && c.Waiting != nil {
+			_, why := c.explain(ctx, err)
+			told = true
+			c.Waiting(why.Error())
+		}
+		select {
+		case <-time.After(askAgain):
+		case <-ctx.Done():
+			return reply, ctx.Err()
+		}
+	}
 	if uncertain && (code(err) == bus.CodeUnavailable || code(err) == bus.CodeForbidden) {
 		err = &bus.Error{Code: bus.CodeUncertain, Message: "contact was lost after the request was sent: " + err.Error()}
 	}
 	return reply, err
 }
 
+// explain asks any master why no leader has answered, and returns its view with the better error.
+func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, error) {
+	standing, _, err := callOnce[bus.Standing](ctx, c, bus.VerbStanding, struct{}{}, time.Second)
+	if err != nil || standing.Reason == "" {
+		return standing, silence
+	}
+	return standing, &bus.Error{Code: bus.CodeUnavailable, Message: "no master is leading: " + standing.Reason}
+}
+
 // callOnce makes a request, and says whether making it again might do better.
-func callOnce[Reply any](ctx context.Context, c *Client, verb string, request any) (reply Reply, again bool, err error) {
+func callOnce[Reply any](ctx context.Context, c *Client, verb string, request any, timeout time.Duration) (reply Reply, again bool, err error) {
 	data, err := bus.Encode(request)
 	if err == nil && len(data) > bus.MaxRequest {
 		err = fmt.Errorf("it is %d KiB and the limit is %d KiB; shorten the target or the arguments", len(data)>>10, bus.MaxRequest>>10)
@@ -127,14 +170,14 @@ func callOnce[Reply any](ctx context.Context, c *Client, verb string, request an
 	if err != nil { // The link has used up the retries.
 		return reply, false, cmp.Or(ctx.Err(), unreachable(err))
 	}
-	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+	attempt, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	msg, err := conn.RequestWithContext(attempt, bus.APISubject(c.profile.User, verb), data)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return reply, false, ctx.Err()
 	case errors.Is(err, nats.ErrNoResponders):
-		return reply, true, &bus.Error{Code: bus.CodeUnavailable, Message: "no master is leading; `brine status` says why"}
+		return reply, true, &bus.Error{Code: bus.CodeUnavailable, Message: "no master is leading yet; try again"}
 	case err != nil:
 		return reply, true, &bus.Error{Code: bus.CodeUncertain, Message: fmt.Sprintf("the master did not answer (%v); check `brine status`", err)}
 	case msg.Header.Get(errorHeader) != "":

@@ -6,9 +6,13 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// Status asks once how the masters and the fleet stand. It fails if none leads.
+// Status asks once how the masters and the fleet stand. If none leads it fails
+// with the reason, and the status holds only what any master can say.
 func (c *Client) Status(ctx context.Context) (bus.Status, error) {
-	status, _, err := callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{})
+	status, again, err := callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{}, firstTimeout)
+	if again {
+		status.Standing, err = c.explain(ctx, &bus.Error{Code: bus.CodeUnavailable, Message: err.Error()})
+	}
 	return status, err
 }
 

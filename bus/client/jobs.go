@@ -24,6 +24,16 @@ func (c *Client) Cancel(ctx context.Context, jid string) (bus.Record, error) {
 	return call[bus.Record](ctx, c, bus.VerbJobCancel, bus.JobRequest{JID: jid})
 }
 
+// Pause lets nothing more of a job start until it is resumed.
+func (c *Client) Pause(ctx context.Context, jid string) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobPause, bus.JobRequest{JID: jid})
+}
+
+// Resume carries a paused job on.
+func (c *Client) Resume(ctx context.Context, jid string) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobResume, bus.JobRequest{JID: jid})
+}
+
 // Jobs returns the newest jobs first, without their minions. A limit of 0 means all.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]bus.Record, error) {
 	jobs := []bus.Record{}

@@ -4,7 +4,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/cmd/internal/daemon"
 	"github.com/brine/brine/orchestrator"
@@ -15,10 +17,18 @@ admin's profile, admin.yaml, in the data folder.
 
 Usage:
   brine-master [flags]
+  brine-master keygen FILE     write the secret that a cluster shares; with --data-dir, that master's
+  brine-master backup FILE     write keys, grains, jobs and the secret to a file
+  brine-master restore FILE    put a backup in an empty data folder; unfinished jobs come back paused
 
 Examples:
   brine-master
   brine-master --data-dir ./master --listen 127.0.0.1:4555 --auto-accept
+  brine-master backup brine.gz
+
+  # One of three masters, each with a copy of the same key.
+  brine-master keygen cluster.pem
+  brine-master --name a --cluster-key cluster.pem --cluster-listen :4556 --peers a:4556,b:4556,c:4556
 `
 
 type config struct {
@@ -35,14 +45,36 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.ListVar(&cfg.Advertise, "advertise", "the `addresses` at which others reach this master, if not the one it listens on")
 	flags.BoolVar(&cfg.AutoAccept, "auto-accept", false, "accept the first key that asks for an id; only for trusted networks")
 	flags.StringVar(&cfg.Name, "name", "", "this master's `name` (default the host name)")
+	flags.StringVar(&cfg.ClusterKey, "cluster-key", "", "share the secret in this `file` with the other masters")
+	flags.StringVar(&cfg.ClusterListen, "cluster-listen", "", "listen for the other masters on this `address`")
+	flags.ListVar(&cfg.Peers, "peers", "the `addresses` on which the masters listen for each other")
 	if err := flags.Load(args, &cfg); err != nil {
 		return err
 	}
 	if flags.NArg() > 0 {
-		return daemon.Usage(fmt.Errorf("%q is not a flag; --help lists them", flags.Arg(0)))
+		return maintain(ctx, flags, cfg.DataDir)
 	}
 	if cfg.Log, err = cfg.Logger(); err != nil {
 		return err
 	}
 	return orchestrator.Run(ctx, cfg.Config)
+}
+
+// maintain runs one of the commands that take a file.
+func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
+	command, file := flags.Arg(0), flags.Arg(1)
+	switch commands := []string{"keygen", "backup", "restore"}; {
+	case !slices.Contains(commands, command):
+		return daemon.Usage(fmt.Errorf("unknown command %q; the nearest is %q", command, document.Nearest(command, commands)))
+	case flags.NArg() != 2:
+		return daemon.Usage(fmt.Errorf("%s takes one file; write `brine-master %[1]s FILE`", command))
+	case command == "backup":
+		return orchestrator.Backup(ctx, file, dataDir)
+	case command == "restore":
+		return orchestrator.Restore(file, dataDir)
+	case flags.Changed("data-dir"):
+		return orchestrator.Keygen(file, dataDir)
+	default:
+		return orchestrator.Keygen(file, "")
+	}
 }

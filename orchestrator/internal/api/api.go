@@ -19,9 +19,8 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -30,18 +29,12 @@ const (
 	requestTime   = 12 * time.Second
 )
 
-// State is what the master's loop owns.
-type State struct {
-	Fleet *fleet.Fleet
-	Board *jobs.Board
-}
-
 // A Loop runs functions on the state, one at a time.
 type Loop interface {
 	// Do returns once all that has been decided until then is stored.
-	Do(ctx context.Context, f func(now time.Time, s State) error) error
+	Do(ctx context.Context, f func(now time.Time, s *state.State) error) error
 	// Peek returns at once, so f may see what will never be stored.
-	Peek(ctx context.Context, f func(now time.Time, s State) error) error
+	Peek(ctx context.Context, f func(now time.Time, s *state.State) error) error
 }
 
 // A Server answers for one leader's term.
@@ -57,6 +50,9 @@ type Server struct {
 	Nodegroups  map[string][]string
 	Defaults    batch.Tuning
 	Threshold   int
+	Standing    func() bus.Standing
+	// Room says why no new job can be taken, if none can.
+	Room func() error
 }
 
 type handler func(ctx context.Context, user string, request []byte) (any, error)
@@ -69,7 +65,9 @@ func (s *Server) verbs() map[string]handler {
 		bus.VerbJobShow:    handle(s.showJob),
 		bus.VerbJobEvents:  handle(s.jobEvents),
 		bus.VerbJobField:   handle(s.jobField),
-		bus.VerbJobCancel:  handle(s.cancelJob),
+		bus.VerbJobCancel:  s.steerJob("canceled", (*batch.Window).Cancel),
+		bus.VerbJobPause:   s.steerJob("paused", (*batch.Window).Pause),
+		bus.VerbJobResume:  s.steerJob("resumed", resume),
 		bus.VerbKeyList:    handle(s.listKeys),
 		bus.VerbKeyAccept:  handle(s.changeKeys(bus.KeyAccepted)),
 		bus.VerbKeyReject:  handle(s.changeKeys(bus.KeyRejected)),
@@ -106,8 +104,10 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 	defer stop(nil)
 	service, err := micro.AddService(nc, micro.Config{
 		Name: "brine", Version: "1.0.0", Description: "Rolling batches over a fleet of minions",
-		Metadata:    map[string]string{"master": s.Name, "release": bus.Release()},
-		DoneHandler: func(micro.Service) { stop(errors.New("the API's connection failed")) },
+		Metadata: map[string]string{"master": s.Name, "release": bus.Release()},
+		// In a queue group, a frozen leader would swallow a share of its successor's requests.
+		QueueGroupDisabled: true,
+		DoneHandler:        func(micro.Service) { stop(errors.New("the API's connection failed")) },
 	})
 	if err != nil {
 		return err
@@ -136,11 +136,15 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 	return err
 }
 
+// mayReply checks a reply subject, which the broker does not. Unchecked, one
+// would let a user make the master publish wherever it may.
+func mayReply(subject, reply string) bool {
+	return strings.HasPrefix(reply, bus.InboxPrefix(bus.Sender(subject))+".")
+}
+
 func (s *Server) answer(term context.Context, nc *nats.Conn, h handler, r micro.Request) {
-	// The broker does not check reply subjects. Unchecked, one would let a
-	// user make the master publish wherever it may.
 	user := bus.Sender(r.Subject())
-	if !strings.HasPrefix(r.Reply(), bus.InboxPrefix(user)+".") {
+	if !mayReply(r.Subject(), r.Reply()) {
 		s.Log.Warn().Str("user", user).Msg("ignored a request that is not to be answered in its user's inbox")
 		return
 	}

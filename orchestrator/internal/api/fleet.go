@@ -11,13 +11,14 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 func keyID(k bus.Key) string { return k.ID }
 
 func (s *Server) listKeys(ctx context.Context, _ string, r bus.KeysRequest) (bus.Page[bus.Key], error) {
 	var keys []bus.Key
-	if err := s.Loop.Do(ctx, func(_ time.Time, st State) (err error) {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
 		keys, err = st.Fleet.Keys(r)
 		return err
 	}); err != nil {
@@ -33,7 +34,7 @@ func (s *Server) changeKeys(to bus.KeyState) func(context.Context, string, bus.K
 			return bus.Page[bus.Key]{}, invalid(errors.New("match: no keys are named; give an id or a glob, or '*' for all"))
 		}
 		changed := bus.Page[bus.Key]{Items: []bus.Key{}}
-		if err := s.Loop.Do(ctx, func(now time.Time, st State) error {
+		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
 			keys, err := st.Fleet.Keys(r)
 			page := pageByID(keys, r.Cursor, keyID)
 			for _, key := range page.Items {
@@ -55,12 +56,12 @@ func (s *Server) changeKeys(to bus.KeyState) func(context.Context, string, bus.K
 func (s *Server) newToken(ctx context.Context, _ string, r bus.TokenRequest) (bus.Token, error) {
 	secret, expires := rand.Text(), time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
 	token := bus.Token{Token: secret + "." + s.Fingerprint, Expires: bus.Time{Time: expires}, Uses: int(cmp.Or(r.Uses, 1))}
-	return token, s.Loop.Do(ctx, func(now time.Time, st State) error { return st.Fleet.AddToken(now, secret, expires, token.Uses) })
+	return token, s.Loop.Do(ctx, func(now time.Time, st *state.State) error { return st.Fleet.AddToken(now, secret, expires, token.Uses) })
 }
 
 func (s *Server) revokeToken(ctx context.Context, _ string, r bus.RevokeRequest) (struct{}, error) {
 	secret, _, _ := strings.Cut(r.Token, ".")
-	return struct{}{}, s.Loop.Do(ctx, func(_ time.Time, st State) error { return st.Fleet.RevokeToken(secret) })
+	return struct{}{}, s.Loop.Do(ctx, func(_ time.Time, st *state.State) error { return st.Fleet.RevokeToken(secret) })
 }
 
 func (s *Server) listMinions(ctx context.Context, _ string, r bus.MinionsRequest) (page bus.Page[bus.Minion], err error) {
@@ -72,7 +73,7 @@ func (s *Server) listMinions(ctx context.Context, _ string, r bus.MinionsRequest
 		return page, err
 	}
 	var minions []bus.Minion
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
 		for _, member := range after(members, r.Cursor, func(m *fleet.Member) string { return m.ID }) {
 			minion := st.Fleet.Describe(member)
 			if r.Grains {
@@ -90,8 +91,12 @@ func (s *Server) listMinions(ctx context.Context, _ string, r bus.MinionsRequest
 }
 
 func (s *Server) status(ctx context.Context, _ string, _ struct{}) (bus.Status, error) {
-	status := bus.Status{Leader: s.Name, Release: bus.Release(), Fingerprint: s.Fingerprint}
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st State) error {
+	status := bus.Status{Standing: s.Standing(), Release: bus.Release(), Fingerprint: s.Fingerprint}
+	status.Leader, status.Reason = s.Name, ""
+	if err := s.Room(); err != nil {
+		status.Refusing = err.Error()
+	}
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
 		members := st.Fleet.Members()
 		for _, member := range members {
 			if st.Fleet.Describe(member).Up {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 const defaultLimit, maxLimit = 100, 1000
@@ -19,7 +21,7 @@ func (s *Server) listJobs(ctx context.Context, _ string, r bus.ListRequest) (pag
 	}
 	limit := min(cmp.Or(r.Limit, defaultLimit), maxLimit)
 	var records []bus.Record
-	if err := s.Loop.Do(ctx, func(_ time.Time, st State) error {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
 		for _, jid := range st.Board.Before(r.Cursor, limit+1) {
 			record, _ := st.Board.Summary(jid)
 			records = append(records, record)
@@ -59,7 +61,7 @@ func (s *Server) complete(ctx context.Context, record *bus.Record) error {
 
 func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
 	var record bus.Record
-	if err := s.Loop.Do(ctx, func(_ time.Time, st State) error {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
 		record, _ = st.Board.Summary(jid)
 		return nil
 	}); err != nil {
@@ -98,10 +100,17 @@ func (s *Server) withoutMinions(ctx context.Context, jid string) (bus.Record, er
 	return record, err
 }
 
-func (s *Server) cancelJob(ctx context.Context, user string, r bus.JobRequest) (bus.Record, error) {
-	if err := s.Loop.Do(ctx, func(now time.Time, st State) error { return st.Board.Cancel(now, r.JID, user) }); err != nil {
-		return bus.Record{}, err
-	}
-	s.Log.Info().Str("jid", r.JID).Str("user", user).Msg("job canceled")
-	return s.summary(ctx, r.JID)
+// steerJob answers a verb that changes a job's course.
+func (s *Server) steerJob(done string, steer func(w *batch.Window, now time.Time, reason string) bool) handler {
+	return handle(func(ctx context.Context, user string, r bus.JobRequest) (bus.Record, error) {
+		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+			return st.Board.Steer(r.JID, func(w *batch.Window) bool { return steer(w, now, done+" by "+user) })
+		}); err != nil {
+			return bus.Record{}, err
+		}
+		s.Log.Info().Str("jid", r.JID).Str("user", user).Msg("job " + done)
+		return s.summary(ctx, r.JID)
+	})
 }
+
+func resume(w *batch.Window, now time.Time, _ string) bool { return w.Resume(now) }

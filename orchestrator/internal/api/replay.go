@@ -96,7 +96,7 @@ func (s *Server) jobField(ctx context.Context, _ string, r bus.FieldRequest) (re
 func (s *Server) chunk(ctx context.Context, r bus.FieldRequest, number int) ([]byte, error) {
 	minion, isReturn := strings.CutPrefix(r.ID, r.JID+"/"+bus.TopicReturn+"/")
 	if isReturn && r.Field == "return" && bus.IsJID(r.JID) && target.CheckID(minion) == nil {
-		data, err := s.Journal.Chunk(ctx, r.JID, minion, number)
+		data, err := s.Journal.Chunk(ctx, journal.ChunkName(r.JID, minion, number))
 		if !errors.Is(err, journal.ErrNotFound) {
 			return data, err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -24,9 +25,12 @@ func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (reply b
 	}
 	// A repeat is answered whatever its target matches by now.
 	submission, refusal := s.plan(ctx, user, spec)
+	if err := s.Room(); err != nil && refusal == nil {
+		refusal = turn.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
+	}
 	var jid string
 	repeated := false
-	err = s.Loop.Do(ctx, func(now time.Time, st State) (err error) {
+	err = s.Loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
 		if jid, err = st.Board.Repeated(user, spec); jid != "" || err != nil {
 			repeated = true
 			return err
@@ -76,7 +80,7 @@ func (s *Server) resolve(ctx context.Context, r bus.MatchRequest) (members fleet
 		return nil, nil, nil, invalid(err)
 	}
 	var snapshot fleet.Members
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
 		snapshot = st.Fleet.Members()
 		return nil
 	}); err != nil {

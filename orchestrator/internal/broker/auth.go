@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"crypto/subtle"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -26,29 +26,26 @@ type gate struct {
 	server       *server.Server
 	fleet, store *server.Account
 	adminKey     string
-	ownToken     string // For this process's connections.
+	masterKey    string
 
 	mu          sync.Mutex
 	keys        map[string]string // By minion.
 	minions     map[string]string // By key.
 	connections map[string][]uint64
+	unsaved     bool
 }
 
 // Check implements [server.Authentication].
 func (g *gate) Check(c server.ClientAuthentication) bool {
 	opts := c.GetOpts()
-	if subtle.ConstantTimeCompare([]byte(opts.Token), []byte(g.ownToken)) == 1 {
-		account := g.fleet
-		if opts.Name == storeAccount {
-			account = g.store
-		}
-		c.RegisterUser(&server.User{Username: "master", Account: account})
-		return true
-	}
 	if !signed(opts, c.GetNonce()) {
 		return false
 	}
 	switch {
+	case opts.Nkey == g.masterKey && opts.Name == storeAccount:
+		c.RegisterUser(&server.User{Username: "master", Account: g.store})
+	case opts.Nkey == g.masterKey:
+		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
 	case opts.Nkey == g.adminKey:
 		g.register(c, Admin, time.Time{},
 			[]string{bus.APISubject(Admin, ">"), "$SRV.>"},
@@ -97,26 +94,54 @@ func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 	return id, accepted
 }
 
-// SetKey names the key that may connect as a minion or, if it is empty, none.
-// Connections made with an earlier key are closed before it returns.
-func (g *gate) SetKey(id, key string) {
+// SetKeys names the key that may connect as each minion or, with an empty one,
+// none. With all, minions that are not named have none either. Connections
+// made with a key that no longer counts are closed before it returns.
+func (g *gate) SetKeys(keys map[string]string, all bool) {
 	g.mu.Lock()
 	var revoked []uint64
-	if old := g.keys[id]; old != key {
-		if g.minions[old] == id {
+	revoke := func(id string) {
+		if old, had := g.keys[id]; had && old != keys[id] {
+			revoked, g.unsaved = append(revoked, g.connections[id]...), true
 			delete(g.minions, old)
+			delete(g.keys, id)
+			delete(g.connections, id)
 		}
-		revoked = g.connections[id]
-		delete(g.connections, id)
-		delete(g.keys, id)
 	}
-	if key != "" {
-		g.keys[id], g.minions[key] = key, id
+	concerned := keys
+	if all {
+		concerned = g.keys
+	}
+	for id := range concerned {
+		revoke(id)
+	}
+	for id, key := range keys {
+		if key != g.keys[id] {
+			g.keys[id], g.minions[key], g.unsaved = key, id, true
+		}
 	}
 	g.mu.Unlock()
 	for _, connection := range revoked {
 		g.disconnect(connection)
 	}
+}
+
+// SaveKeys passes a copy of the keys to save, if they have changed since that last succeeded.
+func (g *gate) SaveKeys(save func(map[string]string) error) error {
+	g.mu.Lock()
+	var keys map[string]string
+	if g.unsaved {
+		keys, g.unsaved = maps.Clone(g.keys), false
+	}
+	g.mu.Unlock()
+	if keys == nil {
+		return nil
+	}
+	err := save(keys)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.unsaved = g.unsaved || err != nil
+	return err
 }
 
 func (g *gate) disconnect(connection uint64) {

@@ -7,7 +7,6 @@ package broker
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net"
@@ -36,20 +35,30 @@ type Config struct {
 	Secret   *Secret
 	// Hosts are the names and addresses that its certificate is good for.
 	Hosts []string
-	Log   zerolog.Logger
+	// Keys are those that may connect as minions, by id, until SetKeys says otherwise.
+	Keys map[string]string
+	// ClusterListen and Peers are set for one of several masters. Advertise is then what clients of the others are told to dial.
+	ClusterListen string
+	Peers         []string
+	Advertise     string
+	Log           zerolog.Logger
 }
 
 // A Broker is safe for concurrent use.
 type Broker struct {
 	*gate
+	secret    *Secret
+	clustered bool
 }
 
 // Start starts a broker, and returns once it takes connections.
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	g := &gate{
-		adminKey: cfg.Secret.adminKey, ownToken: rand.Text(),
+		adminKey: cfg.Secret.adminKey, masterKey: cfg.Secret.masterKey,
 		keys: map[string]string{}, minions: map[string]string{}, connections: map[string][]uint64{},
 	}
+	g.SetKeys(cfg.Keys, false)
+	g.unsaved = false
 	opts, err := options(cfg, g)
 	if err != nil {
 		return nil, err
@@ -65,7 +74,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{g}
+	b := &Broker{g, cfg.Secret, cfg.ClusterListen != ""}
 	for g.server.Start(); !g.server.ReadyForConnections(100 * time.Millisecond); {
 		select {
 		case err = <-log.fatal:
@@ -89,7 +98,7 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if opts.Host, opts.Port, err = listenOn(cfg.Listen); err != nil {
 		return nil, err
 	}
-	certificate := cfg.Secret.certificates(cfg.Hosts)
+	certificate := cfg.Secret.certificates(append(cfg.Hosts, peerName))
 	opts.ServerName, opts.NoSigs = cfg.Name, true
 	opts.TLSConfig = &tls.Config{
 		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
@@ -104,7 +113,10 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	// The default is a share of what is free at start, which would shrink as the journal grows.
 	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = 1<<60, 1<<30
 	opts.DisableJetStreamBanner = true
-	return opts, nil
+	if cfg.ClusterListen != "" {
+		err = joinCluster(opts, cfg)
+	}
+	return opts, err
 }
 
 // listenOn checks that an address can be listened on, for the sake of a clear error.
@@ -146,7 +158,7 @@ func (b *Broker) DialStore(_ context.Context, opts ...nats.Option) (*nats.Conn, 
 }
 
 func (b *Broker) dial(account string, opts []nats.Option) (*nats.Conn, error) {
-	return nats.Connect("", append(opts, nats.InProcessServer(b.server), nats.Token(b.ownToken), nats.Name(account),
+	return nats.Connect("", append(opts, nats.InProcessServer(b.server), nats.Nkey(b.masterKey, b.secret.master.Sign), nats.Name(account),
 		nats.NoReconnect(), nats.Timeout(30*time.Second))...)
 }
 

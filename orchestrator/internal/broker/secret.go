@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -15,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
 	"github.com/brine/brine/batch/target"
@@ -36,6 +39,9 @@ type Secret struct {
 	ca        tls.Certificate
 	adminSeed []byte
 	adminKey  string
+	// master is how masters connect to their own servers. It is derived from the CA's key.
+	master    nkeys.KeyPair
+	masterKey string
 }
 
 // NewSecret returns a fresh secret in PEM.
@@ -85,13 +91,32 @@ func ParseSecret(data []byte) (*Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it holds no CA: %w", err)
 	}
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if admin, err := nkeys.FromSeed(block.Bytes); block.Type == adminBlock && err == nil {
-			public, err := admin.PublicKey()
-			return &Secret{ca, block.Bytes, public}, err
+	s := &Secret{ca: ca}
+	for block, rest := pem.Decode(data); block != nil && err == nil; block, rest = pem.Decode(rest) {
+		switch block.Type {
+		case adminBlock:
+			var admin nkeys.KeyPair
+			if admin, err = nkeys.FromSeed(block.Bytes); err == nil {
+				s.adminSeed = block.Bytes
+				s.adminKey, err = admin.PublicKey()
+			}
+		case "PRIVATE KEY":
+			seed := sha256.Sum256(append([]byte("brine master key\x00"), block.Bytes...))
+			if s.master, err = nkeys.FromRawSeed(nkeys.PrefixByteUser, seed[:]); err == nil {
+				s.masterKey, err = s.master.PublicKey()
+			}
 		}
 	}
-	return nil, errors.New("it holds no admin key")
+	if err != nil || s.adminKey == "" || s.masterKey == "" {
+		return nil, errors.New("it is not a whole secret of Brine's")
+	}
+	return s, nil
+}
+
+// DialStore connects to the JetStream of a running master.
+func (s *Secret) DialStore(ctx context.Context, addresses []string) (*nats.Conn, error) {
+	endpoint := bus.Endpoint{Masters: &bus.Masters{Configured: addresses}, Trust: bus.Pin(s.Fingerprint()), Key: s.master, Role: storeAccount}
+	return endpoint.Dial(ctx, nats.NoReconnect())
 }
 
 // Fingerprint is what minions pin.

@@ -34,10 +34,10 @@ type Options struct {
 	AutoAccept bool
 	// Grace is how long minions are expected back after a master has started or was lost.
 	Grace time.Duration
-	// Masters are the addresses that minions are told of.
-	Masters []string
 	// Connected reports whether an agent of a minion, or with none named any, is subscribed right now.
 	Connected func(id, agent string) bool
+	// Masters returns how many masters are connected. It falls no later than their minions vanish.
+	Masters func() int
 }
 
 // A Fleet is not safe for concurrent use.
@@ -54,6 +54,7 @@ type Fleet struct {
 	stored map[string]bool // Subjects that have a record.
 	dirty  map[string]any  // Records to be written, by subject.
 
+	masters   int
 	graceFrom time.Time
 	nextRoll  time.Time
 }
@@ -136,6 +137,7 @@ func (f *Fleet) Step(now time.Time) time.Time {
 		f.turn.Writes, f.stored[s] = append(f.turn.Writes, w), true
 	}
 	clear(f.dirty)
+	f.countMasters(now)
 	return f.callRoll(now)
 }
 

@@ -25,7 +25,8 @@ type bench struct {
 
 func newBench(t *testing.T, autoAccept bool) *bench {
 	b := &bench{T: t, now: time.Unix(1e9, 0), stored: map[string]journal.Record{}, connected: map[string]bool{}}
-	b.Fleet = New(Options{AutoAccept: autoAccept, Grace: 30 * time.Second, Connected: func(_, agent string) bool { return b.connected[agent] }}, new(turn.Turn))
+	b.Fleet = New(Options{AutoAccept: autoAccept, Grace: 30 * time.Second, Masters: func() int { return 1 },
+		Connected: func(_, agent string) bool { return b.connected[agent] }}, new(turn.Turn))
 	return b
 }
 

@@ -101,6 +101,11 @@ func (f *Fleet) deny(now time.Time, id string, m *minion, key string) {
 
 // set gives an id a key in a state.
 func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.KeyState) {
+	if state == bus.KeyAccepted {
+		f.grant(id, key)
+	} else if m.State == bus.KeyAccepted {
+		f.grant(id, "")
+	}
 	f.index(id, m, -1)
 	switch {
 	case state == bus.KeyDeleted:
@@ -115,6 +120,22 @@ func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.K
 	f.announce(now, id, key, state)
 }
 
+func (f *Fleet) grant(id, key string) {
+	if f.turn.Access == nil {
+		f.turn.Access = map[string]string{}
+	}
+	f.turn.Access[id] = key
+}
+
+// Access returns the accepted keys, by id.
+func (f *Fleet) Access() map[string]string {
+	access := make(map[string]string, len(f.owners))
+	for key, id := range f.owners {
+		access[id] = key
+	}
+	return access
+}
+
 // index adds a minion to all that is derived from its key, or with sign -1 removes it.
 func (f *Fleet) index(id string, m *minion, sign int) {
 	switch {
@@ -122,11 +143,9 @@ func (f *Fleet) index(id string, m *minion, sign int) {
 		f.pending += sign
 	case m.State == bus.KeyAccepted && sign > 0:
 		f.owners[m.Key], m.member, f.members = id, newMember(id, Facts{}), nil
-		f.turn.Access = append(f.turn.Access, turn.Access{ID: id, Key: m.Key})
 	case m.State == bus.KeyAccepted:
 		delete(f.owners, m.Key)
 		m.member, m.agents, f.members = nil, nil, nil
-		f.turn.Access = append(f.turn.Access, turn.Access{ID: id})
 		f.dirty[subject(grainsKind, id)] = nil
 	}
 }

@@ -62,7 +62,7 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		f.dirty[subject(grainsKind, id)] = m.member.Facts
 	}
 	a := m.agents[0]
-	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number, Masters: f.opts.Masters})
+	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number})
 	if a.connected != hello.Connected {
 		a.connected = hello.Connected
 		f.emit(now, "salt/minion/"+id+"/start", fmt.Sprintf("minion/%s/%s/%d", id, a.name, a.connected), bus.MinionData{ID: id})
@@ -72,6 +72,15 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 // Expect starts the reconnect grace: until it ends, a minion not heard from
 // since now may just be looking for a master.
 func (f *Fleet) Expect(now time.Time) { f.graceFrom, f.nextRoll = now, now }
+
+// countMasters starts the grace if a master has gone.
+func (f *Fleet) countMasters(now time.Time) {
+	masters := f.opts.Masters()
+	if masters < f.masters {
+		f.Expect(now)
+	}
+	f.masters = masters
+}
 
 // callRoll pings, throughout the grace, those that are connected and so will
 // not say hello by themselves.
@@ -108,6 +117,9 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 				last = a.last
 			}
 		}
+	}
+	if !present {
+		f.countMasters(now)
 	}
 	switch {
 	case last.Before(f.graceFrom) && m.admitted.Before(f.graceFrom) && now.Sub(f.graceFrom) < f.opts.Grace,

@@ -95,17 +95,25 @@ func (b *Board) touch(j *job) {
 	}
 }
 
-// Cancel lets nothing more of a job start.
-func (b *Board) Cancel(now time.Time, jid, user string) error {
+// Steer cancels, pauses or resumes a job, by a method of its window that reports whether it was in time.
+func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
 	j := b.live[jid]
 	switch {
 	case b.known[jid] == nil:
 		return NotFound(jid)
-	case j == nil || !j.window.Cancel(now, "canceled by "+user):
-		return turn.Refuse(bus.CodeTooLate, "job %s has already ended; `brine jobs show %[1]s` says how", jid)
+	case j == nil || !steer(j.window):
+		return turn.Refuse(bus.CodeTooLate, "job %s has already ended or been stopped; `brine jobs show %[1]s` says how", jid)
 	}
 	b.touch(j)
 	return nil
+}
+
+// PauseAll pauses every job that can be.
+func (b *Board) PauseAll(now time.Time, reason string) {
+	for _, j := range b.live {
+		j.window.Pause(now, reason)
+		b.touch(j)
+	}
 }
 
 // NotFound is the error for a jid that names no job.

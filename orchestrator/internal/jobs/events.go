@@ -29,7 +29,7 @@ func (s *Submission) NewEvent() bus.Event {
 
 func hasEvent(c batch.Change) bool {
 	switch c.Kind {
-	case batch.Started, batch.Dispatched, batch.Returned, batch.Ended, batch.Late, batch.Done:
+	case batch.Started, batch.Dispatched, batch.Returned, batch.Ended, batch.Late, batch.Paused, batch.Resumed, batch.Done:
 		return true
 	default:
 		return c.Status == batch.StatusCanceled
@@ -57,15 +57,23 @@ func (s *Submission) Event(e Entry) bus.Event {
 		return event
 	case batch.Stopped:
 		return s.event(e.Seq, "brine/job", bus.TopicCanceling, bus.StatusData{Status: batch.StatusCanceling, Reason: e.Reason, Stamped: stamp})
+	case batch.Paused:
+		return s.recurring(e, bus.TopicPaused, bus.StatusData{Status: batch.StatusPaused, Reason: e.Reason, Stamped: stamp})
+	case batch.Resumed:
+		return s.recurring(e, bus.TopicRunning, bus.StatusData{Status: batch.StatusRunning, Stamped: stamp})
 	case batch.Done:
 		return s.event(e.Seq, "salt/batch", bus.TopicDone, s.doneData(e, stamp))
 	default:
-		event := s.event(e.Seq, "brine/job", bus.TopicOutcome,
-			bus.OutcomeData{Minions: e.Minions, Outcome: cmp.Or(e.Outcome, batch.Running), Stamped: stamp})
-		// The time tells it from the event with this number that a restored master has forgotten.
-		event.ID += fmt.Sprintf("/%d/%d", e.Seq, e.At.UnixMicro())
-		return event
+		return s.recurring(e, bus.TopicOutcome, bus.OutcomeData{Minions: e.Minions, Outcome: cmp.Or(e.Outcome, batch.Running), Stamped: stamp})
 	}
+}
+
+// recurring returns an event of which a job may have many. The time in its id
+// tells it from the event with this number that a restored master has forgotten.
+func (s *Submission) recurring(e Entry, topic string, data any) bus.Event {
+	event := s.event(e.Seq, "brine/job", topic, data)
+	event.ID += fmt.Sprintf("/%d/%d", e.Seq, e.At.UnixMicro())
+	return event
 }
 
 func (s *Submission) event(seq int, family, topic string, data any) bus.Event {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +15,11 @@ const jidLayout = "20060102150405.000000"
 
 // index is the little that is kept in memory of every job in the journal.
 type index struct {
-	jids     []string // Oldest first.
-	known    map[string]*known
-	requests map[string]string // The jid for each request id.
-	newest   time.Time         // That a jid names.
+	jids      []string // Oldest first.
+	known     map[string]*known
+	requests  map[string]string // The jid for each request id.
+	newest    time.Time         // That a jid names.
+	forgotten map[string]bool   // Jobs that are no more, and whose records are still to be purged.
 }
 
 type known struct {
@@ -26,7 +28,9 @@ type known struct {
 	complete bool // It is certain to await no late return.
 }
 
-func newIndex() index { return index{known: map[string]*known{}, requests: map[string]string{}} }
+func newIndex() index {
+	return index{known: map[string]*known{}, requests: map[string]string{}, forgotten: map[string]bool{}}
+}
 
 func (x *index) add(jid string, r request) {
 	x.jids, x.known[jid] = append(x.jids, jid), &known{request: r}
@@ -45,6 +49,11 @@ func (x *index) Index(subjects []string) (unfinished []string) {
 			x.add(t[1], request{t[3], t[4]})
 		case len(t) == 3 && t[2] == endPart:
 			ended[t[1]] = true
+		}
+	}
+	for _, subject := range subjects {
+		if jid := JIDOf(subject); x.known[jid] == nil { // A purge was cut short.
+			x.forgotten[jid] = true
 		}
 	}
 	for _, jid := range x.jids {
@@ -79,13 +88,32 @@ func (x *index) Repeated(user string, spec batch.Spec) (jid string, err error) {
 	return jid, nil
 }
 
-// Forget drops a job that is not in memory, and is no longer in the journal or never was whole.
-func (x *index) Forget(jid string) {
-	if k := x.known[jid]; k != nil && x.requests[k.request.id] == jid {
-		delete(x.requests, k.request.id)
+// NextFinished returns the oldest job after a jid that is finished and out of memory, if there is one.
+func (b *Board) NextFinished(after string) string {
+	i, _ := slices.BinarySearch(b.jids, after)
+	for _, jid := range b.jids[i:] {
+		if jid > after && b.live[jid] == nil {
+			return jid
+		}
 	}
-	delete(x.known, jid)
-	if i, ok := slices.BinarySearch(x.jids, jid); ok {
-		x.jids = slices.Delete(x.jids, i, i+1)
-	}
+	return ""
 }
+
+// Forget makes a job no more, unless it is in memory. Its records are then to be purged.
+func (b *Board) Forget(jid string) {
+	i, exists := slices.BinarySearch(b.jids, jid)
+	if !exists || b.live[jid] != nil {
+		return
+	}
+	if id := b.known[jid].request.id; b.requests[id] == jid {
+		delete(b.requests, id)
+	}
+	delete(b.known, jid)
+	b.jids, b.forgotten[jid] = slices.Delete(b.jids, i, i+1), true
+}
+
+// Forgotten returns the jobs whose records are to be purged.
+func (x *index) Forgotten() []string { return slices.Sorted(maps.Keys(x.forgotten)) }
+
+// Purged notes that a forgotten job's records are gone.
+func (x *index) Purged(jid string) { delete(x.forgotten, jid) }

@@ -64,10 +64,16 @@ func (b *Board) step(j *job) time.Time {
 	for _, id := range fx.Withdraw {
 		b.turn.Order(id, "", bus.Order{Kind: bus.KindProbe, Execution: x, Agent: j.agents[id], Withdraw: true})
 	}
-	if leave := j.changed.Add(linger); fx.WakeAt.IsZero() && leave.After(b.now) {
+	switch leave := j.changed.Add(linger); {
+	case !fx.WakeAt.IsZero():
+		return fx.WakeAt
+	case j.ended.IsZero(): // It is paused, and needs a place among the timers all the same.
+		return b.now.Add(time.Hour)
+	case leave.After(b.now):
 		return leave
+	default:
+		return time.Time{}
 	}
-	return fx.WakeAt
 }
 
 // describe makes a change an entry.

@@ -32,6 +32,15 @@ func JobSubjects(jid string) string { return "job." + jid + ".>" }
 // SubmissionSubject matches the subject of a job's [Submission].
 func SubmissionSubject(jid string) string { return "job." + jid + "." + newPart + ".>" }
 
+// JIDOf returns the job that a subject of the journal belongs to, if any.
+func JIDOf(subject string) string {
+	rest, ofJob := strings.CutPrefix(subject, "job.")
+	if jid, _, _ := strings.Cut(rest, "."); ofJob {
+		return jid
+	}
+	return ""
+}
+
 // LogSubject holds a job's entries.
 func LogSubject(jid string) string { return "job." + jid + "." + logPart }
 

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -41,6 +42,8 @@ const (
 	pieceHeader  = "Brine-Piece" // "2/3", on the messages of a record that has several.
 
 	writeTimeout = 10 * time.Second
+	// A request that an election swallows is better repeated soon.
+	takeOverTimeout = 3 * time.Second
 	// An atomic batch costs a few syncs however long it is, so short ones go singly.
 	minBatch, maxBatch, maxBatchBytes = 8, 500, 4 << 20
 )
@@ -66,10 +69,11 @@ type Write struct {
 type Journal struct {
 	js             jetstream.JetStream
 	chain, returns jetstream.Stream
-	last           uint64
+	last           atomic.Uint64
 }
 
-// Open finds the streams, or makes them with so many replicas.
+// Open finds the streams, or makes them with so many replicas. With 0 it makes
+// none, and fails with [ErrNotFound].
 func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(writeTimeout))
 	if err != nil {
@@ -80,15 +84,19 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 		// Direct gets stay off: a replica that lags would answer them.
 		config.Storage, config.Discard, config.Replicas = jetstream.FileStorage, jetstream.DiscardNew, replicas
 		stream, err := js.Stream(ctx, config.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			stream, err = js.CreateStream(ctx, config)
+		switch {
+		case !errors.Is(err, jetstream.ErrStreamNotFound):
+			return stream, err
+		case replicas == 0:
+			return nil, ErrNotFound
+		default:
+			return js.CreateStream(ctx, config)
 		}
-		return stream, err
 	}
 	if j.chain, err = open(jetstream.StreamConfig{
 		Name: Stream, Subjects: []string{prefix + ">"}, AllowRollup: true, AllowAtomicPublish: true,
 	}); err == nil {
-		j.returns, err = open(jetstream.StreamConfig{Name: returnsStream, Subjects: []string{"return.>"}, MaxMsgsPerSubject: 1})
+		j.returns, err = open(jetstream.StreamConfig{Name: returnsStream, Subjects: []string{chunkPrefix + ">"}, MaxMsgsPerSubject: 1})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the journal: %w", err)
@@ -96,18 +104,31 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 	return j, nil
 }
 
-// TakeOver makes the caller the chain's writer. What it reads afterwards is
-// complete, because no earlier writer can add to it.
-func (j *Journal) TakeOver(ctx context.Context, name string) error {
+// TakeOver makes the caller the chain's writer, under the name that decide
+// gives when shown the last one, which is empty for a new journal. What the
+// caller reads afterwards is complete, because no earlier writer can add to it.
+func (j *Journal) TakeOver(ctx context.Context, decide func(previous string) (string, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, takeOverTimeout)
+	defer cancel()
 	info, err := j.js.Stream(ctx, Stream)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	j.last.Store(info.CachedInfo().State.LastSeq)
+	previous, err := j.Last(ctx, leaderSubject)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	name, err := decide(string(previous))
 	if err != nil {
 		return err
 	}
-	j.last = info.CachedInfo().State.LastSeq
-	if _, err := j.Last(ctx, leaderSubject); err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	return j.Commit(ctx, []Write{{Subject: leaderSubject, Data: []byte(name), Replace: true}})
+	return j.Commit(ctx, []Write{Leader(name)})
+}
+
+// Leader is the record that names the chain's writer.
+func Leader(name string) Write {
+	return Write{Subject: leaderSubject, Data: []byte(name), Replace: true}
 }
 
 // Commit stores the writes in order, and returns once they are synced. After
@@ -155,7 +176,7 @@ func (w Write) messages() (messages []*nats.Msg) {
 // append adds one message to the chain, or several as an atomic batch.
 func (j *Journal) append(ctx context.Context, messages []*nats.Msg) error {
 	first, last := messages[0], messages[len(messages)-1]
-	first.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(j.last, 10))
+	first.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(j.last.Load(), 10))
 	if len(messages) > 1 {
 		id := rand.Text()
 		for i, m := range messages {
@@ -171,7 +192,7 @@ func (j *Journal) append(ctx context.Context, messages []*nats.Msg) error {
 	}
 	ack, err := j.publish(ctx, last)
 	if err == nil {
-		j.last = ack.Sequence
+		j.last.Store(ack.Sequence)
 	}
 	return err
 }

@@ -31,10 +31,12 @@ func connect(t *testing.T) *nats.Conn {
 	return nc
 }
 
+func named(string) (string, error) { return "master", nil }
+
 func takeOver(t *testing.T, nc *nats.Conn) *Journal {
 	j, err := Open(t.Context(), nc, 1)
 	must(t, err)
-	must(t, j.TakeOver(t.Context(), "master"))
+	must(t, j.TakeOver(t.Context(), named))
 	return j
 }
 
@@ -85,6 +87,17 @@ func TestRecordsOfAnyNumberAndSizeComeBackInOrder(t *testing.T) {
 	}
 }
 
+func TestDeposedWriterCannotPurgeWhatItsSuccessorWrote(t *testing.T) {
+	nc := connect(t)
+	old := takeOver(t, nc)
+	must(t, old.Commit(t.Context(), []Write{{Subject: "a", Data: []byte("old")}}))
+	must(t, takeOver(t, nc).Commit(t.Context(), []Write{{Subject: "a", Data: []byte("new")}}))
+	must(t, old.Purge(t.Context(), "a"))
+	if records := read(t, old, "a"); fmt.Sprintf("%s", records) != "[new]" {
+		t.Errorf("got %s", records)
+	}
+}
+
 func TestTornRecordIsPassedOver(t *testing.T) {
 	j := takeOver(t, connect(t))
 	must(t, j.append(t.Context(), Write{Subject: "a", Data: make([]byte, 3*PieceSize)}.messages()[:2]))
@@ -99,7 +112,7 @@ func TestJournalThatANewerReleaseHasLedIsLeftAlone(t *testing.T) {
 	newer := Write{Subject: leaderSubject}.messages()
 	newer[0].Header.Set(formatHeader, "2")
 	must(t, j.append(t.Context(), newer))
-	if err := j.TakeOver(t.Context(), "older"); !errors.Is(err, ErrFormat) {
+	if err := j.TakeOver(t.Context(), named); !errors.Is(err, ErrFormat) {
 		t.Errorf("got %v", err)
 	}
 }

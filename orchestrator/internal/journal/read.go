@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -17,7 +16,6 @@ import (
 type Record struct {
 	Subject string
 	Data    []byte
-	Time    time.Time
 	// First and Next are the positions from which to read it again, and to read on.
 	First, Next uint64
 }
@@ -41,7 +39,7 @@ func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Se
 				_, _ = fmt.Sscanf(header, "%d/%d", &piece, &pieces) // Only Commit writes it.
 			}
 			if piece == 1 {
-				r, want = Record{Subject: strings.TrimPrefix(m.Subject, prefix), Time: m.Time, First: m.Sequence}, 1
+				r, want = Record{Subject: strings.TrimPrefix(m.Subject, prefix), First: m.Sequence}, 1
 			}
 			if piece != want {
 				continue

@@ -2,33 +2,55 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
+
+const chunkPrefix = "return."
 
 // Token makes a minion's id one token of a subject.
 func Token(id string) string { return strings.ReplaceAll(id, ".", "~") }
 
-func chunkSubject(jid, minion string, number int) string {
-	return fmt.Sprintf("return.%s.%s.%d", jid, Token(minion), number)
+// ChunkName names one chunk of a minion's return. It starts with the jid and a dot.
+func ChunkName(jid, minion string, number int) string {
+	return fmt.Sprintf("%s.%s.%d", jid, Token(minion), number)
 }
 
-// PutChunk syncs one chunk of a minion's return. It is safe for concurrent use.
-func (j *Journal) PutChunk(ctx context.Context, jid, minion string, number int, data []byte) error {
-	_, err := j.publish(ctx, &nats.Msg{
-		Subject: chunkSubject(jid, minion, number), Data: data, Header: nats.Header{formatHeader: {strconv.Itoa(Format)}},
-	})
+// PutChunk syncs a chunk. It is safe for concurrent use.
+func (j *Journal) PutChunk(ctx context.Context, name string, data []byte) error {
+	_, err := j.publish(ctx, &nats.Msg{Subject: chunkPrefix + name, Data: data, Header: nats.Header{formatHeader: {strconv.Itoa(Format)}}})
 	return err
 }
 
 // Chunk returns what PutChunk stored.
-func (j *Journal) Chunk(ctx context.Context, jid, minion string, number int) ([]byte, error) {
-	m, err := checked(j.returns.GetLastMsgForSubject(ctx, chunkSubject(jid, minion, number)))
+func (j *Journal) Chunk(ctx context.Context, name string) ([]byte, error) {
+	m, err := checked(j.returns.GetLastMsgForSubject(ctx, chunkPrefix+name))
 	if err != nil {
 		return nil, err
 	}
 	return m.Data, nil
+}
+
+// Chunks yields every chunk, with its name for a subject.
+func (j *Journal) Chunks(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for next := uint64(1); ; {
+			m, err := checked(j.returns.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+">")))
+			if err != nil {
+				if !errors.Is(err, ErrNotFound) {
+					yield(Record{}, err)
+				}
+				return
+			}
+			if next = m.Sequence + 1; !yield(Record{Subject: strings.TrimPrefix(m.Subject, chunkPrefix), Data: m.Data}, nil) {
+				return
+			}
+		}
+	}
 }

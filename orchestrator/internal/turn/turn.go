@@ -12,13 +12,11 @@ import (
 // done until every write is stored.
 type Turn struct {
 	Writes []journal.Write
-	Access []Access
+	// Access has the key that may connect as each minion; an empty one cuts it off.
+	Access map[string]string
 	Sends  []Send
 	Events []Event
 }
-
-// Access names the key that may connect as a minion or, with no Key, cuts the minion off.
-type Access struct{ ID, Key string }
 
 // A Send is a message to publish.
 type Send struct {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +24,13 @@ func viewFlags(cmd *cobra.Command) func() render.Options {
 		opts.Format = *format
 		return opts
 	}
+}
+
+// newView returns a view that also has the client's notices, so that they do not tear its display.
+func newView(c *client.Client, opts render.Options) *render.View {
+	view := render.NewView(os.Stdout, os.Stderr, opts)
+	c.Waiting = func(reason string) { view.Say("Waiting: " + render.Clean(reason)) }
+	return view
 }
 
 // follow shows a job until it ends or the context does. The note goes with the jid if it cannot be followed to its end.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,17 +121,27 @@ func statusCommand() *cobra.Command {
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		status, err := c.Status(ctx)
-		if err != nil {
+		if err != nil && status.Masters == nil {
 			return err
 		}
-		return show(*format, status, [][]string{
-			{"Leader:", status.Leader},
+		var masters []string
+		for _, m := range status.Masters {
+			masters = append(masters, m.Name+map[bool]string{true: " up", false: " down"}[m.Up])
+		}
+		rows := [][]string{{"Leader:", cmp.Or(status.Leader, "none")}, {"Masters:", strings.Join(masters, ", ")}}
+		if err != nil {
+			return cmp.Or(show(*format, status.Standing, rows), err)
+		}
+		if rows = append(rows, [][]string{
 			{"Release:", status.Release},
 			{"Fingerprint:", status.Fingerprint},
 			{"Minions:", fmt.Sprintf("%d up, %d down", status.MinionsUp, status.MinionsDown)},
 			{"Keys pending:", fmt.Sprint(status.KeysPending)},
 			{"Jobs running:", fmt.Sprint(status.JobsRunning)},
-		})
+		}...); status.Refusing != "" {
+			rows = append(rows, []string{"Refusing jobs:", status.Refusing})
+		}
+		return show(*format, status, rows)
 	})
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
@@ -15,8 +16,11 @@ import (
 const exampleJID = "20270105093000123456"
 
 func jobsCommand() *cobra.Command {
-	return group("jobs", "List, show, follow and cancel jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
-		jobsList(), jobsShow(), jobsWatch(), jobsCancel())
+	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
+		jobsList(), jobsShow(), jobsWatch(),
+		jobsSteer("cancel", "Let nothing more of a job start; what is running finishes", (*client.Client).Cancel),
+		jobsSteer("pause", "Let nothing more of a job start until it is resumed", (*client.Client).Pause),
+		jobsSteer("resume", "Carry on a paused job", (*client.Client).Resume))
 }
 
 // jobCommand returns a command that takes one jid.
@@ -92,16 +96,16 @@ func jobsWatch() *cobra.Command {
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 		defer stop()
-		return follow(ctx, c, args[0], render.NewView(os.Stdout, os.Stderr, view()), "")
+		return follow(ctx, c, args[0], newView(c, view()), "")
 	})
 	return cmd
 }
 
-func jobsCancel() *cobra.Command {
-	cmd := jobCommand("cancel", "Let nothing more of a job start; what is running finishes", "")
+func jobsSteer(verb, short string, steer func(*client.Client, context.Context, string) (bus.Record, error)) *cobra.Command {
+	cmd := jobCommand(verb, short, "")
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		record, err := c.Cancel(ctx, args[0])
+		record, err := steer(c, ctx, args[0])
 		if err != nil {
 			return err
 		}

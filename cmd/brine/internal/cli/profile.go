@@ -50,7 +50,11 @@ func connect(cmd *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.Dial(cmd.Context(), profile)
+	c, err := client.Dial(cmd.Context(), profile)
+	if err == nil {
+		c.Waiting = func(reason string) { tell("Waiting: %s", reason) }
+	}
+	return c, err
 }
 
 // withClient makes a command of what needs a master.

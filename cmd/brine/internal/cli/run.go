@@ -156,7 +156,7 @@ func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec) 
 		tellNotices(reply.Notices)
 		return show(r.view().Format, reply, [][]string{{reply.JID}})
 	}
-	view := render.NewView(os.Stdout, os.Stderr, r.view())
+	view := newView(c, r.view())
 	defer context.AfterFunc(canceled, func() {
 		view.Say("Canceling. Press Ctrl-C again to leave without waiting.")
 		if _, err := c.Cancel(ctx, reply.JID); err != nil && ctx.Err() == nil {

@@ -14,18 +14,18 @@ import (
 
 // progress is what the live display knows. It is a copy, since the watcher's record keeps changing.
 type progress struct {
-	counts    batch.Counts
-	window    int
-	delay     time.Duration
-	canceling bool
-	running   map[string]time.Time
-	took      time.Duration // In all, by those that have finished.
-	finished  int
+	counts   batch.Counts
+	window   int
+	delay    time.Duration
+	status   batch.Status
+	running  map[string]time.Time
+	took     time.Duration // In all, by those that have finished.
+	finished int
 }
 
 func (p *progress) update(record *bus.Record, changed []string) {
 	p.counts, p.window, p.delay = maps.Clone(record.Counts), record.Window, time.Duration(record.Spec.BatchDelay)
-	p.canceling = record.Status == batch.StatusCanceling
+	p.status = record.Status
 	for _, id := range changed {
 		if m := record.Minions[id]; m.Outcome == batch.Running {
 			p.running[id] = m.Started.Time
@@ -42,7 +42,7 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	for _, n := range p.counts {
 		total += n
 	}
-	if p.window == 0 {
+	if p.window == 0 && p.status == batch.StatusRunning {
 		return []string{Shorten(fmt.Sprintf("Pinging %d minions", total), width)}
 	}
 	done := total - p.counts[batch.Pending] - p.counts[batch.Running]
@@ -62,9 +62,9 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 		lines = append(lines, Shorten("Running: "+Names(ids, shown), width))
 		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], max(now.Sub(p.running[ids[0]]), 0).Truncate(time.Second)))
 	}
-	if p.canceling {
-		notes = append(notes, "Canceling: nothing more starts")
-	} else if p.finished > 0 {
+	if p.status != batch.StatusRunning {
+		notes = append(notes, fmt.Sprintf("The job is %s: nothing more starts", p.status))
+	} else if p.finished > 0 && p.window > 0 {
 		notes = append(notes, fmt.Sprintf("Time left: about %s", p.left(now).Truncate(time.Second)+time.Second))
 	}
 	return append(lines, Shorten(strings.Join(notes, "   "), width))

@@ -109,6 +109,10 @@ func (v *View) tell(u client.Update) {
 		v.say(line)
 	case topic == bus.TopicCanceling:
 		v.say(fmt.Sprintf("Job %s was %s; what is running will finish.", record.JID, oneLine(record.Reason)))
+	case topic == bus.TopicPaused:
+		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %[1]s` carries it on.", record.JID, oneLine(record.Reason)))
+	case topic == bus.TopicRunning:
+		v.say(fmt.Sprintf("Job %s was resumed.", record.JID))
 	case len(u.Minions) > 0:
 		switch m := record.Minions[u.Minions[0]]; {
 		case m.Late != nil:

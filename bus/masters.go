@@ -1,0 +1,66 @@
+package bus
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+)
+
+const maxLearnt = 32
+
+// Masters is where the masters may be: at the addresses that were configured,
+// and then at those that a master has given for its peers. So one address is
+// enough to follow a cluster. Its fields must not be touched once it is in use.
+type Masters struct {
+	Configured, Learnt []string
+	// OnLearn, if set, is given Learnt whenever that changes.
+	OnLearn func(addresses []string)
+
+	mu sync.Mutex
+}
+
+func (m *Masters) all() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Concat(m.Configured, m.Learnt)
+}
+
+// learn keeps a peer's address even when the peer goes away, since it will be back.
+func (m *Masters) learn(nc *nats.Conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	known := len(m.Learnt)
+	for _, url := range nc.DiscoveredServers() {
+		_, address, _ := strings.Cut(url, "://")
+		if !slices.Contains(m.Configured, address) && !slices.Contains(m.Learnt, address) {
+			m.Learnt = append(m.Learnt, address)
+		}
+	}
+	if len(m.Learnt) > known {
+		if m.Learnt = m.Learnt[max(len(m.Learnt)-maxLearnt, 0):]; m.OnLearn != nil {
+			m.OnLearn(slices.Clone(m.Learnt))
+		}
+	}
+}
+
+// Addresses checks masters' addresses, and adds the default port to any that
+// has none. One entry may hold several, with commas between them.
+func Addresses(entries []string) (addresses []string, err error) {
+	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			host, port = strings.Trim(address, "[]"), DefaultPort
+		}
+		n, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+			return nil, fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
+		}
+		addresses = append(addresses, net.JoinHostPort(host, port))
+	}
+	return addresses, nil
+}

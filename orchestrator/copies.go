@@ -1,0 +1,80 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/orchestrator/internal/fleet"
+)
+
+// Every master has its own copy of the keys, in memory and in its folder, so
+// that it admits its fleet whatever state the journal is in.
+
+// followKeys reads changes of keys from the journal whenever the leader tells of one.
+func (m *master) followKeys(ctx context.Context) {
+	var next uint64
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-m.election.KeysChanged:
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+		var err error
+		if next, err = m.readKeys(ctx, next); err != nil {
+			retry = time.After(time.Second)
+		}
+	}
+}
+
+// readKeys applies the changes from a position on, and returns the next. From the start, they replace the copy.
+func (m *master) readKeys(ctx context.Context, from uint64) (next uint64, err error) {
+	changes := map[string]string{}
+	next = from
+	for record, err := range m.journal.Read(ctx, fleet.KeySubjects, from) {
+		if err != nil {
+			return from, err
+		}
+		id, key, err := fleet.ReadAccess(record)
+		if err != nil {
+			return from, err
+		}
+		changes[id], next = key, record.Next
+	}
+	m.broker.SetKeys(changes, from == 0)
+	return next, nil
+}
+
+// keepFolder keeps the folder's copy of the keys, and the addresses in its profile, up to date.
+func (m *master) keepFolder(ctx context.Context) {
+	var failed bool
+	for live := true; live; {
+		live = pause(ctx, 250*time.Millisecond)
+		err := errors.Join(m.broker.SaveKeys(m.folder.saveKeys), m.writeProfile())
+		if err != nil && !failed {
+			m.log.Error().Err(err).Msg("cannot write to the data folder")
+		}
+		failed = err != nil
+	}
+}
+
+// writeProfile lists this master's addresses first. Until all its peers are heard of, it keeps those that the file has.
+func (m *master) writeProfile() error {
+	addresses, masters := m.cfg.addresses(), m.standing().Masters
+	for _, master := range masters {
+		addresses = append(addresses, master.Addresses...)
+	}
+	if len(masters) < m.cfg.clusterSize() {
+		addresses = append(addresses, m.folder.profile.Masters...)
+	}
+	var distinct []string
+	for _, address := range addresses {
+		if !slices.Contains(distinct, address) {
+			distinct = append(distinct, address)
+		}
+	}
+	return m.folder.writeProfile(m.secret.Profile(distinct))
+}

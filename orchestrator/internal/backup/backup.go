@@ -1,0 +1,152 @@
+// Package backup copies a journal to a file and back.
+//
+// A backup is gzipped JSON lines: a header with the format and the masters'
+// secret, the journal's records in order, the chunks of large returns, and a
+// last line that lists the jobs. It does not depend on JetStream's files, so
+// it can be taken from a running cluster and restored to one of any size.
+package backup
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/journal"
+)
+
+// A line is a header, a record, a chunk or the end.
+type line struct {
+	Format int    `json:"format,omitempty"`
+	Secret []byte `json:"secret,omitempty"`
+
+	Subject string `json:"subject,omitempty"`
+	Chunk   string `json:"chunk,omitempty"`
+	Data    []byte `json:"data,omitempty"`
+
+	End  bool     `json:"end,omitempty"`
+	Jobs []string `json:"jobs,omitempty"`
+}
+
+// Write writes a backup while the journal may be in use.
+//
+// The chain is read in order, so what is copied is a state that the journal
+// has been in. Retention may meanwhile take part of a job; but it takes the
+// submission first, so a job that still has one at the end was copied whole.
+func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte) error {
+	zip := gzip.NewWriter(to)
+	out := json.NewEncoder(zip)
+	if err := out.Encode(line{Format: journal.Format, Secret: secret}); err != nil {
+		return err
+	}
+	if err := errors.Join(
+		copyRecords(out, j.Read(ctx, ">", 0), func(r journal.Record) line { return line{Subject: r.Subject, Data: r.Data} }),
+		copyRecords(out, j.Chunks(ctx), func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }),
+	); err != nil {
+		return err
+	}
+	subjects, err := j.Subjects(ctx, jobs.SubmissionSubject("*"))
+	if err != nil {
+		return err
+	}
+	end := line{End: true}
+	for _, subject := range subjects {
+		end.Jobs = append(end.Jobs, jobs.JIDOf(subject))
+	}
+	return errors.Join(out.Encode(end), zip.Close())
+}
+
+func copyRecords(out *json.Encoder, records iter.Seq2[journal.Record, error], as func(journal.Record) line) error {
+	for record, err := range records {
+		if err == nil {
+			err = out.Encode(as(record))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Contents is what [Check] finds in a backup.
+type Contents struct {
+	Secret []byte
+	jobs   map[string]bool
+}
+
+// Check reads a whole backup, and fails unless it is complete and intact.
+func Check(from io.Reader) (Contents, error) {
+	c := Contents{jobs: map[string]bool{}}
+	return c, each(from, func(l line) error {
+		if l.Format != 0 {
+			c.Secret = l.Secret
+		}
+		for _, jid := range l.Jobs {
+			c.jobs[jid] = true
+		}
+		return nil
+	})
+}
+
+func each(from io.Reader, visit func(line) error) error {
+	damaged := func(err error) error { return fmt.Errorf("it is not a whole backup (%w); take another", err) }
+	zip, err := gzip.NewReader(bufio.NewReader(from))
+	if err != nil {
+		return damaged(err)
+	}
+	in := json.NewDecoder(zip)
+	for first, ended := true, false; ; first = false {
+		var l line
+		switch err := in.Decode(&l); {
+		case errors.Is(err, io.EOF) && ended: // Only here has gzip compared its checksum.
+			return nil
+		case err != nil:
+			return damaged(err)
+		case first && l.Format != journal.Format:
+			return fmt.Errorf("%w: it is in format %d and this release reads format %d; upgrade brine-master", journal.ErrFormat, l.Format, journal.Format)
+		}
+		if err := visit(l); err != nil {
+			return err
+		}
+		ended = l.End
+	}
+}
+
+// Import adds a backup to a journal that the caller has taken over, in place of what it has.
+func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
+	contents, err := Check(from)
+	if err == nil {
+		_, err = from.Seek(0, io.SeekStart)
+	}
+	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects)); err != nil {
+		return err
+	}
+	var writes []journal.Write
+	size, seen := 0, map[string]bool{}
+	return each(from, func(l line) error {
+		jid, _, _ := strings.Cut(l.Chunk, ".")
+		if contents.jobs[jid] {
+			return j.PutChunk(ctx, l.Chunk, l.Data)
+		}
+		// The fleet has one record a subject. Two in a backup are from before and after a change.
+		ofFleet := strings.HasPrefix(l.Subject, strings.TrimSuffix(fleet.Subjects, ">"))
+		write := journal.Write{Subject: l.Subject, Data: l.Data, Replace: ofFleet && seen[l.Subject]}
+		if l.End || write.Replace || size > 8<<20 {
+			if err := j.Commit(ctx, writes); err != nil {
+				return err
+			}
+			writes, size = nil, 0
+		}
+		if ofFleet || contents.jobs[jobs.JIDOf(l.Subject)] {
+			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
+		}
+		return nil
+	})
+}

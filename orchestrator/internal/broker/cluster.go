@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net/url"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/brine/brine/bus"
+)
+
+// peerName is in every master's certificate. Peers check that, and so may be dialled by any address.
+const peerName = "master.brine.invalid"
+
+// joinCluster has the server route to its peers. Only a holder of the secret
+// can make a certificate, so demanding one in both directions authenticates a route.
+func joinCluster(opts *server.Options, cfg Config) (err error) {
+	if opts.Cluster.Host, opts.Cluster.Port, err = listenOn(cfg.ClusterListen); err != nil {
+		return err
+	}
+	ca := x509.NewCertPool()
+	ca.AddCert(cfg.Secret.ca.Leaf)
+	routes := opts.TLSConfig.Clone()
+	routes.ServerName, routes.RootCAs, routes.ClientCAs, routes.ClientAuth = peerName, ca, ca, tls.RequireAndVerifyClientCert
+	routes.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return routes.GetCertificate(nil) }
+	opts.Cluster.Name, opts.Cluster.TLSConfig, opts.Cluster.TLSTimeout = "brine", routes, 10
+	// Until its routes are dropped, a frozen master's minions look connected.
+	opts.Cluster.PingInterval, opts.Cluster.MaxPingsOut = 2*time.Second, 2
+	opts.ClientAdvertise = cfg.Advertise
+	for _, peer := range cfg.Peers {
+		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats", Host: peer})
+	}
+	return nil
+}
+
+// Leads reports whether NATS has this master lead a stream. A lone master always does.
+func (b *Broker) Leads(stream string) bool {
+	return !b.clustered || b.server.JetStreamIsStreamLeader(storeAccount, stream)
+}
+
+// Resign hands the lead of a stream to a peer, if this master has it and there is one.
+func (b *Broker) Resign(stream string) {
+	_ = b.server.JetStreamStepdownStream(storeAccount, stream)
+}
+
+// Masters returns how many masters this one has routes to, itself included. It
+// is read from the same table as [Broker.Connected], so it falls no later than
+// a lost master's minions vanish.
+func (b *Broker) Masters() int { return b.fleet.Interest(bus.APISubject(Admin, bus.VerbStanding)) }
+
+// Storing reports whether JetStream still runs. NATS shuts it down when the disk is full.
+func (b *Broker) Storing() bool { return b.server.JetStreamEnabled() }

@@ -1,0 +1,31 @@
+package journal
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Purge drops the records that match a filter. It cannot be fenced, so it
+// reaches no further than what this writer knows to be stored: a deposed
+// leader can never drop what its successor has written.
+func (j *Journal) Purge(ctx context.Context, filter string) error {
+	return j.chain.Purge(ctx, jetstream.WithPurgeSubject(prefix+filter), jetstream.WithPurgeSequence(j.last.Load()+1))
+}
+
+// PurgeChunks drops a job's chunks.
+func (j *Journal) PurgeChunks(ctx context.Context, jid string) error {
+	return j.returns.Purge(ctx, jetstream.WithPurgeSubject(chunkPrefix+jid+".>"))
+}
+
+// Size returns how many bytes the journal holds, chunks included.
+func (j *Journal) Size(ctx context.Context) (size uint64, err error) {
+	for _, name := range []string{Stream, returnsStream} {
+		stream, err := j.js.Stream(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		size += stream.CachedInfo().State.Bytes
+	}
+	return size, nil
+}

@@ -1,0 +1,80 @@
+// Package state is all that a leader decides with, and how it is recovered
+// from the journal. Like its parts it reads no clock and starts no goroutine,
+// so the master's loop and the simulation drive the very same code.
+package state
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// A Store reads the journal, as [journal.Journal] does.
+type Store interface {
+	jobs.Reader
+	Subjects(ctx context.Context, filter string) ([]string, error)
+}
+
+// State belongs to one goroutine.
+type State struct {
+	Fleet *fleet.Fleet
+	Board *jobs.Board
+	turn  turn.Turn
+}
+
+// Recover reads the fleet and every unfinished job from a journal that the
+// caller has taken over. The first step probes whatever was running.
+func Recover(ctx context.Context, now time.Time, store Store, opts fleet.Options) (*State, error) {
+	s := new(State)
+	s.Fleet = fleet.New(opts, &s.turn)
+	s.Board = jobs.New(s.Fleet, &s.turn)
+	var records []journal.Record
+	for record, err := range store.Read(ctx, fleet.Subjects, 0) {
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	if err := s.Fleet.Load(records); err != nil {
+		return nil, err
+	}
+	subjects, err := store.Subjects(ctx, jobs.Subjects)
+	if err != nil {
+		return nil, err
+	}
+	for _, jid := range s.Board.Index(subjects) {
+		switch job, err := s.Board.Rebuild(ctx, now, store, jid); {
+		case errors.Is(err, journal.ErrNotFound): // A crash tore its submission, so it was never acknowledged.
+			s.Board.Forget(jid)
+		case err != nil:
+			return nil, err
+		default:
+			s.Board.Restore(now, job)
+		}
+	}
+	return s, nil
+}
+
+// Hear takes a minion's report.
+func (s *State) Hear(now time.Time, report jobs.Report) {
+	if s.Fleet.Heard(now, report.Minion, report.Report) {
+		s.Board.Report(now, report)
+	}
+}
+
+// Step ends a turn. The caller stores its writes, and only then does the rest.
+func (s *State) Step(now time.Time) (turn.Turn, jobs.Chores) {
+	wake := s.Fleet.Step(now)
+	chores := s.Board.Step(now)
+	if chores.WakeAt.IsZero() || !wake.IsZero() && wake.Before(chores.WakeAt) {
+		chores.WakeAt = wake
+	}
+	decided := s.turn
+	s.turn = turn.Turn{}
+	return decided, chores
+}

@@ -1,0 +1,76 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
+)
+
+// retain drops finished jobs that are too old, and then the oldest while the journal is too large.
+func (t *term) retain(ctx context.Context) {
+	age := time.Duration(t.cfg.KeepJobsSeconds)
+	for wait := time.Second; pause(ctx, wait); wait = min(max(age/4, time.Second), 10*time.Second) {
+		if err := t.sweep(ctx, time.Now().Add(-age)); err != nil && ctx.Err() == nil {
+			t.log.Warn().Err(err).Msg("cannot drop old jobs yet")
+		}
+	}
+}
+
+func (t *term) sweep(ctx context.Context, cutoff time.Time) error {
+	for after := ""; ; {
+		// A job that the board has forgotten can no longer be revived, so purging it harms nobody.
+		var forgotten []string
+		if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+			forgotten, after = s.Board.Forgotten(), s.Board.NextFinished(after)
+			return nil
+		}); err != nil {
+			return err
+		}
+		for _, jid := range forgotten {
+			if err := t.purge(ctx, jid); err != nil {
+				return err
+			}
+		}
+		size, err := t.journal.Size(ctx)
+		tooLarge := size > uint64(max(t.cfg.KeepJobsBytes, 0))
+		if err != nil || after == "" || !tooLarge && jobs.TimeOf(after).After(cutoff) {
+			return err
+		}
+		var summary bus.Record
+		data, err := t.journal.Last(ctx, jobs.EndSubject(after))
+		if err := errors.Join(err, bus.Decode(data, &summary)); err != nil {
+			return err
+		}
+		if jid := after; tooLarge || summary.Ended.Before(cutoff) {
+			if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+				s.Board.Forget(jid)
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// purge takes the submission first. A crash then leaves remains that the next
+// leader clears away, and never a job that has lost its end and looks unfinished.
+func (t *term) purge(ctx context.Context, jid string) error {
+	err := t.journal.Purge(ctx, jobs.SubmissionSubject(jid))
+	if err == nil {
+		err = t.journal.PurgeChunks(ctx, jid)
+	}
+	if err == nil {
+		err = t.journal.Purge(ctx, jobs.JobSubjects(jid))
+	}
+	if err != nil {
+		return err
+	}
+	return t.Peek(ctx, func(_ time.Time, s *state.State) error {
+		s.Board.Purged(jid)
+		return nil
+	})
+}
