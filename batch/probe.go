@@ -23,9 +23,9 @@ const (
 	NeverSeen           // It has not started, and may be sent again.
 	Withdrawn           // It has not started, and never will.
 	Died                // It started, and its result is lost.
-	// Stranger is an answer from another agent with the minion's key, such as
-	// a clone or the machine after a reboot. It counts only if the agent that
-	// was sent the call stays silent.
+	// Stranger is NeverSeen or Died from another agent with the minion's key,
+	// such as a clone or the machine after a reboot. It counts only if the
+	// agent that was sent the call stays silent.
 	Stranger
 )
 

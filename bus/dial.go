@@ -21,7 +21,7 @@ var ErrWrongMaster = errors.New("wrong master fingerprint")
 
 // Roles in which the holder of a minion's key connects. A user's key needs none.
 const (
-	RoleMinion = "minion" // Its key is accepted.
+	RoleMinion = "minion" // Its key is accepted, for the id that follows after a space.
 	RoleEnrol  = "enrol"  // It wants to ask for that.
 )
 

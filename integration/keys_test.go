@@ -104,6 +104,15 @@ func TestSecondKeyForAnIDIsRefusedAndShown(t *testing.T) {
 	expectCounts(t, f.run("-G", "role:impostor", "test.ping").record(0), "1 ok")
 }
 
+func TestRenamedMinionIsToldWhoseKeyItHas(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "old")
+	f.minions["old"].stop()
+	f.startMinion("new", "--data-dir", f.path("old")).awaitLog("this key is minion old's")
+	f.brine("keys", "delete", "old").expect(0)
+	f.awaitUp("new")
+}
+
 func TestMinionTrustsOnlyTheMasterItHasPinned(t *testing.T) {
 	t.Parallel()
 	f, other := newFleet(t, "a"), newFleet(t)

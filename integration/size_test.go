@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
 
@@ -46,5 +47,27 @@ func TestTargetListLargerThanAMessage(t *testing.T) {
 	reply := parse[bus.Record](t, request(t, f.connectAsAdmin(), bus.VerbJobShow, `{"jid": "`+record.JID+`"}`))
 	if fmt.Sprint(reply.Truncated, reply.Counts) != "[minions] 1 ok, 12000 down" {
 		t.Errorf("jobs.show left out %v, and counts %v", reply.Truncated, reply.Counts)
+	}
+}
+
+func TestLargestRequestIsRunListedAndShown(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.startMaster("--auto-accept", "--log-level", "debug")
+	f.startMinions("a")
+	spec := batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "test.echo", Arg: []any{""}}, RequestID: "large"}
+	empty, err := bus.Encode(spec)
+	must(t, err)
+	text := strings.Repeat("x", bus.MaxRequest-len(empty))
+	spec.Arg[0] = text
+	job, err := f.client.Submit(t.Context(), spec)
+	must(t, err)
+	record, err := f.client.Watch(t.Context(), job.JID, nil)
+	if must(t, err); len(record.Minions["a"].Return) != len(text)+2 || record.Spec.Arg[0] != text {
+		t.Errorf("it returned %d bytes of %d", len(record.Minions["a"].Return), len(text))
+	}
+	f.master.awaitLog("job closed")
+	if jobs, err := f.client.Jobs(t.Context(), 0); err != nil || jobs[0].Spec.Arg[0] != text {
+		t.Errorf("the list failed: %v", err)
 	}
 }

@@ -17,7 +17,7 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 		err = a.enrol(ctx)
 	}
 	if err == nil {
-		nc, err = a.identity.endpoint(bus.RoleMinion).Dial(ctx, opts...)
+		nc, err = a.identity.endpoint(bus.RoleMinion+" "+a.cfg.ID).Dial(ctx, opts...)
 		a.identity.unaccepted = errors.Is(err, nats.ErrAuthorization)
 	}
 	if err != nil && ctx.Err() == nil {

@@ -80,6 +80,7 @@ func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) e
 	for _, jid := range chores.Closed {
 		t.taps[jid].Release()
 		delete(t.taps, jid)
+		t.log.Debug().Str("jid", jid).Msg("job closed")
 	}
 	for _, report := range chores.Fetch {
 		t.fetcher.add(report)

@@ -17,6 +17,9 @@ import (
 // errDone means that the program has done all it was asked, such as showing help.
 var errDone = errors.New("done")
 
+// ErrEmpty refuses a flag with no value, which is what an unset variable in a script leaves.
+var ErrEmpty = errors.New("its value is empty; give one, or leave the flag out")
+
 // Flags are a daemon's flags, each bound to a field of its config.
 type Flags struct {
 	*pflag.FlagSet
@@ -63,6 +66,9 @@ func (l *listValue) Set(text string) error {
 func (f *Flags) Load(args []string, cfg any) error {
 	given := map[string]string{}
 	err := f.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		if value == "" {
+			return fmt.Errorf("--%s: %w", flag.Name, ErrEmpty)
+		}
 		if earlier, ok := given[flag.Name]; ok && flag.Value.Type() == "list" {
 			value = earlier + "," + value
 		}

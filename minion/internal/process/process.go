@@ -6,7 +6,7 @@
 // command's limits and leaves these files in the command's folder:
 //
 //	control          a FIFO that it reads signals from; it has a reader only while the supervisor lives
-//	pid              the command's process id, which is also its group's
+//	pid              the command's process id, which is also its group's, and the supervisor's, which is its session's
 //	stdout, stderr   the output so far, if there is any
 //	exit             the [Exit], written last
 package process
@@ -21,7 +21,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -121,9 +120,14 @@ func Attach(dir string) *Process { return &Process{dir: dir} }
 
 // PID returns the command's process id, or 0 if it has not started.
 func (p *Process) PID() int {
+	group, _ := p.ids()
+	return group
+}
+
+func (p *Process) ids() (group, session int) {
 	text, _ := os.ReadFile(filepath.Join(p.dir, "pid"))
-	pid, _ := strconv.Atoi(string(text))
-	return pid
+	_, _ = fmt.Sscan(string(text), &group, &session) // They stay 0 until it is written.
+	return group, session
 }
 
 // Wait waits for the command, passing it any SIGTERM or SIGKILL from signals.
@@ -131,12 +135,9 @@ func (p *Process) PID() int {
 func (p *Process) Wait(ctx context.Context, signals <-chan syscall.Signal) (Exit, error) {
 	var poll <-chan time.Time
 	if p.gone == nil {
-		if !p.tell(nil) {
-			return p.result()
-		}
 		poll = time.Tick(50 * time.Millisecond)
 	}
-	for alive := true; alive; {
+	for alive := p.gone != nil || p.tell(nil); alive; {
 		select {
 		case <-ctx.Done():
 			return Exit{}, ctx.Err()
@@ -150,10 +151,9 @@ func (p *Process) Wait(ctx context.Context, signals <-chan syscall.Signal) (Exit
 	}
 	exit, err := p.result()
 	// The caller will give up the command's slot, so nothing of it may go on unwatched.
-	// The supervisor has only just died, so the group's id is not yet another's.
 	if errors.Is(err, ErrInterrupted) && exit.PID == 0 {
-		if pid := p.PID(); pid > 1 {
-			_ = syscall.Kill(-pid, syscall.SIGKILL)
+		if group, session := p.ids(); group > 1 && orphaned(group, session) {
+			_ = syscall.Kill(-group, syscall.SIGKILL)
 		}
 	}
 	return exit, err

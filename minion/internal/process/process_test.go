@@ -138,16 +138,47 @@ func TestAnotherAgentCanWaitAndKill(t *testing.T) {
 }
 
 func TestCommandDiesWithItsSupervisor(t *testing.T) {
-	r := shell(t, `sleep 300 & echo $! >child; echo $PPID >supervisor; wait`, nil)
-	supervisor, _ := strconv.Atoi(r.read("supervisor"))
+	for _, agent := range []string{"watching", "away"} {
+		t.Run(agent, func(t *testing.T) {
+			r := shell(t, `sleep 300 & echo $! >child; echo $PPID >supervisor; wait`, nil)
+			supervisor, _ := strconv.Atoi(r.read("supervisor"))
+			r.eventually("its pid is noted", func() bool { return r.PID() > 0 })
+			if err := syscall.Kill(supervisor, syscall.SIGKILL); err != nil {
+				t.Fatal(err)
+			}
+			if agent == "away" {
+				<-r.gone
+				r.Process = Attach(r.dir)
+			}
+			if _, err := r.Wait(t.Context(), nil); !errors.Is(err, ErrInterrupted) {
+				t.Errorf("got %v", err)
+			}
+			r.expectGone(r.read("child"))
+		})
+	}
+}
+
+func TestCopyOfTheFolderLeavesTheCommandAlone(t *testing.T) {
+	r := shell(t, untilGo+`; echo done`, nil)
 	r.eventually("its pid is noted", func() bool { return r.PID() > 0 })
-	if err := syscall.Kill(supervisor, syscall.SIGKILL); err != nil {
+	clone := filepath.Join(r.work, "clone")
+	if err := exec.Command("cp", "-a", r.dir, clone).Run(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := r.Wait(t.Context(), nil); !errors.Is(err, ErrInterrupted) {
+	if _, err := Attach(clone).Wait(t.Context(), nil); !errors.Is(err, ErrInterrupted) {
 		t.Errorf("got %v", err)
 	}
-	r.expectGone(r.read("child"))
+	r.touch("go")
+	r.expect(0, "done\n")
+}
+
+func TestAnotherUserCanOpenItsStreams(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can run a command as another user")
+	}
+	shell(t, `id -u >/dev/stdout; cat /dev/stdin`, func(c *Command) {
+		c.User, c.Dir, c.Stdin = &syscall.Credential{Uid: 65534, Gid: 65534}, "/", "in"
+	}).expect(0, "65534\nin")
 }
 
 func TestNothingStartsAfterItsStartBy(t *testing.T) {

@@ -44,6 +44,11 @@ func supervise(c Command) Exit {
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{stdin.Fd(), stdout.writer.Fd(), stderr.writer.Fd()},
 		Sys: &syscall.SysProcAttr{Setpgid: true, Credential: c.User},
 	}
+	for _, pipe := range []*os.File{stdin, stdout.writer, stderr.writer} {
+		if c.User != nil { // Or it could not open /dev/stderr.
+			_ = pipe.Chown(int(c.User.Uid), int(c.User.Gid))
+		}
+	}
 	adopt(attr.Sys)
 	if Clock() > c.StartBy {
 		return Exit{Expired: true}
@@ -52,7 +57,7 @@ func supervise(c Command) Exit {
 	if err != nil {
 		return Exit{Failure: "start " + c.Argv[0] + " in " + c.Dir + ": " + err.Error()}
 	}
-	_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)), 0o600) // The command matters more than its label.
+	_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600) // The command matters more than its label.
 	_ = stdin.Close()
 	stdout.start()
 	if stderr != stdout {

@@ -15,3 +15,9 @@ func self() string {
 }
 
 func adopt(*syscall.SysProcAttr) {}
+
+// orphaned reports whether a command still runs in a session whose leader is dead.
+func orphaned(group, session int) bool {
+	actual, err := unix.Getsid(group)
+	return err == nil && actual == session && syscall.Kill(session, 0) != nil
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -55,7 +56,8 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 		g.register(c, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
 	default:
 		id, accepted := g.admit(opts.Nkey, c.GetID())
-		if !accepted {
+		// A minion that was renamed is better refused, and told why when it enrols, than admitted to the wrong subjects.
+		if claimed, claims := strings.CutPrefix(opts.Name, bus.RoleMinion+" "); !accepted || claims && claimed != id {
 			return false
 		}
 		g.register(c, "minion "+id, time.Time{}, []string{bus.ReportSubject(id, "*", "*")}, []string{bus.OrderSubject(id, "*")})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -140,5 +141,19 @@ func TestPresence(t *testing.T) {
 	}
 	if got := b.Clock("a", "Y", b.now.Add(1000*time.Second)); got != time.Hour+999*time.Second {
 		t.Errorf("its clock will read %s", got)
+	}
+}
+
+func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
+	regex, err := target.Parse(`role:(?!db)([a-z]+-?)+$`, target.Options{Type: "grain_pcre"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ids, notices, err := Members{
+		newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}),
+		newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}),
+	}.Resolve(t.Context(), regex)
+	if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because the regex takes too long on them: b] <nil>" {
+		t.Error(got)
 	}
 }

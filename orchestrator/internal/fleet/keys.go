@@ -54,7 +54,7 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 		return bus.KeyRejected, err.Error()
 	}
 	if owner, ok := f.owners[key]; ok && owner != id {
-		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; on a cloned machine, empty the data folder to get a new key", owner)
+		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; keep that --id, or `brine keys delete %[1]s` if this machine was renamed, or empty its data folder if it is a clone", owner)
 	}
 	m := cmp.Or(f.minions[id], &minion{keys: keys{State: bus.KeyDeleted}})
 	var deleted time.Time

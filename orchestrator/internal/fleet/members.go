@@ -70,7 +70,7 @@ func (ms Members) Grains(id string) map[string]any {
 // of a list need not be members. The notices tell of those, and of minions
 // that the target could not judge.
 func (ms Members) Resolve(ctx context.Context, t *target.Target) (ids, notices []string, err error) {
-	var doubtful []string
+	var doubtful, slow []string
 	if ids = t.Listed(); ids != nil {
 		doubtful = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return ms.Find(id) != nil })
 		return ids, notice("no key is accepted for %s", doubtful), nil
@@ -81,17 +81,18 @@ func (ms Members) Resolve(ctx context.Context, t *target.Target) (ids, notices [
 			verdict, err = t.Match(m.ID, m.Decoded())
 		}
 		switch {
-		case err != nil:
-			return nil, nil, err
 		case ctx.Err() != nil:
 			return nil, nil, fmt.Errorf("the target takes too long to match; simplify it: %w", ctx.Err())
+		case err != nil: // A minion chooses its grains, and must not be able to block a job with them.
+			slow = append(slow, m.ID)
 		case verdict == target.Yes:
 			ids = append(ids, m.ID)
 		case verdict == target.Unknown:
 			doubtful = append(doubtful, m.ID)
 		}
 	}
-	return ids, notice("left out because their grains are not known yet: %s", doubtful), nil
+	return ids, append(notice("left out because their grains are not known yet: %s", doubtful),
+		notice("left out because the regex takes too long on them: %s", slow)...), nil
 }
 
 func notice(format string, ids []string) []string {

@@ -87,7 +87,8 @@ func (b *Board) reportTo(now time.Time, j *job, r Report) {
 	case w.Outcome(id) == batch.Pending:
 		// Only a master that was restored gets here. It will dispatch in turn, and be given the result.
 		return
-	case isAnswer && r.Agent != j.agents[id]:
+	case r.Agent != j.agents[id] && (r.State == bus.StateUnseen || r.State == bus.StateInterrupted):
+		// Another agent can vouch for what its ledger has, but not for what it lacks.
 		w.Answer(now, id, batch.Stranger)
 	case isAnswer:
 		w.Answer(now, id, answer)

@@ -30,8 +30,9 @@ const Format = 1
 // Stream is the name of the chain's stream.
 const Stream = "JOURNAL"
 
-// PieceSize is the most of a record that one message holds.
-const PieceSize = 512 << 10
+// PieceSize is the most of a record that one message holds. It has room for a
+// job's summary with the largest spec, and still fits in a reply as base64.
+const PieceSize = 600 << 10
 
 const (
 	returnsStream = "RETURNS"

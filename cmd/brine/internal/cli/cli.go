@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,19 +17,38 @@ import (
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/cmd/brine/internal/render"
+	"github.com/brine/brine/cmd/internal/daemon"
 )
 
 // Main runs a command line, and returns its exit code.
 func Main(args []string) int {
-	root := newRoot()
-	root.SetArgs(args)
-	err := root.ExecuteContext(context.Background())
+	err := execute(args)
 	if err != nil {
 		for line := range strings.Lines(render.Clean(err.Error())) {
 			fmt.Fprintln(os.Stderr, "brine:", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	return exitCode(err)
+}
+
+func execute(args []string) error {
+	// JSON would replace such bytes, and another command would run than was typed.
+	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return usage("%.80q is not UTF-8; write such bytes with printf's escapes", args[i])
+	}
+	root := newRoot()
+	root.SetArgs(args)
+	return root.ExecuteContext(context.Background())
+}
+
+// refuseEmpty keeps an unset variable in a script from passing for a flag that was not given.
+func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "string" && flag.Value.String() == "" {
+			err = usage("--%s: %v", flag.Name, daemon.ErrEmpty)
+		}
+	})
+	return err
 }
 
 func newRoot() *cobra.Command {
@@ -41,6 +61,7 @@ func newRoot() *cobra.Command {
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
 	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")
+	root.PersistentPreRunE = refuseEmpty
 	root.SetFlagErrorFunc(flagError)
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()

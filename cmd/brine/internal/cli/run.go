@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -104,7 +105,10 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	if r.preview {
 		return preview(ctx, c, spec, r.view().Format)
 	}
-	return r.submit(ctx, c, spec)
+	if err = r.submit(ctx, c, spec); err != nil && r.local > 0 && (ctx.Err() != nil || exitCode(err) == exitLostContact) {
+		return exitError{code: exitInterrupted} // The job goes with its master, so there is nothing to advise.
+	}
+	return err
 }
 
 func matchRequest(spec batch.Spec) bus.MatchRequest {
@@ -146,8 +150,12 @@ func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec) 
 		}
 	}()
 
-	reply, err := c.Submit(ctx, spec)
-	if err != nil && (exitCode(err) == exitLostContact || ctx.Err() != nil) {
+	submitting, stopSubmitting := context.WithCancel(ctx)
+	defer stopSubmitting()
+	// A master that is there answers in a moment. One that is not must not get the job later.
+	defer context.AfterFunc(canceled, func() { time.AfterFunc(500*time.Millisecond, stopSubmitting) })()
+	reply, err := c.Submit(submitting, spec)
+	if err != nil && (exitCode(err) == exitLostContact || submitting.Err() != nil) {
 		return exit(exitLostContact, "%v; the job may be running: repeat the command with --request-id %s to follow it or start it", err, spec.RequestID)
 	} else if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/cmd/internal/daemon"
 )
 
 // specFlags are flags that each set a field of a spec. They are kept as
@@ -38,7 +39,9 @@ func (f *specFlags) text(name, short, help string, field func(*batch.Spec) encod
 
 func (f *specFlags) word(name, help string, field func(*batch.Spec) *string) {
 	f.add(name, "", help, func(s *batch.Spec, value string) error {
-		*field(s) = value
+		if *field(s) = value; value == "" {
+			return daemon.ErrEmpty
+		}
 		return nil
 	})
 }
