@@ -85,7 +85,7 @@ func (f *fleet) startMaster(flags ...string) {
 		f.flags = flags
 	}
 	f.master = start(f.t, f.command("brine-master", append([]string{"--data-dir", f.path("master"), "--listen", f.address}, f.flags...)...))
-	f.master.awaitLog("leading")
+	f.master.awaitLog("master started")
 	f.connect()
 }
 
@@ -93,6 +93,12 @@ func (f *fleet) profile() bus.Profile {
 	profile, err := client.LoadProfile(f.path("master", "admin.yaml"))
 	must(f.t, err)
 	return profile
+}
+
+func (f *fleet) writeProfile(name string, profile bus.Profile) string {
+	data, err := bus.Encode(profile)
+	must(f.t, err)
+	return f.write(name, string(data))
 }
 
 // connect gives the fleet a new client, and waits for a leader.

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -24,6 +25,10 @@ var binDir string
 func TestMain(m *testing.M) {
 	var err error
 	if binDir, err = os.MkdirTemp("", "brine-bin-"); err != nil {
+		panic(err)
+	}
+	// The tests mostly wait for timers and elections, so more can run at once than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
 	m.Run()

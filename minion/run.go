@@ -17,14 +17,20 @@ import (
 func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	a.log.Debug().Str("jid", x.id.JID).Str("fun", d.Fun).Msg("call dispatched")
 	if functions.NatureOf(d.Fun) == functions.ReadOnly {
-		if entry := a.call(ctx, x, d, false); entry.State == bus.StateUnseen {
+		if entry := a.call(ctx, x, ledger.Entry{Dispatch: d}, false); entry.State == bus.StateUnseen {
 			a.refuse(x)
 		} else {
 			a.deliver(ctx, x, entry)
 		}
 		return
 	}
-	if _, err := a.ledger.Record(ledger.Entry{Execution: x.id, State: bus.StateRunning, Dispatch: d}); err != nil {
+	entry := ledger.Entry{Execution: x.id, State: bus.StateRunning, Agent: a.ledger.Agent(), Dispatch: d}
+	err := process.Prepare(a.commandDir(x.id))
+	if err == nil {
+		_, err = a.ledger.Record(entry)
+	}
+	if err != nil {
+		_ = os.RemoveAll(a.commandDir(x.id))
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger, so the call is not run")
 		a.deliver(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished,
 			Result: failure(notRun(fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)))})
@@ -35,7 +41,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 		}
 		return
 	}
-	a.conclude(ctx, x, a.call(ctx, x, d, false))
+	a.conclude(ctx, x, a.call(ctx, x, entry, false))
 }
 
 // carryOn takes up an execution that an earlier agent left open.
@@ -48,15 +54,16 @@ func (a *agent) carryOn(ctx context.Context, x *execution, entry ledger.Entry) {
 			a.ledger.Settle(x.id)
 		}
 	case functions.NatureOf(entry.Dispatch.Fun) == functions.Supervised:
-		a.conclude(ctx, x, a.call(ctx, x, entry.Dispatch, true))
+		a.conclude(ctx, x, a.call(ctx, x, entry, true))
 	default:
 		a.conclude(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateInterrupted})
 	}
 }
 
 // call runs the function, and returns how the execution then stands: still
-// running if the agent is stopping, and unseen if it was too late to start.
-func (a *agent) call(ctx context.Context, x *execution, d *bus.Dispatch, resumed bool) ledger.Entry {
+// running if the agent is stopping, and unseen if it certainly never started.
+func (a *agent) call(ctx context.Context, x *execution, begun ledger.Entry, resumed bool) ledger.Entry {
+	d := begun.Dispatch
 	env := functions.Env{Minion: a, JID: x.id.JID, Deadline: time.Duration(d.Deadline), Signals: x.signals}
 	env.Command = func(ctx context.Context, prepare func() (process.Command, error)) (process.Exit, error) {
 		if resumed {
@@ -81,9 +88,9 @@ func (a *agent) call(ctx context.Context, x *execution, d *bus.Dispatch, resumed
 	switch {
 	case errors.Is(err, context.Canceled):
 		entry.State = bus.StateRunning
-	case errors.Is(err, process.ErrExpired):
+	case errors.Is(err, process.ErrExpired), errors.Is(err, process.ErrUnstarted) && resumed && begun.Agent == a.ledger.Agent():
 		entry.State = bus.StateUnseen
-	case errors.Is(err, process.ErrInterrupted):
+	case errors.Is(err, process.ErrInterrupted), errors.Is(err, process.ErrUnstarted) && resumed:
 		entry.State = bus.StateInterrupted
 	case err != nil:
 		entry.Result = failure(err)
@@ -117,9 +124,9 @@ func (a *agent) conclude(ctx context.Context, x *execution, entry ledger.Entry) 
 	_ = os.RemoveAll(a.commandDir(x.id)) // The next start tries again.
 }
 
-// refuse says that a dispatch came too late. The master may send a new one.
+// refuse says that a dispatch has not started, and will not. The master may send a new one.
 func (a *agent) refuse(x *execution) {
-	a.log.Warn().Str("jid", x.id.JID).Msg("a dispatch came after its start-by time, and was not started")
+	a.log.Warn().Str("jid", x.id.JID).Msg("a dispatch was not started by its start-by time, and is dropped")
 	a.close(x)
 	a.tell(ledger.Entry{Execution: x.id, State: bus.StateUnseen})
 }

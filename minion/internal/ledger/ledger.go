@@ -51,7 +51,8 @@ var DefaultLimits = Limits{Results: 1000, ResultBytes: 64 << 20, Tombstones: 50_
 type Entry struct {
 	Execution bus.Execution `json:"execution"`
 	State     bus.State     `json:"state"`
-	// Dispatch is kept while it runs.
+	// Agent and Dispatch, who started it and with what, are kept while it runs.
+	Agent    string        `json:"agent,omitempty"`
 	Dispatch *bus.Dispatch `json:"dispatch,omitempty"`
 	// Result has a Size in place of a return that is too large to be sent unasked.
 	Result *bus.Result `json:"result,omitempty"`

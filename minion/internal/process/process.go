@@ -6,6 +6,7 @@
 // command's limits and leaves these files in the command's folder:
 //
 //	control          a FIFO that it reads signals from; it has a reader only while the supervisor lives
+//	unstarted        there from before the agent commits to the command until just before its exec
 //	pid              the command's process id, which is also its group's, and the supervisor's, which is its session's
 //	stdout, stderr   the output so far, if there is any
 //	exit             the [Exit], written last
@@ -28,6 +29,9 @@ import (
 var (
 	// ErrExpired means that the command was not started, because StartBy had passed.
 	ErrExpired = errors.New("too late to start")
+	// ErrUnstarted means that the command's supervisor is gone and never got to it.
+	// Nothing is synced, so only in the same folder and the same boot is that a proof.
+	ErrUnstarted = errors.New("it was never started")
 	// ErrInterrupted means that the command may have started, and its result is lost.
 	ErrInterrupted = errors.New("the supervisor died")
 )
@@ -79,13 +83,18 @@ type Process struct {
 	gone chan struct{} // Closed when the supervisor exits; nil if it is not our child.
 }
 
-// Start runs a command, keeping its state in dir, which must not exist.
+// Prepare makes the folder for a command.
+func Prepare(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "unstarted"), nil, 0o600)
+}
+
+// Start runs a command in a folder that [Prepare] has made.
 func Start(dir string, c Command) (*Process, error) {
 	orders, err := json.Marshal(c)
 	if err != nil {
-		return nil, err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
 	// The FIFO is opened before the fork, so that it never lacks a reader
@@ -177,6 +186,9 @@ func (p *Process) tell(message []byte) bool {
 func (p *Process) result() (exit Exit, err error) {
 	data, err := os.ReadFile(filepath.Join(p.dir, "exit"))
 	if err != nil || json.Unmarshal(data, &exit) != nil {
+		if _, err := os.Stat(filepath.Join(p.dir, "unstarted")); err == nil {
+			return exit, ErrUnstarted
+		}
 		return exit, ErrInterrupted
 	}
 	switch {

@@ -30,6 +30,9 @@ func shell(t *testing.T, script string, adjust func(*Command)) run {
 	if adjust != nil {
 		adjust(&c)
 	}
+	if err := Prepare(filepath.Join(work, "command")); err != nil {
+		t.Fatal(err)
+	}
 	p, err := Start(filepath.Join(work, "command"), c)
 	if err != nil {
 		t.Fatal(err)
@@ -186,5 +189,18 @@ func TestNothingStartsAfterItsStartBy(t *testing.T) {
 	_, err := r.Wait(t.Context(), nil)
 	if _, missing := os.Stat(filepath.Join(r.work, "ran")); !errors.Is(err, ErrExpired) || missing == nil {
 		t.Errorf("got %v, and its mark is missing: %v", err, missing)
+	}
+}
+
+func TestOnlyAFolderThatSaysSoCountsAsUnstarted(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "command")
+	if _, err := Attach(dir).Wait(t.Context(), nil); !errors.Is(err, ErrInterrupted) {
+		t.Errorf("with no folder: %v", err)
+	}
+	if err := Prepare(dir); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Attach(dir).Wait(t.Context(), nil); !errors.Is(err, ErrUnstarted) {
+		t.Errorf("with a prepared one: %v", err)
 	}
 }

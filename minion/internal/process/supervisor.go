@@ -23,12 +23,11 @@ func init() {
 	}
 	syscall.CloseOnExec(controlFD)
 	var c Command
-	exit := Exit{Expired: true} // If the agent died while it gave the orders, nothing has run.
-	if json.NewDecoder(os.Stdin).Decode(&c) == nil {
-		exit = supervise(c)
+	if json.NewDecoder(os.Stdin).Decode(&c) != nil { // The agent died while it gave the orders.
+		syscall.Exit(1)
 	}
 	// A torn file does not parse, and so reads as an interruption.
-	data, err := json.Marshal(exit)
+	data, err := json.Marshal(supervise(c))
 	if err != nil || os.WriteFile("exit", data, 0o600) != nil {
 		syscall.Exit(1)
 	}
@@ -50,6 +49,9 @@ func supervise(c Command) Exit {
 		}
 	}
 	adopt(attr.Sys)
+	if err := os.Rename("unstarted", "pid"); err != nil {
+		return Exit{Failure: err.Error()}
+	}
 	if Clock() > c.StartBy {
 		return Exit{Expired: true}
 	}

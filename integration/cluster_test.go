@@ -1,0 +1,221 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/bus"
+)
+
+// A cluster is a fleet with three masters. The first has the folder and the address of a lone one.
+type cluster struct {
+	*fleet
+	names     []string
+	masters   map[string]*process
+	addresses map[string]string
+	routes    map[string]string
+}
+
+func (f *fleet) asCluster() *cluster {
+	c := &cluster{f, []string{"master", "second", "third"}, map[string]*process{}, map[string]string{}, map[string]string{}}
+	for _, name := range c.names {
+		c.addresses[name], c.routes[name] = freeAddress(), freeAddress()
+	}
+	c.addresses["master"] = f.address
+	return c
+}
+
+// newCluster starts three masters, and minions that are each told the address of just one.
+func newCluster(t testing.TB, ids ...string) *cluster {
+	c := emptyFleet(t).asCluster()
+	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
+	c.startAll()
+	for i, id := range ids {
+		c.startMinion(id, "--master", c.addresses[c.names[i%3]])
+	}
+	c.awaitUp(ids...)
+	return c
+}
+
+func (c *cluster) startMember(name string, flags ...string) {
+	c.masters[name] = start(c.t, c.command("brine-master", append([]string{
+		"--name", name, "--data-dir", c.path(name), "--listen", c.addresses[name], "--auto-accept", "--cluster-key", "cluster.pem",
+		"--cluster-listen", c.routes[name], "--peers", c.routes["master"] + "," + c.routes["second"] + "," + c.routes["third"],
+	}, flags...)...))
+	c.masters[name].awaitLog("master started")
+}
+
+func (c *cluster) startAll() {
+	for _, name := range c.names {
+		c.startMember(name)
+	}
+	eventually(c.t, "the profile has every master", func() bool { return len(c.profile().Masters) == 3 })
+	c.connect()
+}
+
+// awaitLeader waits until a master serves that is not one of those named.
+func (c *cluster) awaitLeader(not ...string) (leader string) {
+	c.t.Helper()
+	c.awaitStatus(fmt.Sprint("a master leads that is none of ", not), func(s bus.Status) bool {
+		leader = s.Leader
+		return !slices.Contains(not, leader)
+	})
+	return leader
+}
+
+func (c *cluster) followers() []string {
+	leader := c.awaitLeader()
+	return slices.DeleteFunc(slices.Clone(c.names), func(name string) bool { return name == leader })
+}
+
+// profileFor returns a profile with the address of one master.
+func (c *cluster) profileFor(name string) string {
+	profile := c.profile()
+	profile.Masters = []string{c.addresses[name]}
+	return c.writeProfile(name+".json", profile)
+}
+
+func TestLeaderKilled(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(9)...)
+	leader := c.awaitLeader()
+	r := c.startRollout(3, "--profile", c.profileFor(leader))
+	c.masters[leader].kill()
+	r.finish()
+	c.awaitLeader(leader)
+
+	// It comes back as a follower, and is needed for the next quorum.
+	c.startMember(leader)
+	c.awaitStatus("all masters are up", func(s bus.Status) bool {
+		return !slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return !m.Up })
+	})
+	second := c.awaitLeader()
+	c.masters[second].stop()
+	c.awaitLeader(second)
+	c.awaitUp(names(9)...)
+	expectCounts(t, c.run("*", "test.ping").record(0), "9 ok")
+}
+
+func TestLeaderFrozenReplacedAndWoken(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(9)...)
+	leader := c.awaitLeader()
+	r := c.startRollout(3)
+	c.masters[leader].freeze()
+	c.awaitLeader(leader)
+	c.release(names(9)[:6]...)
+	c.masters[leader].thaw()
+	c.masters[leader].awaitLog("not leading")
+	r.finish()
+}
+
+func TestFollowerFrozen(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(9)...)
+	r := c.startRollout(3)
+	c.masters[c.followers()[0]].freeze() // Its minions are silent for far longer than the gather timeout.
+	r.finish()
+}
+
+func TestFollowerStoppedCostsNoMinionItsTurn(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(9)...)
+	r := c.startRollout(3)
+	follower := c.masters[c.followers()[0]]
+	c.release("all")
+	follower.stop()
+	r.finish()
+}
+
+func TestWithoutAQuorumNothingStartsAndStatusSaysWhy(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(9)...)
+	r := c.startRollout(3)
+	leader, followers := c.awaitLeader(), c.followers()
+	for _, name := range followers {
+		c.masters[name].kill()
+	}
+	c.release("all")
+	c.masters[leader].awaitLog("there is no quorum")
+	status := c.brine("status", "--out", "json")
+	if standing := parse[bus.Standing](t, status.expect(69)); standing.Leader != "" || !strings.Contains(standing.Reason, "reaches 1 of 3 masters") {
+		t.Errorf("the status is %+v", standing)
+	}
+
+	// It admits its fleet from its own copy of the keys, even after a restart.
+	c.masters[leader].kill()
+	c.startMember(leader)
+	if _, err := c.dial(c.minionKey("m001"), bus.RoleMinion); err != nil {
+		t.Errorf("a minion is refused: %v", err)
+	}
+	c.awaitMarks(4, 4)
+	if started := c.marks().started; len(started) != 4 {
+		t.Errorf("with no quorum these have started: %v", started)
+	}
+	c.startMember(followers[0])
+	r.finish()
+}
+
+func TestDeletedKeyIsCutOffAtEveryMaster(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, names(3)...)
+	c.brine("keys", "delete", "*").expect(0)
+	for _, minion := range c.minions {
+		minion.awaitLog("key pending")
+	}
+}
+
+func TestMasterWithAnotherKeyCannotJoin(t *testing.T) {
+	t.Parallel()
+	c := emptyFleet(t).asCluster()
+	for _, file := range []string{"cluster.pem", "other.pem"} {
+		start(t, c.command("brine-master", "keygen", file)).expect(0)
+	}
+	c.startMember("master")
+	c.startMember("second")
+	c.startMember("third", "--cluster-key", "other.pem")
+	c.masters["third"].awaitLog("TLS route handshake error")
+	eventually(t, "the two have met", func() bool { return len(c.profile().Masters) == 2 })
+	status := c.brine("status", "--out", "json")
+	if standing := parse[bus.Standing](t, status.expect(69)); len(standing.Masters) != 2 {
+		t.Errorf("the status is %+v", standing)
+	}
+}
+
+// BenchmarkFailover times the gap in a batch, from the leader's end to the next command's start.
+// Its yardstick is NATS's own election, which takes 4 to 9 s after a crash.
+func BenchmarkFailover(b *testing.B) {
+	for name, end := range map[string]func(*process){"kill": (*process).kill, "stop": (*process).stop} {
+		b.Run(name, func(b *testing.B) {
+			c := newCluster(b, names(9)...)
+			var gaps []float64
+			for b.Loop() {
+				leader := c.awaitLeader()
+				r := c.startRollout(3)
+				began := time.Now()
+				end(c.masters[leader])
+				c.release("all")
+				c.awaitMarks(5, 0)
+				gaps = append(gaps, time.Since(began).Seconds())
+				r.finish()
+				c.startMember(leader)
+				c.awaitStatus("all masters are up", func(s bus.Status) bool {
+					return !slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return !m.Up })
+				})
+				time.Sleep(3 * time.Second) // For it to catch up.
+				for _, name := range []string{"marks", "go-all", "go-m001"} {
+					must(b, os.Remove(c.path(name)))
+				}
+			}
+			slices.Sort(gaps)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(gaps[0], "least-s")
+			b.ReportMetric(gaps[len(gaps)/2], "median-s")
+			b.ReportMetric(gaps[len(gaps)-1], "most-s")
+		})
+	}
+}

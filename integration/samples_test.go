@@ -1,0 +1,132 @@
+package integration
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// testdata/formats has what each released format stored, less its keys: a
+// master's folder, a backup of it, and the folder of its minion. A sample is
+// never changed; a new format adds one with -write-sample.
+
+var sampleToWrite = flag.String("write-sample", "", "store a sample of today's format in this folder")
+
+func TestEveryReleasedFormatOpensWhole(t *testing.T) {
+	t.Parallel()
+	if *sampleToWrite != "" {
+		writeSample(t, *sampleToWrite)
+	}
+	samples, err := filepath.Glob("testdata/formats/*")
+	if must(t, err); len(samples) == 0 {
+		t.Fatal("there are no samples")
+	}
+	for _, sample := range samples {
+		for _, from := range []string{"folder", "backup"} {
+			t.Run(filepath.Base(sample)+"/"+from, func(t *testing.T) {
+				t.Parallel()
+				f := emptyFleet(t)
+				must(t, os.CopyFS(f.dir, os.DirFS(sample)))
+				f.maintain("keygen", "master/secret.pem").expect(0)
+				if from == "backup" {
+					f.restoreSample()
+				}
+				f.startMaster("--auto-accept")
+				f.expectSample()
+			})
+		}
+	}
+}
+
+func (f *fleet) read(name string) []byte {
+	data, err := os.ReadFile(f.path(name))
+	must(f.t, err)
+	return data
+}
+
+func (f *fleet) restoreSample() {
+	var backup bytes.Buffer
+	zip := gzip.NewWriter(&backup)
+	_, _ = zip.Write(bytes.Replace(f.read("backup.jsonl"), []byte("SECRET"), base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), 1))
+	must(f.t, zip.Close())
+	must(f.t, os.RemoveAll(f.path("master")))
+	f.maintain("restore", f.write("backup.gz", backup.String()), "--data-dir", "master").expect(0)
+}
+
+func (f *fleet) expectSample() {
+	t := f.t
+	f.expectKeys("a.b accepted, gone accepted, new pending")
+	f.brine("run", "--preview-target", "-G", "rack:7").expect(0)
+	jids := f.jids()
+	if len(jids) != 4 {
+		t.Fatalf("the jobs are %v", jids)
+	}
+	failed := f.brine("jobs", "show", jids[2], "--out", "json").record(0)
+	if expectCounts(t, failed, "1 failed, 1 down"); string(failed.Minions["a.b"].Return) != `"oops"` || failed.Spec.RequestID != "sample" {
+		t.Errorf("the failed job is %+v", failed)
+	}
+	if again := f.brine("run", "--async", "--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").expect(0); strings.TrimSpace(again) != jids[2] {
+		t.Errorf("its request id gives job %s", again)
+	}
+	if large := f.brine("jobs", "show", jids[1], "--out", "json").record(0); len(large.Minions["a.b"].Return) != 270_002 {
+		t.Errorf("the large return has %d bytes", len(large.Minions["a.b"].Return))
+	}
+
+	// The last job's command ended while both were down. With a new key, the minion delivers it.
+	f.brine("keys", "delete", "a.b").expect(0)
+	f.startMinions("a.b")
+	last := f.awaitJob("the last job has ended", func(r *bus.Record) bool { return r.JID == jids[0] && r.Status == batch.StatusSuccess })
+	if got := string(last.Minions["a.b"].Return); got != `"survived"` {
+		t.Errorf("it returned %s", got)
+	}
+	if rack := f.run("a.b", "grains.get", "rack").record(0).Minions["a.b"].Return; string(rack) != "7" {
+		t.Errorf("the rack is %s", rack)
+	}
+}
+
+func writeSample(t *testing.T, dir string) {
+	f := emptyFleet(t)
+	f.startMaster("--name", "sample")
+	grains := f.write("grains", "{host: h, nodename: h, localhost: h, kernelrelease: k, kernelversion: k, ipv4: [], ipv6: []}")
+	token := strings.TrimSpace(f.brine("keys", "token", "--uses", "2").expect(0))
+	for _, id := range []string{"a.b", "gone"} {
+		f.startMinion(id, "--token", token, "--grains", grains)
+		f.awaitUp(id)
+	}
+	f.startMinion("new").awaitLog("key pending")
+	f.killMinion("gone")
+	f.run("a.b", "grains.setval", "rack", "7").record(0)
+	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)
+	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)
+	jid := f.brine("run", "--async", "a.b", "cmd.run", `echo start >marks; until [ -e go-all ]; do sleep 0.05; done; echo survived`).expect(0)
+	f.awaitMarks(1, 0)
+	f.minions["a.b"].stop()
+	f.master.stop()
+	f.release("all")
+	command := fmt.Sprintf("a.b/commands/%s-0-0/", strings.TrimSpace(jid))
+	eventually(t, "the command has ended", func() bool { return os.Chmod(f.path(command+"exit"), 0o600) == nil })
+	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
+
+	zip, err := gzip.NewReader(bytes.NewReader(f.read("backup.gz")))
+	must(t, err)
+	backup, err := io.ReadAll(zip)
+	must(t, err)
+	backup = bytes.Replace(backup, base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), []byte("SECRET"), 1)
+	for _, name := range []string{"master/secret.pem", "master/admin.yaml", "a.b/minion.key", "a.b/masters.json", command + "control"} {
+		must(t, os.Remove(f.path(name)))
+	}
+	for _, name := range []string{"master", "a.b"} {
+		must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(f.path(name))))
+	}
+	must(t, os.WriteFile(filepath.Join(dir, "backup.jsonl"), backup, 0o600))
+}
