@@ -33,8 +33,10 @@ linters:
       default-signifies-exhaustive: true
     gosec:
       excludes:
+        - G117 # Profiles and backups exist to hold secrets.
         - G204 # Running commands is the product.
         - G304 # So is reading the files that an operator names.
+        - G703 # Likewise.
         - G404 # Orders and jitter need no secrecy; secrets come from crypto/rand.
     nolintlint:
       require-explanation: true

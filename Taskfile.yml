@@ -29,6 +29,14 @@ tasks:
       - GOOS=linux go build ./...
       - GOOS=darwin go build ./...
 
+  simulate:
+    desc: Run the simulation on many more seeds than the tests do
+    cmd: go test ./orchestrator/internal/state -run 'Simulation$' -v -timeout 0 -seeds {{.SEEDS | default 100000}}
+
+  chaos:
+    desc: Kill, freeze and cut off real masters and minions at random, for minutes
+    cmd: go test ./integration -run Chaos -v -timeout 0 -chaos {{.TIME | default "5m"}}
+
   fuzz:
     desc: Fuzz the target parser and the document reader, a minute each
     cmds:

@@ -83,8 +83,11 @@ type MatchRequest struct {
 // A ListRequest asks for jobs.
 type ListRequest struct {
 	// Limit is the most that a page holds; 100 by default.
-	Limit  int    `json:"limit,omitempty"`
-	Cursor string `json:"cursor,omitempty"`
+	Limit int `json:"limit,omitempty"`
+	// After leaves out that job and all older ones, and Unfinished all that have ended.
+	After      string `json:"after,omitempty"`
+	Unfinished bool   `json:"unfinished,omitempty"`
+	Cursor     string `json:"cursor,omitempty"`
 }
 
 // A JobRequest names a job.

@@ -21,6 +21,8 @@ type Record struct {
 	Ended    Time         `json:"ended,omitzero"`
 	Spec     batch.Spec   `json:"spec"`
 	Notices  []string     `json:"notices,omitempty"`
+	// Seq is that of its last event.
+	Seq int `json:"seq"`
 	// Window is the number of slots, once the batch has started.
 	Window  int                      `json:"window,omitempty"`
 	Counts  batch.Counts             `json:"counts"`
@@ -51,6 +53,7 @@ type Returned struct {
 // Apply adds a job's next event to its record, and returns the minions whose
 // part has changed. Events of unknown topics change nothing.
 func (r *Record) Apply(e Event) (changed []string, err error) {
+	defer func() { r.Seq = e.Seq }()
 	switch _, topic := e.Job(); topic {
 	case TopicNew:
 		return apply(e, r.applyNew)

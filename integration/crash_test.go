@@ -51,6 +51,31 @@ func TestMasterKilledTenTimesInOneBatch(t *testing.T) {
 	expectOrder(t, f.awaitJob("there is a job", func(*bus.Record) bool { return true }))
 }
 
+func TestEventsMissedInARestartAreCaughtUpOn(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, names(4)...)
+	f.retryQuickly()
+	r := f.startRollout(1)
+	events := f.brine("events", "--out", "json", "salt/*")
+	events.awaitLog("Waiting for events")
+	events.freeze()
+	f.master.kill()
+	f.startMaster()
+	r.finish()
+	later := f.run("m001", "test.ping").record(0).JID
+	events.thaw()
+	eventually(t, "both jobs are seen to end", func() bool { return strings.Contains(events.stdout.String(), `"id":"`+later+`/done"`) })
+	var topics []string
+	for line := range strings.Lines(events.stdout.String()) {
+		if event := parse[bus.Event](t, line); event.Seq > 0 {
+			topics = append(topics, event.ID[len(later)+1:])
+		}
+	}
+	if got := strings.Join(topics, " "); got != "ret/m002 ret/m003 ret/m004 done new start ret/m001 done" {
+		t.Errorf("it showed %s", got)
+	}
+}
+
 func TestMastersFolderPutBackToEarlierInTheBatch(t *testing.T) {
 	t.Parallel()
 	ids := names(12)

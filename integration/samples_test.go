@@ -41,7 +41,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				if from == "backup" {
 					f.restoreSample()
 				}
-				f.startMaster("--auto-accept")
+				f.startMaster("--auto-accept", "--config", f.write("master.yaml", "keep_jobs_seconds: 87600h")) // Its jobs are as old as its format.
 				f.expectSample()
 			})
 		}

@@ -4,17 +4,29 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/brine/brine/bus"
 )
 
-// ErrGap stands where a [Stream] may have missed events. The stream goes on,
-// and a job's events are still there for [Client.Watch].
-var ErrGap = errors.New("events may have been missed")
+// ErrGap stands where a [Stream] may have missed events that the journal cannot
+// replay for it: the fleet's, and late returns. The stream goes on.
+var ErrGap = errors.New("events of the fleet may have been missed")
 
-// A Stream is all events as they are on the bus: large fields are left out,
-// and a new leader may repeat some.
-type Stream struct{ tap *bus.Tap }
+// A Stream is all events as they are on the bus, with large fields left out.
+// What it misses of a job it reads from the journal, so each job's events come
+// in order and none is lost. After a gap some may come twice, under one id.
+type Stream struct {
+	client *Client
+	tap    *bus.Tap
+
+	newest  string         // The last job that it knows of.
+	seqs    map[string]int // Of the last event of each unfinished job.
+	behind  []string       // Jobs to catch up on.
+	cursor  string         // In the first of those.
+	backlog []bus.Event
+}
 
 // Events returns the stream from now on. The caller must close it.
 func (c *Client) Events(ctx context.Context) (*Stream, error) {
@@ -22,20 +34,103 @@ func (c *Client) Events(ctx context.Context) (*Stream, error) {
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), unreachable(err))
 	}
-	return &Stream{tap}, nil
-}
-
-// Next waits for an event.
-func (s *Stream) Next(ctx context.Context) (event bus.Event, err error) {
-	message, err := s.tap.Next(ctx)
-	switch {
-	case err != nil:
-		return event, cmp.Or(ctx.Err(), unreachable(err))
-	case message.Kind != bus.KindEvent || bus.Decode(message.Data, &event) != nil:
-		return event, ErrGap
+	s := &Stream{client: c, tap: tap, seqs: map[string]int{}}
+	newest, err := c.Jobs(ctx, 1)
+	if err == nil {
+		newest, err = c.appendJobs(ctx, newest, bus.ListRequest{Unfinished: true})
 	}
-	return event, nil
+	if err != nil {
+		tap.Release()
+		return nil, err
+	}
+	for _, job := range newest {
+		if s.newest = max(s.newest, job.JID); !job.Status.Ended() {
+			s.seqs[job.JID] = job.Seq
+		}
+	}
+	return s, nil
 }
 
 // Close ends the stream.
 func (s *Stream) Close() { s.tap.Release() }
+
+// Next waits for an event.
+func (s *Stream) Next(ctx context.Context) (event bus.Event, err error) {
+	for len(s.backlog) == 0 && err == nil {
+		if len(s.behind) > 0 {
+			err = s.catchUp(ctx)
+		} else {
+			err = s.listen(ctx)
+		}
+	}
+	if err != nil {
+		return event, err
+	}
+	event, s.backlog = s.backlog[0], s.backlog[1:]
+	return event, nil
+}
+
+func (s *Stream) listen(ctx context.Context) error {
+	message, err := s.tap.Next(ctx)
+	if err != nil {
+		return cmp.Or(ctx.Err(), unreachable(err))
+	}
+	var event bus.Event
+	if message.Kind != bus.KindEvent || bus.Decode(message.Data, &event) != nil {
+		return cmp.Or(s.resync(ctx), ErrGap)
+	}
+	jid, _ := event.Job()
+	if s.follow(jid) && event.Seq > s.seqs[jid]+1 {
+		s.behind = append(s.behind, jid)
+	} else {
+		s.queue(event)
+	}
+	return nil
+}
+
+// follow starts to follow a job if it is new, and reports whether it is followed.
+func (s *Stream) follow(jid string) bool {
+	if jid > s.newest {
+		s.newest, s.seqs[jid] = jid, 0
+	}
+	_, followed := s.seqs[jid]
+	return followed
+}
+
+func (s *Stream) queue(event bus.Event) {
+	s.backlog = append(s.backlog, event)
+	if jid, topic := event.Job(); topic == bus.TopicDone {
+		delete(s.seqs, jid)
+	} else if s.follow(jid) {
+		s.seqs[jid] = event.Seq
+	}
+}
+
+func (s *Stream) resync(ctx context.Context) error {
+	missed, err := s.client.appendJobs(ctx, nil, bus.ListRequest{After: s.newest})
+	for _, job := range slices.Backward(missed) {
+		s.follow(job.JID)
+	}
+	s.behind = slices.Sorted(maps.Keys(s.seqs))
+	return err
+}
+
+// catchUp reads a page of the first job that is behind.
+func (s *Stream) catchUp(ctx context.Context) error {
+	jid := s.behind[0]
+	reply, err := call[bus.EventsReply](ctx, s.client, bus.VerbJobEvents, bus.EventsRequest{JID: jid, Cursor: s.cursor})
+	if code(err) == bus.CodeNotFound { // Retention has taken it.
+		delete(s.seqs, jid)
+	} else if err != nil {
+		return err
+	}
+	for _, event := range reply.Events {
+		if _, topic := event.Job(); s.follow(jid) && (event.Seq > s.seqs[jid] || topic == bus.TopicDone) {
+			s.queue(event)
+		}
+	}
+	if s.cursor = reply.Cursor; !reply.More {
+		s.behind, s.cursor = s.behind[1:], ""
+	}
+	return nil
+}

@@ -36,14 +36,18 @@ func (c *Client) Resume(ctx context.Context, jid string) (bus.Record, error) {
 
 // Jobs returns the newest jobs first, without their minions. A limit of 0 means all.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]bus.Record, error) {
-	jobs := []bus.Record{}
-	for request := (bus.ListRequest{Limit: limit}); ; {
+	return c.appendJobs(ctx, []bus.Record{}, bus.ListRequest{Limit: limit})
+}
+
+// appendJobs reads pages until it has as many jobs as the request's limit, or all.
+func (c *Client) appendJobs(ctx context.Context, jobs []bus.Record, request bus.ListRequest) ([]bus.Record, error) {
+	for {
 		page, err := call[bus.Page[bus.Record]](ctx, c, bus.VerbJobList, request)
 		jobs = append(jobs, page.Items...)
-		if err != nil || page.Next == "" || len(jobs) == limit {
+		if err != nil || page.Next == "" || request.Limit > 0 && len(page.Items) == request.Limit {
 			return jobs, err
 		}
-		request = bus.ListRequest{Limit: max(limit-len(jobs), 0), Cursor: page.Next}
+		request.Limit, request.Cursor = max(request.Limit-len(page.Items), 0), page.Next
 	}
 }
 

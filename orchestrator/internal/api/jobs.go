@@ -22,7 +22,7 @@ func (s *Server) listJobs(ctx context.Context, _ string, r bus.ListRequest) (pag
 	limit := min(cmp.Or(r.Limit, defaultLimit), maxLimit)
 	var records []bus.Record
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		for _, jid := range st.Board.Before(r.Cursor, limit+1) {
+		for _, jid := range st.Board.List(r, limit+1) {
 			record, _ := st.Board.Summary(jid)
 			records = append(records, record)
 		}

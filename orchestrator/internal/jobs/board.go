@@ -179,14 +179,20 @@ func (b *Board) Running() (n int) {
 	return n
 }
 
-// Before returns up to limit jids, newest first, that are older than a jid or, with none, any.
-func (b *Board) Before(jid string, limit int) []string {
+// List returns up to limit of the jids that a request asks for, newest first.
+func (b *Board) List(r bus.ListRequest, limit int) (page []string) {
 	end := len(b.jids)
-	if jid != "" {
-		end, _ = slices.BinarySearch(b.jids, jid)
+	if r.Cursor != "" {
+		end, _ = slices.BinarySearch(b.jids, r.Cursor)
 	}
-	page := slices.Clone(b.jids[max(end-limit, 0):end])
-	slices.Reverse(page)
+	for _, jid := range slices.Backward(b.jids[:end]) {
+		if len(page) == limit || jid <= r.After {
+			break
+		}
+		if j := b.live[jid]; !r.Unfinished || j != nil && j.ended.IsZero() {
+			page = append(page, jid)
+		}
+	}
 	return page
 }
 

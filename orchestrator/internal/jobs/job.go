@@ -144,6 +144,6 @@ func (j *job) summary() bus.Record {
 	return bus.Record{
 		JID: j.JID, Status: status, Reason: reason, User: j.User, Spec: j.Spec, Notices: j.Notices,
 		Received: bus.Time{Time: j.Received}, Started: bus.Time{Time: j.started}, Ended: bus.Time{Time: j.ended},
-		Window: j.slots, Counts: j.window.Counts(),
+		Seq: j.seq, Window: j.slots, Counts: j.window.Counts(),
 	}
 }

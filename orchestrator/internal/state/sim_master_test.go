@@ -30,9 +30,11 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 	}
 }
 
-func (j simJournal) Subjects(ctx context.Context, filter string) (subjects []string, _ error) {
-	for record := range j.Read(ctx, filter, 0) {
-		subjects = append(subjects, record.Subject)
+func (j simJournal) Subjects(_ context.Context, filter string) (subjects []string, _ error) {
+	for _, w := range j {
+		if server.SubjectMatchesFilter(w.Subject, filter) {
+			subjects = append(subjects, w.Subject)
+		}
 	}
 	slices.Sort(subjects)
 	return slices.Compact(subjects), nil

@@ -99,7 +99,7 @@ func eventsCommand() *cobra.Command {
 func printEvent(ctx context.Context, stream *client.Stream, glob *target.Target, format string) error {
 	event, err := stream.Next(ctx)
 	if errors.Is(err, client.ErrGap) {
-		tell("Events may have been missed here; `brine jobs watch JID --out raw` has all of a job's.")
+		tell("Contact was lost. Jobs' events are caught up on, but those of keys and connections may be missing.")
 		return nil
 	}
 	switch verdict, _ := glob.Match(event.Tag, nil); { // A glob cannot fail.

@@ -1,0 +1,39 @@
+package election
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestLeaseNeedsThePickAndARecentMajority(t *testing.T) {
+	picked, now := true, time.Unix(1e9, 0)
+	e := New(Heartbeat{Name: "a"}, 3, func() bool { return picked })
+	e.hear(now, Heartbeat{Name: "a"})
+	if err := e.Holds(now); err == nil || !strings.Contains(err.Error(), "reaches 1 of 3") {
+		t.Errorf("alone: %v", err)
+	}
+	e.hear(now, Heartbeat{Name: "b"})
+	if e.Holds(now.Add(lease-1)) != nil || e.Holds(now.Add(lease)) == nil {
+		t.Error("the lease does not last as long as it should")
+	}
+	if picked = false; !errors.Is(e.Holds(now), ErrNotPicked) {
+		t.Error("it holds without the pick")
+	}
+}
+
+func TestStandingFollowsTheLeaderAndItsLoss(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	e := New(Heartbeat{Name: "a"}, 3, func() bool { return false })
+	e.hear(now, Heartbeat{Name: "b", Leading: true})
+	if s := e.Standing(now); s.Leader != "b" || s.Reason != "" || len(e.KeysChanged) != 1 {
+		t.Errorf("got %+v", s)
+	}
+	now = now.Add(2 * lostAfter)
+	e.hear(now, Heartbeat{Name: "c", Fault: "its disk is full"})
+	e.check(now)
+	if s := e.Standing(now); s.Leader != "" || s.Reason != "c: its disk is full" || s.Masters[1].Up || len(e.Lost) != 1 {
+		t.Errorf("got %+v", s)
+	}
+}

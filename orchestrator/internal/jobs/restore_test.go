@@ -1,0 +1,61 @@
+package jobs
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+type allPresent struct{}
+
+func (allPresent) Presence(time.Time, string, string) batch.Presence { return batch.Present }
+func (allPresent) Agent(string) string                               { return "X" }
+func (allPresent) Clock(string, string, time.Time) time.Duration     { return 0 }
+
+type records []journal.Write
+
+func (r records) Read(_ context.Context, subject string, _ uint64) iter.Seq2[journal.Record, error] {
+	return func(yield func(journal.Record, error) bool) {
+		for _, w := range r {
+			if strings.HasPrefix(w.Subject, strings.TrimSuffix(subject, ">")) && !yield(journal.Record{Data: w.Data}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func TestJobWithADamagedLogStartsNothingMoreAndStillEnds(t *testing.T) {
+	for _, damage := range []string{"not JSON\n", `{"kind": "unheard of"}` + "\n", `{"kind": "ended", "seq": 9}` + "\n"} {
+		var first, second turn.Turn
+		now := time.Unix(1e9, 0)
+		plan, _ := batch.Spec{}.Plan([]string{"a", "b"}, batch.Tuning{}, 1)
+		plan.Window, plan.PingTimeout = "1", 0
+		board := New(allPresent{}, &first)
+		jid, _ := board.Submit(now, Submission{Plan: plan})
+		board.Step(now)
+
+		board = New(allPresent{}, &second)
+		board.Index([]string{first.Writes[0].Subject})
+		job, err := board.Rebuild(t.Context(), now, append(records(first.Writes), journal.Write{Subject: LogSubject(jid), Data: []byte(damage)}), jid)
+		if err != nil {
+			t.Fatal(err)
+		}
+		board.Restore(now, job)
+		board.Report(now, Report{Minion: "a", Kind: bus.KindReturn, Report: bus.Report{
+			Execution: bus.Execution{JID: jid}, Agent: "X", State: bus.StateFinished, Result: &bus.Result{Return: []byte("1")},
+		}})
+		board.Step(now)
+		record, _ := board.Summary(jid)
+		if last := second.Events[len(second.Events)-1]; last.ID != jid+"/done" || record.Status != batch.StatusError ||
+			!strings.HasPrefix(record.Reason, "internal error") || record.Counts.String() != "1 ok, 1 skipped" {
+			t.Errorf("after %q the last event is %s, of %+v", damage, last.ID, record)
+		}
+	}
+}
