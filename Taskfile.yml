@@ -44,5 +44,5 @@ tasks:
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
 
   bench:
-    desc: Run the benchmarks
-    cmd: go test ./... -run '^$' -bench . -benchmem
+    desc: Measure Brine beside its yardsticks; name suites after -- to run only those
+    cmd: go run ./integration/bench {{.CLI_ARGS}}

@@ -126,22 +126,3 @@ func TestOrders(t *testing.T) {
 		t.Errorf("by rack: %v", ids)
 	}
 }
-
-func BenchmarkWindow(b *testing.B) {
-	for _, n := range []int{100_000, 1_000_000} {
-		plan, _ := Spec{Batch: "200"}.Plan(names(n), Tuning{}, 1)
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			for b.Loop() {
-				w := New(plan, func(string) Presence { return Present })
-				for _, id := range w.Step(epoch).Ping {
-					w.Heard(epoch, id)
-				}
-				for fx := w.Step(epoch); !fx.WakeAt.IsZero(); fx = w.Step(epoch) {
-					for _, id := range fx.Changes[len(fx.Changes)-1].Minions {
-						w.Return(epoch, id, true)
-					}
-				}
-			}
-		})
-	}
-}

@@ -1,0 +1,119 @@
+// Command bench measures Brine beside a yardstick for each kind of work, on
+// this machine, over loopback, with TLS, per-minion keys and the synced journal on.
+//
+//	go run ./integration/bench [SUITE...]
+//
+// The two sides of a row take turns, and each figure is the median of five.
+// CPU time is that of every process on its side. It needs Linux, and installs
+// nothing: a row whose yardstick is not on the PATH is reported as not measured.
+package main
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+)
+
+var suites = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"engine", benchEngine},
+	{"small", benchSmallFleet},
+	{"jobs", benchManyJobs},
+	{"large", benchLargeFleet},
+	{"flood", benchFlood},
+	{"cluster", benchCluster},
+}
+
+var (
+	largeFleet   = flag.Int("minions", 10_000, "the size of the large fleet")
+	clusterFleet = flag.Int("cluster-minions", 30_000, "the size of the fleet of three masters")
+)
+
+// A bench is one suite's folder and processes.
+type bench struct {
+	bin, dir  string
+	processes []*process
+}
+
+func main() {
+	if len(os.Args) > 1 && bareRoles[os.Args[1]] != nil {
+		bareRoles[os.Args[1]](os.Args[2:])
+		return
+	}
+	flag.Parse()
+	var names []string
+	for _, suite := range suites {
+		names = append(names, suite.name)
+	}
+	for _, name := range flag.Args() {
+		if !slices.Contains(names, name) {
+			fmt.Fprintf(os.Stderr, "bench: there is no suite %q; name some of %v, or none for all\n", name, names)
+			os.Exit(64)
+		}
+	}
+	root := must(os.MkdirTemp("", "brine-bench-"))
+	defer func() { _ = os.RemoveAll(root) }()
+	go func() { // Its processes die with it.
+		interrupts := make(chan os.Signal, 1)
+		signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+		<-interrupts
+		_ = os.RemoveAll(root)
+		os.Exit(130)
+	}()
+	const module = "github.com/brine/brine"
+	build := exec.Command("go", "build", "-o", root, module+"/cmd/...", module+"/integration/swarm")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	check(build.Run())
+
+	fmt.Printf("%s on %d cores\n\n", runtime.Version(), runtime.NumCPU())
+	fmt.Println("| Work | Brine | Yardstick | Ratio | Target |\n|---|---|---|---|---|")
+	for _, suite := range suites {
+		if flag.NArg() == 0 || slices.Contains(flag.Args(), suite.name) {
+			b := &bench{bin: root, dir: must(os.MkdirTemp(root, suite.name))}
+			func() {
+				defer b.stopAll()
+				suite.run(b)
+			}()
+		}
+	}
+}
+
+// A benchmark that goes wrong has no figure to give, so it stops.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func report(work, brine, yardstick string, ratio, target float64) {
+	verdict, times := "", ""
+	if ratio > 0 {
+		times = fmt.Sprintf("%.2f", ratio)
+	}
+	if target > 0 {
+		verdict = fmt.Sprintf("%g: %s", target, map[bool]string{true: "met", false: "MISSED"}[ratio <= target])
+	}
+	fmt.Printf("| %s | %s | %s | %s | %s |\n", work, brine, cmp.Or(yardstick, "-"), cmp.Or(times, "-"), cmp.Or(verdict, "-"))
+}
+
+// tool finds a yardstick's program, or says that its row is not measured.
+func tool(name, how, work string) (path string, found bool) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		report(work, "not measured", fmt.Sprintf("%s is missing: `%s`", name, how), 0, 0)
+	}
+	return path, err == nil
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A process runs until it is killed or its suite ends.
+type process struct{ *exec.Cmd }
+
+func (b *bench) start(cmd *exec.Cmd) *process {
+	cmd.SysProcAttr = dieWithParent()
+	if cmd.Stderr == nil {
+		cmd.Stderr = os.Stderr
+	}
+	check(cmd.Start())
+	b.processes = append(b.processes, &process{cmd})
+	return b.processes[len(b.processes)-1]
+}
+
+func (p *process) signal(s syscall.Signal) { _ = p.Process.Signal(s) }
+
+func (p *process) kill() {
+	p.signal(syscall.SIGKILL)
+	_ = p.Wait()
+}
+
+func (b *bench) stopAll() {
+	for _, p := range b.processes {
+		p.signal(syscall.SIGKILL)
+	}
+	for _, p := range b.processes {
+		p.kill()
+	}
+	_ = os.RemoveAll(b.dir)
+}
+
+// cpu is what the process and the children that it has waited for have used.
+func (p *process) cpu() time.Duration {
+	var own unix.Timespec
+	check(unix.ClockGettime(int32(^p.Process.Pid<<3|2), &own)) //nolint:gosec // As clock_getcpuclockid(3) does it.
+	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid)))
+	var user, system time.Duration
+	must(fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[14:16], " "), &user, &system))
+	return time.Duration(own.Nano()) + (user+system)*10*time.Millisecond
+}
+
+// memory returns a field of its status, such as VmRSS, in MiB.
+func (p *process) memory(field string) (mib float64) {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)))), field+":")
+	must(fmt.Sscan(rest, &mib))
+	return mib / 1024
+}
+
+var lastPort = 10_000
+
+// freeAddress is below the ephemeral ports, which a large fleet would take from a master that restarts.
+func freeAddress() string {
+	for {
+		lastPort++
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil && listener.Close() == nil {
+			return listener.Addr().String()
+		}
+	}
+}
+
+// finish runs a command that must succeed.
+func finish(cmd *exec.Cmd) {
+	var stderr bytes.Buffer
+	if cmd.Stderr = &stderr; cmd.Run() != nil {
+		panic(fmt.Sprintf("%.200v failed: %.2000s", cmd.Args, &stderr))
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nkeys"
+)
+
+// benchSmallFleet uses 50 real minion processes.
+func benchSmallFleet(b *bench) {
+	f := b.newFleet()
+	f.addMinions(50)
+	benchCommands(f)
+	benchStragglers(f)
+	benchOnePing(f)
+	benchIdleMinion(f)
+}
+
+func benchCommands(f *fleet) {
+	const work = "`-b 10 cmd.run true` on 50 minion processes"
+	if pdsh, found := tool("pdsh", "apt-get install pdsh", work); found {
+		got := alternate(
+			func() sample { return f.run("-b", "10", "*", "cmd.run", "true") },
+			func() sample {
+				return measure(nil, func() { finish(exec.Command(pdsh, "-R", "exec", "-f", "10", "-w", "m[01-50]", "true")) })
+			})
+		compare(work, got[0], got[1], "`pdsh -R exec -f 10`", 1)
+	}
+}
+
+// benchStragglers is timed by marks that the commands write. Every tenth minion is slow.
+func benchStragglers(f *fleet) {
+	slots := make([]time.Duration, 10)
+	for i := 1; i <= 50; i++ {
+		slots[slices.Index(slots, slices.Min(slots))] += map[bool]time.Duration{true: 3 * time.Second, false: 200 * time.Millisecond}[i%10 == 0]
+	}
+	marks := filepath.Join(f.dir, "marks")
+	script := strings.ReplaceAll(`MARK; case $BRINE_MINION_ID in *0) sleep 3;; *) sleep 0.2;; esac; MARK`, "MARK", "date +%s%N >>"+marks)
+	got := alternate(func() sample {
+		s := f.run("-b", "10", "*", "cmd.run", script)
+		var times []time.Duration
+		for line := range strings.Lines(string(must(os.ReadFile(marks)))) {
+			times = append(times, must(time.ParseDuration(strings.TrimSpace(line)+"ns")))
+		}
+		check(os.Remove(marks))
+		return sample{slices.Max(times) - slices.Min(times), s.cpu}
+	})[0]
+	ideal := slices.Max(slots)
+	report("45 sleep 0.2 s and 5 sleep 3 s, `-b 10`", got.String(), "the ideal schedule: "+ideal.String(), float64(got.wall)/float64(ideal), 1.03)
+}
+
+func benchOnePing(f *fleet) {
+	const work, repeats = "`test.ping` on one minion", 20
+	nats, found := tool("nats", "go install github.com/nats-io/natscli/nats@v0.5.0", work)
+	if !found {
+		return
+	}
+	bare, key := f.newBareFleet(0), filepath.Join(f.dir, "user.nk")
+	check(os.WriteFile(key, must(must(nkeys.CreateUser()).Seed()), 0o600))
+	repeat := func(daemons []*process, command func() *exec.Cmd) func() sample {
+		return func() sample {
+			return measure(daemons, func() {
+				for range repeats {
+					finish(command())
+				}
+			}).per(repeats)
+		}
+	}
+	got := alternate(
+		repeat(f.daemons[:2], func() *exec.Cmd { return f.command("brine", "run", "m01", "test.ping") }),
+		repeat(bare.daemons, func() *exec.Cmd {
+			cmd := exec.Command(nats, "--no-context", "-s", "tls://"+bare.address, "--tlsca", bare.keyFile, "--nkey", key, "request", "echo", "ping")
+			cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+f.dir)
+			return cmd
+		}))
+	compare(work, got[0], got[1], "`nats request`", 1)
+}
+
+func benchIdleMinion(f *fleet) {
+	const calls, idle = 200, 20 * time.Second
+	for range calls {
+		f.run("m0[1-5]", "cmd.run", "echo hello")
+	}
+	minions := f.daemons[1:6]
+	time.Sleep(5 * time.Second)
+	before := cpuOf(minions)
+	time.Sleep(idle)
+	var sizes []float64
+	for _, minion := range minions {
+		sizes = append(sizes, minion.memory("VmRSS"))
+	}
+	slices.Sort(sizes)
+	report(fmt.Sprintf("An idle minion after %d calls", calls),
+		fmt.Sprintf("%.1f MiB RSS, %.3f%% of a core", sizes[2], 100*float64(cpuOf(minions)-before)/float64(idle)/5), "the limit: 16 MiB", sizes[2]/16, 1)
+}
