@@ -43,6 +43,13 @@ const (
 	Paused ChangeKind = "paused"
 	// Resumed ends a pause.
 	Resumed ChangeKind = "resumed"
+	// Doubted: the changes after this one were lost, so any pending minion may have
+	// been sent the call. Each holds a slot until it is Adopted, Cleared or has ended.
+	Doubted ChangeKind = "doubted"
+	// Adopted: the one minion in Minions was doubted, and is running the call.
+	Adopted ChangeKind = "adopted"
+	// Cleared: the one minion in Minions was doubted, and never saw the call.
+	Cleared ChangeKind = "cleared"
 	// Stopped: nothing more starts, for Reason, and the job will end with Status.
 	Stopped ChangeKind = "stopped"
 	// Done: the job ends with Status and Reason. Only Late can follow.
@@ -85,7 +92,10 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:
 		w.ending, w.reason, w.paused, w.done = c.Status, c.Reason, c.Kind == Paused, c.Kind == Done
-	case Joined, Left, Dispatched, Resent, Returned, Ended, Late:
+	case Doubted:
+		w.doubt = true
+		w.applyDoubt()
+	case Adopted, Cleared, Joined, Left, Dispatched, Resent, Returned, Ended, Late:
 		for _, id := range c.Minions {
 			w.applyTo(w.minion(id), at, c)
 		}
@@ -108,11 +118,25 @@ func (w *Window) applyStart(c Change) {
 		w.minion(id).outcome = Pending
 	}
 	w.counts = Counts{Pending: len(c.Minions) + len(c.Down)}
+	w.applyDoubt()
+}
+
+// applyDoubt takes effect once the batch has started, and its targets are settled.
+func (w *Window) applyDoubt() {
+	for i := 0; w.doubt && w.size > 0 && i < len(w.minions); i++ {
+		if m := &w.minions[i]; m.outcome == Pending && m.slot == nil {
+			m.slot = &slot{minion: m}
+			heap.Push(&w.slots, m.slot)
+		}
+	}
 }
 
 func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	switch c.Kind {
-	case Joined:
+	case Adopted:
+		w.move(m, Running)
+	case Cleared, Joined:
+		w.vacate(m)
 		m.up = true
 		if m.rank < w.cursor {
 			heap.Push(&w.latecomers, m.rank)
@@ -126,8 +150,11 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	case Late:
 		m.late = true
 	case Returned, Ended:
+		ran := m.outcome == Running
 		w.move(m, c.Outcome)
-		w.free(m, at)
+		if w.vacate(m); ran {
+			w.rest(m, at)
+		}
 	default:
 	}
 }
@@ -137,12 +164,15 @@ func (w *Window) move(m *minion, to Outcome) {
 	m.outcome = to
 }
 
-func (w *Window) free(m *minion, at time.Time) {
-	if m.slot == nil {
-		return
+func (w *Window) vacate(m *minion) {
+	if m.slot != nil {
+		heap.Remove(&w.slots, m.slot.index)
+		m.slot = nil
 	}
-	heap.Remove(&w.slots, m.slot.index)
-	m.slot = nil
+}
+
+// rest accounts for a slot that a running minion has just left.
+func (w *Window) rest(m *minion, at time.Time) {
 	if w.plan.Delay > 0 {
 		w.resting = append(w.resting, at.Add(time.Duration(w.plan.Delay)))
 	}

@@ -48,10 +48,15 @@ func (w *Window) Answer(now time.Time, id string, answer Answer) {
 	}
 	switch s := m.slot; answer {
 	case StillRunning, Finished:
+		if m.outcome == Pending {
+			w.recordFor(now, []string{id}, Adopted, "")
+		}
 		s.unseen, s.stranger = false, false
 		w.reschedule(s, now.Add(max(time.Duration(w.plan.Timeout), w.probeInterval())))
 	case NeverSeen:
-		if !w.withdrawing(s) { // Or it answers an earlier probe, and the withdrawal is still to be confirmed.
+		if m.outcome == Pending {
+			w.recordFor(now, []string{id}, Cleared, "")
+		} else if !w.withdrawing(s) { // Or it answers an earlier probe, and the withdrawal is still to be confirmed.
 			s.unseen = true
 			w.reschedule(s, now)
 		}

@@ -22,7 +22,7 @@ var update = flag.Bool("update", false, "rewrite the scenarios with what the eng
 //	heard ID...            a ping was answered, or the minion connected
 //	ok|fail ID...          a return
 //	running|finished|unseen|withdrawn|died|stranger ID...    a probe's answer
-//	pause, resume, cancel, resync
+//	pause, resume, cancel, resync, restored
 //	restart                rebuild the window from its changes
 //	until TIME             step whenever the window asks, up to TIME
 //	stall TIME             do not step until TIME
@@ -111,6 +111,8 @@ func (s *story) do(line string) {
 		s.w.Pause(s.now, "paused")
 	case "resume":
 		s.w.Resume(s.now)
+	case "restored":
+		s.w.Restored(s.now, "restored")
 	case "resync":
 		s.w.Resync()
 	case "restart":

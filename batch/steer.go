@@ -10,6 +10,15 @@ func (w *Window) Pause(now time.Time, reason string) bool {
 	return w.paused
 }
 
+// Restored tells the window that its changes come from a backup, and that the
+// fleet has moved on. It pauses, and finds out which pending minions have run since.
+func (w *Window) Restored(now time.Time, reason string) {
+	if !w.done {
+		w.Pause(now, reason)
+		w.record(now, Change{Kind: Doubted})
+	}
+}
+
 // Resume ends a pause, if there is one. It reports false if the batch has stopped for good.
 func (w *Window) Resume(now time.Time) bool {
 	if w.paused {

@@ -50,6 +50,7 @@ type Window struct {
 	slots      slotHeap    // The running minions.
 	resting    []time.Time // When freed slots may be used again, earliest first.
 	silentRun  int         // Time-outs since the last return.
+	doubt      bool        // Changes have been lost.
 	deaf       bool        // Silence so far proves nothing.
 
 	ending Status // Set once nothing more may start.
@@ -175,7 +176,7 @@ func (w *Window) next() *minion {
 	return nil
 }
 
-func (m *minion) inLine() bool { return m.up && m.outcome == Pending }
+func (m *minion) inLine() bool { return m.up && m.outcome == Pending && m.slot == nil }
 
 // closePending gives an outcome to every minion that will not get its turn.
 func (w *Window) closePending(now time.Time) {
@@ -185,7 +186,7 @@ func (w *Window) closePending(now time.Time) {
 	var down, skipped []string
 	for _, m := range w.minions {
 		switch {
-		case m.outcome != Pending:
+		case m.outcome != Pending || m.slot != nil:
 		case m.up || w.size == 0:
 			skipped = append(skipped, m.id)
 		default:

@@ -201,6 +201,8 @@ type Master struct {
 	Name      string   `json:"name"`
 	Up        bool     `json:"up"`
 	Addresses []string `json:"addresses"`
+	// Fault is why it cannot lead, if it has found that it cannot.
+	Fault string `json:"fault,omitempty"`
 }
 
 // Status is how the masters and the fleet stand, as the leader sees it.

@@ -186,6 +186,18 @@ func TestMasterWithAnotherKeyCannotJoin(t *testing.T) {
 	}
 }
 
+func TestTwoMastersWithOneNameSaySo(t *testing.T) {
+	t.Parallel()
+	c := emptyFleet(t).asCluster()
+	c.maintain("keygen", "cluster.pem").expect(0)
+	c.startMember("master")
+	c.startMember("second")
+	c.startMember("third", "--name", "second")
+	eventually(t, "one of them says so", func() bool {
+		return strings.Contains(c.masters["second"].stderr.String()+c.masters["third"].stderr.String(), "two masters are named second")
+	})
+}
+
 // BenchmarkFailover times the gap in a batch, from the leader's end to the next command's start.
 // Its yardstick is NATS's own election, which takes 4 to 9 s after a crash.
 func BenchmarkFailover(b *testing.B) {

@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brine/brine/bus"
 )
 
 // limitFiles makes a process's writes fail beyond a size, as on a failing disk.
@@ -33,6 +36,23 @@ func TestFailingDiskRefusesJobsAndLosesNothing(t *testing.T) {
 	}
 	f.master.limitFiles(unix.RLIM_INFINITY)
 	r.finish()
+}
+
+func TestMemberWhoseDiskFailedSaysSoAndComesBack(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	followers := c.followers()
+	hasFault := func(s bus.Status) bool {
+		return slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return m.Name == followers[0] && strings.Contains(m.Fault, "full or failing") })
+	}
+	c.masters[followers[0]].limitFiles(1)
+	expectCounts(t, c.run("a", "test.ping").record(0), "1 ok")
+	c.awaitStatus("the fault is shown", hasFault)
+	c.masters[followers[0]].limitFiles(unix.RLIM_INFINITY)
+	c.awaitStatus("the fault is gone", func(s bus.Status) bool { return !hasFault(s) })
+	c.masters[followers[1]].kill()
+	c.retryQuickly()
+	expectCounts(t, c.run("--ping-timeout", "60", "a", "test.ping").record(0), "1 ok")
 }
 
 func TestMinionThatCannotWriteItsLedgerRunsNothing(t *testing.T) {

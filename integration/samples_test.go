@@ -114,7 +114,7 @@ func writeSample(t *testing.T, dir string) {
 	f.master.stop()
 	f.release("all")
 	command := fmt.Sprintf("a.b/commands/%s-0-0/", strings.TrimSpace(jid))
-	eventually(t, "the command has ended", func() bool { return os.Chmod(f.path(command+"exit"), 0o600) == nil })
+	eventually(t, "the command has ended", func() bool { return f.read(command + "exit")[0] == '{' })
 	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
 
 	zip, err := gzip.NewReader(bytes.NewReader(f.read("backup.gz")))

@@ -40,7 +40,8 @@ func TestRetentionNeverTouchesALiveJob(t *testing.T) {
 			live := f.jids()[0]
 			var last string
 			for range 3 {
-				last = f.run("m001", "cmd.run", largeOutput).record(0).JID
+				last = strings.TrimSpace(f.brine("run", "--async", "m001", "cmd.run", largeOutput).expect(0))
+				f.master.awaitLog(`"jid":"` + last + `","status":"success"`)
 			}
 			want := fmt.Sprint([]string{last, live}[2-kept:])
 			eventually(t, "the jobs are "+want, func() bool { return fmt.Sprint(f.jids()) == want })
@@ -105,8 +106,8 @@ func TestBackupRestoresToOneMasterOrToThree(t *testing.T) {
 			}
 			f.release("all")
 			f.awaitUp(ids...)
-			record := f.awaitJob("what was running has returned", func(r *bus.Record) bool { return r.Counts[batch.OK] == 3 })
-			if record.Status != batch.StatusPaused || record.Counts[batch.Pending] != 3 || len(f.marks().started) != started {
+			record := f.awaitJob("all that ran, before the backup or after, have returned", func(r *bus.Record) bool { return r.Counts[batch.OK] == started })
+			if record.Status != batch.StatusPaused || record.Counts[batch.Pending] != len(ids)-started || len(f.marks().started) != started {
 				t.Fatalf("the job is %s with %s, and these have started: %v", record.Status, record.Counts, f.marks().started)
 			}
 			f.brine("jobs", "resume", record.JID).expect(0)
@@ -152,6 +153,12 @@ func TestStoreThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 
 	f.copyFolder("intact", "master")
 	must(t, os.RemoveAll(f.path("master", "store")))
-	f.maintain("--data-dir", "master", "--listen", f.address).awaitLog("missing or damaged")
+	damaged := f.maintain("--data-dir", "master", "--listen", f.address)
+	damaged.awaitLog("missing or damaged")
 	f.brine("status").expect(69)
+	damaged.stop()
+	refused("is a master's folder already", "restore", "backup.gz")
+
+	f.maintain("restore", "backup.gz", "--data-dir", "restored").expect(0)
+	f.maintain("backup", "early.gz", "--data-dir", "restored").awaitLog("has no journal yet")
 }

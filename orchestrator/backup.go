@@ -53,6 +53,9 @@ func Backup(ctx context.Context, path, dataDir string) error {
 	if err != nil {
 		return fmt.Errorf("%w; `brine status` says how the masters stand", err)
 	}
+	if leader, err := j.Last(ctx, journal.Leader("").Subject); err != nil || string(leader) == restoringMark {
+		return errors.Join(err, errors.New("the journal is not complete yet; try again once a master leads"))
+	}
 	return replaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
 }
 
@@ -61,6 +64,10 @@ func reachStore(ctx context.Context, dataDir string, secret *broker.Secret) (sto
 	f, err := openFolder(dataDir)
 	if err != nil && !errors.Is(err, errHeld) {
 		return nil, nil, err
+	}
+	if err == nil && !f.use.HasJournal {
+		f.close()
+		return nil, nil, fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
 	}
 	if err == nil && f.use.Member == "" {
 		var b *broker.Broker
@@ -101,8 +108,10 @@ func Restore(path, dataDir string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if _, err := os.Stat(filepath.Join(dataDir, storeDir)); !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s holds a journal already; move it away, or name an empty folder with --data-dir", dataDir)
+	for _, name := range []string{storeDir, useFile, secretFile} {
+		if _, err := os.Stat(filepath.Join(dataDir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is a master's folder already; move all of it away, or name an empty one with --data-dir", dataDir)
+		}
 	}
 	f, err := openFolder(dataDir)
 	if err != nil {

@@ -48,11 +48,17 @@ func (m *master) readKeys(ctx context.Context, from uint64) (next uint64, err er
 	return next, nil
 }
 
-// keepFolder keeps the folder's copy of the keys, and the addresses in its profile, up to date.
+// keepFolder keeps the folder's copy of the keys, and the addresses in its profile, up to date, and logs who comes and goes.
 func (m *master) keepFolder(ctx context.Context) {
-	var failed bool
+	failed, up := false, map[string]bool{m.cfg.Name: true}
 	for live := true; live; {
 		live = pause(ctx, 250*time.Millisecond)
+		for _, peer := range m.standing().Masters {
+			if up[peer.Name] != peer.Up {
+				up[peer.Name] = peer.Up
+				m.log.Info().Str("name", peer.Name).Bool("up", peer.Up).Msg("a master came or went")
+			}
+		}
 		err := errors.Join(m.broker.SaveKeys(m.folder.saveKeys), m.writeProfile())
 		if err != nil && !failed {
 			m.log.Error().Err(err).Msg("cannot write to the data folder")

@@ -132,6 +132,8 @@ func (m *master) openJournal(ctx context.Context, store *nats.Conn) (*journal.Jo
 	switch {
 	case errors.Is(err, journal.ErrNotFound):
 		return nil, fmt.Errorf("the journal in %s is missing or damaged; restore a backup into an empty folder", m.cfg.DataDir)
+	case err != nil && m.broker.NameTaken():
+		return nil, fmt.Errorf("two masters are named %s; give each its own --name, and an empty folder", m.cfg.Name)
 	case err != nil && replicas > 1:
 		return nil, fmt.Errorf("a new cluster needs all %d masters running (%w)", replicas, err)
 	case err != nil:

@@ -53,7 +53,7 @@ func (t *term) claimJournal(ctx context.Context) (restoring bool, err error) {
 
 // finishRestore pauses the unfinished jobs, since the fleet has moved on, and then opens the journal to all masters.
 func (t *term) finishRestore(ctx context.Context) error {
-	t.state.Board.PauseAll(time.Now(), "restored from a backup")
+	t.state.Board.Restored(time.Now())
 	if _, err := t.step(ctx); err != nil {
 		return err
 	}

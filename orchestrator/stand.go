@@ -19,8 +19,11 @@ const (
 	maxFailures = 3
 )
 
-// errResign means that another master must lead.
-var errResign = errors.New("handing over")
+var (
+	// errResign means that another master must lead.
+	errResign = errors.New("handing over")
+	errStore  = errors.New("a write to the store has failed")
+)
 
 // stand leads whenever it can. On any doubt or error it steps down, and the
 // next term rebuilds everything from the journal.
@@ -37,7 +40,7 @@ func (m *master) stand(ctx context.Context, store *nats.Conn) error {
 			pauses.Reset()
 		}
 		alone, failing := m.cfg.clusterSize() == 1, failures >= maxFailures
-		if errors.Is(err, errResign) || failing {
+		if errors.Is(err, errResign) || errors.Is(err, errStore) || failing {
 			m.broker.Resign(journal.Stream)
 		}
 		if !m.broker.Storing() || alone && failing && m.journal != nil {
@@ -92,7 +95,7 @@ func (m *master) follow(ctx context.Context) error {
 	}()
 	for m.election.Holds(time.Now()) != nil {
 		if !m.broker.Storing() {
-			return errors.New("JetStream has stopped, as it does when the disk is full")
+			return errStore
 		}
 		if m.standing().Leader != "" {
 			m.fault(nil)

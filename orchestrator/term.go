@@ -69,19 +69,18 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	return t.served.Load(), context.Cause(ctx)
 }
 
-// watchLease ends the term with the lease, and starts the grace whenever minions may have lost their master.
+// watchLease ends the term with the lease or the store, and starts the grace whenever minions may have lost their master.
 func (t *term) watchLease(ctx context.Context) error {
-	var poll <-chan time.Time
-	if t.cfg.clusterSize() > 1 {
-		poll = time.Tick(leaseCheck)
-	}
-	for {
+	for poll := time.Tick(4 * leaseCheck); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-t.election.Lost:
 			t.tasks.Go(func() { t.post(ctx, func(now time.Time) { t.state.Fleet.Expect(now) }) })
 		case <-poll:
+			if !t.broker.Storing() {
+				return errStore
+			}
 			if err := t.election.Holds(time.Now()); err != nil {
 				return err
 			}

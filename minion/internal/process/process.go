@@ -9,7 +9,7 @@
 //	unstarted        there from before the agent commits to the command until just before its exec
 //	pid              the command's process id, which is also its group's, and the supervisor's, which is its session's
 //	stdout, stderr   the output so far, if there is any
-//	exit             the [Exit], written last
+//	exit             the [Exit], written last over blanks
 package process
 
 import (
@@ -88,7 +88,10 @@ func Prepare(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, "unstarted"), nil, 0o600)
+	// Room for the exit is taken now, in case the command fills the disk.
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "exit"), bytes.Repeat([]byte{' '}, 256), 0o600),
+		os.WriteFile(filepath.Join(dir, "unstarted"), nil, 0o600))
 }
 
 // Start runs a command in a folder that [Prepare] has made.

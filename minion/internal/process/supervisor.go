@@ -28,8 +28,8 @@ func init() {
 	}
 	// A torn file does not parse, and so reads as an interruption.
 	data, err := json.Marshal(supervise(c))
-	if err != nil || os.WriteFile("exit", data, 0o600) != nil {
-		syscall.Exit(1)
+	if file, failed := os.OpenFile("exit", os.O_WRONLY, 0); err == nil && failed == nil {
+		_, _ = file.Write(data)
 	}
 	syscall.Exit(0)
 }

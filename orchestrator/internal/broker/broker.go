@@ -49,6 +49,7 @@ type Broker struct {
 	*gate
 	secret    *Secret
 	clustered bool
+	log       *serverLog
 }
 
 // Start starts a broker, and returns once it takes connections.
@@ -74,7 +75,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{g, cfg.Secret, cfg.ClusterListen != ""}
+	b := &Broker{g, cfg.Secret, cfg.ClusterListen != "", log}
 	for g.server.Start(); !g.server.ReadyForConnections(100 * time.Millisecond); {
 		select {
 		case err = <-log.fatal:

@@ -50,5 +50,8 @@ func (b *Broker) Resign(stream string) {
 // a lost master's minions vanish.
 func (b *Broker) Masters() int { return b.fleet.Interest(bus.APISubject(Admin, bus.VerbStanding)) }
 
-// Storing reports whether JetStream still runs. NATS shuts it down when the disk is full.
-func (b *Broker) Storing() bool { return b.server.JetStreamEnabled() }
+// Storing reports whether JetStream still works. After one failed write a replica stays dead until it is opened again.
+func (b *Broker) Storing() bool { return b.server.JetStreamEnabled() && !b.log.writeFailed.Load() }
+
+// NameTaken reports whether a peer has turned out to have this master's name.
+func (b *Broker) NameTaken() bool { return b.log.nameTaken.Load() }

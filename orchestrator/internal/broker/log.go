@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 )
@@ -11,6 +12,8 @@ import (
 type serverLog struct {
 	log   zerolog.Logger
 	fatal chan error
+	// The server tells of these nowhere else.
+	writeFailed, nameTaken atomic.Bool
 }
 
 func (l *serverLog) write(level zerolog.Level, format string, args []any) {
@@ -24,11 +27,17 @@ func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Noticef(format string, args ...any) { l.write(zerolog.DebugLevel, format, args) }
 func (l *serverLog) Warnf(format string, args ...any)   { l.write(zerolog.WarnLevel, format, args) }
 
-// Errorf gets mostly what clients do wrong, which anyone can cause and which may quote what they sent.
 func (l *serverLog) Errorf(format string, args ...any) {
-	level := zerolog.ErrorLevel
-	if strings.Contains(fmt.Sprintf(format, args...), " - cid:") {
+	level, text := zerolog.ErrorLevel, strings.ToLower(fmt.Sprintf(format, args...))
+	switch {
+	case strings.Contains(text, " - cid:"): // Anyone can cause it, and it may quote what they sent.
 		level = zerolog.DebugLevel
+	case strings.HasPrefix(text, "error trying to connect to route"): // The master says once that a peer is down.
+		level = zerolog.DebugLevel
+	case strings.Contains(text, "critical write error"):
+		l.writeFailed.Store(true)
+	case strings.Contains(text, "duplicate name"):
+		l.nameTaken.Store(true)
 	}
 	l.write(level, format, args)
 }

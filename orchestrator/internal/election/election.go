@@ -189,10 +189,10 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 		}
 	}
 	e.mu.Lock()
-	s.Masters = []bus.Master{{Name: e.self.Name, Up: true, Addresses: e.self.Addresses}}
+	s.Masters = []bus.Master{{Name: e.self.Name, Up: true, Addresses: e.self.Addresses, Fault: e.self.Fault}}
 	for _, p := range e.peers {
 		up := now.Sub(p.heard) <= lostAfter
-		if s.Masters = append(s.Masters, bus.Master{Name: p.Name, Up: up, Addresses: p.Addresses}); up && p.Leading {
+		if s.Masters = append(s.Masters, bus.Master{Name: p.Name, Up: up, Addresses: p.Addresses, Fault: p.Fault}); up && p.Leading {
 			s.Leader = p.Name
 		}
 	}

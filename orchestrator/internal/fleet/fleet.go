@@ -54,9 +54,9 @@ type Fleet struct {
 	stored map[string]bool // Subjects that have a record.
 	dirty  map[string]any  // Records to be written, by subject.
 
-	masters   int
-	graceFrom time.Time
-	nextRoll  time.Time
+	masters  int
+	graces   []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
+	nextRoll time.Time
 }
 
 type minion struct {

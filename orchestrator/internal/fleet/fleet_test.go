@@ -130,6 +130,9 @@ func TestPresence(t *testing.T) {
 	expect("X", batch.Expected)
 	b.now = b.now.Add(b.opts.Grace)
 	expect("X", batch.Absent)
+	b.Expect(b.now) // It has had its grace.
+	expect("X", batch.Absent)
+	expect("Y", batch.Expected)
 
 	// After a reboot the old connection lingers. It is a conflict only if it speaks again.
 	hear("Z")

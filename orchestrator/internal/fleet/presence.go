@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -69,9 +70,21 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 	}
 }
 
-// Expect starts the reconnect grace: until it ends, a minion not heard from
+// Expect starts a reconnect grace: until it ends, a minion not heard from
 // since now may just be looking for a master.
-func (f *Fleet) Expect(now time.Time) { f.graceFrom, f.nextRoll = now, now }
+func (f *Fleet) Expect(now time.Time) {
+	for len(f.graces) > 1 && now.Sub(f.graces[1]) >= f.opts.Grace {
+		f.graces = f.graces[1:]
+	}
+	f.graces, f.nextRoll = append(f.graces, now), now
+}
+
+// expected reports whether the first grace since a minion was last heard still
+// lasts. Later ones do not count, or a master that keeps crashing would hold up every batch.
+func (f *Fleet) expected(now, heard time.Time) bool {
+	i := slices.IndexFunc(f.graces, heard.Before)
+	return i >= 0 && now.Sub(f.graces[i]) < f.opts.Grace
+}
 
 // countMasters starts the grace if a master has gone.
 func (f *Fleet) countMasters(now time.Time) {
@@ -88,15 +101,15 @@ func (f *Fleet) callRoll(now time.Time) time.Time {
 	if f.nextRoll.IsZero() || now.Before(f.nextRoll) {
 		return f.nextRoll
 	}
-	silent := false
+	silent, graceFrom := false, f.graces[len(f.graces)-1]
 	for _, member := range f.Members() {
-		if agents := f.minions[member.ID].agents; len(agents) == 0 || agents[0].last.Before(f.graceFrom) {
+		if agents := f.minions[member.ID].agents; len(agents) == 0 || agents[0].last.Before(graceFrom) {
 			if silent = true; f.opts.Connected(member.ID, "") {
 				f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
 			}
 		}
 	}
-	if f.nextRoll = now.Add(rollInterval); !silent || now.Sub(f.graceFrom) >= f.opts.Grace {
+	if f.nextRoll = now.Add(rollInterval); !silent || now.Sub(graceFrom) >= f.opts.Grace {
 		f.nextRoll = time.Time{}
 	}
 	return f.nextRoll
@@ -122,8 +135,7 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 		f.countMasters(now)
 	}
 	switch {
-	case last.Before(f.graceFrom) && m.admitted.Before(f.graceFrom) && now.Sub(f.graceFrom) < f.opts.Grace,
-		last.IsZero() && now.Sub(m.admitted) < joinTime:
+	case f.expected(now, cmp.Or(last, m.admitted)), last.IsZero() && now.Sub(m.admitted) < joinTime:
 		return batch.Expected
 	case present:
 		return batch.Present
@@ -135,6 +147,9 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 // Agent returns the agent to dispatch to: of those connected, the one last heard.
 func (f *Fleet) Agent(id string) string {
 	agents := f.minions[id].agents
+	if len(agents) == 0 { // Its key has just been deleted.
+		return ""
+	}
 	if len(agents) > 1 {
 		if i := slices.IndexFunc(agents, func(a *agent) bool { return f.opts.Connected(id, a.name) }); i >= 0 {
 			return agents[i].name

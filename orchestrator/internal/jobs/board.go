@@ -108,10 +108,10 @@ func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
 	return nil
 }
 
-// PauseAll pauses every job that can be.
-func (b *Board) PauseAll(now time.Time, reason string) {
+// Restored tells every job that the journal comes from a backup.
+func (b *Board) Restored(now time.Time) {
 	for _, j := range b.live {
-		j.window.Pause(now, reason)
+		j.window.Restored(now, "restored from a backup")
 		b.touch(j)
 	}
 }
@@ -155,7 +155,10 @@ func (b *Board) close(j *job) {
 	if !known.ended {
 		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: EndSubject(j.JID), Data: turn.Encode(j.summary())})
 	}
-	known.ended, known.complete = true, len(j.agents) == 0
+	known.ended, known.complete = true, true
+	for id := range j.window.Outcomes() {
+		known.complete = known.complete && !j.window.Awaits(id)
+	}
 	heap.Remove(&b.timers, j.timer)
 	delete(b.live, j.JID)
 	b.chores.Closed = append(b.chores.Closed, j.JID)

@@ -29,7 +29,7 @@ func (s *Submission) NewEvent() bus.Event {
 
 func hasEvent(c batch.Change) bool {
 	switch c.Kind {
-	case batch.Started, batch.Dispatched, batch.Returned, batch.Ended, batch.Late, batch.Paused, batch.Resumed, batch.Done:
+	case batch.Started, batch.Dispatched, batch.Adopted, batch.Returned, batch.Ended, batch.Late, batch.Paused, batch.Resumed, batch.Done:
 		return true
 	default:
 		return c.Status == batch.StatusCanceled

@@ -83,7 +83,7 @@ func (b *Board) describe(j *job, change batch.Change) Entry {
 		entry.Seq = j.seq + 1
 	}
 	switch change.Kind {
-	case batch.Dispatched:
+	case batch.Dispatched, batch.Adopted:
 		for _, id := range change.Minions {
 			entry.Agents = append(entry.Agents, b.fleet.Agent(id))
 		}
@@ -108,7 +108,7 @@ func (j *job) note(e Entry) {
 		j.started, j.slots = e.At, e.Slots
 	case batch.Done:
 		j.ended = e.At
-	case batch.Dispatched:
+	case batch.Dispatched, batch.Adopted:
 		for i, agent := range e.Agents[:min(len(e.Agents), len(e.Minions))] {
 			j.agents[e.Minions[i]] = agent
 		}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -84,10 +85,10 @@ func (b *Board) reportTo(now time.Time, j *job, r Report) {
 	switch {
 	case r.Kind == bus.KindPing:
 		w.Heard(now, id)
-	case w.Outcome(id) == batch.Pending:
-		// Only a master that was restored gets here. It will dispatch in turn, and be given the result.
+	case w.Outcome(id) == batch.Pending && !w.Awaits(id):
+		// Only a master whose folder was put back gets here. It will dispatch in turn, and be given the result.
 		return
-	case r.Agent != j.agents[id] && (r.State == bus.StateUnseen || r.State == bus.StateInterrupted):
+	case r.Agent != cmp.Or(j.agents[id], r.Agent) && (r.State == bus.StateUnseen || r.State == bus.StateInterrupted):
 		// Another agent can vouch for what its ledger has, but not for what it lacks.
 		w.Answer(now, id, batch.Stranger)
 	case isAnswer:

@@ -129,6 +129,11 @@ func statusCommand() *cobra.Command {
 			masters = append(masters, m.Name+map[bool]string{true: " up", false: " down"}[m.Up])
 		}
 		rows := [][]string{{"Leader:", cmp.Or(status.Leader, "none")}, {"Masters:", strings.Join(masters, ", ")}}
+		for _, m := range status.Masters {
+			if m.Up && m.Fault != "" {
+				rows = append(rows, []string{"Fault:", m.Name + ": " + m.Fault})
+			}
+		}
 		if err != nil {
 			return cmp.Or(show(*format, status.Standing, rows), err)
 		}
