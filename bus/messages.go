@@ -96,8 +96,10 @@ type Report struct {
 	Hello  *Hello  `json:"hello,omitempty"`
 	State  State   `json:"state,omitempty"`
 	Result *Result `json:"result,omitempty"`
-	Chunk  int     `json:"chunk,omitempty"`
-	Data   []byte  `json:"data,omitempty"`
+	// Once marks a return that needs no acknowledgement: if it is lost, the call, which only reads, is made again.
+	Once  bool   `json:"once,omitempty"`
+	Chunk int    `json:"chunk,omitempty"`
+	Data  []byte `json:"data,omitempty"`
 }
 
 // A Hello says what a minion is.

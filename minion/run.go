@@ -17,10 +17,13 @@ import (
 func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	a.log.Debug().Str("jid", x.id.JID).Str("fun", d.Fun).Msg("call dispatched")
 	if functions.NatureOf(d.Fun) == functions.ReadOnly {
-		if entry := a.call(ctx, x, ledger.Entry{Dispatch: d}, false); entry.State == bus.StateUnseen {
+		switch entry := a.call(ctx, x, ledger.Entry{Dispatch: d}, false); {
+		case entry.State == bus.StateUnseen:
 			a.refuse(x)
-		} else {
+		case len(entry.Result.Return) > bus.MaxInlineReturn:
 			a.deliver(ctx, x, entry)
+		default:
+			a.report(bus.KindReturn, bus.Report{Execution: x.id, State: entry.State, Result: entry.Result, Once: true})
 		}
 		return
 	}

@@ -107,5 +107,7 @@ func (b *Board) reportTo(now time.Time, j *job, r Report) {
 }
 
 func (b *Board) acknowledge(r Report) {
-	b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindReturn, Execution: bus.Execution{JID: r.JID}})
+	if !r.Once {
+		b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindReturn, Execution: bus.Execution{JID: r.JID}})
+	}
 }
