@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// pingInterval leaves a large fleet time to answer before it is asked again.
+const pingInterval = 2500 * time.Millisecond
+
 // pingRound is the wait before the start. It is counted in rounds rather than
 // against a deadline, so that a master that stalls loses only one of them.
 type pingRound struct {
@@ -48,13 +51,14 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 		return
 	}
 	if !now.Before(w.ping.due) {
-		rounds := max(4, int(timeout/time.Second))
+		rounds := max(4, int(timeout/pingInterval))
 		if w.ping.sent == rounds {
 			w.start(now)
 			return
 		}
 		w.ping.sent++
 		w.ping.due = now.Add(timeout / time.Duration(rounds))
+		fx.Ping = make([]string, 0, cmp.Or(w.ping.awaited, len(w.minions)))
 		for i := range w.minions {
 			m := &w.minions[i]
 			if w.await(m, !m.up && w.presence(m.id) != Absent); m.awaited {
@@ -69,7 +73,7 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 }
 
 func (w *Window) start(now time.Time) {
-	var up, down []string
+	up, down := make([]string, 0, len(w.minions)), []string(nil)
 	for _, m := range w.minions {
 		if m.up {
 			up = append(up, m.id)

@@ -40,6 +40,7 @@ type Window struct {
 	presence func(id string) Presence
 	minions  []minion
 	ranks    map[string]int
+	found    int // The rank that was last looked up.
 	counts   Counts
 	changes  []Change // Made since the last step.
 
@@ -79,11 +80,21 @@ func New(plan Plan, presence func(id string) Presence) *Window {
 	return w
 }
 
+// minion finds a target. Most are asked for twice in a row, or in order, so it
+// first looks beside the last: in a large fleet the map is not in the CPU's cache.
 func (w *Window) minion(id string) *minion {
-	if rank, ok := w.ranks[id]; ok {
-		return &w.minions[rank]
+	for rank := w.found; rank < min(w.found+2, len(w.minions)); rank++ {
+		if w.minions[rank].id == id {
+			w.found = rank
+			return &w.minions[rank]
+		}
 	}
-	return nil
+	rank, ok := w.ranks[id]
+	if !ok {
+		return nil
+	}
+	w.found = rank
+	return &w.minions[rank]
 }
 
 // Step acts on all that the window has been told, and on the time.

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A Message is a report or an event, with what its subject says.
+// A Message is a report or an event, with what its subject and header say.
 type Message struct {
 	Kind   Kind
 	JID    string // Empty if it concerns no job.
@@ -152,7 +152,7 @@ func (c *Channel) route(s *subscription, msg *nats.Msg) {
 	t := tokens(msg.Subject)
 	m := Message{Kind: KindEvent, Data: msg.Data}
 	if t[1] != "event" {
-		m.Kind, m.Minion = Kind(t[3]), untoken(t[2])
+		m.Kind, m.Minion, t[4] = Kind(t[3]), untoken(t[2]), msg.Header.Get(JobHeader)
 	}
 	if IsJID(t[4]) {
 		m.JID = t[4]

@@ -66,7 +66,7 @@ func (b *bench) take(route Route) *Tap {
 }
 
 func (b *bench) send(minion string, kind Kind, job int, data string) {
-	b.must(b.link.Current().Publish(ReportSubject(minion, kind, jid(job)), []byte(data)))
+	b.must(b.link.Current().PublishMsg(&nats.Msg{Subject: ReportSubject(minion, kind), Header: nats.Header{JobHeader: {jid(job)}}, Data: []byte(data)}))
 }
 
 func (b *bench) next(tap *Tap) Message {
@@ -87,7 +87,7 @@ func (b *bench) expect(tap *Tap, want string) {
 
 func (b *bench) subscriptions() int {
 	b.must(b.link.Current().Flush())
-	return b.server.GlobalAccount().Interest(ReportSubject("a", KindReturn, jid(1)))
+	return b.server.GlobalAccount().Interest(ReportSubject("a", KindReturn))
 }
 
 func TestHundredUsersShareOneSubscriptionUntilTheLastReleases(t *testing.T) {

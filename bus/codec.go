@@ -29,21 +29,39 @@ func (v Versioned) version() int { return v.V }
 
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is
 // no longer when it is passed on than when its size was checked.
-func Encode(v any) ([]byte, error) {
-	var out bytes.Buffer
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(v)
-	return bytes.TrimSuffix(out.Bytes(), []byte{'\n'}), err
+func Encode(v any) (data []byte, err error) {
+	err = encode(v, func(lent []byte) error {
+		data = bytes.Clone(lent)
+		return nil
+	})
+	return data, err
 }
+
+// encode lends the JSON to use, which spares a copy.
+func encode(v any, use func([]byte) error) error {
+	enc := json.NewEncoder(lender(use))
+	enc.SetEscapeHTML(false)
+	return enc.Encode(v)
+}
+
+// A lender relies on an Encoder making one write of each value.
+type lender func([]byte) error
+
+func (use lender) Write(line []byte) (int, error) { return len(line), use(line[:len(line)-1]) }
 
 // Decode reads JSON into v, keeping users' numbers exactly as written. For a
 // [Versioned] message of an unknown version it fills in what it can, and
 // returns [ErrVersion].
 func Decode(data []byte, v any) error {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.UseNumber()
-	err := dec.Decode(v)
+	var err error
+	switch v.(type) {
+	case *Report, *Event, *returnedData: // These hold no `any`, and come by the thousand.
+		err = json.Unmarshal(data, v)
+	default:
+		dec := json.NewDecoder(bytes.NewReader(data))
+		dec.UseNumber()
+		err = dec.Decode(v)
+	}
 	if m, ok := v.(interface{ version() int }); ok && (m.version() > Version || err == nil && m.version() < 1) {
 		return fmt.Errorf("%w %d: this release reads up to %d; upgrade it", ErrVersion, m.version(), Version)
 	}

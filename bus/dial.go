@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -128,11 +127,9 @@ func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
 
 func (e Endpoint) verify(state tls.ConnectionState) error {
 	leaf, ca := state.PeerCertificates[0], state.PeerCertificates[len(state.PeerCertificates)-1]
-	roots := x509.NewCertPool()
-	roots.AddCert(ca)
 	// Dates are not checked: a machine with a wrong clock is one that most needs managing,
 	// and a master's certificate is no easier to steal than the CA's key beside it.
-	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: leaf.NotBefore}); err != nil {
+	if err := leaf.CheckSignatureFrom(ca); err != nil {
 		return fmt.Errorf("%w: the server's certificate is not a Brine master's: %w", ErrWrongMaster, err)
 	}
 	return e.Trust(Fingerprint(ca.RawSubjectPublicKeyInfo))

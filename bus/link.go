@@ -108,11 +108,23 @@ func (l *Link) connect(ctx context.Context) (Conn, error) {
 
 // Send publishes a message on the current connection. It never dials.
 func (l *Link) Send(subject string, message any) error {
-	data, err := Encode(message)
-	if err != nil {
-		return err
+	return l.send(nats.Msg{Subject: subject}, message)
+}
+
+// Report sends a minion's report.
+func (l *Link) Report(minion string, kind Kind, r *Report) error {
+	msg := nats.Msg{Subject: ReportSubject(minion, kind)}
+	if r.JID != "" {
+		msg.Header = nats.Header{JobHeader: {r.JID}}
 	}
-	return l.Current().Publish(subject, data)
+	return l.send(msg, r)
+}
+
+func (l *Link) send(msg nats.Msg, message any) error {
+	return encode(message, func(data []byte) error {
+		msg.Data = data
+		return l.Current().PublishMsg(&msg)
+	})
 }
 
 // Close ends the link for good, after sending what was published.

@@ -83,7 +83,7 @@ type Dispatch struct {
 }
 
 // A Report is a message from a minion to the master. Its subject says from
-// whom, of what kind and on which job. Its version is the newest that the
+// whom and of what kind. Its version is the newest that the
 // minion understands.
 type Report struct {
 	Versioned

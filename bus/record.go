@@ -116,7 +116,17 @@ func (r *Record) applyOutcome(d OutcomeData) (changed []string) {
 	return changed
 }
 
-func (r *Record) applyReturn(d ReturnData) []string {
+// returnedData is the part of [ReturnData] that differs between minions.
+type returnedData struct {
+	ID      string          `json:"id"`
+	Return  json.RawMessage `json:"return"`
+	Retcode int             `json:"retcode"`
+	Outcome batch.Outcome   `json:"outcome"`
+	Late    bool            `json:"late"`
+	Stamped
+}
+
+func (r *Record) applyReturn(d returnedData) []string {
 	returned := &Returned{Retcode: d.Retcode, Return: d.Return}
 	if d.Return == nil {
 		returned.Truncated = []string{"return"}

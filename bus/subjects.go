@@ -35,10 +35,15 @@ func OrderSubject(minion, agent string) string {
 	return "brine.to." + token(minion) + "." + cmp.Or(agent, "_")
 }
 
-// ReportSubject carries a minion's report on a job or, if jid is empty, on itself.
-func ReportSubject(minion string, kind Kind, jid string) string {
-	return "brine.from." + token(minion) + "." + string(kind) + "." + cmp.Or(jid, "_")
+// ReportSubject carries a minion's reports of one kind. The job is named in
+// [JobHeader], because the server keeps a cache entry for every subject that a
+// connection uses, and with the job in it that would grow with every batch.
+func ReportSubject(minion string, kind Kind) string {
+	return "brine.from." + token(minion) + "." + string(kind)
 }
+
+// JobHeader holds the jid that a report concerns, if any.
+const JobHeader = "Job"
 
 // EnrolSubjects are where the holder of a key asks to be accepted, and is answered.
 func EnrolSubjects(key string) (ask, answer string) {

@@ -53,6 +53,10 @@ func request(t testing.TB, nc *nats.Conn, verb, body string) string {
 	return string(reply.Data)
 }
 
+func report(minion string, kind bus.Kind, jid, data string) *nats.Msg {
+	return &nats.Msg{Subject: bus.ReportSubject(minion, kind), Header: nats.Header{bus.JobHeader: {jid}}, Data: []byte(data)}
+}
+
 // expectRefused checks that the server has refused what was just done with a subject.
 func expectRefused(t *testing.T, nc *nats.Conn, subject string) {
 	t.Helper()
@@ -85,7 +89,7 @@ func TestMinionsKeyReachesOnlyItsOwnSubjects(t *testing.T) {
 			expectRefused(t, nc, subject)
 		}
 		for _, subject := range []string{
-			bus.ReportSubject("web.example", bus.KindReturn, jid), "brine.from.web.example.return." + jid, bus.OrderSubject("web.example", ""),
+			bus.ReportSubject("web.example", bus.KindReturn), "brine.from.web.example.return", bus.OrderSubject("web.example", ""),
 			bus.EventSubject("admin", "salt/batch/"+jid+"/done"), bus.APISubject("admin", bus.VerbRun), bus.APISubject("web", bus.VerbRun),
 			otherAsk, "$JS.API.STREAM.LIST", "$JS.API.STREAM.PURGE.JOURNAL", "journal.leader", "$SYS.REQ.SERVER.PING", "$SRV.INFO",
 		} {
@@ -98,7 +102,7 @@ func TestMinionsKeyReachesOnlyItsOwnSubjects(t *testing.T) {
 	own := f.connectAsMinion("web")
 	acks, err := own.SubscribeSync(bus.OrderSubject("web", "X"))
 	must(t, err)
-	must(t, own.Publish(bus.ReportSubject("web", bus.KindReturn, jid), forged))
+	must(t, own.PublishMsg(report("web", bus.KindReturn, jid, string(forged))))
 	_, err = acks.NextMsg(patience)
 	must(t, err)
 	f.release("all")
@@ -116,8 +120,9 @@ func TestReplySubjectsSteerNothing(t *testing.T) {
 
 	answers, err := attacker.SubscribeSync(bus.OrderSubject("a", "X"))
 	must(t, err)
-	must(t, attacker.PublishRequest(bus.ReportSubject("a", bus.KindReturn, "20270101000000000000"), bait,
-		[]byte(`{"v": 1, "agent": "X", "state": "interrupted"}`)))
+	steering := report("a", bus.KindReturn, "20270101000000000000", `{"v": 1, "agent": "X", "state": "interrupted"}`)
+	steering.Reply = bait
+	must(t, attacker.PublishMsg(steering))
 	_, err = answers.NextMsg(patience) // The master has answered, where it should.
 	must(t, err)
 
@@ -181,7 +186,7 @@ func TestGarbageStopsNoDaemon(t *testing.T) {
 	} {
 		for _, kind := range []bus.Kind{bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn, bus.KindChunk, bus.KindResync, "what"} {
 			for _, on := range []string{"", jid, "x"} {
-				must(t, minion.Publish(bus.ReportSubject("b", kind, on), []byte(garbage)))
+				must(t, minion.PublishMsg(report("b", kind, on, garbage)))
 			}
 		}
 		for _, verb := range []string{bus.VerbRun, bus.VerbMatch, bus.VerbJobList, bus.VerbJobShow, bus.VerbJobEvents, bus.VerbJobField,

@@ -2,10 +2,9 @@ package minion
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/minion/internal/process"
@@ -51,17 +50,17 @@ func (g *greeter) settle() {
 	}
 }
 
-// repeat sends until it is acknowledged, and reports whether it was.
+// repeat sends until it is acknowledged, and reports whether it was. It is in
+// no hurry: the master asks for what it misses, and a busy one needs no more load.
 func repeat(ctx context.Context, acknowledged <-chan struct{}, send func()) bool {
-	for pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(2*time.Second),
-		backoff.WithMaxInterval(3300*time.Millisecond), backoff.WithMaxElapsedTime(0)); ; {
+	for {
 		send()
 		select {
 		case <-acknowledged:
 			return true
 		case <-ctx.Done():
 			return false
-		case <-time.After(pauses.NextBackOff()):
+		case <-time.After(3*time.Second + rand.N(4*time.Second)):
 		}
 	}
 }

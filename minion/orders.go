@@ -56,7 +56,7 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 // report sends once. Whatever matters is repeated until it is acknowledged, or is asked for again.
 func (a *agent) report(kind bus.Kind, r bus.Report) {
 	r.Versioned, r.Agent, r.Clock = bus.Current(), a.ledger.Agent(), process.Clock()
-	if err := a.link.Send(bus.ReportSubject(a.cfg.ID, kind, r.JID), r); err != nil {
+	if err := a.link.Report(a.cfg.ID, kind, &r); err != nil {
 		a.log.Debug().Err(err).Str("kind", string(kind)).Msg("report not sent")
 	}
 }

@@ -52,6 +52,9 @@ func (f *fleet) awaitUp(minions int) (status bus.Status) {
 		if err == nil {
 			status, err = f.client.Status(context.Background())
 		}
+		if err != nil || status.MinionsUp < minions { // A status looks at every minion, so asking often would be a load of its own.
+			time.Sleep(time.Duration(minions) * 40 * time.Microsecond)
+		}
 		return err == nil && status.MinionsUp == minions
 	})
 	return status

@@ -60,7 +60,7 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 		if claimed, claims := strings.CutPrefix(opts.Name, bus.RoleMinion+" "); !accepted || claims && claimed != id {
 			return false
 		}
-		g.register(c, "minion "+id, time.Time{}, []string{bus.ReportSubject(id, "*", "*")}, []string{bus.OrderSubject(id, "*")})
+		g.register(c, "minion "+id, time.Time{}, []string{bus.ReportSubject(id, "*")}, []string{bus.OrderSubject(id, "*")})
 	}
 	return true
 }

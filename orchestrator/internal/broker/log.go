@@ -17,30 +17,25 @@ type serverLog struct {
 }
 
 func (l *serverLog) write(level zerolog.Level, format string, args []any) {
-	if event := l.log.WithLevel(level); event.Enabled() {
-		event.Str("detail", fmt.Sprintf("%.300s", fmt.Sprintf(format, args...))).Msg("nats")
+	text := fmt.Sprintf(format, args...)
+	switch lower := strings.ToLower(text); {
+	case strings.Contains(lower, " - cid:"): // Anyone can cause it, and it may quote what they sent.
+		level = zerolog.DebugLevel
+	case strings.HasPrefix(lower, "error trying to connect to route"): // The master says once that a peer is down.
+		level = zerolog.DebugLevel
+	case strings.Contains(lower, "critical write error"):
+		l.writeFailed.Store(true)
+	case strings.Contains(lower, "duplicate name"):
+		l.nameTaken.Store(true)
 	}
+	l.log.WithLevel(level).Str("detail", fmt.Sprintf("%.300s", text)).Msg("nats")
 }
 
 func (l *serverLog) Tracef(string, ...any)              {}
 func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Noticef(format string, args ...any) { l.write(zerolog.DebugLevel, format, args) }
 func (l *serverLog) Warnf(format string, args ...any)   { l.write(zerolog.WarnLevel, format, args) }
-
-func (l *serverLog) Errorf(format string, args ...any) {
-	level, text := zerolog.ErrorLevel, strings.ToLower(fmt.Sprintf(format, args...))
-	switch {
-	case strings.Contains(text, " - cid:"): // Anyone can cause it, and it may quote what they sent.
-		level = zerolog.DebugLevel
-	case strings.HasPrefix(text, "error trying to connect to route"): // The master says once that a peer is down.
-		level = zerolog.DebugLevel
-	case strings.Contains(text, "critical write error"):
-		l.writeFailed.Store(true)
-	case strings.Contains(text, "duplicate name"):
-		l.nameTaken.Store(true)
-	}
-	l.write(level, format, args)
-}
+func (l *serverLog) Errorf(format string, args ...any)  { l.write(zerolog.ErrorLevel, format, args) }
 
 func (l *serverLog) Fatalf(format string, args ...any) {
 	l.write(zerolog.ErrorLevel, format, args)
