@@ -61,7 +61,8 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := m.folder.probe(); err != nil {
 		return err
 	}
-	for err = errReopen; errors.Is(err, errReopen); {
+	for err = m.serve(ctx); errors.Is(err, errReopen) && pause(ctx, time.Second); {
+		m.log.Warn().Err(err).Msg("restarting the broker")
 		err = m.serve(ctx)
 	}
 	if ctx.Err() != nil {

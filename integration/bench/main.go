@@ -17,6 +17,8 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -34,12 +36,13 @@ var suites = []struct {
 
 var (
 	largeFleet   = flag.Int("minions", 10_000, "the size of the large fleet")
-	clusterFleet = flag.Int("cluster-minions", 30_000, "the size of the fleet of three masters")
+	clusterFleet = flag.Int("cluster-minions", 10_000, "the size of the fleet of three masters")
 )
 
 // A bench is one suite's folder and processes.
 type bench struct {
 	bin, dir  string
+	mu        sync.Mutex // An interrupt stops the processes from another goroutine.
 	processes []*process
 }
 
@@ -61,10 +64,14 @@ func main() {
 	}
 	root := must(os.MkdirTemp("", "brine-bench-"))
 	defer func() { _ = os.RemoveAll(root) }()
-	go func() { // Its processes die with it.
+	var current atomic.Pointer[bench]
+	go func() {
 		interrupts := make(chan os.Signal, 1)
 		signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
 		<-interrupts
+		if b := current.Load(); b != nil {
+			b.killAll()
+		}
 		_ = os.RemoveAll(root)
 		os.Exit(130)
 	}()
@@ -78,6 +85,7 @@ func main() {
 	for _, suite := range suites {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), suite.name) {
 			b := &bench{bin: root, dir: must(os.MkdirTemp(root, suite.name))}
+			current.Store(b)
 			func() {
 				defer b.stopAll()
 				suite.run(b)

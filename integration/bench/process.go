@@ -21,6 +21,8 @@ func (b *bench) start(cmd *exec.Cmd) *process {
 	if cmd.Stderr == nil {
 		cmd.Stderr = os.Stderr
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	check(cmd.Start())
 	b.processes = append(b.processes, &process{cmd})
 	return b.processes[len(b.processes)-1]
@@ -33,10 +35,16 @@ func (p *process) kill() {
 	_ = p.Wait()
 }
 
-func (b *bench) stopAll() {
+func (b *bench) killAll() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for _, p := range b.processes {
 		p.signal(syscall.SIGKILL)
 	}
+}
+
+func (b *bench) stopAll() {
+	b.killAll()
 	for _, p := range b.processes {
 		p.kill()
 	}
