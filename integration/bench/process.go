@@ -56,9 +56,9 @@ func (p *process) cpu() time.Duration {
 	var own unix.Timespec
 	check(unix.ClockGettime(int32(^p.Process.Pid<<3|2), &own)) //nolint:gosec // As clock_getcpuclockid(3) does it.
 	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid)))
-	var user, system time.Duration
+	var user, system int64 // In ticks.
 	must(fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[14:16], " "), &user, &system))
-	return time.Duration(own.Nano()) + (user+system)*10*time.Millisecond
+	return time.Duration(own.Nano()) + time.Duration(user+system)*10*time.Millisecond
 }
 
 // memory returns a field of its status, such as VmRSS, in MiB.
