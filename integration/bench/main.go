@@ -36,7 +36,7 @@ var suites = []struct {
 
 var (
 	largeFleet   = flag.Int("minions", 10_000, "the size of the large fleet")
-	clusterFleet = flag.Int("cluster-minions", 10_000, "the size of the fleet of three masters")
+	clusterFleet = flag.Int("cluster-minions", 5000, "the size of the fleet of three masters")
 )
 
 // A bench is one suite's folder and processes.
