@@ -30,6 +30,8 @@ type localFleet struct {
 	client  *client.Client
 	cancel  context.CancelCauseFunc
 	daemons sync.WaitGroup
+	// stopListening comes last, or a second write to a closed pipe would end the process before it has cleaned up.
+	stopListening func()
 }
 
 // startLocal returns once every minion is connected. The context that it
@@ -39,14 +41,14 @@ func startLocal(ctx context.Context, minions int) (context.Context, *localFleet,
 		return nil, nil, usage("%d minions are too many for one process; use at most %d", minions, maxLocal)
 	}
 	ctx, stopListening := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	context.AfterFunc(ctx, stopListening)
 	starting, started := signal.NotifyContext(ctx, os.Interrupt)
 	defer started()
 	dir, err := os.MkdirTemp("", "brine-")
 	if err != nil {
+		stopListening()
 		return nil, nil, err
 	}
-	f := &localFleet{dir: dir}
+	f := &localFleet{dir: dir, stopListening: stopListening}
 	var life context.Context
 	life, f.cancel = context.WithCancelCause(ctx)
 	defer context.AfterFunc(starting, func() { f.cancel(exitError{code: exitInterrupted}) })()
@@ -103,6 +105,7 @@ func (f *localFleet) start(ctx context.Context, minions int) error {
 }
 
 func (f *localFleet) stop() {
+	defer f.stopListening()
 	if f.client != nil {
 		f.client.Close()
 	}
