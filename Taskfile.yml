@@ -12,7 +12,8 @@ tasks:
 
   race:
     desc: Run every test, and the commands that they start, under the race detector
-    cmd: go test -race ./...
+    # The simulation has one goroutine, so here its seeds would only take the cores from the rest.
+    cmd: go test -race -skip '^TestSimulation' ./...
 
   lint:
     desc: Compile, vet and lint all code

@@ -32,7 +32,13 @@ func (s Spec) Reorder(ids []string, grains func(id string) map[string]any, rando
 
 // CompareIDs is the natural order of minion ids, in which web2 precedes web10.
 func CompareIDs(a, b string) int {
-	for x, y := a, b; x != "" || y != ""; {
+	same := 0 // Ids tend to share a long start, which counts up to a number that it ends in.
+	for i := 0; i < min(len(a), len(b)) && a[i] == b[i]; i++ {
+		if a[i] < '0' || a[i] > '9' {
+			same = i + 1
+		}
+	}
+	for x, y := a[same:], b[same:]; x != "" || y != ""; {
 		i, j := leadingDigits(x), leadingDigits(y)
 		var order int
 		if i > 0 && j > 0 {

@@ -115,6 +115,8 @@ type FieldRequest struct {
 	JID   string `json:"jid"`
 	ID    string `json:"id"`
 	Field string `json:"field"`
+	// Seq, if it is the event's, spares the master a search.
+	Seq int `json:"seq,omitempty"`
 	// Cursor is from the previous reply, and empty at first.
 	Cursor string `json:"cursor,omitempty"`
 }

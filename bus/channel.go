@@ -152,7 +152,7 @@ func (c *Channel) route(s *subscription, msg *nats.Msg) {
 	t := tokens(msg.Subject)
 	m := Message{Kind: KindEvent, Data: msg.Data}
 	if t[1] != "event" {
-		m.Kind, m.Minion, t[4] = Kind(t[3]), untoken(t[2]), msg.Header.Get(JobHeader)
+		m.Kind, m.Minion, t[4] = Kind(t[3]), Unescape(t[2]), msg.Header.Get(JobHeader)
 	}
 	if IsJID(t[4]) {
 		m.JID = t[4]

@@ -25,21 +25,22 @@ const (
 // FleetOwner owns the events that belong to no user's job.
 const FleetOwner = "_fleet"
 
-// token makes an id one token of a subject. Ids cannot contain a tilde.
-func token(id string) string { return strings.ReplaceAll(id, ".", "~") }
+// Escape makes an id one token of a subject. Ids cannot contain a tilde.
+func Escape(id string) string { return strings.ReplaceAll(id, ".", "~") }
 
-func untoken(token string) string { return strings.ReplaceAll(token, "~", ".") }
+// Unescape undoes [Escape].
+func Unescape(token string) string { return strings.ReplaceAll(token, "~", ".") }
 
 // OrderSubject reaches one running agent of a minion or, if agent is empty, all of them.
 func OrderSubject(minion, agent string) string {
-	return "brine.to." + token(minion) + "." + cmp.Or(agent, "_")
+	return "brine.to." + Escape(minion) + "." + cmp.Or(agent, "_")
 }
 
 // ReportSubject carries a minion's reports of one kind. The job is named in
 // [JobHeader], because the server keeps a cache entry for every subject that a
 // connection uses, and with the job in it that would grow with every batch.
 func ReportSubject(minion string, kind Kind) string {
-	return "brine.from." + token(minion) + "." + string(kind)
+	return "brine.from." + Escape(minion) + "." + string(kind)
 }
 
 // JobHeader holds the jid that a report concerns, if any.
@@ -51,20 +52,20 @@ func EnrolSubjects(key string) (ask, answer string) {
 }
 
 // APISubject takes a user's requests for a verb.
-func APISubject(user, verb string) string { return "brine.api." + token(user) + "." + verb }
+func APISubject(user, verb string) string { return "brine.api." + Escape(user) + "." + verb }
 
 // InboxPrefix starts every subject on which a user may be answered.
-func InboxPrefix(user string) string { return "brine.inbox." + token(user) }
+func InboxPrefix(user string) string { return "brine.inbox." + Escape(user) }
 
 // EventSubject carries the events with a tag.
 func EventSubject(owner, tag string) string {
 	_, rest, _ := strings.Cut(tag, "/")
-	return "brine.event." + token(owner) + "." + strings.ReplaceAll(token(rest), "/", ".")
+	return "brine.event." + Escape(owner) + "." + strings.ReplaceAll(Escape(rest), "/", ".")
 }
 
 // Sender returns whom the subject of a report, an enrolment or a request
 // names: the minion, the key or the user.
-func Sender(subject string) string { return untoken(tokens(subject)[2]) }
+func Sender(subject string) string { return Unescape(tokens(subject)[2]) }
 
 // IsJID reports whether s has the form of a job id: twenty digits.
 func IsJID(s string) bool { return len(s) == 20 && strings.Trim(s, "0123456789") == "" }

@@ -51,16 +51,19 @@ func (m *master) readKeys(ctx context.Context, from uint64) (next uint64, err er
 // keepFolder keeps the folder's copy of the keys, and the addresses in its profile, up to date, and logs who comes and goes.
 func (m *master) keepFolder(ctx context.Context) {
 	failed, up := false, map[string]bool{m.cfg.Name: true}
+	var took time.Duration
 	for live := true; live; {
-		live = pause(ctx, 250*time.Millisecond)
+		// The keys are written whole, which must not take a large share of the time while a fleet enrols.
+		live = pause(ctx, min(max(250*time.Millisecond, 50*took), 10*time.Second))
 		for _, peer := range m.standing().Masters {
 			if up[peer.Name] != peer.Up {
 				up[peer.Name] = peer.Up
 				m.log.Info().Str("name", peer.Name).Bool("up", peer.Up).Msg("a master came or went")
 			}
 		}
+		began := time.Now()
 		err := errors.Join(m.broker.SaveKeys(m.folder.saveKeys), m.writeProfile())
-		if err != nil && !failed {
+		if took = time.Since(began); err != nil && !failed {
 			m.log.Error().Err(err).Msg("cannot write to the data folder")
 		}
 		failed = err != nil

@@ -124,7 +124,7 @@ func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) 
 	jid, _ := event.Job()
 	for _, field := range event.Truncated {
 		var value []byte
-		for request := (bus.FieldRequest{JID: jid, ID: event.ID, Field: field}); ; {
+		for request := (bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: field}); ; {
 			reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
 			if err != nil {
 				return event, err

@@ -53,6 +53,8 @@ type Server struct {
 	Standing    func() bus.Standing
 	// Room says why no new job can be taken, if none can.
 	Room func() error
+
+	held heldEvents
 }
 
 type handler func(ctx context.Context, user string, request []byte) (any, error)

@@ -96,17 +96,13 @@ func (s *Server) status(ctx context.Context, _ string, _ struct{}) (bus.Status, 
 	if err := s.Room(); err != nil {
 		status.Refusing = err.Error()
 	}
+	var count func() (up, down int)
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		members := st.Fleet.Members()
-		for _, member := range members {
-			if st.Fleet.Describe(member).Up {
-				status.MinionsUp++
-			}
-		}
-		status.MinionsDown, status.KeysPending, status.JobsRunning = len(members)-status.MinionsUp, st.Fleet.Pending(), st.Board.Running()
+		count, status.KeysPending, status.JobsRunning = st.Fleet.Census(), st.Fleet.Pending(), st.Board.Running()
 		return nil
 	}); err != nil {
 		return bus.Status{}, err
 	}
+	status.MinionsUp, status.MinionsDown = count()
 	return status, nil
 }

@@ -13,9 +13,11 @@ import (
 type budget int
 
 // admits counts an item, and reports whether it fits. The first always does.
-func (b *budget) admits(item any) bool {
+func (b *budget) admits(item any) bool { return b.takes(len(turn.Encode(item)) + 1) }
+
+func (b *budget) takes(size int) bool {
 	first := *b == 0
-	*b += budget(len(turn.Encode(item)) + 1)
+	*b += budget(size)
 	return first || *b <= jobs.MaxData
 }
 

@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strconv"
 	"strings"
 
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/turn"
 )
+
+// eventOverhead is room for what an event has beside its data.
+const eventOverhead = 768
 
 // A position is just after an event: its number, and where in the journal to look for the next.
 type position struct {
@@ -72,44 +72,12 @@ func (s *Server) jobEvents(ctx context.Context, _ string, r bus.EventsRequest) (
 		if err != nil {
 			return reply, err
 		}
-		event := jobs.Fit(at.event)
-		if reply.More = !used.admits(event); reply.More {
+		// An event counts whole, which bounds the work for a reply as well as its size.
+		if reply.More = !used.takes(len(at.event.Data) + eventOverhead); reply.More {
 			break
 		}
-		reply.Events, last = append(reply.Events, event), at.position
+		reply.Events, last = append(reply.Events, jobs.Fit(at.event)), at.position
 	}
 	reply.Cursor = fmt.Sprintf("%s-%d-%d", s.Term, last.seq, last.from)
 	return reply, nil
-}
-
-func (s *Server) jobField(ctx context.Context, _ string, r bus.FieldRequest) (reply bus.FieldReply, err error) {
-	number, err := strconv.ParseUint("0"+r.Cursor, 10, 16)
-	if err != nil {
-		return reply, invalid(errors.New("cursor: it is not from an earlier reply; leave it out to start again"))
-	}
-	if reply.Data, err = s.chunk(ctx, r, int(number)); len(reply.Data) == bus.ChunkSize {
-		reply.Next = strconv.FormatUint(number+1, 10)
-	}
-	return reply, err
-}
-
-func (s *Server) chunk(ctx context.Context, r bus.FieldRequest, number int) ([]byte, error) {
-	minion, isReturn := strings.CutPrefix(r.ID, r.JID+"/"+bus.TopicReturn+"/")
-	if isReturn && r.Field == "return" && bus.IsJID(r.JID) && target.CheckID(minion) == nil {
-		data, err := s.Journal.Chunk(ctx, journal.ChunkName(r.JID, minion, number))
-		if !errors.Is(err, journal.ErrNotFound) {
-			return data, err
-		}
-	}
-	for at, err := range s.replay(ctx, r.JID, position{}) {
-		if err != nil {
-			return nil, err
-		}
-		if at.event.ID == r.ID {
-			// A return in chunks is not in the event. Here that is just past its end.
-			value := jobs.Fields(at.event)[r.Field]
-			return value[min(number*bus.ChunkSize, len(value)):min((number+1)*bus.ChunkSize, len(value))], nil
-		}
-	}
-	return nil, turn.Refuse(bus.CodeNotFound, "job %s has no event %.80q; take the id from one of its events", r.JID, r.ID)
 }

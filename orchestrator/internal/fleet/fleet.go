@@ -49,7 +49,8 @@ type Fleet struct {
 	owners  map[string]string // The id of each accepted key.
 	pending int
 	tokens  map[string]*token // By the hash of the secret.
-	members []*Member         // The accepted, in order; nil when out of date.
+	members Members
+	altered []string // Ids for which members is out of date.
 
 	stored map[string]bool // Subjects that have a record.
 	dirty  map[string]any  // Records to be written, by subject.
@@ -74,11 +75,11 @@ func New(opts Options, t *turn.Turn) *Fleet {
 	}
 }
 
-func subject(kind, name string) string { return "fleet." + kind + "." + journal.Token(name) }
+func subject(kind, name string) string { return "fleet." + kind + "." + bus.Escape(name) }
 
 func parseSubject(s string) (kind, name string) {
 	kind, name, _ = strings.Cut(strings.TrimPrefix(s, "fleet."), ".")
-	return kind, strings.ReplaceAll(name, "~", ".")
+	return kind, bus.Unescape(name)
 }
 
 // Load rebuilds the fleet from its records, in any order.
@@ -107,7 +108,7 @@ func (f *Fleet) Load(records []journal.Record) error {
 	for id, m := range f.minions {
 		f.index(id, m, +1)
 		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
-			m.member = newMember(id, *known)
+			f.setMember(id, m, newMember(id, *known))
 		}
 	}
 	return nil
@@ -136,7 +137,9 @@ func (f *Fleet) Step(now time.Time) time.Time {
 		}
 		f.turn.Writes, f.stored[s] = append(f.turn.Writes, w), true
 	}
-	clear(f.dirty)
+	if len(f.dirty) > 0 { // Clearing it would keep its size, and every later step would pay for that.
+		f.dirty = map[string]any{}
+	}
 	f.countMasters(now)
 	return f.callRoll(now)
 }

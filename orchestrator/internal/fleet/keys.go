@@ -142,11 +142,12 @@ func (f *Fleet) index(id string, m *minion, sign int) {
 	case m.State == bus.KeyPending:
 		f.pending += sign
 	case m.State == bus.KeyAccepted && sign > 0:
-		f.owners[m.Key], m.member, f.members = id, newMember(id, Facts{}), nil
+		f.owners[m.Key] = id
+		f.setMember(id, m, newMember(id, Facts{}))
 	case m.State == bus.KeyAccepted:
 		delete(f.owners, m.Key)
-		m.member, m.agents, f.members = nil, nil, nil
-		f.dirty[subject(grainsKind, id)] = nil
+		f.setMember(id, m, nil)
+		m.agents, f.dirty[subject(grainsKind, id)] = nil, nil
 	}
 }
 

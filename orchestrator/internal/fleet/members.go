@@ -41,18 +41,40 @@ type Members []*Member
 
 // Members returns a snapshot, which the caller must not change.
 func (f *Fleet) Members() Members {
-	if f.members == nil {
-		for _, id := range f.owners {
-			f.members = append(f.members, f.minions[id].member)
-		}
-		slices.SortFunc(f.members, func(a, b *Member) int { return batch.CompareIDs(a.ID, b.ID) })
+	if len(f.altered) == 0 {
+		return f.members
 	}
+	// Merged rather than sorted again, since it may be asked for all the while that a large fleet enrols.
+	slices.SortFunc(f.altered, batch.CompareIDs)
+	rest, merged := f.members, make(Members, 0, len(f.owners))
+	for _, id := range slices.Compact(f.altered) {
+		i, found := rest.search(id)
+		if merged, rest = append(merged, rest[:i]...), rest[i:]; found {
+			rest = rest[1:]
+		}
+		if member := f.minions[id].member; member != nil {
+			merged = append(merged, member)
+		}
+	}
+	f.members, f.altered = append(merged, rest...), nil
 	return f.members
+}
+
+// setMember replaces a minion's member, or with nil removes it.
+func (f *Fleet) setMember(id string, m *minion, member *Member) {
+	if len(f.altered) > 2*len(f.minions) { // A minion can change its grains without end.
+		f.Members()
+	}
+	m.member, f.altered = member, append(f.altered, id)
+}
+
+func (ms Members) search(id string) (int, bool) {
+	return slices.BinarySearchFunc(ms, id, func(m *Member, id string) int { return batch.CompareIDs(m.ID, id) })
 }
 
 // Find returns the member with an id, or nil.
 func (ms Members) Find(id string) *Member {
-	if i, ok := slices.BinarySearchFunc(ms, id, func(m *Member, id string) int { return batch.CompareIDs(m.ID, id) }); ok {
+	if i, ok := ms.search(id); ok {
 		return ms[i]
 	}
 	return nil

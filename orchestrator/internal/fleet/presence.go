@@ -59,7 +59,7 @@ func (m *minion) agent(name string) *agent {
 
 func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 	if known := m.member.Facts; known.Release != hello.Release || !bytes.Equal(known.Grains, hello.Grains) {
-		m.member, f.members = newMember(id, Facts{m.Key, hello.Release, hello.Grains}), nil
+		f.setMember(id, m, newMember(id, Facts{m.Key, hello.Release, hello.Grains}))
 		f.dirty[subject(grainsKind, id)] = m.member.Facts
 	}
 	a := m.agents[0]
@@ -187,4 +187,25 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 	}
 	description.Up = newest != nil
 	return description
+}
+
+// Census returns a function that counts the members that are up and down.
+// That is the slow part, and any goroutine may do it.
+func (f *Fleet) Census() func() (up, down int) {
+	type heard struct{ id, agent string }
+	members, agents := len(f.owners), make([]heard, 0, len(f.owners))
+	for id, m := range f.minions {
+		for _, a := range m.agents {
+			agents = append(agents, heard{id, a.name})
+		}
+	}
+	return func() (up, down int) {
+		counted := ""
+		for _, a := range agents {
+			if a.id != counted && f.opts.Connected(a.id, a.agent) {
+				up, counted = up+1, a.id
+			}
+		}
+		return up, members - up
+	}
 }

@@ -10,16 +10,15 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brine/brine/bus"
 )
 
 const chunkPrefix = "return."
 
-// Token makes a minion's id one token of a subject.
-func Token(id string) string { return strings.ReplaceAll(id, ".", "~") }
-
 // ChunkName names one chunk of a minion's return. It starts with the jid and a dot.
 func ChunkName(jid, minion string, number int) string {
-	return fmt.Sprintf("%s.%s.%d", jid, Token(minion), number)
+	return fmt.Sprintf("%s.%s.%d", jid, bus.Escape(minion), number)
 }
 
 // PutChunk syncs a chunk. It is safe for concurrent use.
