@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -38,10 +39,12 @@ type Endpoint struct {
 	Trust func(fingerprint string) error
 	Key   nkeys.KeyPair
 	Role  string
+	// Stagger is how long a master has to answer before the next is tried as well; a second by default.
+	Stagger time.Duration
 }
 
 // Dial connects to whichever master answers first. It starts with the first
-// and adds the next every second, so that a frozen master costs little.
+// and adds the next after a while, so that a frozen master costs little.
 func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 	type attempt struct {
 		nc  *nats.Conn
@@ -70,7 +73,7 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 				return a.nc, nil
 			}
 			failures = append(failures, a.err)
-		case <-time.After(time.Second):
+		case <-time.After(cmp.Or(e.Stagger, time.Second)):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

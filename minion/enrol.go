@@ -11,14 +11,21 @@ import (
 	"github.com/brine/brine/bus"
 )
 
+const spreadTime = 20 * time.Second
+
 // dial connects as a minion, first enrolling if the master does not accept its key.
 func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, err error) {
-	if a.identity.unaccepted {
+	id := a.identity
+	if id.unaccepted {
 		err = a.enrol(ctx)
+		id.admitted = time.Now()
 	}
 	if err == nil {
-		nc, err = a.identity.endpoint(bus.RoleMinion+" "+a.cfg.ID).Dial(ctx, opts...)
-		a.identity.unaccepted = errors.Is(err, nats.ErrAuthorization)
+		nc, err = id.endpoint(bus.RoleMinion+" "+a.cfg.ID).Dial(ctx, opts...)
+		// A master that does not lead hears of a new key a little later.
+		if id.unaccepted = errors.Is(err, nats.ErrAuthorization) && time.Since(id.admitted) > spreadTime; err == nil {
+			id.admitted = time.Time{}
+		}
 	}
 	if err != nil && ctx.Err() == nil {
 		a.complain("cannot connect to a master, and will keep trying: " + err.Error())

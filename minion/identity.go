@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nkeys"
@@ -24,6 +25,7 @@ type identity struct {
 	public string
 	// unaccepted is set when connecting as a minion would be a wasted handshake.
 	unaccepted bool
+	admitted   time.Time // When it was last told that it is accepted, until it has connected.
 	addresses  *bus.Masters
 	path       string
 
@@ -87,7 +89,8 @@ func (id *identity) loadKey(path string) error {
 func (id *identity) fingerprint() string { return bus.Fingerprint([]byte(id.public)) }
 
 func (id *identity) endpoint(role string) bus.Endpoint {
-	return bus.Endpoint{Masters: id.addresses, Trust: id.trust, Key: id.key, Role: role}
+	// Masters are slowest when a whole fleet connects, and then a hasty second handshake only adds to it.
+	return bus.Endpoint{Masters: id.addresses, Trust: id.trust, Key: id.key, Role: role, Stagger: 8 * time.Second}
 }
 
 // trust takes the pinned CA or, if there is none, pins this one.

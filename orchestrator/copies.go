@@ -32,20 +32,27 @@ func (m *master) followKeys(ctx context.Context) {
 
 // readKeys applies the changes from a position on, and returns the next. From the start, they replace the copy.
 func (m *master) readKeys(ctx context.Context, from uint64) (next uint64, err error) {
-	changes := map[string]string{}
-	next = from
-	for record, err := range m.journal.Read(ctx, fleet.KeySubjects, from) {
+	all := map[string]string{}
+	// A key that is rewritten during one pass shows only in the next, so the copy is whole once a pass finds nothing.
+	for next = from; ; {
+		records, err := m.journal.ReadAll(ctx, fleet.KeySubjects, next)
 		if err != nil {
 			return from, err
 		}
-		id, key, err := fleet.ReadAccess(record)
-		if err != nil {
-			return from, err
+		if len(records) == 0 {
+			m.broker.SetKeys(all, from == 0)
+			return next, nil
 		}
-		changes[id], next = key, record.Next
+		changes := map[string]string{}
+		for _, record := range records {
+			id, key, err := fleet.ReadAccess(record)
+			if err != nil {
+				return from, err
+			}
+			changes[id], all[id], next = key, key, record.Next
+		}
+		m.broker.SetKeys(changes, false)
 	}
-	m.broker.SetKeys(changes, from == 0)
-	return next, nil
 }
 
 // keepFolder keeps the folder's copy of the keys, and the addresses in its profile, up to date, and logs who comes and goes.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -43,10 +44,13 @@ func benchCluster(b *bench) {
 	n, key := *clusterFleet, filepath.Join(b.dir, "cluster.pem")
 	finish((&fleet{bench: b}).command("brine-master", "keygen", key))
 	routes := []string{freeAddress(), freeAddress(), freeAddress()}
+	// On shared cores, the lost master's minions take longer to reconnect than the default grace.
+	config := filepath.Join(b.dir, "master.yaml")
+	check(os.WriteFile(config, []byte("{reconnect_grace: 5m, batch_presence_ping_timeout: 1m}"), 0o600))
 	var masters []*fleet
 	var addresses []string
 	for i, route := range routes {
-		masters = append(masters, b.newFleet("--name", strconv.Itoa(i), "--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ",")))
+		masters = append(masters, b.newFleet("--config", config, "--name", strconv.Itoa(i), "--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ",")))
 		addresses = append(addresses, masters[i].address)
 	}
 	f := masters[0]

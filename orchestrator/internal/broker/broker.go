@@ -10,7 +10,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"runtime"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -117,7 +119,21 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if cfg.ClusterListen != "" {
 		err = joinCluster(opts, cfg)
 	}
+	opts.TLSConfig.GetConfigForClient = turnstile()
 	return opts, err
+}
+
+// turnstile lets clients' handshakes through one at a time, each behind all
+// other work that is ready. Thousands at once would fill Go's run queue, and
+// the routes' pings and the journal would wait for seconds at every step.
+func turnstile() func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	var turn sync.Mutex
+	return func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		turn.Lock()
+		defer turn.Unlock()
+		runtime.Gosched()
+		return nil, nil
+	}
 }
 
 // listenOn checks that an address can be listened on, for the sake of a clear error.

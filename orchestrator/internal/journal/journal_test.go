@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -114,5 +115,18 @@ func TestJournalThatANewerReleaseHasLedIsLeftAlone(t *testing.T) {
 	must(t, j.append(t.Context(), newer))
 	if err := j.TakeOver(t.Context(), named); !errors.Is(err, ErrFormat) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadAllFindsEveryRecordOnceAndInOrder(t *testing.T) {
+	j := takeOver(t, connect(t))
+	for _, n := range []int{0, 1, 3, 1500} {
+		from := j.last.Load() + 1
+		writes := numbered(n)
+		must(t, j.Commit(t.Context(), slices.Concat(writes[:n/2], []Write{{Subject: "b"}}, writes[n/2:])))
+		records, err := j.ReadAll(t.Context(), "a.*", from)
+		if must(t, err); !slices.EqualFunc(records, writes, func(r Record, w Write) bool { return r.Subject == w.Subject }) {
+			t.Errorf("of %d records it found %d, or in another order", n, len(records))
+		}
 	}
 }

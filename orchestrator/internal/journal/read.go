@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 )
 
 // A Record is a stored [Write].
@@ -90,4 +91,37 @@ func (j *Journal) Subjects(ctx context.Context, filter string) ([]string, error)
 	}
 	slices.Sort(subjects)
 	return subjects, nil
+}
+
+// ReadAll returns the records that match a filter, from a position on. They must each fit in one piece.
+// It reads many stretches of the chain at once, since on a busy master a round trip for each record would take minutes.
+func (j *Journal) ReadAll(ctx context.Context, filter string, from uint64) ([]Record, error) {
+	stream, err := j.js.Stream(ctx, Stream)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	const readers, mostStretches = 32, 256
+	state := stream.CachedInfo().State
+	from = max(from, state.FirstSeq)
+	span := max(state.LastSeq+1, from) - from
+	length := max(span/mostStretches, 4)
+	stretches := make([][]Record, span/length+1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	start := from
+	for i := range stretches {
+		first, next := start, start+length
+		group.Go(func() error {
+			for record, err := range j.Read(ctx, filter, first) {
+				if err != nil || record.First >= next {
+					return err
+				}
+				stretches[i] = append(stretches[i], record)
+			}
+			return nil
+		})
+		start = next
+	}
+	err = group.Wait()
+	return slices.Concat(stretches...), err
 }

@@ -30,6 +30,13 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 	}
 }
 
+func (j simJournal) ReadAll(ctx context.Context, filter string, _ uint64) (records []journal.Record, _ error) {
+	for record := range j.Read(ctx, filter, 0) {
+		records = append(records, record)
+	}
+	return records, nil
+}
+
 func (j simJournal) Subjects(_ context.Context, filter string) (subjects []string, _ error) {
 	for _, w := range j {
 		if server.SubjectMatchesFilter(w.Subject, filter) {

@@ -17,6 +17,7 @@ import (
 // A Store reads the journal, as [journal.Journal] does.
 type Store interface {
 	jobs.Reader
+	ReadAll(ctx context.Context, filter string, from uint64) ([]journal.Record, error)
 	Subjects(ctx context.Context, filter string) ([]string, error)
 }
 
@@ -33,12 +34,9 @@ func Recover(ctx context.Context, now time.Time, store Store, opts fleet.Options
 	s := new(State)
 	s.Fleet = fleet.New(opts, &s.turn)
 	s.Board = jobs.New(s.Fleet, &s.turn)
-	var records []journal.Record
-	for record, err := range store.Read(ctx, fleet.Subjects, 0) {
-		if err != nil {
-			return nil, err
-		}
-		records = append(records, record)
+	records, err := store.ReadAll(ctx, fleet.Subjects, 0)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.Fleet.Load(records); err != nil {
 		return nil, err
