@@ -3,6 +3,7 @@ package batch
 import (
 	"container/heap"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -13,9 +14,15 @@ type Change struct {
 	Minions []string   `json:"minions,omitempty"`
 	Down    []string   `json:"down,omitempty"`
 	Slots   int        `json:"slots,omitempty"`
-	Outcome Outcome    `json:"outcome,omitempty"`
-	Status  Status     `json:"status,omitempty"`
-	Reason  string     `json:"reason,omitempty"`
+	Size    Size       `json:"size,omitempty"`
+	Try
+	Next    Try     `json:"next,omitzero"`
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Lost says that the try was written off, and that its return may still come.
+	Lost   bool   `json:"lost,omitempty"`
+	Status Status `json:"status,omitempty"`
+	// Reason, where a try has failed, stands in for a return that there is not.
+	Reason string `json:"reason,omitempty"`
 }
 
 // A ChangeKind says what happened, and so which fields of a [Change] are set.
@@ -29,29 +36,44 @@ const (
 	Joined ChangeKind = "joined"
 	// Left: Minions were gone when their turn came.
 	Left ChangeKind = "left"
-	// Dispatched: Minions take a slot each. The caller sends them the call.
+	// Dispatched: Minions take a slot each. The caller sends them their first try.
 	Dispatched ChangeKind = "dispatched"
-	// Resent: Minions never saw the call. The caller sends it again.
+	// Seated: Minions take a slot each, and their first try is Called later.
+	Seated ChangeKind = "seated"
+	// Called: the caller sends Try of the one minion in Minions.
+	Called ChangeKind = "called"
+	// Resent: that try was never seen. The caller sends it again.
 	Resent ChangeKind = "resent"
+	// Advanced: the one minion in Minions is past Try, and at Next. If that ends a call, it has an Outcome.
+	// A plan with a single try has no such change: Returned or Ended says it all.
+	Advanced ChangeKind = "advanced"
 	// Returned: the one minion in Minions ends with Outcome and a return.
 	Returned ChangeKind = "returned"
 	// Ended: Minions end with Outcome and no return.
 	Ended ChangeKind = "ended"
-	// Late: the one minion in Minions has returned after all. It keeps its Outcome.
+	// Late: Try of the one minion in Minions has returned after all. It keeps its Outcome.
 	Late ChangeKind = "late"
-	// Paused: nothing more starts, for Reason, until Resumed.
+	// Passed: a canary stage has succeeded, as Reason says. With a Status, that pauses the batch.
+	Passed ChangeKind = "passed"
+	// Paused: no more minions start, for Reason, until Resumed.
 	Paused ChangeKind = "paused"
-	// Resumed ends a pause.
+	// Resumed ends a pause, and frees the slots that failures hold.
 	Resumed ChangeKind = "resumed"
+	// Resized: the window is Size, which makes Slots if the batch has started.
+	Resized ChangeKind = "resized"
+	// Lingering: only minions that are down are left, and the wait for them begins.
+	Lingering ChangeKind = "lingering"
 	// Doubted: the changes after this one were lost, so any pending minion may have
-	// been sent the call. Each holds a slot until it is Adopted, Cleared or has ended.
+	// been sent its first try. Each holds a slot until it is Adopted, Cleared or has ended.
 	Doubted ChangeKind = "doubted"
-	// Adopted: the one minion in Minions was doubted, and is running the call.
+	// Adopted: the one minion in Minions was doubted, and has begun.
 	Adopted ChangeKind = "adopted"
-	// Cleared: the one minion in Minions was doubted, and never saw the call.
+	// Cleared: the one minion in Minions was doubted, and has not.
 	Cleared ChangeKind = "cleared"
-	// Stopped: nothing more starts, for Reason, and the job will end with Status.
+	// Stopped: no more minions start, for Reason, and the job will end with Status.
 	Stopped ChangeKind = "stopped"
+	// Killed: nor do any more calls, and those that run are ended.
+	Killed ChangeKind = "killed"
 	// Done: the job ends with Status and Reason. Only Late can follow.
 	Done ChangeKind = "done"
 )
@@ -59,11 +81,13 @@ const (
 // Replay applies a stored change, made at the given time, to a window that has
 // not stepped yet. Its first step probes whatever was running.
 func (w *Window) Replay(at time.Time, c Change) error {
-	for _, ids := range [][]string{c.Minions, c.Down} {
-		for _, id := range ids {
-			if w.minion(id) == nil {
-				return fmt.Errorf("change %q names %q, which is not a target", c.Kind, id)
-			}
+	for _, id := range slices.Concat(c.Minions, c.Down) {
+		m := w.minion(id)
+		if m == nil {
+			return fmt.Errorf("change %q names %q, which is not a target", c.Kind, id)
+		}
+		if (c.Kind == Called || c.Kind == Resent || c.Kind == Advanced) && (m.slot == nil || m.slot.try.Call == len(w.plan.Calls)) {
+			return fmt.Errorf("change %q names %q, which is not running", c.Kind, id)
 		}
 	}
 	if !w.apply(at, c) {
@@ -92,10 +116,23 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:
 		w.ending, w.reason, w.paused, w.done = c.Status, c.Reason, c.Kind == Paused, c.Kind == Done
+		for ; c.Kind == Resumed && len(w.held) > 0; w.held = w.held[1:] {
+			w.charge(w.held[0], -1)
+		}
+	case Passed:
+		if w.stages = w.stages[min(1, len(w.stages)):]; c.Status == StatusPaused {
+			w.paused, w.reason = true, c.Reason
+		}
+	case Resized:
+		w.plan.Window, w.size = c.Size, c.Slots
+	case Lingering:
+		w.closeAt = at.Add(time.Duration(w.plan.WaitForDown))
+	case Killed:
+		w.killed = true
 	case Doubted:
 		w.doubt = true
 		w.applyDoubt()
-	case Adopted, Cleared, Joined, Left, Dispatched, Resent, Returned, Ended, Late:
+	case Adopted, Cleared, Joined, Left, Dispatched, Seated, Called, Resent, Advanced, Returned, Ended, Late:
 		for _, id := range c.Minions {
 			w.applyTo(w.minion(id), at, c)
 		}
@@ -106,7 +143,6 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 }
 
 func (w *Window) applyStart(c Change) {
-	w.size = c.Slots
 	for i := range w.minions {
 		w.minions[i].outcome, w.minions[i].up = "", false
 	}
@@ -117,7 +153,9 @@ func (w *Window) applyStart(c Change) {
 	for _, id := range c.Down {
 		w.minion(id).outcome = Pending
 	}
-	w.counts = Counts{Pending: len(c.Minions) + len(c.Down)}
+	up, down := len(c.Minions), len(c.Down)
+	w.size, w.counts = c.Slots, Counts{Pending: up + down}
+	w.tally = tally{answered: up, targets: up + down, waiting: up, missing: down, stages: w.plan.stages(up)}
 	w.applyDoubt()
 }
 
@@ -125,38 +163,46 @@ func (w *Window) applyStart(c Change) {
 func (w *Window) applyDoubt() {
 	for i := 0; w.doubt && w.size > 0 && i < len(w.minions); i++ {
 		if m := &w.minions[i]; m.outcome == Pending && m.slot == nil {
-			m.slot = &slot{minion: m}
-			heap.Push(&w.slots, m.slot)
+			w.count(m, -1)
+			w.occupy(m, time.Time{})
+			m.slot.sent = true
 		}
 	}
 }
 
 func (w *Window) applyTo(m *minion, at time.Time, c Change) {
+	w.count(m, -1)
 	switch c.Kind {
 	case Adopted:
 		w.move(m, Running)
+		w.section, m.slot.since, m.slot.began = w.sectionOf(m), at, at
 	case Cleared, Joined:
 		w.vacate(m)
 		m.up = true
-		if m.rank < w.cursor {
-			heap.Push(&w.latecomers, m.rank)
-		}
+		w.rejoin(m)
 	case Left:
 		m.up = false
-	case Dispatched:
+	case Dispatched, Seated:
 		w.move(m, Running)
-		m.slot = &slot{minion: m, due: at.Add(time.Duration(w.plan.Timeout))}
-		heap.Push(&w.slots, m.slot)
+		w.occupy(m, at)
+		if w.section, m.slot.since = w.sectionOf(m), at.Add(w.plan.splay(m.id)); c.Kind == Dispatched {
+			w.noteSent(m.slot, at)
+		}
+	case Called, Resent:
+		w.noteSent(m.slot, at)
+	case Advanced:
+		w.advance(m.slot, at, c)
 	case Late:
-		m.late = true
-	case Returned, Ended:
-		ran := m.outcome == Running
-		w.move(m, c.Outcome)
-		if w.vacate(m); ran {
-			w.rest(m, at)
+		if w.lost[m.id] = slices.DeleteFunc(w.lost[m.id], func(lost Change) bool { return lost.Try == c.Try }); len(w.lost[m.id]) == 0 {
+			delete(w.lost, m.id)
 		}
 	default:
+		w.end(m, at, c.Outcome)
 	}
+	if c.Lost {
+		w.lost[m.id] = append(w.lost[m.id], c)
+	}
+	w.count(m, +1)
 }
 
 func (w *Window) move(m *minion, to Outcome) {
@@ -164,23 +210,37 @@ func (w *Window) move(m *minion, to Outcome) {
 	m.outcome = to
 }
 
+func (w *Window) occupy(m *minion, due time.Time) {
+	m.slot = &slot{minion: m, due: due}
+	heap.Push(&w.slots, m.slot)
+	w.charge(m, +1)
+}
+
 func (w *Window) vacate(m *minion) {
 	if m.slot != nil {
 		heap.Remove(&w.slots, m.slot.index)
 		m.slot = nil
+		w.charge(m, -1)
 	}
 }
 
-// rest accounts for a slot that a running minion has just left.
-func (w *Window) rest(m *minion, at time.Time) {
-	if w.plan.Delay > 0 {
+// end gives a minion its outcome, and accounts for the slot that it leaves.
+func (w *Window) end(m *minion, at time.Time, outcome Outcome) {
+	ran := m.outcome == Running
+	if outcome.failure() && (m.slot == nil || m.slot.verdict == "") {
+		w.failures++
+	}
+	w.move(m, outcome)
+	switch w.vacate(m); {
+	case outcome.failure() && w.plan.HoldFailed:
+		w.held = append(w.held, m)
+		w.charge(m, +1)
+	case ran && w.plan.Delay > 0:
 		w.resting = append(w.resting, at.Add(time.Duration(w.plan.Delay)))
 	}
-	switch m.outcome {
-	case TimedOut:
+	if ran && outcome == TimedOut {
 		w.silentRun++
-	case OK, Failed:
+	} else if ran && (outcome == OK || outcome == Failed) {
 		w.silentRun = 0
-	default:
 	}
 }

@@ -20,6 +20,9 @@ const (
 	Skipped     Outcome = "skipped"     // The job stopped before its turn.
 )
 
+// failure reports whether the outcome counts against max_failures.
+func (o Outcome) failure() bool { return o == Failed || o == Interrupted || o == TimedOut }
+
 // Counts says how many targets have each outcome. It holds no zeros.
 type Counts map[Outcome]int
 

@@ -5,8 +5,11 @@ import (
 	"time"
 )
 
-// pingInterval leaves a large fleet time to answer before it is asked again.
-const pingInterval = 2500 * time.Millisecond
+const (
+	pingInterval = 2500 * time.Millisecond
+	// After a round with more answers than this the rest are probably queued, and asking again would only add to that.
+	busyRound = 100
+)
 
 // pingRound is the wait before the start. It is counted in rounds rather than
 // against a deadline, so that a master that stalls loses only one of them.
@@ -14,6 +17,7 @@ type pingRound struct {
 	sent    int
 	due     time.Time
 	awaited int
+	heard   int // In this round.
 }
 
 // Heard tells the window that a minion answered a ping or has connected.
@@ -22,12 +26,15 @@ func (w *Window) Heard(now time.Time, id string) {
 	switch {
 	case m == nil:
 	case m.slot != nil: // Its dispatch or its return may have gone with its last connection.
-		w.reschedule(m.slot, now)
+		if !m.slot.sent || w.plan.Host(id, m.slot.try) == id {
+			w.reschedule(m.slot, now)
+		}
 	case m.outcome != Pending || m.up || w.ending != "":
 	case w.size > 0:
 		w.recordFor(now, []string{id}, Joined, "")
 	default:
 		m.up = true
+		w.ping.heard++
 		w.await(m, false)
 	}
 }
@@ -45,7 +52,7 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 	timeout := time.Duration(w.plan.PingTimeout)
 	if timeout == 0 {
 		for i := range w.minions {
-			w.minions[i].up = w.presence(w.minions[i].id) != Absent
+			w.minions[i].up = w.presence(w.minions[i].id, "") != Absent
 		}
 		w.start(now)
 		return
@@ -59,9 +66,11 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 		w.ping.sent++
 		w.ping.due = now.Add(timeout / time.Duration(rounds))
 		fx.Ping = make([]string, 0, cmp.Or(w.ping.awaited, len(w.minions)))
+		busy := w.ping.heard > busyRound
+		w.ping.heard = 0
 		for i := range w.minions {
 			m := &w.minions[i]
-			if w.await(m, !m.up && w.presence(m.id) != Absent); m.awaited {
+			if w.await(m, !m.up && w.presence(m.id, "") != Absent); m.awaited && !busy {
 				fx.Ping = append(fx.Ping, m.id)
 			}
 		}
@@ -87,9 +96,6 @@ func (w *Window) start(now time.Time) {
 	} else if n > 0 {
 		down = down[:min(n, len(down))]
 	}
-	slots := cmp.Or(len(up)+len(down), 1)
-	if !w.plan.Window.all() {
-		slots = w.plan.Window.of(len(up))
-	}
-	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: slots})
+	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: w.plan.Window.slots(len(up), len(up)+len(down))})
+	w.requireHosts(now)
 }

@@ -3,6 +3,7 @@ package batch
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -11,33 +12,59 @@ import (
 type Plan struct {
 	// Targets are in the order in which they run.
 	Targets []string `json:"targets"`
-	Window  Size     `json:"window,omitempty"`
-	Waves   bool     `json:"waves,omitempty"`
-	Delay   Duration `json:"delay,omitempty"`
-	Subset  int      `json:"subset,omitempty"`
+	// Calls ends with those on failure, which Cleanup counts.
+	Calls   []Call `json:"calls"`
+	Cleanup int    `json:"cleanup,omitempty"`
+
+	Window Size     `json:"window,omitempty"`
+	Waves  bool     `json:"waves,omitempty"`
+	Delay  Duration `json:"delay,omitempty"`
+	Subset int      `json:"subset,omitempty"`
+	Rules
+	Groups
 	// PingTimeout is zero for a batch that starts without a presence ping.
 	PingTimeout      Duration `json:"ping_timeout,omitempty"`
 	Timeout          Duration `json:"timeout"`
 	GatherJobTimeout Duration `json:"gather_job_timeout"`
+
+	// Splay is the longest that a minion waits in its slot before its first call.
+	Splay Duration `json:"splay,omitempty"`
+	Manner
 }
 
-// Plan settles a valid spec for targets that are already in order.
+// A Manner is how a minion makes a call.
+type Manner struct {
+	// SudoUser, if set, is whom commands run as, through sudo.
+	SudoUser string `json:"sudo_user,omitempty"`
+	// Salt hands the call to salt-call. With Direct that is only for functions that the minion lacks.
+	Salt      bool     `json:"salt,omitempty"`
+	Direct    bool     `json:"direct,omitempty"`
+	Returners []string `json:"returners,omitempty"`
+}
+
+// Plan settles a valid spec for targets that are already in order. [Plan.Group] completes it.
 //
 // The threshold decides whether a spec with BatchOptional keeps its window: N
 // requires at least N targets, -1 as many as the window, and 0 never does.
-// The notice tells the user of a window that they did not ask for.
-func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan, notice string) {
+// The notices tell the user of what they may not expect.
+func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan, notices []string) {
 	gather := cmp.Or(s.GatherJobTimeout, defaults.GatherJobTimeout, Duration(10*time.Second))
 	plan = Plan{
 		Targets:          targets,
+		Cleanup:          len(s.OnFailure),
 		Window:           s.Batch,
 		Waves:            s.BatchMode == "waves",
 		Delay:            s.BatchDelay,
 		Subset:           int(s.Subset),
+		Rules:            s.Rules,
 		PingTimeout:      cmp.Or(s.PingTimeout, defaults.PingTimeout, gather),
 		Timeout:          cmp.Or(s.Timeout, defaults.Timeout, Duration(5*time.Second)),
 		GatherJobTimeout: gather,
 	}
+	for _, call := range s.AllCalls() {
+		plan.Calls = append(plan.Calls, call.settled(s.Deadline))
+	}
+	plan.Splay, plan.Manner = s.manner(defaults)
 	n := len(targets)
 	if plan.Subset > 0 {
 		n = min(n, plan.Subset)
@@ -50,13 +77,50 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	switch {
 	case (s.Batch == "" || !windowed) && limit > 0 && n >= limit:
 		plan.Window = cmp.Or(s.SafeSize, defaults.SafeSize, "8")
-		notice = fmt.Sprintf("%d targets reach the safe limit of %d, so the window is %s", n, limit, plan.Window)
+		notices = append(notices, fmt.Sprintf("%d targets reach the safe limit of %d, so the window is %s", n, limit, plan.Window))
 	case !windowed:
 		plan.Window, plan.PingTimeout = "", 0
 	}
-	return plan, notice
+	if s.MaxFailures != "" && plan.Window.all() && len(s.Canary)+len(s.MaxPer) == 0 && s.GroupBy == "" {
+		notices = append(notices, "max_failures can stop nothing, since all targets start at once; add a window or a canary")
+	}
+	return plan, notices
+}
+
+func (s Spec) manner(defaults Tuning) (splay Duration, m Manner) {
+	executors := splitCommas(s.Executors)
+	if len(executors) == 0 {
+		executors = splitCommas(defaults.Executors)
+	}
+	if slices.Contains(executors, Splay) {
+		splay = cmp.Or(s.ExecutorOpts.SplayTime, defaults.ExecutorOpts.SplayTime, Duration(5*time.Minute))
+	}
+	if slices.Contains(executors, Sudo) {
+		m.SudoUser = cmp.Or(s.ExecutorOpts.SudoUser, defaults.ExecutorOpts.SudoUser, "root")
+	}
+	m.Salt = slices.Contains(executors, SaltCall)
+	m.Direct, m.Returners = m.Salt && slices.Contains(executors, DirectCall), splitCommas(s.Returners)
+	return splay, m
 }
 
 // StartWithin is how long after the step that decided it a dispatch may still
 // start. No window, old or rebuilt, writes a minion off sooner than that.
-func (p Plan) StartWithin() time.Duration { return time.Duration(p.GatherJobTimeout) / 10 * 9 }
+func (p *Plan) StartWithin() time.Duration { return time.Duration(p.GatherJobTimeout) / 10 * 9 }
+
+// Single reports whether a minion has one execution at most.
+func (p *Plan) Single() bool {
+	c := &p.Calls[0]
+	return len(p.Calls) == 1 && c.OnlyIf == "" && c.Unless == "" && c.Until == nil
+}
+
+// OnFailure reports whether a call is one of those on failure.
+func (p *Plan) OnFailure(call int) bool { return call >= len(p.Calls)-p.Cleanup }
+
+// Runs returns how often a call itself has run by the end of a try. It is 0 for its onlyif and unless.
+func (p *Plan) Runs(try Try) int { return max(try.Attempt+1-len(p.Calls[try.Call].guards()), 0) }
+
+// Host returns the minion that runs a target's try.
+func (p *Plan) Host(id string, try Try) string { return cmp.Or(p.Calls[try.Call].RunOn, id) }
+
+// immediate reports whether a minion is sent its first execution as it takes its slot.
+func (p *Plan) immediate() bool { return p.Splay == 0 && p.Calls[0].RunOn == "" }

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"container/heap"
+	"fmt"
 	"time"
 )
 
@@ -31,22 +32,30 @@ const (
 
 // A slot is held by a minion from its dispatch to its outcome.
 type slot struct {
-	minion   *minion
-	due      time.Time
-	index    int // In the heap.
+	minion *minion
+	due    time.Time
+	index  int // In the heap.
+	sequence
+	inquiry
+}
+
+// inquiry is what has been asked and heard of a slot's try. None of it is stored.
+type inquiry struct {
 	probes   int // Sent since the minion was last heard.
 	resends  int
 	unseen   bool
 	stranger bool
+	excused  bool // The last probe went out while the minion was looking for a master.
 }
 
-// Answer tells the window what a minion said. One without a slot is ignored.
-func (w *Window) Answer(now time.Time, id string, answer Answer) {
+// Answer tells the window what was said of an execution. Only a minion's current one counts.
+func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 	m := w.minion(id)
-	if m == nil || m.slot == nil {
+	s := m.running(try)
+	if s == nil {
 		return
 	}
-	switch s := m.slot; answer {
+	switch answer {
 	case StillRunning, Finished:
 		if m.outcome == Pending {
 			w.recordFor(now, []string{id}, Adopted, "")
@@ -61,53 +70,42 @@ func (w *Window) Answer(now time.Time, id string, answer Answer) {
 			w.reschedule(s, now)
 		}
 	case Withdrawn:
-		outcome := Skipped
-		if w.ending == "" {
-			outcome = Down
-		}
-		w.recordFor(now, []string{id}, Ended, outcome)
+		w.withdrawn(now, s)
 	case Died:
-		w.recordFor(now, []string{id}, Ended, Interrupted)
+		if w.plan.Calls[try.Call].Until != nil && w.plan.Runs(try) > 0 && m.outcome == Running { // It is meant to be repeated.
+			w.settle(now, s, Change{Outcome: w.judge(now, s, Aborted), Reason: "its last attempt was interrupted"})
+		} else {
+			w.settle(now, s, Change{Outcome: Interrupted, Lost: true})
+		}
 	case Stranger:
 		s.stranger = true
 	}
-}
-
-// Return tells the window that a minion's call has finished. It reports whether
-// that is news, in which case the next step has a Returned or Late change for it.
-func (w *Window) Return(now time.Time, id string, ok bool) bool {
-	if !w.Awaits(id) {
-		return false
-	}
-	c := Change{Kind: Returned, Minions: []string{id}, Outcome: Failed}
-	if m := w.minion(id); m.slot == nil {
-		c.Kind, c.Outcome = Late, m.outcome
-	} else if ok {
-		c.Outcome = OK
-	}
-	w.record(now, c)
-	return true
-}
-
-// Awaits reports whether a return from the minion would be news.
-func (w *Window) Awaits(id string) bool {
-	m := w.minion(id)
-	return m != nil && (m.slot != nil || !m.late && (m.outcome == TimedOut || m.outcome == Interrupted))
 }
 
 // Resync tells the window that messages may have been lost. It asks again,
 // and counts nobody's silence so far against them.
 func (w *Window) Resync() { w.deaf = true }
 
-func (w *Window) probeAll(now time.Time) {
+// hurry makes every slot due, but for those whose silence is being counted, which will be soon.
+func (w *Window) hurry(now time.Time) {
 	for _, s := range w.slots {
-		s.due, s.probes = now, 0
+		if s.probes == 0 {
+			s.due = now
+		}
 	}
 	heap.Init(&w.slots)
 }
 
+// reschedule sets when a slot is next looked at, and forgets its silence.
 func (w *Window) reschedule(s *slot, due time.Time) {
 	s.due, s.probes = due, 0
+	heap.Fix(&w.slots, s.index)
+}
+
+// postpone does so after one more look that found nothing.
+func (w *Window) postpone(s *slot, due time.Time) {
+	s.due = due
+	s.probes++
 	heap.Fix(&w.slots, s.index)
 }
 
@@ -115,47 +113,67 @@ func (w *Window) probeInterval() time.Duration {
 	return time.Duration(w.plan.GatherJobTimeout) / probesPerSilence
 }
 
-func (w *Window) withdrawing(s *slot) bool { return w.ending != "" || s.resends > maxResends }
+// withdrawing reports whether a slot's try must not start, if it has not yet.
+func (w *Window) withdrawing(s *slot) bool {
+	return w.killed || w.ending != "" && !s.begun() || s.resends > maxResends
+}
 
-// checkSlots resends to, probes or writes off every minion that is due.
+// checkSlots sends to, probes or writes off every minion that is due.
 func (w *Window) checkSlots(now time.Time, fx *Effects) {
 	if w.deaf {
 		w.deaf = false
-		w.probeAll(now)
+		for _, s := range w.slots {
+			s.probes = 0
+		}
+		w.hurry(now)
 	}
-	var resent []string
 	for len(w.slots) > 0 && !w.slots[0].due.After(now) {
-		s := w.slots[0]
-		id := s.minion.id
-		if s.unseen && w.paused { // It keeps its slot, and is asked again.
-			s.unseen = false
-			w.reschedule(s, now.Add(w.probeInterval()))
-			continue
+		switch s := w.slots[0]; {
+		case !s.sent:
+			w.send(now, s)
+		case s.unseen:
+			w.resend(now, s)
+		case s.probes < probesPerSilence || !w.writeOff(now, s):
+			w.probe(now, s, fx)
 		}
-		if s.unseen {
-			s.unseen = false
-			if s.resends++; !w.withdrawing(s) {
-				resent = append(resent, id)
-				w.reschedule(s, now.Add(time.Duration(w.plan.Timeout)))
-				continue
-			}
-		}
-		switch {
-		case s.probes >= probesPerSilence && w.presence(id) != Expected:
-			outcome := TimedOut
-			if s.stranger {
-				outcome = Interrupted
-			}
-			w.recordFor(now, []string{id}, Ended, outcome)
-			continue
-		case w.withdrawing(s):
-			fx.Withdraw = append(fx.Withdraw, id)
-		default:
-			fx.Probe = append(fx.Probe, id)
-		}
-		s.probes++
-		s.due = now.Add(w.probeInterval())
-		heap.Fix(&w.slots, s.index)
 	}
-	w.recordFor(now, resent, Resent, "")
+}
+
+// resend leaves the slot due if it is to be withdrawn from instead.
+func (w *Window) resend(now time.Time, s *slot) {
+	if s.unseen = false; w.paused && !s.begun() { // It keeps its slot, and is asked again.
+		w.reschedule(s, now.Add(w.probeInterval()))
+	} else if s.resends++; !w.withdrawing(s) {
+		w.record(now, Change{Kind: Resent, Minions: []string{s.minion.id}, Try: s.try})
+	}
+}
+
+func (w *Window) probe(now time.Time, s *slot, fx *Effects) {
+	fx.Probes = append(fx.Probes, Probe{Minion: s.minion.id, Try: s.try, Withdraw: w.withdrawing(s), Kill: w.killed})
+	s.excused = w.hostPresence(s) == Expected
+	w.postpone(s, now.Add(w.probeInterval()))
+}
+
+func (w *Window) hostPresence(s *slot) Presence {
+	return w.presence(w.plan.Host(s.minion.id, s.try), s.minion.id)
+}
+
+// writeOff ends the try of a slot that has been silent throughout, unless there is a reason to wait.
+func (w *Window) writeOff(now time.Time, s *slot) bool {
+	presence, call := w.hostPresence(s), &w.plan.Calls[s.try.Call]
+	rebooting := call.Fun == Reboot && w.plan.Runs(s.try) > 0 && s.minion.outcome == Running && !w.killed
+	end := Change{Outcome: TimedOut, Lost: true}
+	switch {
+	case presence == Present && s.excused: // It has been heard in some other matter, and never got the probes.
+		s.probes = 0
+		return false
+	case presence == Expected, rebooting && now.Sub(s.since) < time.Duration(call.Deadline):
+		return false
+	case s.stranger:
+		end.Outcome = Interrupted
+	case rebooting:
+		end.Outcome, end.Reason = Failed, fmt.Sprintf("the machine is not back after %s; look at its console, or raise the call's deadline", call.Deadline)
+	}
+	w.settle(now, s, end)
+	return true
 }

@@ -1,9 +1,9 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 )
@@ -12,16 +12,25 @@ import (
 // arbitrary order, restarts them from arbitrary prefixes of what was not yet
 // acted on, and judges them by their changes alone.
 func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
-	endings := map[Status]int{}
-	for seed := range uint64(3000) {
+	reached := map[string]int{}
+	for seed := range uint64(4000) {
 		tr := newTrial(seed)
 		if err := tr.run(); err != nil {
 			t.Fatalf("seed %d: %v\nplan: %+v\nchanges: %+v", seed, err, tr.plan, tr.log)
 		}
-		endings[tr.log[slices.IndexFunc(tr.log, func(s stored) bool { return s.Kind == Done })].Status]++
+		for _, c := range tr.log {
+			reached[string(c.Kind)]++
+			reached[string(c.Kind)+" "+string(c.Status)+string(c.Outcome)]++
+			reached[c.Reason[:min(len(c.Reason), 18)]]++
+		}
 	}
-	if len(endings) != 3 {
-		t.Errorf("the trials reach only these endings: %v", endings)
+	for _, want := range []string{
+		"done success", "done error", "done canceled", "passed paused", "seated", "killed", "resized", "lingering", "late",
+		"advanced skipped", "advanced timedout", "stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
+	} {
+		if reached[want] == 0 {
+			t.Errorf("no trial reaches %q", want)
+		}
 	}
 }
 
@@ -32,6 +41,7 @@ type trial struct {
 	now      time.Time
 	presence map[string]Presence
 	log      []stored
+	judge    *judge
 }
 
 func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(options))] }
@@ -44,26 +54,58 @@ func newTrial(seed uint64) *trial {
 		ids = append(ids, fmt.Sprint("m", i))
 		tr.presence[ids[i]] = pick(r, Present, Present, Present, Present, Absent, Expected)
 	}
-	tr.plan, _ = Spec{
+	spec := Spec{
 		Batch:         pick[Size](r, "", "1", "2", "5", "30%"),
 		BatchMode:     pick(r, "", "", "waves"),
 		BatchDelay:    pick(r, 0, 0, Duration(time.Second)),
 		BatchOptional: r.IntN(10) == 0,
 		Subset:        pick[Count](r, 0, 0, 0, 4),
-	}.Plan(ids, Tuning{}, 0)
-	tr.w = New(tr.plan, func(id string) Presence { return tr.presence[id] })
+	}
+	if seed%4 > 0 {
+		addRules(r, &spec)
+	}
+	tr.presence["lb"] = pick(r, Present, Present, Present, Present, Present, Absent)
+	tr.plan, _ = spec.Plan(ids, Tuning{}, 0)
+	grains := map[string]map[string]any{}
+	for _, id := range ids {
+		grains[id] = map[string]any{"rack": r.IntN(3), "zone": r.IntN(2), "role": pick[any](r, "a", "b", []any{"a", "b"})}
+	}
+	if err := tr.plan.Group(spec, func(id string) map[string]any { return grains[id] }); err != nil {
+		panic(err)
+	}
+	tr.w = New(tr.plan, func(id, _ string) Presence { return tr.presence[id] })
+	tr.judge = newJudge(spec, tr.plan, grains)
 	return tr
 }
 
+func addRules(r *rand.Rand, spec *Spec) {
+	calls := func(n int) (calls []Call) {
+		for range n {
+			calls = append(calls, pick(r, Call{}, Call{}, Call{RunOn: "lb"}, Call{OnlyIf: "x"}, Call{OnlyIf: "x", Unless: "y"},
+				Call{Fun: Reboot, Deadline: Duration(30 * time.Second)}, Call{Until: &Until{Timeout: Duration(5 * time.Second), Stable: Duration(time.Second)}}))
+		}
+		return calls
+	}
+	spec.Calls, spec.OnFailure = calls(r.IntN(4)), calls(pick(r, 0, 0, 1, 2))
+	spec.MaxPer = pick(r, nil, map[string]Count{"rack": 1}, map[string]Count{"rack": 1, "role": 2}, map[string]Count{"zone": 2, "role": 1})
+	spec.GroupBy, spec.Executors = pick(r, "", "", "zone"), pick(r, nil, nil, nil, []string{Splay})
+	spec.ExecutorOpts.SplayTime = Duration(3 * time.Second)
+	spec.Rules = Rules{
+		Canary: pick(r, nil, nil, []Size{"1"}, []Size{"1", "30%"}), Approve: r.IntN(3) == 0, HoldFailed: r.IntN(4) == 0,
+		MaxFailures: pick[Limit](r, "", "", "0", "2", "20%"), MaxDown: pick[Limit](r, "", "", "", "3"), WaitForDown: pick(r, 0, 0, Duration(20*time.Second)),
+	}
+}
+
 func (tr *trial) run() error {
-	const disturbances = 150
-	for i := range 1000 {
+	const disturbances = 300
+	for i := range 5000 {
 		if i < disturbances {
 			tr.disturb()
+		} else if tr.w.paused {
+			tr.w.Resume(tr.now)
 		}
 		if i == disturbances { // Then silence, which must end the batch by itself.
-			tr.w.Resume(tr.now)
-			for _, id := range tr.plan.Targets {
+			for _, id := range append([]string{"lb"}, tr.plan.Targets...) {
 				tr.presence[id] = pick(tr.Rand, Present, Absent)
 			}
 		}
@@ -72,10 +114,15 @@ func (tr *trial) run() error {
 		if crash {
 			fx.Changes = fx.Changes[:tr.IntN(len(fx.Changes)+1)]
 		}
+		var err error
 		for _, c := range fx.Changes {
 			tr.log = append(tr.log, stored{tr.now, c})
+			err = cmp.Or(err, tr.judge.note(tr.now, c))
 		}
-		done, err := tr.judge(!crash)
+		done := tr.judge.done
+		if err == nil && !crash {
+			err = tr.judge.settled(tr.now, tr.presence)
+		}
 		if err == nil && crash {
 			tr.w, err = rebuild(tr.plan, tr.w.presence, tr.log)
 		}
@@ -86,7 +133,7 @@ func (tr *trial) run() error {
 			return nil
 		case !done && !crash && !tr.w.paused && !fx.WakeAt.After(tr.now):
 			return fmt.Errorf("it is not done, and asks to wake at %v", fx.WakeAt)
-		case i >= disturbances:
+		case i >= disturbances && !fx.WakeAt.IsZero():
 			tr.now = fx.WakeAt
 		}
 	}
@@ -95,82 +142,31 @@ func (tr *trial) run() error {
 
 func (tr *trial) disturb() {
 	id := pick(tr.Rand, tr.plan.Targets...)
-	switch n := tr.IntN(200); {
-	case n < 60:
+	var try Try
+	if slots := tr.w.slots; len(slots) > 0 && tr.IntN(3) > 0 { // Or little would get past the first call.
+		s := pick(tr.Rand, slots...)
+		id, try = s.minion.id, s.try
+	}
+	switch n := tr.IntN(400); {
+	case n < 80:
 		tr.w.Heard(tr.now, id)
-	case n < 140:
-		tr.w.Return(tr.now, id, n < 135)
-	case n < 160:
-		tr.w.Answer(tr.now, id, Answer(tr.IntN(int(Stranger)+1)))
-	case n < 170:
+	case n < 270:
+		tr.w.Return(tr.now, id, try, Exit(max(tr.IntN(20)-17, 0)))
+	case n < 300:
+		tr.w.Answer(tr.now, id, try, Answer(tr.IntN(int(Stranger)+1)))
+	case n < 315:
 		tr.presence[id] = Presence(tr.IntN(3))
-	case n < 172:
+	case n < 319:
 		tr.w.Pause(tr.now, "paused")
-	case n < 178:
+	case n < 333:
 		tr.w.Resume(tr.now)
-	case n < 197:
+	case n < 336:
+		tr.w.Resize(tr.now, pick[Size](tr.Rand, "1", "3", "50%"))
+	case n < 395:
 		tr.now = tr.now.Add(time.Duration(tr.IntN(4000)) * time.Millisecond)
-	case n < 199:
+	case n < 399:
 		tr.w.Resync()
 	default:
-		tr.w.Cancel(tr.now, "canceled")
+		pick(tr.Rand, tr.w.Cancel, tr.w.Kill)(tr.now, "canceled")
 	}
-}
-
-// judge checks the promises against the whole log. With settled, the log ends
-// in a complete step, so a free slot must not be waiting for a minion in line.
-func (tr *trial) judge(settled bool) (done bool, err error) {
-	var (
-		slots, running, resting int
-		stopped, paused         bool
-		targets                 = tr.plan.Targets
-		state                   = map[string]Outcome{}
-		up                      = map[string]bool{}
-	)
-	for _, c := range tr.log {
-		if done && c.Kind != Late || (stopped || paused) && (c.Kind == Dispatched || c.Kind == Resent) {
-			return done, fmt.Errorf("%s after a pause or the end", c.Kind)
-		}
-		for _, id := range c.Minions {
-			up[id] = c.Kind == Started || c.Kind == Joined
-			switch was := state[id]; c.Kind {
-			case Dispatched:
-				if running, state[id] = running+1, Running; was != "" || running > slots {
-					return done, fmt.Errorf("%s, which was %q, makes %d running in %d slots", id, was, running, slots)
-				}
-			case Returned, Ended:
-				if state[id] = c.Outcome; was != "" && was != Running {
-					return done, fmt.Errorf("%s was %s and is now %s", id, was, c.Outcome)
-				}
-				if was == Running {
-					running--
-					if c.at.Add(time.Duration(tr.plan.Delay)).After(tr.now) {
-						resting++
-					}
-				}
-			default:
-			}
-		}
-		switch c.Kind {
-		case Started:
-			slots, targets = c.Slots, slices.Concat(c.Minions, c.Down)
-		case Paused, Resumed:
-			paused = c.Kind == Paused
-		case Stopped:
-			stopped = true
-		case Done:
-			done = true
-			allOK := !slices.ContainsFunc(targets, func(id string) bool { return state[id] != OK })
-			if len(state) != len(targets) || running > 0 || !stopped && allOK != (c.Status == StatusSuccess) {
-				return done, fmt.Errorf("done as %s with targets %v and outcomes %v", c.Status, targets, state)
-			}
-		default:
-		}
-	}
-	next := slices.IndexFunc(tr.plan.Targets, func(id string) bool { return up[id] })
-	free := running+resting < slots && (!tr.plan.Waves || running+resting == 0)
-	if settled && !paused && free && next >= 0 && tr.presence[tr.plan.Targets[next]] != Expected {
-		return done, fmt.Errorf("%s waits beside a free slot", tr.plan.Targets[next])
-	}
-	return done, nil
 }

@@ -20,9 +20,10 @@ var update = flag.Bool("update", false, "rewrite the scenarios with what the eng
 //	plan {SPEC}            a new window; tgt lists the targets
 //	absent|expected|present ID...
 //	heard ID...            a ping was answered, or the minion connected
-//	ok|fail ID...          a return
+//	ok|fail|abort ID...    the return of the minion's last try
+//	late ID...             that of a try that was written off
 //	running|finished|unseen|withdrawn|died|stranger ID...    a probe's answer
-//	pause, resume, cancel, resync, restored
+//	pause, resume, cancel, kill, resize SIZE, resync, restored
 //	restart                rebuild the window from its changes
 //	until TIME             step whenever the window asks, up to TIME
 //	stall TIME             do not step until TIME
@@ -37,7 +38,7 @@ func TestScenarios(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := story{t: t, now: epoch, presence: map[string]Presence{}}
+			s := story{t: t, now: epoch, presence: map[string]Presence{}, tries: map[string]Try{}}
 			for block := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {
 				commands, _, _ := strings.Cut(block, "----")
 				fmt.Fprintf(&s.out, "%s----\n", commands)
@@ -67,7 +68,7 @@ type stored struct {
 	Change
 }
 
-func rebuild(plan Plan, presence func(string) Presence, log []stored) (*Window, error) {
+func rebuild(plan Plan, presence func(_, _ string) Presence, log []stored) (*Window, error) {
 	w := New(plan, presence)
 	for _, s := range log {
 		if err := w.Replay(s.at, s.Change); err != nil {
@@ -82,6 +83,7 @@ type story struct {
 	w         *Window
 	now, wake time.Time
 	presence  map[string]Presence
+	tries     map[string]Try // The last that each minion was sent.
 	log       []stored
 	out       strings.Builder
 }
@@ -104,7 +106,16 @@ func (s *story) do(line string) {
 		for _, id := range plan.Targets {
 			s.presence[id] = Present
 		}
-		s.w = New(plan, func(id string) Presence { return s.presence[id] })
+		for _, call := range plan.Calls {
+			s.presence[call.RunOn] = Present
+		}
+		// An id's letter is its rack, and its last digit its row.
+		s.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": id[:1], "row": id[len(id)-1:]} }))
+		s.w = New(plan, func(id, _ string) Presence { return s.presence[id] })
+	case "kill":
+		s.w.Kill(s.now, "killed")
+	case "resize":
+		s.w.Resize(s.now, Size(rest))
 	case "cancel":
 		s.w.Cancel(s.now, "canceled")
 	case "pause":
@@ -138,8 +149,10 @@ func (s *story) tell(verb, id string) {
 	switch verb {
 	case "absent", "expected", "present":
 		s.presence[id] = map[string]Presence{"absent": Absent, "expected": Expected, "present": Present}[verb]
-	case "ok", "fail":
-		s.w.Return(s.now, id, verb == "ok")
+	case "ok", "fail", "abort":
+		s.w.Return(s.now, id, s.tries[id], map[string]Exit{"ok": Zero, "fail": NonZero, "abort": Aborted}[verb])
+	case "late":
+		s.w.Return(s.now, id, s.w.lost[id][0].Try, Zero)
 	case "heard":
 		s.w.Heard(s.now, id)
 	default:
@@ -147,7 +160,7 @@ func (s *story) tell(verb, id string) {
 		if !ok {
 			s.t.Fatalf("unknown command %q", verb)
 		}
-		s.w.Answer(s.now, id, answer)
+		s.w.Answer(s.now, id, s.tries[id], answer)
 	}
 }
 
@@ -160,14 +173,27 @@ func (s *story) step() {
 	for _, c := range fx.Changes {
 		s.log = append(s.log, stored{s.now, c})
 		var detail string
-		if c.Kind == Started {
+		switch c.Kind {
+		case Started:
 			detail = fmt.Sprintf("down=%v slots=%d", c.Down, c.Slots)
+		case Resized:
+			detail = fmt.Sprintf("slots=%d", c.Slots)
+		case Called:
+			s.tries[c.Minions[0]] = c.Try
+			call, _ := s.w.Call(s.now, c.Minions[0], c.Try)
+			detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]"))
+		default:
 		}
 		say(string(c.Kind), strings.Join(c.Minions, " "), detail, string(c.Outcome), string(c.Status), c.Reason)
 	}
-	for i, ids := range [][]string{fx.Ping, fx.Probe, fx.Withdraw} {
-		if len(ids) > 0 {
-			say([]string{"ping", "probe", "withdraw"}[i], strings.Join(ids, " "))
+	orders := map[string][]string{"ping": fx.Ping}
+	for _, p := range fx.Probes {
+		verb := map[Probe]string{{}: "probe", {Withdraw: true}: "withdraw", {Withdraw: true, Kill: true}: "kill"}[Probe{Withdraw: p.Withdraw, Kill: p.Kill}]
+		orders[verb] = append(orders[verb], p.Minion)
+	}
+	for _, verb := range []string{"ping", "probe", "withdraw", "kill"} {
+		if len(orders[verb]) > 0 {
+			say(verb, strings.Join(orders[verb], " "))
 		}
 	}
 }

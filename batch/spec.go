@@ -1,48 +1,28 @@
 package batch
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
-	"time"
+	"iter"
 )
-
-const (
-	maxMetadataBytes = 16 << 10 // Every event repeats it.
-	maxNameLength    = 200
-	// Below this, a dispatch could expire on its way to a healthy minion.
-	shortestGather = Duration(100 * time.Millisecond)
-)
-
-// A Call is one function with its arguments.
-type Call struct {
-	Fun   string         `json:"fun"`
-	Arg   []any          `json:"arg,omitempty"`
-	Kwarg map[string]any `json:"kwarg,omitempty"`
-	// Words are arguments as typed, in place of Arg and Kwarg.
-	// The function's parameters decide what they mean.
-	Words []string `json:"words,omitempty"`
-}
-
-// Shown returns the arguments as Salt's events have them: in one list, the keywords last.
-func (c Call) Shown() []any {
-	shown := append([]any{}, c.Arg...)
-	for _, word := range c.Words {
-		shown = append(shown, word)
-	}
-	if len(c.Kwarg) > 0 {
-		shown = append(shown, c.Kwarg)
-	}
-	return shown
-}
 
 // A Spec describes a batch. A zero field takes its default.
 type Spec struct {
 	Target     Target `json:"tgt"`
 	TargetType string `json:"tgt_type,omitempty"`
 	Delimiter  string `json:"delimiter,omitempty"`
+
+	// Call is the batch's one call. Beside Calls it has only a Deadline, for those that have none.
 	Call
+	// Calls run in order, all in one slot, until one fails.
+	Calls []Call `json:"calls,omitempty"`
+	// OnFailure then runs in the same way. If the minion is out of reach, only its calls with RunOn do.
+	OnFailure []Call `json:"on_failure,omitempty"`
+	// Files has the SHA-256 of each file that was uploaded for the calls, by name.
+	Files map[string]string `json:"files,omitempty"`
+	// Returners are programs on the minion that also get each call's return.
+	Returners []string `json:"ret,omitempty"`
+	// Stream has commands' output sent as it is written.
+	Stream bool `json:"stream,omitempty"`
 
 	// Batch is the window: how many minions may run at once.
 	Batch Size `json:"batch,omitempty"`
@@ -56,14 +36,33 @@ type Spec struct {
 	Subset Count `json:"subset,omitempty"`
 	// Order is "id", "random" or "grain:NAME".
 	Order string `json:"order,omitempty"`
-	// Deadline is how long the call may run before the minion kills it.
-	Deadline Duration `json:"deadline,omitempty"`
+	// MaxPer is the most slots for one value of each named grain.
+	MaxPer map[string]Count `json:"max_per,omitempty" blank:"refuse"`
+	// GroupBy names a grain, each value of which is finished before the next begins.
+	GroupBy string `json:"group_by,omitempty" blank:"refuse"`
+	Rules
 	Tuning
 
 	// Metadata is carried by the batch's events.
 	Metadata map[string]any `json:"metadata,omitempty"`
 	// RequestID makes a request safe to repeat: one user's same id gives the same job.
 	RequestID string `json:"request_id,omitempty"`
+}
+
+// Rules say when a batch may go on.
+type Rules struct {
+	// Canary has cumulative stages, each of which must wholly succeed before more minions start.
+	Canary []Size `json:"canary,omitempty" blank:"refuse"`
+	// Approve pauses the batch after each stage.
+	Approve bool `json:"approve,omitempty" blank:"refuse"`
+	// MaxFailures is how many targets may fail, time out or be interrupted before nothing more starts.
+	MaxFailures Limit `json:"max_failures,omitempty"`
+	// MaxDown is how many targets may be down before nothing more starts.
+	MaxDown Limit `json:"max_down,omitempty"`
+	// HoldFailed lets such failures keep their slots until the batch is resumed.
+	HoldFailed bool `json:"hold_failed,omitempty" blank:"refuse"`
+	// WaitForDown keeps the batch open for so long, once only targets that are down are left.
+	WaitForDown Duration `json:"wait_for_down,omitempty"`
 }
 
 // Tuning holds the fields of a spec whose defaults the master's config sets.
@@ -77,57 +76,58 @@ type Tuning struct {
 	// SafeLimit is the number of targets from which a batch with no window gets SafeSize.
 	SafeLimit Count `json:"batch_safe_limit,omitempty"`
 	SafeSize  Size  `json:"batch_safe_size,omitempty"`
+	// Executors say how calls are made, in the order in which they are offered them.
+	Executors    []string     `json:"module_executors,omitempty"`
+	ExecutorOpts ExecutorOpts `json:"executor_opts,omitzero"`
 }
 
-// faults gathers what is wrong, so that all of it can be fixed in one go.
-type faults []error
+// The executors.
+const (
+	DirectCall = "direct_call" // The minion's own function.
+	SaltCall   = "salt_call"   // Salt's, through salt-call.
+	Sudo       = "sudo"        // Commands run through sudo.
+	Splay      = "splay"       // A minion waits in its slot, for a time that its id decides.
+)
 
-func (f *faults) check(ok bool, format string, args ...any) {
-	if !ok {
-		*f = append(*f, fmt.Errorf(format, args...))
+// ExecutorOpts are the executors' settings.
+type ExecutorOpts struct {
+	// SplayTime is the longest wait; five minutes by default.
+	SplayTime Duration `json:"splaytime,omitempty"`
+	// SudoUser is whom commands run as; root by default.
+	SudoUser string `json:"sudo_user,omitempty"`
+}
+
+// MainCalls returns Calls, or the one call.
+func (s Spec) MainCalls() []Call {
+	if len(s.Calls) > 0 {
+		return s.Calls
 	}
+	return []Call{s.Call}
 }
 
-func (f *faults) checkSize(field string, s Size) {
-	_, _, err := s.parse()
-	f.check(s == "" || err == nil, "%s: %w", field, err)
+// Append adds a call after the others.
+func (s *Spec) Append(call Call) {
+	if len(s.Calls) == 0 && s.Fun != "" {
+		s.Calls, s.Call = []Call{s.Call}, Call{}
+	}
+	s.Calls = append(s.Calls, call)
 }
 
-// Validate returns every fault of the spec, one a line. The target's syntax
-// is left to package target, which needs the master's nodegroups.
-func (s Spec) Validate() error {
-	var f faults
-	f.check(strings.TrimSpace(s.Target.String()) != "", "tgt: the target is empty; name some minions, or write '*' for all")
-	f.check(len(s.Target) <= 1 || s.TargetType == "list" || s.TargetType == "compound",
-		"tgt: only a list or compound target may be a list; add tgt_type: list")
-	f.check(s.Fun != "", "fun: no function is named; give one, such as test.ping")
-	f.check(len(s.Fun) <= maxNameLength && !strings.ContainsFunc(s.Fun, notInName),
-		"fun: %.80q is not a function's name; for a shell command use cmd.run, with the command as its argument", s.Fun)
-	f.check(len(s.Words) == 0 || len(s.Arg)+len(s.Kwarg) == 0, "words: they stand in place of arg and kwarg; give one or the other")
-	f.checkSize("batch", s.Batch)
-	f.check(s.BatchMode == "" || s.BatchMode == "sliding" || s.BatchMode == "waves",
-		"batch_mode: %.40q is unknown; write sliding or waves", s.BatchMode)
-	grain, byGrain := strings.CutPrefix(s.Order, "grain:")
-	f.check(s.Order == "" || s.Order == "id" || s.Order == "random" || byGrain && grain != "",
-		"order: %.40q is unknown; write id, random or grain:NAME", s.Order)
-	f.check(s.Subset >= 0 && s.BatchDelay >= 0 && s.Deadline >= 0, "subset, batch_delay and deadline cannot be negative; leave them out")
-	f.check(len(s.RequestID) <= maxNameLength, "request_id: longer than %d bytes; shorten it", maxNameLength)
-	metadata, err := json.Marshal(s.Metadata)
-	f.check(err == nil && len(metadata) <= maxMetadataBytes, "metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)
-	return errors.Join(append(f, s.Tuning.Validate())...)
-}
-
-func notInName(r rune) bool {
-	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
-}
-
-// Validate returns every fault, one a line.
-func (t Tuning) Validate() error {
-	var f faults
-	f.check(t.PingTimeout >= 0 && t.Timeout >= 0 && t.SafeLimit >= 0,
-		"timeout, batch_presence_ping_timeout and batch_safe_limit cannot be negative; leave them out")
-	f.check(t.GatherJobTimeout == 0 || t.GatherJobTimeout >= shortestGather,
-		"gather_job_timeout: %s is too short for any minion to answer; write at least %s", t.GatherJobTimeout, shortestGather)
-	f.checkSize("batch_safe_size", t.SafeSize)
-	return errors.Join(f...)
+// AllCalls yields the main calls and then those on failure, each with its path in the spec, such as "calls[2].".
+func (s Spec) AllCalls() iter.Seq2[string, Call] {
+	return func(yield func(string, Call) bool) {
+		if len(s.Calls) == 0 && !yield("", s.Call) {
+			return
+		}
+		for i, call := range s.Calls {
+			if !yield(fmt.Sprintf("calls[%d].", i), call) {
+				return
+			}
+		}
+		for i, call := range s.OnFailure {
+			if !yield(fmt.Sprintf("on_failure[%d].", i), call) {
+				return
+			}
+		}
+	}
 }

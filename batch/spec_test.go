@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -37,6 +38,16 @@ func TestBadSpecsAreRefused(t *testing.T) {
 		"timeout: NaN": "not a duration", "deadline: 1e30": "not a duration", "gather_job_timeout: 1ms": "too short",
 		"tgt: ' '": "target is empty", "tgt: [a, b]": "tgt_type: list", "fun: ''": "no function", "fun: ls -l": "use cmd.run",
 		"words: [a]\narg: [b]": "one or the other", "batch_mode: wave": "sliding or waves", "order: 'grain:'": "grain:NAME",
+		"max_failures: -1": "not a limit", "max_failures:": "not a limit", "max_down: all": "not a limit", "max_failures: 101%": "not a limit",
+		"canary: [5, 2]": "cumulative", "canary: [10%, 1, 5%]": "cumulative", "canary: 0": "not a window", "approve: true": "no canary",
+		"canary:": "blank", "onlyif: ''": "blank", "run_on:": "blank", "max_per: {rack: 0}": "not a count", "max_per: {rack: null}": "count from 1",
+		"subset: 2\nmax_down: 1": "drop one", "subset: 2\nwait_for_down: 1": "drop one", "calls: [{fun: a}]": "in place of calls",
+		"fun: ''\nonlyif: x\ncalls: [{fun: a}]": "belong to one call", "on_failure: [{fun: a}, {arg: x}]": "on_failure[1].fun: no function",
+		"on_failure: [{fun: a, name: x}, {fun: b, name: x}]": "another call is named", "run_on: 'lb*'": "run_on: ",
+		"fun: system.reboot\nuntil: {}": "never repeated", "fun: system.reboot\nrun_on: lb": "once for every target",
+		"until: {stable: 2m}": "does not fit", "until: {timeout: 1h, interval: 1ms}": "attempts", "fun: ../x": "not a function's name",
+		"module_executors: docker": "is unknown", "module_executors: [salt_call, direct_call]": "would get none",
+		"executor_opts: {sudo_user: -s}": "not a user's name", "ret: ../x": "returner's name", "files: {a: b}": "not a SHA-256",
 		"bacth: 1": `nearest known key is "batch"`, "metadata: {a: " + strings.Repeat("x", 20000) + "}": "at most 16 KiB",
 	} {
 		if _, err := read(fields); err == nil || !strings.Contains(err.Error(), want) {
@@ -45,11 +56,54 @@ func TestBadSpecsAreRefused(t *testing.T) {
 	}
 }
 
-func TestExampleIsValid(t *testing.T) {
-	var spec Spec
-	data, err := os.ReadFile("../examples/restart.yaml")
-	if err := errors.Join(err, document.Decode("restart.yaml", data, &spec), spec.Validate()); err != nil {
-		t.Error(err)
+func TestExamplesAreValid(t *testing.T) {
+	paths, err := filepath.Glob("../examples/*.yaml")
+	if err != nil || len(paths) == 0 {
+		t.Fatal("no examples", err)
+	}
+	for _, path := range paths {
+		var spec Spec
+		data, err := os.ReadFile(path)
+		if err := errors.Join(err, document.Decode(path, data, &spec), spec.Validate()); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestLimitsAreExceededPastTheirCountOrShare(t *testing.T) {
+	for _, c := range []struct {
+		limit         Limit
+		targets, most int
+	}{{"0", 5, 0}, {"0%", 5, 0}, {"2", 100, 2}, {"29%", 100, 29}, {"10%", 19, 1}, {"10%", 9, 0}, {"100%", 3, 3}} {
+		if c.limit.exceeded(c.most, c.targets) || !c.limit.exceeded(c.most+1, c.targets) {
+			t.Errorf("%s of %d does not allow exactly %d", c.limit, c.targets, c.most)
+		}
+	}
+}
+
+func TestTargetsThatLackAGrainAreNamed(t *testing.T) {
+	grains := map[string]map[string]any{"a": {"rack": 1}, "b": {"rack": ""}, "c": {"rack": []any{"x", "y"}}, "d": {"rack": map[string]any{}}}
+	for fields, want := range map[string]string{"max_per: {rack: 1}": "on b, d, e;", "group_by: rack": "on b, c, d, e;"} {
+		spec, _ := read(fields)
+		plan, _ := spec.Plan([]string{"a", "b", "c", "d", "e"}, Tuning{}, 1)
+		if err := plan.Group(spec, func(id string) map[string]any { return grains[id] }); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestSourceIsFoundHoweverItIsGiven(t *testing.T) {
+	for _, call := range []Call{
+		{Fun: "cp.get_file", Words: []string{"brine://a=b", "/x"}}, {Fun: "cp.get_file", Words: []string{"mode=0644", "brine://a=b", "/x"}},
+		{Fun: "cp.get_file", Words: []string{"/x", "path=brine://a=b"}}, {Fun: "cmd.script", Arg: []any{"brine://a=b"}},
+		{Fun: "cmd.script", Arg: []any{"x"}, Kwarg: map[string]any{"source": "brine://a=b"}},
+	} {
+		if got := call.Source(); got != "brine://a=b" {
+			t.Errorf("%+v has the source %q", call, got)
+		}
+	}
+	if got := (Call{Fun: "cmd.run", Words: []string{"=brine://a"}}).Source(); got != "" {
+		t.Errorf("cmd.run has the source %q", got)
 	}
 }
 
@@ -102,9 +156,9 @@ func TestThresholdAndSafeLimit(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan, notice := spec.Plan(names(c.targets), Tuning{SafeLimit: Count(c.limit)}, c.threshold)
-		if plan.Window != c.window || (plan.PingTimeout > 0) != c.ping || (notice != "") != c.notice {
-			t.Errorf("%+v: window %q, ping timeout %s, notice %q", c, plan.Window, plan.PingTimeout, notice)
+		plan, notices := spec.Plan(names(c.targets), Tuning{SafeLimit: Count(c.limit)}, c.threshold)
+		if plan.Window != c.window || (plan.PingTimeout > 0) != c.ping || (notices != nil) != c.notice {
+			t.Errorf("%+v: window %q, ping timeout %s, notices %q", c, plan.Window, plan.PingTimeout, notices)
 		}
 	}
 }

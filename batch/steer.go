@@ -2,7 +2,7 @@ package batch
 
 import "time"
 
-// Pause lets nothing more start until [Window.Resume]. It reports false if the batch has stopped for good.
+// Pause lets no more minions start until [Window.Resume]. It reports false if the batch has stopped for good.
 func (w *Window) Pause(now time.Time, reason string) bool {
 	if w.ending == "" && !w.paused {
 		w.record(now, Change{Kind: Paused, Reason: reason})
@@ -19,19 +19,40 @@ func (w *Window) Restored(now time.Time, reason string) {
 	}
 }
 
-// Resume ends a pause, if there is one. It reports false if the batch has stopped for good.
+// Resume ends a pause, and frees the slots that failures hold. It reports false if the batch has stopped for good.
 func (w *Window) Resume(now time.Time) bool {
-	if w.paused {
+	if w.ending == "" && (w.paused || len(w.held) > 0) {
 		w.record(now, Change{Kind: Resumed})
-		w.probeAll(now)
+		w.hurry(now)
 	}
 	return w.ending == ""
 }
 
-// Cancel lets nothing more start. It reports false if the batch is already done.
+// Resize changes the window. Minions that run keep their slots. It reports false if the batch has stopped for good.
+func (w *Window) Resize(now time.Time, size Size) bool {
+	if w.ending == "" && size != w.plan.Window {
+		c := Change{Kind: Resized, Size: size}
+		if w.size > 0 {
+			c.Slots = size.slots(w.answered, w.targets)
+		}
+		w.record(now, c)
+	}
+	return w.ending == ""
+}
+
+// Cancel lets no more minions start. It reports false if the batch is already done.
 func (w *Window) Cancel(now time.Time, reason string) bool {
 	if !w.done && w.ending != StatusCanceled {
 		w.stop(now, StatusCanceled, reason)
+	}
+	return !w.done
+}
+
+// Kill cancels the batch, ends the calls that run, and lets no more start. It reports false if the batch is already done.
+func (w *Window) Kill(now time.Time, reason string) bool {
+	if w.Cancel(now, reason) && !w.killed {
+		w.record(now, Change{Kind: Killed, Reason: reason})
+		w.hurry(now)
 	}
 	return !w.done
 }
@@ -46,7 +67,7 @@ func (w *Window) Abort(now time.Time, reason string) {
 
 func (w *Window) stop(now time.Time, status Status, reason string) {
 	w.record(now, Change{Kind: Stopped, Status: status, Reason: reason})
-	w.probeAll(now)
+	w.hurry(now)
 }
 
 // Status returns where the job stands, and why if it has stopped or ended.

@@ -77,6 +77,49 @@ func (s Size) of(n int) int {
 	return max(count, int(int64(n)*int64(millionths)/1e6), 1)
 }
 
+// slots returns the size as a window over so many targets, of which some are up.
+func (s Size) slots(up, targets int) int {
+	if s.all() {
+		return max(targets, 1)
+	}
+	return s.of(up)
+}
+
+// A Limit is a number of minions from 0 ("2"), a share of them ("5%"), or none at all ("").
+type Limit string
+
+// UnmarshalText refuses what is not a limit.
+func (l *Limit) UnmarshalText(text []byte) error {
+	if len(text) == 0 || !Limit(text).valid() {
+		return Limit(text).fault()
+	}
+	*l = Limit(text)
+	return nil
+}
+
+// UnmarshalJSON reads a number or a string.
+func (l *Limit) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, l.UnmarshalText) }
+
+func (l Limit) zero() bool { return l == "0" || l == "0%" }
+
+func (l Limit) valid() bool {
+	_, _, err := Size(l).parse()
+	return l == "" || l.zero() || err == nil && l != "all"
+}
+
+func (l Limit) fault() error {
+	return fmt.Errorf("%.40q is not a limit; write a number from 0, or a percent up to 100, like 2 or 5%%", string(l))
+}
+
+// exceeded reports whether n of so many targets are too many.
+func (l Limit) exceeded(n, targets int) bool {
+	if l == "" || l.zero() {
+		return l != "" && n > 0
+	}
+	count, millionths, _ := Size(l).parse()
+	return n > count && int64(n)*1e6 > int64(targets)*int64(millionths)
+}
+
 // A Count is a number of minions. Zero means that it is not set, so it cannot
 // be written: a script whose arithmetic gives 0 must not run everywhere.
 type Count int

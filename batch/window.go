@@ -2,7 +2,6 @@ package batch
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"iter"
 	"maps"
@@ -26,37 +25,45 @@ const recheck = 250 * time.Millisecond
 type Effects struct {
 	Changes []Change
 	Ping    []string
-	Probe   []string
-	// Withdraw is a probe that also forbids the call to start if it has not yet.
-	Withdraw []string
+	Probes  []Probe
 	// WakeAt is when to step again if nothing is heard; zero if it is done, or paused with nothing running.
 	WakeAt time.Time
+}
+
+// A Probe asks how a minion's try stands.
+type Probe struct {
+	Minion string
+	Try
+	// Withdraw forbids it to start if it has not yet, and Kill ends it if it has.
+	Withdraw, Kill bool
 }
 
 // A Window runs one batch. It is not safe for concurrent use. Apart from
 // starting and stopping, its work per event does not grow with the targets.
 type Window struct {
 	plan     Plan
-	presence func(id string) Presence
+	presence func(id, sentFor string) Presence
 	minions  []minion
 	ranks    map[string]int
 	found    int // The rank that was last looked up.
 	counts   Counts
 	changes  []Change // Made since the last step.
 
-	ping       pingRound
-	size       int         // Zero until the batch has started.
-	cursor     int         // Minions from this rank on have not had their turn.
-	latecomers rankHeap    // Those that joined after the cursor had passed them.
-	slots      slotHeap    // The running minions.
-	resting    []time.Time // When freed slots may be used again, earliest first.
-	silentRun  int         // Time-outs since the last return.
-	doubt      bool        // Changes have been lost.
-	deaf       bool        // Silence so far proves nothing.
+	ping    pingRound
+	size    int                 // Zero until the batch has started.
+	slots   slotHeap            // The running minions.
+	resting []time.Time         // When freed slots may be used again, earliest first.
+	section int                 // That of the minions with slots.
+	lost    map[string][]Change // The tries that were written off and have not returned, by minion.
+	doubt   bool                // Changes have been lost.
+	deaf    bool                // Silence so far proves nothing.
+	line
+	tally
 
-	ending Status // Set once nothing more may start.
+	ending Status // Set once no more minions may start.
 	reason string
 	paused bool
+	killed bool
 	done   bool
 }
 
@@ -67,15 +74,22 @@ type minion struct {
 	slot    *slot
 	up      bool
 	awaited bool // The start waits for its answer to the ping.
-	late    bool
 }
 
-// New returns the window for a plan. It consults presence only within [Window.Step].
-func New(plan Plan, presence func(id string) Presence) *Window {
+// New returns the window for a plan. Only within [Window.Step] does it ask for
+// the presence of a minion: of any of its agents or, with sentFor, of the one
+// that was sent that target's try.
+func New(plan Plan, presence func(id, sentFor string) Presence) *Window {
 	n := len(plan.Targets)
-	w := &Window{plan: plan, presence: presence, minions: make([]minion, n), ranks: make(map[string]int, n), counts: Counts{Pending: n}}
+	w := &Window{
+		plan: plan, presence: presence, minions: make([]minion, n), ranks: make(map[string]int, n),
+		counts: Counts{Pending: n}, lost: map[string][]Change{},
+	}
 	for rank, id := range plan.Targets {
 		w.minions[rank], w.ranks[id] = minion{id: id, rank: rank, outcome: Pending}, rank
+	}
+	for _, q := range plan.Quotas {
+		w.quotas = append(w.quotas, quota{room: q.Slots})
 	}
 	return w
 }
@@ -115,15 +129,22 @@ func (w *Window) run(now time.Time, fx *Effects) {
 		return
 	}
 	fx.WakeAt = time.Time{}
+	w.enforce(now)
 	w.checkSlots(now, fx)
-	if limit := max(w.size, 3); w.ending == "" && w.silentRun >= limit && w.next() != nil {
-		w.stop(now, StatusError, fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun))
-		w.checkSlots(now, fx)
-	}
 	if w.ending == "" && !w.paused {
 		w.fill(now, fx)
+		w.checkSlots(now, fx)
 	}
-	if w.ending != "" || len(w.slots) == 0 && w.next() == nil {
+	switch {
+	case w.ending != "":
+		w.closePending(now)
+	case len(w.slots) > 0:
+	case w.waiting > 0 && len(w.held) > 0 && fx.WakeAt.IsZero():
+		w.Pause(now, fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held)))
+	case w.waiting > 0:
+	case w.lingers(now):
+		fx.wakeBy(w.closeAt)
+	default:
 		w.closePending(now)
 	}
 	switch {
@@ -149,45 +170,35 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	if len(w.resting) > 0 {
 		fx.wakeBy(w.resting[0])
 	}
-	free := w.size - len(w.slots) - len(w.resting)
-	if w.plan.Waves && free < w.size {
-		return
+	taken, left := Change{Kind: Seated}, Change{Kind: Left}
+	if w.plan.immediate() {
+		taken.Kind = Dispatched
 	}
-	var chosen, gone []string
-	for m := w.next(); m != nil && len(chosen) < free; m = w.next() {
-		presence := w.presence(m.id)
+	for room := w.room(); len(taken.Minions) < room && w.breach() == ""; {
+		m := w.next()
+		if m == nil || w.sectionOf(m) != w.section && len(w.slots)+len(w.held) > 0 {
+			break
+		}
+		presence := w.presence(m.id, "")
 		if presence == Expected { // Passing it over would let a restart change the order.
 			fx.wakeBy(now.Add(recheck))
 			break
 		}
-		if presence == Present {
-			chosen = append(chosen, m.id)
-		} else {
-			gone = append(gone, m.id)
+		change := &taken
+		if presence == Absent {
+			change = &left
 		}
-		m.up = false // Out of line, so that next moves on.
+		// Applied one by one, since each bears on who is next, and stored together.
+		w.applyTo(m, now, *change)
+		change.Minions = append(change.Minions, m.id)
 	}
-	w.recordFor(now, gone, Left, "")
-	w.recordFor(now, chosen, Dispatched, "")
+	for _, c := range []Change{taken, left} {
+		if len(c.Minions) > 0 {
+			w.changes = append(w.changes, c)
+		}
+	}
+	w.enforce(now)
 }
-
-// next returns the minion whose turn it is, if any.
-func (w *Window) next() *minion {
-	for len(w.latecomers) > 0 {
-		if m := &w.minions[w.latecomers[0]]; m.inLine() {
-			return m
-		}
-		heap.Pop(&w.latecomers)
-	}
-	for ; w.cursor < len(w.minions); w.cursor++ {
-		if m := &w.minions[w.cursor]; m.inLine() {
-			return m
-		}
-	}
-	return nil
-}
-
-func (m *minion) inLine() bool { return m.up && m.outcome == Pending && m.slot == nil }
 
 // closePending gives an outcome to every minion that will not get its turn.
 func (w *Window) closePending(now time.Time) {

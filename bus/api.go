@@ -12,14 +12,18 @@ const MaxRequest = 512 << 10
 // The API's verbs, each with its request and its reply.
 const (
 	VerbRun        = "run"         // batch.Spec: RunReply
+	VerbPlan       = "plan"        // PlanRequest: PlanReply
 	VerbMatch      = "match"       // MatchRequest: Page of string
+	VerbFilePut    = "files.put"   // PutRequest: PutReply
 	VerbJobList    = "jobs.list"   // ListRequest: Page of Record, newest first, without Minions
 	VerbJobShow    = "jobs.show"   // JobRequest: Record
 	VerbJobEvents  = "jobs.events" // EventsRequest: EventsReply
 	VerbJobField   = "jobs.field"  // FieldRequest: FieldReply
-	VerbJobCancel  = "jobs.cancel" // JobRequest: Record, without Minions
+	VerbJobCancel  = "jobs.cancel" // CancelRequest: Record, without Minions
 	VerbJobPause   = "jobs.pause"  // JobRequest: Record, without Minions
-	VerbJobResume  = "jobs.resume" // JobRequest: Record, without Minions
+	VerbJobResume  = "jobs.resume" // ResumeRequest: Record, without Minions
+	VerbJobResize  = "jobs.resize" // ResizeRequest: Record, without Minions
+	VerbJobRetry   = "jobs.retry"  // RetryRequest: RunReply
 	VerbKeyList    = "keys.list"   // KeysRequest: Page of Key
 	VerbKeyAccept  = "keys.accept" // KeysRequest: Page of the Keys changed
 	VerbKeyReject  = "keys.reject" // KeysRequest: Page of the Keys changed
@@ -50,6 +54,7 @@ const (
 	CodeNotFound    Code = "not_found"   // There is no such job or token.
 	CodeTooLate     Code = "too_late"    // The job has already ended.
 	CodeUnavailable Code = "unavailable" // Nothing was done; try again later.
+	CodePreparing   Code = "preparing"   // The job's files are being stored; repeat the request.
 	CodeUncertain   Code = "uncertain"   // It may or may not have been done; repeat it to find out.
 	CodeInternal    Code = "internal"    // A fault in the master.
 )
@@ -93,6 +98,75 @@ type ListRequest struct {
 // A JobRequest names a job.
 type JobRequest struct {
 	JID string `json:"jid"`
+}
+
+// A CancelRequest lets no more of a job's minions start.
+type CancelRequest struct {
+	JID string `json:"jid"`
+	// Kill also ends the calls that run, and lets no more calls start.
+	Kill bool `json:"kill,omitempty"`
+}
+
+// A ResumeRequest carries a job on.
+type ResumeRequest struct {
+	JID string `json:"jid"`
+	// RequestID keeps a repeat from also ending a later pause.
+	RequestID string `json:"request_id,omitempty"`
+}
+
+// A ResizeRequest changes a job's window.
+type ResizeRequest struct {
+	JID   string     `json:"jid"`
+	Batch batch.Size `json:"batch"`
+}
+
+// A RetryRequest asks for a new job like one that has ended, on those of its minions that had certain outcomes.
+type RetryRequest struct {
+	JID string `json:"jid"`
+	// Outcomes is only failed by default.
+	Outcomes  []batch.Outcome `json:"outcomes,omitempty"`
+	RequestID string          `json:"request_id,omitempty"`
+}
+
+// A PlanRequest asks how a batch would go, and runs nothing.
+type PlanRequest struct {
+	batch.Spec
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A PlanReply is how a batch would go if every call succeeded. Its minions are paged, in order of id.
+type PlanReply struct {
+	Window int `json:"window"`
+	// Stages are the cumulative sizes of the canary stages.
+	Stages []int `json:"stages,omitempty"`
+	// Stop is why nothing would start.
+	Stop string `json:"stop,omitempty"`
+	Page[PlannedMinion]
+}
+
+// A PlannedMinion is a target's place in a plan.
+type PlannedMinion struct {
+	ID string `json:"id"`
+	Up bool   `json:"up"`
+	// Place in the order, Stage and Round count from 1, and are 0 if it would not run.
+	// The minions of one round would run together if all calls took as long.
+	Place int `json:"place,omitempty"`
+	Stage int `json:"stage,omitempty"`
+	Round int `json:"round,omitempty"`
+}
+
+// A PutRequest uploads one chunk of a file. An empty file has one, which is empty.
+type PutRequest struct {
+	File
+	Chunk int `json:"chunk,omitempty"`
+	// Data is in base64.
+	Data string `json:"data"`
+}
+
+// A PutReply answers a [PutRequest].
+type PutReply struct {
+	// Whole says that the master has the file already, and needs no more of it.
+	Whole bool `json:"whole"`
 }
 
 // An EventsRequest asks for a job's stored events.

@@ -13,7 +13,7 @@ type Event struct {
 	Tag string `json:"tag"`
 	// ID stays the same when the event is sent again.
 	ID string `json:"id"`
-	// Seq counts a job's events from 1, so that a watcher can see a gap.
+	// Seq counts a job's events from 1, so that a watcher can see a gap. Output is not stored, and has none.
 	Seq  int             `json:"seq,omitempty"`
 	Data json.RawMessage `json:"data"`
 	// Truncated names the fields of Data that were too large and are left out.
@@ -27,6 +27,11 @@ const (
 	TopicStart     = "start"     // salt/batch/<jid>/start: [BatchData]
 	TopicOutcome   = "outcome"   // brine/job/<jid>/outcome: [OutcomeData]
 	TopicReturn    = "ret"       // salt/job/<jid>/ret/<id>: [ReturnData]
+	TopicCall      = "call"      // brine/job/<jid>/call/<id>: [CallData]
+	TopicOutput    = "output"    // brine/job/<jid>/output/<id>: [OutputData]
+	TopicNotice    = "notice"    // brine/job/<jid>/notice: [NoticeData]
+	TopicResized   = "resized"   // brine/job/<jid>/resized: [ResizedData]
+	TopicStopping  = "stopping"  // brine/job/<jid>/stopping, when a rule is broken: [StatusData]
 	TopicCanceling = "canceling" // brine/job/<jid>/canceling: [StatusData]
 	TopicPaused    = "paused"    // brine/job/<jid>/paused: [StatusData]
 	TopicRunning   = "running"   // brine/job/<jid>/running, after a pause: [StatusData]
@@ -57,6 +62,7 @@ type NewData struct {
 	Minions    []string     `json:"minions"`
 	Counts     batch.Counts `json:"counts"`
 	Spec       batch.Spec   `json:"spec"`
+	RetryOf    string       `json:"retry_of,omitempty"`
 	// Notices are things that the user should know, such as minions that the target could not judge.
 	Notices  []string       `json:"notices,omitempty"`
 	Metadata map[string]any `json:"metadata"`
@@ -95,6 +101,40 @@ type ReturnData struct {
 	Late     bool           `json:"late,omitempty"`
 	User     string         `json:"user"`
 	Metadata map[string]any `json:"metadata"`
+	Stamped
+}
+
+// CallData says how one of a minion's several calls has ended.
+type CallData struct {
+	ID string `json:"id"`
+	// Index counts from 0, within the calls or within those on failure.
+	Index     int  `json:"index"`
+	OnFailure bool `json:"on_failure,omitempty"`
+	// Late is set if the call had been written off. It keeps that outcome.
+	Late bool `json:"late,omitempty"`
+	CallRecord
+	Stamped
+}
+
+// OutputData is what a command has just written.
+type OutputData struct {
+	ID string `json:"id"`
+	batch.Try
+	Output
+	Stamped
+}
+
+// NoticeData tells people of a turn that a job has taken.
+type NoticeData struct {
+	Text string `json:"text"`
+	Stamped
+}
+
+// ResizedData says that the window has changed.
+type ResizedData struct {
+	Batch batch.Size `json:"batch"`
+	// Window is the number of slots, if the batch has started.
+	Window int `json:"window,omitempty"`
 	Stamped
 }
 

@@ -12,10 +12,12 @@ const (
 	// MaxInlineReturn is the largest return that a minion sends unasked. The
 	// master fetches larger ones at its own pace, so a burst cannot swamp it.
 	MaxInlineReturn = 16 << 10
-	// ChunkSize is how much of a return one fetch brings.
+	// ChunkSize is how much of a return or a file one message holds.
 	ChunkSize = 256 << 10
 	// MaxReturn is the largest return, as JSON.
 	MaxReturn = 256 << 20
+	// MaxOutput is the most text that one [Output] holds.
+	MaxOutput = 32 << 10
 	// MaxGrains is the largest set of grains, as JSON.
 	MaxGrains = 128 << 10
 )
@@ -38,6 +40,10 @@ const (
 	KindReturn Kind = "return"
 	// KindChunk: part of a return that is too large to be sent unasked.
 	KindChunk Kind = "chunk"
+	// KindFile: a minion asks for a chunk of the file that its dispatch names, and the master sends it.
+	KindFile Kind = "file"
+	// KindOutput: lines that a command has written. They are sent once, and may be lost.
+	KindOutput Kind = "output"
 	// KindEvent is an [Event].
 	KindEvent Kind = "event"
 	// KindResync is never sent. It stands where a [Channel] may have lost messages.
@@ -47,10 +53,9 @@ const (
 // An Execution is one try of one call of a job. A minion starts each at most once.
 type Execution struct {
 	JID string `json:"jid,omitempty"`
-	// Target is the minion on whose behalf the call runs, if not the one that runs it.
-	Target  string `json:"target,omitempty"`
-	Call    int    `json:"call,omitempty"`
-	Attempt int    `json:"attempt,omitempty"`
+	// Target is the minion on whose behalf a call with run_on runs.
+	Target string `json:"target,omitempty"`
+	batch.Try
 }
 
 // An Order is a message from the master to a minion.
@@ -63,8 +68,11 @@ type Order struct {
 	Agent string `json:"agent,omitempty"`
 	// Withdraw, in a probe, forbids the execution to start if it has not yet.
 	Withdraw bool `json:"withdraw,omitempty"`
-	// Chunk is the number of the chunk wanted, from 0.
-	Chunk int `json:"chunk,omitempty"`
+	// Kill, in a probe, ends it if it has.
+	Kill bool `json:"kill,omitempty"`
+	// Chunk is the number of a chunk, from 0. Data is a file's, and empty if it is not to be had.
+	Chunk int    `json:"chunk,omitempty"`
+	Data  []byte `json:"data,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
 }
@@ -72,7 +80,10 @@ type Order struct {
 // A Dispatch is a call for one agent to run.
 type Dispatch struct {
 	batch.Call
-	Deadline batch.Duration `json:"deadline,omitempty"`
+	batch.Manner
+	// File is what the call's source stands for.
+	File   *File   `json:"file,omitempty"`
+	Stream *Stream `json:"stream,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
 	StartBy time.Duration `json:"start_by"`
 	// The rest is only shown, by saltutil.find_job. Target is left out if it is
@@ -80,6 +91,21 @@ type Dispatch struct {
 	User       string       `json:"user,omitempty"`
 	Target     batch.Target `json:"tgt,omitempty"`
 	TargetType string       `json:"tgt_type,omitempty"`
+}
+
+// A Stream asks for a command's output as it is written: at most so many bytes so often.
+type Stream struct {
+	Bytes int           `json:"bytes"`
+	Every time.Duration `json:"every"`
+}
+
+// An Output is whole lines from one of a command's streams.
+type Output struct {
+	Stderr bool `json:"stderr,omitempty"`
+	// From and To are the places in the stream of its first byte and past its last. A gap shows what was left out.
+	From int64  `json:"from"`
+	To   int64  `json:"to"`
+	Text string `json:"text"`
 }
 
 // A Report is a message from a minion to the master. Its subject says from
@@ -96,6 +122,7 @@ type Report struct {
 	Hello  *Hello  `json:"hello,omitempty"`
 	State  State   `json:"state,omitempty"`
 	Result *Result `json:"result,omitempty"`
+	Output *Output `json:"output,omitempty"`
 	// Once marks a return that needs no acknowledgement: if it is lost, the call, which only reads, is made again.
 	Once  bool   `json:"once,omitempty"`
 	Chunk int    `json:"chunk,omitempty"`
@@ -130,6 +157,26 @@ type Result struct {
 	Return  json.RawMessage `json:"return,omitempty"`
 	// Size stands in for a return that is to be fetched in chunks: its length in bytes.
 	Size int `json:"size,omitempty"`
+	// Aborted says that the call could not be made, or was ended from outside.
+	Aborted bool `json:"aborted,omitempty"`
+}
+
+// Offer returns the result with a Size in place of its return.
+func (r Result) Offer() *Result {
+	r.Return, r.Size = nil, len(r.Return)
+	return &r
+}
+
+// Exit returns how the call finished.
+func (r Result) Exit() batch.Exit {
+	switch {
+	case r.Retcode == 0:
+		return batch.Zero
+	case r.Aborted:
+		return batch.Aborted
+	default:
+		return batch.NonZero
+	}
 }
 
 // An Enrolment asks for the sender's key to be accepted under an id.

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -21,6 +22,8 @@ type Record struct {
 	Ended    Time         `json:"ended,omitzero"`
 	Spec     batch.Spec   `json:"spec"`
 	Notices  []string     `json:"notices,omitempty"`
+	// RetryOf is the job of which this is a retry.
+	RetryOf string `json:"retry_of,omitempty"`
 	// Seq is that of its last event.
 	Seq int `json:"seq"`
 	// Window is the number of slots, once the batch has started.
@@ -40,6 +43,22 @@ type MinionRecord struct {
 	Ended   Time `json:"ended,omitzero"`
 	// Late is a return that came after the minion was written off.
 	Late *Returned `json:"late,omitempty"`
+	// Calls and OnFailure are those that have ended, unless the batch has just one plain call.
+	Calls     []CallRecord `json:"calls,omitempty"`
+	OnFailure []CallRecord `json:"on_failure,omitempty"`
+}
+
+// A CallRecord is how one call went for one target.
+type CallRecord struct {
+	Name  string `json:"name,omitempty"`
+	Fun   string `json:"fun"`
+	RunOn string `json:"run_on,omitempty"`
+	// Outcome is skipped if its onlyif or its unless said so.
+	Outcome batch.Outcome `json:"outcome"`
+	// Attempts is how often the call itself was dispatched. The return is that of the last.
+	Attempts int `json:"attempts"`
+	*Returned
+	Ended Time `json:"ended"`
 }
 
 // Returned is what a call gave.
@@ -53,7 +72,7 @@ type Returned struct {
 // Apply adds a job's next event to its record, and returns the minions whose
 // part has changed. Events of unknown topics change nothing.
 func (r *Record) Apply(e Event) (changed []string, err error) {
-	defer func() { r.Seq = e.Seq }()
+	defer func() { r.Seq = cmp.Or(e.Seq, r.Seq) }()
 	switch _, topic := e.Job(); topic {
 	case TopicNew:
 		return apply(e, r.applyNew)
@@ -63,7 +82,14 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 		return apply(e, r.applyOutcome)
 	case TopicReturn:
 		return apply(e, r.applyReturn)
-	case TopicCanceling, TopicPaused, TopicRunning:
+	case TopicCall:
+		return apply(e, r.applyCall)
+	case TopicResized:
+		return apply(e, func(d ResizedData) []string {
+			r.Window = d.Window
+			return nil
+		})
+	case TopicCanceling, TopicStopping, TopicPaused, TopicRunning:
 		return apply(e, func(d StatusData) []string {
 			r.Status, r.Reason = d.Status, d.Reason
 			return nil
@@ -88,7 +114,7 @@ func apply[Data any](e Event, change func(Data) []string) ([]string, error) {
 func (r *Record) applyNew(d NewData) []string {
 	*r = Record{
 		JID: d.JID, Status: batch.StatusRunning, User: d.User, Received: Time(d.Stamp), Spec: d.Spec,
-		Notices: d.Notices, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
+		Notices: d.Notices, RetryOf: d.RetryOf, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
 	}
 	for _, id := range d.Minions {
 		r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
@@ -127,10 +153,7 @@ type returnedData struct {
 }
 
 func (r *Record) applyReturn(d returnedData) []string {
-	returned := &Returned{Retcode: d.Retcode, Return: d.Return}
-	if d.Return == nil {
-		returned.Truncated = []string{"return"}
-	}
+	returned := (&Returned{Retcode: d.Retcode, Return: d.Return}).marked()
 	switch m := r.Minions[d.ID]; {
 	case m == nil:
 		return nil
@@ -138,6 +161,29 @@ func (r *Record) applyReturn(d returnedData) []string {
 		m.Returned = returned
 	default:
 		m.Late = returned
+	}
+	return []string{d.ID}
+}
+
+// marked notes that the return was left out, if it was.
+func (r *Returned) marked() *Returned {
+	if r != nil && r.Return == nil {
+		r.Truncated = []string{"return"}
+	}
+	return r
+}
+
+func (r *Record) applyCall(d CallData) []string {
+	m := r.Minions[d.ID]
+	switch d.marked(); {
+	case m == nil:
+		return nil
+	case d.Late:
+		m.Late = cmp.Or(m.Late, d.Returned)
+	case d.OnFailure:
+		m.OnFailure = append(m.OnFailure, d.CallRecord)
+	default: // A restored master may tell of a call again.
+		m.Calls = append(m.Calls[:min(d.Index, len(m.Calls))], d.CallRecord)
 	}
 	return []string{d.ID}
 }

@@ -62,7 +62,8 @@ func (t *Tap) Release() {
 func (t *Tap) put(m Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byMinion[m.Minion] >= maxQueuedPerMinion {
+	// Output always leaves room for what matters.
+	if own := t.byMinion[m.Minion]; own >= maxQueuedPerMinion || m.Kind == KindOutput && (own >= maxQueuedPerMinion/2 || t.queued >= maxQueued/2) {
 		return
 	}
 	if t.queued >= maxQueued {

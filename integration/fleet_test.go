@@ -36,6 +36,7 @@ type fleet struct {
 	dir     string
 	address string
 	flags   []string // The master's.
+	env     []string // The minions', beyond the usual.
 	master  *process
 	minions map[string]*process
 	client  *client.Client
@@ -70,6 +71,12 @@ func (f *fleet) path(names ...string) string {
 func (f *fleet) write(name, text string) string {
 	must(f.t, os.WriteFile(f.path(name), []byte(text), 0o600))
 	return f.path(name)
+}
+
+// standIn writes a shell script that the fleet's commands find first.
+func (f *fleet) standIn(name, script string) {
+	must(f.t, os.MkdirAll(f.path("bin"), 0o700))
+	must(f.t, os.WriteFile(f.path("bin", name), []byte("#!/bin/sh\n"+script), 0o700)) //nolint:gosec // It is to be run.
 }
 
 func (f *fleet) command(program string, args ...string) *exec.Cmd {
@@ -125,6 +132,7 @@ func (f *fleet) awaitStatus(what string, holds func(bus.Status) bool) {
 func (f *fleet) startMinion(id string, flags ...string) *process {
 	cmd := f.command("brine-minion", flags...)
 	cmd.Env = append(cmd.Env, "BRINE_MASTER="+f.address, "BRINE_ID="+id, "BRINE_DATA_DIR="+f.path(id))
+	cmd.Env = append(cmd.Env, f.env...)
 	f.minions[id] = start(f.t, cmd)
 	return f.minions[id]
 }

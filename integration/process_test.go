@@ -95,10 +95,10 @@ func (b *buffer) String() string {
 	return b.data.String()
 }
 
-// environment keeps a program from this machine's own settings.
+// environment keeps a program from this machine's own settings. Stand-ins for its programs go in home's bin.
 func environment(home string) []string {
 	return []string{
-		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "BRINE_CONFIG=" + os.DevNull,
+		"PATH=" + home + "/bin:" + binDir + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "BRINE_CONFIG=" + os.DevNull,
 		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "TERM=xterm", "XDG_CONFIG_HOME=" + home + "/.config",
 	}
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,10 +15,12 @@ type fleetKey struct{}
 
 // TestScripts runs the commands as an operator types them. Beside testscript's own, a script has:
 //
-//	fleet ID...          start a master, with master.yaml if there is one, and minions, with ID.yaml as grains
+//	fleet ID...          start a master, with master.yaml if there is one, and minions, with minion.yaml and ID.yaml as grains
+//	up ID                start one of them again
 //	restart              kill the master and start it again
 //	down ID              kill a minion
 //	exits CODE CMD...    run a command that must exit with CODE
+//	await JID TEXT       wait until the job, as JSON, has the text
 //	capture NAME         set a variable to the last stdout
 //	running ID           wait until the minion runs a call
 func TestScripts(t *testing.T) {
@@ -37,6 +40,12 @@ func TestScripts(t *testing.T) {
 				f.master.kill()
 				f.startMaster()
 			}),
+			"up": withFleet(scriptMinions),
+			"await": withFleet(func(f *fleet, args []string) {
+				eventually(f.t, "the job has "+args[1], func() bool {
+					return strings.Contains(f.brine("jobs", "show", args[0], "--out", "json").expect(0), args[1])
+				})
+			}),
 			"down": withFleet(func(f *fleet, ids []string) { f.killMinion(ids[0]) }),
 			"running": withFleet(func(f *fleet, ids []string) {
 				eventually(f.t, ids[0]+" runs a call", func() bool {
@@ -55,16 +64,27 @@ func withFleet(do func(*fleet, []string)) func(*testscript.TestScript, bool, []s
 	return func(ts *testscript.TestScript, _ bool, args []string) { do(ts.Value(fleetKey{}).(*fleet), args) }
 }
 
-func scriptFleet(f *fleet, ids []string) {
-	ifThere := func(flag, name string) []string {
-		if _, err := os.Stat(f.path(name)); err != nil {
-			return nil
-		}
-		return []string{flag, f.path(name)}
+func (f *fleet) ifThere(flag, name string) []string {
+	if _, err := os.Stat(f.path(name)); err != nil {
+		return nil
 	}
-	f.startMaster(append(ifThere("--config", "master.yaml"), "--auto-accept")...)
+	return []string{flag, f.path(name)}
+}
+
+func scriptFleet(f *fleet, ids []string) {
+	for _, dir := range []string{"bin", "modules", "returners"} {
+		programs, _ := filepath.Glob(f.path(dir, "*"))
+		for _, program := range programs {
+			must(f.t, os.Chmod(program, 0o700)) //nolint:gosec // It is to be run.
+		}
+	}
+	f.startMaster(append(f.ifThere("--config", "master.yaml"), "--auto-accept")...)
+	scriptMinions(f, ids)
+}
+
+func scriptMinions(f *fleet, ids []string) {
 	for _, id := range ids {
-		f.startMinion(id, ifThere("--grains", id+".yaml")...)
+		f.startMinion(id, append(f.ifThere("--grains", id+".yaml"), f.ifThere("--config", "minion.yaml")...)...)
 	}
 	f.awaitUp(ids...)
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -224,5 +225,32 @@ func TestLogsHoldNoArgumentsOutputsOrSecrets(t *testing.T) {
 		if strings.Contains(logs, secret) {
 			t.Errorf("%s is in the logs:\n%s", secret, logs)
 		}
+	}
+}
+
+func TestMoreConnectionsThanDescriptorsLeaveTheStoreSome(t *testing.T) {
+	t.Parallel()
+	const descriptors = 200
+	f := emptyFleet(t)
+	cmd := f.command("brine-master", "--data-dir", f.path("master"), "--listen", f.address, "--auto-accept")
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"}, cmd.Args...)
+	f.master = start(t, cmd)
+	f.master.awaitLog("master started")
+	f.connect()
+	f.startMinions("a")
+	for range 2 * descriptors {
+		conn, err := net.Dial("tcp", f.address)
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		must(t, conn.SetDeadline(time.Now().Add(patience)))
+		_, _ = conn.Read(make([]byte, 1)) // It is greeted or dropped, and not left waiting to be accepted.
+	}
+	// The first large return needs a new file in the store.
+	job, err := f.client.Submit(t.Context(), batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "cmd.run", Arg: []any{"seq 100000"}}})
+	must(t, err)
+	record, err := f.client.Watch(t.Context(), job.JID, nil)
+	must(t, err)
+	if expectCounts(t, record, "1 ok"); strings.Contains(f.master.stderr.String(), "too many open files") {
+		t.Error("the master ran out of descriptors")
 	}
 }

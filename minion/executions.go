@@ -21,13 +21,22 @@ const maxExecutions = 4096
 // Meanwhile the table answers for it, and afterwards the ledger.
 type execution struct {
 	id           bus.Execution
+	dispatch     *bus.Dispatch // Nil unless this agent starts it or waits for it.
 	signals      chan syscall.Signal
+	chunks       chan bus.Order // Of its file.
 	acknowledged chan struct{}
 	acknowledge  func()
 
 	// Guarded by the agent's lock.
 	entry ledger.Entry
 	large []byte // A return to be fetched in chunks, if the ledger does not have it.
+}
+
+func (x *execution) signal(signal syscall.Signal) {
+	select {
+	case x.signals <- signal:
+	default: // It has been told already.
+	}
 }
 
 // attend answers a dispatch or a probe. Only a dispatch for an execution that
@@ -40,6 +49,9 @@ func (a *agent) attend(ctx context.Context, order bus.Order) {
 	case a.stopping: // The table is emptying, though its commands go on.
 		return
 	case x != nil:
+		if order.Kill {
+			x.signal(syscall.SIGTERM)
+		}
 		a.tell(x.entry)
 		return
 	case len(a.executions) >= maxExecutions && order.Kind == bus.KindDispatch:
@@ -69,7 +81,10 @@ func (a *agent) open(entry ledger.Entry, work func(*execution)) {
 	if entry.State == bus.StateUnseen {
 		entry.State = bus.StateRunning
 	}
-	x := &execution{id: entry.Execution, entry: entry, signals: make(chan syscall.Signal, 2), acknowledged: make(chan struct{})}
+	x := &execution{
+		id: entry.Execution, dispatch: entry.Dispatch, entry: entry,
+		signals: make(chan syscall.Signal, 2), chunks: make(chan bus.Order, 4), acknowledged: make(chan struct{}),
+	}
 	x.acknowledge = sync.OnceFunc(func() { close(x.acknowledged) })
 	a.executions[x.id] = x
 	a.tasks.Go(func() {
@@ -110,12 +125,12 @@ func (a *agent) withdraw(x *execution) {
 func (a *agent) deliver(ctx context.Context, x *execution, entry ledger.Entry) (stored bool) {
 	var large []byte
 	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
-		large, entry.Result = r.Return, &bus.Result{Retcode: r.Retcode, Size: len(r.Return)}
+		large, entry.Result = r.Return, r.Offer()
 	}
 	a.mu.Lock()
 	x.entry, x.large = entry, large
 	a.mu.Unlock()
-	return repeat(ctx, x.acknowledged, func() { a.tell(entry) })
+	return repeat(ctx, x.acknowledged, repeatTime, func() { a.tell(entry) })
 }
 
 func (a *agent) acknowledge(id bus.Execution) {
@@ -142,9 +157,11 @@ func (a *agent) sendChunk(id bus.Execution, number int) {
 	a.report(bus.KindChunk, bus.Report{Execution: id, Chunk: number, Data: chunk})
 }
 
+const commandsDir, filesDir = "commands", "files"
+
 // commandDir is where an execution's supervisor keeps its state.
 func (a *agent) commandDir(id bus.Execution) string {
-	return filepath.Join(a.cfg.DataDir, "commands", ledger.Key(id))
+	return filepath.Join(a.cfg.DataDir, commandsDir, ledger.Key(id))
 }
 
 // resume takes up what an earlier agent left open, and clears away the rest.
@@ -153,21 +170,23 @@ func (a *agent) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	root := filepath.Join(a.cfg.DataDir, "commands")
-	if err := os.MkdirAll(root, 0o700); err != nil {
-		return err
-	}
-	folders, err := os.ReadDir(root)
-	if err != nil {
-		return err
-	}
 	inUse := map[string]bool{}
 	for _, entry := range entries {
 		inUse[ledger.Key(entry.Execution)] = entry.State == bus.StateRunning
 	}
-	for _, folder := range folders {
-		if !inUse[folder.Name()] {
-			_ = os.RemoveAll(filepath.Join(root, folder.Name())) // The next start tries again.
+	for _, name := range []string{commandsDir, filesDir} {
+		root := filepath.Join(a.cfg.DataDir, name)
+		if err := os.MkdirAll(root, 0o700); err != nil {
+			return err
+		}
+		found, err := os.ReadDir(root)
+		if err != nil {
+			return err
+		}
+		for _, item := range found {
+			if !inUse[item.Name()] {
+				_ = os.RemoveAll(filepath.Join(root, item.Name())) // The next start tries again.
+			}
 		}
 	}
 	a.mu.Lock()

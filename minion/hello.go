@@ -10,6 +10,8 @@ import (
 	"github.com/brine/brine/minion/internal/process"
 )
 
+const repeatTime = 5 * time.Second
+
 // greeter tracks the newest hello, which is repeated until the master acknowledges it.
 type greeter struct {
 	mu           sync.Mutex
@@ -32,7 +34,8 @@ func (a *agent) greet(ctx context.Context, newConnection bool) {
 	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
 	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Grains: grains}
 	g.mu.Unlock()
-	repeat(ctx, acknowledged, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
+	// A whole fleet says hello at once, and must not keep a master too busy to answer.
+	repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
 }
 
 func (g *greeter) acknowledge(number int64) {
@@ -52,15 +55,15 @@ func (g *greeter) settle() {
 
 // repeat sends until it is acknowledged, and reports whether it was. It is in
 // no hurry: the master asks for what it misses, and a busy one needs no more load.
-func repeat(ctx context.Context, acknowledged <-chan struct{}, send func()) bool {
-	for {
+func repeat(ctx context.Context, acknowledged <-chan struct{}, longest time.Duration, send func()) bool {
+	for wait := repeatTime; ; wait = min(2*wait, longest) {
 		send()
 		select {
 		case <-acknowledged:
 			return true
 		case <-ctx.Done():
 			return false
-		case <-time.After(3*time.Second + rand.N(4*time.Second)):
+		case <-time.After(wait*3/5 + rand.N(wait*4/5)):
 		}
 	}
 }

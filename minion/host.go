@@ -57,10 +57,7 @@ func (a *agent) Signal(jid string, signal syscall.Signal) {
 	defer a.mu.Unlock()
 	for _, x := range a.executions {
 		if x.id.JID == jid {
-			select {
-			case x.signals <- signal:
-			default: // It has been told already.
-			}
+			x.signal(signal)
 		}
 	}
 }

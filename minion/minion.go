@@ -48,8 +48,16 @@ type Config struct {
 	MaxOutput int64 `json:"max_output"`
 	// KillGrace is how long a command has between TERM and KILL; 5 s by default.
 	KillGrace batch.Duration `json:"kill_grace"`
+	// RebootCommand is one shell command, or a program and its arguments; `shutdown -r now` by default.
+	RebootCommand []string `json:"reboot_command"`
+	// BootIDFile holds what tells one boot from the next; the kernel's by default.
+	BootIDFile string `json:"boot_id_file"`
+	// ModulesDir and ReturnersDir hold the operator's own functions and returners, a program each.
+	ModulesDir   string `json:"modules_dir"`
+	ReturnersDir string `json:"returners_dir"`
 
-	// Throwaway says that the data folder will not be used again, so commands are killed when the agent stops.
+	// Throwaway says that the minion is only for trying things out. It refuses
+	// to reboot, and since its folder will not be used again, kills its commands when it stops.
 	Throwaway bool `json:"-"`
 	// Log gets no arguments, outputs or secrets. The zero value logs nothing.
 	Log zerolog.Logger `json:"-"`
@@ -84,7 +92,18 @@ func (c *Config) settle() error {
 		return errors.New("the token is from another master than master_fingerprint names; drop the wrong one")
 	}
 	c.MasterFingerprint = cmp.Or(c.MasterFingerprint, pinned)
-	c.DataDir, err = filepath.Abs(c.DataDir)
+	c.BootIDFile = cmp.Or(c.BootIDFile, "/proc/sys/kernel/random/boot_id")
+	switch len(c.RebootCommand) {
+	case 0:
+		c.RebootCommand = []string{"shutdown", "-r", "now"}
+	case 1:
+		c.RebootCommand = []string{"/bin/sh", "-c", c.RebootCommand[0]}
+	}
+	for _, path := range []*string{&c.DataDir, &c.ModulesDir, &c.ReturnersDir} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
 	return err
 }
 

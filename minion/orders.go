@@ -48,6 +48,8 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 		a.acknowledge(x)
 	case order.Kind == bus.KindChunk && valid && order.Chunk >= 0:
 		a.sendChunk(x, order.Chunk)
+	case order.Kind == bus.KindFile && valid:
+		a.takeChunk(order)
 	default:
 		a.log.Warn().Str("kind", string(order.Kind)).Msg("ignored a malformed or unknown order")
 	}

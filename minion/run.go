@@ -1,12 +1,14 @@
 package minion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/minion/internal/functions"
 	"github.com/brine/brine/minion/internal/ledger"
@@ -16,76 +18,121 @@ import (
 // start runs an execution that this minion has never seen.
 func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	a.log.Debug().Str("jid", x.id.JID).Str("fun", d.Fun).Msg("call dispatched")
-	if functions.NatureOf(d.Fun) == functions.ReadOnly {
-		switch entry := a.call(ctx, x, ledger.Entry{Dispatch: d}, false); {
-		case entry.State == bus.StateUnseen:
-			a.refuse(x)
-		case len(entry.Result.Return) > bus.MaxInlineReturn:
-			a.deliver(ctx, x, entry)
-		default:
-			a.report(bus.KindReturn, bus.Report{Execution: x.id, State: entry.State, Result: entry.Result, Once: true})
+	// A file is fetched before anything starts. If the dispatch expires meanwhile, the next one finds it here.
+	err := a.checkReturners(d)
+	if err == nil {
+		err = a.fetchFile(ctx, x, d)
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			a.conclude(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished, Result: failure(notRun(err))})
 		}
 		return
 	}
 	entry := ledger.Entry{Execution: x.id, State: bus.StateRunning, Agent: a.ledger.Agent(), Dispatch: d}
-	err := process.Prepare(a.commandDir(x.id))
-	if err == nil {
+	env := a.env(x, entry)
+	f := env.Find(d.Fun, false)
+	if f.Nature == functions.ReadOnly && len(d.Returners) == 0 {
+		a.answer(ctx, x, a.call(ctx, x, f, entry, false))
+		return
+	}
+	if d.Fun == batch.Reboot {
+		entry.BootID, entry.Began = env.ReadBootID(), process.Clock()
+	}
+	if err = process.Prepare(a.commandDir(x.id)); err == nil {
 		_, err = a.ledger.Record(entry)
 	}
 	if err != nil {
-		_ = os.RemoveAll(a.commandDir(x.id))
+		a.clear(x.id)
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger, so the call is not run")
-		a.deliver(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished,
+		a.deliverUnrecorded(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished,
 			Result: failure(notRun(fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)))})
-		// Only the table knows that it has failed, so it stays there while a copy of the dispatch could still start.
+		return
+	}
+	a.conclude(ctx, x, a.call(ctx, x, f, entry, false))
+}
+
+// answer reports the end of a read-only call, which the ledger does not know of.
+func (a *agent) answer(ctx context.Context, x *execution, entry ledger.Entry) {
+	switch {
+	case entry.State == bus.StateUnseen:
+		a.refuse(x)
+	case entry.State != bus.StateFinished:
+	case len(entry.Result.Return) > bus.MaxInlineReturn:
+		a.deliver(ctx, x, entry)
+	default:
+		a.report(bus.KindReturn, bus.Report{Execution: x.id, State: entry.State, Result: entry.Result, Once: true})
+	}
+}
+
+// deliverUnrecorded delivers an end that only the table knows of. So it stays there while a copy of the dispatch could still start.
+func (a *agent) deliverUnrecorded(ctx context.Context, x *execution, entry ledger.Entry) {
+	a.deliver(ctx, x, entry)
+	if d := x.dispatch; d != nil {
 		select {
 		case <-time.After(d.StartBy - process.Clock()):
 		case <-ctx.Done():
 		}
-		return
 	}
-	a.conclude(ctx, x, a.call(ctx, x, entry, false))
 }
 
 // carryOn takes up an execution that an earlier agent left open.
 func (a *agent) carryOn(ctx context.Context, x *execution, entry ledger.Entry) {
-	switch {
-	case entry.State == bus.StateWithdrawn:
+	switch entry.State {
+	case bus.StateWithdrawn:
 		a.ledger.Settle(x.id)
-	case entry.State != bus.StateRunning:
+	case bus.StateRunning:
+		end := ledger.Entry{Execution: x.id, State: bus.StateInterrupted}
+		if f := a.env(x, entry).Find(entry.Dispatch.Fun, true); f.Nature != functions.InAgent {
+			end = a.call(ctx, x, f, entry, true)
+		}
+		a.conclude(ctx, x, end)
+	default:
 		if a.deliver(ctx, x, entry) {
 			a.ledger.Settle(x.id)
 		}
-	case functions.NatureOf(entry.Dispatch.Fun) == functions.Supervised:
-		a.conclude(ctx, x, a.call(ctx, x, entry, true))
-	default:
-		a.conclude(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateInterrupted})
 	}
+}
+
+// env returns what an execution runs in, but for its command.
+func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
+	d, cfg := begun.Dispatch, &a.cfg
+	env := functions.Env{
+		Minion: a, Manner: d.Manner, JID: x.id.JID, Target: cmp.Or(x.id.Target, cfg.ID),
+		Deadline: time.Duration(d.Deadline), Signals: x.signals, BootID: begun.BootID, Began: begun.Began,
+		Settings: functions.Settings{RebootCommand: cfg.RebootCommand, BootIDFile: cfg.BootIDFile, ModulesDir: cfg.ModulesDir, Throwaway: cfg.Throwaway},
+	}
+	if d.File != nil {
+		env.File = a.filePath(x.id)
+	}
+	return env
 }
 
 // call runs the function, and returns how the execution then stands: still
 // running if the agent is stopping, and unseen if it certainly never started.
-func (a *agent) call(ctx context.Context, x *execution, begun ledger.Entry, resumed bool) ledger.Entry {
-	d := begun.Dispatch
-	env := functions.Env{Minion: a, JID: x.id.JID, Deadline: time.Duration(d.Deadline), Signals: x.signals}
+func (a *agent) call(ctx context.Context, x *execution, f functions.Function, begun ledger.Entry, resumed bool) ledger.Entry {
+	d, env := begun.Dispatch, a.env(x, begun)
+	if f.Nature == functions.Supervised {
+		env.Dir = a.commandDir(x.id)
+	}
 	env.Command = func(ctx context.Context, prepare func() (process.Command, error)) (process.Exit, error) {
 		if resumed {
-			return process.Attach(a.commandDir(x.id)).Wait(ctx, x.signals)
+			return a.await(ctx, x, process.Attach(env.Dir))
 		}
 		c, err := prepare()
 		if err != nil {
 			return process.Exit{}, err
 		}
 		c.StartBy, c.MaxOutput, c.Grace = d.StartBy, a.cfg.MaxOutput, time.Duration(a.cfg.KillGrace)
-		p, err := process.Start(a.commandDir(x.id), c)
+		p, err := process.Start(env.Dir, c)
 		if err != nil {
 			return process.Exit{}, notRun(err)
 		}
-		return p.Wait(ctx, x.signals)
+		return a.await(ctx, x, p)
 	}
 	result, err := functions.Result{}, process.ErrExpired
 	if resumed || !expired(d) {
-		result, err = functions.Run(ctx, env, d.Call)
+		result, err = f.Run(ctx, env, d.Call)
 	}
 	entry := ledger.Entry{Execution: x.id, State: bus.StateFinished}
 	switch {
@@ -118,13 +165,19 @@ func (a *agent) conclude(ctx context.Context, x *execution, entry ledger.Entry) 
 	kept, err := a.ledger.Record(entry)
 	if err != nil { // The command's folder stays, so the result still outlives this agent.
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write a result to the ledger")
-		a.deliver(ctx, x, entry)
+		a.deliverUnrecorded(ctx, x, entry)
 		return
 	}
+	a.callReturners(ctx, x, entry.Result)
 	if a.deliver(ctx, x, kept) {
 		a.ledger.Settle(x.id)
 	}
-	_ = os.RemoveAll(a.commandDir(x.id)) // The next start tries again.
+	a.clear(x.id)
+}
+
+// clear removes what an execution has on the disk. If that fails, the next agent tries again.
+func (a *agent) clear(id bus.Execution) {
+	_, _ = os.RemoveAll(a.commandDir(id)), os.Remove(a.filePath(id))
 }
 
 // refuse says that a dispatch has not started, and will not. The master may send a new one.
@@ -137,7 +190,7 @@ func (a *agent) refuse(x *execution) {
 func notRun(cause error) error { return fmt.Errorf("not run: %w", cause) }
 
 func failure(err error) *bus.Result {
-	return encode(functions.Result{Return: err.Error(), Retcode: 1})
+	return encode(functions.Result{Return: err.Error(), Retcode: 1, Aborted: true})
 }
 
 func encode(result functions.Result) *bus.Result {
@@ -148,5 +201,5 @@ func encode(result functions.Result) *bus.Result {
 	if err != nil {
 		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w", result.Retcode, err))
 	}
-	return &bus.Result{Retcode: result.Retcode, Return: data}
+	return &bus.Result{Retcode: result.Retcode, Return: data, Aborted: result.Aborted}
 }

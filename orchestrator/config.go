@@ -40,6 +40,8 @@ type Config struct {
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
 	Nodegroups map[string][]string `json:"nodegroups"`
+	// FileRoots are the folders in which a brine:// path is looked for, in order.
+	FileRoots []string `json:"file_roots"`
 	// Tuning holds defaults for batches.
 	batch.Tuning
 	BatchAsync BatchAsync `json:"batch_async"`
@@ -85,6 +87,9 @@ func (c *Config) settle() error {
 	}
 	if *c.BatchAsync.Threshold < -1 {
 		faults = append(faults, errors.New("batch_async.threshold: write -1, 0 or a number of targets"))
+	}
+	if slices.Contains(c.FileRoots, "") {
+		faults = append(faults, errors.New("file_roots: one is blank; write a folder's path, or remove it"))
 	}
 	var err error
 	if c.Advertise, err = bus.Addresses(c.Advertise); err != nil {

@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,7 +42,7 @@ func (f *fetcher) add(r jobs.Report) {
 	defer f.mu.Unlock()
 	queue := f.offered[r.Minion]
 	if len(f.offered) >= maxWaitingMinions || len(queue) >= maxFetchesPerMinion ||
-		slices.ContainsFunc(queue, func(q jobs.Report) bool { return q.JID == r.JID }) {
+		slices.ContainsFunc(queue, func(q jobs.Report) bool { return q.Execution == r.Execution }) {
 		return
 	}
 	if f.offered[r.Minion] = append(queue, r); len(queue) == 0 {
@@ -95,9 +96,9 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 		case len(chunk) != min(size-number*bus.ChunkSize, bus.ChunkSize):
 			err = errLost
 		case size <= bus.ChunkSize: // It fits in the job's log and in its event.
-			r.Result = &bus.Result{Retcode: r.Result.Retcode, Return: bus.Tame(chunk)}
+			r.Result = &bus.Result{Retcode: r.Result.Retcode, Return: bus.Tame(chunk), Aborted: r.Result.Aborted}
 		default:
-			err = t.journal.PutChunk(ctx, journal.ChunkName(r.JID, r.Minion, number), chunk)
+			err = t.journal.PutChunk(ctx, journal.ChunkName(r.JID, jobs.ReturnName(cmp.Or(r.Target, r.Minion), r.Try), number), chunk)
 		}
 	}
 	if r.Fetched = true; errors.Is(err, errLost) {
@@ -112,27 +113,27 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 }
 
 func (t *term) fetchChunk(ctx context.Context, tap *bus.Tap, r jobs.Report, number int) (chunk []byte, err error) {
-	order := bus.Order{Versioned: bus.Current(), Kind: bus.KindChunk, Execution: bus.Execution{JID: r.JID}, Chunk: number}
+	order := bus.Order{Versioned: bus.Current(), Kind: bus.KindChunk, Execution: r.Execution, Chunk: number}
 	// The first wait is for a lost message, and the last for a slow link.
 	for _, wait := range []time.Duration{2 * time.Second, 6 * time.Second, 20 * time.Second} {
 		if !t.broker.Connected(r.Minion, r.Agent) {
 			return nil, errors.New("the minion has disconnected")
 		}
 		t.note(t.link.Send(bus.OrderSubject(r.Minion, r.Agent), order))
-		if chunk, err = awaitChunk(ctx, tap, number, wait); err == nil {
+		if chunk, err = awaitChunk(ctx, tap, order, wait); err == nil {
 			break
 		}
 	}
 	return chunk, err
 }
 
-func awaitChunk(ctx context.Context, tap *bus.Tap, number int, wait time.Duration) ([]byte, error) {
+func awaitChunk(ctx context.Context, tap *bus.Tap, order bus.Order, wait time.Duration) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for ctx.Err() == nil {
 		message, _ := tap.Next(ctx) // It fails only with the context.
 		var answer bus.Report
-		if bus.Decode(message.Data, &answer) == nil && answer.Chunk == number {
+		if bus.Decode(message.Data, &answer) == nil && answer.Execution == order.Execution && answer.Chunk == order.Chunk {
 			return answer.Data, nil
 		}
 	}

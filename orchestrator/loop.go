@@ -85,14 +85,20 @@ func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) e
 	for _, report := range chores.Fetch {
 		t.fetcher.add(report)
 	}
-	for _, report := range chores.Revive {
-		select {
-		case t.revivals <- report:
-		default: // The minion will repeat it.
-		}
-	}
+	offer(t.revivals, chores.Revive)
+	offer(t.fileRequests, chores.Serve)
 	t.waiters = nil
 	return nil
+}
+
+// offer queues what fits. The minions repeat the rest.
+func offer[T any](queue chan<- T, items []T) {
+	for _, item := range items {
+		select {
+		case queue <- item:
+		default:
+		}
+	}
 }
 
 func (t *term) note(err error) {

@@ -14,10 +14,23 @@ import (
 func (t *term) retain(ctx context.Context) {
 	age := time.Duration(t.cfg.KeepJobsSeconds)
 	for wait := time.Second; pause(ctx, wait); wait = min(max(age/4, time.Second), 10*time.Second) {
-		if err := t.sweep(ctx, time.Now().Add(-age)); err != nil && ctx.Err() == nil {
+		cutoff := time.Now().Add(-age)
+		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff)); err != nil && ctx.Err() == nil {
 			t.log.Warn().Err(err).Msg("cannot drop old jobs yet")
 		}
 	}
+}
+
+// sweepFiles goes first, since a file can be given again and a job's results cannot.
+func (t *term) sweepFiles(ctx context.Context, cutoff time.Time) error {
+	var inUse map[string]bool
+	if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+		inUse = s.Board.FilesInUse()
+		return nil
+	}); err != nil {
+		return err
+	}
+	return t.files.Sweep(ctx, cutoff, inUse)
 }
 
 func (t *term) sweep(ctx context.Context, cutoff time.Time) error {
@@ -61,7 +74,7 @@ func (t *term) sweep(ctx context.Context, cutoff time.Time) error {
 func (t *term) purge(ctx context.Context, jid string) error {
 	err := t.journal.Purge(ctx, jobs.SubmissionSubject(jid))
 	if err == nil {
-		err = t.journal.PurgeChunks(ctx, jid)
+		err = t.journal.PurgeChunks(ctx, jid+".>")
 	}
 	if err == nil {
 		err = t.journal.Purge(ctx, jobs.JobSubjects(jid))

@@ -10,6 +10,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/api"
 	"github.com/brine/brine/orchestrator/internal/election"
+	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
@@ -29,6 +30,9 @@ type term struct {
 	fetcher  *fetcher
 	revivals chan jobs.Report
 
+	files        *files.Store
+	fileRequests chan jobs.FileRequest
+
 	// The loop's own.
 	state   *state.State
 	waiters []chan struct{} // Closed when the turn is stored.
@@ -40,6 +44,7 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	t := &term{
 		master: m, link: bus.NewLink(m.broker.DialFleet, bus.Forever()), fetcher: newFetcher(),
 		inbox: make(chan func(time.Time), inboxSize), revivals: make(chan jobs.Report, maxRevivals), taps: map[string]*bus.Tap{},
+		fileRequests: make(chan jobs.FileRequest, maxFileRequests),
 	}
 	t.channel = bus.NewChannel(t.link, bus.AllReports)
 	requests, err := m.broker.DialFleet(ctx)
@@ -49,6 +54,7 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	defer requests.Close()
 	defer t.link.Close()
 	ctx, t.fail = context.WithCancelCause(ctx)
+	t.files = files.New(ctx, m.journal, files.Options{Roots: m.cfg.FileRoots, Budget: m.cfg.KeepJobsBytes, Room: m.room})
 	t.tasks.Go(func() { t.fail(t.watchLease(ctx)) })
 
 	if err = t.takeOver(ctx); err == nil {
@@ -60,6 +66,9 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 		t.tasks.Go(func() { t.retain(ctx) })
 		for range fetchers {
 			t.tasks.Go(func() { t.fetchReturns(ctx) })
+		}
+		for range fileServers {
+			t.tasks.Go(func() { t.serveFiles(ctx) })
 		}
 		err = t.loop(ctx)
 	}
@@ -112,9 +121,12 @@ func (t *term) server() *api.Server {
 	return &api.Server{
 		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: t.cfg.Name, Fingerprint: t.secret.Fingerprint(),
 		Nodegroups: t.cfg.Nodegroups, Defaults: t.cfg.Tuning, Threshold: *t.cfg.BatchAsync.Threshold,
-		Standing: t.standing, Room: func() error { return t.folder.room(t.cfg.MinFreeBytes) },
+		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files,
 	}
 }
+
+// room says why so many more bytes cannot be stored, if they cannot.
+func (m *master) room(size int64) error { return m.folder.room(m.cfg.MinFreeBytes + size) }
 
 // announce says that requests are being served.
 func (t *term) announce() {

@@ -27,7 +27,8 @@ const (
 
 // Decode reads data into what v points at, matching keys to json tags. Fields
 // that the document omits or sets to null keep their values. A single value
-// is accepted for a list. Numbers that land in an `any` are [encoding/json.Number].
+// is accepted for a list. A field tagged `blank:"refuse"` is a safeguard, which an unset
+// variable in a template must not switch off. Numbers that land in an `any` are [encoding/json.Number].
 //
 // The error has one line per fault, each starting with name and a line number.
 func Decode(name string, data []byte, v any) error {
@@ -122,7 +123,11 @@ func (d *decoder) assign(dst reflect.Value, n *yaml.Node, path string) {
 		}
 		dst.Set(reflect.MakeSlice(dst.Type(), len(items), len(items)))
 		for i, item := range items {
-			d.assign(dst.Index(i), item, path)
+			if dst.Type().Elem().Kind() == reflect.Struct {
+				d.assign(dst.Index(i), item, fmt.Sprintf("%s[%d]", path, i))
+			} else {
+				d.assign(dst.Index(i), item, path)
+			}
 		}
 	default:
 		d.assignScalar(dst, n, path)
@@ -146,19 +151,22 @@ func (d *decoder) untyped(n *yaml.Node, path string) any {
 
 func (d *decoder) assignStruct(dst reflect.Value, n *yaml.Node, path string) {
 	var names []string
-	var indexes [][]int
+	var fields []reflect.StructField
 	for _, f := range reflect.VisibleFields(dst.Type()) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			names, indexes = append(names, name), append(indexes, f.Index)
+			names, fields = append(names, name), append(fields, f)
 		}
 	}
 	for _, p := range d.pairs(n, path) {
-		key := p.key.Value
-		if i := slices.Index(names, key); i >= 0 {
-			d.assign(dst.FieldByIndex(indexes[i]), p.value, join(path, key))
-		} else if len(names) == 0 {
+		key, blank := p.key.Value, p.value.Kind == yaml.ScalarNode && p.value.Value == ""
+		switch i := slices.Index(names, key); {
+		case i >= 0 && blank && fields[i].Tag.Get("blank") == "refuse":
+			d.fail(p.key, join(path, key), "it is blank; give it a value, or remove it")
+		case i >= 0:
+			d.assign(dst.FieldByIndex(fields[i].Index), p.value, join(path, key))
+		case len(names) == 0:
 			d.fail(p.key, path, "unknown key %q; none is taken here", key)
-		} else {
+		default:
 			d.fail(p.key, path, "unknown key %q; the nearest known key is %q", key, Nearest(key, names))
 		}
 	}

@@ -58,3 +58,12 @@ func parseList(expr string) (matcher, error) {
 }
 
 func (l list) match(id string, _ map[string]any) (Verdict, error) { return verdict(l.set[id], nil) }
+
+// Names lists ids for a message, or the first few of many.
+func Names(ids []string) string {
+	const shown = 20
+	if len(ids) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown], ", "), len(ids)-shown)
+	}
+	return strings.Join(ids, ", ")
+}

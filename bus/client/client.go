@@ -128,7 +128,12 @@ func call[Reply any](ctx context.Context, c *Client, verb string, request any) (
 		if !again {
 			break
 		}
-		if waited := time.Since(began); waited > c.patience() {
+		if code(err) == bus.CodePreparing { // The leader is there, and at work.
+			if began = time.Now(); !told && c.Waiting != nil {
+				c.Waiting(err.Error())
+			}
+			told = true
+		} else if waited := time.Since(began); waited > c.patience() {
 			_, err = c.explain(ctx, err)
 			break
 		} else if waited > time.Second && !told && c.Waiting != nil {
@@ -183,7 +188,7 @@ func callOnce[Reply any](ctx context.Context, c *Client, verb string, request an
 	case msg.Header.Get(errorHeader) != "":
 		refusal := &bus.Error{Code: bus.CodeInternal, Message: "the master's refusal cannot be read"}
 		_ = bus.Decode(msg.Data, refusal)
-		return reply, refusal.Code == bus.CodeUncertain, refusal
+		return reply, refusal.Code == bus.CodeUncertain || refusal.Code == bus.CodePreparing, refusal
 	}
 	if err := bus.Decode(msg.Data, &reply); err != nil {
 		return reply, false, &bus.Error{Code: bus.CodeInternal, Message: "the master's reply cannot be read: " + err.Error()}

@@ -101,7 +101,7 @@ func (s *Stream) queue(event bus.Event) {
 	s.backlog = append(s.backlog, event)
 	if jid, topic := event.Job(); topic == bus.TopicDone {
 		delete(s.seqs, jid)
-	} else if s.follow(jid) {
+	} else if event.Seq > 0 && s.follow(jid) {
 		s.seqs[jid] = event.Seq
 	}
 }

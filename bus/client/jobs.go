@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 
@@ -19,19 +20,48 @@ func (c *Client) Submit(ctx context.Context, spec batch.Spec) (bus.RunReply, err
 	return call[bus.RunReply](ctx, c, bus.VerbRun, spec)
 }
 
-// Cancel lets nothing more of a job start. What is running finishes.
-func (c *Client) Cancel(ctx context.Context, jid string) (bus.Record, error) {
-	return call[bus.Record](ctx, c, bus.VerbJobCancel, bus.JobRequest{JID: jid})
+// Plan says how a batch would go, and runs nothing.
+func (c *Client) Plan(ctx context.Context, spec batch.Spec) (bus.PlanReply, error) {
+	spec.RequestID = cmp.Or(spec.RequestID, rand.Text()) // It seeds a random order, so that the pages agree.
+	var minions []bus.PlannedMinion
+	for request := (bus.PlanRequest{Spec: spec}); ; {
+		reply, err := call[bus.PlanReply](ctx, c, bus.VerbPlan, request)
+		minions, request.Cursor = append(minions, reply.Items...), reply.Next
+		if reply.Items = minions; err != nil || reply.Next == "" {
+			return reply, err
+		}
+	}
 }
 
-// Pause lets nothing more of a job start until it is resumed.
+// Retry starts a job like one that has ended, on some of its minions. Its RequestID works as in [Client.Submit].
+func (c *Client) Retry(ctx context.Context, request bus.RetryRequest) (bus.RunReply, error) {
+	request.RequestID = cmp.Or(request.RequestID, rand.Text())
+	return call[bus.RunReply](ctx, c, bus.VerbJobRetry, request)
+}
+
+// Cancel lets no more of a job's minions start. Those that have begun finish their calls.
+func (c *Client) Cancel(ctx context.Context, jid string) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobCancel, bus.CancelRequest{JID: jid})
+}
+
+// Kill cancels a job, ends the calls that run, and lets no more start.
+func (c *Client) Kill(ctx context.Context, jid string) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobCancel, bus.CancelRequest{JID: jid, Kill: true})
+}
+
+// Pause lets no more of a job's minions start until it is resumed.
 func (c *Client) Pause(ctx context.Context, jid string) (bus.Record, error) {
 	return call[bus.Record](ctx, c, bus.VerbJobPause, bus.JobRequest{JID: jid})
 }
 
-// Resume carries a paused job on.
+// Resume carries a paused job on, and frees the slots that its failures hold.
 func (c *Client) Resume(ctx context.Context, jid string) (bus.Record, error) {
-	return call[bus.Record](ctx, c, bus.VerbJobResume, bus.JobRequest{JID: jid})
+	return call[bus.Record](ctx, c, bus.VerbJobResume, bus.ResumeRequest{JID: jid, RequestID: rand.Text()})
+}
+
+// Resize changes a job's window.
+func (c *Client) Resize(ctx context.Context, jid string, window batch.Size) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobResize, bus.ResizeRequest{JID: jid, Batch: window})
 }
 
 // Jobs returns the newest jobs first, without their minions. A limit of 0 means all.

@@ -29,7 +29,7 @@ type Update struct {
 //
 // If each is not nil it gets every event once and in order, across any lost
 // connection. It may be slow: what the watcher misses meanwhile it reads from
-// the journal. An error from it ends the watch.
+// the journal. Only output, which is not stored, can have gaps. An error from it ends the watch.
 func (c *Client) Watch(ctx context.Context, jid string, each func(Update) error) (*bus.Record, error) {
 	w := newWatcher(c, jid, each)
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: jid})
@@ -69,6 +69,8 @@ func (w *watcher) follow(ctx context.Context, tap *bus.Tap) error {
 	switch {
 	case message.Kind != bus.KindEvent || bus.Decode(message.Data, &event) != nil:
 		return w.catchUp(ctx)
+	case event.Seq == 0:
+		return w.tell(event, nil)
 	case event.Seq == w.seq+1:
 		return w.deliver(ctx, event)
 	case w.seen[event.ID]:
@@ -105,8 +107,15 @@ func (w *watcher) deliver(ctx context.Context, event bus.Event) error {
 		return err
 	}
 	changed, err := w.record.Apply(event)
-	if err != nil || w.each == nil {
+	if err != nil {
 		return err
+	}
+	return w.tell(event, changed)
+}
+
+func (w *watcher) tell(event bus.Event, changed []string) error {
+	if w.each == nil {
+		return nil
 	}
 	return w.each(Update{event, w.record, changed})
 }

@@ -48,6 +48,7 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.StringVar(&cfg.ClusterKey, "cluster-key", "", "share the secret in this `file` with the other masters")
 	flags.StringVar(&cfg.ClusterListen, "cluster-listen", "", "listen for the other masters on this `address`")
 	flags.ListVar(&cfg.Peers, "peers", "the `addresses` on which the masters listen for each other")
+	flags.ListVar(&cfg.FileRoots, "file-roots", "look for brine:// files in these `folders`")
 	if err := flags.Load(args, &cfg); err != nil {
 		return err
 	}

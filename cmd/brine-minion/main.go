@@ -37,6 +37,8 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.StringVar(&cfg.Grains, "grains", "", "add the grains in this `file` to those detected")
 	flags.StringVar(&cfg.Token, "token", "", "join with this `token`")
 	flags.StringVar(&cfg.MasterFingerprint, "master-fingerprint", "", "trust only the master with this `fingerprint`")
+	flags.StringVar(&cfg.ModulesDir, "modules-dir", "", "offer each program in this `folder` as a function")
+	flags.StringVar(&cfg.ReturnersDir, "returners-dir", "", "offer each program in this `folder` as a returner")
 	if err := flags.Load(args, &cfg); err != nil {
 		return err
 	}

@@ -32,10 +32,10 @@ func runEngine(minions int) sample {
 	}
 	runtime.GC()
 	return measure(nil, func() {
-		w := batch.New(plan, func(string) batch.Presence { return batch.Present })
+		w := batch.New(plan, func(_, _ string) batch.Presence { return batch.Present })
 		answer(w.Step(now).Ping, func(id string) { w.Heard(now, id) })
 		for fx := w.Step(now); !fx.WakeAt.IsZero(); fx = w.Step(now) {
-			answer(fx.Changes[len(fx.Changes)-1].Minions, func(id string) { w.Return(now, id, true) })
+			answer(fx.Changes[len(fx.Changes)-1].Minions, func(id string) { w.Return(now, id, batch.Try{}, batch.Zero) })
 		}
 		if w.Counts()[batch.OK] != minions {
 			panic("the engine ended with " + w.Counts().String())

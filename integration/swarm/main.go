@@ -61,6 +61,7 @@ func run(master string, minions int, dataDir, prefix string) error {
 		agents.Go(func() {
 			fail(minion.Run(ctx, minion.Config{
 				Masters: []string{master}, ID: id, DataDir: filepath.Join(dataDir, id), Token: os.Getenv("BRINE_TOKEN"), Log: log,
+				Throwaway: true,
 			}))
 		})
 		time.Sleep(time.Millisecond) // They share one disk, where a fleet has one each.

@@ -37,9 +37,10 @@ type parameters []*parameter
 
 func parametersOf(args any) (all parameters) {
 	v := reflect.ValueOf(args).Elem()
-	for i := range v.NumField() {
-		name, kind, _ := strings.Cut(v.Type().Field(i).Tag.Get("arg"), ",")
-		all = append(all, &parameter{name: name, kind: kind, value: v.Field(i)})
+	for _, field := range reflect.VisibleFields(v.Type()) {
+		if name, kind, _ := strings.Cut(field.Tag.Get("arg"), ","); !field.Anonymous {
+			all = append(all, &parameter{name: name, kind: kind, value: v.FieldByIndex(field.Index)})
+		}
 	}
 	return all
 }

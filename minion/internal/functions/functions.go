@@ -3,10 +3,12 @@
 package functions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,16 +28,37 @@ type Minion interface {
 	Signal(jid string, signal syscall.Signal)
 }
 
+// Settings are the parts of a minion's config that functions need.
+type Settings struct {
+	RebootCommand []string
+	BootIDFile    string
+	ModulesDir    string
+	// Throwaway says that the minion is only for trying things out, on somebody's own machine.
+	Throwaway bool
+}
+
 // Env is what one call runs in.
 type Env struct {
 	Minion
+	Settings
+	batch.Manner
 	JID string
+	// Target is the minion on whose behalf the call runs, usually this one.
+	Target string
 	// Deadline, if set, is how long the call may take.
 	Deadline time.Duration
 	// Signals asks the call to end.
 	Signals <-chan syscall.Signal
-	// Command runs the call's one command, which prepare describes. If an
-	// earlier agent has started it, Command only waits for it.
+	// File is the path of the checked copy of what the call's source names, if the master sent one.
+	File string
+	// BootID and Began, by [process.Clock], are from when a reboot started.
+	BootID string
+	Began  time.Duration
+
+	// Dir is a folder for a supervised call's notes.
+	Dir string
+	// Command runs a supervised call's one command, which prepare describes. If
+	// an earlier agent has started it, Command only waits for it.
 	Command func(ctx context.Context, prepare func() (process.Command, error)) (process.Exit, error)
 }
 
@@ -43,6 +66,8 @@ type Env struct {
 type Result struct {
 	Return  any
 	Retcode int
+	// Aborted says that the retcode is not the command's own verdict.
+	Aborted bool
 }
 
 // A Nature says what a restart of the agent means for a call.
@@ -58,19 +83,27 @@ const (
 	Supervised
 )
 
-type function struct {
-	nature    Nature
+// A Function is a way to make a call.
+type Function struct {
+	Nature Nature
+	// Run's error is for the user, unless it is the context's or one of package process.
+	Run func(context.Context, Env, batch.Call) (Result, error)
+
 	doc       string
 	signature func() string
-	run       func(context.Context, Env, batch.Call) (Result, error)
 }
 
-var registry = map[string]function{}
+var registry = map[string]Function{}
 
-// define adds a function, whose parameters are the fields of Args.
+// define adds a built-in function.
 func define[Args any](name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error)) {
+	registry[name] = newFunction(name, nature, doc, run)
+}
+
+// newFunction returns a function whose parameters are the fields of Args.
+func newFunction[Args any](name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error)) Function {
 	usage := func() string { return signature[Args](name) }
-	registry[name] = function{nature, doc, usage, func(ctx context.Context, env Env, call batch.Call) (Result, error) {
+	return Function{Nature: nature, doc: doc, signature: usage, Run: func(ctx context.Context, env Env, call batch.Call) (Result, error) {
 		var args Args
 		if err := bind(&args, call); err != nil {
 			return Result{}, fmt.Errorf("Passed invalid arguments to %s: %w. Usage: %s", name, err, usage()) //nolint:staticcheck // Salt's words.
@@ -79,21 +112,55 @@ func define[Args any](name string, nature Nature, doc string, run func(context.C
 	}}
 }
 
-// NatureOf returns a function's nature. An unknown function only fails, so it is read-only.
-func NatureOf(name string) Nature { return registry[name].nature }
-
-// Run makes a call. The error is for the user, unless it is the context's or one of package process.
-func Run(ctx context.Context, env Env, call batch.Call) (Result, error) {
-	f, ok := registry[call.Fun]
-	if !ok {
-		return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; sys.list_functions lists them all",
-			call.Fun, document.Nearest(call.Fun, names()))
+// Find returns what makes a call. An unknown function only fails, so it is read-only.
+// A call that is being resumed was known, even if its module has gone since.
+func (env Env) Find(name string, resumed bool) Function {
+	f, known := registry[name]
+	if !known && (env.hasModule(name) || resumed && !env.Salt) {
+		f, known = module(name), true
 	}
-	return f.run(ctx, env, call)
+	// Salt knows nothing of Brine's jobs and files, and its reboot would give up the slot at once.
+	own := name == batch.Reboot || strings.HasPrefix(name, "saltutil.") && known || env.File != ""
+	switch {
+	case env.Salt && !own && (!known || !env.Direct):
+		return Function{Nature: Supervised, Run: saltCall}
+	case known:
+		return f
+	default:
+		return Function{Run: func(context.Context, Env, batch.Call) (Result, error) {
+			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; sys.list_functions lists them all",
+				name, document.Nearest(name, env.names()))
+		}}
+	}
 }
 
-func names() []string { return slices.Sorted(maps.Keys(registry)) }
+func (env Env) names() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(env.modules(), maps.Keys(registry)))))
+}
 
 func ok(value any) (Result, error) { return Result{Return: value}, nil }
 
 type noArgs struct{}
+
+// bounded returns a context for work in the agent, which ends with a signal, the call's deadline or a timeout.
+func (env Env) bounded(ctx context.Context, timeout time.Duration) (context.Context, func()) {
+	timeout = env.within(timeout)
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("timed out after %s", timeout)) })
+	go func() {
+		select {
+		case signal := <-env.Signals:
+			cancel(fmt.Errorf("ended by signal %d", signal))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// within returns the shorter of a timeout and the call's deadline, where zero is none.
+func (env Env) within(timeout time.Duration) time.Duration {
+	return min(cmp.Or(timeout, env.Deadline), cmp.Or(env.Deadline, timeout))
+}

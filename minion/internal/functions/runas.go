@@ -48,14 +48,22 @@ func lookUp(ctx context.Context, name string) (*user.User, []string, error) {
 		groups, err := account.GroupIds()
 		return account, groups, err
 	}
-	// A static binary reads only /etc/passwd, so ask the system about users from a directory.
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	entry, err := exec.CommandContext(ctx, "getent", "passwd", "--", name).Output()
-	fields := strings.Split(string(entry), ":")
+	fields, err := getent(ctx, "passwd", name)
 	if err != nil || len(fields) < 7 {
 		return nil, nil, errors.Join(err, user.UnknownUserError(name))
 	}
+	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
+	defer cancel()
 	groups, err := exec.CommandContext(ctx, "id", "-G", "--", name).Output()
 	return &user.User{Uid: fields[2], Gid: fields[3], HomeDir: fields[5]}, strings.Fields(string(groups)), err
+}
+
+const lookUpTime = 10 * time.Second
+
+// getent asks the system about names from a directory, since a static binary reads only the files in /etc.
+func getent(ctx context.Context, database, name string) (fields []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lookUpTime)
+	defer cancel()
+	entry, err := exec.CommandContext(ctx, "getent", database, "--", name).Output()
+	return strings.Split(string(entry), ":"), err
 }

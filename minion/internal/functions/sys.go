@@ -9,7 +9,7 @@ import (
 
 func init() {
 	define("sys.list_functions", ReadOnly, "List functions: all, or those with the given names, modules or globs.",
-		func(_ context.Context, _ Env, args nameArgs) (Result, error) { return ok(args.matching()) })
+		func(_ context.Context, env Env, args nameArgs) (Result, error) { return ok(args.matching(env)) })
 	define("sys.doc", ReadOnly, "Describe functions: all, or those with the given names, modules or globs.", sysDoc)
 }
 
@@ -17,8 +17,8 @@ type nameArgs struct {
 	Names []string `arg:"name,rest"`
 }
 
-func (args nameArgs) matching() []string {
-	return slices.DeleteFunc(names(), func(function string) bool {
+func (args nameArgs) matching(env Env) []string {
+	return slices.DeleteFunc(env.names(), func(function string) bool {
 		return len(args.Names) > 0 && !slices.ContainsFunc(args.Names, func(name string) bool {
 			matches, _ := path.Match(name, function) // A malformed glob matches nothing.
 			return matches || strings.HasPrefix(function, strings.TrimSuffix(name, ".")+".")
@@ -26,10 +26,14 @@ func (args nameArgs) matching() []string {
 	})
 }
 
-func sysDoc(_ context.Context, _ Env, args nameArgs) (Result, error) {
+func sysDoc(_ context.Context, env Env, args nameArgs) (Result, error) {
 	docs := map[string]string{}
-	for _, name := range args.matching() {
-		docs[name] = registry[name].doc + "\n\n    " + registry[name].signature()
+	for _, name := range args.matching(env) {
+		f, builtIn := registry[name]
+		if !builtIn {
+			f = module(name)
+		}
+		docs[name] = f.doc + "\n\n    " + f.signature()
 	}
 	return ok(docs)
 }

@@ -29,15 +29,18 @@ type anyArgs struct {
 	Kwargs map[string]any `arg:"name,others" json:"kwargs"`
 }
 
-func testArg(_ context.Context, _ Env, args anyArgs) (Result, error) {
+// filled returns the arguments with an empty list and map in place of none.
+func (args anyArgs) filled() anyArgs {
 	if args.Args == nil {
 		args.Args = []any{}
 	}
 	if args.Kwargs == nil {
 		args.Kwargs = map[string]any{}
 	}
-	return ok(args)
+	return args
 }
+
+func testArg(_ context.Context, _ Env, args anyArgs) (Result, error) { return ok(args.filled()) }
 
 type sleepArgs struct {
 	Length batch.Duration `arg:"length,required"`
@@ -52,9 +55,9 @@ func testSleep(ctx context.Context, env Env, args sleepArgs) (Result, error) {
 	case <-time.After(time.Duration(args.Length)):
 		return ok(true)
 	case <-deadline:
-		return Result{timedOut("test.sleep", env.Deadline), 1}, nil
+		return Result{timedOut("test.sleep", env.Deadline), 1, true}, nil
 	case signal := <-env.Signals:
-		return Result{fmt.Sprintf("Ended by signal %d", signal), 128 + int(signal)}, nil
+		return Result{fmt.Sprintf("Ended by signal %d", signal), 128 + int(signal), true}, nil
 	case <-ctx.Done():
 		return Result{}, ctx.Err()
 	}

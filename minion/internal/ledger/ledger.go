@@ -54,6 +54,9 @@ type Entry struct {
 	// Agent and Dispatch, who started it and with what, are kept while it runs.
 	Agent    string        `json:"agent,omitempty"`
 	Dispatch *bus.Dispatch `json:"dispatch,omitempty"`
+	// BootID and Began, the agent's clock, are kept from before a reboot.
+	BootID string        `json:"boot_id,omitempty"`
+	Began  time.Duration `json:"began,omitempty"`
 	// Result has a Size in place of a return that is too large to be sent unasked.
 	Result *bus.Result `json:"result,omitempty"`
 }
@@ -171,7 +174,7 @@ func (l *Ledger) Record(entry Entry) (Entry, error) {
 		if err := l.writeReturn(entry.Execution, r.Return); err != nil {
 			return entry, err
 		}
-		entry.Result = &bus.Result{Retcode: r.Retcode, Size: len(r.Return)}
+		entry.Result = r.Offer()
 	}
 	data, err := bus.Encode(entry)
 	if err != nil {

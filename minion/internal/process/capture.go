@@ -27,7 +27,6 @@ func newCapture(name string, limit int64) (*capture, error) {
 }
 
 func (c *capture) start() {
-	_ = c.writer.Close()
 	go func() {
 		_, err := io.Copy(c, c.reader)
 		c.copied <- err
@@ -51,6 +50,7 @@ func (c *capture) Write(data []byte) (int, error) {
 
 // finish returns all that was written until the command exited.
 func (c *capture) finish() Output {
+	_ = c.writer.Close()
 	_ = c.reader.SetReadDeadline(time.Now().Add(afterExit))
 	if err := <-c.copied; !errors.Is(err, os.ErrDeadlineExceeded) {
 		return c.output

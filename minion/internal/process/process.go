@@ -38,7 +38,12 @@ var (
 
 // A Command is a program to run, and its limits.
 type Command struct {
-	Argv  []string            `json:"argv"`
+	Argv []string `json:"argv"`
+	// Before are programs that run first, in order, and must each succeed.
+	Before [][]string `json:"before,omitempty"`
+	// Inherit is a file that the command gets open as descriptor 3, so that its user need not be able to reach it.
+	Inherit string `json:"inherit,omitempty"`
+
 	Env   []string            `json:"env"`
 	Dir   string              `json:"dir"`
 	Stdin string              `json:"stdin,omitempty"`

@@ -55,17 +55,32 @@ func supervise(c Command) Exit {
 	if Clock() > c.StartBy {
 		return Exit{Expired: true}
 	}
-	pid, err := syscall.ForkExec(c.Argv[0], c.Argv, attr)
-	if err != nil {
-		return Exit{Failure: "start " + c.Argv[0] + " in " + c.Dir + ": " + err.Error()}
+	s := supervisor{Command: c, signals: readSignals(), reaped: make(chan reaped)}
+	if c.Timeout > 0 {
+		s.timeout = time.After(c.Timeout)
 	}
-	_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600) // The command matters more than its label.
-	_ = stdin.Close()
+	if c.Inherit != "" {
+		fd, err := syscall.Open(c.Inherit, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return Exit{Failure: "open " + c.Inherit + ": " + err.Error()}
+		}
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
 	stdout.start()
 	if stderr != stdout {
 		stderr.start()
 	}
-	exit := await(pid, c)
+	var exit Exit
+	for _, argv := range append(c.Before, c.Argv) {
+		pid, err := syscall.ForkExec(argv[0], argv, attr)
+		if err != nil {
+			return Exit{Failure: "start " + argv[0] + " in " + c.Dir + ": " + err.Error()}
+		}
+		_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600) // The command matters more than its label.
+		if exit = s.await(pid); exit.Code != 0 || exit.Killed || exit.TimedOut {
+			break
+		}
+	}
 	exit.Stdout = stdout.finish()
 	if stderr != stdout {
 		exit.Stderr = stderr.finish()
@@ -89,37 +104,50 @@ func streams(c Command) (stdin *os.File, stdout, stderr *capture, err error) {
 	return stdin, stdout, stderr, err
 }
 
-// await waits for the command. If it has to be ended, it waits for its whole group.
-func await(pid int, c Command) Exit {
-	exit := Exit{PID: pid}
-	reaped, signals := reap(pid), readSignals()
-	var timeout, grace, poll <-chan time.Time
-	if c.Timeout > 0 {
-		timeout = time.After(c.Timeout)
-	}
+// A supervisor's limits hold for all of a command's programs together.
+type supervisor struct {
+	Command
+	timeout <-chan time.Time
+	signals <-chan syscall.Signal
+	reaped  chan reaped
+}
+
+type reaped struct {
+	pid    int
+	status syscall.WaitStatus
+}
+
+// await waits for a program. If it has to be ended, it waits for its whole group.
+func (s *supervisor) await(pid int) Exit {
+	exit, running := Exit{PID: pid}, true
+	go s.reap()
+	var grace, poll <-chan time.Time
 	end := func(signal syscall.Signal) {
 		_ = syscall.Kill(-pid, signal)
 		_ = syscall.Kill(-pid, syscall.SIGCONT) // A stopped process would not see TERM.
 		if signal == syscall.SIGKILL {
 			poll = nil
-			if reaped != nil {
+			if running {
 				_ = syscall.Kill(pid, signal) // It may have left its group.
 			}
 		} else if grace == nil {
-			grace, poll = time.After(c.Grace), time.Tick(10*time.Millisecond)
+			grace, poll = time.After(s.Grace), time.Tick(10*time.Millisecond)
 		}
 	}
-	for reaped != nil || poll != nil && syscall.Kill(-pid, 0) == nil {
+	for running || poll != nil && syscall.Kill(-pid, 0) == nil {
 		select {
-		case status := <-reaped:
-			reaped, exit.Code = nil, status.ExitStatus()
-			if status.Signaled() {
-				exit.Code = 128 + int(status.Signal())
+		case child := <-s.reaped:
+			if child.pid != pid {
+				continue
 			}
-		case <-timeout:
+			running, exit.Code = false, child.status.ExitStatus()
+			if child.status.Signaled() {
+				exit.Code = 128 + int(child.status.Signal())
+			}
+		case <-s.timeout:
 			exit.TimedOut = true
 			end(syscall.SIGTERM)
-		case signal := <-signals:
+		case signal := <-s.signals:
 			exit.Killed = true
 			end(signal)
 		case <-grace:
@@ -130,22 +158,16 @@ func await(pid int, c Command) Exit {
 	return exit
 }
 
-// reap collects every child, because a zombie would count as a member of the
-// group, and reports on the one that matters.
-func reap(pid int) <-chan syscall.WaitStatus {
-	reaped := make(chan syscall.WaitStatus, 1)
-	go func() {
-		for {
-			var status syscall.WaitStatus
-			child, err := syscall.Wait4(-1, &status, 0, nil)
-			if child == pid {
-				reaped <- status
-			} else if err != nil && !errors.Is(err, syscall.EINTR) {
-				return
-			}
+// reap collects every child until there is none, because a zombie would count as a member of the group.
+func (s *supervisor) reap() {
+	for {
+		var status syscall.WaitStatus
+		if pid, err := syscall.Wait4(-1, &status, 0, nil); err == nil {
+			s.reaped <- reaped{pid, status}
+		} else if !errors.Is(err, syscall.EINTR) {
+			return
 		}
-	}()
-	return reaped
+	}
 }
 
 func readSignals() <-chan syscall.Signal {

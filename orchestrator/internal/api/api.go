@@ -19,6 +19,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -41,6 +42,7 @@ type Loop interface {
 type Server struct {
 	Loop    Loop
 	Journal *journal.Journal
+	Files   *files.Store
 	Log     zerolog.Logger
 
 	// Term differs for every leader, and dates cursors.
@@ -62,14 +64,18 @@ type handler func(ctx context.Context, user string, request []byte) (any, error)
 func (s *Server) verbs() map[string]handler {
 	return map[string]handler{
 		bus.VerbRun:        handle(s.run),
+		bus.VerbPlan:       handle(s.preview),
+		bus.VerbFilePut:    handle(s.putFile),
 		bus.VerbMatch:      handle(s.match),
 		bus.VerbJobList:    handle(s.listJobs),
 		bus.VerbJobShow:    handle(s.showJob),
 		bus.VerbJobEvents:  handle(s.jobEvents),
 		bus.VerbJobField:   handle(s.jobField),
-		bus.VerbJobCancel:  s.steerJob("canceled", (*batch.Window).Cancel),
-		bus.VerbJobPause:   s.steerJob("paused", (*batch.Window).Pause),
-		bus.VerbJobResume:  s.steerJob("resumed", resume),
+		bus.VerbJobCancel:  handle(s.cancelJob),
+		bus.VerbJobPause:   handle(s.pauseJob),
+		bus.VerbJobResume:  handle(s.resumeJob),
+		bus.VerbJobResize:  handle(s.resizeJob),
+		bus.VerbJobRetry:   handle(s.retryJob),
 		bus.VerbKeyList:    handle(s.listKeys),
 		bus.VerbKeyAccept:  handle(s.changeKeys(bus.KeyAccepted)),
 		bus.VerbKeyReject:  handle(s.changeKeys(bus.KeyRejected)),
@@ -171,7 +177,7 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, h handler, r micro.
 // statusCodes are for generic micro clients, which expect a number.
 var statusCodes = map[bus.Code]string{
 	bus.CodeInvalid: "400", bus.CodeForbidden: "403", bus.CodeNoMatch: "404", bus.CodeNotFound: "404", bus.CodeTooLate: "409",
-	bus.CodeInternal: "500", bus.CodeUnavailable: "503", bus.CodeUncertain: "504",
+	bus.CodeInternal: "500", bus.CodeUnavailable: "503", bus.CodePreparing: "503", bus.CodeUncertain: "504",
 }
 
 func (s *Server) refusal(ctx context.Context, err error) *bus.Error {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -60,9 +59,9 @@ func (s *Server) jobField(ctx context.Context, _ string, r bus.FieldRequest) (re
 }
 
 func (s *Server) chunk(ctx context.Context, r bus.FieldRequest, number int) (data []byte, err error) {
-	minion, isReturn := strings.CutPrefix(r.ID, r.JID+"/"+bus.TopicReturn+"/")
-	if isReturn && r.Field == "return" && bus.IsJID(r.JID) && target.CheckID(minion) == nil {
-		data, err := s.Journal.Chunk(ctx, journal.ChunkName(r.JID, minion, number))
+	// The id of an event with a return in chunks ends in their name. No wildcard may get into it.
+	if parts := strings.SplitN(r.ID, "/", 3); len(parts) == 3 && r.Field == "return" && bus.IsJID(r.JID) && !strings.ContainsAny(parts[2], "*> \t\r\n") {
+		data, err := s.Journal.Chunk(ctx, journal.ChunkName(r.JID, parts[2], number))
 		if !errors.Is(err, journal.ErrNotFound) {
 			return data, err
 		}

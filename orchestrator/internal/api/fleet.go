@@ -96,13 +96,16 @@ func (s *Server) status(ctx context.Context, _ string, _ struct{}) (bus.Status, 
 	if err := s.Room(); err != nil {
 		status.Refusing = err.Error()
 	}
-	var count func() (up, down int)
+	var census func() map[string]bool
+	var members int
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		count, status.KeysPending, status.JobsRunning = st.Fleet.Census(), st.Fleet.Pending(), st.Board.Running()
+		census, members = st.Fleet.Census(), len(st.Fleet.Members())
+		status.KeysPending, status.JobsRunning = st.Fleet.Pending(), st.Board.Running()
 		return nil
 	}); err != nil {
 		return bus.Status{}, err
 	}
-	status.MinionsUp, status.MinionsDown = count()
+	status.MinionsUp = len(census())
+	status.MinionsDown = members - status.MinionsUp
 	return status, nil
 }

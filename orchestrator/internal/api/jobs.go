@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -73,7 +73,7 @@ func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
 // showJob adds the job's events up for as long as the sum can fit in a reply.
 func (s *Server) showJob(ctx context.Context, _ string, r bus.JobRequest) (bus.Record, error) {
 	var record bus.Record
-	var used budget
+	used, sizes := budget(1), map[string]int{}
 	for at, err := range s.replay(ctx, r.JID, position{}) {
 		var changed []string
 		if err == nil {
@@ -83,7 +83,8 @@ func (s *Server) showJob(ctx context.Context, _ string, r bus.JobRequest) (bus.R
 			return record, err
 		}
 		for _, id := range changed {
-			if m := record.Minions[id]; (m.Returned != nil || m.Late != nil) && !used.admits(m) {
+			was := sizes[id]
+			if sizes[id] = returnsSize(record.Minions[id]); !used.takes(sizes[id] - was) {
 				return s.withoutMinions(ctx, r.JID)
 			}
 		}
@@ -94,23 +95,21 @@ func (s *Server) showJob(ctx context.Context, _ string, r bus.JobRequest) (bus.R
 	return record, nil
 }
 
+func returnsSize(m *bus.MinionRecord) (size int) {
+	all := []*bus.Returned{m.Returned, m.Late}
+	for _, call := range slices.Concat(m.Calls, m.OnFailure) {
+		all = append(all, call.Returned)
+	}
+	for _, r := range all {
+		if r != nil {
+			size += len(r.Return)
+		}
+	}
+	return size
+}
+
 func (s *Server) withoutMinions(ctx context.Context, jid string) (bus.Record, error) {
 	record, err := s.summary(ctx, jid)
 	record.Truncated = []string{"minions"}
 	return record, err
 }
-
-// steerJob answers a verb that changes a job's course.
-func (s *Server) steerJob(done string, steer func(w *batch.Window, now time.Time, reason string) bool) handler {
-	return handle(func(ctx context.Context, user string, r bus.JobRequest) (bus.Record, error) {
-		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
-			return st.Board.Steer(r.JID, func(w *batch.Window) bool { return steer(w, now, done+" by "+user) })
-		}); err != nil {
-			return bus.Record{}, err
-		}
-		s.Log.Info().Str("jid", r.JID).Str("user", user).Msg("job " + done)
-		return s.summary(ctx, r.JID)
-	})
-}
-
-func resume(w *batch.Window, now time.Time, _ string) bool { return w.Resume(now) }

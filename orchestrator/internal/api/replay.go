@@ -26,16 +26,21 @@ type replayed struct {
 	position
 }
 
+func (s *Server) submission(ctx context.Context, jid string) (jobs.Submission, error) {
+	submission, err := jobs.Submission{}, journal.ErrNotFound
+	if bus.IsJID(jid) {
+		submission, err = jobs.ReadSubmission(ctx, s.Journal, jid)
+	}
+	if errors.Is(err, journal.ErrNotFound) {
+		err = jobs.NotFound(jid)
+	}
+	return submission, err
+}
+
 // replay yields a job's stored events after a position, whole however large.
 func (s *Server) replay(ctx context.Context, jid string, after position) iter.Seq2[replayed, error] {
 	return func(yield func(replayed, error) bool) {
-		submission, err := jobs.Submission{}, journal.ErrNotFound
-		if bus.IsJID(jid) {
-			submission, err = jobs.ReadSubmission(ctx, s.Journal, jid)
-		}
-		if errors.Is(err, journal.ErrNotFound) {
-			err = jobs.NotFound(jid)
-		}
+		submission, err := s.submission(ctx, jid)
 		if err != nil {
 			yield(replayed{}, err)
 			return

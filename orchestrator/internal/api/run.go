@@ -1,30 +1,40 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (reply bus.RunReply, err error) {
-	if err := spec.Validate(); err != nil {
-		return reply, invalid(err)
-	}
+func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (bus.RunReply, error) {
+	return s.submit(ctx, user, spec, func() (jobs.Submission, error) {
+		submission, err := s.plan(ctx, user, spec)
+		if err == nil {
+			submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
+		}
+		return submission, err
+	})
+}
+
+// submit admits the job that prepare describes, or answers a repeated request whatever its target matches by now.
+func (s *Server) submit(ctx context.Context, user string, spec batch.Spec, prepare func() (jobs.Submission, error)) (reply bus.RunReply, err error) {
 	if len(turn.Encode(spec)) > bus.MaxRequest { // Aliases or escapes have made it grow.
 		return reply, tooLarge()
 	}
-	// A repeat is answered whatever its target matches by now.
-	submission, refusal := s.plan(ctx, user, spec)
+	submission, refusal := prepare()
 	if err := s.Room(); err != nil && refusal == nil {
 		refusal = turn.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
 	}
@@ -52,67 +62,73 @@ func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (reply b
 		reply.Minions, reply.Truncated = nil, []string{"minions"}
 	}
 	if !repeated {
-		s.Log.Info().Str("jid", jid).Str("user", user).Str("fun", spec.Fun).Int("targets", reply.Count).Msg("job accepted")
+		s.Log.Info().Str("jid", jid).Str("user", user).Str("fun", spec.MainCalls()[0].Fun).Int("targets", reply.Count).Msg("job accepted")
 	}
 	return reply, nil
 }
 
+// plan settles all of a job but its files, or names every fault that it has.
 func (s *Server) plan(ctx context.Context, user string, spec batch.Spec) (jobs.Submission, error) {
-	members, ids, notices, err := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
-	if err == nil && len(ids) == 0 {
-		err = turn.Refuse(bus.CodeNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted%s",
-			spec.Target, strings.Join(append([]string{""}, notices...), "; "))
+	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
+		return jobs.Submission{}, invalid(err)
 	}
+	members, ids, notices, err := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
 	if err != nil {
+		if refusal, ok := errors.AsType[*bus.Error](err); ok && refusal.Code == bus.CodeInvalid {
+			err = invalid(errors.Join(spec.Validate(), err))
+		}
 		return jobs.Submission{}, err
 	}
-	spec.Reorder(ids, members.Grains, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	plan, notice := spec.Plan(ids, s.Defaults, s.Threshold)
-	if notice != "" {
-		notices = append(notices, notice)
+	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
+	spec.Reorder(ids, members.Grains, rand.New(rand.NewChaCha8(seed)))
+	plan, more := spec.Plan(ids, s.Defaults, s.Threshold)
+	hosts := spec.CheckHosts(func(id string) bool { return members.Find(id) != nil })
+	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, members.Grains)); err != nil {
+		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
 	}
-	return jobs.Submission{User: user, Spec: spec, Plan: plan, Notices: notices}, nil
+	if len(ids) == 0 {
+		return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted%s",
+			spec.Target, strings.Join(append([]string{""}, notices...), "; "))
+	}
+	return jobs.Submission{User: user, Spec: spec, Plan: plan, Notices: append(notices, more...)}, nil
 }
 
-func (s *Server) resolve(ctx context.Context, r bus.MatchRequest) (members fleet.Members, ids, notices []string, err error) {
-	t, err := target.Parse(r.Target.String(), target.Options{Type: r.TargetType, Delimiter: r.Delimiter, Nodegroups: s.Nodegroups})
+var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+
+func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) (reply bus.RunReply, err error) {
+	if len(r.Outcomes) == 0 {
+		r.Outcomes = []batch.Outcome{batch.Failed}
+	}
+	if slices.ContainsFunc(r.Outcomes, func(o batch.Outcome) bool { return !slices.Contains(retriable, o) }) {
+		return reply, invalid(fmt.Errorf("outcomes: write some of %v", retriable))
+	}
+	first, err := s.submission(ctx, r.JID)
 	if err != nil {
-		return nil, nil, nil, invalid(err)
+		return reply, err
 	}
-	var snapshot fleet.Members
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
-		snapshot = st.Fleet.Members()
-		return nil
-	}); err != nil {
-		return nil, nil, nil, err
+	spec := first.Spec
+	if spec.Target, err = first.WithOutcome(ctx, s.Journal, r.Outcomes); err != nil {
+		return reply, err
 	}
-	matching, cancel := context.WithTimeout(ctx, requestTime/2)
-	defer cancel()
-	if ids, notices, err = snapshot.Resolve(matching, t); err != nil && ctx.Err() == nil {
-		err = invalid(err)
-	}
-	return snapshot, ids, notices, err
-}
-
-// matching returns the members that a target names, in order of id.
-func (s *Server) matching(ctx context.Context, r bus.MatchRequest) (found []*fleet.Member, notices []string, err error) {
-	members, ids, notices, err := s.resolve(ctx, r)
-	slices.SortFunc(ids, batch.CompareIDs)
-	for _, id := range ids {
-		if member := members.Find(id); member != nil {
-			found = append(found, member)
+	spec.TargetType, spec.Subset, spec.RequestID = "list", 0, r.RequestID
+	return s.submit(ctx, user, spec, func() (jobs.Submission, error) {
+		if len(spec.Target) == 0 {
+			return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
+				r.JID, strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Outcomes), "[]"), " ", " or "))
 		}
-	}
-	return found, notices, err
+		submission, err := s.plan(ctx, user, spec)
+		if submission.RetryOf, submission.Files = r.JID, first.Files; err == nil {
+			err = s.Files.Keep(ctx, first.Files)
+		}
+		return submission, err
+	})
 }
 
-func (s *Server) match(ctx context.Context, _ string, r bus.MatchRequest) (bus.Page[string], error) {
-	members, notices, err := s.matching(ctx, r)
-	ids := make([]string, len(members))
-	for i, member := range members {
-		ids[i] = member.ID
+func (s *Server) putFile(ctx context.Context, _ string, r bus.PutRequest) (reply bus.PutReply, err error) {
+	data, err := base64.StdEncoding.DecodeString(r.Data)
+	if err != nil || !batch.IsDigest(r.SHA256) || r.Size < 0 || r.Chunk < 0 || r.Chunk >= max(r.Chunks(), 1) || len(data) != r.ChunkLen(r.Chunk) {
+		return reply, invalid(fmt.Errorf("give sha256 in hex, size, and in data one chunk of %d KiB, or the last, in base64", bus.ChunkSize>>10))
 	}
-	page := pageByID(ids, r.Cursor, func(id string) string { return id })
-	page.Notices = notices
-	return page, err
+	reply.Whole, err = s.Files.Put(ctx, r.File, r.Chunk, data)
+	return reply, err
 }

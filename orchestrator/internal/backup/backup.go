@@ -1,7 +1,7 @@
 // Package backup copies a journal to a file and back.
 //
 // A backup is gzipped JSON lines: a header with the format and the masters'
-// secret, the journal's records in order, the chunks of large returns, and a
+// secret, the journal's records in order, the chunks of files and returns, and a
 // last line that lists the jobs. It does not depend on JetStream's files, so
 // it can be taken from a running cluster and restored to one of any size.
 package backup
@@ -17,6 +17,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -48,7 +49,7 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	}
 	if err := errors.Join(
 		copyRecords(out, j.Read(ctx, ">", 0), func(r journal.Record) line { return line{Subject: r.Subject, Data: r.Data} }),
-		copyRecords(out, j.Chunks(ctx), func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }),
+		copyRecords(out, j.Chunks(ctx, ">"), func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }),
 	); err != nil {
 		return err
 	}
@@ -131,8 +132,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	var writes []journal.Write
 	size, seen := 0, map[string]bool{}
 	return each(from, func(l line) error {
-		jid, _, _ := strings.Cut(l.Chunk, ".")
-		if contents.jobs[jid] {
+		if owner, _, _ := strings.Cut(l.Chunk, "."); contents.jobs[owner] || owner == files.Owner {
 			return j.PutChunk(ctx, l.Chunk, l.Data)
 		}
 		// The fleet has one record a subject. Two in a backup are from before and after a change.

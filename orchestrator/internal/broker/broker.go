@@ -10,9 +10,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"runtime"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -111,7 +109,7 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	// A whole fleet reconnecting at once takes far longer than the defaults allow.
 	opts.TLSTimeout, opts.AuthTimeout = 30, 30
 	opts.PingInterval, opts.MaxPingsOut = 20*time.Second, 2
-	opts.MaxConn, opts.MaxSubs = 1<<20, 256
+	opts.MaxSubs = 256
 	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, cfg.StoreDir, true
 	// The default is a share of what is free at start, which would shrink as the journal grows.
 	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = 1<<60, 1<<30
@@ -119,21 +117,8 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if cfg.ClusterListen != "" {
 		err = joinCluster(opts, cfg)
 	}
-	opts.TLSConfig.GetConfigForClient = turnstile()
+	limitClients(opts, g, cfg.Log)
 	return opts, err
-}
-
-// turnstile lets clients' handshakes through one at a time, each behind all
-// other work that is ready. Thousands at once would fill Go's run queue, and
-// the routes' pings and the journal would wait for seconds at every step.
-func turnstile() func(*tls.ClientHelloInfo) (*tls.Config, error) {
-	var turn sync.Mutex
-	return func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		turn.Lock()
-		defer turn.Unlock()
-		runtime.Gosched()
-		return nil, nil
-	}
 }
 
 // listenOn checks that an address can be listened on, for the sake of a clear error.

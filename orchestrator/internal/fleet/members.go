@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/brine/brine/batch"
@@ -56,7 +55,7 @@ func (f *Fleet) Members() Members {
 			merged = append(merged, member)
 		}
 	}
-	f.members, f.altered = append(merged, rest...), nil
+	f.members, f.altered = slices.Concat(merged, rest), nil
 	return f.members
 }
 
@@ -118,13 +117,8 @@ func (ms Members) Resolve(ctx context.Context, t *target.Target) (ids, notices [
 }
 
 func notice(format string, ids []string) []string {
-	const shown = 20
 	if len(ids) == 0 {
 		return nil
 	}
-	names := strings.Join(ids[:min(len(ids), shown)], ", ")
-	if len(ids) > shown {
-		names += fmt.Sprintf(" and %d more", len(ids)-shown)
-	}
-	return []string{fmt.Sprintf(format, names)}
+	return []string{fmt.Sprintf(format, target.Names(ids))}
 }

@@ -16,6 +16,8 @@ const (
 	// A minion whose key was just accepted needs a moment to connect with it.
 	joinTime     = 5 * time.Second
 	rollInterval = 2 * time.Second
+	// rollPace stretches that for each ping. A fleet that is asked faster than it can answer never catches up.
+	rollPace = time.Millisecond
 	// Clocks run at different rates. NTP slews each by at most 1 in 2000.
 	maxDrift = 1000
 )
@@ -101,15 +103,16 @@ func (f *Fleet) callRoll(now time.Time) time.Time {
 	if f.nextRoll.IsZero() || now.Before(f.nextRoll) {
 		return f.nextRoll
 	}
-	silent, graceFrom := false, f.graces[len(f.graces)-1]
+	silent, pause, graceFrom := false, rollInterval, f.graces[len(f.graces)-1]
 	for _, member := range f.Members() {
 		if agents := f.minions[member.ID].agents; len(agents) == 0 || agents[0].last.Before(graceFrom) {
 			if silent = true; f.opts.Connected(member.ID, "") {
 				f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
+				pause += rollPace
 			}
 		}
 	}
-	if f.nextRoll = now.Add(rollInterval); !silent || now.Sub(graceFrom) >= f.opts.Grace {
+	if f.nextRoll = now.Add(pause); !silent || now.Sub(graceFrom) >= f.opts.Grace {
 		f.nextRoll = time.Time{}
 	}
 	return f.nextRoll
@@ -146,10 +149,11 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 
 // Agent returns the agent to dispatch to: of those connected, the one last heard.
 func (f *Fleet) Agent(id string) string {
-	agents := f.minions[id].agents
-	if len(agents) == 0 { // Its key has just been deleted.
+	m := f.minions[id]
+	if m == nil || len(m.agents) == 0 { // Its key has just been deleted.
 		return ""
 	}
+	agents := m.agents
 	if len(agents) > 1 {
 		if i := slices.IndexFunc(agents, func(a *agent) bool { return f.opts.Connected(id, a.name) }); i >= 0 {
 			return agents[i].name
@@ -189,23 +193,22 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 	return description
 }
 
-// Census returns a function that counts the members that are up and down.
-// That is the slow part, and any goroutine may do it.
-func (f *Fleet) Census() func() (up, down int) {
+// Census returns a function that finds the members that are up. That is the slow part, and any goroutine may do it.
+func (f *Fleet) Census() func() map[string]bool {
 	type heard struct{ id, agent string }
-	members, agents := len(f.owners), make([]heard, 0, len(f.owners))
+	agents := make([]heard, 0, len(f.owners))
 	for id, m := range f.minions {
 		for _, a := range m.agents {
 			agents = append(agents, heard{id, a.name})
 		}
 	}
-	return func() (up, down int) {
-		counted := ""
+	return func() map[string]bool {
+		up := make(map[string]bool, len(agents))
 		for _, a := range agents {
-			if a.id != counted && f.opts.Connected(a.id, a.agent) {
-				up, counted = up+1, a.id
+			if f.opts.Connected(a.id, a.agent) {
+				up[a.id] = true
 			}
 		}
-		return up, members - up
+		return up
 	}
 }

@@ -35,6 +35,8 @@ type Chores struct {
 	Fetch []Report
 	// Revive holds returns for jobs that are to be restored, and then reported again.
 	Revive []Report
+	// Serve holds the chunks of files that minions have asked for, and may have.
+	Serve []FileRequest
 	// WakeAt is when to step again if nothing happens, if ever.
 	WakeAt time.Time
 }
@@ -76,8 +78,8 @@ func (b *Board) Submit(now time.Time, s Submission) (jid string, err error) {
 }
 
 func (b *Board) newJob(s Submission) *job {
-	j := &job{Submission: s, seq: 1, agents: map[string]string{}, results: map[string]*bus.Result{}}
-	j.window = batch.New(s.Plan, func(id string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[id]) })
+	j := &job{Submission: s, seq: 1, agents: map[string]string{}, results: map[tryOf]*bus.Result{}, last: map[string]Entry{}}
+	j.window = batch.New(s.Plan, func(id, sentFor string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[sentFor]) })
 	return j
 }
 
@@ -95,7 +97,7 @@ func (b *Board) touch(j *job) {
 	}
 }
 
-// Steer cancels, pauses or resumes a job, by a method of its window that reports whether it was in time.
+// Steer changes the course of a job, by a method of its window that reports whether it was in time.
 func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
 	j := b.live[jid]
 	switch {
@@ -106,6 +108,29 @@ func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
 	}
 	b.touch(j)
 	return nil
+}
+
+// Resume resumes a job, unless the same request has done so before.
+func (b *Board) Resume(now time.Time, r bus.ResumeRequest) error {
+	return b.Steer(r.JID, func(w *batch.Window) bool {
+		j := b.live[r.JID]
+		if r.RequestID != "" && r.RequestID == j.resume {
+			return true
+		}
+		j.resume = r.RequestID
+		return w.Resume(now)
+	})
+}
+
+// FilesInUse returns the SHA-256 of every file that a job in memory needs.
+func (b *Board) FilesInUse() map[string]bool {
+	used := map[string]bool{}
+	for _, j := range b.live {
+		for _, file := range j.Files {
+			used[file.SHA256] = true
+		}
+	}
+	return used
 }
 
 // Restored tells every job that the journal comes from a backup.
@@ -155,10 +180,7 @@ func (b *Board) close(j *job) {
 	if !known.ended {
 		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: EndSubject(j.JID), Data: turn.Encode(j.summary())})
 	}
-	known.ended, known.complete = true, true
-	for id := range j.window.Outcomes() {
-		known.complete = known.complete && !j.window.Awaits(id)
-	}
+	known.ended, known.complete = true, !j.window.AwaitsLate()
 	heap.Remove(&b.timers, j.timer)
 	delete(b.live, j.JID)
 	b.chores.Closed = append(b.chores.Closed, j.JID)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -20,52 +22,106 @@ const MaxData = 800 << 10
 
 // NewEvent returns a job's first event.
 func (s *Submission) NewEvent() bus.Event {
+	var funs []string
+	for _, call := range s.Spec.MainCalls() {
+		funs = append(funs, call.Fun)
+	}
 	return s.event(1, "salt/job", bus.TopicNew, bus.NewData{
-		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: s.Spec.Fun, Arg: s.Spec.Shown(),
-		User: s.User, Minions: s.Plan.Targets, Counts: batch.Counts{batch.Pending: len(s.Plan.Targets)}, Spec: s.Spec,
-		Notices: s.Notices, Metadata: s.metadata(), Stamped: bus.Stamped{Stamp: bus.Stamp{Time: s.Received}},
+		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: strings.Join(funs, ","), Arg: s.Spec.Shown(),
+		User: s.User, Minions: s.Plan.Targets, Counts: batch.Counts{batch.Pending: len(s.Plan.Targets)}, Spec: s.Spec, RetryOf: s.RetryOf,
+		Notices: s.Notices, Metadata: s.metadata(), Stamped: stamped(s.Received),
 	})
 }
 
+func stamped(at time.Time) bus.Stamped { return bus.Stamped{Stamp: bus.Stamp{Time: at}} }
+
 func hasEvent(c batch.Change) bool {
 	switch c.Kind {
-	case batch.Started, batch.Dispatched, batch.Adopted, batch.Returned, batch.Ended, batch.Late, batch.Paused, batch.Resumed, batch.Done:
-		return true
+	case batch.Joined, batch.Left, batch.Called, batch.Resent, batch.Doubted, batch.Cleared:
+		return false
+	case batch.Advanced:
+		return c.Outcome != ""
 	default:
-		return c.Status == batch.StatusCanceled
+		return true
 	}
 }
 
 // Event returns the event of an entry that has a Seq.
 func (s *Submission) Event(e Entry) bus.Event {
-	stamp := bus.Stamped{Stamp: bus.Stamp{Time: e.At}}
-	switch e.Kind {
-	case batch.Started:
+	stamp := stamped(e.At)
+	status := func(status batch.Status) bus.StatusData {
+		return bus.StatusData{Status: status, Reason: e.Reason, Stamped: stamp}
+	}
+	switch {
+	case e.Kind == batch.Started:
 		return s.event(e.Seq, "salt/batch", bus.TopicStart, bus.BatchData{
 			Available: list(e.Minions), Down: list(e.Down), Window: e.Slots,
 			Counts: batch.Counts{batch.Pending: len(e.Minions) + len(e.Down)}, Metadata: s.metadata(), Stamped: stamp,
 		})
-	case batch.Returned, batch.Late:
-		event := s.event(e.Seq, "salt/job", bus.TopicReturn+"/"+e.Minions[0], bus.ReturnData{
-			ID: e.Minions[0], JID: s.JID, Fun: s.Spec.Fun, FunArgs: s.Spec.Shown(), Return: e.Result.Return,
-			Retcode: e.Result.Retcode, Success: e.Result.Retcode == 0, Outcome: e.Outcome, Late: e.Kind == batch.Late,
-			User: s.User, Metadata: s.metadata(), Stamped: stamp,
-		})
-		if e.Result.Size > 0 {
-			event.Truncated = []string{"return"}
-		}
-		return event
-	case batch.Stopped:
-		return s.event(e.Seq, "brine/job", bus.TopicCanceling, bus.StatusData{Status: batch.StatusCanceling, Reason: e.Reason, Stamped: stamp})
-	case batch.Paused:
-		return s.recurring(e, bus.TopicPaused, bus.StatusData{Status: batch.StatusPaused, Reason: e.Reason, Stamped: stamp})
-	case batch.Resumed:
-		return s.recurring(e, bus.TopicRunning, bus.StatusData{Status: batch.StatusRunning, Stamped: stamp})
-	case batch.Done:
+	// A minion has one return event, so a late return gets it only if the minion ends without any.
+	case e.Kind == batch.Returned, e.Kind == batch.Late && e.Outcome != batch.Failed && !s.Plan.OnFailure(e.Call):
+		return s.returnEvent(e)
+	case e.Kind == batch.Advanced, e.Kind == batch.Late:
+		return s.callEvent(e)
+	case e.Status == batch.StatusPaused, e.Kind == batch.Paused:
+		return s.recurring(e, bus.TopicPaused, status(batch.StatusPaused))
+	case e.Kind == batch.Resumed:
+		return s.recurring(e, bus.TopicRunning, status(batch.StatusRunning))
+	case e.Kind == batch.Stopped && e.Status == batch.StatusCanceled:
+		return s.event(e.Seq, "brine/job", bus.TopicCanceling, status(batch.StatusCanceling))
+	case e.Kind == batch.Stopped:
+		return s.recurring(e, bus.TopicStopping, status(batch.StatusRunning))
+	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Killed:
+		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: e.Reason, Stamped: stamp})
+	case e.Kind == batch.Resized:
+		return s.recurring(e, bus.TopicResized, bus.ResizedData{Batch: e.Size, Window: e.Slots, Stamped: stamp})
+	case e.Kind == batch.Done:
 		return s.event(e.Seq, "salt/batch", bus.TopicDone, s.doneData(e, stamp))
 	default:
 		return s.recurring(e, bus.TopicOutcome, bus.OutcomeData{Minions: e.Minions, Outcome: cmp.Or(e.Outcome, batch.Running), Stamped: stamp})
 	}
+}
+
+func (s *Submission) returnEvent(e Entry) bus.Event {
+	id, call := e.Minions[0], s.Plan.Calls[e.From.Call]
+	event := s.event(e.Seq, "salt/job", bus.TopicReturn+"/"+id, bus.ReturnData{
+		ID: id, JID: s.JID, Fun: call.Fun, FunArgs: call.Shown(), Return: e.Result.Return,
+		Retcode: e.Result.Retcode, Success: e.Result.Retcode == 0, Outcome: e.Outcome, Late: e.Kind == batch.Late,
+		User: s.User, Metadata: s.metadata(), Stamped: stamped(e.At),
+	})
+	if e.Result.Size > 0 {
+		event.ID, event.Truncated = s.JID+"/"+bus.TopicReturn+"/"+ReturnName(id, e.From), []string{"return"}
+	}
+	return event
+}
+
+func (s *Submission) callEvent(e Entry) bus.Event {
+	id, call := e.Minions[0], s.Plan.Calls[e.Call]
+	data := bus.CallData{
+		ID: id, Index: e.Call, OnFailure: s.Plan.OnFailure(e.Call), Late: e.Kind == batch.Late, Stamped: stamped(e.At),
+		CallRecord: bus.CallRecord{
+			Name: call.Name, Fun: call.Fun, RunOn: call.RunOn, Outcome: e.Outcome, Attempts: s.Plan.Runs(e.Try), Ended: bus.Time{Time: e.At},
+		},
+	}
+	if data.OnFailure {
+		data.Index -= len(s.Plan.Calls) - s.Plan.Cleanup
+	}
+	if e.Result != nil {
+		data.Returned = &bus.Returned{Retcode: e.Result.Retcode, Return: e.Result.Return}
+	}
+	event := s.event(e.Seq, "brine/job", bus.TopicCall+"/"+id, data)
+	event.ID = s.JID + "/" + map[bool]string{false: bus.TopicCall, true: "late"}[data.Late] + "/" + ReturnName(id, e.Try)
+	if e.Result != nil && e.Result.Size > 0 {
+		event.Truncated = []string{"return"}
+	}
+	return event
+}
+
+// outputEvent is the one event of a job that is not stored.
+func (s *Submission) outputEvent(now time.Time, r Report) bus.Event {
+	event := s.event(0, "brine/job", bus.TopicOutput+"/"+r.target(), bus.OutputData{ID: r.target(), Try: r.Try, Output: *r.Output, Stamped: stamped(now)})
+	event.ID += fmt.Sprintf("/%d-%d/%t/%d", r.Call, r.Attempt, r.Output.Stderr, r.Output.To)
+	return event
 }
 
 // recurring returns an event of which a job may have many. The time in its id

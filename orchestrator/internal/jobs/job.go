@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -17,15 +19,23 @@ type job struct {
 	Submission
 	window *batch.Window
 	seq    int // Of its last event.
-	// agents are those that were sent the call, for as long as a return is awaited.
+	// agents are those that were sent the current try of each target with a slot.
 	agents  map[string]string
-	results map[string]*bus.Result // That the next step will store.
+	results map[tryOf]*bus.Result // That the next step will store.
+	last    map[string]Entry      // Of the last main call that ran, for each target with more to do.
+	resume  string                // The id of the last request to resume.
 
 	slots                   int
 	started, ended, changed time.Time
 
 	wakeAt time.Time // Zero for at once.
 	timer  int       // Its place in the heap.
+}
+
+// tryOf is one execution of a job.
+type tryOf struct {
+	target string
+	batch.Try
 }
 
 // step adds a job's effects to the turn, and returns when to step it again, or zero to close it.
@@ -46,23 +56,21 @@ func (b *Board) step(j *job) time.Time {
 		record = append(record, line...)
 		j.note(entry)
 		j.changed = b.now
-		if change.Kind == batch.Dispatched || change.Kind == batch.Resent {
-			b.dispatch(j, change.Minions)
+		if change.Kind == batch.Dispatched || change.Kind == batch.Called || change.Kind == batch.Resent {
+			b.dispatch(j, change.Minions, change.Try)
 		}
 		if entry.Seq > 0 {
 			b.emit(j, j.Event(entry))
 		}
 	}
 	flush()
-	x := bus.Execution{JID: j.JID}
 	for _, id := range fx.Ping {
-		b.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: x})
+		b.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: j.JID}})
 	}
-	for _, id := range fx.Probe {
-		b.turn.Order(id, "", bus.Order{Kind: bus.KindProbe, Execution: x, Agent: j.agents[id]})
-	}
-	for _, id := range fx.Withdraw {
-		b.turn.Order(id, "", bus.Order{Kind: bus.KindProbe, Execution: x, Agent: j.agents[id], Withdraw: true})
+	for _, p := range fx.Probes {
+		b.turn.Order(j.Plan.Host(p.Minion, p.Try), "", bus.Order{
+			Kind: bus.KindProbe, Execution: j.execution(p.Minion, p.Try), Agent: j.agents[p.Minion], Withdraw: p.Withdraw, Kill: p.Kill,
+		})
 	}
 	switch leave := j.changed.Add(linger); {
 	case !fx.WakeAt.IsZero():
@@ -83,13 +91,14 @@ func (b *Board) describe(j *job, change batch.Change) Entry {
 		entry.Seq = j.seq + 1
 	}
 	switch change.Kind {
-	case batch.Dispatched, batch.Adopted:
+	case batch.Dispatched, batch.Called, batch.Adopted:
 		for _, id := range change.Minions {
-			entry.Agents = append(entry.Agents, b.fleet.Agent(id))
+			entry.Agents = append(entry.Agents, b.fleet.Agent(j.Plan.Host(id, change.Try)))
 		}
-	case batch.Returned, batch.Late:
-		entry.Result = j.results[change.Minions[0]]
-		delete(j.results, change.Minions[0])
+	case batch.Advanced, batch.Returned, batch.Late:
+		entry.Result, entry.From = j.takeResult(change)
+	case batch.Resumed:
+		entry.Request = j.resume
 	case batch.Done:
 		entry.Outcomes = map[batch.Outcome][]string{}
 		for id, outcome := range j.window.Outcomes() {
@@ -100,38 +109,56 @@ func (b *Board) describe(j *job, change batch.Change) Entry {
 	return entry
 }
 
+// takeResult returns the result that goes with a change, if any, and the try that gave it.
+func (j *job) takeResult(c batch.Change) (*bus.Result, batch.Try) {
+	key := tryOf{c.Minions[0], c.Try}
+	result := j.results[key]
+	if c.Kind == batch.Late || !c.Lost { // The late return of a try may be there by the time that its end is stored.
+		delete(j.results, key)
+	}
+	switch last := j.last[key.target]; {
+	case c.Kind == batch.Late:
+		return result, c.Try
+	case c.Reason != "":
+		return &bus.Result{Retcode: 1, Return: turn.Encode(c.Reason), Aborted: true}, c.Try
+	case c.Outcome != batch.OK && c.Outcome != batch.Failed:
+		return nil, batch.Try{}
+	case c.Kind == batch.Advanced && j.Plan.Runs(c.Try) == 0:
+		text := fmt.Sprintf("its onlyif or unless could not be judged: it gave %.2000s, with retcode %d", result.Return, result.Retcode)
+		return &bus.Result{Retcode: result.Retcode, Return: turn.Encode(text), Aborted: true}, c.Try
+	case c.Kind == batch.Advanced || j.Plan.Single():
+		return result, c.Try
+	default: // If every call was skipped, there is none.
+		return cmp.Or(last.Result, &bus.Result{Return: bus.Tame(nil)}), last.From
+	}
+}
+
 // note keeps what the window does not of an entry, new or replayed, that the window has applied.
 func (j *job) note(e Entry) {
 	j.seq = max(j.seq, e.Seq)
 	switch e.Kind {
 	case batch.Started:
 		j.started, j.slots = e.At, e.Slots
+	case batch.Resized:
+		j.slots = e.Slots
+	case batch.Resumed:
+		j.resume = e.Request
 	case batch.Done:
 		j.ended = e.At
-	case batch.Dispatched, batch.Adopted:
+	case batch.Dispatched, batch.Called, batch.Adopted:
 		for i, agent := range e.Agents[:min(len(e.Agents), len(e.Minions))] {
 			j.agents[e.Minions[i]] = agent
 		}
-	default:
-		for _, id := range e.Minions {
-			if !j.window.Awaits(id) {
-				delete(j.agents, id)
-			}
+	case batch.Advanced:
+		if e.Result != nil && !j.Plan.OnFailure(e.Call) {
+			j.last[e.Minions[0]] = e
 		}
-	}
-}
-
-// dispatch sends the call. Its start-by time counts from this step, before
-// the write, so a leader that stalls before sending sends only what has expired.
-func (b *Board) dispatch(j *job, ids []string) {
-	d := bus.Dispatch{Call: j.Spec.Call, Deadline: j.Spec.Deadline, User: j.User, TargetType: j.Spec.TargetType}
-	if t := j.Spec.Target; d.TargetType != "list" && len(t) == 1 && len(t[0]) <= 200 {
-		d.Target = t
-	}
-	for _, id := range ids {
-		own := d
-		own.StartBy = b.fleet.Clock(id, j.agents[id], b.now.Add(j.Plan.StartWithin()))
-		b.turn.Order(id, j.agents[id], bus.Order{Kind: bus.KindDispatch, Execution: bus.Execution{JID: j.JID}, Dispatch: &own})
+	case batch.Returned, batch.Ended:
+		for _, id := range e.Minions {
+			delete(j.agents, id)
+			delete(j.last, id)
+		}
+	default:
 	}
 }
 
@@ -142,7 +169,7 @@ func (b *Board) emit(j *job, event bus.Event) {
 func (j *job) summary() bus.Record {
 	status, reason := j.window.Status()
 	return bus.Record{
-		JID: j.JID, Status: status, Reason: reason, User: j.User, Spec: j.Spec, Notices: j.Notices,
+		JID: j.JID, Status: status, Reason: reason, User: j.User, Spec: j.Spec, Notices: j.Notices, RetryOf: j.RetryOf,
 		Received: bus.Time{Time: j.Received}, Started: bus.Time{Time: j.started}, Ended: bus.Time{Time: j.ended},
 		Seq: j.seq, Window: j.slots, Counts: j.window.Counts(),
 	}

@@ -56,6 +56,9 @@ type Submission struct {
 	Spec     batch.Spec `json:"spec"`
 	Plan     batch.Plan `json:"plan"`
 	Notices  []string   `json:"notices,omitempty"`
+	RetryOf  string     `json:"retry_of,omitempty"`
+	// Files are what the calls' sources stood for at submission.
+	Files map[string]bus.File `json:"files,omitempty"`
 }
 
 // A request is a user's request id and the spec that came with it, both hashed.
@@ -86,8 +89,11 @@ type Entry struct {
 	batch.Change
 	// Agents, in a dispatch, are those addressed, one for each minion.
 	Agents []string `json:"agents,omitempty"`
-	// Result has a Size in place of a return that is stored in chunks.
+	// Result has a Size in place of a return that is stored in chunks. From is the try that gave it.
 	Result *bus.Result `json:"result,omitempty"`
+	From   batch.Try   `json:"from,omitzero"`
+	// Request is the id of the request that resumed the job.
+	Request string `json:"request,omitempty"`
 	// Outcomes, at the end, lists the targets by outcome.
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
 }
@@ -106,4 +112,12 @@ func Entries(record []byte) iter.Seq2[Entry, error] {
 			}
 		}
 	}
+}
+
+// ReturnName names the chunks of a return. It is also the id of the events that have them, after their topic.
+func ReturnName(minion string, try batch.Try) string {
+	if try == (batch.Try{}) {
+		return minion
+	}
+	return fmt.Sprintf("%s/%d-%d", minion, try.Call, try.Attempt)
 }

@@ -22,6 +22,12 @@ type Report struct {
 	Fetched bool
 }
 
+// A FileRequest is a minion's report that asks for a chunk of a file.
+type FileRequest struct {
+	Report
+	File bus.File
+}
+
 // ReadReport checks a message from a minion, which may have sent anything at all.
 func ReadReport(m bus.Message) (Report, error) {
 	r := Report{Minion: m.Minion, Kind: m.Kind}
@@ -37,6 +43,12 @@ func ReadReport(m bus.Message) (Report, error) {
 			return r, errors.New("its hello is too large")
 		}
 		h.Grains = bus.Tame(h.Grains)
+	}
+	if r.Kind == bus.KindOutput && (r.Output == nil || len(r.Output.Text) > 3*bus.MaxOutput) { // A bad byte becomes three.
+		return r, errors.New("its output is malformed")
+	}
+	if r.Target != "" && target.CheckID(r.Target) != nil {
+		return r, errors.New("its target is malformed")
 	}
 	switch result := r.Result; {
 	case r.State != bus.StateFinished:
@@ -68,6 +80,12 @@ func (b *Board) Report(now time.Time, r Report) {
 				b.touch(j)
 			}
 		}
+	case r.Kind == bus.KindFile:
+		b.serve(j, r)
+	case r.Kind == bus.KindOutput:
+		if j.awaits(r) && j.Spec.Stream {
+			b.emit(j, j.outputEvent(now, r))
+		}
 	case j != nil:
 		b.reportTo(now, j, r)
 		b.touch(j)
@@ -79,27 +97,38 @@ func (b *Board) Report(now time.Time, r Report) {
 	}
 }
 
+// target returns the minion that a report is about.
+func (r Report) target() string { return cmp.Or(r.Target, r.Minion) }
+
+// assigns reports whether a report comes from the minion that is to run its execution.
+func (j *job) assigns(r Report) bool {
+	return j != nil && r.Call >= 0 && r.Call < len(j.Plan.Calls) && r.Execution == j.execution(r.target(), r.Try) && r.Minion == j.Plan.Host(r.target(), r.Try)
+}
+
+func (j *job) awaits(r Report) bool { return j.assigns(r) && j.window.Awaits(r.target(), r.Try) }
+
 func (b *Board) reportTo(now time.Time, j *job, r Report) {
-	w, id := j.window, r.Minion
+	w, id := j.window, r.target()
 	answer, isAnswer := answers[r.State]
 	switch {
 	case r.Kind == bus.KindPing:
-		w.Heard(now, id)
-	case w.Outcome(id) == batch.Pending && !w.Awaits(id):
+		w.Heard(now, r.Minion)
+	case !j.assigns(r):
+	case w.Foresees(id, r.Try):
 		// Only a master whose folder was put back gets here. It will dispatch in turn, and be given the result.
 		return
 	case r.Agent != cmp.Or(j.agents[id], r.Agent) && (r.State == bus.StateUnseen || r.State == bus.StateInterrupted):
 		// Another agent can vouch for what its ledger has, but not for what it lacks.
-		w.Answer(now, id, batch.Stranger)
+		w.Answer(now, id, r.Try, batch.Stranger)
 	case isAnswer:
-		w.Answer(now, id, answer)
+		w.Answer(now, id, r.Try, answer)
 	case r.State != bus.StateFinished:
-	case r.Result.Size > 0 && !r.Fetched && w.Awaits(id):
-		w.Answer(now, id, batch.Finished)
+	case r.Result.Size > 0 && !r.Fetched && w.Awaits(id, r.Try):
+		w.Answer(now, id, r.Try, batch.Finished)
 		b.chores.Fetch = append(b.chores.Fetch, r)
 		return
-	case w.Return(now, id, r.Result.Retcode == 0):
-		j.results[id] = r.Result
+	case w.Return(now, id, r.Try, r.Result.Exit()):
+		j.results[tryOf{id, r.Try}] = r.Result
 	}
 	if r.Kind == bus.KindReturn {
 		b.acknowledge(r)
@@ -108,6 +137,15 @@ func (b *Board) reportTo(now time.Time, j *job, r Report) {
 
 func (b *Board) acknowledge(r Report) {
 	if !r.Once {
-		b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindReturn, Execution: bus.Execution{JID: r.JID}})
+		b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindReturn, Execution: r.Execution})
+	}
+}
+
+// serve lets a minion have only the file of an execution that it was sent.
+func (b *Board) serve(j *job, r Report) {
+	if j.awaits(r) && j.file(r.Try) != nil {
+		b.chores.Serve = append(b.chores.Serve, FileRequest{r, *j.file(r.Try)})
+	} else {
+		b.turn.Order(r.Minion, r.Agent, bus.Order{Kind: bus.KindFile, Execution: r.Execution, Chunk: r.Chunk})
 	}
 }

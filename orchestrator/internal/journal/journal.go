@@ -6,8 +6,8 @@
 // fails in any way is never repeated: it may have been stored, so the writer
 // gives up, and whoever leads next reads what is there.
 //
-// Returns too large for the chain go to a second stream, in chunks. They need
-// no fence, since they count only once a record refers to them.
+// Files, and returns too large for the chain, go to a second stream in chunks.
+// They need no fence, since they count only once a record refers to them.
 package journal
 
 import (

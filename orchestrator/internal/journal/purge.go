@@ -13,9 +13,9 @@ func (j *Journal) Purge(ctx context.Context, filter string) error {
 	return j.chain.Purge(ctx, jetstream.WithPurgeSubject(prefix+filter), jetstream.WithPurgeSequence(j.last.Load()+1))
 }
 
-// PurgeChunks drops a job's chunks.
-func (j *Journal) PurgeChunks(ctx context.Context, jid string) error {
-	return j.returns.Purge(ctx, jetstream.WithPurgeSubject(chunkPrefix+jid+".>"))
+// PurgeChunks drops the chunks that match a filter.
+func (j *Journal) PurgeChunks(ctx context.Context, filter string) error {
+	return j.returns.Purge(ctx, jetstream.WithPurgeSubject(chunkPrefix+filter))
 }
 
 // Size returns how many bytes the journal holds, chunks included.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -30,11 +31,11 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 	}
 }
 
-func (j simJournal) ReadAll(ctx context.Context, filter string, _ uint64) (records []journal.Record, _ error) {
-	for record := range j.Read(ctx, filter, 0) {
-		records = append(records, record)
+func (j simJournal) ReadAll(ctx context.Context, filter string, _ uint64) (records []journal.Record, err error) {
+	for record, failed := range j.Read(ctx, filter, 0) {
+		records, err = append(records, record), failed
 	}
-	return records, nil
+	return records, err
 }
 
 func (j simJournal) Subjects(_ context.Context, filter string) (subjects []string, _ error) {
@@ -70,7 +71,7 @@ func (w *world) elect() {
 	})
 	w.must(err)
 	m.state.Fleet.Expect(w.now)
-	for _, id := range w.ids {
+	for _, id := range append([]string{balancer}, w.ids...) {
 		m.state.Fleet.Enrol(w.now, "key of "+id, bus.Enrolment{ID: id})
 	}
 	w.masters = append(slices.DeleteFunc(w.masters, func(m *simMaster) bool { return m.dead }), m)
@@ -188,7 +189,7 @@ func (m *simMaster) act(decided turn.Turn, chores jobs.Chores) {
 	}
 	for _, report := range chores.Fetch {
 		m.after(m.upTo(3*time.Second), m.alive(func() {
-			report.Fetched, report.Result = true, &bus.Result{Retcode: report.Result.Retcode, Return: returnOf(report.Minion, report.JID)}
+			report.Fetched, report.Result = true, &bus.Result{Retcode: report.Result.Retcode, Return: returnOf(report.JID, tryOf{cmp.Or(report.Target, report.Minion), report.Try})}
 			m.post(func() { m.state.Board.Report(m.now, report) })
 		}))
 	}
@@ -221,7 +222,7 @@ func (m *simMaster) receive(message bus.Message) {
 }
 
 func (w *world) newSpec(n int) batch.Spec {
-	return batch.Spec{
+	spec := batch.Spec{
 		RequestID: fmt.Sprint("request ", n), Call: batch.Call{Fun: "cmd.run"},
 		Batch:      []batch.Size{"1", "2", "3", "50%", ""}[w.IntN(5)],
 		BatchMode:  []string{"", "", "waves"}[w.IntN(3)],
@@ -231,11 +232,36 @@ func (w *world) newSpec(n int) batch.Spec {
 			GatherJobTimeout: batch.Duration(1+w.IntN(4)) * batch.Duration(time.Second),
 		},
 	}
+	if w.IntN(2) == 0 {
+		return spec
+	}
+	onBalancer := batch.Call{Fun: "cmd.run", RunOn: balancer}
+	calls := []batch.Call{
+		onBalancer, {Fun: "cmd.run", OnlyIf: "needed"}, {Fun: batch.Reboot},
+		{Fun: "cmd.run", Until: &batch.Until{Timeout: batch.Duration(20 * time.Second), Stable: batch.Duration(time.Second)}}, onBalancer,
+	}
+	// Where every target must end ok, no job reboots a machine under another.
+	spec.Call, spec.Calls = batch.Call{}, slices.DeleteFunc(calls, func(c batch.Call) bool {
+		return w.IntN(3) == 0 || c.Fun == batch.Reboot && w.mastersOnly && w.jobs > 1
+	})
+	if len(spec.Calls) == 0 {
+		spec.Calls = []batch.Call{onBalancer}
+	}
+	spec.OnFailure = []batch.Call{{Fun: "cmd.run"}, onBalancer}[w.IntN(3):]
+	spec.MaxPer = []map[string]batch.Count{nil, {"rack": 1}}[w.IntN(2)]
+	spec.Canary, spec.MaxFailures = []batch.Size{"1", "3"}[:w.IntN(3)], []batch.Limit{"", "0", "1"}[w.IntN(3)]
+	return spec
 }
+
+// balancer is no target, and runs the calls with run_on.
+const balancer = "lb"
+
+func rackOf(id string) int { return int(id[1]) % 3 }
 
 // submit asks as a client does: every master that listens, again and again until one answers.
 func (w *world) submit(spec batch.Spec) {
 	plan, _ := spec.Plan(w.ids, batch.Tuning{}, 1)
+	w.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": rackOf(id)} }))
 	for _, m := range w.masters {
 		m.post(func() {
 			jid, err := m.state.Board.Submit(w.now, jobs.Submission{User: "admin", Spec: spec, Plan: plan})
@@ -261,7 +287,8 @@ func (w *world) steer() {
 		m.post(func() { _ = m.state.Board.Steer(jid, steer) }) // It may be too late.
 	}
 	if w.IntN(2) == 0 {
-		ask(func(window *batch.Window) bool { return window.Cancel(w.now, "canceled") })
+		cancel := []func(*batch.Window, time.Time, string) bool{(*batch.Window).Cancel, (*batch.Window).Kill}[w.IntN(2)]
+		ask(func(window *batch.Window) bool { return cancel(window, w.now, "canceled") })
 		return
 	}
 	ask(func(window *batch.Window) bool { return window.Pause(w.now, "paused") })

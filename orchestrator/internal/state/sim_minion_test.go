@@ -1,11 +1,13 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
@@ -19,13 +21,13 @@ type simAgent struct {
 	up         bool
 	connection int
 	greeted    bool
-	ledger     map[string]bus.State // By jid.
-	unsettled  map[string]bool
-	commands   map[string]bool // Really running on this machine.
+	ledger     map[bus.Execution]bus.State
+	unsettled  map[bus.Execution]bool
+	commands   map[bus.Execution]bool // Really running on this machine.
 }
 
-func (w *world) addAgent(id string, ledger map[string]bus.State) {
-	a := &simAgent{freezable: freezable{world: w}, id: id, ledger: map[string]bus.State{}, unsettled: map[string]bool{}}
+func (w *world) addAgent(id string, ledger map[bus.Execution]bus.State) {
+	a := &simAgent{freezable: freezable{world: w}, id: id, ledger: map[bus.Execution]bus.State{}, unsettled: map[bus.Execution]bool{}}
 	maps.Copy(a.ledger, ledger)
 	w.agents = append(w.agents, a)
 	a.reboot(0)
@@ -54,16 +56,18 @@ func (a *simAgent) disturb() {
 		a.reboot(a.upTo(15 * time.Second))
 	default:
 		a.log("%s is cloned or reinstalled", a.name)
-		a.addAgent(a.id, []map[string]bus.State{a.ledger, nil}[a.IntN(2)])
+		a.addAgent(a.id, []map[bus.Execution]bus.State{a.ledger, nil}[a.IntN(2)])
 	}
 }
 
 func (a *simAgent) reboot(downtime time.Duration) {
 	a.names++
-	a.name, a.boot, a.commands = fmt.Sprintf("%s-%d", a.id, a.names), a.now.Add(-a.upTo(time.Hour)), map[string]bool{}
-	for _, jid := range slices.Sorted(maps.Keys(a.ledger)) {
-		if a.ledger[jid] == bus.StateRunning {
-			a.end(jid, bus.StateInterrupted)
+	a.name, a.boot, a.commands = fmt.Sprintf("%s-%d", a.id, a.names), a.now.Add(-a.upTo(time.Hour)), map[bus.Execution]bool{}
+	for _, x := range slices.SortedFunc(maps.Keys(a.ledger), func(x, y bus.Execution) int { return cmp.Compare(fmt.Sprint(x), fmt.Sprint(y)) }) {
+		if a.ledger[x] == bus.StateRunning && a.oracle.jobs[x.JID].fun(x.Try) == batch.Reboot {
+			a.finish(x)
+		} else if a.ledger[x] == bus.StateRunning {
+			a.end(x, bus.StateInterrupted)
 		}
 	}
 	a.disconnect(downtime)
@@ -77,7 +81,7 @@ func (a *simAgent) disconnect(downtime time.Duration) {
 		if a.connection == connection {
 			a.up, a.greeted = true, false
 			a.repeat(func() bool { return a.connection == connection && !a.greeted }, func() {
-				a.report(bus.KindHello, "", bus.Report{Hello: &bus.Hello{Number: int64(connection)}})
+				a.report(bus.KindHello, bus.Execution{}, bus.Report{Hello: &bus.Hello{Number: int64(connection)}})
 			})
 		}
 	}))
@@ -90,11 +94,11 @@ func (a *simAgent) repeat(needed func() bool, send func()) {
 	}
 }
 
-func (a *simAgent) report(kind bus.Kind, jid string, r bus.Report) {
-	r.Versioned, r.Agent, r.Clock = bus.Current(), a.name, a.now.Sub(a.boot)
+func (a *simAgent) report(kind bus.Kind, x bus.Execution, r bus.Report) {
+	r.Versioned, r.Execution, r.Agent, r.Clock = bus.Current(), x, a.name, a.now.Sub(a.boot)
 	for _, m := range a.masters {
 		if a.up && !m.dead {
-			m.receive(bus.Message{Kind: kind, JID: jid, Minion: a.id, Data: turn.Encode(r)})
+			m.receive(bus.Message{Kind: kind, JID: x.JID, Minion: a.id, Data: turn.Encode(r)})
 		}
 	}
 }
@@ -109,60 +113,71 @@ func (a *simAgent) receive(order bus.Order) {
 }
 
 func (a *simAgent) obey(order bus.Order) {
-	jid := order.JID
-	switch unseen := a.ledger[jid] == ""; {
+	x := order.Execution
+	switch unseen := a.ledger[x] == ""; {
 	case order.Kind == bus.KindHello:
 		a.greeted = a.greeted || order.Hello == int64(a.connection)
 	case order.Kind == bus.KindPing:
-		a.report(bus.KindPing, jid, bus.Report{})
+		a.report(bus.KindPing, x, bus.Report{})
 	case order.Kind == bus.KindReturn:
-		delete(a.unsettled, jid)
+		delete(a.unsettled, x)
 	case order.Kind == bus.KindDispatch && unseen && (a.now.Sub(a.boot) <= order.Dispatch.StartBy || a.defect == ignoreStartBy):
-		a.start(jid)
+		a.start(x)
 	case order.Kind == bus.KindDispatch && unseen:
 		a.oracle.seen["expired"] = true
-		a.tell(jid)
+		a.tell(x)
 	case unseen && order.Withdraw && order.Agent == a.name:
-		a.ledger[jid] = bus.StateWithdrawn
-		a.tell(jid)
+		a.ledger[x] = bus.StateWithdrawn
+		a.tell(x)
 	default:
-		a.tell(jid)
+		a.tell(x)
 	}
 }
 
-func (a *simAgent) start(jid string) {
-	a.log("%s starts %s", a.name, jid)
-	a.oracle.started(jid, a.id)
-	commands := a.commands
-	a.ledger[jid], commands[jid] = bus.StateRunning, true
+func (a *simAgent) start(x bus.Execution) {
+	a.log("%s starts %v", a.name, x)
+	a.oracle.started(x, a.id)
+	commands, name := a.commands, a.name
+	a.ledger[x], commands[x] = bus.StateRunning, true
 	a.after(a.upTo([]time.Duration{time.Second, 8 * time.Second}[a.IntN(2)]), func() {
-		if delete(commands, jid); a.ledger[jid] == bus.StateRunning {
-			a.oracle.jobs[jid].finished[a.id] = true
-			a.end(jid, bus.StateFinished)
+		switch delete(commands, x); {
+		case a.ledger[x] != bus.StateRunning || a.name != name:
+		case a.oracle.jobs[x.JID].fun(x.Try) == batch.Reboot:
+			a.oracle.seen["rebooted"] = true
+			a.reboot(a.upTo(40 * time.Second))
+		default:
+			a.finish(x)
 		}
 	})
 }
 
-func (a *simAgent) end(jid string, state bus.State) {
-	a.ledger[jid], a.unsettled[jid] = state, true
-	a.after(0, a.awake(func() { a.repeat(func() bool { return a.unsettled[jid] }, func() { a.tell(jid) }) }))
+func (a *simAgent) finish(x bus.Execution) {
+	a.oracle.jobs[x.JID].finished[tryOf{cmp.Or(x.Target, a.id), x.Try}] = true
+	a.end(x, bus.StateFinished)
 }
 
-func returnOf(id, jid string) []byte { return fmt.Appendf(nil, `"%s by %s"`, jid, id) }
+func (a *simAgent) end(x bus.Execution, state bus.State) {
+	a.ledger[x], a.unsettled[x] = state, true
+	a.after(0, a.awake(func() { a.repeat(func() bool { return a.unsettled[x] }, func() { a.tell(x) }) }))
+}
 
-func (a *simAgent) tell(jid string) {
-	switch state := a.ledger[jid]; {
+func returnOf(jid string, of tryOf) []byte { return fmt.Appendf(nil, `"%s for %v"`, jid, of) }
+
+func (a *simAgent) tell(x bus.Execution) {
+	result := bus.Result{Return: returnOf(x.JID, tryOf{cmp.Or(x.Target, a.id), x.Try})}
+	switch state := a.ledger[x]; {
 	case state == "":
-		a.report(bus.KindProbe, jid, bus.Report{State: bus.StateUnseen})
+		a.report(bus.KindProbe, x, bus.Report{State: bus.StateUnseen})
 	case state == bus.StateInterrupted:
-		a.report(bus.KindReturn, jid, bus.Report{State: state})
+		a.report(bus.KindReturn, x, bus.Report{State: state})
 	case state != bus.StateFinished:
-		a.report(bus.KindProbe, jid, bus.Report{State: state})
+		a.report(bus.KindProbe, x, bus.Report{State: state})
 	case a.id == "m1": // Its returns are large.
-		a.report(bus.KindReturn, jid, bus.Report{State: state, Result: &bus.Result{Size: bus.ChunkSize}})
-	case a.id == "m2" && !a.mastersOnly:
-		a.report(bus.KindReturn, jid, bus.Report{State: state, Result: &bus.Result{Retcode: 1, Return: returnOf(a.id, jid)}})
+		a.report(bus.KindReturn, x, bus.Report{State: state, Result: result.Offer()})
 	default:
-		a.report(bus.KindReturn, jid, bus.Report{State: state, Result: &bus.Result{Return: returnOf(a.id, jid)}})
+		if a.id == "m2" && !a.mastersOnly {
+			result.Retcode = 1
+		}
+		a.report(bus.KindReturn, x, bus.Report{State: state, Result: &result})
 	}
 }

@@ -2,7 +2,9 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/brine/brine/batch"
@@ -22,13 +24,32 @@ type oracle struct {
 	seen     map[string]bool   // The cases that this world has reached.
 }
 
+// tryOf is one execution of a job.
+type tryOf struct {
+	target string
+	batch.Try
+}
+
 type truth struct {
-	slots, events           int
-	done                    bool
-	order                   []string
-	outcomes                map[string]batch.Outcome
-	ran, finished, returned map[string]bool
-	emitted                 map[int]bool
+	jobs.Submission
+	slots, events int
+	done, killed  bool
+	order         []string
+	outcomes      map[string]batch.Outcome
+	failed        map[string]bool
+	// sent has each target's try from when it is stored as sent until it is stored as over.
+	sent map[string]batch.Try
+	// started has the last try that really started for each target.
+	started               map[string]batch.Try
+	finished, heard, lost map[tryOf]bool
+}
+
+// fun returns the function of a try, or "" for a guard.
+func (job *truth) fun(try batch.Try) string {
+	if job.Plan.Runs(try) == 0 {
+		return ""
+	}
+	return job.Plan.Calls[try.Call].Fun
 }
 
 func newOracle(w *world) *oracle {
@@ -45,10 +66,13 @@ func (o *oracle) acknowledged(request, jid string) {
 func (o *oracle) stored(w journal.Write) {
 	jid := jobs.JIDOf(w.Subject)
 	if strings.Contains(w.Subject, ".new.") {
-		o.jids, o.jobs[jid] = append(o.jids, jid), &truth{
-			events: 1, outcomes: map[string]batch.Outcome{},
-			ran: map[string]bool{}, finished: map[string]bool{}, returned: map[string]bool{}, emitted: map[int]bool{},
+		job := &truth{
+			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{},
+			sent: map[string]batch.Try{}, started: map[string]batch.Try{}, finished: map[tryOf]bool{},
+			heard: map[tryOf]bool{}, lost: map[tryOf]bool{},
 		}
+		o.w.must(bus.Decode(w.Data, &job.Submission))
+		o.jids, o.jobs[jid] = append(o.jids, jid), job
 	} else if w.Subject == jobs.LogSubject(jid) {
 		for entry, err := range jobs.Entries(w.Data) {
 			o.w.must(err)
@@ -69,38 +93,88 @@ func (o *oracle) note(jid string, job *truth, e jobs.Entry) {
 		o.w.failf("job %s: %s after done", jid, e.Kind)
 	}
 	job.slots, job.done = max(job.slots, e.Slots), job.done || e.Kind == batch.Done
+	job.killed = job.killed || e.Kind == batch.Killed
 	for _, id := range e.Minions {
-		was := job.outcomes[id]
-		switch {
-		case e.Kind == batch.Dispatched && was == "":
-			job.outcomes[id], job.order = batch.Running, append(job.order, id)
-		case (e.Kind == batch.Returned || e.Kind == batch.Ended) && (was == "" || was == batch.Running):
-			job.outcomes[id] = e.Outcome
-		case e.Kind == batch.Dispatched || e.Kind == batch.Returned || e.Kind == batch.Ended:
-			o.w.failf("job %s: %s was %s, and is now %s %s", jid, id, was, e.Kind, e.Outcome)
-		}
-		if e.Result != nil {
-			if job.returned[id] || !job.finished[id] || !bytes.Equal(e.Result.Return, returnOf(id, jid)) {
-				o.w.failf("job %s: %s has a second or a false return, %s", jid, id, e.Result.Return)
-			}
-			job.returned[id] = true
-		}
-		if (e.Outcome == batch.Down || e.Outcome == batch.Skipped) && job.ran[id] {
-			o.w.failf("job %s: %s is %s, but it ran", jid, id, e.Outcome)
+		o.noteOutcome(job, id, e)
+		o.noteTry(job, tryOf{id, e.Try}, e)
+	}
+}
+
+func (o *oracle) noteOutcome(job *truth, id string, e jobs.Entry) {
+	takes, ends := e.Kind == batch.Dispatched || e.Kind == batch.Seated, e.Kind == batch.Returned || e.Kind == batch.Ended
+	_, ran := job.started[id]
+	switch was := job.outcomes[id]; {
+	case takes && was == "":
+		o.checkRules(job, id)
+		job.outcomes[id], job.order = batch.Running, append(job.order, id)
+	case ends && ran && (e.Outcome == batch.Down || e.Outcome == batch.Skipped):
+		o.w.failf("job %s: %s is %s, but it ran", job.JID, id, e.Outcome)
+	case ends && (was == "" || was == batch.Running):
+		job.outcomes[id] = e.Outcome
+	case takes || ends:
+		o.w.failf("job %s: %s was %s, and is now %s %s", job.JID, id, was, e.Kind, e.Outcome)
+	}
+	if e.Outcome == batch.Failed || e.Outcome == batch.TimedOut || e.Outcome == batch.Interrupted {
+		job.failed[id] = true
+	}
+}
+
+// checkRules judges a minion that takes a slot.
+func (o *oracle) checkRules(job *truth, id string) {
+	if most, err := strconv.Atoi(string(job.Spec.MaxFailures)); err == nil && len(job.failed) > most {
+		o.w.failf("job %s: %s starts past the budget", job.JID, id)
+	}
+	counts := batch.Counts{}
+	for _, outcome := range job.outcomes {
+		counts[outcome]++
+	}
+	for _, stage := range job.Spec.Canary {
+		if size, _ := strconv.Atoi(string(stage)); counts[batch.OK] < size && (len(job.failed) > 0 || counts[batch.OK]+counts[batch.Running] >= size) {
+			o.w.failf("job %s: %s starts before the canaries have passed", job.JID, id)
 		}
 	}
 }
 
-func (o *oracle) started(jid, id string) {
-	switch job := o.jobs[jid]; {
-	case job == nil || job.outcomes[id] == "":
-		o.w.failf("job %s: %s started with no dispatch stored", jid, id)
-	case job.ran[id]:
-		o.w.failf("job %s: %s ran twice", jid, id)
-	case job.outcomes[id] != batch.Running:
-		o.w.failf("job %s: %s started after it was written off as %s", jid, id, job.outcomes[id])
+func (o *oracle) noteTry(job *truth, try tryOf, e jobs.Entry) {
+	switch e.Kind {
+	case batch.Dispatched, batch.Called:
+		if job.sent[try.target] = try.Try; job.killed {
+			o.w.failf("job %s: %v is sent after the kill", job.JID, try)
+		}
+	case batch.Advanced, batch.Returned, batch.Ended:
+		delete(job.sent, try.target)
+		job.lost[try] = job.lost[try] || e.Lost
 	default:
-		job.ran[id] = true
+	}
+	if e.Kind == batch.Late || !e.Lost && (e.Kind == batch.Advanced || e.Kind == batch.Returned && job.Plan.Single()) {
+		if job.heard[try] {
+			o.w.failf("job %s: %v has a second return", job.JID, try)
+		}
+		job.heard[try] = true
+	}
+	if from := (tryOf{try.target, e.From}); e.Result != nil && !e.Result.Aborted && string(e.Result.Return) != "null" &&
+		(!job.finished[from] || !bytes.Equal(e.Result.Return, returnOf(job.JID, from))) {
+		o.w.failf("job %s: %v has a false return, %s", job.JID, from, e.Result.Return)
+	}
+}
+
+func (o *oracle) started(x bus.Execution, host string) {
+	job, id := o.jobs[x.JID], cmp.Or(x.Target, host)
+	if job == nil || job.outcomes[id] == "" {
+		o.w.failf("%v started on %s with no dispatch stored", x, host)
+		return
+	}
+	last, ran := job.started[id]
+	switch sent, open := job.sent[id]; {
+	case ran && !x.After(last):
+		o.w.failf("%v ran twice, or out of order, on %s", x, host)
+	case !open || sent != x.Try:
+		o.w.failf("%v started on %s after it was written off, or before it was stored", x, host)
+	case host != job.Plan.Host(id, x.Try) || job.Plan.OnFailure(x.Call) != job.failed[id]:
+		o.w.failf("%v started on %s, where it does not belong", x, host)
+	}
+	if job.started[id] = x.Try; job.failed[id] {
+		o.seen["on failure"] = true
 	}
 }
 
@@ -114,21 +188,24 @@ func (o *oracle) emitted(e bus.Event) {
 		o.w.failf("event %s is not stored, or differs from before", e.ID)
 		return
 	}
-	o.events[e.ID], o.jobs[jid].emitted[e.Seq] = e.Data, true
+	o.events[e.ID] = e.Data
 }
 
-// check holds the window against the commands that really run.
+// check holds the window and the racks against the commands that really run, but for those
+// that were written off, and for a reboot that a clone has finished by booting.
 func (o *oracle) check() {
 	for _, jid := range o.jids {
-		job, running := o.jobs[jid], 0
+		job, running, inRack := o.jobs[jid], 0, [3]int{}
 		for _, a := range o.w.agents {
-			// Interrupted is what timed out is called when a clone has answered in its place.
-			if outcome := job.outcomes[a.id]; a.commands[jid] && outcome != batch.TimedOut && outcome != batch.Interrupted {
-				running++
+			for x := range a.commands {
+				if id := cmp.Or(x.Target, a.id); x.JID == jid && !job.lost[tryOf{id, x.Try}] && !job.finished[tryOf{id, x.Try}] {
+					running++
+					inRack[rackOf(id)]++
+				}
 			}
 		}
-		if running > job.slots {
-			o.w.failf("job %s: %d run in %d slots", jid, running, job.slots)
+		if running > job.slots || job.Spec.MaxPer != nil && slices.Max(inRack[:]) > 1 {
+			o.w.failf("job %s: %d run in %d slots, and by rack %v", jid, running, job.slots, inRack)
 		}
 	}
 }
@@ -146,15 +223,20 @@ func (o *oracle) checkEnd() {
 			switch outcome := job.outcomes[id]; {
 			case outcome == "" || outcome == batch.Running:
 				o.w.failf("job %s: %s has no outcome", jid, id)
-			case job.finished[id] && !job.returned[id]:
-				o.w.failf("job %s: the result of %s is lost", jid, id)
+			case outcome == batch.OK && job.started[id].Call != len(job.Spec.MainCalls())-1:
+				o.w.failf("job %s: %s is ok, but did not get to its last call", jid, id)
 			case o.w.mastersOnly && outcome != batch.OK:
 				o.w.failf("job %s: %s is %s, though only masters failed", jid, id, outcome)
 			case (outcome == batch.OK || outcome == batch.Failed) && o.events[jid+"/ret/"+id] == nil:
 				o.w.failf("job %s: the return of %s was never emitted", jid, id)
 			}
 		}
-		if o.w.mastersOnly && !slices.IsSorted(job.order) {
+		for try := range job.finished {
+			if !job.heard[try] {
+				o.w.failf("job %s: the result of %v is lost", jid, try)
+			}
+		}
+		if o.w.mastersOnly && job.Spec.MaxPer == nil && !slices.IsSorted(job.order) {
 			o.w.failf("job %s ran in the order %v, though only masters failed", jid, job.order)
 		}
 	}

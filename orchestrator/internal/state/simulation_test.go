@@ -36,7 +36,10 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	t.Logf("seeds that reached each case: %v", seen)
-	for _, what := range []string{"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused", "fenced", "expired"} {
+	for _, what := range []string{
+		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused", "fenced", "expired",
+		"advanced", "passed", "killed", "rebooted", "on failure",
+	} {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed reached %q", what)
 		}
@@ -89,7 +92,7 @@ func TestSeedReplaysExactly(t *testing.T) {
 }
 
 // The faults last for the storm. After it, every job must end by itself.
-const storm, calm = 60 * time.Second, 10 * time.Minute
+const storm, calm = 60 * time.Second, time.Hour
 
 type world struct {
 	*rand.Rand
@@ -107,6 +110,7 @@ type world struct {
 	ids     []string
 	agents  []*simAgent
 	names   int
+	jobs    int
 	oracle  *oracle
 	err     error
 }
@@ -119,8 +123,10 @@ func newWorld(seed uint64, d defect) *world {
 		w.ids = append(w.ids, fmt.Sprint("m", i))
 		w.addAgent(w.ids[i], nil)
 	}
+	w.addAgent(balancer, nil)
 	w.elect()
-	for i := range 1 + w.IntN(3) {
+	w.jobs = 1 + w.IntN(3)
+	for i := range w.jobs {
 		w.after(time.Second+w.upTo(storm/3), func() { w.submit(w.newSpec(i)) })
 	}
 	for range w.IntN(25) {

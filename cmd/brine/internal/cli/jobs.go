@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
@@ -17,10 +16,7 @@ const exampleJID = "20270105093000123456"
 
 func jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
-		jobsList(), jobsShow(), jobsWatch(),
-		jobsSteer("cancel", "Let nothing more of a job start; what is running finishes", (*client.Client).Cancel),
-		jobsSteer("pause", "Let nothing more of a job start until it is resumed", (*client.Client).Pause),
-		jobsSteer("resume", "Carry on a paused job", (*client.Client).Resume))
+		jobsList(), jobsShow(), jobsWatch(), jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsRetry())
 }
 
 // jobCommand returns a command that takes one jid.
@@ -93,23 +89,13 @@ func jobsShow() *cobra.Command {
 func jobsWatch() *cobra.Command {
 	cmd := jobCommand("watch", "Follow a job from its start, and exit as run does; Ctrl-C leaves it running", "")
 	view := viewFlags(cmd)
+	stream := cmd.Flags().Bool("stream", true, "show output as it is written, if the job was started with --stream")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 		defer stop()
-		return follow(ctx, c, args[0], newView(c, view()), "")
-	})
-	return cmd
-}
-
-func jobsSteer(verb, short string, steer func(*client.Client, context.Context, string) (bus.Record, error)) *cobra.Command {
-	cmd := jobCommand(verb, short, "")
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		record, err := steer(c, ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return show(*format, record, [][]string{{"Job " + record.JID + " is " + string(record.Status) + ": " + record.Counts.String()}})
+		opts := view()
+		opts.NoStream = !*stream
+		return follow(ctx, c, args[0], newView(c, opts), "")
 	})
 	return cmd
 }

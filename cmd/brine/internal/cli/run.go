@@ -4,25 +4,31 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
+	"errors"
+	"io"
 	"os"
 	"os/signal"
+	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
 
 type runner struct {
-	flags          *specFlags
-	view           func() render.Options
-	file           string
-	local          batch.Count
-	async, preview bool
+	flags           *specFlags
+	path            string
+	uploads         []string
+	local           batch.Count
+	preview, dryRun bool
+	starter
 }
 
 func runCommand() *cobra.Command {
@@ -33,54 +39,91 @@ func runCommand() *cobra.Command {
 		Long: `Run a function on the minions that match a target, a window of them at a time.
 
 The target is a glob of ids unless a flag gives another type. A time is seconds
-(5, 0.5) or has a unit (90s, 10m). Ctrl-C cancels the job: nothing more starts,
-and what is running finishes. Closing the terminal leaves the job running.
+(5, 0.5) or has a unit (90s, 10m). Ctrl-C cancels the job: no more minions start,
+and those that have begun finish. Closing the terminal leaves the job running.
 
 Exit codes: 0 all ok; 1 some failed; 2 none matched; 3 some down, timed out or
 skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allowed.`,
 		Example: `  brine run -b 10% 'web*' cmd.run 'systemctl restart app'
   brine run -C 'G@os:Debian and not db*' cmd.run 'apt-get -qq update' timeout=60
   brine run --preview-target -G role:web
-  brine run -f restart.yaml --async
+  brine run -b 4 --canary 1 --max-per rack=1 --check 'curl -sf localhost' 'web*' service.restart app
+  brine run -f patch.yaml --dry-run
+  brine run --file app.conf 'web*' cp.get_file app.conf /etc/app.conf mode=0640
   brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              r.run,
 	}
 	r.flags = batchFlags(cmd.Flags())
-	cmd.Flags().StringVarP(&r.file, "file", "f", "", "read the batch from this `file`, or - for stdin; flags override it")
+	cmd.Flags().StringVarP(&r.path, "batch-file", "f", "", "read the batch from this `file`, or - for stdin; flags override it")
+	cmd.Flags().StringArrayVar(&r.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
 	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", func(n string) error {
 		return r.local.UnmarshalText([]byte(n))
 	})
-	cmd.Flags().BoolVar(&r.async, "async", false, "print only the jid, and leave the job running")
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show who would run, in which stages and under which limits, and run nothing")
 	cmd.Flags().BoolVar(&r.preview, "preview-target", false, "list the minions that match, and run nothing")
-	r.view = viewFlags(cmd)
+	r.addFlags(cmd)
 	return cmd
 }
 
-func (r *runner) spec(args []string) (spec batch.Spec, err error) {
+// spec returns the batch, or all of its faults.
+func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file batchFile, err error) {
+	var reading error
 	switch {
-	case r.file != "" && len(args) > 0:
-		return spec, usage("the file names the target and the function; drop %q, or drop -f", args[0])
-	case r.file != "":
-		spec, err = readSpec(r.file)
+	case r.path != "" && len(args) > 0:
+		return spec, file, usage("the file names the target and the function; drop %q, or drop -f", args[0])
+	case r.path != "":
+		if file, err = readBatchFile(r.path); err != nil {
+			return spec, file, err
+		}
+		if reading = document.Decode(file.path, file.data, &spec); reading != nil && reflect.ValueOf(spec).IsZero() {
+			return spec, file, file.refuse(reading, nil)
+		}
 	case len(args) == 0 || len(args) == 1 && !r.preview:
-		return spec, usage("a target and a function are needed; write them like `brine run '*' test.ping`")
+		return spec, file, usage("a target and a function are needed; write them like `brine run '*' test.ping`, or give a batch file with -f")
 	default:
 		if spec.Target = args[:1]; len(args) > 1 {
 			spec.Fun, spec.Words = args[1], args[2:]
 		}
 	}
-	if err := cmp.Or(err, r.flags.apply(&spec)); err != nil {
-		return spec, err
+	faults := []error{r.flags.apply(&spec)}
+	if !r.preview {
+		faults = append(faults, spec.Validate())
 	}
-	if err := spec.Validate(); err != nil && !r.preview {
-		return spec, usage("%v", err)
+	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
+		faults = append(faults, checkTarget(spec))
 	}
-	return spec, checkTarget(spec)
+	if err := errors.Join(faults...); err != nil || reading != nil {
+		return spec, file, file.refuse(reading, errors.Join(err, r.unknownHosts(cmd, spec)))
+	}
+	return spec, file, nil
+}
+
+// unknownHosts adds to a spec's other faults the one that only a master can find, if one answers at once.
+func (r *runner) unknownHosts(cmd *cobra.Command, spec batch.Spec) error {
+	if r.local > 0 || !slices.ContainsFunc(slices.Concat(spec.MainCalls(), spec.OnFailure), func(c batch.Call) bool { return c.RunOn != "" }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+	defer cancel()
+	cmd.SetContext(ctx)
+	c, err := connect(cmd)
+	if err != nil {
+		return nil
+	}
+	defer c.Close()
+	return spec.CheckHosts(func(id string) bool {
+		found, err := c.Match(ctx, bus.MatchRequest{Target: batch.Target{id}})
+		return err != nil || len(found.Items) > 0
+	})
 }
 
 func (r *runner) run(cmd *cobra.Command, args []string) error {
-	spec, err := r.spec(args)
+	spec, file, err := r.spec(cmd, args)
+	if err != nil {
+		return err
+	}
+	uploads, err := openUploads(r.uploads)
 	if err != nil {
 		return err
 	}
@@ -102,13 +145,22 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer c.Close()
-	if r.preview {
-		return preview(ctx, c, spec, r.view().Format)
+	switch {
+	case r.preview:
+		err = preview(ctx, c, spec, r.view().Format)
+	case r.dryRun:
+		err = dryRun(ctx, c, spec, uploads, r.view().Format)
+	default:
+		err = r.submit(ctx, c, spec, uploads)
 	}
-	if err = r.submit(ctx, c, spec); err != nil && r.local > 0 && (ctx.Err() != nil || exitCode(err) == exitLostContact) {
+	switch {
+	case exitCode(err) == exitUsage:
+		return file.refuse(nil, err)
+	case err != nil && r.local > 0 && (ctx.Err() != nil || exitCode(err) == exitLostContact):
 		return exitError{code: exitInterrupted} // The job goes with its master, so there is nothing to advise.
+	default:
+		return err
 	}
-	return err
 }
 
 func matchRequest(spec batch.Spec) bus.MatchRequest {
@@ -131,45 +183,31 @@ func preview(ctx context.Context, c *client.Client, spec batch.Spec, format stri
 	return exit(exitNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted", spec.Target)
 }
 
-func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec) error {
-	spec.RequestID = cmp.Or(spec.RequestID, rand.Text())
-	// The first Ctrl-C cancels the job, as soon as there is one, and the second leaves.
-	interrupts := make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt)
-	defer signal.Stop(interrupts)
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
-	canceled, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		for _, act := range []func(){cancel, leave} {
-			select {
-			case <-interrupts:
-				act()
-			case <-ctx.Done():
-			}
-		}
-	}()
+func dryRun(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload, format string) error {
+	if err := attach(&spec, uploads, func(content io.ReaderAt) (string, error) {
+		file, err := bus.Identify(content)
+		return file.SHA256, err
+	}); err != nil {
+		return err
+	}
+	plan, err := c.Plan(ctx, spec)
+	if err != nil {
+		return err
+	}
+	tellNotices(plan.Notices)
+	return render.Plan(os.Stdout, spec, plan, format)
+}
 
-	submitting, stopSubmitting := context.WithCancel(ctx)
-	defer stopSubmitting()
-	// A master that is there answers in a moment. One that is not must not get the job later.
-	defer context.AfterFunc(canceled, func() { time.AfterFunc(500*time.Millisecond, stopSubmitting) })()
-	reply, err := c.Submit(submitting, spec)
-	if err != nil && (exitCode(err) == exitLostContact || submitting.Err() != nil) {
-		return exit(exitLostContact, "%v; the job may be running: repeat the command with --request-id %s to follow it or start it", err, spec.RequestID)
+func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload) error {
+	// An upload may take long, and until the job is there Ctrl-C has only to end it.
+	uploading, stop := signal.NotifyContext(ctx, os.Interrupt)
+	err := attach(&spec, uploads, func(content io.ReaderAt) (string, error) { return c.Upload(uploading, content) })
+	interrupted := uploading.Err() != nil
+	if stop(); interrupted {
+		return exitError{code: exitInterrupted}
 	} else if err != nil {
 		return err
 	}
-	if r.async && canceled.Err() == nil {
-		tellNotices(reply.Notices)
-		return show(r.view().Format, reply, [][]string{{reply.JID}})
-	}
-	view := newView(c, r.view())
-	defer context.AfterFunc(canceled, func() {
-		view.Say("Canceling. Press Ctrl-C again to leave without waiting.")
-		if _, err := c.Cancel(ctx, reply.JID); err != nil && ctx.Err() == nil {
-			view.Say("The job was not canceled: " + render.Clean(err.Error()))
-		}
-	})()
-	return follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", spec.RequestID))
+	spec.RequestID = cmp.Or(spec.RequestID, rand.Text())
+	return r.start(ctx, c, spec.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) })
 }

@@ -4,8 +4,6 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 
@@ -23,6 +21,8 @@ type specFlags struct {
 	set        *pflag.FlagSet
 	edits      []func(*batch.Spec) error
 	targetType string
+	checks     []string
+	checkTime  batch.Duration
 }
 
 func (f *specFlags) add(name, short, help string, edit func(s *batch.Spec, value string) error) *pflag.Flag {
@@ -53,6 +53,32 @@ func (f *specFlags) toggle(name, short, help string, edit func(s *batch.Spec, on
 			return errors.New("it takes no value")
 		}
 		f.edits = append(f.edits, func(s *batch.Spec) error { return edit(s, on) })
+		return nil
+	})
+}
+
+func (f *specFlags) boolean(name, help string, field func(*batch.Spec) *bool) {
+	f.toggle(name, "", help, func(s *batch.Spec, on bool) error {
+		*field(s) = on
+		return nil
+	})
+}
+
+// list takes names with commas between them, in brackets or not.
+func (f *specFlags) list(name, help string, field func(*batch.Spec) *[]string) {
+	f.add(name, "", help, func(s *batch.Spec, value string) error {
+		if *field(s) = strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[], "'`, r) }); len(*field(s)) == 0 {
+			return daemon.ErrEmpty
+		}
+		return nil
+	})
+}
+
+func (f *specFlags) mapping(name, help, example string, field func(*batch.Spec) any) {
+	f.add(name, "", fmt.Sprintf("%s, such as '%s'", help, example), func(s *batch.Spec, value string) error {
+		if err := document.Decode("", []byte(value), field(s)); err != nil {
+			return fmt.Errorf("%.40q is not a map for this (%s); write it like '%s'", value, strings.TrimPrefix(err.Error(), ":1: "), example)
+		}
 		return nil
 	})
 }
@@ -108,42 +134,80 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	f.text("gather-job-timeout", "", "time out a minion that is silent for this `time` (default 10)", func(s *batch.Spec) text { return &s.GatherJobTimeout })
 	f.text("ping-timeout", "", "wait at most this `time` for pings (default the gather timeout)", func(s *batch.Spec) text { return &s.PingTimeout })
 	f.text("deadline", "", "kill a call that runs for longer than this `time`", func(s *batch.Spec) text { return &s.Deadline })
-	f.add("metadata", "", "carry this `map` in the events, such as '{ticket: CHG-1}'", func(s *batch.Spec, value string) error {
-		if document.Decode("", []byte(value), &s.Metadata) != nil {
-			return fmt.Errorf("%.40q is not a map; write it like '{ticket: CHG-1}'", value)
-		}
-		return nil
-	})
+	f.rolloutFlags()
+	f.mannerFlags()
+	f.mapping("metadata", "carry this `map` in the events", "{ticket: CHG-1}", func(s *batch.Spec) any { return &s.Metadata })
 	f.word("request-id", "give the same job whenever this `id` is repeated (default random)", func(s *batch.Spec) *string { return &s.RequestID })
 	return f
 }
 
-func (f *specFlags) apply(spec *batch.Spec) error {
-	for _, edit := range f.edits {
-		if err := edit(spec); err != nil {
-			return usage("%v", err)
+func (f *specFlags) rolloutFlags() {
+	type text = encoding.TextUnmarshaler
+	f.add("canary", "", "first run these cumulative `stages`, such as 1,5%, which must wholly succeed", func(s *batch.Spec, value string) error {
+		s.Canary = make([]batch.Size, strings.Count(value, ",")+1)
+		for i, stage := range strings.Split(value, ",") {
+			if err := s.Canary[i].UnmarshalText([]byte(strings.TrimSpace(stage))); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
+		return nil
+	})
+	f.boolean("approve", "pause after each canary stage", func(s *batch.Spec) *bool { return &s.Approve })
+	f.text("max-failures", "", "start no more minions past `N` failures, such as 2 or 5%", func(s *batch.Spec) text { return &s.MaxFailures })
+	f.toggle("failhard", "", "start no more minions after the first failure", func(s *batch.Spec, on bool) error {
+		if on && f.set.Changed("max-failures") {
+			return errors.New("--failhard is --max-failures 0; keep one of the two")
+		} else if on {
+			s.MaxFailures = "0"
+		}
+		return nil
+	})
+	f.text("max-down", "", "start nothing if more than `N` targets are down", func(s *batch.Spec) text { return &s.MaxDown })
+	f.add("max-per", "", "give at most N slots to each value of a grain, as `GRAIN=N`; may repeat", func(s *batch.Spec, value string) error {
+		grain, text, _ := strings.Cut(value, "=")
+		var count batch.Count
+		if grain == "" || count.UnmarshalText([]byte(text)) != nil {
+			return fmt.Errorf("%.40q is not a grain and a count from 1; write it like rack=1", value)
+		}
+		if s.MaxPer == nil {
+			s.MaxPer = map[string]batch.Count{}
+		}
+		s.MaxPer[grain] = count
+		return nil
+	})
+	f.word("group-by", "finish one value of this `grain` before the next begins", func(s *batch.Spec) *string { return &s.GroupBy })
+	f.boolean("hold-failed", "let failed minions keep their slots until the job is resumed", func(s *batch.Spec) *bool { return &s.HoldFailed })
+	f.text("wait-for-down", "", "at the end, wait this `time` for minions that are down", func(s *batch.Spec) text { return &s.WaitForDown })
+	f.set.Func("check", "then repeat this `command` on the minion until it succeeds; may repeat", func(command string) error {
+		if f.checks = append(f.checks, command); strings.TrimSpace(command) == "" {
+			return daemon.ErrEmpty
+		}
+		return nil
+	})
+	f.set.Func("check-timeout", "fail a check that has not succeeded in this `time` (default 60)", func(value string) error {
+		return f.checkTime.UnmarshalText([]byte(value))
+	})
 }
 
-// readSpec reads a batch file, or stdin for "-".
-func readSpec(path string) (spec batch.Spec, err error) {
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return spec, usage("%v; check the path given with -f", err)
-		}
-		defer file.Close()
+func (f *specFlags) mannerFlags() {
+	f.boolean("stream", "show commands' output as it is written", func(s *batch.Spec) *bool { return &s.Stream })
+	f.list("module-executors", "make calls by these `executors`: direct_call, sudo, splay, salt_call", func(s *batch.Spec) *[]string { return &s.Executors })
+	f.mapping("executor-opts", "give the executors this `map`", "{splaytime: 30, sudo_user: app}", func(s *batch.Spec) any { return &s.ExecutorOpts })
+	f.list("return", "also give each return to these `returners` on the minion", func(s *batch.Spec) *[]string { return &s.Returners })
+}
+
+func (f *specFlags) apply(spec *batch.Spec) error {
+	var faults []error
+	for _, edit := range f.edits {
+		faults = append(faults, edit(spec))
 	}
-	data, err := io.ReadAll(io.LimitReader(file, 8<<20)) // Past what Decode takes, so that it says so.
-	if err == nil {
-		err = document.Decode(path, data, &spec)
+	for _, command := range f.checks {
+		spec.Append(batch.Call{Fun: "cmd.run", Arg: []any{command}, Until: &batch.Until{Timeout: f.checkTime}})
 	}
-	if err != nil {
-		return spec, usage("%v", err)
+	if f.checkTime > 0 && len(f.checks) == 0 {
+		faults = append(faults, errors.New("--check-timeout: there is no check to time; add --check"))
 	}
-	return spec, nil
+	return errors.Join(faults...)
 }
 
 // checkTarget finds a malformed target before a master is needed. Only the master knows its nodegroups.
@@ -151,8 +215,6 @@ func checkTarget(spec batch.Spec) error {
 	if spec.TargetType == "nodegroup" || strings.Contains(spec.Target.String(), "N@") {
 		return nil
 	}
-	if _, err := target.Parse(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter}); err != nil {
-		return usage("%v", err)
-	}
-	return nil
+	_, err := target.Parse(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter})
+	return err
 }

@@ -18,9 +18,27 @@ type progress struct {
 	window   int
 	delay    time.Duration
 	status   batch.Status
-	running  map[string]time.Time
+	running  map[string]underWay
 	took     time.Duration // In all, by those that have finished.
 	finished int
+}
+
+// underWay is a minion with a slot. If it has several calls, call names the one that it is at.
+type underWay struct {
+	started time.Time
+	call    string
+}
+
+func currentCall(spec batch.Spec, m *bus.MinionRecord) string {
+	n := len(m.Calls)
+	switch {
+	case n > 0 && m.Calls[n-1].Outcome != batch.OK && m.Calls[n-1].Outcome != batch.Skipped:
+		return " (on failure)"
+	case n < len(spec.Calls):
+		return " (" + oneLine(cmp.Or(spec.Calls[n].Name, spec.Calls[n].Fun)) + ")"
+	default:
+		return ""
+	}
 }
 
 func (p *progress) update(record *bus.Record, changed []string) {
@@ -28,10 +46,10 @@ func (p *progress) update(record *bus.Record, changed []string) {
 	p.status = record.Status
 	for _, id := range changed {
 		if m := record.Minions[id]; m.Outcome == batch.Running {
-			p.running[id] = m.Started.Time
-		} else if started, ok := p.running[id]; ok {
+			p.running[id] = underWay{m.Started.Time, currentCall(record.Spec, m)}
+		} else if was, ok := p.running[id]; ok {
 			delete(p.running, id)
-			p.took, p.finished = p.took+m.Ended.Sub(started), p.finished+1
+			p.took, p.finished = p.took+m.Ended.Sub(was.started), p.finished+1
 		}
 	}
 }
@@ -51,19 +69,22 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	lines := []string{p.bar(barWidth, total, colours) + Shorten(status, width-barWidth)}
 
 	ids := slices.SortedFunc(maps.Keys(p.running), func(a, b string) int {
-		return cmp.Or(p.running[a].Compare(p.running[b]), batch.CompareIDs(a, b))
+		return cmp.Or(p.running[a].started.Compare(p.running[b].started), batch.CompareIDs(a, b))
 	})
 	var notes []string
 	if len(ids) > 0 {
+		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], max(now.Sub(p.running[ids[0]].started), 0).Truncate(time.Second)))
 		shown := min(len(ids), 20)
+		for i, id := range ids[:shown] {
+			ids[i] += p.running[id].call
+		}
 		for shown > 1 && len("Running: "+Names(ids, shown)) > width {
 			shown--
 		}
 		lines = append(lines, Shorten("Running: "+Names(ids, shown), width))
-		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], max(now.Sub(p.running[ids[0]]), 0).Truncate(time.Second)))
 	}
 	if p.status != batch.StatusRunning {
-		notes = append(notes, fmt.Sprintf("The job is %s: nothing more starts", p.status))
+		notes = append(notes, fmt.Sprintf("The job is %s: no more minions start", p.status))
 	} else if p.finished > 0 && p.window > 0 {
 		notes = append(notes, fmt.Sprintf("Time left: about %s", p.left(now).Truncate(time.Second)+time.Second))
 	}
@@ -86,8 +107,8 @@ func (p *progress) bar(width, total int, colours palette) string {
 func (p *progress) left(now time.Time) time.Duration {
 	average := p.took / time.Duration(p.finished)
 	work, longest := time.Duration(p.counts[batch.Pending])*(average+p.delay), time.Duration(0)
-	for _, started := range p.running {
-		rest := min(max(average-now.Sub(started), 0), average)
+	for _, m := range p.running {
+		rest := min(max(average-now.Sub(m.started), 0), average)
 		work, longest = work+rest, max(longest, rest)
 	}
 	return max(work/time.Duration(p.window), longest)

@@ -97,10 +97,30 @@ func lateHeading(m *bus.MinionRecord) string {
 }
 
 func body(w io.Writer, m *bus.MinionRecord) {
-	nested(w, decode(returned(m)), "    ", "")
+	calls(w, m.Calls, "")
+	if m.Returned == nil || len(m.Calls) == 0 {
+		nested(w, decode(returned(m)), "    ", "")
+	}
+	calls(w, m.OnFailure, "on failure, ")
 	if m.Late != nil {
 		nested(w, lateHeading(m), "    ", "")
 		nested(w, decode(m.Late.Return), "        ", "")
+	}
+}
+
+// calls shows each of a minion's calls under a heading.
+func calls(w io.Writer, all []bus.CallRecord, prefix string) {
+	for _, call := range all {
+		heading := prefix + cmp.Or(call.Name, call.Fun)
+		if call.RunOn != "" {
+			heading += " on " + call.RunOn
+		}
+		if heading += ": " + string(call.Outcome); call.Returned != nil && call.Retcode != 0 {
+			heading += fmt.Sprintf(", retcode %d", call.Retcode)
+		}
+		if nested(w, oneLine(heading), "    ", ""); call.Returned != nil {
+			nested(w, decode(call.Return), "        ", "")
+		}
 	}
 }
 

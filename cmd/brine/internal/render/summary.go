@@ -90,6 +90,9 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		if record.Status.Ended() {
 			rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})
 		}
+		if record.RetryOf != "" {
+			rows = append(rows, []string{"Retry of:", record.RetryOf})
+		}
 		if record.Window > 0 {
 			rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
 		}

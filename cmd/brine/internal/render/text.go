@@ -6,6 +6,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -97,10 +98,21 @@ func Names(ids []string, most int) string {
 	return strings.Join(ids, " ")
 }
 
-// Command shows a job's call on one line.
+// Command shows a job's calls on one line: the one in full, or several by name.
 func Command(spec batch.Spec) string {
-	words := []string{spec.Fun}
-	for _, arg := range spec.Shown() {
+	if len(spec.Calls) == 0 {
+		return callText(spec.Call)
+	}
+	var names []string
+	for _, call := range spec.Calls {
+		names = append(names, cmp.Or(call.Name, call.Fun))
+	}
+	return oneLine(strings.Join(names, ", "))
+}
+
+func callText(call batch.Call) string {
+	words := []string{call.Fun}
+	for _, arg := range call.Shown() {
 		text, isText := arg.(string)
 		if !isText {
 			data, _ := bus.Encode(arg) // It was decoded from JSON.

@@ -27,6 +27,8 @@ type Options struct {
 	Static bool
 	// Summary, Verbose and ShowJID add what Salt's flags of those names do.
 	Summary, Verbose, ShowJID bool
+	// NoStream hides the output of a job that streams it.
+	NoStream bool
 }
 
 // A View shows a job as it runs: results on stdout, and on stderr a live
@@ -42,6 +44,7 @@ type View struct {
 	pending  bytes.Buffer // For stdout, written a frame at a time.
 	frame    *time.Timer
 	progress progress
+	followed map[string]*followed
 	drawn    int // Lines of the live display that are on the screen.
 	closed   bool
 	err      error
@@ -49,8 +52,8 @@ type View struct {
 
 // NewView returns a view, which the caller must close.
 func NewView(stdout, stderr *os.File, opts Options) *View {
-	v := &View{opts: opts, stdout: stdout, stderr: stderr, live: IsTerminal(stderr), asides: stderr}
-	v.results, v.progress.running = results{&v.pending, opts.Format, paletteFor(stdout)}, map[string]time.Time{}
+	v := &View{opts: opts, stdout: stdout, stderr: stderr, live: IsTerminal(stderr), asides: stderr, followed: map[string]*followed{}}
+	v.results, v.progress.running = results{&v.pending, opts.Format, paletteFor(stdout)}, map[string]underWay{}
 	if ForPeople(opts.Format) {
 		v.asides = &v.pending
 	}
@@ -71,9 +74,11 @@ func (v *View) Update(u client.Update) error {
 	switch _, topic := u.Event.Job(); {
 	case v.opts.Format == "raw":
 		v.fail(JSONLine(&v.pending, u.Event))
+	case topic == bus.TopicOutput:
+		v.output(u.Event)
 	case topic == bus.TopicReturn && v.streaming():
 		for _, id := range u.Minions {
-			if m := u.Record.Minions[id]; m.Late == nil {
+			if m := u.Record.Minions[id]; m.Returned != nil && !v.repeats(id, m) {
 				v.fail(v.results.one(id, m))
 			}
 		}
@@ -107,22 +112,39 @@ func (v *View) tell(u client.Update) {
 			line += fmt.Sprintf(", %d not answering: %s", len(start.Down), Names(start.Down, namesShown))
 		}
 		v.say(line)
-	case topic == bus.TopicCanceling:
-		v.say(fmt.Sprintf("Job %s was %s; what is running will finish.", record.JID, oneLine(record.Reason)))
+	case topic == bus.TopicCanceling && strings.HasPrefix(record.Reason, "killed"): // A notice follows.
+	case topic == bus.TopicCanceling, topic == bus.TopicStopping:
+		v.say(fmt.Sprintf("Job %s was %s; minions that have begun will finish.", record.JID, oneLine(record.Reason)))
 	case topic == bus.TopicPaused:
 		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %[1]s` carries it on.", record.JID, oneLine(record.Reason)))
 	case topic == bus.TopicRunning:
 		v.say(fmt.Sprintf("Job %s was resumed.", record.JID))
+	case topic == bus.TopicResized && record.Window > 0:
+		v.say(fmt.Sprintf("Job %s: window %d", record.JID, record.Window))
+	case topic == bus.TopicNotice:
+		var notice bus.NoticeData
+		v.fail(bus.Decode(u.Event.Data, &notice))
+		v.say(fmt.Sprintf("Job %s: %s.", record.JID, oneLine(notice.Text)))
 	case len(u.Minions) > 0:
 		switch m := record.Minions[u.Minions[0]]; {
-		case m.Late != nil:
-			v.say(fmt.Sprintf("%s returned late, with retcode %d; it stays %s.", u.Minions[0], m.Late.Retcode, m.Outcome))
+		case m.Late != nil && isLate(u.Event):
+			v.say(fmt.Sprintf("%s returned late, with retcode %d; that does not change its outcome.", u.Minions[0], m.Late.Retcode))
+		case topic == bus.TopicCall:
+			var call bus.CallData
+			if v.opts.Verbose && bus.Decode(u.Event.Data, &call) == nil {
+				v.say(fmt.Sprintf("%s: %s: %s", call.ID, oneLine(cmp.Or(call.Name, call.Fun)), call.Outcome))
+			}
 		case m.Outcome == batch.TimedOut || m.Outcome == batch.Interrupted:
 			v.say(fmt.Sprintf("%s: %s", Names(u.Minions, namesShown), m.Outcome))
 		case v.opts.Verbose && m.Outcome == batch.Running:
 			v.say("Executing run on " + Names(u.Minions, namesShown))
 		}
 	}
+}
+
+func isLate(event bus.Event) bool {
+	var data bus.ReturnData
+	return bus.Decode(event.Data, &data) == nil && data.Late
 }
 
 // Say writes a line to stderr, above the live display.

@@ -16,9 +16,9 @@ import (
 
 const chunkPrefix = "return."
 
-// ChunkName names one chunk of a minion's return. It starts with the jid and a dot.
-func ChunkName(jid, minion string, number int) string {
-	return fmt.Sprintf("%s.%s.%d", jid, bus.Escape(minion), number)
+// ChunkName names one chunk of something that an owner has: a job's return, or one of the files.
+func ChunkName(owner, name string, number int) string {
+	return fmt.Sprintf("%s.%s.%d", owner, bus.Escape(name), number)
 }
 
 // PutChunk syncs a chunk. It is safe for concurrent use.
@@ -36,11 +36,11 @@ func (j *Journal) Chunk(ctx context.Context, name string) ([]byte, error) {
 	return m.Data, nil
 }
 
-// Chunks yields every chunk, with its name for a subject.
-func (j *Journal) Chunks(ctx context.Context) iter.Seq2[Record, error] {
+// Chunks yields the chunks that match a filter, each with its name for a subject.
+func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for next := uint64(1); ; {
-			m, err := checked(j.returns.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+">")))
+			m, err := checked(j.returns.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+filter)))
 			if err != nil {
 				if !errors.Is(err, ErrNotFound) {
 					yield(Record{}, err)

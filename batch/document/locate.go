@@ -1,0 +1,44 @@
+package document
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Locate puts name and a line number before each line of faults that starts
+// with the path of a value in the document, such as "calls[2].run_on: ". If
+// the path's end is missing from the document, the line is that of its parent.
+func Locate(name string, data []byte, faults string) string {
+	root, _ := parse(data) // Then nothing is located.
+	lines := strings.Split(faults, "\n")
+	for i, fault := range lines {
+		path, _, _ := strings.Cut(fault, ": ")
+		if line := lineOf(root, path); line > 0 {
+			lines[i] = fmt.Sprintf("%s:%d: %s", name, line, fault)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func lineOf(n *yaml.Node, path string) (line int) {
+	for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		if n == nil {
+			break
+		}
+		n = resolve(n)
+		if i, err := strconv.Atoi(part); err == nil && n.Kind == yaml.SequenceNode && i >= 0 && i < len(n.Content) {
+			n, line = n.Content[i], n.Content[i].Line
+		} else if err != nil && n.Kind == yaml.MappingNode {
+			pairs := slices.Collect(slices.Chunk(n.Content, 2))
+			i := slices.IndexFunc(pairs, func(pair []*yaml.Node) bool { return pair[0].Value == part })
+			if n = nil; i >= 0 {
+				n, line = pairs[i][1], pairs[i][0].Line
+			}
+		}
+	}
+	return line
+}

@@ -1,0 +1,203 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A judge holds a batch's changes against the promises. It knows the spec and the grains, and nothing of the window.
+type judge struct {
+	spec   Spec
+	plan   Plan
+	grains map[string]map[string]any
+
+	targets               []string
+	slots, answered       int
+	stopped, paused, done bool
+	killed                bool
+	resting               []time.Time
+	minions               map[string]*judged
+}
+
+type judged struct {
+	outcome    Outcome
+	up, holds  bool
+	failed     bool // A main call has not succeeded.
+	begun      bool
+	sent       []Try
+	calls      int // Main calls that have succeeded or been skipped.
+	outOfReach bool
+}
+
+func newJudge(spec Spec, plan Plan, grains map[string]map[string]any) *judge {
+	j := &judge{spec: spec, plan: plan, grains: grains, targets: plan.Targets, minions: map[string]*judged{}}
+	for _, id := range plan.Targets {
+		j.minions[id] = new(judged)
+	}
+	return j
+}
+
+func (j *judge) count(counts func(id string, m *judged) bool) (n int) {
+	for _, id := range j.targets {
+		if counts(id, j.minions[id]) {
+			n++
+		}
+	}
+	return n
+}
+
+func (j *judge) running() int {
+	return j.count(func(_ string, m *judged) bool { return m.outcome == Running })
+}
+
+// obstacle says why a minion must not take a slot now, if it must not.
+func (j *judge) obstacle(id string) string {
+	failures := j.count(func(_ string, m *judged) bool { return m.failed })
+	ok := j.count(func(_ string, m *judged) bool { return m.outcome == OK })
+	down := j.count(func(_ string, m *judged) bool { return m.outcome == Down || m.outcome == "" && !m.up })
+	switch {
+	case j.stopped || j.paused:
+		return "the batch is stopped or paused"
+	case j.count(func(_ string, m *judged) bool { return m.holds }) >= j.slots:
+		return "the window is full"
+	case j.spec.MaxFailures.exceeded(failures, len(j.targets)), j.spec.MaxDown.exceeded(down, len(j.targets)):
+		return "a limit is exceeded"
+	}
+	for _, stage := range j.spec.Canary {
+		if size := stage.of(j.answered); ok < size && (failures > 0 || ok+j.running() >= size) {
+			return "the canaries have not passed"
+		}
+	}
+	for grain, most := range j.spec.MaxPer {
+		for _, value := range grainValues(j.grains[id], grain, ":") {
+			if j.count(func(other string, m *judged) bool {
+				return m.holds && slices.Contains(grainValues(j.grains[other], grain, ":"), value)
+			}) >= int(most) {
+				return grain + " " + value + " is full"
+			}
+		}
+	}
+	by := j.spec.GroupBy
+	if j.count(func(other string, m *judged) bool { return m.holds && j.grains[other][by] != j.grains[id][by] }) > 0 {
+		return "another group is not finished"
+	}
+	return ""
+}
+
+func (j *judge) note(at time.Time, c Change) error {
+	if j.done && c.Kind != Late {
+		return fmt.Errorf("%s after the end", c.Kind)
+	}
+	for _, id := range c.Minions {
+		if fault := j.noteOf(id, at, c); fault != "" {
+			return fmt.Errorf("%s %s %v: %s", c.Kind, id, c.Try, fault)
+		}
+	}
+	switch c.Kind {
+	case Started:
+		j.slots, j.answered, j.targets = c.Slots, len(c.Minions), slices.Concat(c.Minions, c.Down)
+	case Resized:
+		j.slots = c.Slots
+	case Passed:
+		if j.paused = j.paused || j.spec.Approve; j.spec.Approve != (c.Status == StatusPaused) {
+			return errors.New("a stage has passed without the approval that was asked for, or with one that was not")
+		}
+	case Paused:
+		j.paused = true
+	case Resumed:
+		j.paused = false
+		for _, m := range j.minions {
+			m.holds = m.outcome == Running
+		}
+	case Stopped, Killed:
+		j.stopped, j.paused, j.killed = true, false, j.killed || c.Kind == Killed
+	case Done:
+		j.done = true
+		open := j.count(func(_ string, m *judged) bool { return m.outcome == "" || m.outcome == Running })
+		allOK := j.count(func(_ string, m *judged) bool { return m.outcome != OK }) == 0
+		if open > 0 || !j.stopped && allOK != (c.Status == StatusSuccess) {
+			return fmt.Errorf("done as %s, with %d targets open and all ok %t", c.Status, open, allOK)
+		}
+	default:
+	}
+	return nil
+}
+
+func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
+	m := j.minions[id]
+	switch c.Kind {
+	case Started, Joined, Left:
+		m.up = c.Kind != Left
+	case Dispatched, Seated:
+		if fault = j.obstacle(id); m.outcome != "" {
+			return "it has had its turn"
+		}
+		if m.outcome, m.holds = Running, true; c.Kind == Dispatched {
+			m.sent = []Try{{}}
+		}
+	case Called, Resent:
+		return j.noteSent(m, c)
+	case Advanced:
+		if m.begun = true; !j.plan.OnFailure(c.Call) && c.Outcome != "" {
+			if m.failed = c.Outcome.failure(); !m.failed {
+				m.calls++
+			}
+			m.outOfReach = c.Outcome == TimedOut || c.Outcome == Interrupted
+		}
+	case Returned, Ended:
+		switch ran := m.outcome == Running; {
+		case m.outcome != "" && !ran:
+			return "it has an outcome already"
+		case !j.plan.Single() && (m.failed != c.Outcome.failure() || c.Outcome == OK && m.calls != len(j.spec.MainCalls())):
+			return "its outcome is not that of its calls"
+		case m.begun && (c.Outcome == Skipped || c.Outcome == Down):
+			return "it was left half way"
+		case c.Outcome.failure() && j.spec.HoldFailed:
+		case ran:
+			m.holds, j.resting = false, append(j.resting, at.Add(time.Duration(j.spec.BatchDelay)))
+		}
+		m.outcome, m.failed = c.Outcome, c.Outcome.failure()
+	default:
+	}
+	return fault
+}
+
+func (j *judge) noteSent(m *judged, c Change) (fault string) {
+	switch n := len(m.sent); {
+	case m.outcome != Running || j.killed || !m.begun && (j.stopped || j.paused):
+		return "nothing may start on it"
+	case c.Kind == Resent && (n == 0 || m.sent[n-1] != c.Try), c.Kind == Called && n > 0 && !c.After(m.sent[n-1]):
+		return "that is out of order, or a second time"
+	case j.plan.OnFailure(c.Call) != m.failed, !m.failed && c.Call != m.calls:
+		return "that call is not next"
+	case m.outOfReach && j.plan.Calls[c.Call].RunOn == "":
+		return "it is out of reach"
+	}
+	m.sent = append(m.sent, c.Try)
+	return ""
+}
+
+// settled checks the end of a complete step, when a free slot must not be waiting for a minion that may have it.
+func (j *judge) settled(now time.Time, presence map[string]Presence) error {
+	j.resting = slices.DeleteFunc(j.resting, func(until time.Time) bool { return !until.After(now) })
+	busy := j.count(func(_ string, m *judged) bool { return m.holds }) + len(j.resting)
+	if j.stopped || j.paused || busy >= j.slots || j.plan.Waves && j.running()+len(j.resting) > 0 {
+		return nil
+	}
+	for _, id := range j.plan.Targets {
+		m := j.minions[id]
+		if m.outcome != "" || !m.up {
+			continue
+		}
+		switch obstacle := j.obstacle(id); {
+		case obstacle == "" && presence[id] != Expected:
+			return fmt.Errorf("%s waits beside a free slot", id)
+		case !strings.HasSuffix(obstacle, " is full"): // Only a full rack lets others overtake.
+			return nil
+		}
+	}
+	return nil
+}

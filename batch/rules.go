@@ -1,0 +1,102 @@
+package batch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// tally is what the [Rules] are judged by.
+type tally struct {
+	answered  int   // Minions that were up at the start. Percents of a window or a stage are of these.
+	targets   int   // All of them, after any subset.
+	waiting   int   // Pending, and up.
+	missing   int   // Pending, and not up.
+	failures  int   // Counted at the call that fails, before any calls on failure.
+	silentRun int   // Time-outs since the last return.
+	stages    []int // The canary stages not yet passed, each as a number of minions that must be ok.
+	held      []*minion
+	closeAt   time.Time // The end of the wait for those that are down, once it has begun.
+}
+
+func (w *Window) count(m *minion, sign int) {
+	if m.inLine() {
+		w.waiting += sign
+	} else if m.missing() {
+		w.missing += sign
+	}
+}
+
+func (p *Plan) stages(answered int) (stages []int) {
+	for _, stage := range p.Canary {
+		if n := stage.of(answered); len(stages) == 0 || n > stages[len(stages)-1] {
+			stages = append(stages, n)
+		}
+	}
+	return stages
+}
+
+// enforce stops the batch if a rule is broken, or else lets it past a canary stage that has succeeded.
+func (w *Window) enforce(now time.Time) {
+	if w.ending != "" || w.size == 0 || w.counts[Pending]+len(w.slots) == 0 {
+		return
+	}
+	if breach := w.breach(); breach != "" {
+		w.stop(now, StatusError, breach)
+		return
+	}
+	for len(w.stages) > 0 && w.counts[OK] >= w.stages[0] && w.waiting > 0 {
+		passed := Change{Kind: Passed, Reason: fmt.Sprintf("the canary stage of %d has passed", w.stages[0])}
+		if w.plan.Approve {
+			passed.Status, passed.Reason = StatusPaused, "paused for approval, as "+passed.Reason
+		}
+		w.record(now, passed)
+	}
+}
+
+func (w *Window) breach() string {
+	p, down := &w.plan, w.missing+w.counts[Down]
+	switch {
+	case len(w.stages) > 0 && w.failures > 0:
+		return "stopped by a failed canary"
+	case w.failures > 0 && p.MaxFailures.exceeded(w.failures, w.targets):
+		return fmt.Sprintf("stopped past max_failures of %s", p.MaxFailures)
+	case down > 0 && p.MaxDown.exceeded(down, w.targets):
+		return fmt.Sprintf("stopped past max_down of %s", p.MaxDown)
+	case p.MaxFailures == "" && w.silentRun >= max(w.size, 3) && w.waiting > 0:
+		return fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun)
+	default:
+		return ""
+	}
+}
+
+// requireHosts stops a batch that would need a minion, for run_on, that is not there.
+func (w *Window) requireHosts(now time.Time) {
+	if i := slices.IndexFunc(w.plan.Calls, func(c Call) bool { return c.RunOn != "" && w.presence(c.RunOn, "") == Absent }); i >= 0 {
+		w.hostDown(now, w.plan.Calls[i].RunOn)
+	}
+}
+
+func (w *Window) hostDown(now time.Time, host string) {
+	w.Abort(now, fmt.Sprintf("stopped as the run_on minion %s is down", host))
+}
+
+// room returns how many more minions may take a slot.
+func (w *Window) room() int {
+	room := w.size - len(w.slots) - len(w.held) - len(w.resting)
+	if len(w.stages) > 0 {
+		room = min(room, w.stages[0]-w.counts[OK]-len(w.slots))
+	}
+	if w.plan.Waves && len(w.slots)+len(w.resting) > 0 {
+		return 0
+	}
+	return room
+}
+
+// lingers reports whether the batch, with nobody else left, still waits for those that are down.
+func (w *Window) lingers(now time.Time) bool {
+	if w.missing > 0 && w.plan.WaitForDown > 0 && w.closeAt.IsZero() {
+		w.record(now, Change{Kind: Lingering, Reason: fmt.Sprintf("waiting up to %s for %d down", w.plan.WaitForDown, w.missing)})
+	}
+	return w.missing > 0 && now.Before(w.closeAt)
+}

@@ -1,0 +1,249 @@
+package batch
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"time"
+)
+
+// leastAttempt is the time that an attempt is given even if its call's timeout is nearly over.
+const leastAttempt = Duration(10 * time.Second)
+
+// An Exit is how an execution finished.
+type Exit int
+
+// The exits.
+const (
+	Zero    Exit = iota // With retcode 0.
+	NonZero             // With another.
+	// Aborted is a failure that says nothing of the command: it could not be run, or was ended from outside.
+	Aborted
+)
+
+// sequence is a minion's way through its calls, one execution at a time.
+type sequence struct {
+	try  Try
+	sent bool
+	// since is when the try was sent or, until then, when it may be.
+	since time.Time
+	// began is when the call first ran, and healthy since when its attempts have succeeded.
+	// That is not stored: a new leader has not seen the time between, so it counts afresh.
+	began, healthy time.Time
+	// verdict is set once a main call has not succeeded.
+	verdict Outcome
+	away    bool // The minion is out of reach, so only calls with run_on are made.
+}
+
+// begun reports whether the minion is past its first execution, and so must be seen through the rest.
+func (s *sequence) begun() bool { return s.try != Try{} }
+
+// Call returns what to send for a try that a step has just dispatched, and in what manner it is to be made.
+func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
+	c := &w.plan.Calls[try.Call]
+	if guards := c.guards(); try.Attempt < len(guards) {
+		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: c.Deadline}, Manner{SudoUser: w.plan.SudoUser}
+	}
+	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: c.Deadline}
+	if s := w.minion(id).slot; c.Until != nil && s != nil { // A check that hangs must not outlast the timeout by much.
+		left := max(c.Until.Timeout-Duration(now.Sub(s.began)), min(c.Until.Timeout, leastAttempt))
+		call.Deadline = min(cmp.Or(call.Deadline, left), left)
+	}
+	return call, w.plan.Manner
+}
+
+// splay is a minion's wait before its first call. Its id decides, so that it is the same after a restart.
+func (p *Plan) splay(id string) time.Duration {
+	if p.Splay == 0 {
+		return 0
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(id))
+	// Ids differ mostly in their last bytes, which the multiplication spreads over the high bits.
+	return time.Duration(float64(hash.Sum32()*2654435761) / (1 << 32) * float64(p.Splay))
+}
+
+// send dispatches a slot's try, or finds why it cannot be yet, or ever.
+func (w *Window) send(now time.Time, s *slot) {
+	id := s.minion.id
+	switch {
+	case s.try.Call == len(w.plan.Calls):
+		w.conclude(now, s)
+	case w.withdrawing(s):
+		w.withdrawn(now, s)
+	case w.paused && !s.begun(): // Resuming makes it due.
+		w.reschedule(s, now.Add(time.Hour))
+	case now.Before(s.since):
+		w.reschedule(s, s.since)
+	default:
+		switch presence := w.presence(w.plan.Host(id, s.try), ""); {
+		case presence == Present:
+			w.record(now, Change{Kind: Called, Minions: []string{id}, Try: s.try})
+		case presence == Absent && time.Duration(s.probes)*recheck >= time.Duration(w.plan.GatherJobTimeout):
+			w.withdrawn(now, s)
+		default: // A call may well have restarted its agent.
+			w.postpone(s, now.Add(recheck))
+		}
+	}
+}
+
+// withdrawn ends a try that never started, and never will.
+func (w *Window) withdrawn(now time.Time, s *slot) {
+	host := w.plan.Calls[s.try.Call].RunOn
+	switch {
+	case !s.begun() && w.ending != "":
+		w.recordFor(now, []string{s.minion.id}, Ended, Skipped)
+	case w.killed:
+		w.settle(now, s, Change{Outcome: Failed, Reason: "not run: the job was killed"})
+	case host != "":
+		w.hostDown(now, host)
+		w.settle(now, s, Change{Outcome: Failed, Reason: fmt.Sprintf("not run: the run_on minion %s is down", host)})
+	case s.begun():
+		w.settle(now, s, Change{Outcome: TimedOut})
+	default:
+		w.recordFor(now, []string{s.minion.id}, Ended, Down)
+	}
+}
+
+// judge returns the outcome of a call whose try has finished, or "" if it has another try.
+func (w *Window) judge(now time.Time, s *slot, exit Exit) Outcome {
+	call := &w.plan.Calls[s.try.Call]
+	if guards := call.guards(); s.try.Attempt < len(guards) {
+		switch exit {
+		case Aborted:
+			return Failed
+		case guards[s.try.Attempt].wants:
+			return ""
+		default:
+			return Skipped
+		}
+	}
+	if exit != Zero {
+		s.healthy = time.Time{}
+	} else if s.healthy.IsZero() {
+		s.healthy = now
+	}
+	switch u := call.Until; {
+	case exit == Zero && (u == nil || now.Sub(s.healthy) >= time.Duration(u.Stable)):
+		return OK
+	case exit != Zero && (u == nil || now.Sub(s.began) >= time.Duration(u.Timeout)):
+		return Failed
+	default:
+		return ""
+	}
+}
+
+// settle ends a slot's try with what end says of its call: its Outcome, and perhaps a Reason or that it is Lost.
+func (w *Window) settle(now time.Time, s *slot, end Change) {
+	end.Minions, end.Try = []string{s.minion.id}, s.try
+	if w.plan.Single() || s.minion.outcome == Pending { // One that was doubted, and has not answered.
+		end.Kind = endOf(end.Outcome)
+	} else {
+		end.Kind, end.Next = Advanced, w.after(s, end)
+	}
+	w.record(now, end)
+	w.enforce(now)
+}
+
+func endOf(outcome Outcome) ChangeKind {
+	if outcome == OK || outcome == Failed {
+		return Returned
+	}
+	return Ended
+}
+
+// after returns the try that follows. Its call is past the last if there is none.
+func (w *Window) after(s *slot, end Change) Try {
+	calls, main := w.plan.Calls, len(w.plan.Calls)-w.plan.Cleanup
+	next, away := s.try.Call+1, s.away
+	switch {
+	case end.Outcome == "":
+		return Try{s.try.Call, s.try.Attempt + 1}
+	case !end.Outcome.failure() && next != main:
+	case !end.Outcome.failure() || s.verdict != "" || w.killed: // A failed rollback must not be followed by an undrain.
+		next = len(calls)
+	default:
+		next, away = main, end.outOfReach()
+	}
+	for away && next < len(calls) && calls[next].RunOn == "" {
+		next++
+	}
+	return Try{Call: next}
+}
+
+func (c Change) outOfReach() bool { return c.Lost || c.Outcome == TimedOut }
+
+// advance applies a change of kind Advanced.
+func (w *Window) advance(s *slot, at time.Time, c Change) {
+	if c.Outcome.failure() && s.verdict == "" {
+		s.verdict, s.away = c.Outcome, c.outOfReach()
+		w.failures++
+	}
+	s.since = at
+	if c.Outcome != "" {
+		s.healthy = time.Time{}
+	} else if w.plan.Runs(c.Try) > 0 {
+		s.since = at.Add(time.Duration(w.plan.Calls[c.Call].Until.Interval))
+	}
+	s.try, s.sent, s.inquiry = c.Next, false, inquiry{}
+	w.reschedule(s, at)
+}
+
+// noteSent applies a change that sends a slot's try.
+func (w *Window) noteSent(s *slot, at time.Time) {
+	if s.sent, s.since = true, at; w.plan.Runs(s.try) == 1 {
+		s.began = at
+	}
+	w.reschedule(s, at.Add(time.Duration(w.plan.Timeout)))
+}
+
+// conclude gives a minion whose calls are over its outcome.
+func (w *Window) conclude(now time.Time, s *slot) {
+	outcome := cmp.Or(s.verdict, OK)
+	w.recordFor(now, []string{s.minion.id}, endOf(outcome), outcome)
+	w.enforce(now)
+}
+
+// Return tells the window that an execution has finished. It reports whether
+// that is news, in which case the next step has a change that names its try.
+func (w *Window) Return(now time.Time, id string, try Try, exit Exit) bool {
+	m := w.minion(id)
+	if s := m.running(try); s != nil {
+		if m.outcome == Pending && !w.plan.Single() {
+			w.recordFor(now, []string{id}, Adopted, "")
+		}
+		w.settle(now, s, Change{Outcome: w.judge(now, s, exit)})
+		return true
+	}
+	i := slices.IndexFunc(w.lost[id], func(c Change) bool { return c.Try == try })
+	if i >= 0 {
+		w.record(now, Change{Kind: Late, Minions: []string{id}, Try: try, Outcome: w.lost[id][i].Outcome})
+	}
+	return i >= 0
+}
+
+// running returns a minion's slot if it has been sent a try, and has not ended it.
+func (m *minion) running(try Try) *slot {
+	if m == nil || m.slot == nil || !m.slot.sent || m.slot.try != try {
+		return nil
+	}
+	return m.slot
+}
+
+// Awaits reports whether the return of an execution would be news.
+func (w *Window) Awaits(id string, try Try) bool {
+	return w.minion(id).running(try) != nil || slices.ContainsFunc(w.lost[id], func(c Change) bool { return c.Try == try })
+}
+
+// AwaitsLate reports whether any execution was written off and may yet return.
+func (w *Window) AwaitsLate() bool { return len(w.lost) > 0 }
+
+// Foresees reports whether a try has not been sent to a minion, and still may be.
+func (w *Window) Foresees(id string, try Try) bool {
+	m := w.minion(id)
+	if m == nil || m.slot == nil {
+		return m != nil && m.outcome == Pending
+	}
+	return try.After(m.slot.try) || try == m.slot.try && !m.slot.sent
+}

@@ -1,0 +1,168 @@
+package batch
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch/target"
+)
+
+const (
+	maxMetadataBytes = 16 << 10 // Every event repeats it.
+	maxNameLength    = 200
+	maxMaxPer        = 8
+	// Below this, a dispatch could expire on its way to a healthy minion.
+	shortestGather = Duration(100 * time.Millisecond)
+)
+
+// faults gathers what is wrong, so that all of it can be fixed in one go.
+// Each starts with the path of its field, by which a file's line can be found.
+type faults []error
+
+func (f *faults) check(ok bool, format string, args ...any) {
+	if !ok {
+		*f = append(*f, fmt.Errorf(format, args...))
+	}
+}
+
+func (f *faults) checkSize(field string, s Size) {
+	_, _, err := s.parse()
+	f.check(s == "" || err == nil, "%s: %w", field, err)
+}
+
+// Validate returns every fault of the spec, one a line. The target's syntax
+// is left to package target, which needs the master's nodegroups.
+func (s Spec) Validate() error {
+	var f faults
+	f.check(strings.TrimSpace(s.Target.String()) != "", "tgt: the target is empty; name some minions, or write '*' for all")
+	f.check(len(s.Target) <= 1 || s.TargetType == "list" || s.TargetType == "compound",
+		"tgt: only a list or compound target may be a list; add tgt_type: list")
+	f.checkCalls(s)
+	f.checkSize("batch", s.Batch)
+	f.check(s.BatchMode == "" || s.BatchMode == "sliding" || s.BatchMode == "waves",
+		"batch_mode: %.40q is unknown; write sliding or waves", s.BatchMode)
+	grain, byGrain := strings.CutPrefix(s.Order, "grain:")
+	f.check(s.Order == "" || s.Order == "id" || s.Order == "random" || byGrain && grain != "",
+		"order: %.40q is unknown; write id, random or grain:NAME", s.Order)
+	f.check(s.Subset >= 0 && s.BatchDelay >= 0 && s.WaitForDown >= 0, "subset, batch_delay and wait_for_down cannot be negative; leave them out")
+	f.checkRules(s)
+	f.check(len(s.RequestID) <= maxNameLength, "request_id: longer than %d bytes; shorten it", maxNameLength)
+	metadata, err := json.Marshal(s.Metadata)
+	f.check(err == nil && len(metadata) <= maxMetadataBytes, "metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)
+	return errors.Join(append(f, s.Tuning.Validate())...)
+}
+
+// CheckHosts returns a fault for each call whose run_on is not an accepted minion.
+func (s Spec) CheckHosts(accepted func(id string) bool) error {
+	var f faults
+	for path, call := range s.AllCalls() {
+		f.check(target.CheckID(call.RunOn) != nil || accepted(call.RunOn),
+			"%srun_on: no key is accepted for %s; `brine minions` lists the minions", path, call.RunOn)
+	}
+	return errors.Join(f...)
+}
+
+func (f *faults) checkCalls(s Spec) {
+	if len(s.Calls) > 0 {
+		f.check(s.Fun == "", "fun: it stands in place of calls; make it one of them")
+		f.check(reflect.DeepEqual(s.Call, Call{Fun: s.Fun, Deadline: s.Deadline}) || s.Fun != "",
+			"calls: arg, kwarg, words, name, onlyif, unless, run_on and until belong to one call; move them into it")
+	}
+	f.check(len(s.Calls)+len(s.OnFailure) <= maxCalls, "calls: there are more than %d; join some in a script", maxCalls)
+	named := map[string]bool{}
+	for path, call := range s.AllCalls() {
+		f.checkCall(path, call.settled(s.Deadline))
+		f.check(call.Name == "" || !named[call.Name], "%sname: another call is named %.40q; choose another", path, call.Name)
+		named[call.Name] = true
+	}
+	for _, name := range splitCommas(s.Returners) {
+		f.check(isName(name), "ret: %.80q is not a returner's name; give that of a program in the minions' returners_dir", name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
+		f.check(IsDigest(s.Files[name]), "files.%.80s: this is not a SHA-256 in lower-case hex; give files with `brine run --file`", name)
+	}
+}
+
+func (f *faults) checkCall(path string, c Call) {
+	f.check(c.Fun != "", "%sfun: no function is named; give one, such as test.ping", path)
+	f.check(c.Fun == "" || isName(c.Fun),
+		"%sfun: %.80q is not a function's name; for a shell command use cmd.run, with the command as its argument", path, c.Fun)
+	f.check(len(c.Words) == 0 || len(c.Arg)+len(c.Kwarg) == 0, "%swords: they stand in place of arg and kwarg; give one or the other", path)
+	f.check(len(c.Name) <= maxNameLength, "%sname: longer than %d bytes; shorten it", path, maxNameLength)
+	f.check(c.Deadline >= 0, "%sdeadline: it cannot be negative; leave it out", path)
+	err := target.CheckID(c.RunOn)
+	f.check(c.RunOn == "" || err == nil, "%srun_on: %w", path, err)
+	f.check(c.Fun != Reboot || c.RunOn == "", "%srun_on: that minion would reboot once for every target; drop it", path)
+	if u := c.Until; u != nil {
+		f.check(c.Fun != Reboot, "%suntil: a reboot is never repeated, and waits for its machine by itself; drop it", path)
+		f.check(u.Timeout > 0 && u.Interval > 0 && u.Stable >= 0, "%suntil: its times cannot be negative; leave them out", path)
+		f.check(u.Stable < u.Timeout, "%suntil.stable: %s does not fit in the timeout of %s; raise that", path, u.Stable, u.Timeout)
+		f.check(u.Interval <= 0 || (u.Timeout+u.Stable)/u.Interval <= maxAttempts,
+			"%suntil.interval: that could make more than %d attempts; raise it", path, maxAttempts)
+	}
+}
+
+func (f *faults) checkRules(s Spec) {
+	var last [2]int // The largest count and share so far.
+	for _, stage := range s.Canary {
+		count, share, err := stage.parse()
+		f.check(err == nil, "canary: %w", err)
+		f.check(err != nil || count > last[0] || share > last[1],
+			"canary: %s is no larger than a stage before it; stages are cumulative, like 1,5,25%%", stage)
+		last = [2]int{max(last[0], count), max(last[1], share)}
+	}
+	f.check(!s.Approve || len(s.Canary) > 0, "approve: there is no canary stage to pause after; add one, such as canary: 1")
+	f.check(s.MaxFailures.valid(), "max_failures: %w", s.MaxFailures.fault())
+	f.check(s.MaxDown.valid(), "max_down: %w", s.MaxDown.fault())
+	f.check(s.Subset == 0 || s.MaxDown == "", "max_down: a subset has only minions that are up; drop one of the two")
+	f.check(s.Subset == 0 || s.WaitForDown == 0, "wait_for_down: a subset has only minions that are up; drop one of the two")
+	f.check(len(s.MaxPer) <= maxMaxPer, "max_per: it names more than %d grains; drop some", maxMaxPer)
+	for _, grain := range slices.Sorted(maps.Keys(s.MaxPer)) {
+		f.check(grain != "" && s.MaxPer[grain] > 0, "max_per: %.40q needs a grain's name and a count from 1, like rack: 1", grain)
+	}
+}
+
+func isName(name string) bool {
+	return name != "" && name[0] != '.' && name[0] != '-' && len(name) <= maxNameLength && !strings.ContainsFunc(name, notInName)
+}
+
+func notInName(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+}
+
+// IsDigest reports whether text is a SHA-256 in lower-case hex.
+func IsDigest(text string) bool {
+	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// splitCommas reads a list whose items may each hold several, as Salt writes them.
+func splitCommas(items []string) []string {
+	return strings.FieldsFunc(strings.Join(items, ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// Validate returns every fault, one a line.
+func (t Tuning) Validate() error {
+	var f faults
+	f.check(t.PingTimeout >= 0 && t.Timeout >= 0 && t.SafeLimit >= 0 && t.ExecutorOpts.SplayTime >= 0,
+		"timeout, batch_presence_ping_timeout, batch_safe_limit and splaytime cannot be negative; leave them out")
+	f.check(t.GatherJobTimeout == 0 || t.GatherJobTimeout >= shortestGather,
+		"gather_job_timeout: %s is too short for any minion to answer; write at least %s", t.GatherJobTimeout, shortestGather)
+	f.checkSize("batch_safe_size", t.SafeSize)
+	executors := splitCommas(t.Executors)
+	for _, name := range executors {
+		f.check(slices.Contains([]string{DirectCall, SaltCall, Sudo, Splay}, name),
+			"module_executors: %.40q is unknown; write direct_call, salt_call, sudo or splay", name)
+	}
+	salt := slices.Index(executors, SaltCall)
+	f.check(salt < 0 || !slices.Contains(executors[salt:], DirectCall),
+		"module_executors: salt_call takes every call, so direct_call would get none; put direct_call first, or drop it")
+	user := t.ExecutorOpts.SudoUser
+	f.check(user == "" || isName(user), "executor_opts.sudo_user: %.40q is not a user's name; correct it", user)
+	return errors.Join(f...)
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+// A starter is what the commands that make a job share.
+type starter struct {
+	view  func() render.Options
+	async bool
+}
+
+func (s *starter) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&s.async, "async", false, "print only the jid, and leave the job running")
+	s.view = viewFlags(cmd)
+}
+
+// start has submit make a job, and follows that.
+func (s *starter) start(ctx context.Context, c *client.Client, requestID string, submit func(context.Context) (bus.RunReply, error)) error {
+	c.Waiting = func(reason string) { tell("Waiting: %s", reason) }
+	// The first Ctrl-C cancels the job, as soon as there is one, and the second leaves.
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	canceled, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		for _, act := range []func(){cancel, leave} {
+			select {
+			case <-interrupts:
+				act()
+			case <-ctx.Done():
+			}
+		}
+	}()
+
+	submitting, stopSubmitting := context.WithCancel(ctx)
+	defer stopSubmitting()
+	// A master that is there answers in a moment. One that is not must not get the job later.
+	defer context.AfterFunc(canceled, func() { time.AfterFunc(500*time.Millisecond, stopSubmitting) })()
+	reply, err := submit(submitting)
+	if err != nil && (exitCode(err) == exitLostContact || submitting.Err() != nil) {
+		return exit(exitLostContact, "%v; the job may be running: repeat the command with --request-id %s to follow it or start it", err, requestID)
+	} else if err != nil {
+		return err
+	}
+	if s.async && canceled.Err() == nil {
+		tellNotices(reply.Notices)
+		return show(s.view().Format, reply, [][]string{{reply.JID}})
+	}
+	view := newView(c, s.view())
+	defer context.AfterFunc(canceled, func() {
+		view.Say("Canceling. Press Ctrl-C again to leave without waiting.")
+		if _, err := c.Cancel(ctx, reply.JID); err != nil && ctx.Err() == nil {
+			view.Say("The job was not canceled: " + render.Clean(err.Error()))
+		}
+	})()
+	return follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", requestID))
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+)
+
+// steering completes a command that changes a job's course.
+func steering(cmd *cobra.Command, steer func(ctx context.Context, c *client.Client, args []string) (bus.Record, error)) *cobra.Command {
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		record, err := steer(ctx, c, args)
+		if err != nil {
+			return err
+		}
+		line := fmt.Sprintf("Job %s is %s: %s", record.JID, record.Status, record.Counts)
+		if cmd.Name() == "resize" && record.Window > 0 {
+			line += fmt.Sprintf("; window %d", record.Window)
+		}
+		return show(*format, record, [][]string{{line}})
+	})
+	return cmd
+}
+
+func jobsCancel() *cobra.Command {
+	cmd := jobCommand("cancel", "Let no more of a job's minions start; those that have begun finish their calls", "\n  brine jobs cancel --kill "+exampleJID)
+	kill := cmd.Flags().Bool("kill", false, "also end the calls that run, and start no more; machines may be left drained")
+	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+		if *kill {
+			return c.Kill(ctx, args[0])
+		}
+		return c.Cancel(ctx, args[0])
+	})
+}
+
+func jobsPause() *cobra.Command {
+	return steering(jobCommand("pause", "Let no more of a job's minions start until it is resumed", ""),
+		func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+			return c.Pause(ctx, args[0])
+		})
+}
+
+func jobsResume() *cobra.Command {
+	return steering(jobCommand("resume", "Carry on a paused job, approve its canaries, or free the slots that its failures hold", ""),
+		func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+			return c.Resume(ctx, args[0])
+		})
+}
+
+func jobsResize() *cobra.Command {
+	cmd := jobCommand("resize", "Change a job's window; minions that run keep their slots", " 25%")
+	cmd.Use, cmd.Args = "resize JID SIZE", takes(2, 2)
+	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+		var size batch.Size
+		if err := size.UnmarshalText([]byte(args[1])); err != nil {
+			return bus.Record{}, usage("%v", err)
+		}
+		return c.Resize(ctx, args[0], size)
+	})
+}
+
+func jobsRetry() *cobra.Command {
+	cmd := jobCommand("retry", "Run a job that has ended again, on exactly the minions that failed", "\n  brine jobs retry --failed --skipped "+exampleJID)
+	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+	for i, help := range []string{
+		"failed (the default)", "were interrupted", "timed out, less those whose late return succeeded", "were down", "were skipped",
+	} {
+		cmd.Flags().Bool(string(outcomes[i]), false, "choose the minions that "+help)
+	}
+	requestID := cmd.Flags().String("request-id", "", "give the same job whenever this `id` is repeated (default random)")
+	var s starter
+	s.addFlags(cmd)
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		request := bus.RetryRequest{JID: args[0], RequestID: cmp.Or(*requestID, rand.Text())}
+		request.Outcomes = slices.DeleteFunc(outcomes, func(o batch.Outcome) bool { return cmd.Flag(string(o)).Value.String() != "true" })
+		return s.start(ctx, c, request.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Retry(ctx, request) })
+	})
+	return cmd
+}

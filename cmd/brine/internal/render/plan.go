@@ -1,0 +1,127 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// plan is what a dry run prints for programs.
+type plan struct {
+	Spec   batch.Spec `json:"spec"`
+	Window int        `json:"window"`
+	Stages []stage    `json:"stages"`
+	Down   []string   `json:"down"`
+	// Stop is why nothing would start.
+	Stop string `json:"stop,omitempty"`
+}
+
+type stage struct {
+	Canary bool `json:"canary"`
+	// Minions are in order. Rounds has them as they would run together if all calls took as long.
+	Minions []string   `json:"minions"`
+	Rounds  [][]string `json:"rounds"`
+}
+
+func newPlan(spec batch.Spec, reply bus.PlanReply) plan {
+	p := plan{Spec: spec, Window: reply.Window, Stages: []stage{}, Down: []string{}, Stop: reply.Stop}
+	slices.SortStableFunc(reply.Items, func(a, b bus.PlannedMinion) int { return a.Place - b.Place })
+	var last bus.PlannedMinion
+	for _, m := range reply.Items {
+		if !m.Up {
+			p.Down = append(p.Down, m.ID)
+		}
+		if m.Place == 0 {
+			continue
+		}
+		if m.Stage != last.Stage {
+			p.Stages = append(p.Stages, stage{Canary: m.Stage <= len(reply.Stages)})
+		}
+		s := &p.Stages[len(p.Stages)-1]
+		if m.Round != last.Round || s.Rounds == nil {
+			s.Rounds = append(s.Rounds, nil)
+		}
+		s.Minions, s.Rounds[len(s.Rounds)-1], last = append(s.Minions, m.ID), append(s.Rounds[len(s.Rounds)-1], m.ID), m
+	}
+	return p
+}
+
+// Plan writes how a batch would go.
+func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) error {
+	p := newPlan(spec, reply)
+	if !ForPeople(format) {
+		return JSON(w, p)
+	}
+	var rows [][]string
+	section := func(heading string, lines ...string) {
+		for _, line := range lines {
+			rows, heading = append(rows, []string{heading, line}), ""
+		}
+	}
+	section("Targets:", fmt.Sprintf("%d, of which %d down", len(reply.Items), len(p.Down)))
+	section("Window:", strconv.Itoa(p.Window))
+	section("Limits:", limits(spec)...)
+	section("Calls:", callLines(spec.MainCalls())...)
+	section("On failure:", callLines(spec.OnFailure)...)
+	for i, s := range p.Stages {
+		heading := fmt.Sprintf("Stage %d:", i+1)
+		if s.Canary {
+			heading = fmt.Sprintf("Stage %d, canary:", i+1)
+		}
+		var lines []string
+		for _, round := range s.Rounds {
+			lines = append(lines, strings.Join(round, " "))
+		}
+		section(heading, lines...)
+	}
+	if len(p.Down) > 0 {
+		section("Down:", strings.Join(p.Down, " "))
+	}
+	if p.Stop != "" {
+		section("Nothing would start:", "it would be "+p.Stop)
+	}
+	return Table(w, rows)
+}
+
+func limits(spec batch.Spec) (lines []string) {
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	for _, grain := range slices.Sorted(maps.Keys(spec.MaxPer)) {
+		add(true, "max_per %s=%d", grain, spec.MaxPer[grain])
+	}
+	add(spec.GroupBy != "", "group_by %s", spec.GroupBy)
+	add(spec.MaxFailures != "", "max_failures %s", spec.MaxFailures)
+	add(spec.MaxFailures == "", "no max_failures, so failures past the canaries do not stop it")
+	add(spec.MaxDown != "", "max_down %s", spec.MaxDown)
+	add(spec.Approve, "a pause for approval after each canary stage")
+	add(spec.HoldFailed, "failed minions hold their slots")
+	add(spec.BatchMode == "waves", "in waves")
+	add(spec.BatchDelay > 0, "a freed slot rests for %s", spec.BatchDelay)
+	add(spec.WaitForDown > 0, "a wait of up to %s for those that are down", spec.WaitForDown)
+	return lines
+}
+
+func callLines(calls []batch.Call) (lines []string) {
+	for _, call := range calls {
+		parts := []string{strings.TrimPrefix(call.Name+": "+callText(call), ": ")}
+		for _, part := range [][2]string{{"on", call.RunOn}, {"only if", call.OnlyIf}, {"unless", call.Unless}} {
+			if part[1] != "" {
+				parts = append(parts, part[0]+" "+part[1])
+			}
+		}
+		if call.Until != nil {
+			parts = append(parts, "until it succeeds")
+		}
+		lines = append(lines, strings.Join(parts, ", "))
+	}
+	return lines
+}

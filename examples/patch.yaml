@@ -1,0 +1,16 @@
+# Patch the production web servers without dropping a request:
+#   brine run -f examples/patch.yaml --dry-run
+#   brine run -f examples/patch.yaml
+# `lb` stands for your balancer's own command, on the minion lb01.
+tgt: G@role:web and G@env:prod
+tgt_type: compound
+batch: 10%
+canary: [1]
+max_per: {rack: 1}
+max_failures: 2
+calls:
+  - {fun: cmd.run, arg: ['lb drain "$BRINE_TARGET_ID"'], run_on: lb01}
+  - {fun: pkg.upgrade}
+  - {fun: system.reboot, onlyif: test -f /run/reboot-required}
+  - {fun: http.query, arg: ['http://localhost:8080/health'], until: {timeout: 2m, interval: 2s, stable: 10s}}
+  - {fun: cmd.run, arg: ['lb enable "$BRINE_TARGET_ID"'], run_on: lb01}

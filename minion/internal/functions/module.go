@@ -1,0 +1,69 @@
+package functions
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/brine/brine/bus"
+)
+
+// Executable returns the path of a program in a folder, or "" if it has none by that name.
+func Executable(dir, name string) string {
+	if dir == "" || name == "" || name[0] == '.' || strings.ContainsRune(name, '/') {
+		return ""
+	}
+	path := filepath.Join(dir, name)
+	// One that anybody may write would let anybody act as the minion.
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || info.Mode()&0o002 != 0 {
+		return ""
+	}
+	return path
+}
+
+func (env Env) hasModule(name string) bool { return Executable(env.ModulesDir, name) != "" }
+
+func (env Env) modules() (names []string) {
+	entries, _ := os.ReadDir(env.ModulesDir) // There may be none.
+	for _, entry := range entries {
+		if env.hasModule(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// moduleInput is what an operator's own function reads.
+type moduleInput struct {
+	ID     string         `json:"id"`
+	Target string         `json:"target"`
+	JID    string         `json:"jid"`
+	Fun    string         `json:"fun"`
+	Arg    []any          `json:"arg"`
+	Kwarg  map[string]any `json:"kwarg"`
+}
+
+// module returns the function that an executable in the modules' folder is.
+func module(name string) Function {
+	return newFunction(name, Supervised, "A program in this minion's modules_dir.", func(ctx context.Context, env Env, args anyArgs) (Result, error) {
+		args = args.filled()
+		input, err := bus.Encode(moduleInput{env.ID(), env.Target, env.JID, name, args.Args, args.Kwargs})
+		if err != nil {
+			return Result{}, err
+		}
+		r, err := env.run(ctx, program{label: name, argv: []string{filepath.Join(env.ModulesDir, name)}, stdin: string(input) + "\n"})
+		switch {
+		case json.Valid([]byte(r.Stdout)):
+			return r.as(json.RawMessage(r.Stdout)), err
+		case r.Retcode != 0:
+			return r.as(r.output()), err
+		case r.Stdout == "":
+			return r.as(nil), err
+		default:
+			return Result{}, fmt.Errorf("%s succeeded, but its stdout is not one JSON value; have it print anything else to stderr:\n%s", name, r.Stdout)
+		}
+	})
+}

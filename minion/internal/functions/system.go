@@ -1,0 +1,56 @@
+package functions
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/minion/internal/process"
+)
+
+func init() {
+	define(batch.Reboot, Supervised, "Reboot the machine, and return once it is back with a new boot id.", reboot)
+}
+
+// ReadBootID returns what tells this boot of the machine from all others, or "" if that cannot be read.
+func (s Settings) ReadBootID() string {
+	id, _ := os.ReadFile(s.BootIDFile)
+	return strings.TrimSpace(string(id[:min(len(id), 200)]))
+}
+
+// reboot is usually finished by the next agent. The ledger gives that the boot id from before.
+func reboot(ctx context.Context, env Env, _ noArgs) (Result, error) {
+	back := func() bool { return cmp.Or(env.ReadBootID(), env.BootID) != env.BootID }
+	switch {
+	case env.Throwaway:
+		return Result{}, errors.New("not run: this minion is a throwaway one, on your own machine; try a reboot on a real minion")
+	case env.BootID == "":
+		return Result{}, fmt.Errorf("not run: no boot id can be read from %s, so a reboot could not be confirmed; set boot_id_file", env.BootIDFile)
+	case !back():
+		// The shutdown may well kill the command that began it.
+		r, err := env.run(ctx, program{label: batch.Reboot, argv: env.RebootCommand, merge: true})
+		if err != nil && !errors.Is(err, process.ErrInterrupted) {
+			return Result{}, err
+		} else if r.aborted || r.Retcode != 0 && r.Retcode <= 128 {
+			return r.as(addLine(r.Stdout, "The reboot command failed; check the minion's reboot_command.")), nil
+		}
+	}
+	for poll := time.Tick(200 * time.Millisecond); !back(); {
+		if process.Clock()-env.Began >= env.Deadline {
+			return Result{}, fmt.Errorf("the machine still has its old boot id after %s, and may yet reboot; check what holds up its shutdown", env.Deadline)
+		}
+		select {
+		case <-poll:
+		case signal := <-env.Signals:
+			return Result{}, fmt.Errorf("ended by signal %d, but the machine may yet reboot", signal)
+		case <-ctx.Done():
+			return Result{}, ctx.Err()
+		}
+	}
+	return ok("Rebooted; the boot id is now " + env.ReadBootID())
+}

@@ -1,0 +1,45 @@
+package minion
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/process"
+)
+
+// await waits for a command, and meanwhile sends its output if the dispatch asks for that.
+func (a *agent) await(ctx context.Context, x *execution, p *process.Process) (process.Exit, error) {
+	stream := x.dispatch.Stream
+	if stream == nil {
+		return p.Wait(ctx, x.signals)
+	}
+	stdout, stderr := p.Tails()
+	send := func(last bool) {
+		for _, tail := range []*process.Tail{stdout, stderr} {
+			if lines, from := tail.Next(int64(min(max(stream.Bytes, 1), bus.MaxOutput)), last); len(lines) > 0 {
+				output := bus.Output{Stderr: tail == stderr, From: from, To: from + int64(len(lines)), Text: string(lines)}
+				a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &output})
+			}
+		}
+	}
+	var following sync.WaitGroup
+	ended := make(chan struct{})
+	following.Go(func() {
+		for tick := time.Tick(max(stream.Every, 10*time.Millisecond)); ; {
+			select {
+			case <-tick:
+				send(false)
+			case <-ended:
+				return
+			}
+		}
+	})
+	exit, err := p.Wait(ctx, x.signals)
+	close(ended)
+	if following.Wait(); err == nil {
+		send(true)
+	}
+	return exit, err
+}

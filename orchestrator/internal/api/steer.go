@@ -1,0 +1,53 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
+)
+
+func (s *Server) cancelJob(ctx context.Context, user string, r bus.CancelRequest) (bus.Record, error) {
+	if r.Kill {
+		return s.steerWindow(ctx, user, r.JID, "killed", (*batch.Window).Kill)
+	}
+	return s.steerWindow(ctx, user, r.JID, "canceled", (*batch.Window).Cancel)
+}
+
+func (s *Server) pauseJob(ctx context.Context, user string, r bus.JobRequest) (bus.Record, error) {
+	return s.steerWindow(ctx, user, r.JID, "paused", (*batch.Window).Pause)
+}
+
+func (s *Server) resizeJob(ctx context.Context, user string, r bus.ResizeRequest) (bus.Record, error) {
+	if r.Batch == "" {
+		return bus.Record{}, invalid(errors.New("batch: no window is given; write one, like 10 or 25%"))
+	}
+	return s.steerWindow(ctx, user, r.JID, "resized", func(w *batch.Window, now time.Time, _ string) bool { return w.Resize(now, r.Batch) })
+}
+
+func (s *Server) resumeJob(ctx context.Context, user string, r bus.ResumeRequest) (bus.Record, error) {
+	if len(r.RequestID) > 200 {
+		return bus.Record{}, invalid(errors.New("request_id: longer than 200 bytes; shorten it"))
+	}
+	return s.steer(ctx, user, r.JID, "resumed", func(now time.Time, board *jobs.Board) error { return board.Resume(now, r) })
+}
+
+// steerWindow steers by a method of the job's window, which is given the reason and reports whether it was in time.
+func (s *Server) steerWindow(ctx context.Context, user, jid, done string, steer func(*batch.Window, time.Time, string) bool) (bus.Record, error) {
+	return s.steer(ctx, user, jid, done, func(now time.Time, board *jobs.Board) error {
+		return board.Steer(jid, func(w *batch.Window) bool { return steer(w, now, done+" by "+user) })
+	})
+}
+
+// steer changes a job's course, and returns its summary.
+func (s *Server) steer(ctx context.Context, user, jid, done string, steer func(time.Time, *jobs.Board) error) (bus.Record, error) {
+	if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error { return steer(now, st.Board) }); err != nil {
+		return bus.Record{}, err
+	}
+	s.Log.Info().Str("jid", jid).Str("user", user).Msg("job " + done)
+	return s.summary(ctx, jid)
+}

@@ -1,0 +1,162 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+const (
+	scheme = "brine://"
+
+	maxPreparing = 4
+	// prepareWait is less than a client waits for an answer.
+	prepareWait = 3 * time.Second
+)
+
+// A source is a call's argument that names a file.
+type source struct {
+	field, text string
+	// digest is set for an upload. Any other is a path under the roots.
+	digest string
+}
+
+// sources lists what a spec's calls need from the master.
+func sources(spec batch.Spec, plan batch.Plan) (all []source) {
+	for field, call := range spec.AllCalls() {
+		text := call.Source()
+		name, own := strings.CutPrefix(text, scheme)
+		if !own { // As it was typed after --file.
+			name = path.Base(text)
+		}
+		// Salt fetches its own files, and a missing argument is the minion's to explain.
+		if digest := spec.Files[name]; text != "" && (own || digest != "" || !plan.Salt) {
+			all = append(all, source{field + "fun", text, digest})
+		}
+	}
+	return all
+}
+
+// open finds a source under the first root that has it. Neither its path nor a link can lead out of that.
+func (s *Store) open(src source) (*os.File, error) {
+	fault := func(format string, args ...any) error {
+		return fmt.Errorf("%s: the file %.200q %s", src.field, src.text, fmt.Sprintf(format, args...))
+	}
+	name, own := strings.CutPrefix(src.text, scheme)
+	switch {
+	case !own:
+		return nil, fault("was not given with --file; give it, or write brine://PATH for one under the master's file_roots")
+	case !filepath.IsLocal(name):
+		return nil, fault("leads out of file_roots; write a path that stays inside")
+	case len(s.Roots) == 0:
+		return nil, fault("cannot be found, as the master has no file_roots; set that, or give the file with --file")
+	}
+	for _, dir := range s.Roots {
+		root, err := os.OpenRoot(dir)
+		var file *os.File
+		if err == nil {
+			file, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // A FIFO would block.
+			_ = root.Close()
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, fault("cannot be read under %s (%v); check its permissions, and that no link is absolute or leads out", dir, err)
+		}
+		if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+			_ = file.Close()
+			return nil, fault("is not a plain file; name one that is")
+		}
+		return file, nil
+	}
+	return nil, fault("is not under the leader's file_roots, %s; put it there, or give it with --file", strings.Join(s.Roots, " and "))
+}
+
+// Check returns a fault for each source that is neither an upload nor under the roots.
+func (s *Store) Check(spec batch.Spec, plan batch.Plan) error {
+	var faults []error
+	for _, src := range sources(spec, plan) {
+		if src.digest == "" {
+			file, err := s.open(src)
+			if faults = append(faults, err); err == nil {
+				_ = file.Close()
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// Prepare stores the files that a spec needs, and returns them by source. If that takes
+// long it fails with [bus.CodePreparing] and carries on, for the same spec to ask again.
+func (s *Store) Prepare(ctx context.Context, spec batch.Spec, plan batch.Plan) (map[string]bus.File, error) {
+	needed := sources(spec, plan)
+	if len(needed) == 0 {
+		return nil, nil
+	}
+	if err := s.Check(spec, plan); err != nil {
+		return nil, turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error())
+	}
+	preparing := turn.Refuse(bus.CodePreparing, "the master is storing the job's files")
+	flight := s.flights.DoChan(fmt.Sprint(spec.RequestID, needed), func() (any, error) {
+		select {
+		case s.places <- struct{}{}:
+			defer func() { <-s.places }()
+			return s.prepare(s.life, needed)
+		default:
+			return nil, preparing
+		}
+	})
+	select {
+	case result := <-flight:
+		files, _ := result.Val.(map[string]bus.File)
+		return files, result.Err
+	case <-time.After(prepareWait):
+		return nil, preparing
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *Store) prepare(ctx context.Context, needed []source) (files map[string]bus.File, err error) {
+	files = map[string]bus.File{}
+	for _, src := range needed {
+		if src.digest == "" {
+			src.digest, err = s.copyIn(ctx, src)
+		}
+		if err == nil {
+			files[src.text], err = s.seal(ctx, src.digest)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// copyIn stores a file from under the roots, unless the store has its content.
+func (s *Store) copyIn(ctx context.Context, src source) (digest string, err error) {
+	content, err := s.open(src)
+	if err != nil {
+		return "", turn.Refuse(bus.CodeInvalid, "%v", err)
+	}
+	defer content.Close()
+	file, err := bus.Identify(content)
+	for number, whole := 0, false; number < max(file.Chunks(), 1) && !whole && err == nil; number++ {
+		var data []byte
+		if data, err = file.ReadChunk(content, number); err == nil {
+			whole, err = s.Put(ctx, file, number, data)
+		}
+	}
+	return file.SHA256, err
+}

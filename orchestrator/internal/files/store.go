@@ -1,0 +1,201 @@
+// Package files keeps the files that jobs send to minions, in the journal and by their SHA-256.
+//
+// A file is copied in before its job is accepted. So every minion gets the same
+// bytes, from whichever master leads, however the original changes meanwhile.
+package files
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// Owner is the first token in the name of all that a store keeps.
+const Owner = "file"
+
+const (
+	// leastKept is how long a file that no job needs is safe, so that its job can be submitted.
+	leastKept = time.Hour
+	// touchEvery is how many chunks of an upload may pass without its label being renewed.
+	touchEvery = 64
+)
+
+// Options are a store's settings.
+type Options struct {
+	// Roots are the folders in which a brine:// path is looked for.
+	Roots []string
+	// Budget is the journal's size beyond which unused files go early. One file may take half of it.
+	Budget int64
+	// Room says why so many more bytes cannot be stored, if they cannot.
+	Room func(size int64) error
+}
+
+// A Store is safe for concurrent use.
+type Store struct {
+	Options
+	life    context.Context
+	journal *journal.Journal
+	flights singleflight.Group
+	places  chan struct{}
+	// labels keeps a file from being dropped between the reading and the renewal of its label.
+	labels sync.Mutex
+}
+
+// New returns a store whose background work ends with the context.
+func New(life context.Context, j *journal.Journal, opts Options) *Store {
+	return &Store{Options: opts, life: life, journal: j, places: make(chan struct{}, maxPreparing)}
+}
+
+// A label is stored beside a file's chunks, before the first of them.
+type label struct {
+	bus.File
+	// Whole says that all the chunks are there, and have been checked.
+	Whole bool      `json:"whole"`
+	Used  time.Time `json:"used"`
+}
+
+func labelName(digest string) string { return Owner + "." + digest + ".label" }
+
+func (s *Store) label(ctx context.Context, digest string) (l label, err error) {
+	data, err := s.journal.Chunk(ctx, labelName(digest))
+	if err == nil {
+		err = bus.Decode(data, &l)
+	}
+	return l, err
+}
+
+// touch renews a file's label, after change has seen it. It is blank if there is none.
+func (s *Store) touch(ctx context.Context, digest string, change func(*label) error) (label, error) {
+	s.labels.Lock()
+	defer s.labels.Unlock()
+	l, err := s.label(ctx, digest)
+	if err == nil || errors.Is(err, journal.ErrNotFound) {
+		err = change(&l)
+	}
+	if err != nil {
+		return l, err
+	}
+	l.Used = time.Now().UTC()
+	return l, s.journal.PutChunk(ctx, labelName(digest), turn.Encode(l))
+}
+
+// begin makes room for the rest of a file, unless it is whole already.
+func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole bool, err error) {
+	l, err := s.touch(ctx, file.SHA256, func(l *label) error {
+		if l.Whole {
+			return nil
+		}
+		if file.Size > s.Budget/2 {
+			return turn.Refuse(bus.CodeInvalid, "a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
+		}
+		if err := s.Room(file.Size - stored); err != nil {
+			return turn.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
+		}
+		l.File = file
+		return nil
+	})
+	return l.Whole, err
+}
+
+// Put stores one chunk of an upload, or reports that the file is whole and needs none.
+func (s *Store) Put(ctx context.Context, file bus.File, number int, data []byte) (whole bool, err error) {
+	l, err := s.label(ctx, file.SHA256)
+	if whole = l.Whole; number%touchEvery == 0 || errors.Is(err, journal.ErrNotFound) {
+		whole, err = s.begin(ctx, file, int64(number)*bus.ChunkSize)
+	}
+	if whole || err != nil || len(data) == 0 {
+		return whole, err
+	}
+	return false, s.journal.PutChunk(ctx, journal.ChunkName(Owner, file.SHA256, number), data)
+}
+
+// Chunk returns one chunk of a file, or [journal.ErrNotFound].
+func (s *Store) Chunk(ctx context.Context, file bus.File, number int) ([]byte, error) {
+	return s.journal.Chunk(ctx, journal.ChunkName(Owner, file.SHA256, number))
+}
+
+// seal checks what is stored of a file against its SHA-256, once, and renews its label.
+func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
+	damaged := turn.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, or it changed as it was read; give it again", digest)
+	l, err := s.touch(ctx, digest, func(l *label) error {
+		if l.SHA256 == "" {
+			return damaged
+		}
+		return nil
+	})
+	if err != nil || l.Whole {
+		return l.File, err
+	}
+	hash, size := sha256.New(), int64(0)
+	for number := range l.Chunks() {
+		data, err := s.Chunk(ctx, l.File, number)
+		if err != nil && !errors.Is(err, journal.ErrNotFound) {
+			return l.File, err
+		}
+		hash.Write(data)
+		size += int64(len(data))
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != digest || size != l.Size {
+		return l.File, damaged
+	}
+	_, err = s.touch(ctx, digest, func(sealed *label) error {
+		sealed.File, sealed.Whole = l.File, true
+		return nil
+	})
+	return l.File, err
+}
+
+// Keep readies the files of an earlier job for another.
+func (s *Store) Keep(ctx context.Context, files map[string]bus.File) error {
+	for source, file := range files {
+		if _, err := s.touch(ctx, file.SHA256, func(l *label) error {
+			if !l.Whole {
+				return turn.Refuse(bus.CodeInvalid, "the master no longer has the job's copy of %s; start a new job with `brine run`", source)
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Sweep drops the files that are not in use, and were last used before the cutoff or take room that jobs need.
+func (s *Store) Sweep(ctx context.Context, cutoff time.Time, inUse map[string]bool) error {
+	for record, err := range s.journal.Chunks(ctx, labelName("*")) { // The least recently used come first.
+		var l label
+		if err == nil {
+			err = bus.Decode(record.Data, &l)
+		}
+		if err == nil && !inUse[l.SHA256] && time.Since(l.Used) > leastKept {
+			err = s.drop(ctx, l, cutoff)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) drop(ctx context.Context, l label, cutoff time.Time) error {
+	if l.Whole && l.Used.After(cutoff) {
+		if size, err := s.journal.Size(ctx); err != nil || size <= uint64(max(s.Budget, 0)) {
+			return err
+		}
+	}
+	s.labels.Lock()
+	defer s.labels.Unlock()
+	if current, err := s.label(ctx, l.SHA256); err != nil || !current.Used.Equal(l.Used) {
+		return err
+	}
+	return s.journal.PurgeChunks(ctx, Owner+"."+l.SHA256+".*")
+}

@@ -1,0 +1,53 @@
+package jobs
+
+import (
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// A job's output is shared among its slots, so that however many commands flood, it costs the master the same.
+const (
+	streamBytes    = 2 << 20 // A second.
+	streamMessages = 1000    // A second.
+	streamEvery    = 100 * time.Millisecond
+)
+
+func (s *Submission) execution(target string, try batch.Try) bus.Execution {
+	x := bus.Execution{JID: s.JID, Try: try}
+	if s.Plan.Calls[try.Call].RunOn != "" {
+		x.Target = target
+	}
+	return x
+}
+
+// file returns the file that a try needs, if any.
+func (s *Submission) file(try batch.Try) *bus.File {
+	if len(s.Files) > 0 && s.Plan.Runs(try) > 0 {
+		if file, needed := s.Files[s.Plan.Calls[try.Call].Source()]; needed {
+			return &file
+		}
+	}
+	return nil
+}
+
+// dispatch sends a try of some targets. Its start-by time counts from this step,
+// before the write, so a leader that stalls before sending sends only what has expired.
+func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
+	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType}
+	if t := j.Spec.Target; d.TargetType != "list" && len(t) == 1 && len(t[0]) <= 200 {
+		d.Target = t
+	}
+	if j.Spec.Stream && j.Plan.Runs(try) > 0 {
+		slots := max(min(j.slots, len(j.Plan.Targets)), 1)
+		every := max(streamEvery, time.Duration(slots)*time.Second/streamMessages)
+		d.Stream = &bus.Stream{Bytes: min(int(streamBytes*every.Seconds())/slots, bus.MaxOutput), Every: every}
+	}
+	for _, id := range ids {
+		own, host := d, j.Plan.Host(id, try)
+		own.Call, own.Manner = j.window.Call(b.now, id, try)
+		own.StartBy = b.fleet.Clock(host, j.agents[id], b.now.Add(j.Plan.StartWithin()))
+		b.turn.Order(host, j.agents[id], bus.Order{Kind: bus.KindDispatch, Execution: j.execution(id, try), Dispatch: &own})
+	}
+}
