@@ -116,6 +116,7 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:
 		w.ending, w.reason, w.paused, w.done = c.Status, c.Reason, c.Kind == Paused, c.Kind == Done
+		w.restored = w.restored && c.Kind != Resumed
 		for ; c.Kind == Resumed && len(w.held) > 0; w.held = w.held[1:] {
 			w.charge(w.held[0], -1)
 		}
@@ -130,7 +131,7 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 	case Killed:
 		w.killed = true
 	case Doubted:
-		w.doubt = true
+		w.doubt, w.restored = true, true
 		w.applyDoubt()
 	case Adopted, Cleared, Joined, Left, Dispatched, Seated, Called, Resent, Advanced, Returned, Ended, Late:
 		for _, id := range c.Minions {
@@ -197,7 +198,7 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 			delete(w.lost, m.id)
 		}
 	default:
-		w.end(m, at, c.Outcome)
+		w.end(m, at, c)
 	}
 	if c.Lost {
 		w.lost[m.id] = append(w.lost[m.id], c)
@@ -225,8 +226,17 @@ func (w *Window) vacate(m *minion) {
 }
 
 // end gives a minion its outcome, and accounts for the slot that it leaves.
-func (w *Window) end(m *minion, at time.Time, outcome Outcome) {
-	ran := m.outcome == Running
+func (w *Window) end(m *minion, at time.Time, c Change) {
+	ran, outcome := m.outcome == Running, c.Outcome
+	if ran && outcome == OK && m.slot.idle {
+		w.idle++
+	}
+	// A failure with no word from the minion is a reboot that it has not come back from.
+	if ran && (outcome == TimedOut || outcome == Failed && (c.Lost || m.slot.away)) {
+		w.silentRun++
+	} else if ran && (outcome == OK || outcome == Failed) {
+		w.silentRun = 0
+	}
 	if outcome.failure() && (m.slot == nil || m.slot.verdict == "") {
 		w.failures++
 	}
@@ -237,10 +247,5 @@ func (w *Window) end(m *minion, at time.Time, outcome Outcome) {
 		w.charge(m, +1)
 	case ran && w.plan.Delay > 0:
 		w.resting = append(w.resting, at.Add(time.Duration(w.plan.Delay)))
-	}
-	if ran && outcome == TimedOut {
-		w.silentRun++
-	} else if ran && (outcome == OK || outcome == Failed) {
-		w.silentRun = 0
 	}
 }

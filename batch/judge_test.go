@@ -28,7 +28,8 @@ type judged struct {
 	failed     bool // A main call has not succeeded.
 	begun      bool
 	sent       []Try
-	calls      int // Main calls that have succeeded or been skipped.
+	calls      int  // Main calls that have succeeded or been skipped.
+	worked     bool // One of them was not skipped.
 	outOfReach bool
 }
 
@@ -56,7 +57,7 @@ func (j *judge) running() int {
 // obstacle says why a minion must not take a slot now, if it must not.
 func (j *judge) obstacle(id string) string {
 	failures := j.count(func(_ string, m *judged) bool { return m.failed })
-	ok := j.count(func(_ string, m *judged) bool { return m.outcome == OK })
+	ok := j.count(func(_ string, m *judged) bool { return m.outcome == OK && (m.worked || j.plan.Single()) })
 	down := j.count(func(_ string, m *judged) bool { return m.outcome == Down || m.outcome == "" && !m.up })
 	switch {
 	case j.stopped || j.paused:
@@ -145,7 +146,8 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 			if m.failed = c.Outcome.failure(); !m.failed {
 				m.calls++
 			}
-			m.outOfReach = c.Outcome == TimedOut || c.Outcome == Interrupted
+			m.worked = m.worked || c.Outcome == OK
+			m.outOfReach = (c.Outcome == TimedOut || c.Outcome == Interrupted) && j.plan.Calls[c.Call].RunOn == ""
 		}
 	case Returned, Ended:
 		switch ran := m.outcome == Running; {

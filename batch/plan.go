@@ -40,6 +40,10 @@ type Manner struct {
 	Salt      bool     `json:"salt,omitempty"`
 	Direct    bool     `json:"direct,omitempty"`
 	Returners []string `json:"returners,omitempty"`
+	// FailedCall, for a call on failure, has the name or else the function of the
+	// call that failed. TargetLost says that the target is out of reach.
+	FailedCall string `json:"failed_call,omitempty"`
+	TargetLost bool   `json:"target_lost,omitempty"`
 }
 
 // Plan settles a valid spec for targets that are already in order. [Plan.Group] completes it.
@@ -83,6 +87,9 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	}
 	if s.MaxFailures != "" && plan.Window.all() && len(s.Canary)+len(s.MaxPer) == 0 && s.GroupBy == "" {
 		notices = append(notices, "max_failures can stop nothing, since all targets start at once; add a window or a canary")
+	}
+	if i := slices.IndexFunc(plan.Calls, func(c Call) bool { return c.RunOn != "" && slices.Contains(targets, c.RunOn) }); i >= 0 && n > 1 {
+		notices = append(notices, fmt.Sprintf("the run_on minion %s is a target too, and its own turn can cut short the calls that it makes for others", plan.Calls[i].RunOn))
 	}
 	return plan, notices
 }

@@ -141,7 +141,7 @@ func (w *Window) checkSlots(now time.Time, fx *Effects) {
 
 // resend leaves the slot due if it is to be withdrawn from instead.
 func (w *Window) resend(now time.Time, s *slot) {
-	if s.unseen = false; w.paused && !s.begun() { // It keeps its slot, and is asked again.
+	if s.unseen = false; w.holdsBack(s) { // It keeps its slot, and is asked again.
 		w.reschedule(s, now.Add(w.probeInterval()))
 	} else if s.resends++; !w.withdrawing(s) {
 		w.record(now, Change{Kind: Resent, Minions: []string{s.minion.id}, Try: s.try})
@@ -158,10 +158,18 @@ func (w *Window) hostPresence(s *slot) Presence {
 	return w.presence(w.plan.Host(s.minion.id, s.try), s.minion.id)
 }
 
+// rebooting reports whether a minion, which need not be a target, has been sent a reboot by this batch.
+func (w *Window) rebooting(m *minion) bool {
+	if m == nil || m.outcome != Running || !m.slot.sent || w.killed {
+		return false
+	}
+	return w.plan.Calls[m.slot.try.Call].Fun == Reboot && w.plan.Runs(m.slot.try) > 0
+}
+
 // writeOff ends the try of a slot that has been silent throughout, unless there is a reason to wait.
 func (w *Window) writeOff(now time.Time, s *slot) bool {
 	presence, call := w.hostPresence(s), &w.plan.Calls[s.try.Call]
-	rebooting := call.Fun == Reboot && w.plan.Runs(s.try) > 0 && s.minion.outcome == Running && !w.killed
+	rebooting := w.rebooting(s.minion)
 	end := Change{Outcome: TimedOut, Lost: true}
 	switch {
 	case presence == Present && s.excused: // It has been heard in some other matter, and never got the probes.
@@ -173,6 +181,8 @@ func (w *Window) writeOff(now time.Time, s *slot) bool {
 		end.Outcome = Interrupted
 	case rebooting:
 		end.Outcome, end.Reason = Failed, fmt.Sprintf("the machine is not back after %s; look at its console, or raise the call's deadline", call.Deadline)
+	case call.RunOn != "":
+		w.hostDown(now, call.RunOn)
 	}
 	w.settle(now, s, end)
 	return true

@@ -13,7 +13,8 @@ type tally struct {
 	waiting   int   // Pending, and up.
 	missing   int   // Pending, and not up.
 	failures  int   // Counted at the call that fails, before any calls on failure.
-	silentRun int   // Time-outs since the last return.
+	idle      int   // Those that are ok and ran no call, and so prove nothing as canaries.
+	silentRun int   // Time-outs and lost reboots since the last return.
 	stages    []int // The canary stages not yet passed, each as a number of minions that must be ok.
 	held      []*minion
 	closeAt   time.Time // The end of the wait for those that are down, once it has begun.
@@ -45,7 +46,7 @@ func (w *Window) enforce(now time.Time) {
 		w.stop(now, StatusError, breach)
 		return
 	}
-	for len(w.stages) > 0 && w.counts[OK] >= w.stages[0] && w.waiting > 0 {
+	for len(w.stages) > 0 && w.counts[OK]-w.idle >= w.stages[0] && w.waiting > 0 {
 		passed := Change{Kind: Passed, Reason: fmt.Sprintf("the canary stage of %d has passed", w.stages[0])}
 		if w.plan.Approve {
 			passed.Status, passed.Reason = StatusPaused, "paused for approval, as "+passed.Reason
@@ -85,7 +86,7 @@ func (w *Window) hostDown(now time.Time, host string) {
 func (w *Window) room() int {
 	room := w.size - len(w.slots) - len(w.held) - len(w.resting)
 	if len(w.stages) > 0 {
-		room = min(room, w.stages[0]-w.counts[OK]-len(w.slots))
+		room = min(room, w.stages[0]-(w.counts[OK]-w.idle)-len(w.slots))
 	}
 	if w.plan.Waves && len(w.slots)+len(w.resting) > 0 {
 		return 0

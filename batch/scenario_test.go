@@ -180,8 +180,10 @@ func (s *story) step() {
 			detail = fmt.Sprintf("slots=%d", c.Slots)
 		case Called:
 			s.tries[c.Minions[0]] = c.Try
-			call, _ := s.w.Call(s.now, c.Minions[0], c.Try)
-			detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]"))
+			call, manner := s.w.Call(s.now, c.Minions[0], c.Try)
+			if detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]")); manner.TargetLost {
+				detail += " (lost in " + manner.FailedCall + ")"
+			}
 		default:
 		}
 		say(string(c.Kind), strings.Join(c.Minions, " "), detail, string(c.Outcome), string(c.Status), c.Reason)

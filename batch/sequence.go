@@ -31,8 +31,10 @@ type sequence struct {
 	// began is when the call first ran, and healthy since when its attempts have succeeded.
 	// That is not stored: a new leader has not seen the time between, so it counts afresh.
 	began, healthy time.Time
-	// verdict is set once a main call has not succeeded.
+	// verdict is set once a main call has not succeeded, and failed is that call.
 	verdict Outcome
+	failed  int
+	idle    bool // Its guards have skipped every call so far.
 	away    bool // The minion is out of reach, so only calls with run_on are made.
 }
 
@@ -41,16 +43,21 @@ func (s *sequence) begun() bool { return s.try != Try{} }
 
 // Call returns what to send for a try that a step has just dispatched, and in what manner it is to be made.
 func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
-	c := &w.plan.Calls[try.Call]
+	c, s, manner := &w.plan.Calls[try.Call], w.minion(id).slot, w.plan.Manner
+	if s != nil && s.verdict != "" {
+		failed := &w.plan.Calls[s.failed]
+		manner.FailedCall, manner.TargetLost = cmp.Or(failed.Name, failed.Fun), s.away
+	}
 	if guards := c.guards(); try.Attempt < len(guards) {
-		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: c.Deadline}, Manner{SudoUser: w.plan.SudoUser}
+		manner.Salt, manner.Direct, manner.Returners = false, false, nil
+		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: c.Deadline}, manner
 	}
 	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: c.Deadline}
-	if s := w.minion(id).slot; c.Until != nil && s != nil { // A check that hangs must not outlast the timeout by much.
+	if c.Until != nil && s != nil { // A check that hangs must not outlast the timeout by much.
 		left := max(c.Until.Timeout-Duration(now.Sub(s.began)), min(c.Until.Timeout, leastAttempt))
 		call.Deadline = min(cmp.Or(call.Deadline, left), left)
 	}
-	return call, w.plan.Manner
+	return call, manner
 }
 
 // splay is a minion's wait before its first call. Its id decides, so that it is the same after a restart.
@@ -72,12 +79,15 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.conclude(now, s)
 	case w.withdrawing(s):
 		w.withdrawn(now, s)
-	case w.paused && !s.begun(): // Resuming makes it due.
+	case w.holdsBack(s): // Resuming makes it due.
 		w.reschedule(s, now.Add(time.Hour))
 	case now.Before(s.since):
 		w.reschedule(s, s.since)
 	default:
-		switch presence := w.presence(w.plan.Host(id, s.try), ""); {
+		host := w.plan.Host(id, s.try)
+		switch presence := w.presence(host, ""); {
+		case w.rebooting(w.minion(host)): // The run_on minion is a target too.
+			w.reschedule(s, now.Add(recheck))
 		case presence == Present:
 			w.record(now, Change{Kind: Called, Minions: []string{id}, Try: s.try})
 		case presence == Absent && time.Duration(s.probes)*recheck >= time.Duration(w.plan.GatherJobTimeout):
@@ -87,6 +97,10 @@ func (w *Window) send(now time.Time, s *slot) {
 		}
 	}
 }
+
+// holdsBack reports whether a pause keeps a slot's try from being sent. That after a restore
+// also holds a minion that has begun, since the job may have been killed in the time that was lost.
+func (w *Window) holdsBack(s *slot) bool { return w.paused && (!s.begun() || w.restored) }
 
 // withdrawn ends a try that never started, and never will.
 func (w *Window) withdrawn(now time.Time, s *slot) {
@@ -164,7 +178,7 @@ func (w *Window) after(s *slot, end Change) Try {
 	case !end.Outcome.failure() || s.verdict != "" || w.killed: // A failed rollback must not be followed by an undrain.
 		next = len(calls)
 	default:
-		next, away = main, end.outOfReach()
+		next, away = main, w.outOfReach(end)
 	}
 	for away && next < len(calls) && calls[next].RunOn == "" {
 		next++
@@ -172,13 +186,19 @@ func (w *Window) after(s *slot, end Change) Try {
 	return Try{Call: next}
 }
 
-func (c Change) outOfReach() bool { return c.Lost || c.Outcome == TimedOut }
+// outOfReach reports whether the end of a try shows that its target, rather than a run_on minion, is gone.
+func (w *Window) outOfReach(c Change) bool {
+	return (c.Lost || c.Outcome == TimedOut) && w.plan.Host(c.Minions[0], c.Try) == c.Minions[0]
+}
 
 // advance applies a change of kind Advanced.
 func (w *Window) advance(s *slot, at time.Time, c Change) {
 	if c.Outcome.failure() && s.verdict == "" {
-		s.verdict, s.away = c.Outcome, c.outOfReach()
+		s.verdict, s.failed, s.away = c.Outcome, c.Call, w.outOfReach(c)
 		w.failures++
+	}
+	if c.Outcome != "" {
+		s.idle = c.Outcome == Skipped && (c.Call == 0 || s.idle)
 	}
 	s.since = at
 	if c.Outcome != "" {

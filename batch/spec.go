@@ -108,7 +108,7 @@ func (s Spec) MainCalls() []Call {
 // Append adds a call after the others.
 func (s *Spec) Append(call Call) {
 	if len(s.Calls) == 0 && s.Fun != "" {
-		s.Calls, s.Call = []Call{s.Call}, Call{}
+		s.Calls, s.Call = []Call{s.Call}, Call{Deadline: s.Deadline}
 	}
 	s.Calls = append(s.Calls, call)
 }

@@ -60,11 +60,12 @@ type Window struct {
 	line
 	tally
 
-	ending Status // Set once no more minions may start.
-	reason string
-	paused bool
-	killed bool
-	done   bool
+	ending   Status // Set once no more minions may start.
+	reason   string
+	paused   bool
+	restored bool // Not resumed since.
+	killed   bool
+	done     bool
 }
 
 type minion struct {

@@ -13,6 +13,7 @@ calls:
   - {name: restart, fun: service.restart, arg: [app]}
   - {name: check, fun: http.query, arg: ['http://localhost:8080/health'], until: {timeout: 2m, interval: 2s, stable: 10s}}
 on_failure:
-  - {name: put back, fun: cmd.run, arg: [mv /etc/app.conf.old /etc/app.conf]}
-  - {name: restart again, fun: service.restart, arg: [app]}
+  # If the copy itself failed, nothing has changed and the copy cannot be trusted.
+  - {name: put back, fun: cmd.run, arg: [mv /etc/app.conf.old /etc/app.conf], unless: 'test "$BRINE_FAILED_CALL" = keep'}
+  - {name: restart again, fun: service.restart, arg: [app], unless: 'test "$BRINE_FAILED_CALL" = keep'}
 metadata: {ticket: CHG-1}

@@ -204,4 +204,9 @@ func TestRestartExampleRollsABadConfigBack(t *testing.T) {
 			t.Errorf("after the config %q it runs with %q", c.config, s.text("m001", "running.conf"))
 		}
 	}
+	s.standIn("cp", `: >"$3"; exit 1`) // As on a full disk.
+	expectCounts(t, s.example("restart.yaml", "2s", "--file", s.write("app.conf", "third")).record(1), "1 failed")
+	if config := s.text("m001", "app.conf"); config != "second" {
+		t.Errorf("after its copy failed, the config is %q", config)
+	}
 }

@@ -40,3 +40,13 @@ func TestFloodIsThinnedAndMarked(t *testing.T) {
 		t.Errorf("it returned %d bytes, and showed %d, ending %q", len(returned), len(shown), shown[max(len(shown)-200, 0):])
 	}
 }
+
+func TestOutputPastTheLimitIsMarked(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.startMinion("a", "--config", f.write("minion.yaml", "max_output: 1000"))
+	f.awaitUp("a")
+	if out := f.brine("run", "--stream", "a", "cmd.run", "yes | head -c 5000").expect(0); !strings.Contains(out, "a: [4000 bytes of output are left out here]") {
+		t.Errorf("run printed:\n%s", out)
+	}
+}

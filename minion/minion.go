@@ -24,6 +24,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/functions"
 	"github.com/brine/brine/minion/internal/grains"
 	"github.com/brine/brine/minion/internal/ledger"
 )
@@ -161,3 +162,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	}
 	return nil
 }
+
+// CheckCall judges a call by the built-in functions of this release, and runs nothing. It returns
+// the one whose name is nearest and, if that is the call's own, any fault in the arguments.
+func CheckCall(call batch.Call) (nearest string, err error) { return functions.Check(call) }

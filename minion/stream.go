@@ -40,6 +40,11 @@ func (a *agent) await(ctx context.Context, x *execution, p *process.Process) (pr
 	close(ended)
 	if following.Wait(); err == nil {
 		send(true)
+		for i, out := range []process.Output{exit.Stdout, exit.Stderr} {
+			if end := out.Kept + out.Cut; out.Cut > 0 { // The gap before it marks what max_output has dropped.
+				a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &bus.Output{Stderr: i == 1, From: end, To: end}})
+			}
+		}
 	}
 	return exit, err
 }

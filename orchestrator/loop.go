@@ -85,19 +85,23 @@ func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) e
 	for _, report := range chores.Fetch {
 		t.fetcher.add(report)
 	}
-	offer(t.revivals, chores.Revive)
-	offer(t.fileRequests, chores.Serve)
+	for _, report := range chores.Revive {
+		offer(t.revivals, report)
+	}
+	for _, request := range chores.Serve {
+		t.fileRequests.add(request)
+	}
 	t.waiters = nil
 	return nil
 }
 
-// offer queues what fits. The minions repeat the rest.
-func offer[T any](queue chan<- T, items []T) {
-	for _, item := range items {
-		select {
-		case queue <- item:
-		default:
-		}
+// offer queues an item, and reports whether it fitted. If not, its minion repeats it.
+func offer[T any](queue chan<- T, item T) bool {
+	select {
+	case queue <- item:
+		return true
+	default:
+		return false
 	}
 }
 

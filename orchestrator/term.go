@@ -31,7 +31,7 @@ type term struct {
 	revivals chan jobs.Report
 
 	files        *files.Store
-	fileRequests chan jobs.FileRequest
+	fileRequests fileRequests
 
 	// The loop's own.
 	state   *state.State
@@ -44,7 +44,7 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	t := &term{
 		master: m, link: bus.NewLink(m.broker.DialFleet, bus.Forever()), fetcher: newFetcher(),
 		inbox: make(chan func(time.Time), inboxSize), revivals: make(chan jobs.Report, maxRevivals), taps: map[string]*bus.Tap{},
-		fileRequests: make(chan jobs.FileRequest, maxFileRequests),
+		fileRequests: fileRequests{queue: make(chan jobs.FileRequest, maxFileRequests)},
 	}
 	t.channel = bus.NewChannel(t.link, bus.AllReports)
 	requests, err := m.broker.DialFleet(ctx)

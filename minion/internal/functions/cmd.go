@@ -3,6 +3,7 @@ package functions
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -58,6 +59,9 @@ type scriptArgs struct {
 func script(ctx context.Context, env Env, args scriptArgs) (Result, error) {
 	if env.File == "" {
 		return Result{}, noFile(args.Source)
+	}
+	if user := cmp.Or(args.RunAs, env.SudoUser); env.SudoUser != "" && user != "root" {
+		return Result{}, fmt.Errorf("through sudo, %s cannot read a script in the minion's folder; drop that executor and give runas", user)
 	}
 	p := args.program(args.Source, `exec "$0" `+args.Args, env.File)
 	if args.RunAs != "" && env.SudoUser == "" { // That user cannot enter the minion's folder.

@@ -91,6 +91,7 @@ type Function struct {
 
 	doc       string
 	signature func() string
+	check     func(batch.Call) error
 }
 
 var registry = map[string]Function{}
@@ -103,13 +104,34 @@ func define[Args any](name string, nature Nature, doc string, run func(context.C
 // newFunction returns a function whose parameters are the fields of Args.
 func newFunction[Args any](name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error)) Function {
 	usage := func() string { return signature[Args](name) }
-	return Function{Nature: nature, doc: doc, signature: usage, Run: func(ctx context.Context, env Env, call batch.Call) (Result, error) {
-		var args Args
-		if err := bind(&args, call); err != nil {
-			return Result{}, fmt.Errorf("Passed invalid arguments to %s: %w. Usage: %s", name, err, usage()) //nolint:staticcheck // Salt's words.
+	read := func(call batch.Call) (args Args, err error) {
+		if err = bind(&args, call); err != nil {
+			err = fmt.Errorf("Passed invalid arguments to %s: %w. Usage: %s", name, err, usage()) //nolint:staticcheck // Salt's words.
 		}
-		return run(ctx, env, args)
-	}}
+		return args, err
+	}
+	return Function{
+		Nature: nature, doc: doc, signature: usage,
+		check: func(call batch.Call) error {
+			_, err := read(call)
+			return err
+		},
+		Run: func(ctx context.Context, env Env, call batch.Call) (Result, error) {
+			args, err := read(call)
+			if err != nil {
+				return Result{}, err
+			}
+			return run(ctx, env, args)
+		},
+	}
+}
+
+// Check returns the built-in function nearest to a call's and, if that is the very one, any fault in the arguments.
+func Check(call batch.Call) (nearest string, err error) {
+	if f, known := registry[call.Fun]; known {
+		return call.Fun, f.check(call)
+	}
+	return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
 }
 
 // Find returns what makes a call. An unknown function only fails, so it is read-only.

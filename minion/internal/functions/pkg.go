@@ -36,7 +36,9 @@ type packageManager struct {
 
 	install, remove, upgrade, distUpgrade, listUpgrades, refresh []string
 
-	installed     func(context.Context, Env) (versions, error)
+	installed func(context.Context, Env) (versions, error)
+	// removable has every name, with an architecture or without, under which there is something to remove.
+	removable     func(context.Context, Env) (versions, error)
 	readUpgrades  func(stdout string) versions
 	readRefreshed func(commandResult) any
 }
@@ -80,8 +82,8 @@ type failedChange struct {
 
 var errNothingToDo = errors.New("nothing to do")
 
-// changePackages runs the arguments that choose gives, if any, and compares what is installed before and after.
-func changePackages(ctx context.Context, env Env, refresh bool, choose func(*packageManager, versions) []string) (Result, error) {
+// changePackages runs the arguments that choose gives, and compares what is installed before and after.
+func changePackages(ctx context.Context, env Env, refresh bool, choose func(*packageManager) ([]string, error)) (Result, error) {
 	m, err := env.packageManager()
 	if err != nil {
 		return Result{}, err
@@ -90,8 +92,11 @@ func changePackages(ctx context.Context, env Env, refresh bool, choose func(*pac
 	note, p := filepath.Join(env.Dir, "packages"), m.program(m.install, refresh)
 	p.prepare = func(p *program) error {
 		before, err := m.installed(ctx, env)
-		if p.argv = choose(m, before); err != nil || p.argv == nil {
-			return cmp.Or(err, errNothingToDo)
+		if err == nil {
+			p.argv, err = choose(m)
+		}
+		if err != nil {
+			return err
 		}
 		data, err := bus.Encode(before)
 		return cmp.Or(err, os.WriteFile(note, data, 0o600))
@@ -144,8 +149,8 @@ func (args packageArgs) wanted(version string) (versions, error) {
 		}
 	}
 	for name, version := range all {
-		// To apt, a name that ends in a hyphen asks for the opposite.
-		if !isPackageWord(name) || strings.HasSuffix(name, "-") || version != "" && (!isPackageWord(version) || strings.HasSuffix(version, "-")) {
+		// To apt, a name that ends in a hyphen asks for the opposite. To the others, NAME.rpm is a file.
+		if !isPackageWord(name) || strings.HasSuffix(name, "-") || strings.HasSuffix(name, ".rpm") || version != "" && (!isPackageWord(version) || strings.HasSuffix(version, "-")) {
 			return nil, fmt.Errorf("%.80q is not a package's name and version; give them like nginx version=1.22.1-9", strings.TrimSpace(name+" "+version))
 		}
 	}
@@ -172,12 +177,12 @@ func pkgInstall(ctx context.Context, env Env, args installArgs) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	return changePackages(ctx, env, args.Refresh, func(m *packageManager, _ versions) []string {
+	return changePackages(ctx, env, args.Refresh, func(m *packageManager) ([]string, error) {
 		argv := slices.Clone(m.install)
 		for _, name := range slices.Sorted(maps.Keys(wanted)) {
 			argv = append(argv, strings.TrimSuffix(name+m.pin+wanted[name], m.pin))
 		}
-		return argv
+		return argv, nil
 	})
 }
 
@@ -186,11 +191,12 @@ func pkgRemove(ctx context.Context, env Env, args packageArgs) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return changePackages(ctx, env, false, func(m *packageManager, installed versions) []string {
-		if maps.DeleteFunc(wanted, func(name, _ string) bool { return installed[name] == "" }); len(wanted) == 0 {
-			return nil
+	return changePackages(ctx, env, false, func(m *packageManager) ([]string, error) {
+		present, err := m.removable(ctx, env)
+		if maps.DeleteFunc(wanted, func(name, _ string) bool { return present[name] == "" }); len(wanted) == 0 {
+			return nil, cmp.Or(err, errNothingToDo)
 		}
-		return slices.Concat(m.remove, slices.Sorted(maps.Keys(wanted)))
+		return slices.Concat(m.remove, slices.Sorted(maps.Keys(wanted))), err
 	})
 }
 
@@ -206,11 +212,11 @@ type upgradeArgs struct {
 }
 
 func pkgUpgrade(ctx context.Context, env Env, args upgradeArgs) (Result, error) {
-	return changePackages(ctx, env, args.refresh(), func(m *packageManager, _ versions) []string {
+	return changePackages(ctx, env, args.refresh(), func(m *packageManager) ([]string, error) {
 		if args.DistUpgrade {
-			return m.distUpgrade
+			return m.distUpgrade, nil
 		}
-		return m.upgrade
+		return m.upgrade, nil
 	})
 }
 

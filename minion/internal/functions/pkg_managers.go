@@ -38,6 +38,15 @@ var apt = packageManager{
 			}
 		}, "dpkg-query", "--show", "--showformat", `${db:Status-Status} ${Package} ${Architecture} ${Version}\n`)
 	},
+	// A package whose install has failed is not installed, and is still to be removed.
+	removable: func(ctx context.Context, env Env) (versions, error) {
+		return listInstalled(ctx, env, func(f []string) (name, version string) {
+			if len(f) != 2 || f[0] == "not-installed" || f[0] == "config-files" {
+				return "", ""
+			}
+			return f[1], f[0]
+		}, "dpkg-query", "--show", "--showformat", `${db:Status-Status} ${Package}\n${db:Status-Status} ${Package}:${Architecture}\n`)
+	},
 	// Inst NAME [OLD] (NEW ...)
 	readUpgrades: func(stdout string) versions {
 		upgrades := versions{}
@@ -68,7 +77,7 @@ var dnf = packageManager{
 	install: []string{"dnf", "-y", "install"}, remove: []string{"dnf", "-y", "remove"}, refresh: []string{"dnf", "-q", "-y", "--refresh", "makecache"},
 	upgrade: []string{"dnf", "-y", "upgrade"}, distUpgrade: []string{"dnf", "-y", "distro-sync"}, listUpgrades: []string{"dnf", "-q", "-y", "check-update"},
 
-	installed: rpmInstalled,
+	installed: rpmQuery(rpmVersions), removable: rpmQuery(rpmNames),
 	// NAME.ARCH VERSION REPOSITORY, wrapped after a long name.
 	readUpgrades: func(stdout string) versions {
 		upgrades := versions{}
@@ -95,7 +104,7 @@ var zypper = packageManager{
 	upgrade: zypperDo("--no-refresh", "update"), distUpgrade: zypperDo("--no-refresh", "dist-upgrade"),
 	listUpgrades: zypperDo("--no-refresh", "--xmlout", "list-updates"),
 
-	installed: rpmInstalled,
+	installed: rpmQuery(rpmVersions), removable: rpmQuery(rpmNames),
 	// <update kind="package" name="NAME" edition="NEW" ...>. Neither value can hold a character that needs escaping.
 	readUpgrades: func(stdout string) versions {
 		upgrades := versions{}
@@ -124,13 +133,20 @@ func between(text, start, end string) string {
 	return text
 }
 
-func rpmInstalled(ctx context.Context, env Env) (versions, error) {
-	return listInstalled(ctx, env, func(f []string) (name, version string) {
-		if len(f) != 2 {
-			return "", ""
-		}
-		return f[0], f[1]
-	}, "rpm", "-qa", "--queryformat", `%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\n`)
+const (
+	rpmVersions = `%{NAME} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\n`
+	rpmNames    = `%{NAME} %{VERSION}\n%{NAME}.%{ARCH} %{VERSION}\n`
+)
+
+func rpmQuery(format string) func(context.Context, Env) (versions, error) {
+	return func(ctx context.Context, env Env) (versions, error) {
+		return listInstalled(ctx, env, func(f []string) (name, version string) {
+			if len(f) != 2 {
+				return "", ""
+			}
+			return f[0], f[1]
+		}, "rpm", "-qa", "--queryformat", format)
+	}
 }
 
 // listInstalled runs a query that prints a package a line, and has read find one in each line's fields.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -76,6 +77,9 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	vars, own := Environment(), map[string]string{}
 	maps.Copy(own, p.env)
 	own["BRINE_MINION_ID"], own["BRINE_TARGET_ID"], own["BRINE_JID"] = env.ID(), env.Target, env.JID
+	if env.FailedCall != "" {
+		own["BRINE_FAILED_CALL"], own["BRINE_TARGET_LOST"] = env.FailedCall, strconv.FormatBool(env.TargetLost)
+	}
 	var prefix []string
 	if env.SudoUser != "" {
 		// The values stay out of the arguments, which every user can see.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -37,9 +36,6 @@ func sources(spec batch.Spec, plan batch.Plan) (all []source) {
 	for field, call := range spec.AllCalls() {
 		text := call.Source()
 		name, own := strings.CutPrefix(text, scheme)
-		if !own { // As it was typed after --file.
-			name = path.Base(text)
-		}
 		// Salt fetches its own files, and a missing argument is the minion's to explain.
 		if digest := spec.Files[name]; text != "" && (own || digest != "" || !plan.Salt) {
 			all = append(all, source{field + "fun", text, digest})

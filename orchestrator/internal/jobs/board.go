@@ -78,7 +78,10 @@ func (b *Board) Submit(now time.Time, s Submission) (jid string, err error) {
 }
 
 func (b *Board) newJob(s Submission) *job {
-	j := &job{Submission: s, seq: 1, agents: map[string]string{}, results: map[tryOf]*bus.Result{}, last: map[string]Entry{}}
+	j := &job{
+		Submission: s, seq: 1, agents: map[string]string{}, results: map[tryOf]*bus.Result{}, last: map[string]Entry{},
+		streamed: map[string]time.Time{},
+	}
 	j.window = batch.New(s.Plan, func(id, sentFor string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[sentFor]) })
 	return j
 }

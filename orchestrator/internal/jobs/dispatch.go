@@ -1,17 +1,8 @@
 package jobs
 
 import (
-	"time"
-
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-)
-
-// A job's output is shared among its slots, so that however many commands flood, it costs the master the same.
-const (
-	streamBytes    = 2 << 20 // A second.
-	streamMessages = 1000    // A second.
-	streamEvery    = 100 * time.Millisecond
 )
 
 func (s *Submission) execution(target string, try batch.Try) bus.Execution {
@@ -40,9 +31,7 @@ func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
 		d.Target = t
 	}
 	if j.Spec.Stream && j.Plan.Runs(try) > 0 {
-		slots := max(min(j.slots, len(j.Plan.Targets)), 1)
-		every := max(streamEvery, time.Duration(slots)*time.Second/streamMessages)
-		d.Stream = &bus.Stream{Bytes: min(int(streamBytes*every.Seconds())/slots, bus.MaxOutput), Every: every}
+		d.Stream = j.stream()
 	}
 	for _, id := range ids {
 		own, host := d, j.Plan.Host(id, try)

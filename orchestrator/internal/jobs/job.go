@@ -20,10 +20,11 @@ type job struct {
 	window *batch.Window
 	seq    int // Of its last event.
 	// agents are those that were sent the current try of each target with a slot.
-	agents  map[string]string
-	results map[tryOf]*bus.Result // That the next step will store.
-	last    map[string]Entry      // Of the last main call that ran, for each target with more to do.
-	resume  string                // The id of the last request to resume.
+	agents   map[string]string
+	results  map[tryOf]*bus.Result // That the next step will store.
+	last     map[string]Entry      // Of the last main call that ran, for each target with more to do.
+	streamed map[string]time.Time  // Until when each target has used up its share of output.
+	resume   string                // The id of the last request to resume.
 
 	slots                   int
 	started, ended, changed time.Time
@@ -157,6 +158,7 @@ func (j *job) note(e Entry) {
 		for _, id := range e.Minions {
 			delete(j.agents, id)
 			delete(j.last, id)
+			delete(j.streamed, id)
 		}
 	default:
 	}

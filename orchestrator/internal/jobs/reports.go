@@ -83,7 +83,7 @@ func (b *Board) Report(now time.Time, r Report) {
 	case r.Kind == bus.KindFile:
 		b.serve(j, r)
 	case r.Kind == bus.KindOutput:
-		if j.awaits(r) && j.Spec.Stream {
+		if j.awaits(r) && j.Spec.Stream && j.withinShare(now, r) {
 			b.emit(j, j.outputEvent(now, r))
 		}
 	case j != nil:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/minion"
 )
 
 // A batchFile is a spec as somebody wrote it. The zero value stands for none.
@@ -55,6 +57,7 @@ func (f batchFile) refuse(reading, judging error) error {
 // An upload is an operator's file, and the name by which calls know it.
 type upload struct {
 	name string
+	path string // As it was typed, by which calls may know it too.
 	file *os.File
 }
 
@@ -75,7 +78,7 @@ func openUploads(given []string) (uploads []upload, err error) {
 		if slices.ContainsFunc(uploads, func(u upload) bool { return u.name == name }) {
 			return nil, usage("--file: two files are named %s; give one as NAME=PATH", name)
 		}
-		uploads = append(uploads, upload{name, file})
+		uploads = append(uploads, upload{name, path, file})
 	}
 	return uploads, nil
 }
@@ -91,6 +94,28 @@ func attach(spec *batch.Spec, uploads []upload, store func(io.ReaderAt) (string,
 		} else if err != nil {
 			return fmt.Errorf("%s was not uploaded: %w", u.name, err)
 		}
+		for _, call := range spec.AllCalls() {
+			if source := call.Source(); source != "" && filepath.Clean(source) == filepath.Clean(u.path) && spec.Files[source] == "" {
+				spec.Files[source] = spec.Files[u.name]
+			}
+		}
 	}
 	return nil
+}
+
+// checkCalls finds what the minions would refuse in a batch of several calls, where that
+// could leave a machine half way. It can only warn of a name, which may be an operator's module.
+func checkCalls(spec batch.Spec) error {
+	if len(spec.Calls)+len(spec.OnFailure) == 0 || strings.Contains(strings.Join(spec.Executors, ","), batch.SaltCall) {
+		return nil
+	}
+	var faults []error
+	for path, call := range spec.AllCalls() {
+		if nearest, err := minion.CheckCall(call); err != nil {
+			faults = append(faults, fmt.Errorf("%sfun: %s", path, strings.ReplaceAll(err.Error(), "\n", "; ")))
+		} else if nearest != call.Fun && call.Fun != "" {
+			tell("Notice: %sfun: %.80s is not built in, so it fails where it is not a module; the nearest built-in is %s", path, call.Fun, nearest)
+		}
+	}
+	return errors.Join(faults...)
 }

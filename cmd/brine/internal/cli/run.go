@@ -88,7 +88,7 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	}
 	faults := []error{r.flags.apply(&spec)}
 	if !r.preview {
-		faults = append(faults, spec.Validate())
+		faults = append(faults, spec.Validate(), checkCalls(spec))
 	}
 	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
 		faults = append(faults, checkTarget(spec))

@@ -100,7 +100,7 @@ func limits(spec batch.Spec) (lines []string) {
 	}
 	add(spec.GroupBy != "", "group_by %s", spec.GroupBy)
 	add(spec.MaxFailures != "", "max_failures %s", spec.MaxFailures)
-	add(spec.MaxFailures == "", "no max_failures, so failures past the canaries do not stop it")
+	add(spec.MaxFailures == "", "no max_failures, so only a failed canary or time-outs in a row stop it")
 	add(spec.MaxDown != "", "max_down %s", spec.MaxDown)
 	add(spec.Approve, "a pause for approval after each canary stage")
 	add(spec.HoldFailed, "failed minions hold their slots")
