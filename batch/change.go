@@ -63,6 +63,8 @@ const (
 	Resized ChangeKind = "resized"
 	// Lingering: only minions that are down are left, and the wait for them begins.
 	Lingering ChangeKind = "lingering"
+	// Blocked: nothing runs, because other jobs have the minions that are next, as Reason says.
+	Blocked ChangeKind = "blocked"
 	// Doubted: the changes after this one were lost, so any pending minion may have
 	// been sent its first try. Each holds a slot until it is Adopted, Cleared or has ended.
 	Doubted ChangeKind = "doubted"
@@ -128,6 +130,8 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.plan.Window, w.size = c.Size, c.Slots
 	case Lingering:
 		w.closeAt = at.Add(time.Duration(w.plan.WaitForDown))
+	case Blocked:
+		w.told = true
 	case Killed:
 		w.killed = true
 	case Doubted:
@@ -186,6 +190,7 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	case Dispatched, Seated:
 		w.move(m, Running)
 		w.occupy(m, at)
+		w.told = false
 		if w.section, m.slot.since = w.sectionOf(m), at.Add(w.plan.splay(m.id)); c.Kind == Dispatched {
 			w.noteSent(m.slot, at)
 		}
@@ -220,7 +225,9 @@ func (w *Window) occupy(m *minion, due time.Time) {
 func (w *Window) vacate(m *minion) {
 	if m.slot != nil {
 		heap.Remove(&w.slots, m.slot.index)
-		m.slot = nil
+		if m.slot = nil; w.taken != nil {
+			m.leaving, w.freed = true, append(w.freed, m.id)
+		}
 		w.charge(m, -1)
 	}
 }

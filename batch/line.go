@@ -46,7 +46,7 @@ func (m *minion) missing() bool { return !m.up && m.outcome == Pending && m.slot
 
 // mayGo reports whether a minion is in line and its quotas have room. If one has not, it is set aside.
 func (w *Window) mayGo(m *minion) bool {
-	if !m.inLine() {
+	if !m.inLine() || w.busy[m.id] {
 		return false
 	}
 	for _, i := range w.quotasOf(m) {

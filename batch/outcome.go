@@ -53,6 +53,8 @@ type Status string
 
 // The statuses. A job ends with one of the last three.
 const (
+	StatusQueued    Status = "queued"  // For a place among the jobs that run.
+	StatusWaiting   Status = "waiting" // For locks, or for its time.
 	StatusRunning   Status = "running"
 	StatusPaused    Status = "paused"
 	StatusCanceling Status = "canceling"

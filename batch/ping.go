@@ -32,7 +32,7 @@ func (w *Window) Heard(now time.Time, id string) {
 	case m.outcome != Pending || m.up || w.ending != "":
 	case w.size > 0:
 		w.recordFor(now, []string{id}, Joined, "")
-	default:
+	case w.open(): // Or it may be long until the start, and stale by then.
 		m.up = true
 		w.ping.heard++
 		w.await(m, false)
@@ -83,8 +83,8 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 
 func (w *Window) start(now time.Time) {
 	up, down := make([]string, 0, len(w.minions)), []string(nil)
-	for _, m := range w.minions {
-		if m.up {
+	for i := range w.minions {
+		if m := &w.minions[i]; m.up || w.isTaken(m) { // The job that has it may be rebooting it.
 			up = append(up, m.id)
 		} else {
 			down = append(down, m.id)

@@ -22,6 +22,8 @@ type Plan struct {
 	Subset int      `json:"subset,omitempty"`
 	Rules
 	Groups
+	NotBefore time.Time `json:"not_before,omitzero"`
+	NotAfter  time.Time `json:"not_after,omitzero"`
 	// PingTimeout is zero for a batch that starts without a presence ping.
 	PingTimeout      Duration `json:"ping_timeout,omitempty"`
 	Timeout          Duration `json:"timeout"`
@@ -46,7 +48,7 @@ type Manner struct {
 	TargetLost bool   `json:"target_lost,omitempty"`
 }
 
-// Plan settles a valid spec for targets that are already in order. [Plan.Group] completes it.
+// Plan settles a valid spec for targets that are already in order. [Plan.Group] and [Plan.Schedule] complete it.
 //
 // The threshold decides whether a spec with BatchOptional keeps its window: N
 // requires at least N targets, -1 as many as the window, and 0 never does.
@@ -110,9 +112,15 @@ func (s Spec) manner(defaults Tuning) (splay Duration, m Manner) {
 	return splay, m
 }
 
-// StartWithin is how long after the step that decided it a dispatch may still
+// StartBy returns the last moment at which a try that is dispatched now may
 // start. No window, old or rebuilt, writes a minion off sooner than that.
-func (p *Plan) StartWithin() time.Duration { return time.Duration(p.GatherJobTimeout) / 10 * 9 }
+func (p *Plan) StartBy(now time.Time, try Try) time.Time {
+	within := time.Duration(p.GatherJobTimeout) / 10 * 9
+	if !p.NotAfter.IsZero() && try == (Try{}) {
+		within = min(within, p.NotAfter.Sub(now))
+	}
+	return now.Add(within)
+}
 
 // Single reports whether a minion has one execution at most.
 func (p *Plan) Single() bool {

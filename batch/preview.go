@@ -24,6 +24,7 @@ func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 		plan.Calls = append(plan.Calls, Call{RunOn: call.RunOn})
 	}
 	plan.PingTimeout, plan.Delay, plan.Splay, plan.WaitForDown, plan.Approve = 0, 0, 0, 0, false
+	plan.NotAfter = time.Time{}
 	w := New(plan, func(id, _ string) Presence {
 		if up(id) {
 			return Present

@@ -141,6 +141,9 @@ func (w *Window) checkSlots(now time.Time, fx *Effects) {
 
 // resend leaves the slot due if it is to be withdrawn from instead.
 func (w *Window) resend(now time.Time, s *slot) {
+	if !s.begun() && w.pastEnd(now) {
+		w.timeUp(now)
+	}
 	if s.unseen = false; w.holdsBack(s) { // It keeps its slot, and is asked again.
 		w.reschedule(s, now.Add(w.probeInterval()))
 	} else if s.resends++; !w.withdrawing(s) {

@@ -19,11 +19,12 @@ var update = flag.Bool("update", false, "rewrite the scenarios with what the eng
 //
 //	plan {SPEC}            a new window; tgt lists the targets
 //	absent|expected|present ID...
+//	taken|freed ID...      another exclusive job has the minion, or no longer
 //	heard ID...            a ping was answered, or the minion connected
 //	ok|fail|abort ID...    the return of the minion's last try
 //	late ID...             that of a try that was written off
 //	running|finished|unseen|withdrawn|died|stranger ID...    a probe's answer
-//	pause, resume, cancel, kill, resize SIZE, resync, restored
+//	pause, resume, cancel, kill, resize SIZE, resync, restored, bar, unbar
 //	restart                rebuild the window from its changes
 //	until TIME             step whenever the window asks, up to TIME
 //	stall TIME             do not step until TIME
@@ -38,7 +39,7 @@ func TestScenarios(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := story{t: t, now: epoch, presence: map[string]Presence{}, tries: map[string]Try{}}
+			s := story{t: t, now: epoch, presence: map[string]Presence{}, tries: map[string]Try{}, taken: map[string]bool{}}
 			for block := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {
 				commands, _, _ := strings.Cut(block, "----")
 				fmt.Fprintf(&s.out, "%s----\n", commands)
@@ -84,6 +85,7 @@ type story struct {
 	now, wake time.Time
 	presence  map[string]Presence
 	tries     map[string]Try // The last that each minion was sent.
+	taken     map[string]bool
 	log       []stored
 	out       strings.Builder
 }
@@ -111,7 +113,11 @@ func (s *story) do(line string) {
 		}
 		// An id's letter is its rack, and its last digit its row.
 		s.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": id[:1], "row": id[len(id)-1:]} }))
+		s.must(plan.Schedule(spec, s.now))
 		s.w = New(plan, func(id, _ string) Presence { return s.presence[id] })
+		s.w.Avoid(func(id string) bool { return s.taken[id] })
+	case "bar", "unbar":
+		s.w.Bar(verb == "bar")
 	case "kill":
 		s.w.Kill(s.now, "killed")
 	case "resize":
@@ -129,6 +135,7 @@ func (s *story) do(line string) {
 	case "restart":
 		s.w, err = rebuild(s.w.plan, s.w.presence, s.log)
 		s.must(err)
+		s.w.Avoid(func(id string) bool { return s.taken[id] })
 	case "until", "stall":
 		d, err := time.ParseDuration(rest)
 		s.must(err)
@@ -153,6 +160,10 @@ func (s *story) tell(verb, id string) {
 		s.w.Return(s.now, id, s.tries[id], map[string]Exit{"ok": Zero, "fail": NonZero, "abort": Aborted}[verb])
 	case "late":
 		s.w.Return(s.now, id, s.w.lost[id][0].Try, Zero)
+	case "taken", "freed":
+		if s.taken[id] = verb == "taken"; verb == "freed" {
+			s.w.Freed(id)
+		}
 	case "heard":
 		s.w.Heard(s.now, id)
 	default:

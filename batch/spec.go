@@ -3,6 +3,7 @@ package batch
 import (
 	"fmt"
 	"iter"
+	"strings"
 )
 
 // A Spec describes a batch. A zero field takes its default.
@@ -41,6 +42,7 @@ type Spec struct {
 	// GroupBy names a grain, each value of which is finished before the next begins.
 	GroupBy string `json:"group_by,omitempty" blank:"refuse"`
 	Rules
+	Queueing
 	Tuning
 
 	// Metadata is carried by the batch's events.
@@ -103,6 +105,15 @@ func (s Spec) MainCalls() []Call {
 		return s.Calls
 	}
 	return []Call{s.Call}
+}
+
+// Funs returns the functions of the main calls, with commas between them.
+func (s Spec) Funs() string {
+	var funs []string
+	for _, call := range s.MainCalls() {
+		funs = append(funs, call.Fun)
+	}
+	return strings.Join(funs, ",")
 }
 
 // Append adds a call after the others.

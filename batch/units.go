@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// A Duration is written in seconds (5, 0.5) or with a unit (90s, 10m).
+// A Duration is written in seconds (5, 0.5) or with a unit (90s, 10m, 7d).
 type Duration time.Duration
 
 const longestDuration = 10 * 365 * 24 * time.Hour
@@ -18,8 +18,12 @@ const longestDuration = 10 * 365 * 24 * time.Hour
 // UnmarshalText reads either form. It refuses a negative duration.
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
-	if seconds, notBare := strconv.ParseFloat(string(text), 64); notBare == nil && math.Abs(seconds) <= longestDuration.Seconds() {
-		parsed, err = time.Duration(math.Round(seconds*float64(time.Second))), nil
+	number, unit := string(text), float64(time.Second)
+	if days, inDays := strings.CutSuffix(number, "d"); inDays {
+		number, unit = days, float64(24*time.Hour)
+	}
+	if n, notBare := strconv.ParseFloat(number, 64); notBare == nil && math.Abs(n*unit) <= float64(longestDuration) {
+		parsed, err = time.Duration(math.Round(n*unit)), nil
 	}
 	if err != nil || parsed < 0 || parsed > longestDuration {
 		return fmt.Errorf("%.40q is not a duration from 0 to ten years; write seconds (5, 0.5) or add a unit (90s, 10m, 2h)", text)

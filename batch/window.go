@@ -26,7 +26,9 @@ type Effects struct {
 	Changes []Change
 	Ping    []string
 	Probes  []Probe
-	// WakeAt is when to step again if nothing is heard; zero if it is done, or paused with nothing running.
+	// Freed are the minions that have left their slots, if the window avoids those of others.
+	Freed []string
+	// WakeAt is when to step again if nothing is heard; zero if it is done, or waits for the caller.
 	WakeAt time.Time
 }
 
@@ -59,6 +61,7 @@ type Window struct {
 	deaf    bool                // Silence so far proves nothing.
 	line
 	tally
+	sharing
 
 	ending   Status // Set once no more minions may start.
 	reason   string
@@ -75,6 +78,7 @@ type minion struct {
 	slot    *slot
 	up      bool
 	awaited bool // The start waits for its answer to the ping.
+	leaving bool // It has left its slot since the last step.
 }
 
 // New returns the window for a plan. Only within [Window.Step] does it ask for
@@ -115,15 +119,22 @@ func (w *Window) minion(id string) *minion {
 // Step acts on all that the window has been told, and on the time.
 func (w *Window) Step(now time.Time) Effects {
 	var fx Effects
-	if w.size == 0 && w.ending == "" && !w.paused {
+	w.keepTime(now)
+	if w.size == 0 && w.open() {
 		w.awaitPings(now, &fx)
 	}
 	if w.size > 0 || w.ending != "" {
 		w.run(now, &fx)
 	}
-	fx.Changes, w.changes = w.changes, nil
+	if w.ending == "" && w.plan.NotAfter.After(now) {
+		fx.wakeBy(now.Add(w.plan.NotAfter.Sub(now)))
+	}
+	fx.Changes, w.changes, fx.Freed = w.changes, nil, w.takeFreed()
 	return fx
 }
+
+// open reports whether more minions may start.
+func (w *Window) open() bool { return w.ending == "" && !w.paused && !w.barred }
 
 func (w *Window) run(now time.Time, fx *Effects) {
 	if w.done {
@@ -132,14 +143,18 @@ func (w *Window) run(now time.Time, fx *Effects) {
 	fx.WakeAt = time.Time{}
 	w.enforce(now)
 	w.checkSlots(now, fx)
-	if w.ending == "" && !w.paused {
+	if w.open() {
 		w.fill(now, fx)
 		w.checkSlots(now, fx)
 	}
 	switch {
 	case w.ending != "":
 		w.closePending(now)
-	case len(w.slots) > 0:
+	case len(w.slots) > 0, w.waiting > 0 && !w.open():
+	case len(w.busy) > 0:
+		if !w.told {
+			w.record(now, Change{Kind: Blocked, Reason: fmt.Sprintf("waiting for %s, on which another exclusive job is running", w.Stalled())})
+		}
 	case w.waiting > 0 && len(w.held) > 0 && fx.WakeAt.IsZero():
 		w.Pause(now, fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held)))
 	case w.waiting > 0:
@@ -177,8 +192,12 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	}
 	for room := w.room(); len(taken.Minions) < room && w.breach() == ""; {
 		m := w.next()
-		if m == nil || w.sectionOf(m) != w.section && len(w.slots)+len(w.held) > 0 {
+		if m == nil || w.sectionOf(m) != w.section && len(w.slots)+len(w.held)+len(w.busy) > 0 {
 			break
+		}
+		if w.isTaken(m) { // Before its presence is judged, since the other job may be rebooting it.
+			w.section, w.busy[m.id] = w.sectionOf(m), true
+			continue
 		}
 		presence := w.presence(m.id, "")
 		if presence == Expected { // Passing it over would let a restart change the order.

@@ -11,28 +11,33 @@ const MaxRequest = 512 << 10
 
 // The API's verbs, each with its request and its reply.
 const (
-	VerbRun        = "run"         // batch.Spec: RunReply
-	VerbPlan       = "plan"        // PlanRequest: PlanReply
-	VerbMatch      = "match"       // MatchRequest: Page of string
-	VerbFilePut    = "files.put"   // PutRequest: PutReply
-	VerbJobList    = "jobs.list"   // ListRequest: Page of Record, newest first, without Minions
-	VerbJobShow    = "jobs.show"   // JobRequest: Record
-	VerbJobEvents  = "jobs.events" // EventsRequest: EventsReply
-	VerbJobField   = "jobs.field"  // FieldRequest: FieldReply
-	VerbJobCancel  = "jobs.cancel" // CancelRequest: Record, without Minions
-	VerbJobPause   = "jobs.pause"  // JobRequest: Record, without Minions
-	VerbJobResume  = "jobs.resume" // ResumeRequest: Record, without Minions
-	VerbJobResize  = "jobs.resize" // ResizeRequest: Record, without Minions
-	VerbJobRetry   = "jobs.retry"  // RetryRequest: RunReply
-	VerbKeyList    = "keys.list"   // KeysRequest: Page of Key
-	VerbKeyAccept  = "keys.accept" // KeysRequest: Page of the Keys changed
-	VerbKeyReject  = "keys.reject" // KeysRequest: Page of the Keys changed
-	VerbKeyDelete  = "keys.delete" // KeysRequest: Page of the Keys changed
-	VerbKeyToken   = "keys.token"  // TokenRequest: Token
-	VerbKeyRevoke  = "keys.revoke" // RevokeRequest: empty
-	VerbMinionList = "minions"     // MinionsRequest: Page of Minion
-	VerbStatus     = "status"      // empty: Status
-	VerbStanding   = "standing"    // empty: Standing, from every master
+	VerbRun          = "run"           // batch.Spec: RunReply
+	VerbPlan         = "plan"          // PlanRequest: PlanReply
+	VerbMatch        = "match"         // MatchRequest: Page of string
+	VerbFilePut      = "files.put"     // PutRequest: PutReply
+	VerbJobList      = "jobs.list"     // ListRequest: Page of Record, newest first, without Minions
+	VerbJobShow      = "jobs.show"     // JobRequest: Record
+	VerbJobEvents    = "jobs.events"   // EventsRequest: EventsReply
+	VerbJobField     = "jobs.field"    // FieldRequest: FieldReply
+	VerbJobCancel    = "jobs.cancel"   // CancelRequest: Record, without Minions
+	VerbJobPause     = "jobs.pause"    // JobRequest: Record, without Minions
+	VerbJobResume    = "jobs.resume"   // ResumeRequest: Record, without Minions
+	VerbJobResize    = "jobs.resize"   // ResizeRequest: Record, without Minions
+	VerbJobRetry     = "jobs.retry"    // RetryRequest: RunReply
+	VerbJobPriority  = "jobs.priority" // PriorityRequest: Record, without Minions
+	VerbQueueList    = "queue.list"    // PageRequest: QueueReply
+	VerbQueueLocks   = "queue.locks"   // PageRequest: Page of LockState
+	VerbQueueDrain   = "queue.drain"   // empty: QueueState
+	VerbQueueUndrain = "queue.undrain" // empty: QueueState
+	VerbKeyList      = "keys.list"     // KeysRequest: Page of Key
+	VerbKeyAccept    = "keys.accept"   // KeysRequest: Page of the Keys changed
+	VerbKeyReject    = "keys.reject"   // KeysRequest: Page of the Keys changed
+	VerbKeyDelete    = "keys.delete"   // KeysRequest: Page of the Keys changed
+	VerbKeyToken     = "keys.token"    // TokenRequest: Token
+	VerbKeyRevoke    = "keys.revoke"   // RevokeRequest: empty
+	VerbMinionList   = "minions"       // MinionsRequest: Page of Minion
+	VerbStatus       = "status"        // empty: Status
+	VerbStanding     = "standing"      // empty: Standing, from every master
 )
 
 // An Error is the reply to a request that was not carried out.
@@ -92,7 +97,17 @@ type ListRequest struct {
 	// After leaves out that job and all older ones, and Unfinished all that have ended.
 	After      string `json:"after,omitempty"`
 	Unfinished bool   `json:"unfinished,omitempty"`
-	Cursor     string `json:"cursor,omitempty"`
+	// Status leaves only jobs that have one of these.
+	Status []batch.Status `json:"status,omitempty"`
+	// User, Fun and Minion are globs, which the job's user, one of its calls and one of its targets must match.
+	User   string `json:"user,omitempty"`
+	Fun    string `json:"fun,omitempty"`
+	Minion string `json:"minion,omitempty"`
+	// NewerThan and OlderThan bound the time since a job was received.
+	NewerThan batch.Duration `json:"newer_than,omitempty"`
+	OlderThan batch.Duration `json:"older_than,omitempty"`
+	// Cursor is a jid, and leaves out that job and all newer ones. With a filter, a page may be empty and not the last.
+	Cursor string `json:"cursor,omitempty"`
 }
 
 // A JobRequest names a job.
@@ -291,6 +306,8 @@ type Status struct {
 	MinionsDown int    `json:"minions_down"`
 	KeysPending int    `json:"keys_pending"`
 	JobsRunning int    `json:"jobs_running"`
+	// JobsWaiting are those that are queued, waiting or paused.
+	JobsWaiting int `json:"jobs_waiting"`
 	// Refusing is why new jobs are refused, if they are.
 	Refusing string `json:"refusing,omitempty"`
 }

@@ -34,8 +34,12 @@ const (
 	TopicStopping  = "stopping"  // brine/job/<jid>/stopping, when a rule is broken: [StatusData]
 	TopicCanceling = "canceling" // brine/job/<jid>/canceling: [StatusData]
 	TopicPaused    = "paused"    // brine/job/<jid>/paused: [StatusData]
-	TopicRunning   = "running"   // brine/job/<jid>/running, after a pause: [StatusData]
-	TopicDone      = "done"      // salt/batch/<jid>/done: [DoneData]
+	TopicRunning   = "running"   // brine/job/<jid>/running, on leaving the queue: [StatusData]
+	TopicQueued    = "queued"    // brine/job/<jid>/queued: [StatusData]
+	TopicWaiting   = "waiting"   // brine/job/<jid>/waiting: [StatusData]
+	TopicPriority  = "priority"  // brine/job/<jid>/priority: [PriorityData]
+	// TopicDone comes last, after brine/job/<jid>/success, error or canceled with a [StatusData].
+	TopicDone = "done" // salt/batch/<jid>/done: [DoneData]
 )
 
 // Job returns the job that an event is about and its topic, or two empty strings.
@@ -142,6 +146,16 @@ type ResizedData struct {
 type StatusData struct {
 	Status batch.Status `json:"status"`
 	Reason string       `json:"reason"`
+	// Obstacle is what a job that begins to wait for a lock has in its way at that moment.
+	Obstacle
+	Stamped
+}
+
+// PriorityData says that a job's priority has changed.
+type PriorityData struct {
+	Priority int `json:"priority"`
+	// Reason names who changed it, or says that the job has aged.
+	Reason string `json:"reason"`
 	Stamped
 }
 

@@ -89,7 +89,12 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 			r.Window = d.Window
 			return nil
 		})
-	case TopicCanceling, TopicStopping, TopicPaused, TopicRunning:
+	case TopicPriority:
+		return apply(e, func(d PriorityData) []string {
+			r.Priority = d.Priority
+			return nil
+		})
+	case TopicQueued, TopicWaiting, TopicRunning, TopicPaused, TopicStopping, TopicCanceling:
 		return apply(e, func(d StatusData) []string {
 			r.Status, r.Reason = d.Status, d.Reason
 			return nil
@@ -113,7 +118,7 @@ func apply[Data any](e Event, change func(Data) []string) ([]string, error) {
 
 func (r *Record) applyNew(d NewData) []string {
 	*r = Record{
-		JID: d.JID, Status: batch.StatusRunning, User: d.User, Received: Time(d.Stamp), Spec: d.Spec,
+		JID: d.JID, Status: batch.StatusQueued, User: d.User, Priority: d.Spec.Priority, Received: Time(d.Stamp), Spec: d.Spec,
 		Notices: d.Notices, RetryOf: d.RetryOf, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
 	}
 	for _, id := range d.Minions {

@@ -45,6 +45,12 @@ type Config struct {
 	// Tuning holds defaults for batches.
 	batch.Tuning
 	BatchAsync BatchAsync `json:"batch_async"`
+	// MaxRunningJobs is how many batches run at once; 100 by default.
+	MaxRunningJobs batch.Count `json:"max_running_jobs"`
+	// MaxQueueLength is the number of unfinished jobs from which new ones are refused; 20,000 by default.
+	MaxQueueLength batch.Count `json:"max_queue_length"`
+	// AgingInterval is how long a job goes without its locks before its priority rises a step; 30 s by default.
+	AgingInterval batch.Duration `json:"aging_interval"`
 	// ReconnectGrace is how long after a master starts or is lost no unheard minion is written off; 30 s by default.
 	ReconnectGrace batch.Duration `json:"reconnect_grace"`
 	// KeepJobsSeconds is how long a job is kept after its end; 7 days by default.
@@ -75,7 +81,7 @@ func (c *Config) settle() error {
 	c.BatchAsync.Threshold = cmp.Or(c.BatchAsync.Threshold, new(1))
 	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*24*time.Hour))
 	c.KeepJobsBytes, c.MinFreeBytes = cmp.Or(c.KeepJobsBytes, 4<<30), cmp.Or(c.MinFreeBytes, 128<<20)
-	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster()}
+	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster(), c.settleQueue()}
 	if c.KeepJobsBytes < 0 || c.MinFreeBytes < 0 {
 		faults = append(faults, errors.New("keep_jobs_bytes and min_free_bytes cannot be negative; leave them out"))
 	}
@@ -101,6 +107,15 @@ func (c *Config) settle() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+func (c *Config) settleQueue() error {
+	c.MaxRunningJobs, c.MaxQueueLength = cmp.Or(c.MaxRunningJobs, 100), cmp.Or(c.MaxQueueLength, 20_000)
+	c.AgingInterval = cmp.Or(c.AgingInterval, batch.Duration(30*time.Second))
+	if c.MaxRunningJobs < 0 || c.MaxQueueLength < 0 || c.AgingInterval < 0 {
+		return errors.New("max_running_jobs, max_queue_length and aging_interval cannot be negative; leave them out")
+	}
+	return nil
 }
 
 func (c *Config) settleCluster() (err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/state"
 )
 
@@ -103,8 +104,13 @@ func (t *term) takeOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.state, err = state.Recover(ctx, time.Now(), t.journal, fleet.Options{
-		AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
+	t.state, err = state.Recover(ctx, time.Now(), t.journal, state.Options{
+		Fleet: fleet.Options{
+			AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
+		},
+		Board: jobs.Options{
+			Options: queue.Options{Places: int(t.cfg.MaxRunningJobs), Aging: time.Duration(t.cfg.AgingInterval)}, Length: int(t.cfg.MaxQueueLength),
+		},
 	})
 	if err != nil {
 		return err

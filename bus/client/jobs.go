@@ -64,9 +64,19 @@ func (c *Client) Resize(ctx context.Context, jid string, window batch.Size) (bus
 	return call[bus.Record](ctx, c, bus.VerbJobResize, bus.ResizeRequest{JID: jid, Batch: window})
 }
 
+// Prioritize changes the priority of an unfinished job.
+func (c *Client) Prioritize(ctx context.Context, jid string, priority int) (bus.Record, error) {
+	return call[bus.Record](ctx, c, bus.VerbJobPriority, bus.PriorityRequest{JID: jid, Priority: &priority})
+}
+
 // Jobs returns the newest jobs first, without their minions. A limit of 0 means all.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]bus.Record, error) {
-	return c.appendJobs(ctx, []bus.Record{}, bus.ListRequest{Limit: limit})
+	return c.FindJobs(ctx, bus.ListRequest{Limit: limit})
+}
+
+// FindJobs is [Client.Jobs] with filters. Its Limit is for all pages together.
+func (c *Client) FindJobs(ctx context.Context, request bus.ListRequest) ([]bus.Record, error) {
+	return c.appendJobs(ctx, []bus.Record{}, request)
 }
 
 // appendJobs reads pages until it has as many jobs as the request's limit, or all.

@@ -29,6 +29,7 @@ var suites = []struct {
 	{"engine", benchEngine},
 	{"small", benchSmallFleet},
 	{"jobs", benchManyJobs},
+	{"queue", benchQueue},
 	{"large", benchLargeFleet},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},

@@ -100,7 +100,12 @@ func (s *Server) status(ctx context.Context, _ string, _ struct{}) (bus.Status, 
 	var members int
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
 		census, members = st.Fleet.Census(), len(st.Fleet.Members())
-		status.KeysPending, status.JobsRunning = st.Fleet.Pending(), st.Board.Running()
+		jobs := st.Board.QueueState().Counts
+		status.KeysPending, status.JobsRunning = st.Fleet.Pending(), jobs[batch.StatusRunning]+jobs[batch.StatusCanceling]
+		status.JobsWaiting = jobs[batch.StatusQueued] + jobs[batch.StatusWaiting] + jobs[batch.StatusPaused]
+		if err := st.Board.Refusal(nil); err != nil {
+			status.Refusing = err.Error()
+		}
 		return nil
 	}); err != nil {
 		return bus.Status{}, err

@@ -1,51 +1,14 @@
 package api
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/state"
 )
-
-const defaultLimit, maxLimit = 100, 1000
-
-func (s *Server) listJobs(ctx context.Context, _ string, r bus.ListRequest) (page bus.Page[bus.Record], err error) {
-	if r.Limit < 0 {
-		return page, invalid(errors.New("limit: it cannot be negative; leave it out"))
-	}
-	limit := min(cmp.Or(r.Limit, defaultLimit), maxLimit)
-	var records []bus.Record
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		for _, jid := range st.Board.List(r, limit+1) {
-			record, _ := st.Board.Summary(jid)
-			records = append(records, record)
-		}
-		return nil
-	}); err != nil {
-		return page, err
-	}
-	page.Items = []bus.Record{}
-	var used budget
-	for i, record := range records {
-		if err := s.complete(ctx, &record); errors.Is(err, journal.ErrNotFound) {
-			continue // Retention has just taken it.
-		} else if err != nil {
-			return page, err
-		}
-		if i == limit || !used.admits(record) {
-			page.Next = records[i-1].JID
-			break
-		}
-		page.Items = append(page.Items, record)
-	}
-	return page, nil
-}
 
 // complete reads the summary of a job that the board had no more than a jid for.
 func (s *Server) complete(ctx context.Context, record *bus.Record) error {

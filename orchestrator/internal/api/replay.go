@@ -55,8 +55,13 @@ func (s *Server) replay(ctx context.Context, jid string, after position) iter.Se
 			}
 			// A damaged entry is passed over here. The job's reason tells of it.
 			for entry, err := range jobs.Entries(record.Data) {
-				if err == nil && entry.Seq > after.seq && !yield(replayed{submission.Event(entry), position{entry.Seq, record.First}}, nil) {
-					return
+				if err != nil || entry.Seq <= after.seq {
+					continue
+				}
+				for event := range submission.Events(entry) {
+					if event.Seq > after.seq && !yield(replayed{event, position{event.Seq, record.First}}, nil) {
+						return
+					}
 				}
 			}
 		}

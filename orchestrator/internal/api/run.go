@@ -83,7 +83,7 @@ func (s *Server) plan(ctx context.Context, user string, spec batch.Spec) (jobs.S
 	spec.Reorder(ids, members.Grains, rand.New(rand.NewChaCha8(seed)))
 	plan, more := spec.Plan(ids, s.Defaults, s.Threshold)
 	hosts := spec.CheckHosts(func(id string) bool { return members.Find(id) != nil })
-	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, members.Grains)); err != nil {
+	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, members.Grains), plan.Schedule(spec, time.Now())); err != nil {
 		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
 	}
 	if len(ids) == 0 {
@@ -111,17 +111,28 @@ func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) 
 		return reply, err
 	}
 	spec.TargetType, spec.Subset, spec.RequestID = "list", 0, r.RequestID
+	spec.NotBefore, spec.NotAfter = ifAhead(first.Plan.NotBefore), ifAhead(first.Plan.NotAfter)
 	return s.submit(ctx, user, spec, func() (jobs.Submission, error) {
 		if len(spec.Target) == 0 {
 			return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
 				r.JID, strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Outcomes), "[]"), " ", " or "))
 		}
 		submission, err := s.plan(ctx, user, spec)
+		if spec.NotAfter == "" && first.Spec.NotAfter != "" {
+			submission.Notices = append(submission.Notices, "the first job's not_after has passed, and does not hold for this retry")
+		}
 		if submission.RetryOf, submission.Files = r.JID, first.Files; err == nil {
 			err = s.Files.Keep(ctx, first.Files)
 		}
 		return submission, err
 	})
+}
+
+func ifAhead(t time.Time) batch.Moment {
+	if time.Now().After(t) {
+		return ""
+	}
+	return batch.Moment(t.Format(time.RFC3339Nano))
 }
 
 func (s *Server) putFile(ctx context.Context, _ string, r bus.PutRequest) (reply bus.PutReply, err error) {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -34,6 +35,18 @@ func (s *Server) resumeJob(ctx context.Context, user string, r bus.ResumeRequest
 		return bus.Record{}, invalid(errors.New("request_id: longer than 200 bytes; shorten it"))
 	}
 	return s.steer(ctx, user, r.JID, "resumed", func(now time.Time, board *jobs.Board) error { return board.Resume(now, r) })
+}
+
+func (s *Server) prioritizeJob(ctx context.Context, user string, r bus.PriorityRequest) (bus.Record, error) {
+	if r.Priority == nil {
+		return bus.Record{}, invalid(fmt.Errorf("priority: none is given; write one from %d to %d", batch.FirstPriority, batch.LastPriority))
+	}
+	if err := batch.CheckPriority(*r.Priority); err != nil {
+		return bus.Record{}, invalid(err)
+	}
+	return s.steer(ctx, user, r.JID, "given a priority", func(now time.Time, board *jobs.Board) error {
+		return board.Prioritize(now, r.JID, *r.Priority, "set by "+user)
+	})
 }
 
 // steerWindow steers by a method of the job's window, which is given the reason and reports whether it was in time.

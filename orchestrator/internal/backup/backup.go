@@ -126,7 +126,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	if err == nil {
 		_, err = from.Seek(0, io.SeekStart)
 	}
-	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects)); err != nil {
+	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject)); err != nil {
 		return err
 	}
 	var writes []journal.Write
@@ -135,16 +135,16 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 		if owner, _, _ := strings.Cut(l.Chunk, "."); contents.jobs[owner] || owner == files.Owner {
 			return j.PutChunk(ctx, l.Chunk, l.Data)
 		}
-		// The fleet has one record a subject. Two in a backup are from before and after a change.
-		ofFleet := strings.HasPrefix(l.Subject, strings.TrimSuffix(fleet.Subjects, ">"))
-		write := journal.Write{Subject: l.Subject, Data: l.Data, Replace: ofFleet && seen[l.Subject]}
+		// The fleet and the drain have one record a subject. Two in a backup are from before and after a change.
+		single := l.Subject == jobs.DrainSubject || strings.HasPrefix(l.Subject, strings.TrimSuffix(fleet.Subjects, ">"))
+		write := journal.Write{Subject: l.Subject, Data: l.Data, Replace: single && seen[l.Subject]}
 		if l.End || write.Replace || size > 8<<20 {
 			if err := j.Commit(ctx, writes); err != nil {
 				return err
 			}
 			writes, size = nil, 0
 		}
-		if ofFleet || contents.jobs[jobs.JIDOf(l.Subject)] {
+		if single || contents.jobs[jobs.JIDOf(l.Subject)] {
 			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
 		}
 		return nil

@@ -1,5 +1,5 @@
-// Package jobs joins the batches' windows to the journal, the minions and the
-// event stream: it turns reports into a window's inputs, and a window's
+// Package jobs joins the queue and the batches' windows to the journal, the minions
+// and the event stream: it turns reports into a window's inputs, and a window's
 // effects into records, orders and events.
 //
 // It does no I/O and reads no clock. One goroutine owns a [Board], tells it
@@ -7,18 +7,22 @@
 package jobs
 
 import (
-	"cmp"
 	"container/heap"
-	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-const maxLive = 10_000
+// Options are a board's settings.
+type Options struct {
+	queue.Options
+	// Length is the most unfinished jobs.
+	Length int
+}
 
 // Fleet is what a board needs to know of the minions.
 type Fleet interface {
@@ -29,7 +33,7 @@ type Fleet interface {
 
 // Chores are what a step leaves for the caller to start, once the turn is stored.
 type Chores struct {
-	// Opened and Closed are the jobs that have come into memory and left it.
+	// Opened and Closed are the jobs whose reports are to be listened for, and no longer.
 	Opened, Closed []string
 	// Fetch holds returns whose chunks are to be fetched, and then reported again.
 	Fetch []Report
@@ -43,29 +47,39 @@ type Chores struct {
 
 // A Board holds the jobs that are in memory, and an index of all.
 type Board struct {
+	opts  Options
 	fleet Fleet
 	turn  *turn.Turn
 	now   time.Time // Of the step under way.
 
 	index
-	live   map[string]*job
-	timers timerHeap
-	chores Chores
+	live map[string]*job
+	// active are those of the live jobs that minions may know of, and exclusive those of them that are that.
+	active, exclusive map[string]*job
+	timers            timerHeap
+	chores            Chores
+
+	queue   *queue.Queue
+	targets int // Of all live jobs.
+	drain   drain
 }
 
 // New returns an empty board that puts what it decides in t.
-func New(fleet Fleet, t *turn.Turn) *Board {
-	return &Board{fleet: fleet, turn: t, index: newIndex(), live: map[string]*job{}}
+func New(opts Options, fleet Fleet, t *turn.Turn) *Board {
+	return &Board{
+		opts: opts, fleet: fleet, turn: t, index: newIndex(), queue: queue.New(opts.Options),
+		live: map[string]*job{}, active: map[string]*job{}, exclusive: map[string]*job{},
+	}
 }
 
-// Submit admits a job, whose JID, PingJID and Received it sets. A repeated
-// request gives the earlier job's jid and admits nothing.
+// Submit queues a job, whose JID, PingJID and Received it sets. A repeated
+// request gives the earlier job's jid and adds nothing.
 func (b *Board) Submit(now time.Time, s Submission) (jid string, err error) {
 	if jid, err = b.Repeated(s.User, s.Spec); jid != "" || err != nil {
 		return jid, err
 	}
-	if len(b.live) >= maxLive {
-		return "", turn.Refuse(bus.CodeUnavailable, "%d jobs are unfinished; wait, or cancel some", maxLive)
+	if err := b.Refusal(&s.Plan); err != nil {
+		return "", err
 	}
 	s.PingJID, s.JID, s.Received = b.nextJID(now), b.nextJID(now), now.UTC().Truncate(time.Microsecond)
 	request := requestOf(s.User, s.Spec)
@@ -73,30 +87,48 @@ func (b *Board) Submit(now time.Time, s Submission) (jid string, err error) {
 	b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: request.subject(s.JID), Data: turn.Encode(s)})
 	j := b.newJob(s)
 	b.emit(j, s.NewEvent())
-	b.open(j)
+	b.open(now, j)
 	return s.JID, nil
 }
 
 func (b *Board) newJob(s Submission) *job {
 	j := &job{
 		Submission: s, seq: 1, agents: map[string]string{}, results: map[tryOf]*bus.Result{}, last: map[string]Entry{},
-		streamed: map[string]time.Time{},
+		streamed: map[string]time.Time{}, standing: standing{priority: s.Spec.Priority, since: s.Received},
 	}
 	j.window = batch.New(s.Plan, func(id, sentFor string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[sentFor]) })
+	if j.window.Bar(true); s.Spec.Exclusive {
+		j.window.Avoid(func(id string) bool { return b.occupant(j, id) != nil })
+	}
 	return j
 }
 
-func (b *Board) open(j *job) {
-	b.live[j.JID] = j
+// open takes a job into memory.
+func (b *Board) open(now time.Time, j *job) {
+	b.live[j.JID], b.targets = j, b.targets+len(j.Plan.Targets)
 	heap.Push(&b.timers, j)
-	b.chores.Opened = append(b.chores.Opened, j.JID)
+	if j.ended.IsZero() {
+		b.enqueue(now, j)
+	}
+	if j.holds {
+		b.activate(j)
+	}
+}
+
+// activate begins to listen for a job's reports. Until then a job costs little but its memory.
+func (b *Board) activate(j *job) {
+	if b.active[j.JID] == nil {
+		b.active[j.JID], b.chores.Opened = j, append(b.chores.Opened, j.JID)
+	}
+	if j.Spec.Exclusive && j.ended.IsZero() {
+		b.exclusive[j.JID] = j
+	}
 }
 
 // touch has a job stepped in this turn.
 func (b *Board) touch(j *job) {
 	if !j.wakeAt.IsZero() {
-		j.wakeAt = time.Time{}
-		heap.Fix(&b.timers, j.timer)
+		b.schedule(j, time.Time{})
 	}
 }
 
@@ -107,7 +139,7 @@ func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
 	case b.known[jid] == nil:
 		return NotFound(jid)
 	case j == nil || !steer(j.window):
-		return turn.Refuse(bus.CodeTooLate, "job %s has already ended or been stopped; `brine jobs show %[1]s` says how", jid)
+		return turn.Refuse(bus.CodeTooLate, "it is too late, as job %s has already ended or been stopped; `brine jobs show %[1]s` says how", jid)
 	}
 	b.touch(j)
 	return nil
@@ -149,31 +181,31 @@ func NotFound(jid string) error {
 	return turn.Refuse(bus.CodeNotFound, "there is no job %.40q; `brine jobs list` shows those that are kept", jid)
 }
 
-// Resync tells a job, or with no jid all, that reports may have been lost.
+// Resync tells a job that reports may have been lost.
 func (b *Board) Resync(jid string) {
-	for _, j := range b.live {
-		if cmp.Or(jid, j.JID) == j.JID {
-			j.window.Resync()
-			b.touch(j)
-		}
+	if j := b.live[jid]; j != nil {
+		j.window.Resync()
+		b.touch(j)
 	}
 }
 
-// Step steps every job that has news or is due.
+// Step steps every job that has news or is due. The queue has its say only after them, so that
+// what freed a lock or a place is written before what takes it, and a canceled job takes neither.
 func (b *Board) Step(now time.Time) Chores {
 	b.now = now
-	for len(b.timers) > 0 && !b.timers[0].wakeAt.After(now) {
-		j := b.timers[0]
-		if j.wakeAt = b.step(j); j.wakeAt.IsZero() {
-			b.close(j)
-		} else {
-			heap.Fix(&b.timers, j.timer)
+	var wakeAt time.Time
+	for again := true; again; {
+		for len(b.timers) > 0 && !b.timers[0].wakeAt.After(now) {
+			b.step(b.timers[0])
 		}
+		again, wakeAt = b.stepQueue()
+	}
+	b.storeDrain()
+	if len(b.timers) > 0 && (wakeAt.IsZero() || b.timers[0].wakeAt.Before(wakeAt)) {
+		wakeAt = b.timers[0].wakeAt
 	}
 	chores := b.chores
-	if b.chores = (Chores{}); len(b.timers) > 0 {
-		chores.WakeAt = b.timers[0].wakeAt
-	}
+	chores.WakeAt, b.chores = wakeAt, Chores{}
 	return chores
 }
 
@@ -185,8 +217,11 @@ func (b *Board) close(j *job) {
 	}
 	known.ended, known.complete = true, !j.window.AwaitsLate()
 	heap.Remove(&b.timers, j.timer)
+	if b.targets -= len(j.Plan.Targets); b.active[j.JID] != nil {
+		b.chores.Closed = append(b.chores.Closed, j.JID)
+	}
 	delete(b.live, j.JID)
-	b.chores.Closed = append(b.chores.Closed, j.JID)
+	delete(b.active, j.JID)
 }
 
 // Summary returns the record, without minions, of a job that is in memory.
@@ -195,57 +230,4 @@ func (b *Board) Summary(jid string) (record bus.Record, inMemory bool) {
 		return j.summary(), true
 	}
 	return bus.Record{JID: jid}, false
-}
-
-// Running returns how many jobs have not ended.
-func (b *Board) Running() (n int) {
-	for _, j := range b.live {
-		if j.ended.IsZero() {
-			n++
-		}
-	}
-	return n
-}
-
-// List returns up to limit of the jids that a request asks for, newest first.
-func (b *Board) List(r bus.ListRequest, limit int) (page []string) {
-	end := len(b.jids)
-	if r.Cursor != "" {
-		end, _ = slices.BinarySearch(b.jids, r.Cursor)
-	}
-	for _, jid := range slices.Backward(b.jids[:end]) {
-		if len(page) == limit || jid <= r.After {
-			break
-		}
-		if j := b.live[jid]; !r.Unfinished || j != nil && j.ended.IsZero() {
-			page = append(page, jid)
-		}
-	}
-	return page
-}
-
-// timerHeap holds every job in memory, the one that is due first on top.
-type timerHeap []*job
-
-func (h timerHeap) Len() int { return len(h) }
-
-func (h timerHeap) Less(i, j int) bool {
-	return cmp.Or(h[i].wakeAt.Compare(h[j].wakeAt), cmp.Compare(h[i].JID, h[j].JID)) < 0
-}
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].timer, h[j].timer = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	j := x.(*job)
-	j.timer, *h = len(*h), append(*h, j)
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	j := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return j
 }

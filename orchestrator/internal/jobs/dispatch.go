@@ -36,7 +36,7 @@ func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
 	for _, id := range ids {
 		own, host := d, j.Plan.Host(id, try)
 		own.Call, own.Manner = j.window.Call(b.now, id, try)
-		own.StartBy = b.fleet.Clock(host, j.agents[id], b.now.Add(j.Plan.StartWithin()))
+		own.StartBy = b.fleet.Clock(host, j.agents[id], j.Plan.StartBy(b.now, try))
 		b.turn.Order(host, j.agents[id], bus.Order{Kind: bus.KindDispatch, Execution: j.execution(id, try), Dispatch: &own})
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -22,12 +22,8 @@ const MaxData = 800 << 10
 
 // NewEvent returns a job's first event.
 func (s *Submission) NewEvent() bus.Event {
-	var funs []string
-	for _, call := range s.Spec.MainCalls() {
-		funs = append(funs, call.Fun)
-	}
 	return s.event(1, "salt/job", bus.TopicNew, bus.NewData{
-		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: strings.Join(funs, ","), Arg: s.Spec.Shown(),
+		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: s.Spec.Funs(), Arg: s.Spec.Shown(),
 		User: s.User, Minions: s.Plan.Targets, Counts: batch.Counts{batch.Pending: len(s.Plan.Targets)}, Spec: s.Spec, RetryOf: s.RetryOf,
 		Notices: s.Notices, Metadata: s.metadata(), Stamped: stamped(s.Received),
 	})
@@ -35,22 +31,38 @@ func (s *Submission) NewEvent() bus.Event {
 
 func stamped(at time.Time) bus.Stamped { return bus.Stamped{Stamp: bus.Stamp{Time: at}} }
 
-func hasEvent(c batch.Change) bool {
+func eventCount(c batch.Change) int {
 	switch c.Kind {
 	case batch.Joined, batch.Left, batch.Called, batch.Resent, batch.Doubted, batch.Cleared:
-		return false
+		return 0
 	case batch.Advanced:
-		return c.Outcome != ""
+		return min(len(c.Outcome), 1)
+	case batch.Done:
+		return 2
 	default:
-		return true
+		return 1
 	}
 }
 
-// Event returns the event of an entry that has a Seq.
-func (s *Submission) Event(e Entry) bus.Event {
+// Events yields the events of an entry.
+func (s *Submission) Events(e Entry) iter.Seq[bus.Event] {
+	return func(yield func(bus.Event) bool) {
+		if e.Kind == batch.Done {
+			end := bus.StatusData{Status: e.Status, Reason: e.Reason, Stamped: stamped(e.At)}
+			if !yield(s.event(e.Seq-1, "brine/job", string(e.Status), end)) {
+				return
+			}
+		}
+		if e.Seq > 0 {
+			yield(s.lastEvent(e))
+		}
+	}
+}
+
+func (s *Submission) lastEvent(e Entry) bus.Event {
 	stamp := stamped(e.At)
 	status := func(status batch.Status) bus.StatusData {
-		return bus.StatusData{Status: status, Reason: e.Reason, Stamped: stamp}
+		return bus.StatusData{Status: status, Reason: e.Reason, Obstacle: e.Obstacle, Stamped: stamp}
 	}
 	switch {
 	case e.Kind == batch.Started:
@@ -65,13 +77,17 @@ func (s *Submission) Event(e Entry) bus.Event {
 		return s.callEvent(e)
 	case e.Status == batch.StatusPaused, e.Kind == batch.Paused:
 		return s.recurring(e, bus.TopicPaused, status(batch.StatusPaused))
-	case e.Kind == batch.Resumed:
-		return s.recurring(e, bus.TopicRunning, status(batch.StatusRunning))
+	case e.Kind == batch.Resumed: // Its status is the queue's to say.
+		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: "resumed", Stamped: stamp})
+	case e.Kind == placed:
+		return s.recurring(e, string(e.Status), status(e.Status))
+	case e.Kind == prioritized:
+		return s.recurring(e, bus.TopicPriority, bus.PriorityData{Priority: e.Priority, Reason: e.Reason, Stamped: stamp})
 	case e.Kind == batch.Stopped && e.Status == batch.StatusCanceled:
 		return s.event(e.Seq, "brine/job", bus.TopicCanceling, status(batch.StatusCanceling))
 	case e.Kind == batch.Stopped:
 		return s.recurring(e, bus.TopicStopping, status(batch.StatusRunning))
-	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Killed:
+	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Blocked, e.Kind == batch.Killed:
 		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: e.Reason, Stamped: stamp})
 	case e.Kind == batch.Resized:
 		return s.recurring(e, bus.TopicResized, bus.ResizedData{Batch: e.Size, Window: e.Slots, Stamped: stamp})

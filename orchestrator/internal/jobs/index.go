@@ -76,8 +76,10 @@ func TimeOf(jid string) time.Time {
 // nextJID is the time in UTC, as Salt writes a jid, but always after the last even if the clock goes back.
 func (x *index) nextJID(now time.Time) string {
 	x.newest = time.UnixMicro(max(now.UnixMicro(), x.newest.UnixMicro()+1)).UTC()
-	return strings.Replace(x.newest.Format(jidLayout), ".", "", 1)
+	return jidAt(x.newest)
 }
+
+func jidAt(t time.Time) string { return strings.Replace(t.UTC().Format(jidLayout), ".", "", 1) }
 
 // Repeated returns the job that the same request made before, if there is one.
 func (x *index) Repeated(user string, spec batch.Spec) (jid string, err error) {

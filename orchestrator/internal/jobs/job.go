@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"cmp"
+	"container/heap"
 	"fmt"
 	"time"
 
@@ -26,6 +27,7 @@ type job struct {
 	streamed map[string]time.Time  // Until when each target has used up its share of output.
 	resume   string                // The id of the last request to resume.
 
+	standing
 	slots                   int
 	started, ended, changed time.Time
 
@@ -39,30 +41,28 @@ type tryOf struct {
 	batch.Try
 }
 
-// step adds a job's effects to the turn, and returns when to step it again, or zero to close it.
-func (b *Board) step(j *job) time.Time {
-	fx := j.window.Step(b.now)
+// step adds a job's effects to the turn, and sets when it is next due.
+func (b *Board) step(j *job) {
 	var record []byte
 	flush := func() {
 		if len(record) > 0 {
 			b.turn.Writes, record = append(b.turn.Writes, journal.Write{Subject: LogSubject(j.JID), Data: record}), nil
 		}
 	}
-	for _, change := range fx.Changes {
-		entry := b.describe(j, change)
+	store := func(entry Entry) {
 		line := append(turn.Encode(entry), '\n')
 		if len(record)+len(line) > journal.PieceSize {
 			flush()
 		}
 		record = append(record, line...)
-		j.note(entry)
-		j.changed = b.now
-		if change.Kind == batch.Dispatched || change.Kind == batch.Called || change.Kind == batch.Resent {
-			b.dispatch(j, change.Minions, change.Try)
-		}
-		if entry.Seq > 0 {
-			b.emit(j, j.Event(entry))
-		}
+		b.act(j, entry)
+	}
+	for ; len(j.news) > 0; j.news = j.news[1:] {
+		store(b.describe(j, j.news[0]))
+	}
+	fx := j.window.Step(b.now)
+	for _, change := range fx.Changes {
+		store(b.describe(j, Entry{Change: change}))
 	}
 	flush()
 	for _, id := range fx.Ping {
@@ -75,21 +75,40 @@ func (b *Board) step(j *job) time.Time {
 	}
 	switch leave := j.changed.Add(linger); {
 	case !fx.WakeAt.IsZero():
-		return fx.WakeAt
-	case j.ended.IsZero(): // It is paused, and needs a place among the timers all the same.
-		return b.now.Add(time.Hour)
+		b.schedule(j, fx.WakeAt)
+	case j.ended.IsZero(): // It waits for something else, and needs a place among the timers all the same.
+		b.schedule(j, b.now.Add(time.Hour))
 	case leave.After(b.now):
-		return leave
+		b.schedule(j, leave)
 	default:
-		return time.Time{}
+		b.close(j)
+	}
+	b.offerMinions(fx.Freed)
+}
+
+func (b *Board) schedule(j *job, at time.Time) {
+	j.wakeAt = at
+	heap.Fix(&b.timers, j.timer)
+}
+
+// act does all that follows from a new entry.
+func (b *Board) act(j *job, entry Entry) {
+	j.note(entry)
+	j.changed = b.now
+	b.tellQueue(j, entry)
+	if entry.Kind == batch.Dispatched || entry.Kind == batch.Called || entry.Kind == batch.Resent {
+		b.dispatch(j, entry.Minions, entry.Try)
+	}
+	for event := range j.Events(entry) {
+		b.emit(j, event)
 	}
 }
 
-// describe makes a change an entry.
-func (b *Board) describe(j *job, change batch.Change) Entry {
-	entry := Entry{At: b.now.UTC().Truncate(time.Microsecond), Change: change}
-	if hasEvent(change) {
-		entry.Seq = j.seq + 1
+// describe completes an entry.
+func (b *Board) describe(j *job, entry Entry) Entry {
+	change := entry.Change
+	if entry.At = b.now.UTC().Truncate(time.Microsecond); eventCount(change) > 0 {
+		entry.Seq = j.seq + eventCount(change)
 	}
 	switch change.Kind {
 	case batch.Dispatched, batch.Called, batch.Adopted:
@@ -137,6 +156,7 @@ func (j *job) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 // note keeps what the window does not of an entry, new or replayed, that the window has applied.
 func (j *job) note(e Entry) {
 	j.seq = max(j.seq, e.Seq)
+	j.noteStanding(e)
 	switch e.Kind {
 	case batch.Started:
 		j.started, j.slots = e.At, e.Slots
@@ -169,9 +189,9 @@ func (b *Board) emit(j *job, event bus.Event) {
 }
 
 func (j *job) summary() bus.Record {
-	status, reason := j.window.Status()
+	status, reason := j.status()
 	return bus.Record{
-		JID: j.JID, Status: status, Reason: reason, User: j.User, Spec: j.Spec, Notices: j.Notices, RetryOf: j.RetryOf,
+		JID: j.JID, Status: status, Reason: reason, User: j.User, Priority: j.priority, Spec: j.Spec, Notices: j.Notices, RetryOf: j.RetryOf,
 		Received: bus.Time{Time: j.Received}, Started: bus.Time{Time: j.started}, Ended: bus.Time{Time: j.ended},
 		Seq: j.seq, Window: j.slots, Counts: j.window.Counts(),
 	}

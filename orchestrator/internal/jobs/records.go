@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -84,7 +85,7 @@ func (r request) subject(jid string) string {
 // An Entry is one change to a job, with all that its event needs.
 type Entry struct {
 	At time.Time `json:"at"`
-	// Seq is the number of its event, if it has one.
+	// Seq is the number of its last event, if it has any.
 	Seq int `json:"seq,omitempty"`
 	batch.Change
 	// Agents, in a dispatch, are those addressed, one for each minion.
@@ -94,9 +95,21 @@ type Entry struct {
 	From   batch.Try   `json:"from,omitzero"`
 	// Request is the id of the request that resumed the job.
 	Request string `json:"request,omitempty"`
+	// State and Obstacle go with [placed], and Priority with [prioritized].
+	State    queue.State  `json:"state,omitempty"`
+	Obstacle bus.Obstacle `json:"obstacle,omitzero"`
+	Priority int          `json:"priority,omitempty"`
 	// Outcomes, at the end, lists the targets by outcome.
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
 }
+
+// The kinds of entry that are the queue's, and of which a window knows nothing.
+const (
+	// placed: the job has a new State in the queue, and so a Status and a Reason.
+	placed batch.ChangeKind = "placed"
+	// prioritized: it has a new Priority, for Reason.
+	prioritized batch.ChangeKind = "prioritized"
+)
 
 // Entries yields the entries in one record of a job's log.
 func Entries(record []byte) iter.Seq2[Entry, error] {

@@ -74,7 +74,7 @@ func (b *Board) Report(now time.Time, r Report) {
 	j := b.live[r.JID]
 	switch {
 	case r.JID == "": // A hello, or an answer to a roll call.
-		for _, j := range b.live {
+		for _, j := range b.active {
 			if j.window.Outcome(r.Minion) != "" {
 				j.window.Heard(now, r.Minion)
 				b.touch(j)

@@ -61,12 +61,14 @@ func (b *Board) Rebuild(ctx context.Context, now time.Time, from Reader, jid str
 }
 
 func (r *Rebuilt) replay(now time.Time, entry Entry) error {
-	if entry.Seq > r.job.seq+1 {
-		r.damage = fmt.Errorf("events %d to %d are missing from its log", r.job.seq+1, entry.Seq-1)
+	if first := entry.Seq - eventCount(entry.Change) + 1; first > r.job.seq+1 {
+		r.damage = fmt.Errorf("events %d to %d are missing from its log", r.job.seq+1, first-1)
 	}
-	// The stored time is another clock's, and must not lie in this one's future.
-	if err := r.job.window.Replay(now.Add(-max(now.Sub(entry.At), 0)), entry.Change); err != nil {
-		return err
+	if entry.Kind != placed && entry.Kind != prioritized {
+		// The stored time is another clock's, and must not lie in this one's future.
+		if err := r.job.window.Replay(now.Add(-max(now.Sub(entry.At), 0)), entry.Change); err != nil {
+			return err
+		}
 	}
 	r.job.note(entry)
 	if entry.Seq > 0 {
@@ -89,12 +91,14 @@ func (b *Board) Restore(now time.Time, r Rebuilt) {
 			b.emit(j, j.NewEvent())
 		}
 		for _, entry := range r.tail {
-			b.emit(j, j.Event(entry))
+			for event := range j.Events(entry) {
+				b.emit(j, event)
+			}
 		}
 	}
 	if r.damage != nil {
 		j.window.Abort(now, "internal error: "+r.damage.Error())
 	}
 	j.changed = now
-	b.open(j)
+	b.open(now, j)
 }

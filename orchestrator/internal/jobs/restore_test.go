@@ -10,8 +10,11 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
+
+var roomy = Options{Options: queue.Options{Places: 100, Aging: time.Minute}, Length: 100}
 
 type allPresent struct{}
 
@@ -37,11 +40,11 @@ func TestJobWithADamagedLogStartsNothingMoreAndStillEnds(t *testing.T) {
 		now := time.Unix(1e9, 0)
 		plan, _ := batch.Spec{}.Plan([]string{"a", "b"}, batch.Tuning{}, 1)
 		plan.Window, plan.PingTimeout = "1", 0
-		board := New(allPresent{}, &first)
+		board := New(roomy, allPresent{}, &first)
 		jid, _ := board.Submit(now, Submission{Plan: plan})
 		board.Step(now)
 
-		board = New(allPresent{}, &second)
+		board = New(roomy, allPresent{}, &second)
 		board.Index([]string{first.Writes[0].Subject})
 		job, err := board.Rebuild(t.Context(), now, append(records(first.Writes), journal.Write{Subject: LogSubject(jid), Data: []byte(damage)}), jid)
 		if err != nil {

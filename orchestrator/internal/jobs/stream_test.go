@@ -14,7 +14,7 @@ func TestOutputBeyondAMinionsShareIsDropped(t *testing.T) {
 	now, spec := time.Unix(1e9, 0), batch.Spec{Stream: true}
 	plan, _ := spec.Plan([]string{"honest", "flooding"}, batch.Tuning{}, 1)
 	plan.PingTimeout = 0
-	board := New(allPresent{}, &decided)
+	board := New(roomy, allPresent{}, &decided)
 	jid, _ := board.Submit(now, Submission{Spec: spec, Plan: plan})
 	board.Step(now)
 	emitted := map[string]int{}

@@ -15,6 +15,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -66,8 +67,9 @@ func (w *world) elect() {
 	w.journal = append(w.journal, journal.Leader("master"))
 	m := &simMaster{freezable: freezable{world: w}, last: len(w.journal)}
 	var err error
-	m.state, err = Recover(context.Background(), w.now, w.journal, fleet.Options{
-		AutoAccept: true, Grace: 30 * time.Second, Connected: w.connected, Masters: func() int { return 1 },
+	m.state, err = Recover(context.Background(), w.now, w.journal, Options{
+		Fleet: fleet.Options{AutoAccept: true, Grace: 30 * time.Second, Connected: w.connected, Masters: func() int { return 1 }},
+		Board: jobs.Options{Options: queue.Options{Places: w.places, Aging: 5 * time.Second}, Length: 100},
 	})
 	w.must(err)
 	m.state.Fleet.Expect(w.now)
@@ -233,6 +235,13 @@ func (w *world) newSpec(n int) batch.Spec {
 		},
 	}
 	if w.IntN(2) == 0 {
+		spec.Priority, spec.Exclusive = []int{-20, -18, 0}[w.IntN(3)], w.IntN(2) == 0
+		spec.Locks = [][]batch.Lock{nil, {"a"}, {"a:shared"}, {"b", "a:shared"}}[w.IntN(4)]
+		if spec.NotBefore = []batch.Moment{"", "", "7"}[w.IntN(3)]; !w.mastersOnly {
+			spec.NotAfter = []batch.Moment{"", "", "12", "30"}[w.IntN(4)]
+		}
+	}
+	if w.IntN(2) == 0 {
 		return spec
 	}
 	onBalancer := batch.Call{Fun: "cmd.run", RunOn: balancer}
@@ -262,6 +271,7 @@ func rackOf(id string) int { return int(id[1]) % 3 }
 func (w *world) submit(spec batch.Spec) {
 	plan, _ := spec.Plan(w.ids, batch.Tuning{}, 1)
 	w.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": rackOf(id)} }))
+	w.must(plan.Schedule(spec, w.now))
 	for _, m := range w.masters {
 		m.post(func() {
 			jid, err := m.state.Board.Submit(w.now, jobs.Submission{User: "admin", Spec: spec, Plan: plan})
@@ -276,7 +286,7 @@ func (w *world) submit(spec batch.Spec) {
 	})
 }
 
-// steer cancels a job, or pauses one for a while.
+// steer cancels a job, changes its priority, or pauses one for a while.
 func (w *world) steer() {
 	if len(w.oracle.jids) == 0 {
 		return
@@ -285,6 +295,10 @@ func (w *world) steer() {
 	ask := func(steer func(*batch.Window) bool) {
 		m := w.leader()
 		m.post(func() { _ = m.state.Board.Steer(jid, steer) }) // It may be too late.
+	}
+	if m, priority := w.leader(), w.IntN(40)-20; w.IntN(4) == 0 {
+		m.post(func() { _ = m.state.Board.Prioritize(w.now, jid, priority, "set") })
+		return
 	}
 	if w.IntN(2) == 0 {
 		cancel := []func(*batch.Window, time.Time, string) bool{(*batch.Window).Cancel, (*batch.Window).Kill}[w.IntN(2)]

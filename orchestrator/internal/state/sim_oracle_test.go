@@ -11,6 +11,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/queue"
 )
 
 // The oracle holds the promises against what the machines really did, what
@@ -34,6 +35,7 @@ type truth struct {
 	jobs.Submission
 	slots, events int
 	done, killed  bool
+	placed, holds bool // It has a place, and its locks.
 	order         []string
 	outcomes      map[string]batch.Outcome
 	failed        map[string]bool
@@ -84,11 +86,15 @@ func (o *oracle) stored(w journal.Write) {
 
 func (o *oracle) note(jid string, job *truth, e jobs.Entry) {
 	o.seen[string(e.Kind)], o.seen[string(e.Outcome)] = true, true
-	if e.Seq > 0 {
-		if job.events++; e.Seq != job.events {
-			o.w.failf("job %s: event %d is numbered %d", jid, job.events, e.Seq)
+	if o.seen[string(e.Status)] = true; e.Kind == batch.Stopped {
+		o.seen[e.Reason] = true
+	}
+	for event := range job.Events(e) {
+		if job.events++; event.Seq != job.events {
+			o.w.failf("job %s: event %d is numbered %d", jid, job.events, event.Seq)
 		}
 	}
+	o.noteStanding(job, e)
 	if job.done && e.Kind != batch.Late {
 		o.w.failf("job %s: %s after done", jid, e.Kind)
 	}
@@ -97,6 +103,31 @@ func (o *oracle) note(jid string, job *truth, e jobs.Entry) {
 	for _, id := range e.Minions {
 		o.noteOutcome(job, id, e)
 		o.noteTry(job, tryOf{id, e.Try}, e)
+	}
+}
+
+// noteStanding judges a job that takes a place and its locks.
+func (o *oracle) noteStanding(job *truth, e jobs.Entry) {
+	if e.Kind == batch.Done || e.Kind == batch.Paused {
+		job.placed, job.holds = false, job.holds && e.Kind == batch.Paused
+	}
+	if e.State != queue.Admitted {
+		return
+	}
+	job.placed, job.holds = true, true
+	placed := 0
+	for _, other := range o.jobs {
+		if other.placed {
+			placed++
+		}
+		if other != job && other.holds && slices.ContainsFunc(job.Spec.Locks, func(a batch.Lock) bool {
+			return slices.ContainsFunc(other.Spec.Locks, func(b batch.Lock) bool { return a.Name() == b.Name() && (!a.Shared() || !b.Shared()) })
+		}) {
+			o.w.failf("job %s takes a lock that job %s holds", job.JID, other.JID)
+		}
+	}
+	if placed > o.w.places {
+		o.w.failf("%d jobs run in %d places", placed, o.w.places)
 	}
 }
 
@@ -121,6 +152,14 @@ func (o *oracle) noteOutcome(job *truth, id string, e jobs.Entry) {
 
 // checkRules judges a minion that takes a slot.
 func (o *oracle) checkRules(job *truth, id string) {
+	if !job.holds {
+		o.w.failf("job %s: %s starts before the job has left the queue", job.JID, id)
+	}
+	for _, other := range o.jobs {
+		if other != job && other.Spec.Exclusive && job.Spec.Exclusive && other.outcomes[id] == batch.Running {
+			o.w.failf("job %s: %s starts beside the exclusive job %s", job.JID, id, other.JID)
+		}
+	}
 	if most, err := strconv.Atoi(string(job.Spec.MaxFailures)); err == nil && len(job.failed) > most {
 		o.w.failf("job %s: %s starts past the budget", job.JID, id)
 	}
@@ -170,6 +209,8 @@ func (o *oracle) started(x bus.Execution, host string) {
 		o.w.failf("%v ran twice, or out of order, on %s", x, host)
 	case !open || sent != x.Try:
 		o.w.failf("%v started on %s after it was written off, or before it was stored", x, host)
+	case o.w.now.Before(job.Plan.NotBefore) || x.Try == (batch.Try{}) && job.Spec.NotAfter != "" && o.w.now.After(job.Plan.NotAfter):
+		o.w.failf("%v started on %s outside its times", x, host)
 	case host != job.Plan.Host(id, x.Try) || job.Plan.OnFailure(x.Call) != job.failed[id]:
 		o.w.failf("%v started on %s, where it does not belong", x, host)
 	}
@@ -236,7 +277,7 @@ func (o *oracle) checkEnd() {
 				o.w.failf("job %s: the result of %v is lost", jid, try)
 			}
 		}
-		if o.w.mastersOnly && job.Spec.MaxPer == nil && !slices.IsSorted(job.order) {
+		if o.w.mastersOnly && job.Spec.MaxPer == nil && !job.Spec.Exclusive && !slices.IsSorted(job.order) {
 			o.w.failf("job %s ran in the order %v, though only masters failed", jid, job.order)
 		}
 	}

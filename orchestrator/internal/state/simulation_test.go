@@ -38,7 +38,7 @@ func TestSimulation(t *testing.T) {
 	t.Logf("seeds that reached each case: %v", seen)
 	for _, what := range []string{
 		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused", "fenced", "expired",
-		"advanced", "passed", "killed", "rebooted", "on failure",
+		"advanced", "passed", "killed", "rebooted", "on failure", "queued", "waiting", "prioritized", "blocked", "stopped at not_after",
 	} {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed reached %q", what)
@@ -111,6 +111,7 @@ type world struct {
 	agents  []*simAgent
 	names   int
 	jobs    int
+	places  int
 	oracle  *oracle
 	err     error
 }
@@ -124,8 +125,8 @@ func newWorld(seed uint64, d defect) *world {
 		w.addAgent(w.ids[i], nil)
 	}
 	w.addAgent(balancer, nil)
+	w.jobs, w.places = 1+w.IntN(4), 1+w.IntN(4)
 	w.elect()
-	w.jobs = 1 + w.IntN(3)
 	for i := range w.jobs {
 		w.after(time.Second+w.upTo(storm/3), func() { w.submit(w.newSpec(i)) })
 	}

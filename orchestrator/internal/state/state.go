@@ -21,6 +21,12 @@ type Store interface {
 	Subjects(ctx context.Context, filter string) ([]string, error)
 }
 
+// Options are the settings of a state's parts.
+type Options struct {
+	Fleet fleet.Options
+	Board jobs.Options
+}
+
 // State belongs to one goroutine.
 type State struct {
 	Fleet *fleet.Fleet
@@ -30,15 +36,15 @@ type State struct {
 
 // Recover reads the fleet and every unfinished job from a journal that the
 // caller has taken over. The first step probes whatever was running.
-func Recover(ctx context.Context, now time.Time, store Store, opts fleet.Options) (*State, error) {
+func Recover(ctx context.Context, now time.Time, store Store, opts Options) (*State, error) {
 	s := new(State)
-	s.Fleet = fleet.New(opts, &s.turn)
-	s.Board = jobs.New(s.Fleet, &s.turn)
+	s.Fleet = fleet.New(opts.Fleet, &s.turn)
+	s.Board = jobs.New(opts.Board, s.Fleet, &s.turn)
 	records, err := store.ReadAll(ctx, fleet.Subjects, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Fleet.Load(records); err != nil {
+	if err := errors.Join(s.Fleet.Load(records), s.Board.LoadDrain(ctx, store)); err != nil {
 		return nil, err
 	}
 	subjects, err := store.Subjects(ctx, jobs.Subjects)

@@ -37,7 +37,7 @@ func execute(args []string) error {
 		return usage("%.80q is not UTF-8; write such bytes with printf's escapes", args[i])
 	}
 	root := newRoot()
-	root.SetArgs(args)
+	root.SetArgs(withNegativePriority(root, args))
 	return root.ExecuteContext(context.Background())
 }
 
@@ -57,7 +57,7 @@ func newRoot() *cobra.Command {
 
   # Restart an application on a tenth of the web servers at a time.
   brine run -b 10% 'web*' cmd.run 'systemctl restart app'`,
-		runCommand(), devCommand(), jobsCommand(), keysCommand(), minionsCommand(),
+		runCommand(), devCommand(), jobsCommand(), queueCommand(), keysCommand(), minionsCommand(),
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
 	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")

@@ -143,6 +143,7 @@ func statusCommand() *cobra.Command {
 			{"Minions:", fmt.Sprintf("%d up, %d down", status.MinionsUp, status.MinionsDown)},
 			{"Keys pending:", fmt.Sprint(status.KeysPending)},
 			{"Jobs running:", fmt.Sprint(status.JobsRunning)},
+			{"Jobs waiting:", fmt.Sprint(status.JobsWaiting)},
 		}...); status.Refusing != "" {
 			rows = append(rows, []string{"Refusing jobs:", status.Refusing})
 		}

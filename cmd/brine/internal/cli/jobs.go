@@ -16,7 +16,7 @@ const exampleJID = "20270105093000123456"
 
 func jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
-		jobsList(), jobsShow(), jobsWatch(), jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsRetry())
+		jobsList(), jobsShow(), jobsWatch(), jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry())
 }
 
 // jobCommand returns a command that takes one jid.
@@ -39,35 +39,6 @@ func completeJID(cmd *cobra.Command, args []string, _ string) (jids []cobra.Comp
 		}
 	}
 	return jids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
-}
-
-func jobsList() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "list", Short: "List jobs, the newest first", Args: takes(0, 0),
-		Example: "  brine jobs list\n  brine jobs list --limit 0 --out json",
-	}
-	format := outFlag(cmd, "text", "json")
-	limit := cmd.Flags().Uint16("limit", 100, "show at most `N`; 0 for all")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		asked := int(*limit)
-		jobs, err := c.Jobs(ctx, asked+min(asked, 1))
-		if err != nil {
-			return err
-		}
-		if asked > 0 && len(jobs) > asked {
-			jobs = jobs[:asked]
-			defer tell("These are the newest %d jobs; --limit 0 shows all.", asked)
-		}
-		rows := [][]string{{"JID", "RECEIVED", "STATUS", "USER", "TARGET", "CALL", "MINIONS"}}
-		for _, job := range jobs {
-			rows = append(rows, []string{
-				job.JID, render.When(job.Received), string(job.Status), job.User,
-				render.Shorten(job.Spec.Target.String(), 24), render.Shorten(render.Command(job.Spec), 40), job.Counts.String(),
-			})
-		}
-		return show(*format, jobs, rows)
-	})
-	return cmd
 }
 
 func jobsShow() *cobra.Command {

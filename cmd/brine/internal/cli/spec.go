@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -135,6 +136,7 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	f.text("ping-timeout", "", "wait at most this `time` for pings (default the gather timeout)", func(s *batch.Spec) text { return &s.PingTimeout })
 	f.text("deadline", "", "kill a call that runs for longer than this `time`", func(s *batch.Spec) text { return &s.Deadline })
 	f.rolloutFlags()
+	f.queueFlags()
 	f.mannerFlags()
 	f.mapping("metadata", "carry this `map` in the events", "{ticket: CHG-1}", func(s *batch.Spec) any { return &s.Metadata })
 	f.word("request-id", "give the same job whenever this `id` is repeated (default random)", func(s *batch.Spec) *string { return &s.RequestID })
@@ -187,6 +189,31 @@ func (f *specFlags) rolloutFlags() {
 	f.set.Func("check-timeout", "fail a check that has not succeeded in this `time` (default 60)", func(value string) error {
 		return f.checkTime.UnmarshalText([]byte(value))
 	})
+}
+
+func (f *specFlags) queueFlags() {
+	type text = encoding.TextUnmarshaler
+	f.add("priority", "", "give the job priority `N` in the queue, from -20 (first) to 19 (default 0)", func(s *batch.Spec, value string) (err error) {
+		s.Priority, err = parsePriority(value)
+		return err
+	})
+	f.add("lock", "", "first take the lock `NAME[:shared]`, and keep it to the end; may repeat", func(s *batch.Spec, value string) error {
+		if !slices.Contains(s.Locks, batch.Lock(value)) {
+			s.Locks = append(s.Locks, batch.Lock(value))
+		}
+		return nil
+	})
+	f.boolean("exclusive", "never share a minion with another exclusive job", func(s *batch.Spec) *bool { return &s.Exclusive })
+	f.text("not-before", "", "start no minion before this `time`, such as 2027-01-05T22:00:00Z, or 2h from now", func(s *batch.Spec) text { return &s.NotBefore })
+	f.text("not-after", "", "skip the minions that have not started by this `time`", func(s *batch.Spec) text { return &s.NotAfter })
+}
+
+func parsePriority(text string) (int, error) {
+	priority, err := strconv.Atoi(text)
+	if err != nil || batch.CheckPriority(priority) != nil {
+		return 0, fmt.Errorf("%.40q is not a priority; write a whole number from %d (first) to %d (last)", text, batch.FirstPriority, batch.LastPriority)
+	}
+	return priority, nil
 }
 
 func (f *specFlags) mannerFlags() {

@@ -26,6 +26,9 @@ func steering(cmd *cobra.Command, steer func(ctx context.Context, c *client.Clie
 		if cmd.Name() == "resize" && record.Window > 0 {
 			line += fmt.Sprintf("; window %d", record.Window)
 		}
+		if cmd.Name() == "priority" {
+			line += fmt.Sprintf("; priority %d", record.Priority)
+		}
 		return show(*format, record, [][]string{{line}})
 	})
 	return cmd
@@ -66,6 +69,27 @@ func jobsResize() *cobra.Command {
 		}
 		return c.Resize(ctx, args[0], size)
 	})
+}
+
+func jobsPriority() *cobra.Command {
+	cmd := jobCommand("priority", "Change an unfinished job's priority, from -20 (first) to 19", " -10")
+	cmd.Use, cmd.Args = "priority JID N", takes(2, 2)
+	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+		priority, err := parsePriority(args[1])
+		if err != nil {
+			return bus.Record{}, usage("%v", err)
+		}
+		return c.Prioritize(ctx, args[0], priority)
+	})
+}
+
+// withNegativePriority moves the number of `jobs priority JID -10` to where it is not taken for a flag.
+func withNegativePriority(root *cobra.Command, args []string) []string {
+	i := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] >= '0' && arg[1] <= '9' })
+	if cmd, _, _ := root.Find(args); i < 0 || cmd.Name() != "priority" || slices.Contains(args, "--") {
+		return args
+	}
+	return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
 }
 
 func jobsRetry() *cobra.Command {

@@ -107,6 +107,13 @@ func limits(spec batch.Spec) (lines []string) {
 	add(spec.BatchMode == "waves", "in waves")
 	add(spec.BatchDelay > 0, "a freed slot rests for %s", spec.BatchDelay)
 	add(spec.WaitForDown > 0, "a wait of up to %s for those that are down", spec.WaitForDown)
+	add(spec.Priority != 0, "priority %d", spec.Priority)
+	for _, lock := range spec.Locks {
+		add(true, "lock %s", lock)
+	}
+	add(spec.Exclusive, "never on a minion beside another exclusive job")
+	add(spec.NotBefore != "", "not_before %s", spec.NotBefore)
+	add(spec.NotAfter != "", "not_after %s", spec.NotAfter)
 	return lines
 }
 

@@ -18,6 +18,7 @@ type progress struct {
 	window   int
 	delay    time.Duration
 	status   batch.Status
+	reason   string
 	running  map[string]underWay
 	took     time.Duration // In all, by those that have finished.
 	finished int
@@ -43,7 +44,7 @@ func currentCall(spec batch.Spec, m *bus.MinionRecord) string {
 
 func (p *progress) update(record *bus.Record, changed []string) {
 	p.counts, p.window, p.delay = maps.Clone(record.Counts), record.Window, time.Duration(record.Spec.BatchDelay)
-	p.status = record.Status
+	p.status, p.reason = record.Status, record.Reason
 	for _, id := range changed {
 		if m := record.Minions[id]; m.Outcome == batch.Running {
 			p.running[id] = underWay{m.Started.Time, currentCall(record.Spec, m)}
@@ -62,6 +63,9 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	}
 	if p.window == 0 && p.status == batch.StatusRunning {
 		return []string{Shorten(fmt.Sprintf("Pinging %d minions", total), width)}
+	}
+	if p.window == 0 && (p.status == batch.StatusQueued || p.status == batch.StatusWaiting) {
+		return []string{Shorten("In the queue: "+oneLine(p.reason), width)}
 	}
 	done := total - p.counts[batch.Pending] - p.counts[batch.Running]
 	status := fmt.Sprintf(" %d/%d  %s", done, total, p.counts)

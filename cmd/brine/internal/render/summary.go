@@ -90,6 +90,12 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		if record.Status.Ended() {
 			rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})
 		}
+		if record.Priority != 0 {
+			rows = append(rows, []string{"Priority:", fmt.Sprint(record.Priority)})
+		}
+		if len(record.Spec.Locks) > 0 {
+			rows = append(rows, []string{"Locks:", strings.Trim(fmt.Sprint(record.Spec.Locks), "[]")})
+		}
 		if record.RetryOf != "" {
 			rows = append(rows, []string{"Retry of:", record.RetryOf})
 		}

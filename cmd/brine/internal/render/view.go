@@ -113,12 +113,19 @@ func (v *View) tell(u client.Update) {
 		}
 		v.say(line)
 	case topic == bus.TopicCanceling && strings.HasPrefix(record.Reason, "killed"): // A notice follows.
+	case (topic == bus.TopicCanceling || topic == bus.TopicStopping) && record.Counts[batch.Running] == 0: // So does its end.
 	case topic == bus.TopicCanceling, topic == bus.TopicStopping:
 		v.say(fmt.Sprintf("Job %s was %s; minions that have begun will finish.", record.JID, oneLine(record.Reason)))
 	case topic == bus.TopicPaused:
 		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %[1]s` carries it on.", record.JID, oneLine(record.Reason)))
-	case topic == bus.TopicRunning:
-		v.say(fmt.Sprintf("Job %s was resumed.", record.JID))
+	case topic == bus.TopicQueued, topic == bus.TopicWaiting:
+		var status bus.StatusData
+		v.fail(bus.Decode(u.Event.Data, &status))
+		v.say(waiting(record, status.Obstacle))
+	case topic == bus.TopicPriority:
+		var change bus.PriorityData
+		v.fail(bus.Decode(u.Event.Data, &change))
+		v.say(fmt.Sprintf("Job %s: priority %d, %s", record.JID, change.Priority, oneLine(change.Reason)))
 	case topic == bus.TopicResized && record.Window > 0:
 		v.say(fmt.Sprintf("Job %s: window %d", record.JID, record.Window))
 	case topic == bus.TopicNotice:

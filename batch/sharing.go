@@ -1,0 +1,78 @@
+package batch
+
+import (
+	"slices"
+	"time"
+)
+
+// sharing is how a window fits in with other jobs. The caller tells it afresh after a restart.
+type sharing struct {
+	barred bool
+	taken  func(id string) bool
+	busy   map[string]bool // Minions that were passed over, because another job had them.
+	freed  []string
+	told   bool // That it waits for those, since a minion last took a slot.
+	closed bool // The slots have been looked at since not_after.
+}
+
+// Bar keeps the batch from starting, or from filling slots, until it is called with false. Minions with slots go on.
+func (w *Window) Bar(barred bool) { w.barred = barred }
+
+// Avoid has the window pass over any minion that is taken, until [Window.Freed] names it.
+func (w *Window) Avoid(taken func(id string) bool) { w.taken, w.busy = taken, map[string]bool{} }
+
+func (w *Window) isTaken(m *minion) bool { return w.taken != nil && w.taken(m.id) }
+
+// Occupies reports whether a minion has a slot, or has left one and no step has said so yet.
+func (w *Window) Occupies(id string) bool {
+	m := w.minion(id)
+	return m != nil && (m.slot != nil || m.leaving)
+}
+
+func (w *Window) takeFreed() (ids []string) {
+	for _, id := range w.freed {
+		w.minion(id).leaving = false
+	}
+	ids, w.freed = w.freed, nil
+	return ids
+}
+
+// Freed gives a minion that was passed over its place again, and reports whether it was one.
+func (w *Window) Freed(id string) bool {
+	if !w.busy[id] {
+		return false
+	}
+	delete(w.busy, id)
+	w.rejoin(w.minion(id))
+	return true
+}
+
+// Stalled returns the first of the minions that were passed over, if nothing runs for want of them.
+func (w *Window) Stalled() (id string) {
+	if len(w.slots) > 0 || w.ending != "" {
+		return ""
+	}
+	for busy := range w.busy {
+		if id == "" || w.ranks[busy] < w.ranks[id] {
+			id = busy
+		}
+	}
+	return id
+}
+
+// pastEnd reports whether not_after has come.
+func (w *Window) pastEnd(now time.Time) bool {
+	return !w.plan.NotAfter.IsZero() && !now.Before(w.plan.NotAfter)
+}
+
+// keepTime stops the batch at not_after, unless every minion has started.
+func (w *Window) keepTime(now time.Time) {
+	if !w.closed && w.pastEnd(now) {
+		w.closed = true
+		if w.counts[Pending] > 0 || slices.ContainsFunc(w.slots, func(s *slot) bool { return !s.sent && !s.begun() }) {
+			w.timeUp(now)
+		}
+	}
+}
+
+func (w *Window) timeUp(now time.Time) { w.Abort(now, "stopped at not_after") }

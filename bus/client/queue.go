@@ -1,0 +1,44 @@
+package client
+
+import (
+	"context"
+
+	"github.com/brine/brine/bus"
+)
+
+// Queue lists the unfinished jobs: those that run, and then the others in their order.
+// A queue of thousands is read in pages, between which a job may move past the reader.
+func (c *Client) Queue(ctx context.Context) (bus.QueueReply, error) {
+	jobs := []bus.QueuedJob{}
+	for request := (bus.PageRequest{}); ; {
+		reply, err := call[bus.QueueReply](ctx, c, bus.VerbQueueList, request)
+		jobs, request.Cursor = append(jobs, reply.Items...), reply.Next
+		if reply.Items = jobs; err != nil || reply.Next == "" {
+			return reply, err
+		}
+	}
+}
+
+// QueueState returns how the queue stands as a whole.
+func (c *Client) QueueState(ctx context.Context) (bus.QueueState, error) {
+	const pastTheEnd = "~"
+	reply, err := call[bus.QueueReply](ctx, c, bus.VerbQueueList, bus.PageRequest{Cursor: pastTheEnd})
+	return reply.QueueState, err
+}
+
+// Locks lists the locks that unfinished jobs hold or are yet to take.
+func (c *Client) Locks(ctx context.Context) ([]bus.LockState, error) {
+	var request bus.PageRequest
+	all, err := allPages[bus.LockState](ctx, c, bus.VerbQueueLocks, &request, &request.Cursor)
+	return all.Items, err
+}
+
+// Drain has new jobs refused until [Client.Undrain]. Those that were accepted go on.
+func (c *Client) Drain(ctx context.Context) (bus.QueueState, error) {
+	return call[bus.QueueState](ctx, c, bus.VerbQueueDrain, struct{}{})
+}
+
+// Undrain has new jobs taken again.
+func (c *Client) Undrain(ctx context.Context) (bus.QueueState, error) {
+	return call[bus.QueueState](ctx, c, bus.VerbQueueUndrain, struct{}{})
+}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/state"
+)
+
+const queuePage = 2500
+
+func (s *Server) listQueue(ctx context.Context, _ string, r bus.PageRequest) (bus.QueueReply, error) {
+	var whole bus.QueueState
+	var jobs []bus.QueuedJob
+	var cursors []string
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+		whole = st.Board.QueueState()
+		jobs, cursors = st.Board.Queue(r.Cursor, queuePage+1)
+		return nil
+	}); err != nil {
+		return bus.QueueReply{}, err
+	}
+	reply := bus.QueueReply{QueueState: whole, Page: bus.Page[bus.QueuedJob]{Items: []bus.QueuedJob{}}}
+	var used budget
+	for i, job := range jobs {
+		if i == queuePage || !used.admits(job) {
+			reply.Next = cursors[i-1]
+			break
+		}
+		reply.Items = append(reply.Items, job)
+	}
+	return reply, nil
+}
+
+func (s *Server) listLocks(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
+	var locks []*bus.LockState
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+		locks = st.Board.Locks()
+		return nil
+	}); err != nil {
+		return page, err
+	}
+	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), nil
+}
+
+func (s *Server) drain(on bool) func(context.Context, string, struct{}) (bus.QueueState, error) {
+	return func(ctx context.Context, user string, _ struct{}) (bus.QueueState, error) {
+		var whole bus.QueueState
+		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+			st.Board.Drain(now, user, on)
+			whole = st.Board.QueueState()
+			return nil
+		}); err != nil {
+			return bus.QueueState{}, err
+		}
+		s.Log.Info().Str("user", user).Bool("drained", on).Msg("queue changed")
+		return whole, nil
+	}
+}

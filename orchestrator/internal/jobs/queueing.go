@@ -1,0 +1,182 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/queue"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// holdersNamed bounds what an [bus.Obstacle] says of a shared lock.
+const holdersNamed = 5
+
+// standing is a job's part in the queue, as its entries have it.
+type standing struct {
+	priority int
+	state    queue.State
+	holds    bool      // It has been admitted, and so has its locks until it ends.
+	since    time.Time // From when it ages.
+	news     []Entry   // That the next step will store.
+}
+
+func (j *job) compare(other *job) int {
+	return cmp.Or(cmp.Compare(j.priority, other.priority), cmp.Compare(j.JID, other.JID))
+}
+
+func isSaltutil(fun string) bool { return strings.HasPrefix(fun, "saltutil.") }
+
+// placeless reports whether a batch only looks or kills, which an operator must always be able to.
+func placeless(plan *batch.Plan) bool {
+	return plan.OnlyCalls(func(fun string) bool { return fun == "test.ping" || isSaltutil(fun) })
+}
+
+// enqueue adds a job to the queue, new or as it was stored.
+func (b *Board) enqueue(now time.Time, j *job) {
+	b.queue.Add(queue.Job{
+		JID: j.JID, Priority: j.priority, Locks: j.Spec.Locks, NotBefore: j.Plan.NotBefore, Placeless: placeless(&j.Plan),
+		State: j.state, Holds: j.holds, Since: j.since,
+	})
+	if j.wouldRun() {
+		b.queue.Resume(now, j.JID)
+	} else if j.state != queue.Admitted {
+		b.queue.Suspend(j.JID)
+	}
+}
+
+// wouldRun reports whether nothing but the queue can be keeping a job's minions from starting.
+func (j *job) wouldRun() bool {
+	status, reason := j.window.Status()
+	return status == batch.StatusRunning && reason == ""
+}
+
+// suspends reports whether an entry takes a job out of its place or its line. One that stops keeps its place until it ends.
+func (j *job) suspends(e Entry) bool {
+	return e.Kind == batch.Paused || e.Kind == batch.Passed && e.Status == batch.StatusPaused || e.Kind == batch.Stopped && j.state != queue.Admitted
+}
+
+func (j *job) noteStanding(e Entry) {
+	switch {
+	case e.Kind == placed:
+		j.state, j.holds = e.State, j.holds || e.State == queue.Admitted
+	case e.Kind == prioritized:
+		j.priority, j.since = e.Priority, e.At
+	case e.Kind == batch.Resumed:
+		j.since = e.At
+	case j.suspends(e):
+		j.state = queue.Suspended
+	}
+	j.window.Bar(j.state != queue.Admitted)
+}
+
+// tellQueue passes on what a new entry means for other jobs.
+func (b *Board) tellQueue(j *job, e Entry) {
+	switch {
+	case e.Kind == placed && j.holds:
+		b.activate(j)
+	case e.Kind == batch.Resumed:
+		b.queue.Resume(b.now, j.JID)
+	case e.Kind == batch.Done:
+		b.queue.Remove(j.JID)
+		delete(b.exclusive, j.JID)
+	case j.suspends(e):
+		b.queue.Suspend(j.JID)
+	}
+}
+
+// stepQueue hands the queue's decisions to their jobs, and reports whether there were any.
+func (b *Board) stepQueue() (decided bool, wakeAt time.Time) {
+	decisions, wakeAt := b.queue.Step(b.now)
+	for _, d := range decisions {
+		j := b.live[d.JID]
+		entry := Entry{Change: batch.Change{Kind: prioritized, Reason: "aged"}, Priority: d.Priority}
+		if !d.Aged {
+			entry = Entry{Change: batch.Change{Kind: placed}, State: d.State, Obstacle: b.lockObstacle(j)}
+			entry.Status, entry.Reason = j.statusIn(d.State)
+		}
+		j.news = append(j.news, entry)
+		b.touch(j)
+	}
+	return len(decisions) > 0, wakeAt
+}
+
+// Prioritize changes the priority of an unfinished job.
+func (b *Board) Prioritize(now time.Time, jid string, priority int, reason string) error {
+	j := b.live[jid]
+	switch {
+	case b.known[jid] == nil:
+		return NotFound(jid)
+	case j == nil || !j.ended.IsZero():
+		return turn.Refuse(bus.CodeTooLate, "it is too late, as job %s has ended; `brine jobs show %[1]s` says how", jid)
+	case priority != j.priority || len(j.news) > 0:
+		b.queue.Prioritize(now, jid, priority)
+		j.news = append(j.news, Entry{Change: batch.Change{Kind: prioritized, Reason: reason}, Priority: priority})
+		b.touch(j)
+	}
+	return nil
+}
+
+func (j *job) status() (batch.Status, string) {
+	if j.wouldRun() {
+		return j.statusIn(j.state)
+	}
+	return j.window.Status()
+}
+
+// statusIn names nothing that may change during the wait, so that a long queue is not rewritten as it moves.
+func (j *job) statusIn(state queue.State) (batch.Status, string) {
+	switch state {
+	case queue.Admitted:
+		return batch.StatusRunning, ""
+	case queue.ForTime:
+		return batch.StatusWaiting, "waiting until " + j.Plan.NotBefore.Format(time.RFC3339)
+	case queue.ForLocks:
+		names := make([]string, len(j.Spec.Locks))
+		for i, lock := range j.Spec.Locks {
+			names[i] = lock.Name()
+		}
+		return batch.StatusWaiting, fmt.Sprintf("waiting for lock%s %s", strings.Repeat("s", min(len(names)-1, 1)), strings.Join(names, ", "))
+	default:
+		return batch.StatusQueued, "waiting for a place, as max_running_jobs are running"
+	}
+}
+
+func (j *job) named() bus.JobOf { return bus.JobOf{JID: j.JID, User: j.User} }
+
+func (b *Board) lockObstacle(j *job) (o bus.Obstacle) {
+	lock, jids, held := b.queue.Obstacle(j.JID, holdersNamed)
+	for _, jid := range jids {
+		if held {
+			o.HeldBy = append(o.HeldBy, b.live[jid].named())
+		} else {
+			o.DueTo = b.live[jid].named()
+		}
+	}
+	o.Lock = lock
+	return o
+}
+
+// occupant returns another exclusive job that has a minion, if there is one.
+func (b *Board) occupant(j *job, id string) *job {
+	for _, other := range b.exclusive {
+		if other != j && other.window.Occupies(id) {
+			return other
+		}
+	}
+	return nil
+}
+
+// offerMinions wakes the exclusive jobs that have passed over some minions.
+func (b *Board) offerMinions(ids []string) {
+	for _, id := range ids {
+		for _, j := range b.exclusive {
+			if j.window.Freed(id) {
+				b.touch(j)
+			}
+		}
+	}
+}

@@ -1,0 +1,252 @@
+// Package queue decides which jobs may run: by priority, within a number of
+// places, and never two with conflicting locks.
+//
+// It does no I/O and reads no clock. The caller tells a [Queue] of its jobs,
+// calls [Queue.Step], and stores the decisions before it acts on them. A queue
+// to which every unfinished job is added again, as it was stored, carries on.
+//
+// A job waits in one line: that of a lock that is in its way, or that for a
+// place. A release looks at the first in line only, so the work per job does
+// not grow with the number that wait.
+package queue
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/brine/brine/batch"
+)
+
+// blocking is where aging ends. From there on, a job that waits is not overtaken on its locks.
+const blocking = batch.FirstPriority + 1
+
+// A State is where a job stands in the queue.
+type State string
+
+// The states. A job that has just been added or resumed is Suspended until the next step.
+const (
+	Suspended State = ""      // It asks for nothing, and keeps any locks that it has.
+	ForTime   State = "time"  // Its not_before has not come.
+	ForLocks  State = "locks" // A lock is held, or is due to a job before it.
+	ForPlace  State = "place" // Every place is taken.
+	Admitted  State = "admitted"
+)
+
+// A Job is what the queue knows of one.
+type Job struct {
+	// JID orders jobs of equal priority.
+	JID       string
+	Priority  int
+	Locks     []batch.Lock
+	NotBefore time.Time
+	// Placeless jobs need no place, and take none.
+	Placeless bool
+
+	State State
+	// Holds says that it has been admitted before, and so has its locks until it is removed.
+	Holds bool
+	// Since is when it was submitted or resumed, or its priority last changed. Aging counts from there.
+	Since time.Time
+}
+
+// A Decision is news of a job: either a State, or that it has aged to Priority.
+type Decision struct {
+	JID      string
+	State    State
+	Aged     bool
+	Priority int
+}
+
+// Options are a queue's settings.
+type Options struct {
+	Places int
+	// Aging is how long a job goes without its locks before it rises a step.
+	Aging time.Duration
+}
+
+// A Queue is not safe for concurrent use.
+type Queue struct {
+	opts  Options
+	jobs  map[string]*job
+	locks map[string]*lock // Those that any job names.
+	taken int              // Places.
+
+	fresh  line // To be looked at in the next step.
+	ready  line // Lacked only a place when they were looked at.
+	timers line // By when they may start, or next age.
+
+	decisions []Decision
+}
+
+type job struct {
+	Job
+	locks  []*lock // Parallel to Locks, as are the claims.
+	claims []ticket
+	turn   ticket // In fresh, in ready, or among a lock's waiters.
+	timer  ticket
+	due    time.Time
+	early  bool // It is due at its not_before, and not to age.
+}
+
+func (j *job) before(other *job) bool {
+	return cmp.Or(cmp.Compare(j.Priority, other.Priority), cmp.Compare(j.JID, other.JID)) < 0
+}
+
+// New returns an empty queue.
+func New(opts Options) *Queue {
+	return &Queue{opts: opts, jobs: map[string]*job{}, locks: map[string]*lock{}, timers: line{byTime: true}}
+}
+
+// Add takes a new job, or one as it was stored. Unless it was Admitted it is left suspended, for [Queue.Resume].
+func (q *Queue) Add(stored Job) {
+	j := &job{Job: stored, claims: make([]ticket, len(stored.Locks))}
+	q.jobs[j.JID] = j
+	for _, wanted := range j.Locks {
+		j.locks = append(j.locks, q.useLock(wanted.Name()))
+	}
+	if j.Holds {
+		j.takeLocks()
+	}
+	if j.State == Admitted && !j.Placeless {
+		q.taken++
+	}
+}
+
+// Resume lets a job ask for what it lacks.
+func (q *Queue) Resume(now time.Time, jid string) {
+	if j := q.jobs[jid]; j != nil && j.State != Admitted {
+		q.withdraw(j)
+		q.enter(now, j)
+	}
+}
+
+// Suspend frees a job's place, or takes it out of line. Time in suspense does not age it.
+func (q *Queue) Suspend(jid string) {
+	j := q.jobs[jid]
+	if j == nil {
+		return
+	}
+	if j.State == Admitted && !j.Placeless {
+		q.taken--
+	}
+	q.withdraw(j)
+	j.State, j.Since = Suspended, time.Time{}
+}
+
+// Remove frees all that a job has.
+func (q *Queue) Remove(jid string) {
+	j := q.jobs[jid]
+	if j == nil {
+		return
+	}
+	for _, l := range j.locks {
+		delete(l.holders, jid)
+	}
+	q.Suspend(jid)
+	for _, wanted := range j.Locks {
+		q.dropLock(wanted.Name())
+	}
+	delete(q.jobs, jid)
+}
+
+// Prioritize changes a job's priority, from which it ages afresh.
+func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
+	j := q.jobs[jid]
+	if j == nil {
+		return
+	}
+	asks := j.turn.inLine() || j.timer.inLine()
+	q.withdraw(j)
+	if j.Priority = priority; asks {
+		j.Since = now
+		q.enter(now, j)
+	}
+}
+
+// Step decides all that can be, and returns when to step again if nothing happens, if ever.
+func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
+	for j := q.timers.first(); j != nil && !j.due.After(now); j = q.timers.first() {
+		if q.withdraw(j); !j.early {
+			j.Priority, j.Since = j.Priority-1, now
+			q.decisions = append(q.decisions, Decision{JID: j.JID, Aged: true, Priority: j.Priority})
+		}
+		q.enter(now, j)
+	}
+	for j := q.next(); j != nil; j = q.next() {
+		q.consider(j)
+	}
+	if j := q.timers.first(); j != nil {
+		wakeAt = j.due
+	}
+	decisions, q.decisions = q.decisions, nil
+	return decisions, wakeAt
+}
+
+// next returns the first job of which something can be decided.
+func (q *Queue) next() *job {
+	fresh, ready := q.fresh.first(), q.ready.first()
+	if ready != nil && q.taken < q.opts.Places && (fresh == nil || ready.before(fresh)) {
+		return ready
+	}
+	return fresh
+}
+
+// consider admits a job, or puts it in line for what it lacks.
+func (q *Queue) consider(j *job) {
+	j.turn.leave()
+	switch i := j.obstructed(); {
+	case j.early:
+		q.decide(j, ForTime)
+	case i >= 0:
+		j.locks[i].waitersLike(j, i).join(j, &j.turn)
+		q.recall(j)
+		q.decide(j, ForLocks)
+	case j.Placeless || q.taken < q.opts.Places:
+		if j.takeLocks(); !j.Placeless {
+			q.taken++
+		}
+		q.withdraw(j)
+		q.decide(j, Admitted)
+	default:
+		q.ready.join(j, &j.turn)
+		q.decide(j, ForPlace)
+	}
+}
+
+func (q *Queue) decide(j *job, state State) {
+	if j.State != state {
+		j.State, q.decisions = state, append(q.decisions, Decision{JID: j.JID, State: state})
+	}
+}
+
+// enter has a job that is in no line looked at in the next step.
+func (q *Queue) enter(now time.Time, j *job) {
+	if j.Since.IsZero() || j.Since.After(now) { // A stored time is another clock's.
+		j.Since = now
+	}
+	q.fresh.join(j, &j.turn)
+	switch j.early = j.NotBefore.After(now) && !j.Holds; {
+	case j.early:
+		j.due = now.Add(j.NotBefore.Sub(now))
+		q.timers.join(j, &j.timer)
+	case j.Holds || len(j.Locks) == 0:
+	case j.Priority > blocking:
+		j.due = now.Add(q.opts.Aging - min(now.Sub(j.Since), now.Sub(j.NotBefore)))
+		q.timers.join(j, &j.timer)
+	default:
+		j.claimLocks()
+	}
+}
+
+// withdraw takes a job out of every line.
+func (q *Queue) withdraw(j *job) {
+	j.turn.leave()
+	j.timer.leave()
+	for i := range j.claims {
+		j.claims[i].leave()
+	}
+	q.recall(j)
+}
+
+// Len returns the number of jobs.
+func (q *Queue) Len() int { return len(q.jobs) }

@@ -1,0 +1,49 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch"
+)
+
+func submit(q *Queue, now time.Time, jid string, priority int, locks ...batch.Lock) {
+	q.Add(Job{JID: jid, Priority: priority, Locks: locks, Since: now})
+	q.Resume(now, jid)
+}
+
+func TestStreamOfUrgentSharedHoldersStarvesNobody(t *testing.T) {
+	q, now := New(Options{Places: 10, Aging: aging}), epoch
+	submit(q, now, "reader 0000", -19, "db:shared")
+	submit(q, now, "a writer", 0, "db")
+	// A reader comes every second, and the one before it ends only then, so the lock is never free by chance.
+	for i := 1; i < 1000; i++ {
+		submit(q, now, fmt.Sprintf("reader %04d", i), -19, "db:shared")
+		q.Step(now)
+		q.Remove(fmt.Sprintf("reader %04d", i-1))
+		if decisions, _ := q.Step(now); slices.Contains(decisions, Decision{JID: "a writer", State: Admitted}) {
+			if waited := now.Sub(epoch); waited != 19*aging {
+				t.Errorf("the writer waited for %s", waited)
+			}
+			return
+		}
+		now = now.Add(time.Second)
+	}
+	t.Error("the writer starved")
+}
+
+func TestReleaseDecidesOfTheNextJobAlone(t *testing.T) {
+	q := New(Options{Places: 1, Aging: aging})
+	for i := range 1000 {
+		submit(q, epoch, fmt.Sprintf("%04d", i), 0, "db")
+	}
+	q.Step(epoch)
+	submit(q, epoch, "urgent", -1)
+	q.Remove("0000")
+	want := []Decision{{JID: "urgent", State: Admitted}, {JID: "0001", State: ForPlace}}
+	if got, _ := q.Step(epoch); !slices.Equal(got, want) {
+		t.Errorf("it decided %.200v", got)
+	}
+}
