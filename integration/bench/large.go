@@ -34,8 +34,12 @@ func benchLargeFleet(b *bench) {
 		bareBatch()
 	}
 	floor := bare.daemons[0].memory("VmRSS")
-	report("The master after 20 such batches", fmt.Sprintf("%.0f MiB RSS (after 5, 10 and 15: %.0f, %.0f, %.0f)", sizes[19], sizes[4], sizes[9], sizes[14]),
-		fmt.Sprintf("the bare server: %.0f MiB", floor), sizes[19]/floor, 2)
+	report("The master after 20 such batches", fmt.Sprintf("%.0f MiB RSS", sizes[19]), fmt.Sprintf("the bare server: %.0f MiB", floor), sizes[19]/floor, 2)
+	for len(sizes) < 40 {
+		largeBatch()
+	}
+	report("The master after 40", fmt.Sprintf("%.0f MiB RSS (after 5, 10 and 30: %.0f, %.0f, %.0f)", sizes[39], sizes[4], sizes[9], sizes[29]),
+		"after 20", sizes[39]/sizes[19], 0)
 	report(fmt.Sprint("The master of ", n/10), fmt.Sprintf("%.0f MiB RSS", tenth.master().memory("VmRSS")), "", 0, 0)
 
 	benchPingUnderLoad(large, func() { batch(large) })
