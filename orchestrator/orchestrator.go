@@ -104,6 +104,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
 	tasks.Go(func() { m.keepFolder(ctx) })
 	stop(m.stand(ctx, store))
