@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"container/heap"
 	"fmt"
 	"time"
@@ -12,6 +13,8 @@ const (
 	probesPerSilence = 4
 	// A minion that misses its dispatch this often is withdrawn from, and is down.
 	maxResends = 10
+	// A call that outlives a kill is asked to end so many more times, so far apart, and then written off.
+	killRepeats, killInterval = 3, 5 * time.Second
 )
 
 // An Answer is what a minion says of a call that it was sent.
@@ -45,7 +48,8 @@ type inquiry struct {
 	resends  int
 	unseen   bool
 	stranger bool
-	excused  bool // The last probe went out while the minion was looking for a master.
+	defiant  time.Time // When it first said that it runs, after a kill.
+	excused  bool      // The last probe went out while the minion was looking for a master.
 }
 
 // Answer tells the window what was said of an execution. Only a minion's current one counts.
@@ -61,7 +65,11 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 			w.recordFor(now, []string{id}, Adopted, "")
 		}
 		s.unseen, s.stranger = false, false
-		w.reschedule(s, now.Add(max(time.Duration(w.plan.Timeout), w.probeInterval())))
+		if w.killed && answer == StillRunning {
+			w.insist(now, s)
+		} else {
+			w.reschedule(s, now.Add(max(time.Duration(w.plan.Timeout), w.probeInterval())))
+		}
 	case NeverSeen:
 		if m.outcome == Pending {
 			w.recordFor(now, []string{id}, Cleared, "")
@@ -79,6 +87,14 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 		}
 	case Stranger:
 		s.stranger = true
+	}
+}
+
+func (w *Window) insist(now time.Time, s *slot) {
+	if s.defiant = cmp.Or(s.defiant, now); now.Sub(s.defiant) < killRepeats*killInterval {
+		w.reschedule(s, now.Add(killInterval))
+	} else {
+		w.settle(now, s, Change{Outcome: TimedOut, Lost: true})
 	}
 }
 

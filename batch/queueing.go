@@ -9,7 +9,10 @@ import (
 )
 
 // The range of priorities. The default is 0.
-const FirstPriority, LastPriority = -20, 19
+const (
+	FirstPriority = -20
+	LastPriority  = 19
+)
 
 const maxLocks = 64
 
@@ -80,7 +83,9 @@ func CheckPriority(priority int) error {
 	return nil
 }
 
-func (f *faults) checkQueueing(q Queueing) {
+// Validate returns every fault, one a line. The times are left to [Plan.Schedule].
+func (q Queueing) Validate() error {
+	var f faults
 	err := CheckPriority(q.Priority)
 	f.check(err == nil, "%w", err)
 	f.check(len(q.Locks) <= maxLocks, "locks: there are more than %d; let one stand for several", maxLocks)
@@ -89,6 +94,7 @@ func (f *faults) checkQueueing(q Queueing) {
 		f.check(!slices.ContainsFunc(q.Locks[:i], func(earlier Lock) bool { return earlier.Name() == lock.Name() }),
 			"locks[%d]: %.80q is named twice; keep one", i, lock.Name())
 	}
+	return errors.Join(f...)
 }
 
 // Schedule settles a spec's not_before and not_after for a job that is submitted now. It fails if no minion could start.

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -69,6 +70,16 @@ func (w *Window) breach() string {
 	default:
 		return ""
 	}
+}
+
+// Passes reports whether a batch that has ended with such counts has kept within its budgets, where none counts as 0.
+func (r Rules) Passes(counts Counts) bool {
+	targets := 0
+	for _, n := range counts {
+		targets += n
+	}
+	return counts[Skipped] == 0 && !cmp.Or(r.MaxDown, "0").exceeded(counts[Down], targets) &&
+		!cmp.Or(r.MaxFailures, "0").exceeded(counts[Failed]+counts[TimedOut]+counts[Interrupted], targets)
 }
 
 // requireHosts stops a batch that would need a minion, for run_on, that is not there.

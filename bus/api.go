@@ -29,6 +29,14 @@ const (
 	VerbQueueLocks   = "queue.locks"   // PageRequest: Page of LockState
 	VerbQueueDrain   = "queue.drain"   // empty: QueueState
 	VerbQueueUndrain = "queue.undrain" // empty: QueueState
+	VerbFlowRun      = "flow.run"      // FlowRequest: RunReply
+	VerbFlowApply    = "flow.apply"    // FlowRequest: RunReply
+	VerbFlowRollback = "flow.rollback" // FlowRequest: RunReply
+	VerbFlowDestroy  = "flow.destroy"  // FlowRequest: RunReply
+	VerbFlowPlan     = "flow.plan"     // FlowPlanRequest: FlowPlan
+	VerbFlowList     = "flow.list"     // PageRequest: Page of Flow
+	VerbFlowShow     = "flow.show"     // NameRequest: Flow
+	VerbFlowProgress = "flow.progress" // JobRequest: Page of NamedStep, empty once the job has left memory
 	VerbKeyList      = "keys.list"     // KeysRequest: Page of Key
 	VerbKeyAccept    = "keys.accept"   // KeysRequest: Page of the Keys changed
 	VerbKeyReject    = "keys.reject"   // KeysRequest: Page of the Keys changed

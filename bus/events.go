@@ -38,13 +38,15 @@ const (
 	TopicQueued    = "queued"    // brine/job/<jid>/queued: [StatusData]
 	TopicWaiting   = "waiting"   // brine/job/<jid>/waiting: [StatusData]
 	TopicPriority  = "priority"  // brine/job/<jid>/priority: [PriorityData]
+	// A workflow has new ([FlowNewData]), start, step and done ([FlowDoneData]) under brine/flow/<jid>/.
+	TopicStep = "step" // [StepData]
 	// TopicDone comes last, after brine/job/<jid>/success, error or canceled with a [StatusData].
 	TopicDone = "done" // salt/batch/<jid>/done: [DoneData]
 )
 
 // Job returns the job that an event is about and its topic, or two empty strings.
 func (e Event) Job() (jid, topic string) {
-	if parts := strings.SplitN(e.Tag, "/", 5); len(parts) >= 4 && (parts[1] == "job" || parts[1] == "batch") {
+	if parts := strings.SplitN(e.Tag, "/", 5); len(parts) >= 4 && (parts[1] == "job" || parts[1] == "batch" || parts[1] == "flow") {
 		return parts[2], parts[3]
 	}
 	return "", ""
@@ -67,6 +69,7 @@ type NewData struct {
 	Counts     batch.Counts `json:"counts"`
 	Spec       batch.Spec   `json:"spec"`
 	RetryOf    string       `json:"retry_of,omitempty"`
+	Lineage
 	// Notices are things that the user should know, such as minions that the target could not judge.
 	Notices  []string       `json:"notices,omitempty"`
 	Metadata map[string]any `json:"metadata"`

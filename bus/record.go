@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -24,6 +25,11 @@ type Record struct {
 	Notices  []string     `json:"notices,omitempty"`
 	// RetryOf is the job of which this is a retry.
 	RetryOf string `json:"retry_of,omitempty"`
+	Lineage
+	// Flow, Steps and Unconfirmed are a workflow's, whose Spec has only its priority and locks.
+	Flow        *FlowInfo             `json:"workflow,omitempty"`
+	Steps       map[string]StepRecord `json:"steps,omitempty"`
+	Unconfirmed []string              `json:"unconfirmed,omitempty"`
 	// Seq is that of its last event.
 	Seq int `json:"seq"`
 	// Window is the number of slots, once the batch has started.
@@ -73,6 +79,9 @@ type Returned struct {
 // part has changed. Events of unknown topics change nothing.
 func (r *Record) Apply(e Event) (changed []string, err error) {
 	defer func() { r.Seq = cmp.Or(e.Seq, r.Seq) }()
+	if strings.HasPrefix(e.Tag, "brine/flow/") {
+		return r.applyFlow(e)
+	}
 	switch _, topic := e.Job(); topic {
 	case TopicNew:
 		return apply(e, r.applyNew)
@@ -119,7 +128,7 @@ func apply[Data any](e Event, change func(Data) []string) ([]string, error) {
 func (r *Record) applyNew(d NewData) []string {
 	*r = Record{
 		JID: d.JID, Status: batch.StatusQueued, User: d.User, Priority: d.Spec.Priority, Received: Time(d.Stamp), Spec: d.Spec,
-		Notices: d.Notices, RetryOf: d.RetryOf, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
+		Notices: d.Notices, RetryOf: d.RetryOf, Lineage: d.Lineage, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
 	}
 	for _, id := range d.Minions {
 		r.Minions[id] = &MinionRecord{Outcome: batch.Pending}

@@ -14,6 +14,8 @@ import (
 // inboxSize also bounds a turn. Behind the inbox, reports wait in their taps.
 const inboxSize = 2048
 
+const maxLaunchers = 16
+
 // loop decides, stores and acts, in turns. What arrives while one turn is
 // being stored makes up the next, so the busier it is the less each input costs.
 func (t *term) loop(ctx context.Context) error {
@@ -92,7 +94,23 @@ func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) e
 		t.fileRequests.add(request)
 	}
 	t.waiters = nil
+	if len(chores.Launch) > 0 {
+		t.tasks.Go(func() { t.launch(ctx, chores.Launch) })
+	}
 	return nil
+}
+
+// launch plans steps beside the loop, and in order. What waits here is bounded as the board's workflows are.
+func (t *term) launch(ctx context.Context, launches []jobs.Launch) {
+	for _, l := range launches {
+		select {
+		case t.launchers <- struct{}{}:
+			t.api.Launch(ctx, l)
+			<-t.launchers
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // offer queues an item, and reports whether it fitted. If not, its minion repeats it.

@@ -15,7 +15,7 @@ func (t *term) retain(ctx context.Context) {
 	age := time.Duration(t.cfg.KeepJobsSeconds)
 	for wait := time.Second; pause(ctx, wait); wait = min(max(age/4, time.Second), 10*time.Second) {
 		cutoff := time.Now().Add(-age)
-		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff), t.sweepNames(ctx)); err != nil && ctx.Err() == nil {
 			t.log.Warn().Err(err).Msg("cannot drop old jobs yet")
 		}
 	}
@@ -31,6 +31,24 @@ func (t *term) sweepFiles(ctx context.Context, cutoff time.Time) error {
 		return err
 	}
 	return t.files.Sweep(ctx, cutoff, inUse)
+}
+
+// sweepNames drops the states of named workflows that newer ones have replaced.
+func (t *term) sweepNames(ctx context.Context) error {
+	var outdated []string
+	if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+		outdated = s.Board.Outdated()
+		return nil
+	}); err != nil {
+		return err
+	}
+	for _, subject := range outdated {
+		if err := t.journal.Purge(ctx, subject); err != nil {
+			return err
+		}
+		t.post(ctx, func(time.Time) { t.state.Board.Dropped(subject) })
+	}
+	return nil
 }
 
 func (t *term) sweep(ctx context.Context, cutoff time.Time) error {

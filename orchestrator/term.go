@@ -31,6 +31,9 @@ type term struct {
 	fetcher  *fetcher
 	revivals chan jobs.Report
 
+	api       *api.Server
+	launchers chan struct{} // A place for each step that is being planned.
+
 	files        *files.Store
 	fileRequests fileRequests
 
@@ -56,13 +59,14 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	defer t.link.Close()
 	ctx, t.fail = context.WithCancelCause(ctx)
 	t.files = files.New(ctx, m.journal, files.Options{Roots: m.cfg.FileRoots, Budget: m.cfg.KeepJobsBytes, Room: m.room})
+	t.api, t.launchers = t.server(), make(chan struct{}, maxLaunchers)
 	t.tasks.Go(func() { t.fail(t.watchLease(ctx)) })
 
 	if err = t.takeOver(ctx); err == nil {
 		err = t.listen(ctx, requests)
 	}
 	if err == nil {
-		t.tasks.Go(func() { t.fail(t.server().Serve(ctx, requests, t.announce)) })
+		t.tasks.Go(func() { t.fail(t.api.Serve(ctx, requests, t.announce)) })
 		t.tasks.Go(func() { t.revive(ctx) })
 		t.tasks.Go(func() { t.retain(ctx) })
 		for range fetchers {

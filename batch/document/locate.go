@@ -1,6 +1,7 @@
 package document
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,10 +10,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Locate puts name and a line number before each line of faults that starts
+// locate puts name and a line number before each line of faults that starts
 // with the path of a value in the document, such as "calls[2].run_on: ". If
 // the path's end is missing from the document, the line is that of its parent.
-func Locate(name string, data []byte, faults string) string {
+func locate(name string, data []byte, faults string) string {
 	root, _ := parse(data) // Then nothing is located.
 	lines := strings.Split(faults, "\n")
 	for i, fault := range lines {
@@ -41,4 +42,25 @@ func lineOf(n *yaml.Node, path string) (line int) {
 		}
 	}
 	return line
+}
+
+// Faults joins the faults in reading a document with those of the value that it
+// gave, which it locates. A field that could not be read is not judged again.
+func Faults(name string, data []byte, reading, judging error) error {
+	var lines []string
+	if reading != nil {
+		lines = strings.Split(reading.Error(), "\n")
+	}
+	field := func(line string) string { return strings.Join(strings.SplitN(line+": : ", ": ", 3)[:2], ": ") }
+	if read := lines; judging != nil {
+		for line := range strings.SplitSeq(locate(name, data, judging.Error()), "\n") {
+			if !slices.ContainsFunc(read, func(other string) bool { return field(other) == field(line) }) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(lines, "\n"))
 }

@@ -101,3 +101,12 @@ func verdict(ok bool, err error) (Verdict, error) {
 	}
 	return No, err
 }
+
+// Check finds a malformed target where the nodegroups are not known. It passes any that names one.
+func Check(text string, opts Options) error {
+	if opts.Type == "nodegroup" || strings.Contains(text, "N@") {
+		return nil
+	}
+	_, err := Parse(text, opts)
+	return err
+}

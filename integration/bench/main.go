@@ -30,6 +30,7 @@ var suites = []struct {
 	{"small", benchSmallFleet},
 	{"jobs", benchManyJobs},
 	{"queue", benchQueue},
+	{"flow", benchFlow},
 	{"large", benchLargeFleet},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},

@@ -73,6 +73,8 @@ func returnsSize(m *bus.MinionRecord) (size int) {
 
 func (s *Server) withoutMinions(ctx context.Context, jid string) (bus.Record, error) {
 	record, err := s.summary(ctx, jid)
-	record.Truncated = []string{"minions"}
+	if record.Truncated = []string{"minions"}; record.Flow != nil {
+		record.Truncated = []string{"steps"}
+	}
 	return record, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Server) preview(ctx context.Context, user string, r bus.PlanRequest) (reply bus.PlanReply, err error) {
-	submission, err := s.plan(ctx, user, r.Spec)
+	submission, err := s.plan(ctx, user, r.Spec, nil)
 	if err != nil {
 		return reply, err
 	}

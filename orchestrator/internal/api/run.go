@@ -14,14 +14,15 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
 func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (bus.RunReply, error) {
-	return s.submit(ctx, user, spec, func() (jobs.Submission, error) {
-		submission, err := s.plan(ctx, user, spec)
+	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
+		submission, err := s.plan(ctx, user, spec, nil)
 		if err == nil {
 			submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
 		}
@@ -29,26 +30,33 @@ func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (bus.Run
 	})
 }
 
-// submit admits the job that prepare describes, or answers a repeated request whatever its target matches by now.
-func (s *Server) submit(ctx context.Context, user string, spec batch.Spec, prepare func() (jobs.Submission, error)) (reply bus.RunReply, err error) {
+// submitBatch admits the batch that prepare describes.
+func (s *Server) submitBatch(ctx context.Context, user string, spec batch.Spec, prepare func() (jobs.Submission, error)) (bus.RunReply, error) {
 	if len(turn.Encode(spec)) > bus.MaxRequest { // Aliases or escapes have made it grow.
-		return reply, tooLarge()
+		return bus.RunReply{}, tooLarge()
 	}
 	submission, refusal := prepare()
+	return s.submit(ctx, jobs.RequestOf(user, spec.RequestID, spec), submission, refusal, (*jobs.Board).Submit)
+}
+
+// submit has admit add a job, unless there is a refusal. It answers a repeated request whatever has become of its target or the queue.
+func (s *Server) submit(ctx context.Context, request jobs.Request, submission jobs.Submission, refusal error,
+	admit func(*jobs.Board, time.Time, jobs.Request, jobs.Submission) (string, error),
+) (reply bus.RunReply, err error) {
 	if err := s.Room(); err != nil && refusal == nil {
 		refusal = turn.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
 	}
 	var jid string
 	repeated := false
 	err = s.Loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
-		if jid, err = st.Board.Repeated(user, spec); jid != "" || err != nil {
+		if jid, err = st.Board.Repeated(request); jid != "" || err != nil {
 			repeated = true
 			return err
 		}
 		if refusal != nil {
 			return refusal
 		}
-		jid, err = st.Board.Submit(now, submission)
+		jid, err = admit(st.Board, now, request, submission)
 		return err
 	})
 	if err == nil && repeated {
@@ -62,13 +70,14 @@ func (s *Server) submit(ctx context.Context, user string, spec batch.Spec, prepa
 		reply.Minions, reply.Truncated = nil, []string{"minions"}
 	}
 	if !repeated {
-		s.Log.Info().Str("jid", jid).Str("user", user).Str("fun", spec.MainCalls()[0].Fun).Int("targets", reply.Count).Msg("job accepted")
+		s.Log.Info().Str("jid", jid).Str("user", submission.User).Str("fun", submission.What()).Int("targets", reply.Count).Msg("job accepted")
 	}
 	return reply, nil
 }
 
-// plan settles all of a job but its files, or names every fault that it has.
-func (s *Server) plan(ctx context.Context, user string, spec batch.Spec) (jobs.Submission, error) {
+// plan settles all of a batch but its files, or names every fault that it has.
+// If narrow is set it chooses the targets from the matches, and may leave none.
+func (s *Server) plan(ctx context.Context, user string, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
 	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
 		return jobs.Submission{}, invalid(err)
 	}
@@ -79,6 +88,9 @@ func (s *Server) plan(ctx context.Context, user string, spec batch.Spec) (jobs.S
 		}
 		return jobs.Submission{}, err
 	}
+	if narrow != nil {
+		ids = narrow(members, ids)
+	}
 	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
 	spec.Reorder(ids, members.Grains, rand.New(rand.NewChaCha8(seed)))
 	plan, more := spec.Plan(ids, s.Defaults, s.Threshold)
@@ -86,7 +98,7 @@ func (s *Server) plan(ctx context.Context, user string, spec batch.Spec) (jobs.S
 	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, members.Grains), plan.Schedule(spec, time.Now())); err != nil {
 		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
 	}
-	if len(ids) == 0 {
+	if len(ids) == 0 && narrow == nil {
 		return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted%s",
 			spec.Target, strings.Join(append([]string{""}, notices...), "; "))
 	}
@@ -106,18 +118,21 @@ func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) 
 	if err != nil {
 		return reply, err
 	}
+	if first.Flow != nil {
+		return s.retryFlow(ctx, user, first, r)
+	}
 	spec := first.Spec
 	if spec.Target, err = first.WithOutcome(ctx, s.Journal, r.Outcomes); err != nil {
 		return reply, err
 	}
 	spec.TargetType, spec.Subset, spec.RequestID = "list", 0, r.RequestID
 	spec.NotBefore, spec.NotAfter = ifAhead(first.Plan.NotBefore), ifAhead(first.Plan.NotAfter)
-	return s.submit(ctx, user, spec, func() (jobs.Submission, error) {
+	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
 		if len(spec.Target) == 0 {
 			return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
 				r.JID, strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Outcomes), "[]"), " ", " or "))
 		}
-		submission, err := s.plan(ctx, user, spec)
+		submission, err := s.plan(ctx, user, spec, nil)
 		if spec.NotAfter == "" && first.Spec.NotAfter != "" {
 			submission.Notices = append(submission.Notices, "the first job's not_after has passed, and does not hold for this retry")
 		}

@@ -14,20 +14,20 @@ import (
 
 func (s *Server) cancelJob(ctx context.Context, user string, r bus.CancelRequest) (bus.Record, error) {
 	if r.Kill {
-		return s.steerWindow(ctx, user, r.JID, "killed", (*batch.Window).Kill)
+		return s.steerCourse(ctx, user, r.JID, "killed", jobs.Course.Kill)
 	}
-	return s.steerWindow(ctx, user, r.JID, "canceled", (*batch.Window).Cancel)
+	return s.steerCourse(ctx, user, r.JID, "canceled", jobs.Course.Cancel)
 }
 
 func (s *Server) pauseJob(ctx context.Context, user string, r bus.JobRequest) (bus.Record, error) {
-	return s.steerWindow(ctx, user, r.JID, "paused", (*batch.Window).Pause)
+	return s.steerCourse(ctx, user, r.JID, "paused", jobs.Course.Pause)
 }
 
 func (s *Server) resizeJob(ctx context.Context, user string, r bus.ResizeRequest) (bus.Record, error) {
 	if r.Batch == "" {
 		return bus.Record{}, invalid(errors.New("batch: no window is given; write one, like 10 or 25%"))
 	}
-	return s.steerWindow(ctx, user, r.JID, "resized", func(w *batch.Window, now time.Time, _ string) bool { return w.Resize(now, r.Batch) })
+	return s.steer(ctx, user, r.JID, "resized", func(now time.Time, board *jobs.Board) error { return board.Resize(now, r.JID, r.Batch) })
 }
 
 func (s *Server) resumeJob(ctx context.Context, user string, r bus.ResumeRequest) (bus.Record, error) {
@@ -49,10 +49,10 @@ func (s *Server) prioritizeJob(ctx context.Context, user string, r bus.PriorityR
 	})
 }
 
-// steerWindow steers by a method of the job's window, which is given the reason and reports whether it was in time.
-func (s *Server) steerWindow(ctx context.Context, user, jid, done string, steer func(*batch.Window, time.Time, string) bool) (bus.Record, error) {
+// steerCourse steers by a method of the job's course, which is given the reason and reports whether it was in time.
+func (s *Server) steerCourse(ctx context.Context, user, jid, done string, steer func(jobs.Course, time.Time, string) bool) (bus.Record, error) {
 	return s.steer(ctx, user, jid, done, func(now time.Time, board *jobs.Board) error {
-		return board.Steer(jid, func(w *batch.Window) bool { return steer(w, now, done+" by "+user) })
+		return board.Steer(jid, func(c jobs.Course) bool { return steer(c, now, done+" by "+user) })
 	})
 }
 

@@ -126,7 +126,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	if err == nil {
 		_, err = from.Seek(0, io.SeekStart)
 	}
-	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject)); err != nil {
+	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject), j.Purge(ctx, jobs.NameSubjects)); err != nil {
 		return err
 	}
 	var writes []journal.Write
@@ -144,7 +144,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			}
 			writes, size = nil, 0
 		}
-		if single || contents.jobs[jobs.JIDOf(l.Subject)] {
+		if single || strings.HasPrefix(l.Subject, strings.TrimSuffix(jobs.NameSubjects, ">")) || contents.jobs[jobs.JIDOf(l.Subject)] {
 			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
 		}
 		return nil

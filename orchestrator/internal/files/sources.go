@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
@@ -80,9 +83,18 @@ func (s *Store) open(src source) (*os.File, error) {
 }
 
 // Check returns a fault for each source that is neither an upload nor under the roots.
-func (s *Store) Check(spec batch.Spec, plan batch.Plan) error {
+func (s *Store) Check(spec batch.Spec, plan batch.Plan) error { return s.check(sources(spec, plan)) }
+
+// CheckStep is Check for a workflow's step, and passes over the sources that a reference will decide.
+func (s *Store) CheckStep(spec batch.Spec, plan batch.Plan) error {
+	return s.check(slices.DeleteFunc(sources(spec, plan), source.undecided))
+}
+
+func (src source) undecided() bool { return workflow.HasReference(src.text) }
+
+func (s *Store) check(all []source) error {
 	var faults []error
-	for _, src := range sources(spec, plan) {
+	for _, src := range all {
 		if src.digest == "" {
 			file, err := s.open(src)
 			if faults = append(faults, err); err == nil {
@@ -96,15 +108,42 @@ func (s *Store) Check(spec batch.Spec, plan batch.Plan) error {
 // Prepare stores the files that a spec needs, and returns them by source. If that takes
 // long it fails with [bus.CodePreparing] and carries on, for the same spec to ask again.
 func (s *Store) Prepare(ctx context.Context, spec batch.Spec, plan batch.Plan) (map[string]bus.File, error) {
-	needed := sources(spec, plan)
+	return s.store(ctx, spec.RequestID, sources(spec, plan))
+}
+
+// Pin stores the files that a workflow names, as Prepare does, and puts their digests in its steps.
+// So a step whose file has changed is a changed step, and a rollback sends the old content.
+func (s *Store) Pin(ctx context.Context, w *workflow.Workflow) error {
+	fromRoots := func(spec *batch.Spec) []source {
+		return slices.DeleteFunc(sources(*spec, batch.Plan{Manner: batch.Manner{Salt: true}}), func(src source) bool { return src.digest != "" || src.undecided() })
+	}
+	var needed []source
+	for _, spec := range w.Batches() {
+		for _, src := range fromRoots(spec) {
+			if !slices.ContainsFunc(needed, func(other source) bool { return other.text == src.text }) {
+				needed = append(needed, src)
+			}
+		}
+	}
+	files, err := s.store(ctx, "", needed)
+	for _, spec := range w.Batches() {
+		for _, src := range fromRoots(spec) {
+			spec.Files = maps.Collect(maps.All(spec.Files))
+			spec.Files[strings.TrimPrefix(src.text, scheme)] = files[src.text].SHA256
+		}
+	}
+	return err
+}
+
+func (s *Store) store(ctx context.Context, request string, needed []source) (map[string]bus.File, error) {
 	if len(needed) == 0 {
 		return nil, nil
 	}
-	if err := s.Check(spec, plan); err != nil {
+	if err := s.check(needed); err != nil {
 		return nil, turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error())
 	}
 	preparing := turn.Refuse(bus.CodePreparing, "the master is storing the job's files")
-	flight := s.flights.DoChan(fmt.Sprint(spec.RequestID, needed), func() (any, error) {
+	flight := s.flights.DoChan(fmt.Sprint(request, needed), func() (any, error) {
 		select {
 		case s.places <- struct{}{}:
 			defer func() { <-s.places }()

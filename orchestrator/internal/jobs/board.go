@@ -1,4 +1,4 @@
-// Package jobs joins the queue and the batches' windows to the journal, the minions
+// Package jobs joins the queue, the batches' windows and the workflows' traversals to the journal, the minions
 // and the event stream: it turns reports into a window's inputs, and a window's
 // effects into records, orders and events.
 //
@@ -8,12 +8,14 @@ package jobs
 
 import (
 	"container/heap"
+	"encoding/json"
 	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/queue"
+	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -41,6 +43,8 @@ type Chores struct {
 	Revive []Report
 	// Serve holds the chunks of files that minions have asked for, and may have.
 	Serve []FileRequest
+	// Launch holds the steps that are to be planned, and then given to [Board.SubmitStep].
+	Launch []Launch
 	// WakeAt is when to step again if nothing happens, if ever.
 	WakeAt time.Time
 }
@@ -62,54 +66,74 @@ type Board struct {
 	queue   *queue.Queue
 	targets int // Of all live jobs.
 	drain   drain
+	names
 }
 
 // New returns an empty board that puts what it decides in t.
 func New(opts Options, fleet Fleet, t *turn.Turn) *Board {
 	return &Board{
-		opts: opts, fleet: fleet, turn: t, index: newIndex(), queue: queue.New(opts.Options),
+		opts: opts, fleet: fleet, turn: t, index: newIndex(), queue: queue.New(opts.Options), names: newNames(),
 		live: map[string]*job{}, active: map[string]*job{}, exclusive: map[string]*job{},
 	}
 }
 
-// Submit queues a job, whose JID, PingJID and Received it sets. A repeated
+// Submit queues a batch, whose JID, PingJID and Received it sets. A repeated
 // request gives the earlier job's jid and adds nothing.
-func (b *Board) Submit(now time.Time, s Submission) (jid string, err error) {
-	if jid, err = b.Repeated(s.User, s.Spec); jid != "" || err != nil {
+func (b *Board) Submit(now time.Time, r Request, s Submission) (jid string, err error) {
+	if jid, err = b.Repeated(r); jid != "" || err != nil {
 		return jid, err
 	}
 	if err := b.Refusal(&s.Plan); err != nil {
 		return "", err
 	}
+	return b.admit(now, r, s).JID, nil
+}
+
+func (b *Board) admit(now time.Time, r Request, s Submission) *job {
 	s.PingJID, s.JID, s.Received = b.nextJID(now), b.nextJID(now), now.UTC().Truncate(time.Microsecond)
-	request := requestOf(s.User, s.Spec)
-	b.add(s.JID, request)
-	b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: request.subject(s.JID), Data: turn.Encode(s)})
+	b.add(s.JID, r)
+	b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: r.subject(s.JID), Data: turn.Encode(s)})
 	j := b.newJob(s)
 	b.emit(j, s.NewEvent())
 	b.open(now, j)
-	return s.JID, nil
+	return j
 }
 
 func (b *Board) newJob(s Submission) *job {
-	j := &job{
-		Submission: s, seq: 1, agents: map[string]string{}, results: map[tryOf]*bus.Result{}, last: map[string]Entry{},
-		streamed: map[string]time.Time{}, standing: standing{priority: s.Spec.Priority, since: s.Received},
+	j := &job{Submission: s, seq: 1, standing: standing{priority: s.Spec.Priority, since: s.Received}}
+	if s.Flow != nil {
+		j.flow, j.children = traversal.New(s.Flow.Plan), map[string]*job{}
+		j.course = j.flow
+		return j
 	}
+	j.agents, j.results, j.last, j.streamed = map[string]string{}, map[tryOf]*bus.Result{}, map[string]Entry{}, map[string]time.Time{}
 	j.window = batch.New(s.Plan, func(id, sentFor string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[sentFor]) })
-	if j.window.Bar(true); s.Spec.Exclusive {
+	if j.course = j.window; s.Spec.Exclusive {
 		j.window.Avoid(func(id string) bool { return b.occupant(j, id) != nil })
+	}
+	if s.Parent != "" {
+		j.returns = map[string]json.RawMessage{}
 	}
 	return j
 }
 
+// weight stands for the memory that a job takes.
+func (j *job) weight() int {
+	if j.Flow != nil {
+		return 10 * len(j.Flow.Plan.Workflow.Steps)
+	}
+	return len(j.Plan.Targets)
+}
+
 // open takes a job into memory.
 func (b *Board) open(now time.Time, j *job) {
-	b.live[j.JID], b.targets = j, b.targets+len(j.Plan.Targets)
+	b.live[j.JID], b.targets = j, b.targets+j.weight()
 	heap.Push(&b.timers, j)
 	if j.ended.IsZero() {
+		b.supersede(j)
 		b.enqueue(now, j)
 	}
+	b.tellParent(j)
 	if j.holds {
 		b.activate(j)
 	}
@@ -117,7 +141,7 @@ func (b *Board) open(now time.Time, j *job) {
 
 // activate begins to listen for a job's reports. Until then a job costs little but its memory.
 func (b *Board) activate(j *job) {
-	if b.active[j.JID] == nil {
+	if b.active[j.JID] == nil && j.window != nil {
 		b.active[j.JID], b.chores.Opened = j, append(b.chores.Opened, j.JID)
 	}
 	if j.Spec.Exclusive && j.ended.IsZero() {
@@ -132,38 +156,19 @@ func (b *Board) touch(j *job) {
 	}
 }
 
-// Steer changes the course of a job, by a method of its window that reports whether it was in time.
-func (b *Board) Steer(jid string, steer func(*batch.Window) bool) error {
-	j := b.live[jid]
-	switch {
-	case b.known[jid] == nil:
-		return NotFound(jid)
-	case j == nil || !steer(j.window):
-		return turn.Refuse(bus.CodeTooLate, "it is too late, as job %s has already ended or been stopped; `brine jobs show %[1]s` says how", jid)
-	}
-	b.touch(j)
-	return nil
-}
-
-// Resume resumes a job, unless the same request has done so before.
-func (b *Board) Resume(now time.Time, r bus.ResumeRequest) error {
-	return b.Steer(r.JID, func(w *batch.Window) bool {
-		j := b.live[r.JID]
-		if r.RequestID != "" && r.RequestID == j.resume {
-			return true
-		}
-		j.resume = r.RequestID
-		return w.Resume(now)
-	})
-}
-
-// FilesInUse returns the SHA-256 of every file that a job in memory needs.
+// FilesInUse returns the SHA-256 of every file that a job in memory or a named workflow needs.
 func (b *Board) FilesInUse() map[string]bool {
 	used := map[string]bool{}
 	for _, j := range b.live {
 		for _, file := range j.Files {
 			used[file.SHA256] = true
 		}
+		if j.Flow != nil {
+			j.Flow.Plan.AddFiles(used)
+		}
+	}
+	for _, n := range b.named {
+		(&traversal.Plan{Base: n.State, Fallback: n.Good}).AddFiles(used)
 	}
 	return used
 }
@@ -171,7 +176,7 @@ func (b *Board) FilesInUse() map[string]bool {
 // Restored tells every job that the journal comes from a backup.
 func (b *Board) Restored(now time.Time) {
 	for _, j := range b.live {
-		j.window.Restored(now, "restored from a backup")
+		j.course.Restored(now, "restored from a backup")
 		b.touch(j)
 	}
 }
@@ -183,7 +188,7 @@ func NotFound(jid string) error {
 
 // Resync tells a job that reports may have been lost.
 func (b *Board) Resync(jid string) {
-	if j := b.live[jid]; j != nil {
+	if j := b.active[jid]; j != nil {
 		j.window.Resync()
 		b.touch(j)
 	}
@@ -215,9 +220,9 @@ func (b *Board) close(j *job) {
 	if !known.ended {
 		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: EndSubject(j.JID), Data: turn.Encode(j.summary())})
 	}
-	known.ended, known.complete = true, !j.window.AwaitsLate()
+	known.ended, known.complete = true, j.window == nil || !j.window.AwaitsLate()
 	heap.Remove(&b.timers, j.timer)
-	if b.targets -= len(j.Plan.Targets); b.active[j.JID] != nil {
+	if b.targets -= j.weight(); b.active[j.JID] != nil {
 		b.chores.Closed = append(b.chores.Closed, j.JID)
 	}
 	delete(b.live, j.JID)

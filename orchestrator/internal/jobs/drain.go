@@ -28,8 +28,7 @@ type drain struct {
 	dirty bool
 }
 
-// LoadDrain reads back whether the queue is drained.
-func (b *Board) LoadDrain(ctx context.Context, from Reader) error {
+func (b *Board) loadDrain(ctx context.Context, from Reader) error {
 	for record, err := range from.Read(ctx, DrainSubject, 0) {
 		if err == nil {
 			err = bus.Decode(record.Data, &b.drain)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -22,10 +23,16 @@ const MaxData = 800 << 10
 
 // NewEvent returns a job's first event.
 func (s *Submission) NewEvent() bus.Event {
+	if s.Flow != nil {
+		return s.event(1, "brine/flow", bus.TopicNew, bus.FlowNewData{
+			JID: s.JID, User: s.User, Flow: s.Flow.FlowInfo, Lineage: s.Lineage, Spec: s.Spec, RetryOf: s.RetryOf, Notices: s.Notices,
+			Steps: list(slices.Concat(s.Flow.Plan.Workflow.Stages()...)), Stamped: stamped(s.Received),
+		})
+	}
 	return s.event(1, "salt/job", bus.TopicNew, bus.NewData{
 		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: s.Spec.Funs(), Arg: s.Spec.Shown(),
 		User: s.User, Minions: s.Plan.Targets, Counts: batch.Counts{batch.Pending: len(s.Plan.Targets)}, Spec: s.Spec, RetryOf: s.RetryOf,
-		Notices: s.Notices, Metadata: s.metadata(), Stamped: stamped(s.Received),
+		Lineage: s.Lineage, Notices: s.Notices, Metadata: s.metadata(), Stamped: stamped(s.Received),
 	})
 }
 
@@ -65,6 +72,15 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 		return bus.StatusData{Status: status, Reason: e.Reason, Obstacle: e.Obstacle, Stamped: stamp}
 	}
 	switch {
+	case e.Kind == traversal.Begun:
+		return s.event(e.Seq, "brine/flow", bus.TopicStart, stamp)
+	case e.Kind == traversal.Stepped:
+		step := bus.NamedStep{Name: e.Flow.Step, StepRecord: e.Flow.Record}
+		return dated(e, s.event(e.Seq, "brine/flow", bus.TopicStep, bus.StepData{NamedStep: step, Stamped: stamp}))
+	case e.Kind == batch.Done && s.Flow != nil:
+		return s.event(e.Seq, "brine/flow", bus.TopicDone, bus.FlowDoneData{
+			Status: e.Status, Reason: e.Reason, Counts: maps.Collect(maps.All(e.Flow.Record.Counts)), Unconfirmed: e.Flow.Unconfirmed, Stamped: stamp,
+		})
 	case e.Kind == batch.Started:
 		return s.event(e.Seq, "salt/batch", bus.TopicStart, bus.BatchData{
 			Available: list(e.Minions), Down: list(e.Down), Window: e.Slots,
@@ -87,7 +103,7 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 		return s.event(e.Seq, "brine/job", bus.TopicCanceling, status(batch.StatusCanceling))
 	case e.Kind == batch.Stopped:
 		return s.recurring(e, bus.TopicStopping, status(batch.StatusRunning))
-	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Blocked, e.Kind == batch.Killed:
+	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Blocked, e.Kind == batch.Killed, e.Kind == traversal.Escalated:
 		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: e.Reason, Stamped: stamp})
 	case e.Kind == batch.Resized:
 		return s.recurring(e, bus.TopicResized, bus.ResizedData{Batch: e.Size, Window: e.Slots, Stamped: stamp})
@@ -140,10 +156,13 @@ func (s *Submission) outputEvent(now time.Time, r Report) bus.Event {
 	return event
 }
 
-// recurring returns an event of which a job may have many. The time in its id
-// tells it from the event with this number that a restored master has forgotten.
+// recurring returns an event of which a job may have many.
 func (s *Submission) recurring(e Entry, topic string, data any) bus.Event {
-	event := s.event(e.Seq, "brine/job", topic, data)
+	return dated(e, s.event(e.Seq, "brine/job", topic, data))
+}
+
+// dated adds to an event's id its number, and the time, which tells it from the one with that number that a restored master has forgotten.
+func dated(e Entry, event bus.Event) bus.Event {
 	event.ID += fmt.Sprintf("/%d/%d", e.Seq, e.At.UnixMicro())
 	return event
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
@@ -23,7 +22,7 @@ type index struct {
 }
 
 type known struct {
-	request  request
+	request  Request
 	ended    bool // Its summary is stored.
 	complete bool // It is certain to await no late return.
 }
@@ -32,21 +31,21 @@ func newIndex() index {
 	return index{known: map[string]*known{}, requests: map[string]string{}, forgotten: map[string]bool{}}
 }
 
-func (x *index) add(jid string, r request) {
+func (x *index) add(jid string, r Request) {
 	x.jids, x.known[jid] = append(x.jids, jid), &known{request: r}
 	if r.id != noRequest {
 		x.requests[r.id] = jid
 	}
 }
 
-// Index reads the sorted [Subjects] of the journal, and returns the jobs that
+// load reads the sorted [Subjects] of the journal, and returns the jobs that
 // are to be restored because they have no summary.
-func (x *index) Index(subjects []string) (unfinished []string) {
+func (x *index) load(subjects []string) (unfinished []string) {
 	ended := map[string]bool{}
 	for _, subject := range subjects {
 		switch t := strings.Split(subject, "."); {
 		case len(t) == 5 && t[2] == newPart:
-			x.add(t[1], request{t[3], t[4]})
+			x.add(t[1], Request{t[3], t[4]})
 		case len(t) == 3 && t[2] == endPart:
 			ended[t[1]] = true
 		}
@@ -82,10 +81,9 @@ func (x *index) nextJID(now time.Time) string {
 func jidAt(t time.Time) string { return strings.Replace(t.UTC().Format(jidLayout), ".", "", 1) }
 
 // Repeated returns the job that the same request made before, if there is one.
-func (x *index) Repeated(user string, spec batch.Spec) (jid string, err error) {
-	r := requestOf(user, spec)
+func (x *index) Repeated(r Request) (jid string, err error) {
 	if jid = x.requests[r.id]; jid != "" && x.known[jid].request != r {
-		return "", turn.Refuse(bus.CodeInvalid, "request id %q was used for job %s, whose spec differs; choose a new one", spec.RequestID, jid)
+		return "", turn.Refuse(bus.CodeInvalid, "this request id was used for job %s, whose spec differs; choose a new one", jid)
 	}
 	return jid, nil
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/queue"
+	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -18,7 +20,10 @@ const linger = time.Second
 
 type job struct {
 	Submission
+	// course is its window or, for a workflow, its flow.
+	course Course
 	window *batch.Window
+	flow   *traversal.Traversal
 	seq    int // Of its last event.
 	// agents are those that were sent the current try of each target with a slot.
 	agents   map[string]string
@@ -28,6 +33,7 @@ type job struct {
 	resume   string                // The id of the last request to resume.
 
 	standing
+	family
 	slots                   int
 	started, ended, changed time.Time
 
@@ -43,28 +49,36 @@ type tryOf struct {
 
 // step adds a job's effects to the turn, and sets when it is next due.
 func (b *Board) step(j *job) {
-	var record []byte
-	flush := func() {
-		if len(record) > 0 {
-			b.turn.Writes, record = append(b.turn.Writes, journal.Write{Subject: LogSubject(j.JID), Data: record}), nil
-		}
+	news := j.news
+	j.news = nil
+	for _, entry := range news {
+		b.store(j, entry)
 	}
-	store := func(entry Entry) {
-		line := append(turn.Encode(entry), '\n')
-		if len(record)+len(line) > journal.PieceSize {
-			flush()
-		}
-		record = append(record, line...)
-		b.act(j, entry)
+	if j.flow != nil {
+		b.stepFlow(j)
+	} else {
+		b.stepBatch(j)
 	}
-	for ; len(j.news) > 0; j.news = j.news[1:] {
-		store(b.describe(j, j.news[0]))
+}
+
+// store acts on a new entry, and has it written. It joins the last record if that is the job's and has room.
+func (b *Board) store(j *job, entry Entry) {
+	entry = b.describe(j, entry)
+	b.act(j, entry)
+	subject, line, writes := LogSubject(j.JID), append(turn.Encode(entry), '\n'), b.turn.Writes
+	if last := len(writes) - 1; last >= 0 && writes[last].Subject == subject && len(writes[last].Data)+len(line) <= journal.PieceSize {
+		writes[last].Data = append(writes[last].Data, line...)
+	} else {
+		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: subject, Data: line})
 	}
+}
+
+func (b *Board) stepBatch(j *job) {
+	j.window.Bar(j.state != queue.Admitted)
 	fx := j.window.Step(b.now)
 	for _, change := range fx.Changes {
-		store(b.describe(j, Entry{Change: change}))
+		b.store(j, Entry{Change: change})
 	}
-	flush()
 	for _, id := range fx.Ping {
 		b.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: j.JID}})
 	}
@@ -73,9 +87,17 @@ func (b *Board) step(j *job) {
 			Kind: bus.KindProbe, Execution: j.execution(p.Minion, p.Try), Agent: j.agents[p.Minion], Withdraw: p.Withdraw, Kill: p.Kill,
 		})
 	}
+	b.rest(j, fx.WakeAt)
+	b.offerMinions(fx.Freed)
+}
+
+// rest ends a job's step. It asks to wake at a time, or at none.
+func (b *Board) rest(j *job, wakeAt time.Time) {
 	switch leave := j.changed.Add(linger); {
-	case !fx.WakeAt.IsZero():
-		b.schedule(j, fx.WakeAt)
+	case len(j.news) > 0:
+		b.schedule(j, time.Time{})
+	case !wakeAt.IsZero():
+		b.schedule(j, wakeAt)
 	case j.ended.IsZero(): // It waits for something else, and needs a place among the timers all the same.
 		b.schedule(j, b.now.Add(time.Hour))
 	case leave.After(b.now):
@@ -83,7 +105,6 @@ func (b *Board) step(j *job) {
 	default:
 		b.close(j)
 	}
-	b.offerMinions(fx.Freed)
 }
 
 func (b *Board) schedule(j *job, at time.Time) {
@@ -95,7 +116,10 @@ func (b *Board) schedule(j *job, at time.Time) {
 func (b *Board) act(j *job, entry Entry) {
 	j.note(entry)
 	j.changed = b.now
-	b.tellQueue(j, entry)
+	if b.tellQueue(j, entry); entry.Kind == batch.Done {
+		b.tellParent(j)
+		b.handOver(j)
+	}
 	if entry.Kind == batch.Dispatched || entry.Kind == batch.Called || entry.Kind == batch.Resent {
 		b.dispatch(j, entry.Minions, entry.Try)
 	}
@@ -120,6 +144,9 @@ func (b *Board) describe(j *job, entry Entry) Entry {
 	case batch.Resumed:
 		entry.Request = j.resume
 	case batch.Done:
+		if j.window == nil {
+			break
+		}
 		entry.Outcomes = map[batch.Outcome][]string{}
 		for id, outcome := range j.window.Outcomes() {
 			entry.Outcomes[outcome] = append(entry.Outcomes[outcome], id)
@@ -157,8 +184,9 @@ func (j *job) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 func (j *job) note(e Entry) {
 	j.seq = max(j.seq, e.Seq)
 	j.noteStanding(e)
+	j.gather(e)
 	switch e.Kind {
-	case batch.Started:
+	case batch.Started, traversal.Begun:
 		j.started, j.slots = e.At, e.Slots
 	case batch.Resized:
 		j.slots = e.Slots
@@ -193,6 +221,6 @@ func (j *job) summary() bus.Record {
 	return bus.Record{
 		JID: j.JID, Status: status, Reason: reason, User: j.User, Priority: j.priority, Spec: j.Spec, Notices: j.Notices, RetryOf: j.RetryOf,
 		Received: bus.Time{Time: j.Received}, Started: bus.Time{Time: j.started}, Ended: bus.Time{Time: j.ended},
-		Seq: j.seq, Window: j.slots, Counts: j.window.Counts(),
+		Seq: j.seq, Window: j.slots, Counts: j.course.Counts(), Flow: j.info(), Lineage: j.Lineage,
 	}
 }

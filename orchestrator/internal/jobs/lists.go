@@ -94,7 +94,7 @@ func (b *Board) Queue(after string, limit int) (page []bus.QueuedJob, cursors []
 		if i < first {
 			continue
 		}
-		item := bus.QueuedJob{JID: j.JID, Priority: j.priority, Status: status, User: j.User, Fun: j.Spec.Funs(), Locks: j.Spec.Locks}
+		item := bus.QueuedJob{JID: j.JID, Priority: j.priority, Status: status, User: j.User, Fun: j.What(), Locks: j.Spec.Locks}
 		if item.WaitsFor, item.Obstacle = b.waitsFor(j, status); inLine {
 			item.Place = place
 		}
@@ -104,9 +104,15 @@ func (b *Board) Queue(after string, limit int) (page []bus.QueuedJob, cursors []
 }
 
 func (b *Board) waitsFor(j *job, status batch.Status) (string, bus.Obstacle) {
-	switch obstacle, minion := b.lockObstacle(j), j.window.Stalled(); {
+	var minion string
+	if j.window != nil {
+		minion = j.window.Stalled()
+	}
+	switch obstacle := b.lockObstacle(j); {
 	case status == batch.StatusPaused:
 		return "resume", obstacle
+	case j.follows != "":
+		return "job " + j.follows, obstacle
 	case obstacle.Lock != "":
 		return "lock " + obstacle.Lock, obstacle
 	case j.state == queue.ForTime:
@@ -130,7 +136,7 @@ func (b *Board) waitsFor(j *job, status batch.Status) (string, bus.Obstacle) {
 func (b *Board) Locks() []*bus.LockState {
 	locks := map[string]*bus.LockState{}
 	for _, j := range b.unfinished() {
-		for _, wanted := range j.Spec.Locks {
+		for _, wanted := range j.locks() {
 			l := locks[wanted.Name()]
 			if l == nil {
 				l = &bus.LockState{Name: wanted.Name(), Holders: []bus.JobOf{}, Waiters: []bus.JobOf{}}

@@ -9,7 +9,6 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/queue"
-	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
 // holdersNamed bounds what an [bus.Obstacle] says of a shared lock.
@@ -21,6 +20,7 @@ type standing struct {
 	state    queue.State
 	holds    bool      // It has been admitted, and so has its locks until it ends.
 	since    time.Time // From when it ages.
+	follows  string    // The traversal that must end before it may ask.
 	news     []Entry   // That the next step will store.
 }
 
@@ -35,13 +35,26 @@ func placeless(plan *batch.Plan) bool {
 	return plan.OnlyCalls(func(fun string) bool { return fun == "test.ping" || isSaltutil(fun) })
 }
 
+// locks returns a job's locks as the queue knows them. Those that a workflow holds for its steps are
+// theirs to contend for under names that no other job can have.
+func (j *job) locks() []batch.Lock {
+	if j.Scope == "" {
+		return j.Spec.Locks
+	}
+	locks := make([]batch.Lock, len(j.Spec.Locks))
+	for i, lock := range j.Spec.Locks {
+		locks[i] = batch.Lock(lock.Name() + "@" + j.Scope + strings.TrimPrefix(string(lock), lock.Name()))
+	}
+	return locks
+}
+
 // enqueue adds a job to the queue, new or as it was stored.
 func (b *Board) enqueue(now time.Time, j *job) {
 	b.queue.Add(queue.Job{
-		JID: j.JID, Priority: j.priority, Locks: j.Spec.Locks, NotBefore: j.Plan.NotBefore, Placeless: placeless(&j.Plan),
+		JID: j.JID, Priority: j.priority, Locks: j.locks(), NotBefore: j.Plan.NotBefore, Placeless: j.flow != nil || placeless(&j.Plan),
 		State: j.state, Holds: j.holds, Since: j.since,
 	})
-	if j.wouldRun() {
+	if j.wouldRun() && j.follows == "" {
 		b.queue.Resume(now, j.JID)
 	} else if j.state != queue.Admitted {
 		b.queue.Suspend(j.JID)
@@ -50,7 +63,7 @@ func (b *Board) enqueue(now time.Time, j *job) {
 
 // wouldRun reports whether nothing but the queue can be keeping a job's minions from starting.
 func (j *job) wouldRun() bool {
-	status, reason := j.window.Status()
+	status, reason := j.course.Status()
 	return status == batch.StatusRunning && reason == ""
 }
 
@@ -70,7 +83,6 @@ func (j *job) noteStanding(e Entry) {
 	case j.suspends(e):
 		j.state = queue.Suspended
 	}
-	j.window.Bar(j.state != queue.Admitted)
 }
 
 // tellQueue passes on what a new entry means for other jobs.
@@ -78,13 +90,16 @@ func (b *Board) tellQueue(j *job, e Entry) {
 	switch {
 	case e.Kind == placed && j.holds:
 		b.activate(j)
-	case e.Kind == batch.Resumed:
+	case e.Kind == batch.Resumed && j.follows == "":
 		b.queue.Resume(b.now, j.JID)
+	case e.Kind == batch.Resumed:
+		b.sayWhomItFollows(j)
 	case e.Kind == batch.Done:
 		b.queue.Remove(j.JID)
 		delete(b.exclusive, j.JID)
 	case j.suspends(e):
 		b.queue.Suspend(j.JID)
+		b.restrain(b.live[j.Parent])
 	}
 }
 
@@ -104,31 +119,18 @@ func (b *Board) stepQueue() (decided bool, wakeAt time.Time) {
 	return len(decisions) > 0, wakeAt
 }
 
-// Prioritize changes the priority of an unfinished job.
-func (b *Board) Prioritize(now time.Time, jid string, priority int, reason string) error {
-	j := b.live[jid]
-	switch {
-	case b.known[jid] == nil:
-		return NotFound(jid)
-	case j == nil || !j.ended.IsZero():
-		return turn.Refuse(bus.CodeTooLate, "it is too late, as job %s has ended; `brine jobs show %[1]s` says how", jid)
-	case priority != j.priority || len(j.news) > 0:
-		b.queue.Prioritize(now, jid, priority)
-		j.news = append(j.news, Entry{Change: batch.Change{Kind: prioritized, Reason: reason}, Priority: priority})
-		b.touch(j)
-	}
-	return nil
-}
-
 func (j *job) status() (batch.Status, string) {
 	if j.wouldRun() {
 		return j.statusIn(j.state)
 	}
-	return j.window.Status()
+	return j.course.Status()
 }
 
 // statusIn names nothing that may change during the wait, so that a long queue is not rewritten as it moves.
 func (j *job) statusIn(state queue.State) (batch.Status, string) {
+	if j.follows != "" {
+		return batch.StatusWaiting, fmt.Sprintf("waiting for the running steps of job %s, which it supersedes", j.follows)
+	}
 	switch state {
 	case queue.Admitted:
 		return batch.StatusRunning, ""

@@ -12,6 +12,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/queue"
+	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -60,25 +61,39 @@ type Submission struct {
 	RetryOf  string     `json:"retry_of,omitempty"`
 	// Files are what the calls' sources stood for at submission.
 	Files map[string]bus.File `json:"files,omitempty"`
+
+	// Flow makes it a workflow. Its Spec then has only a priority and locks, and its Plan is empty.
+	Flow *Flow `json:"flow,omitempty"`
+	bus.Lineage
+	// Scope is the workflow that holds a step's locks for it, if one does. Inherits says that its priority is its parent's.
+	Scope    string `json:"scope,omitempty"`
+	Inherits bool   `json:"inherits,omitempty"`
 }
 
-// A request is a user's request id and the spec that came with it, both hashed.
-type request struct{ id, spec string }
+// A Flow is what a workflow job is to do.
+type Flow struct {
+	bus.FlowInfo
+	Plan traversal.Plan `json:"plan"`
+}
+
+// A Request is a user's request id and what was asked with it, both hashed.
+type Request struct{ id, spec string }
 
 const noRequest = "_"
 
-func requestOf(user string, spec batch.Spec) request {
-	if spec.RequestID == "" {
-		return request{noRequest, noRequest}
+// RequestOf names a request. One without an id is never taken for a repeat.
+func RequestOf(user, id string, asked any) Request {
+	if id == "" {
+		return Request{noRequest, noRequest}
 	}
 	hash := func(data []byte) string {
 		sum := sha256.Sum256(data)
 		return hex.EncodeToString(sum[:16])
 	}
-	return request{hash([]byte(user + " " + spec.RequestID)), hash(turn.Encode(spec))}
+	return Request{hash([]byte(user + " " + id)), hash(turn.Encode(asked))}
 }
 
-func (r request) subject(jid string) string {
+func (r Request) subject(jid string) string {
 	return strings.Join([]string{"job", jid, newPart, r.id, r.spec}, ".")
 }
 
@@ -99,6 +114,8 @@ type Entry struct {
 	State    queue.State  `json:"state,omitempty"`
 	Obstacle bus.Obstacle `json:"obstacle,omitzero"`
 	Priority int          `json:"priority,omitempty"`
+	// Flow is the rest of a workflow's change.
+	Flow traversal.Detail `json:"flow,omitzero"`
 	// Outcomes, at the end, lists the targets by outcome.
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
 }

@@ -73,6 +73,7 @@ var answers = map[bus.State]batch.Answer{
 func (b *Board) Report(now time.Time, r Report) {
 	j := b.live[r.JID]
 	switch {
+	case j != nil && j.window == nil: // No minion has anything to say to a workflow.
 	case r.JID == "": // A hello, or an answer to a roll call.
 		for _, j := range b.active {
 			if j.window.Outcome(r.Minion) != "" {

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/traversal"
 )
 
 // unsent is how much of the end of a job's log its last leader may have stored and not emitted.
@@ -17,6 +19,31 @@ const unsent = 2 * linger
 // A Reader reads the journal, as [journal.Journal] does.
 type Reader interface {
 	Read(ctx context.Context, subject string, from uint64) iter.Seq2[journal.Record, error]
+}
+
+// A Store also lists the journal's subjects.
+type Store interface {
+	Reader
+	Subjects(ctx context.Context, filter string) ([]string, error)
+}
+
+// Recover reads the drain, the named workflows and every unfinished job into an empty board.
+func (b *Board) Recover(ctx context.Context, now time.Time, from Store) error {
+	subjects, err := from.Subjects(ctx, Subjects)
+	if err := errors.Join(err, b.loadDrain(ctx, from), b.loadNames(ctx, from)); err != nil {
+		return err
+	}
+	for _, jid := range b.load(subjects) { // In order, so a workflow comes before its steps and its successor.
+		switch job, err := b.Rebuild(ctx, now, from, jid); {
+		case errors.Is(err, journal.ErrNotFound): // A crash tore its submission, so it was never acknowledged.
+			b.Forget(jid)
+		case err != nil:
+			return err
+		default:
+			b.Restore(now, job)
+		}
+	}
+	return nil
 }
 
 // ReadSubmission returns a job's submission, or [journal.ErrNotFound].
@@ -64,11 +91,16 @@ func (r *Rebuilt) replay(now time.Time, entry Entry) error {
 	if first := entry.Seq - eventCount(entry.Change) + 1; first > r.job.seq+1 {
 		r.damage = fmt.Errorf("events %d to %d are missing from its log", r.job.seq+1, first-1)
 	}
-	if entry.Kind != placed && entry.Kind != prioritized {
-		// The stored time is another clock's, and must not lie in this one's future.
-		if err := r.job.window.Replay(now.Add(-max(now.Sub(entry.At), 0)), entry.Change); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case entry.Kind == placed || entry.Kind == prioritized:
+	case r.job.flow != nil:
+		err = r.job.flow.Replay(traversal.Change{Change: entry.Change, Detail: entry.Flow})
+	default: // The stored time is another clock's, and must not lie in this one's future.
+		err = r.job.window.Replay(now.Add(-max(now.Sub(entry.At), 0)), entry.Change)
+	}
+	if err != nil {
+		return err
 	}
 	r.job.note(entry)
 	if entry.Seq > 0 {
@@ -97,8 +129,8 @@ func (b *Board) Restore(now time.Time, r Rebuilt) {
 		}
 	}
 	if r.damage != nil {
-		j.window.Abort(now, "internal error: "+r.damage.Error())
+		j.course.Abort(now, "internal error: "+r.damage.Error())
 	}
-	j.changed = now
+	j.changed, j.unchecked = now, true
 	b.open(now, j)
 }

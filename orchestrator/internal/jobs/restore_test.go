@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,15 @@ func (r records) Read(_ context.Context, subject string, _ uint64) iter.Seq2[jou
 	}
 }
 
+func (r records) Subjects(_ context.Context, filter string) (subjects []string, _ error) {
+	for _, w := range r {
+		if strings.HasPrefix(w.Subject, strings.TrimSuffix(filter, ">")) {
+			subjects = append(subjects, w.Subject)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(subjects))), nil
+}
+
 func TestJobWithADamagedLogStartsNothingMoreAndStillEnds(t *testing.T) {
 	for _, damage := range []string{"not JSON\n", `{"kind": "unheard of"}` + "\n", `{"kind": "ended", "seq": 9}` + "\n"} {
 		var first, second turn.Turn
@@ -41,11 +51,11 @@ func TestJobWithADamagedLogStartsNothingMoreAndStillEnds(t *testing.T) {
 		plan, _ := batch.Spec{}.Plan([]string{"a", "b"}, batch.Tuning{}, 1)
 		plan.Window, plan.PingTimeout = "1", 0
 		board := New(roomy, allPresent{}, &first)
-		jid, _ := board.Submit(now, Submission{Plan: plan})
+		jid, _ := board.Submit(now, RequestOf("", "", nil), Submission{Plan: plan})
 		board.Step(now)
 
 		board = New(roomy, allPresent{}, &second)
-		board.Index([]string{first.Writes[0].Subject})
+		board.load([]string{first.Writes[0].Subject})
 		job, err := board.Rebuild(t.Context(), now, append(records(first.Writes), journal.Write{Subject: LogSubject(jid), Data: []byte(damage)}), jid)
 		if err != nil {
 			t.Fatal(err)

@@ -34,7 +34,11 @@ func (s *Submission) WithOutcome(ctx context.Context, from Reader, outcomes []ba
 		}
 	}
 	if !done {
-		return nil, turn.Refuse(bus.CodeInvalid, "job %s has not ended; wait for it with `brine jobs watch %[1]s`, or cancel it", s.JID)
+		return nil, notEnded(s.JID)
 	}
 	return slices.DeleteFunc(slices.Clone(s.Plan.Targets), func(id string) bool { return !chosen[id] || recovered[id] }), nil
+}
+
+func notEnded(jid string) error {
+	return turn.Refuse(bus.CodeInvalid, "job %s has not ended; wait for it with `brine jobs watch %[1]s`, or cancel it", jid)
 }

@@ -15,7 +15,7 @@ func TestOutputBeyondAMinionsShareIsDropped(t *testing.T) {
 	plan, _ := spec.Plan([]string{"honest", "flooding"}, batch.Tuning{}, 1)
 	plan.PingTimeout = 0
 	board := New(roomy, allPresent{}, &decided)
-	jid, _ := board.Submit(now, Submission{Spec: spec, Plan: plan})
+	jid, _ := board.Submit(now, RequestOf("", "", nil), Submission{Spec: spec, Plan: plan})
 	board.Step(now)
 	emitted := map[string]int{}
 	for range 100 {

@@ -274,7 +274,7 @@ func (w *world) submit(spec batch.Spec) {
 	w.must(plan.Schedule(spec, w.now))
 	for _, m := range w.masters {
 		m.post(func() {
-			jid, err := m.state.Board.Submit(w.now, jobs.Submission{User: "admin", Spec: spec, Plan: plan})
+			jid, err := m.state.Board.Submit(w.now, jobs.RequestOf("admin", spec.RequestID, spec), jobs.Submission{User: "admin", Spec: spec, Plan: plan})
 			w.must(err)
 			m.replies = append(m.replies, func() { w.oracle.acknowledged(spec.RequestID, jid) })
 		})
@@ -292,7 +292,7 @@ func (w *world) steer() {
 		return
 	}
 	jid := w.oracle.jids[w.IntN(len(w.oracle.jids))]
-	ask := func(steer func(*batch.Window) bool) {
+	ask := func(steer func(jobs.Course) bool) {
 		m := w.leader()
 		m.post(func() { _ = m.state.Board.Steer(jid, steer) }) // It may be too late.
 	}
@@ -301,12 +301,12 @@ func (w *world) steer() {
 		return
 	}
 	if w.IntN(2) == 0 {
-		cancel := []func(*batch.Window, time.Time, string) bool{(*batch.Window).Cancel, (*batch.Window).Kill}[w.IntN(2)]
-		ask(func(window *batch.Window) bool { return cancel(window, w.now, "canceled") })
+		cancel := []func(jobs.Course, time.Time, string) bool{jobs.Course.Cancel, jobs.Course.Kill}[w.IntN(2)]
+		ask(func(course jobs.Course) bool { return cancel(course, w.now, "canceled") })
 		return
 	}
-	ask(func(window *batch.Window) bool { return window.Pause(w.now, "paused") })
+	ask(func(course jobs.Course) bool { return course.Pause(w.now, "paused") })
 	for _, wait := range []time.Duration{w.upTo(20 * time.Second), 2 * storm} {
-		w.after(wait, func() { ask(func(window *batch.Window) bool { return window.Resume(w.now) }) })
+		w.after(wait, func() { ask(func(course jobs.Course) bool { return course.Resume(w.now) }) })
 	}
 }

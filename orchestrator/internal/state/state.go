@@ -5,7 +5,6 @@ package state
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/brine/brine/orchestrator/internal/fleet"
@@ -16,9 +15,8 @@ import (
 
 // A Store reads the journal, as [journal.Journal] does.
 type Store interface {
-	jobs.Reader
+	jobs.Store
 	ReadAll(ctx context.Context, filter string, from uint64) ([]journal.Record, error)
-	Subjects(ctx context.Context, filter string) ([]string, error)
 }
 
 // Options are the settings of a state's parts.
@@ -44,24 +42,10 @@ func Recover(ctx context.Context, now time.Time, store Store, opts Options) (*St
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.Fleet.Load(records), s.Board.LoadDrain(ctx, store)); err != nil {
+	if err := s.Fleet.Load(records); err != nil {
 		return nil, err
 	}
-	subjects, err := store.Subjects(ctx, jobs.Subjects)
-	if err != nil {
-		return nil, err
-	}
-	for _, jid := range s.Board.Index(subjects) {
-		switch job, err := s.Board.Rebuild(ctx, now, store, jid); {
-		case errors.Is(err, journal.ErrNotFound): // A crash tore its submission, so it was never acknowledged.
-			s.Board.Forget(jid)
-		case err != nil:
-			return nil, err
-		default:
-			s.Board.Restore(now, job)
-		}
-	}
-	return s, nil
+	return s, s.Board.Recover(ctx, now, store)
 }
 
 // Hear takes a minion's report.

@@ -1,16 +1,21 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/minion"
 )
 
@@ -25,33 +30,20 @@ func readBatchFile(path string) (f batchFile, err error) {
 	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {
-			return f, usage("%v; check the path given with -f", err)
+			return f, usage("%v; check the path", err)
 		}
 		defer file.Close()
 	}
 	data, err := io.ReadAll(io.LimitReader(file, 8<<20)) // Past what Decode takes, so that it says so.
 	if err != nil {
-		return f, usage("%v; check the path given with -f", err)
+		return f, usage("%v; check the path", err)
 	}
 	return batchFile{path, data}, nil
 }
 
-// refuse joins the faults in reading the file with those of the spec that it
-// gave, each with its line. A field that could not be read is not judged again.
+// refuse gives all the faults of a file, each with its line.
 func (f batchFile) refuse(reading, judging error) error {
-	var lines []string
-	if reading != nil {
-		lines = strings.Split(reading.Error(), "\n")
-	}
-	field := func(line string) string { return strings.Join(strings.SplitN(line+": : ", ": ", 3)[:2], ": ") }
-	if read := lines; judging != nil {
-		for line := range strings.SplitSeq(document.Locate(f.path, f.data, judging.Error()), "\n") {
-			if !slices.ContainsFunc(read, func(other string) bool { return field(other) == field(line) }) {
-				lines = append(lines, line)
-			}
-		}
-	}
-	return usage("%s", strings.Join(lines, "\n"))
+	return usage("%v", document.Faults(f.path, f.data, reading, judging))
 }
 
 // An upload is an operator's file, and the name by which calls know it.
@@ -59,6 +51,10 @@ type upload struct {
 	name string
 	path string // As it was typed, by which calls may know it too.
 	file *os.File
+}
+
+func (u upload) isAt(source string) bool {
+	return source != "" && filepath.Clean(source) == filepath.Clean(u.path)
 }
 
 // openUploads opens what was given as PATH or NAME=PATH. The files stay open until the command exits.
@@ -83,8 +79,27 @@ func openUploads(given []string) (uploads []upload, err error) {
 	return uploads, nil
 }
 
+// A storer returns a file's SHA-256, and may upload it.
+type storer func(io.ReaderAt) (string, error)
+
+func identify(content io.ReaderAt) (string, error) {
+	file, err := bus.Identify(content)
+	return file.SHA256, err
+}
+
+// uploading lets files be uploaded. That may take long, and until the job is there Ctrl-C has only to end it.
+func uploading(ctx context.Context, c *client.Client, upload func(storer) error) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	err := upload(func(content io.ReaderAt) (string, error) { return c.Upload(ctx, content) })
+	if ctx.Err() != nil {
+		return exitError{code: exitInterrupted}
+	}
+	return err
+}
+
 // attach names the uploads in a spec by what store makes of each.
-func attach(spec *batch.Spec, uploads []upload, store func(io.ReaderAt) (string, error)) (err error) {
+func attach(spec *batch.Spec, uploads []upload, store storer) (err error) {
 	if spec.Files == nil && len(uploads) > 0 {
 		spec.Files = map[string]string{}
 	}
@@ -95,7 +110,7 @@ func attach(spec *batch.Spec, uploads []upload, store func(io.ReaderAt) (string,
 			return fmt.Errorf("%s was not uploaded: %w", u.name, err)
 		}
 		for _, call := range spec.AllCalls() {
-			if source := call.Source(); source != "" && filepath.Clean(source) == filepath.Clean(u.path) && spec.Files[source] == "" {
+			if source := call.Source(); u.isAt(source) && spec.Files[source] == "" {
 				spec.Files[source] = spec.Files[u.name]
 			}
 		}
@@ -103,15 +118,16 @@ func attach(spec *batch.Spec, uploads []upload, store func(io.ReaderAt) (string,
 	return nil
 }
 
-// checkCalls finds what the minions would refuse in a batch of several calls, where that
-// could leave a machine half way. It can only warn of a name, which may be an operator's module.
-func checkCalls(spec batch.Spec) error {
-	if len(spec.Calls)+len(spec.OnFailure) == 0 || strings.Contains(strings.Join(spec.Executors, ","), batch.SaltCall) {
+// checkCalls finds what the minions would refuse, for where that could leave a machine or a
+// workflow half way. It can only warn of a name, which may be an operator's module.
+func checkCalls(prefix string, spec batch.Spec) error {
+	if strings.Contains(strings.Join(spec.Executors, ","), batch.SaltCall) {
 		return nil
 	}
 	var faults []error
 	for path, call := range spec.AllCalls() {
-		if nearest, err := minion.CheckCall(call); err != nil {
+		path = prefix + path
+		if nearest, err := minion.CheckCall(call); err != nil && !workflow.HasReference(fmt.Sprint(call.Shown())) {
 			faults = append(faults, fmt.Errorf("%sfun: %s", path, strings.ReplaceAll(err.Error(), "\n", "; ")))
 		} else if nearest != call.Fun && call.Fun != "" {
 			tell("Notice: %sfun: %.80s is not built in, so it fails where it is not a module; the nearest built-in is %s", path, call.Fun, nearest)

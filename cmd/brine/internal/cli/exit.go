@@ -77,7 +77,21 @@ func verdict(record *bus.Record) error {
 		return exitError{code: exitInternal}
 	case record.Counts[batch.Failed]+record.Counts[batch.Interrupted] > 0:
 		return exitError{code: exitFailed}
+	case record.Flow != nil:
+		return exitError{code: stepsVerdict(record)}
 	default:
 		return exitError{code: exitIncomplete}
+	}
+}
+
+// stepsVerdict is the exit code of a workflow that has failed, though none of its minions has.
+func stepsVerdict(record *bus.Record) int {
+	switch {
+	case strings.Contains(record.Reason, "(no minion matches "):
+		return exitNoMatch
+	case record.Counts[batch.Down]+record.Counts[batch.TimedOut]+record.Counts[batch.Skipped] > 0:
+		return exitIncomplete
+	default:
+		return exitFailed
 	}
 }

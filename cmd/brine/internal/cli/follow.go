@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
@@ -35,7 +36,16 @@ func newView(c *client.Client, opts render.Options) *render.View {
 
 // follow shows a job until it ends or the context does. The note goes with the jid if it cannot be followed to its end.
 func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string) error {
-	record, err := c.Watch(ctx, jid, view.Update)
+	watching, stop := context.WithCancel(ctx)
+	record, err := c.Watch(ctx, jid, func(u client.Update) error {
+		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil && view.Live() {
+			go showTree(watching, c, jid, view)
+		}
+		return view.Update(u)
+	})
+	if stop(); err == nil && view.ForPeople() {
+		showFailures(ctx, c, "", record, view)
+	}
 	if err := view.Close(record); err != nil {
 		return fmt.Errorf("the results cannot be written: %w; `brine jobs show %s` has them", err, jid)
 	}

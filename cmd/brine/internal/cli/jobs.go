@@ -35,7 +35,7 @@ func completeJID(cmd *cobra.Command, args []string, _ string) (jids []cobra.Comp
 		defer c.Close()
 		jobs, _ := c.Jobs(ctx, 20) // A shell has nowhere to show an error.
 		for _, job := range jobs {
-			jids = append(jids, cobra.CompletionWithDesc(job.JID, render.Shorten(render.Command(job.Spec), 50)))
+			jids = append(jids, cobra.CompletionWithDesc(job.JID, render.Shorten(render.Work(&job), 50)))
 		}
 	}
 	return jids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder

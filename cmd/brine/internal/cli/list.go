@@ -48,10 +48,12 @@ var jobFields = []field{
 		return append([]batch.Lock{}, r.Spec.Locks...), joinLocks(r.Spec.Locks)
 	}},
 	{"tgt", func(r bus.Record) (any, string) { return r.Spec.Target, render.Shorten(r.Spec.Target.String(), 24) }},
-	{"fun", func(r bus.Record) (any, string) { return short(r.Spec.Funs(), 40) }},
-	{"call", func(r bus.Record) (any, string) { return short(render.Command(r.Spec), 40) }},
+	{"fun", func(r bus.Record) (any, string) { return short(r.What(), 40) }},
+	{"call", func(r bus.Record) (any, string) { return short(render.Work(&r), 40) }},
 	{"counts", func(r bus.Record) (any, string) { return plain(r.Counts) }},
 	{"window", func(r bus.Record) (any, string) { return plain(r.Window) }},
+	{"parent", func(r bus.Record) (any, string) { return plain(r.Parent) }},
+	{"step", func(r bus.Record) (any, string) { return plain(r.Step) }},
 	{"retry_of", func(r bus.Record) (any, string) { return plain(r.RetryOf) }},
 }
 
@@ -95,9 +97,7 @@ func filterFlags(set *pflag.FlagSet, r *bus.ListRequest) {
 	set.Func("newer-than", "only jobs received less than this `time` ago, such as 2h or 7d (also --since)", age(&r.NewerThan))
 	set.Func("older-than", "only jobs received more than this `time` ago", age(&r.OlderThan))
 	set.StringVar(&r.Cursor, "cursor", "", "only jobs older than this `jid`, the last of the page before")
-	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(cmp.Or(map[string]string{"fun": "function", "since": "newer-than"}[name], name))
-	})
+	set.SetNormalizeFunc(alias(map[string]string{"fun": "function", "since": "newer-than"}))
 }
 
 func jobsList() *cobra.Command {

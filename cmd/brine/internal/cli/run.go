@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"os"
-	"os/signal"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
@@ -88,10 +87,13 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	}
 	faults := []error{r.flags.apply(&spec)}
 	if !r.preview {
-		faults = append(faults, spec.Validate(), checkCalls(spec))
+		faults = append(faults, spec.Validate())
+	}
+	if len(spec.Calls)+len(spec.OnFailure) > 0 {
+		faults = append(faults, checkCalls("", spec))
 	}
 	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
-		faults = append(faults, checkTarget(spec))
+		faults = append(faults, target.Check(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter}))
 	}
 	if err := errors.Join(faults...); err != nil || reading != nil {
 		return spec, file, file.refuse(reading, errors.Join(err, r.unknownHosts(cmd, spec)))
@@ -184,10 +186,7 @@ func preview(ctx context.Context, c *client.Client, spec batch.Spec, format stri
 }
 
 func dryRun(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload, format string) error {
-	if err := attach(&spec, uploads, func(content io.ReaderAt) (string, error) {
-		file, err := bus.Identify(content)
-		return file.SHA256, err
-	}); err != nil {
+	if err := attach(&spec, uploads, identify); err != nil {
 		return err
 	}
 	plan, err := c.Plan(ctx, spec)
@@ -199,13 +198,7 @@ func dryRun(ctx context.Context, c *client.Client, spec batch.Spec, uploads []up
 }
 
 func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload) error {
-	// An upload may take long, and until the job is there Ctrl-C has only to end it.
-	uploading, stop := signal.NotifyContext(ctx, os.Interrupt)
-	err := attach(&spec, uploads, func(content io.ReaderAt) (string, error) { return c.Upload(uploading, content) })
-	interrupted := uploading.Err() != nil
-	if stop(); interrupted {
-		return exitError{code: exitInterrupted}
-	} else if err != nil {
+	if err := uploading(ctx, c, func(store storer) error { return attach(&spec, uploads, store) }); err != nil {
 		return err
 	}
 	spec.RequestID = cmp.Or(spec.RequestID, rand.Text())

@@ -12,7 +12,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/cmd/internal/daemon"
 )
 
@@ -235,13 +234,4 @@ func (f *specFlags) apply(spec *batch.Spec) error {
 		faults = append(faults, errors.New("--check-timeout: there is no check to time; add --check"))
 	}
 	return errors.Join(faults...)
-}
-
-// checkTarget finds a malformed target before a master is needed. Only the master knows its nodegroups.
-func checkTarget(spec batch.Spec) error {
-	if spec.TargetType == "nodegroup" || strings.Contains(spec.Target.String(), "N@") {
-		return nil
-	}
-	_, err := target.Parse(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter})
-	return err
 }

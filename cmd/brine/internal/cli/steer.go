@@ -6,12 +6,14 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
 )
 
 // steering completes a command that changes a job's course.
@@ -23,13 +25,17 @@ func steering(cmd *cobra.Command, steer func(ctx context.Context, c *client.Clie
 			return err
 		}
 		line := fmt.Sprintf("Job %s is %s: %s", record.JID, record.Status, record.Counts)
+		line = strings.TrimSuffix(line, ": ")
 		if cmd.Name() == "resize" && record.Window > 0 {
 			line += fmt.Sprintf("; window %d", record.Window)
 		}
 		if cmd.Name() == "priority" {
 			line += fmt.Sprintf("; priority %d", record.Priority)
 		}
-		return show(*format, record, [][]string{{line}})
+		if err := show(*format, record, [][]string{{line}}); err != nil || len(record.Unconfirmed) == 0 {
+			return err
+		}
+		return exit(exitIncomplete, "the kill was not confirmed by %s; their calls may still be running", render.Names(record.Unconfirmed, 100))
 	})
 	return cmd
 }
@@ -38,10 +44,15 @@ func jobsCancel() *cobra.Command {
 	cmd := jobCommand("cancel", "Let no more of a job's minions start; those that have begun finish their calls", "\n  brine jobs cancel --kill "+exampleJID)
 	kill := cmd.Flags().Bool("kill", false, "also end the calls that run, and start no more; machines may be left drained")
 	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
-		if *kill {
-			return c.Kill(ctx, args[0])
+		if !*kill {
+			return c.Cancel(ctx, args[0])
 		}
-		return c.Cancel(ctx, args[0])
+		record, err := c.Kill(ctx, args[0])
+		if err != nil || record.Flow == nil {
+			return record, err
+		}
+		ended, err := c.Watch(ctx, record.JID, nil) // Only its end says who did not confirm.
+		return *ended, err
 	})
 }
 
@@ -93,7 +104,7 @@ func withNegativePriority(root *cobra.Command, args []string) []string {
 }
 
 func jobsRetry() *cobra.Command {
-	cmd := jobCommand("retry", "Run a job that has ended again, on exactly the minions that failed", "\n  brine jobs retry --failed --skipped "+exampleJID)
+	cmd := jobCommand("retry", "Run a job that has ended again, on exactly the minions that failed; a workflow carries on from its failed steps", "\n  brine jobs retry --failed --skipped "+exampleJID)
 	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
 	for i, help := range []string{
 		"failed (the default)", "were interrupted", "timed out, less those whose late return succeeded", "were down", "were skipped",

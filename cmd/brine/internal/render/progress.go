@@ -57,10 +57,7 @@ func (p *progress) update(record *bus.Record, changed []string) {
 
 // lines draws the display. No line is wider than width, since one that wrapped could not be erased.
 func (p *progress) lines(now time.Time, width int, colours palette) []string {
-	total := 0
-	for _, n := range p.counts {
-		total += n
-	}
+	total := sum(p.counts)
 	if p.window == 0 && p.status == batch.StatusRunning {
 		return []string{Shorten(fmt.Sprintf("Pinging %d minions", total), width)}
 	}
@@ -70,7 +67,7 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	done := total - p.counts[batch.Pending] - p.counts[batch.Running]
 	status := fmt.Sprintf(" %d/%d  %s", done, total, p.counts)
 	barWidth := min(30, width/4)
-	lines := []string{p.bar(barWidth, total, colours) + Shorten(status, width-barWidth)}
+	lines := []string{bar(p.counts, barWidth, colours) + Shorten(status, width-barWidth)}
 
 	ids := slices.SortedFunc(maps.Keys(p.running), func(a, b string) int {
 		return cmp.Or(p.running[a].started.Compare(p.running[b].started), batch.CompareIDs(a, b))
@@ -95,11 +92,18 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	return append(lines, Shorten(strings.Join(notes, "   "), width))
 }
 
-func (p *progress) bar(width, total int, colours palette) string {
+func sum(counts batch.Counts) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+func bar(counts batch.Counts, width int, colours palette) string {
 	var bar strings.Builder
-	counted, drawn := 0, 0
+	counted, drawn, total := 0, 0, max(sum(counts), 1)
 	for _, outcome := range append([]batch.Outcome{batch.OK}, troubles...) {
-		counted += p.counts[outcome]
+		counted += counts[outcome]
 		cells := counted*width/total - drawn
 		bar.WriteString(colours.paint(colourOf(outcome), strings.Repeat("█", cells)))
 		drawn += cells

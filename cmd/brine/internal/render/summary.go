@@ -28,6 +28,10 @@ func withOutcome(record *bus.Record, outcomes ...batch.Outcome) (ids []string) {
 
 // verdict says on one line how a job ended, and names who was not ok.
 func verdict(record *bus.Record, p palette) string {
+	took := fmt.Sprintf("Job %s took %s: ", record.JID, brief(record.Ended.Sub(record.Received.Time)))
+	if record.Flow != nil {
+		return took + p.paint(statusColour(record.Status), string(record.Status)) + ", " + oneLine(record.Reason)
+	}
 	var named []string
 	for _, outcome := range troubles {
 		if ids := withOutcome(record, outcome); len(ids) > 0 {
@@ -38,7 +42,7 @@ func verdict(record *bus.Record, p palette) string {
 	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
 	}
-	return fmt.Sprintf("Job %s took %s: %s", record.JID, brief(record.Ended.Sub(record.Received.Time)), line)
+	return took + line
 }
 
 // brief rounds a duration to what a person cares for.
@@ -84,7 +88,7 @@ func Job(out *os.File, record *bus.Record, format string) error {
 			status += " (" + record.Reason + ")"
 		}
 		rows := [][]string{
-			{"Job:", record.JID}, {"Status:", status}, {"Call:", Command(record.Spec)},
+			{"Job:", record.JID}, {"Status:", status}, {"Call:", Work(record)},
 			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"User:", record.User}, {"Received:", When(record.Received)},
 		}
 		if record.Status.Ended() {
@@ -96,6 +100,9 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		if len(record.Spec.Locks) > 0 {
 			rows = append(rows, []string{"Locks:", strings.Trim(fmt.Sprint(record.Spec.Locks), "[]")})
 		}
+		if record.Parent != "" {
+			rows = append(rows, []string{"Step:", record.Step + " of " + record.Parent})
+		}
 		if record.RetryOf != "" {
 			rows = append(rows, []string{"Retry of:", record.RetryOf})
 		}
@@ -106,13 +113,20 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		for _, notice := range record.Notices {
 			rows = append(rows, []string{"Notice:", notice})
 		}
+		rows = slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 		if err := Table(&text, append(rows, nil)); err != nil {
 			return err
 		}
 	}
-	if err := (results{&text, format, paletteFor(out)}).all(record, sortedIDs(record)); err != nil {
+	var err error
+	if r := (results{&text, format, paletteFor(out)}); record.Flow != nil {
+		err = r.steps(record)
+	} else {
+		err = r.all(record, sortedIDs(record))
+	}
+	if err != nil {
 		return err
 	}
-	_, err := io.WriteString(out, text.String())
+	_, err = io.WriteString(out, text.String())
 	return err
 }

@@ -71,15 +71,21 @@ func writeJSON(w io.Writer, v any, indent string) error {
 
 // Table writes rows in aligned columns.
 func Table(w io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var aligned, out strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = oneLine(cell)
 		}
-		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	return table.Flush()
+	_ = table.Flush() // A builder takes everything.
+	for line := range strings.Lines(aligned.String()) {
+		out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 // Shorten cuts text to so many characters, and marks the cut.
@@ -96,6 +102,14 @@ func Names(ids []string, most int) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(ids[:most], " "), len(ids)-most)
 	}
 	return strings.Join(ids, " ")
+}
+
+// Work shows on one line what a job does.
+func Work(record *bus.Record) string {
+	if record.Flow != nil {
+		return record.What()
+	}
+	return Command(record.Spec)
 }
 
 // Command shows a job's calls on one line: the one in full, or several by name.

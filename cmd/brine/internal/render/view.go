@@ -45,7 +45,8 @@ type View struct {
 	frame    *time.Timer
 	progress progress
 	followed map[string]*followed
-	drawn    int // Lines of the live display that are on the screen.
+	tree     []bus.NamedStep // A workflow's steps, in place of progress.
+	drawn    int             // Lines of the live display that are on the screen.
 	closed   bool
 	err      error
 }
@@ -67,7 +68,7 @@ func NewView(stdout, stderr *os.File, opts Options) *View {
 func (v *View) Update(u client.Update) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.live {
+	if v.live && u.Record.Flow == nil {
 		v.progress.update(u.Record, u.Minions)
 	}
 	v.tell(u)
@@ -104,6 +105,15 @@ func (v *View) tell(u client.Update) {
 		} else if v.opts.ShowJID {
 			fmt.Fprintf(v.asides, "jid: %s\n", record.JID)
 		}
+	case topic == bus.TopicStep:
+		var step bus.StepData
+		if v.fail(bus.Decode(u.Event.Data, &step)); !v.live {
+			v.say(stepLine(step.NamedStep))
+		}
+	case topic == bus.TopicStart && record.Flow != nil:
+		v.say(fmt.Sprintf("Job %s: %s, %d steps", record.JID, record.What(), len(record.Steps)))
+	case topic == bus.TopicCanceling && record.Flow != nil:
+		v.say(fmt.Sprintf("Job %s was %s; no more steps start.", record.JID, oneLine(record.Reason)))
 	case topic == bus.TopicStart:
 		var start bus.BatchData
 		v.fail(bus.Decode(u.Event.Data, &start))
@@ -154,6 +164,28 @@ func isLate(event bus.Event) bool {
 	return bus.Decode(event.Data, &data) == nil && data.Late
 }
 
+// Live reports whether the view has a live display.
+func (v *View) Live() bool { return v.live }
+
+// ForPeople reports whether the view's format leaves room for anything but results.
+func (v *View) ForPeople() bool { return ForPeople(v.opts.Format) }
+
+// SetTree gives the live display a workflow's steps.
+func (v *View) SetTree(steps []bus.NamedStep) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.tree = steps
+}
+
+// Failure shows the minions of a step that have not succeeded.
+func (v *View) Failure(step string, record *bus.Record) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	fmt.Fprintf(&v.pending, "Step %s, job %s:\n", oneLine(step), record.JID)
+	v.results.grouped(record, withOutcome(record, troubles...))
+	v.pending.WriteString("\n")
+}
+
 // Say writes a line to stderr, above the live display.
 func (v *View) Say(line string) {
 	v.mu.Lock()
@@ -173,6 +205,9 @@ func (v *View) Close(record *bus.Record) error {
 	defer v.mu.Unlock()
 	v.closed = true
 	v.frame.Stop()
+	if record.Flow != nil && v.opts.Format != "raw" {
+		v.fail(v.results.steps(record))
+	}
 	if ids := sortedIDs(record); v.opts.Format != "raw" && len(ids) > 0 {
 		if v.streaming() {
 			ids = slices.DeleteFunc(ids, func(id string) bool { return record.Minions[id].Returned != nil || !record.Status.Ended() })
@@ -181,7 +216,7 @@ func (v *View) Close(record *bus.Record) error {
 	}
 	v.erase()
 	if record.Status.Ended() {
-		if v.opts.Summary {
+		if v.opts.Summary && record.Flow == nil {
 			saltSummary(v.asides, record)
 		}
 		v.say(verdict(record, paletteFor(v.stderr)))
@@ -215,9 +250,13 @@ func (v *View) drawFrame() {
 		return
 	}
 	v.flush()
-	if v.live && v.progress.counts != nil {
-		width, _, _ := term.GetSize(int(v.stderr.Fd())) // Zero if it is not known.
-		lines := v.progress.lines(time.Now(), cmp.Or(width, 80)-1, paletteFor(v.stderr))
+	if v.live && (v.progress.counts != nil || len(v.tree) > 0) {
+		width, height, _ := term.GetSize(int(v.stderr.Fd())) // Zero if they are not known.
+		width, height = cmp.Or(width, 80)-1, cmp.Or(height, 24)-2
+		lines := tree(v.tree, width, height, paletteFor(v.stderr))
+		if len(lines) == 0 {
+			lines = v.progress.lines(time.Now(), width, paletteFor(v.stderr))
+		}
 		// Over the last frame and in one write, so that it does not flicker.
 		var up string
 		if v.drawn > 0 {

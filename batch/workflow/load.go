@@ -1,0 +1,85 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch/document"
+)
+
+// Load reads the workflow in a file, and fills in the definition of each that it nests.
+//
+// Its error has every fault of every file, one a line, each with its file and line. If more is
+// not nil it is shown each workflow, and may add faults, which start with their path within that one.
+func Load(path string, read func(path string) ([]byte, error), more func(w *Workflow, nested bool) error) (*Workflow, error) {
+	data, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{read: read, more: more, told: map[string]bool{}}
+	w := l.load([]string{filepath.Clean(path)}, data)
+	if err := l.faults.joined(); err != nil {
+		return nil, err
+	}
+	return w, w.Validate() // Definitions that were written in place are left.
+}
+
+type loader struct {
+	read   func(path string) ([]byte, error)
+	more   func(w *Workflow, nested bool) error
+	steps  int
+	faults faults
+	told   map[string]bool // The files whose faults are known.
+}
+
+// load reads the last of a chain of files, each of which includes the next. It returns nil if there is nothing to judge.
+func (l *loader) load(chain []string, data []byte) *Workflow {
+	path, w := chain[len(chain)-1], new(Workflow)
+	reading := document.Decode(path, data, w)
+	var f faults
+	switch l.steps += max(len(w.Steps), 1); {
+	case reading != nil && reflect.ValueOf(*w).IsZero():
+		w = nil
+	case l.steps > maxSteps:
+		f.add("steps: ", errTooMany)
+		w = nil
+	default:
+		for _, name := range w.names() {
+			if s := w.Steps[name]; s != nil && s.Workflow != "" && l.steps <= maxSteps {
+				f.add("steps."+name+".workflow: ", l.include(chain, s))
+			}
+		}
+		if f.add("", w.check(true)); l.more != nil {
+			f.add("", l.more(w, len(chain) > 1))
+		}
+	}
+	if err := document.Faults(path, data, reading, f.joined()); err != nil && !l.told[path] {
+		l.told[path] = true
+		l.faults.add("", err)
+	}
+	return w
+}
+
+func (l *loader) include(chain []string, s *Step) error {
+	path := filepath.Clean(s.Workflow)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(chain[len(chain)-1]), path)
+	}
+	switch first := slices.Index(chain, path); {
+	case s.Definition != nil:
+		return errors.New("it stands in place of definition; keep one")
+	case first >= 0:
+		return fmt.Errorf("the file includes itself: %s -> %s; remove one of these steps", strings.Join(chain[first:], " -> "), path)
+	case len(chain) == maxDepth:
+		return errTooDeep
+	}
+	data, err := l.read(path)
+	if err == nil {
+		s.Definition = l.load(append(slices.Clone(chain), path), data)
+	}
+	return err
+}

@@ -1,0 +1,269 @@
+package workflow
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+)
+
+// maxExpansion bounds what references add to one step.
+const maxExpansion = 384 << 10
+
+// A reference may lack its end. With a second dollar sign its start is only text.
+var reference = regexp.MustCompile(`(?s)\$\$\{\{|\$\{\{(.*?)(\}\}|$)`)
+
+// A Reference is to an input, or to what a step has returned.
+type Reference struct {
+	Input, Step string
+	// All asks for a map of each minion's return, and not for that of the only one.
+	All bool
+	// keys lead into the value.
+	keys []string
+}
+
+// HasReference reports whether a text is settled only when its step starts.
+func HasReference(text string) bool { return strings.Contains(text, "${{") }
+
+func parseReference(text string) (Reference, error) {
+	parts := strings.Split(strings.TrimSpace(text), ".")
+	switch {
+	case slices.Contains(parts, ""):
+	case len(parts) >= 2 && parts[0] == "inputs":
+		return Reference{Input: parts[1], keys: parts[2:]}, nil
+	case len(parts) >= 3 && parts[0] == "steps" && (parts[2] == "return" || parts[2] == "returns"):
+		return Reference{Step: parts[1], All: parts[2] == "returns", keys: parts[3:]}, nil
+	}
+	return Reference{}, fmt.Errorf("%.60q is not a reference; write inputs.NAME, steps.NAME.return or steps.NAME.returns, or $${{ for the text", text)
+}
+
+// descend follows keys into a value. A key, such as a minion's id, may have dots of its own.
+func descend(value any, keys []string) (any, error) {
+	fields, _ := value.(map[string]any)
+	for n := len(keys); n > 0; n-- {
+		if inner, found := fields[strings.Join(keys[:n], ".")]; found {
+			return descend(inner, keys[n:])
+		}
+	}
+	if len(keys) > 0 {
+		return nil, fmt.Errorf("the value has no key %.40q", keys[0])
+	}
+	return value, nil
+}
+
+// Resolve returns a copy of the step with a value in place of each reference. It reads
+// only the step's own text, so a value is never taken for a reference.
+func (s *Step) Resolve(lookUp func(Reference) (any, error)) (Step, error) {
+	r := resolver{lookUp: func(ref Reference) (any, error) {
+		value, err := lookUp(ref)
+		if err != nil {
+			return nil, err
+		}
+		return descend(value, ref.keys)
+	}}
+	resolved := r.step("", *s)
+	return resolved, errors.Join(r.faults...)
+}
+
+// A resolver knows where references may stand. It both checks a step and resolves it, so the two cannot disagree.
+type resolver struct {
+	lookUp func(Reference) (any, error)
+	added  int
+	faults []error
+}
+
+// A ban says why a reference may not stand somewhere, or nothing if it may.
+type ban func(Reference) string
+
+func anywhere(Reference) string { return "" }
+
+func inShell(Reference) string {
+	return `a reference must not stand in shell text, where its value would run; pass it through env, as in kwarg: {cmd: echo "$V", env: {V: '${{ ... }}'}}`
+}
+
+func elsewhere(Reference) string {
+	return "a reference cannot stand here; it can in the values of tgt, arg, kwarg, metadata and with"
+}
+
+func inWords(Reference) string {
+	return "words are parsed again, so they take no reference; write arg and kwarg"
+}
+
+func (r *resolver) step(path string, s Step) Step {
+	s.Spec, s.With = r.spec(path, s.Spec), r.fields(path+"with", s.With, anywhere)
+	if s.Undo != nil {
+		s.Undo = new(r.spec(path+"undo.", *s.Undo))
+	}
+	return s
+}
+
+func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
+	s.Target, s.Metadata = r.target(path+"tgt", s), r.fields(path+"metadata", s.Metadata, anywhere)
+	s.Order, s.GroupBy = r.text(path+"order", s.Order, elsewhere), r.text(path+"group_by", s.GroupBy, elsewhere)
+	s.Call, s.Calls, s.OnFailure = r.call(path, s.Call), slices.Clone(s.Calls), slices.Clone(s.OnFailure)
+	for i, call := range s.Calls {
+		s.Calls[i] = r.call(fmt.Sprintf("%scalls[%d].", path, i), call)
+	}
+	for i, call := range s.OnFailure {
+		s.OnFailure[i] = r.call(fmt.Sprintf("%son_failure[%d].", path, i), call)
+	}
+	return s
+}
+
+func (r *resolver) target(path string, s batch.Spec) (words batch.Target) {
+	idsOnly := func(ref Reference) string {
+		if ref.Step != "" && s.TargetType != "list" {
+			return "a minion's return must not become a pattern; add tgt_type: list"
+		}
+		return ""
+	}
+	for _, word := range s.Target {
+		value := r.value(path, word, idsOnly)
+		items, isList := value.([]any)
+		if !isList {
+			items = []any{value}
+		}
+		for _, item := range items {
+			words = append(words, asText(item))
+		}
+	}
+	return words
+}
+
+func (r *resolver) call(path string, c batch.Call) batch.Call {
+	c.OnlyIf, c.Unless = r.text(path+"onlyif", c.OnlyIf, inShell), r.text(path+"unless", c.Unless, inShell)
+	c.Name, c.Arg, c.Words = r.text(path+"name", c.Name, elsewhere), slices.Clone(c.Arg), slices.Clone(c.Words)
+	shell, args, words := strings.HasPrefix(c.Fun, "cmd."), ban(anywhere), ban(inWords)
+	if shell {
+		args, words = inShell, inShell
+	}
+	for i, arg := range c.Arg {
+		c.Arg[i] = r.value(fmt.Sprintf("%sarg[%d]", path, i), arg, args)
+	}
+	for i, word := range c.Words {
+		c.Words[i] = r.text(fmt.Sprintf("%swords[%d]", path, i), word, words)
+	}
+	if shell {
+		c.Kwarg = r.shellKeywords(path+"kwarg", c.Kwarg)
+	} else {
+		c.Kwarg = r.fields(path+"kwarg", c.Kwarg, anywhere)
+	}
+	return c
+}
+
+// shellKeywords lets values into a command only where it takes them as data. A
+// whole env is not such a place, since its names could choose what is loaded.
+func (r *resolver) shellKeywords(path string, kwarg map[string]any) map[string]any {
+	kwarg = maps.Clone(kwarg)
+	for _, name := range slices.Sorted(maps.Keys(kwarg)) {
+		switch env, isMap := kwarg[name].(map[string]any); {
+		case name == "env" && isMap:
+			env = r.fields(path+".env", env, anywhere)
+			for variable, value := range env {
+				env[variable] = asText(value)
+			}
+			kwarg[name] = env
+		case name == "stdin" && kwarg[name] != nil:
+			kwarg[name] = asText(r.value(path+".stdin", kwarg[name], anywhere))
+		case name == "cwd", name == "runas", name == "timeout":
+			kwarg[name] = r.value(path+"."+name, kwarg[name], anywhere)
+		default:
+			kwarg[name] = r.value(path+"."+name, kwarg[name], inShell)
+		}
+	}
+	return kwarg
+}
+
+func (r *resolver) fields(path string, fields map[string]any, banned ban) map[string]any {
+	fields = maps.Clone(fields)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		r.text(path, key, elsewhere)
+		fields[key] = r.value(path+"."+key, fields[key], banned)
+	}
+	return fields
+}
+
+// value keeps the type of a reference that stands alone.
+func (r *resolver) value(path string, value any, banned ban) any {
+	switch value := value.(type) {
+	case string:
+		if whole := reference.FindString(value); whole == value && strings.HasPrefix(value, "${{") {
+			return r.expand(path, value, banned)
+		}
+		return r.text(path, value, banned)
+	case map[string]any:
+		return r.fields(path, value, banned)
+	case []any:
+		value = slices.Clone(value)
+		for i, item := range value {
+			value[i] = r.value(fmt.Sprintf("%s[%d]", path, i), item, banned)
+		}
+		return value
+	default:
+		return value
+	}
+}
+
+func (r *resolver) text(path, text string, banned ban) string {
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$${{" {
+			return match[1:]
+		}
+		return asText(r.expand(path, match, banned))
+	})
+}
+
+func (r *resolver) expand(path, match string, banned ban) (value any) {
+	inner, closed := strings.CutSuffix(strings.TrimPrefix(match, "${{"), "}}")
+	ref, err := parseReference(inner)
+	switch {
+	case r.added > maxExpansion: // That has been said.
+		return ""
+	case !closed:
+		err = errors.New("a reference lacks its }}; add that, or write $${{ for the text")
+	case err != nil:
+	case banned(ref) != "":
+		err = errors.New(banned(ref))
+	default:
+		value, err = r.lookUp(ref)
+	}
+	if r.added += len(asText(value)); r.added > maxExpansion {
+		err = fmt.Errorf("the values of the step's references come to more than %d KiB; pass less, or a file's path", maxExpansion>>10)
+	}
+	if err != nil {
+		r.faults = append(r.faults, fmt.Errorf("%s: %w", path, err))
+		return "?"
+	}
+	return value
+}
+
+// asText returns text as it is, nothing for nil, and anything else as JSON.
+func asText(value any) string {
+	if text, isText := value.(string); isText || value == nil {
+		return text
+	}
+	var out bytes.Buffer
+	enc := json.NewEncoder(&out)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(value) // It was decoded from a document or from JSON.
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+// Referenced returns the steps whose returns any other refers to.
+func (w *Workflow) Referenced() map[string]bool {
+	referenced := map[string]bool{}
+	for _, s := range w.Steps {
+		r := resolver{lookUp: func(ref Reference) (any, error) {
+			referenced[ref.Step] = true
+			return "", nil
+		}}
+		r.step("", *s)
+	}
+	return referenced
+}

@@ -1,0 +1,161 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+)
+
+const maxFaults = 100
+
+var plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$`)
+
+var (
+	errTooMany = fmt.Errorf("there are more than %d steps, with those that are nested; split the workflow", maxSteps)
+	errTooDeep = fmt.Errorf("workflows are nested more than %d deep; move some steps up", maxDepth)
+)
+
+// CheckName refuses what cannot name a workflow.
+func CheckName(name string) error {
+	if !plainName.MatchString(strings.ReplaceAll(name, ".", "-")) {
+		return fmt.Errorf("name: %.80q is not a workflow's name; write up to 64 letters, digits, . - and _", name)
+	}
+	return nil
+}
+
+// Validate returns every fault of the workflow and of those that it nests, one
+// a line, each starting with its path. Nodegroups are left to the master.
+func (w *Workflow) Validate() error {
+	steps := 0
+	for path, level := range w.Levels() {
+		if steps += len(level.Steps); steps > maxSteps {
+			return fmt.Errorf("steps: %w", errTooMany)
+		} else if strings.Count(path, ".definition.") >= maxDepth {
+			return fmt.Errorf("%ssteps: %w", path, errTooDeep)
+		}
+	}
+	var f faults
+	for path, level := range w.Levels() {
+		f.add(path, level.check(false))
+	}
+	return f.joined()
+}
+
+type faults []error
+
+// add takes each line of an error under a path.
+func (f *faults) add(path string, err error) {
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			*f = append(*f, errors.New(path+line))
+		}
+	}
+}
+
+func (f *faults) check(ok bool, format string, args ...any) {
+	if !ok {
+		*f = append(*f, fmt.Errorf(format, args...))
+	}
+}
+
+func (f faults) joined() error { return errors.Join(f[:min(len(f), maxFaults)]...) }
+
+// check returns the faults of one level. While loading, a nested workflow that is missing has had its own fault.
+func (w *Workflow) check(loading bool) error {
+	var f faults
+	if w.Name != "" {
+		f.add("", CheckName(w.Name))
+	}
+	f.add("", batch.Queueing{Priority: w.Priority, Locks: w.Locks}.Validate())
+	for _, name := range slices.Sorted(maps.Keys(w.Inputs)) {
+		f.check(plainName.MatchString(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
+	}
+	f.check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
+	g, names := w.graph(), w.names()
+	for _, cycle := range g.cycles[:min(len(g.cycles), 10)] {
+		f.check(false, "steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs", cycle[0], strings.Join(cycle, " -> "))
+	}
+	for _, name := range names {
+		s, path := w.Steps[name], "steps."+name+"."
+		f.check(plainName.MatchString(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
+		if f.check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name); s == nil || len(f) > maxFaults {
+			continue
+		}
+		for i, need := range s.Needs {
+			if _, exists := w.Steps[need]; !exists && len(f) <= maxFaults {
+				f.check(false, "%sneeds[%d]: there is no step %.80q; %s", path, i, need, nearest(need, names, ""))
+			}
+		}
+		r := resolver{lookUp: func(ref Reference) (any, error) { return "x", w.checkReference(g, name, ref) }}
+		resolved := r.step(path, *s)
+		if f = append(f, r.faults...); s.Priority != nil {
+			resolved.Spec.Priority = *s.Priority
+		}
+		if s.nests() {
+			f.add(path, resolved.checkNesting(loading))
+		} else {
+			f.add(path, resolved.checkBatch(!HasReference(s.Target.String())))
+		}
+	}
+	return f.joined()
+}
+
+func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
+	_, declared := w.Inputs[ref.Input]
+	switch other, exists := w.Steps[ref.Step]; {
+	case ref.Input != "" && !declared:
+		return fmt.Errorf("there is no input %.40q; %s", ref.Input, nearest(ref.Input, slices.Sorted(maps.Keys(w.Inputs)), "declare it under inputs"))
+	case ref.Input != "":
+		return nil
+	case !exists:
+		return fmt.Errorf("there is no step %.40q; %s", ref.Step, nearest(ref.Step, w.names(), ""))
+	case ref.Step == from:
+		return errors.New("a step cannot refer to its own return; refer to a step that it needs")
+	case !g.needs(from, ref.Step):
+		return fmt.Errorf("step %s is not needed first, so it may not have run; add it to needs", ref.Step)
+	case other != nil && other.nests():
+		return fmt.Errorf("step %s is a workflow, and has no return; move the step whose return you need out of it", ref.Step)
+	default:
+		return nil
+	}
+}
+
+func (s *Step) checkNesting(loading bool) error {
+	var f faults
+	allowed := batch.Spec{Queueing: batch.Queueing{Priority: s.Spec.Priority, Locks: s.Locks}}
+	f.check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil,
+		"workflow: such a step takes only needs, with, priority and locks; move the rest to a step of the nested workflow")
+	f.add("", allowed.Queueing.Validate())
+	f.check(s.Definition != nil || loading, "workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
+	if s.Definition != nil {
+		if _, err := s.Definition.Bind(s.With); err != nil {
+			f.add("", errors.New(strings.ReplaceAll("\n"+err.Error(), "\ninputs", "\nwith")[1:]))
+		}
+	}
+	return f.joined()
+}
+
+func (s *Step) checkBatch(targetKnown bool) error {
+	var f faults
+	f.add("", s.Validate())
+	f.check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
+	f.check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
+	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
+		f.add("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+	}
+	if s.Undo != nil {
+		undo := *s.Undo
+		f.check(undo.Target == nil && undo.TargetType == "" && undo.Subset == 0 && undo.RequestID == "",
+			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; to run it elsewhere, write run_on")
+		undo.Target, undo.TargetType = batch.Target{"*"}, ""
+		f.add("undo.", undo.Validate())
+	}
+	return f.joined()
+}

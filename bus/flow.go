@@ -1,0 +1,183 @@
+package bus
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
+)
+
+// An Op is what a workflow job is for.
+type Op string
+
+// The ops. All but the first converge a named workflow.
+const (
+	OpRun      Op = "run"      // Run every step, and keep no state.
+	OpApply    Op = "apply"    // To the definition that is given.
+	OpRollback Op = "rollback" // To the last that succeeded.
+	OpDestroy  Op = "destroy"  // To nothing.
+)
+
+// A FlowRequest asks for a workflow job: to run and apply with Workflow, and otherwise with Name.
+type FlowRequest struct {
+	Workflow *workflow.Workflow `json:"workflow,omitempty"`
+	Inputs   map[string]any     `json:"inputs,omitempty"`
+	Name     string             `json:"name,omitempty"`
+	// IfCurrent refuses the request unless the name's current traversal has this jid or, with "none", there is none.
+	IfCurrent string `json:"if_current,omitempty"`
+	RequestID string `json:"request_id,omitempty"`
+}
+
+// A FlowPlanRequest asks what a request would do, and runs nothing.
+type FlowPlanRequest struct {
+	FlowRequest
+	// Op is apply by default.
+	Op Op `json:"op,omitempty"`
+}
+
+// A FlowPlan is what a workflow job would do if every step passed.
+type FlowPlan struct {
+	// Current is the name's current traversal, if it has one.
+	Current string        `json:"current,omitempty"`
+	Steps   []PlannedStep `json:"steps"`
+	Notices []string      `json:"notices,omitempty"`
+}
+
+// A PlannedStep is one step's part in a plan. That of a nested workflow is named like "web/restart".
+type PlannedStep struct {
+	Name string `json:"name"`
+	// Action is "run", "keep", "undo", or "depends" if an earlier step's return will decide.
+	Action string `json:"action"`
+	Reason string `json:"reason"`
+	// Minions are the first few of the Count on which it would run, if they can be known yet.
+	Minions []string `json:"minions,omitempty"`
+	Count   int      `json:"count,omitempty"`
+}
+
+// FlowInfo makes a job a workflow.
+type FlowInfo struct {
+	Op   Op     `json:"op"`
+	Name string `json:"name,omitempty"`
+}
+
+// Lineage makes a job a step of a workflow.
+type Lineage struct {
+	Parent string `json:"parent,omitempty"`
+	Step   string `json:"step,omitempty"`
+}
+
+// StepPending is the status of a step that has not started.
+const StepPending batch.Status = "pending"
+
+// A StepRecord is how a step stands: pending, running, or as a job ends. It is a success if it has passed.
+// An undo is named like "undo:migrate", and a rollback on failure "(rollback)".
+type StepRecord struct {
+	// JID is that of its job, if it has had one.
+	JID    string       `json:"jid,omitempty"`
+	Status batch.Status `json:"status"`
+	Reason string       `json:"reason,omitempty"`
+	// Kept says that an earlier job has done its work.
+	Kept   bool         `json:"kept,omitempty"`
+	Counts batch.Counts `json:"counts,omitempty"`
+}
+
+// A NamedStep is a step in a list. That of a nested workflow is named like "web/restart".
+type NamedStep struct {
+	Name string `json:"name"`
+	StepRecord
+}
+
+// FlowNewData says that a workflow job was accepted.
+type FlowNewData struct {
+	JID  string   `json:"jid"`
+	User string   `json:"user"`
+	Flow FlowInfo `json:"workflow"`
+	Lineage
+	// Spec has its priority, and all the locks that it takes.
+	Spec    batch.Spec `json:"spec"`
+	Steps   []string   `json:"steps"`
+	RetryOf string     `json:"retry_of,omitempty"`
+	Notices []string   `json:"notices,omitempty"`
+	Stamped
+}
+
+// StepData says that a step has started or ended.
+type StepData struct {
+	NamedStep
+	Stamped
+}
+
+// FlowDoneData says how a workflow job ended.
+type FlowDoneData struct {
+	Status batch.Status `json:"status"`
+	Reason string       `json:"reason"`
+	// Counts adds up those of the steps.
+	Counts batch.Counts `json:"counts"`
+	// Unconfirmed are the minions that did not confirm a kill.
+	Unconfirmed []string `json:"unconfirmed,omitempty"`
+	Stamped
+}
+
+// A NameRequest names a workflow.
+type NameRequest struct {
+	Name string `json:"name"`
+}
+
+// A Flow is a named workflow.
+type Flow struct {
+	Name string `json:"name"`
+	// Current is the jid of its current traversal, of which the next four tell.
+	Current string       `json:"current"`
+	Op      Op           `json:"op"`
+	User    string       `json:"user"`
+	Status  batch.Status `json:"status"`
+	Reason  string       `json:"reason"`
+	// Good is the last traversal that succeeded.
+	Good string `json:"good,omitempty"`
+	// Inputs and Steps, which are what is on the machines, are left out of a list.
+	Inputs map[string]any        `json:"inputs,omitempty"`
+	Steps  map[string]StepRecord `json:"steps,omitempty"`
+}
+
+func (r *Record) applyFlow(e Event) ([]string, error) {
+	switch _, topic := e.Job(); topic {
+	case TopicNew:
+		return apply(e, func(d FlowNewData) []string {
+			*r = Record{
+				JID: d.JID, Status: batch.StatusQueued, User: d.User, Priority: d.Spec.Priority, Received: Time(d.Stamp), Spec: d.Spec,
+				Notices: d.Notices, RetryOf: d.RetryOf, Flow: &d.Flow, Lineage: d.Lineage, Counts: batch.Counts{}, Steps: map[string]StepRecord{},
+			}
+			for _, name := range d.Steps {
+				r.Steps[name] = StepRecord{Status: StepPending}
+			}
+			return nil
+		})
+	case TopicStart:
+		return apply(e, func(d Stamped) []string {
+			r.Started = Time(d.Stamp)
+			return nil
+		})
+	case TopicStep:
+		return apply(e, func(d StepData) []string {
+			if r.Steps != nil {
+				r.Steps[d.Name] = d.StepRecord
+			}
+			return nil
+		})
+	case TopicDone:
+		return apply(e, func(d FlowDoneData) []string {
+			r.Status, r.Reason, r.Counts, r.Unconfirmed, r.Ended = d.Status, d.Reason, d.Counts, d.Unconfirmed, Time(d.Stamp)
+			return nil
+		})
+	}
+	return nil, nil
+}
+
+// What returns a job's functions or, of a workflow, words like "flow apply shop".
+func (r *Record) What() string {
+	if r.Flow == nil {
+		return r.Spec.Funs()
+	}
+	return strings.TrimSpace(fmt.Sprintf("flow %s %s", r.Flow.Op, r.Flow.Name))
+}

@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+func flowCommand() *cobra.Command {
+	return group("flow", "Run, converge and roll back workflows: graphs of batches", `  brine flow check shop.yaml
+  brine flow plan shop.yaml --set version=1.10
+  brine flow apply shop.yaml --set version=1.10
+  brine flow rollback shop`,
+		flowCheck(), flowGraph(),
+		flowStart(bus.OpRun, "Run every step of a workflow, and keep no state"),
+		flowPlan(),
+		flowStart(bus.OpApply, "Run the steps that are new, changed or not yet successful, and undo those that are gone"),
+		flowList(), flowShow(),
+		flowStart(bus.OpRollback, "Converge a workflow to the last definition that succeeded"),
+		flowStart(bus.OpDestroy, "Undo every step of a workflow, and forget it"))
+}
+
+func fileCommand(verb, short, moreWords string) *cobra.Command {
+	return &cobra.Command{Use: verb + " FILE", Short: short, Example: "  brine flow " + verb + " shop.yaml" + moreWords, Args: takes(1, 1)}
+}
+
+func nameCommand(verb, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " NAME", Short: short, Example: "  brine flow " + verb + " shop", Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+}
+
+func flowCheck() *cobra.Command {
+	cmd := fileCommand("check", "Find every fault of a workflow that needs no master to find; with --set, those of its inputs too", "")
+	var file flowFile
+	file.addFlags(cmd)
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		w, err := file.load(args[0], file.inputs != nil)
+		if err != nil {
+			return err
+		}
+		return show(*format, w, [][]string{{fmt.Sprintf("%s is valid: %d steps in %d stages", args[0], len(w.Steps), len(w.Stages()))}})
+	}
+	return cmd
+}
+
+func flowGraph() *cobra.Command {
+	cmd := fileCommand("graph", "Draw the steps of a workflow and their needs", " --out mermaid")
+	format := outFlag(cmd, "text", "mermaid", "dot", "json")
+	cmd.Flags().SetNormalizeFunc(alias(map[string]string{"format": "out"}))
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		w, err := new(flowFile).load(args[0], false)
+		if err != nil {
+			return err
+		}
+		return render.Graph(os.Stdout, w, *format)
+	}
+	return cmd
+}
+
+// alias lets flags be given by other names.
+func alias(names map[string]string) func(*pflag.FlagSet, string) pflag.NormalizedName {
+	return func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(names[name], name))
+	}
+}
+
+// A flowRunner makes a request from a file or a name, and plans or submits it.
+type flowRunner struct {
+	op      bus.Op
+	file    flowFile
+	request bus.FlowRequest
+}
+
+func (r *flowRunner) takesFile() bool { return r.op == bus.OpRun || r.op == bus.OpApply }
+
+func (r *flowRunner) addFlags(cmd *cobra.Command) {
+	if r.takesFile() {
+		r.file.addFlags(cmd)
+		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script; may repeat")
+	}
+}
+
+// with reads the file before it needs a master, and gives the master's refusals their lines.
+func (r *flowRunner) with(act func(ctx context.Context, c *client.Client) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		if !r.takesFile() {
+			r.request.Name = args[0]
+		} else if r.request.Workflow, err = r.file.load(args[0], true); err != nil {
+			return err
+		}
+		r.request.Inputs = r.file.inputs
+		err = withClient(func(ctx context.Context, c *client.Client, _ []string) error { return act(ctx, c) })(cmd, args)
+		if exitCode(err) == exitUsage {
+			return r.file.refuse(nil, err)
+		}
+		return err
+	}
+}
+
+func (r *flowRunner) attach(store storer) error {
+	if !r.takesFile() {
+		return nil
+	}
+	return r.file.attach(r.request.Workflow, store)
+}
+
+func (r *flowRunner) plan(ctx context.Context, c *client.Client, format string) error {
+	if err := r.attach(identify); err != nil {
+		return err
+	}
+	plan, err := c.PlanFlow(ctx, r.op, r.request)
+	if err != nil {
+		return err
+	}
+	tellNotices(plan.Notices)
+	if !render.ForPeople(format) {
+		return render.JSON(os.Stdout, plan)
+	}
+	return render.FlowPlan(os.Stdout, plan)
+}
+
+func flowPlan() *cobra.Command {
+	cmd := fileCommand("plan", "Show what an apply would run, keep and undo, and run nothing", " --set version=1.10")
+	r := &flowRunner{op: bus.OpApply}
+	r.addFlags(cmd)
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = r.with(func(ctx context.Context, c *client.Client) error {
+		return r.plan(ctx, c, map[string]string{"text": "nested", "json": "json"}[*format])
+	})
+	return cmd
+}
+
+func flowStart(op bus.Op, short string) *cobra.Command {
+	r, cmd := &flowRunner{op: op}, nameCommand(string(op), short)
+	if r.takesFile() {
+		cmd = fileCommand(string(op), short, " --set version=1.10")
+	}
+	if r.addFlags(cmd); op != bus.OpRun {
+		cmd.Flags().StringVar(&r.request.IfCurrent, "if-current", "", "refuse unless the name's current traversal is this `jid`, or none")
+	}
+	cmd.Flags().StringVar(&r.request.RequestID, "request-id", "", "give the same job whenever this `id` is repeated (default random)")
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and run nothing")
+	var s starter
+	s.addFlags(cmd)
+	for _, forBatches := range []string{"static", "summary"} {
+		cmd.Flag(forBatches).Hidden = true
+	}
+	cmd.RunE = r.with(func(ctx context.Context, c *client.Client) error {
+		if *dryRun {
+			return r.plan(ctx, c, s.view().Format)
+		}
+		if err := uploading(ctx, c, r.attach); err != nil {
+			return err
+		}
+		r.request.RequestID = cmp.Or(r.request.RequestID, rand.Text())
+		return s.start(ctx, c, r.request.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.SubmitFlow(ctx, op, r.request) })
+	})
+	return cmd
+}
+
+func flowList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the named workflows", Example: "  brine flow list", Args: takes(0, 0)}
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		flows, err := c.Flows(ctx)
+		if err != nil {
+			return err
+		}
+		rows := [][]string{{"NAME", "CURRENT", "OP", "STATUS", "USER", "LAST SUCCESS"}}
+		for _, f := range flows {
+			rows = append(rows, []string{f.Name, f.Current, string(f.Op), string(f.Status), f.User, cmp.Or(f.Good, "-")})
+		}
+		return show(*format, flows, rows)
+	})
+	return cmd
+}
+
+func flowShow() *cobra.Command {
+	cmd := nameCommand("show", "Show a named workflow, and what its steps have left on the machines")
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		flow, err := c.Flow(ctx, args[0])
+		if err != nil {
+			return err
+		} else if *format == "json" {
+			return render.JSON(os.Stdout, flow)
+		}
+		return render.Flow(os.Stdout, flow)
+	})
+	return cmd
+}
+
+// showTree keeps a view's tree of steps current until the context ends.
+func showTree(ctx context.Context, c *client.Client, jid string, view *render.View) {
+	for tick := time.Tick(250 * time.Millisecond); ; {
+		if steps, err := c.Progress(ctx, jid); err == nil { // The watcher tells of any trouble.
+			view.SetTree(steps)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// showFailures shows the minions that were not ok in the first few steps that failed, nested ones too.
+func showFailures(ctx context.Context, c *client.Client, prefix string, record *bus.Record, view *render.View) {
+	const most = 5
+	failed := slices.DeleteFunc(render.InOrder(record.Steps), func(s bus.NamedStep) bool { return s.JID == "" || s.Status != batch.StatusError })
+	for _, step := range failed[:min(len(failed), most)] {
+		if child, err := c.Job(ctx, step.JID); err == nil && child.Flow != nil { // The table of steps follows in any case.
+			showFailures(ctx, c, prefix+step.Name+"/", child, view)
+		} else if err == nil {
+			view.Failure(prefix+step.Name, child)
+		}
+	}
+}

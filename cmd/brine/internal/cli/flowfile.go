@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/cmd/internal/daemon"
+)
+
+// A flowFile is a workflow as somebody wrote it, with the flags that complete it.
+type flowFile struct {
+	batchFile
+	inputs  map[string]any
+	uploads []string
+}
+
+func (f *flowFile) addFlags(cmd *cobra.Command) {
+	cmd.Flags().Func("set", "give an input its value, as `NAME=VALUE`; may repeat", func(pair string) error {
+		name, value, hasValue := strings.Cut(pair, "=")
+		if !hasValue || name == "" {
+			return fmt.Errorf("%.40q is not an input and its value; write it like version=1.10", pair)
+		} else if value == "" {
+			return fmt.Errorf(`%s: %w; for empty text, write %[1]s='""'`, name, daemon.ErrEmpty)
+		}
+		f.inputs = maps.Collect(maps.All(f.inputs))
+		f.inputs[name] = document.Word(value)
+		return nil
+	})
+}
+
+// load reads a workflow with all that it includes, or names every fault. With bind, that takes in its inputs.
+func (f *flowFile) load(path string, bind bool) (*workflow.Workflow, error) {
+	w, err := workflow.Load(path, func(path string) ([]byte, error) {
+		file, err := readBatchFile(path)
+		if f.path == "" {
+			f.batchFile = file
+		}
+		return file.data, err
+	}, func(w *workflow.Workflow, nested bool) error {
+		var faults []error
+		for _, name := range slices.Sorted(maps.Keys(w.Steps)) {
+			if s := w.Steps[name]; s != nil {
+				if faults = append(faults, checkCalls("steps."+name+".", s.Spec)); s.Undo != nil {
+					faults = append(faults, checkCalls("steps."+name+".undo.", *s.Undo))
+				}
+			}
+		}
+		if bind && !nested {
+			_, err := w.Bind(f.inputs)
+			faults = append(faults, err)
+		}
+		return errors.Join(faults...)
+	})
+	if err != nil {
+		return nil, usage("%v", err)
+	}
+	return w, nil
+}
+
+// attach stores each upload once, and names it in the steps that may need it. In any other it would count as a change.
+func (f *flowFile) attach(w *workflow.Workflow, store storer) error {
+	uploads, err := openUploads(f.uploads)
+	if err != nil {
+		return err
+	}
+	digests := map[io.ReaderAt]string{}
+	once := func(content io.ReaderAt) (_ string, err error) {
+		if digests[content] == "" {
+			digests[content], err = store(content)
+		}
+		return digests[content], err
+	}
+	for _, spec := range w.Batches() {
+		needed := slices.DeleteFunc(slices.Clone(uploads), func(u upload) bool { return !mayNeed(*spec, u) })
+		if err := attach(spec, needed, once); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mayNeed(spec batch.Spec, u upload) bool {
+	for _, call := range spec.AllCalls() {
+		if source := call.Source(); strings.TrimPrefix(source, "brine://") == u.name || u.isAt(source) || workflow.HasReference(source) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,118 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// InOrder returns steps as their jobs were made, and then those that have none.
+func InOrder(steps map[string]bus.StepRecord) (list []bus.NamedStep) {
+	for name, step := range steps {
+		list = append(list, bus.NamedStep{Name: name, StepRecord: step})
+	}
+	slices.SortFunc(list, func(a, b bus.NamedStep) int {
+		return cmp.Or(cmp.Compare(cmp.Or(a.JID, "~"), cmp.Or(b.JID, "~")), batch.CompareIDs(a.Name, b.Name))
+	})
+	return list
+}
+
+func statusWord(s bus.StepRecord) string {
+	if s.Kept {
+		return "kept"
+	}
+	return string(s.Status)
+}
+
+func detail(s bus.StepRecord) string { return cmp.Or(s.Reason, s.Counts.String()) }
+
+func stepLine(s bus.NamedStep) string {
+	if s.Status == batch.StatusRunning {
+		return oneLine(fmt.Sprintf("Step %s: job %s", s.Name, s.JID))
+	}
+	return oneLine(strings.TrimSuffix(fmt.Sprintf("Step %s: %s, %s", s.Name, statusWord(s.StepRecord), detail(s.StepRecord)), ", "))
+}
+
+func stepRows(steps map[string]bus.StepRecord) [][]string {
+	rows := [][]string{{"STEP", "STATUS", "JID", "RESULT"}}
+	for _, s := range InOrder(steps) {
+		rows = append(rows, []string{s.Name, statusWord(s.StepRecord), cmp.Or(s.JID, "-"), detail(s.StepRecord)})
+	}
+	return rows
+}
+
+// steps writes a workflow's result: a table for people, and otherwise its record.
+func (r results) steps(record *bus.Record) error {
+	if !ForPeople(r.format) {
+		return JSON(r.w, record)
+	}
+	return Table(r.w, stepRows(record.Steps))
+}
+
+// Flow writes a named workflow.
+func Flow(w io.Writer, flow bus.Flow) error {
+	rows := [][]string{
+		{"Workflow:", flow.Name},
+		{"Current:", fmt.Sprintf("%s, %s by %s", flow.Current, flow.Op, flow.User)},
+		{"Status:", strings.TrimSuffix(fmt.Sprintf("%s (%s)", flow.Status, flow.Reason), " ()")},
+		{"Last success:", cmp.Or(flow.Good, "none")},
+	}
+	for _, name := range slices.Sorted(maps.Keys(flow.Inputs)) {
+		value, _ := bus.Encode(flow.Inputs[name]) // It was decoded from JSON.
+		rows = append(rows, []string{"Input " + name + ":", Shorten(string(value), 200)})
+	}
+	return cmp.Or(Table(w, append(rows, nil)), Table(w, stepRows(flow.Steps)))
+}
+
+// FlowPlan writes what a workflow job would do.
+func FlowPlan(w io.Writer, plan bus.FlowPlan) error {
+	rows := [][]string{{"ACTION", "STEP", "WHY", "ON"}}
+	for _, s := range plan.Steps {
+		on := strings.Join(s.Minions, " ")
+		if s.Count > len(s.Minions) {
+			on += fmt.Sprintf(" and %d more", s.Count-len(s.Minions))
+		}
+		rows = append(rows, []string{s.Action, s.Name, s.Reason, on})
+	}
+	return Table(w, rows)
+}
+
+func statusColour(status batch.Status) string {
+	return cmp.Or(map[batch.Status]string{batch.StatusSuccess: green, batch.StatusError: red, bus.StepPending: dim}[status], yellow)
+}
+
+// tree draws a line for each step, or for as many as fit, from the first that has not ended.
+func tree(steps []bus.NamedStep, width, height int, colours palette) (lines []string) {
+	if len(steps) > height {
+		ended := 0
+		for _, s := range steps {
+			if s.Status.Ended() {
+				ended++
+			}
+		}
+		lines = []string{Shorten(fmt.Sprintf("%d of %d steps have ended", ended, len(steps)), width)}
+		steps = slices.DeleteFunc(slices.Clone(steps), func(s bus.NamedStep) bool { return s.Status == batch.StatusSuccess })
+		steps = steps[:min(len(steps), max(height-1, 0))]
+	}
+	labels, labelWidth := make([]string, len(steps)), 0
+	for i, s := range steps {
+		depth := strings.Count(s.Name, "/")
+		labels[i] = Shorten(strings.Repeat("  ", depth)+oneLine(s.Name[strings.LastIndexByte(s.Name, '/')+1:]), width/3)
+		labelWidth = max(labelWidth, len([]rune(labels[i])))
+	}
+	for i, s := range steps {
+		counts, barWidth := s.Counts, min(20, width/4)
+		if len(counts) == 0 && s.Status == batch.StatusSuccess {
+			counts = batch.Counts{batch.OK: 1}
+		}
+		rest := Shorten(oneLine(fmt.Sprintf(" %-9s %s", statusWord(s.StepRecord), detail(s.StepRecord))), width-labelWidth-1-barWidth)
+		lines = append(lines, fmt.Sprintf("%-*s %s%s", labelWidth, labels[i], bar(counts, barWidth, colours), colours.paint(statusColour(s.Status), rest)))
+	}
+	return lines
+}

@@ -1,0 +1,189 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/traversal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+func (s *Server) flow(op bus.Op) func(context.Context, string, bus.FlowRequest) (bus.RunReply, error) {
+	return func(ctx context.Context, user string, r bus.FlowRequest) (bus.RunReply, error) {
+		request := jobs.RequestOf(user, r.RequestID, bus.FlowPlanRequest{FlowRequest: r, Op: op})
+		flow, refusal := s.checkFlow(ctx, op, r)
+		return s.submitFlow(ctx, request, jobs.Submission{User: user, Flow: &flow}, refusal, r.IfCurrent)
+	}
+}
+
+func (s *Server) submitFlow(ctx context.Context, request jobs.Request, asked jobs.Submission, refusal error, ifCurrent string) (bus.RunReply, error) {
+	return s.submit(ctx, request, asked, refusal, func(b *jobs.Board, now time.Time, r jobs.Request, asked jobs.Submission) (string, error) {
+		return b.SubmitFlow(now, r, asked, ifCurrent)
+	})
+}
+
+// checkFlow settles what a request says of its workflow, or names every fault that it has.
+func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (flow jobs.Flow, err error) {
+	flow.FlowInfo = bus.FlowInfo{Op: op, Name: r.Name}
+	switch w := r.Workflow; {
+	case op == bus.OpRollback || op == bus.OpDestroy:
+		if w != nil || r.Inputs != nil {
+			return flow, invalid(fmt.Errorf("workflow: a %s takes only a name; remove the rest", op))
+		}
+		return flow, nil
+	case op != bus.OpRun && op != bus.OpApply:
+		return flow, invalid(fmt.Errorf("op: %.40q is unknown; write run, apply, rollback or destroy", op))
+	case w == nil || r.Name != "":
+		return flow, invalid(errors.New("workflow: give the workflow, with its name inside it"))
+	case op == bus.OpRun && r.IfCurrent != "":
+		return flow, invalid(errors.New("if_current: a run has no name to converge; apply it, or drop this"))
+	case len(turn.Encode(r)) > bus.MaxRequest:
+		return flow, tooLarge()
+	}
+	var unbound, nameless error
+	if flow.Name, flow.Plan.Workflow = r.Workflow.Name, *r.Workflow; op == bus.OpApply && flow.Name == "" {
+		nameless = errors.New("name: an apply converges a named workflow; give it a name, or use `brine flow run`")
+	}
+	flow.Plan.Inputs, unbound = r.Workflow.Bind(r.Inputs)
+	if err := r.Workflow.Validate(); err != nil {
+		return flow, invalid(errors.Join(nameless, unbound, err))
+	}
+	var members fleet.Members
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+		members = st.Fleet.Members()
+		return nil
+	}); err != nil {
+		return flow, err
+	}
+	faults := []error{nameless, unbound}
+	for path, spec := range r.Workflow.Batches() {
+		if err := s.checkStep(*spec, members); err != nil {
+			faults = append(faults, errors.New(path+strings.ReplaceAll(err.Error(), "\n", "\n"+path)))
+		}
+	}
+	if err := errors.Join(faults...); err != nil {
+		return flow, invalid(err)
+	}
+	return flow, s.Files.Pin(ctx, r.Workflow)
+}
+
+// checkStep finds the faults that only the master can. A target that matches nobody is none, as an earlier step may make its minions.
+func (s *Server) checkStep(spec batch.Spec, members fleet.Members) error {
+	var unparsed error
+	if text := spec.Target.String(); text != "" && !workflow.HasReference(text) {
+		if _, err := target.Parse(text, target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter, Nodegroups: s.Nodegroups}); err != nil {
+			unparsed = fmt.Errorf("tgt: %w", err)
+		}
+	}
+	hosts := spec.CheckHosts(func(id string) bool { return members.Find(id) != nil })
+	plan, _ := spec.Plan(nil, s.Defaults, s.Threshold)
+	return errors.Join(unparsed, hosts, plan.Schedule(spec, time.Now()), s.Files.CheckStep(spec, plan))
+}
+
+// retryFlow carries a workflow on from the steps that did not pass.
+func (s *Server) retryFlow(ctx context.Context, user string, first jobs.Submission, r bus.RetryRequest) (reply bus.RunReply, err error) {
+	if first.Parent != "" {
+		return reply, invalid(fmt.Errorf("job %s is a step of the workflow %s; retry that", first.JID, first.Parent))
+	}
+	// It reads nothing of a board's, and its job is never stepped.
+	rebuilt, err := new(jobs.Board).Rebuild(ctx, time.Now(), s.Journal, first.JID)
+	if err != nil {
+		return reply, err
+	}
+	plan, refusal := rebuilt.Retry()
+	ifCurrent := first.JID // An old definition must not come back by mistake.
+	if first.Flow.Op == bus.OpRun {
+		ifCurrent = ""
+	}
+	asked := jobs.Submission{User: user, RetryOf: first.JID, Flow: &jobs.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan}}
+	return s.submitFlow(ctx, jobs.RequestOf(user, r.RequestID, r), asked, refusal, ifCurrent)
+}
+
+func (s *Server) planFlow(ctx context.Context, _ string, r bus.FlowPlanRequest) (reply bus.FlowPlan, err error) {
+	flow, err := s.checkFlow(ctx, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
+	if err != nil {
+		return reply, err
+	}
+	var plan traversal.Plan
+	var current string
+	var notices []string
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+		plan, current, err = st.Board.Complete(flow.FlowInfo, flow.Plan)
+		if named, left, _ := st.Board.Flow(flow.Name); named.Current == current && !named.Status.Ended() {
+			plan.Base, notices = left, []string{fmt.Sprintf("job %s is under way and would be superseded; this plan goes by the steps that have ended", current)}
+		}
+		return err
+	}); err != nil {
+		return reply, err
+	}
+	reply = bus.FlowPlan{Current: current, Notices: notices}
+	reply.Steps = fitting(plan.Preview(func(spec batch.Spec) []string {
+		_, ids, _, _ := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
+		return ids
+	}), &reply.Notices)
+	return reply, ctx.Err()
+}
+
+// fitting returns as many of some steps as fit in a reply, and says so if that is not all.
+func fitting[T any](steps []T, notices *[]string) []T {
+	var used budget
+	if i := slices.IndexFunc(steps, func(step T) bool { return !used.admits(step) }); i >= 0 {
+		*notices = append(*notices, fmt.Sprintf("the last %d steps do not fit in a reply, and are left out", len(steps)-i))
+		return steps[:i]
+	}
+	return append([]T{}, steps...)
+}
+
+func (s *Server) listFlows(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
+	var flows []bus.Flow
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+		flows = st.Board.Flows()
+		return nil
+	}); err != nil {
+		return page, err
+	}
+	return pageByID(flows, r.Cursor, func(f bus.Flow) string { return f.Name }), nil
+}
+
+func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus.Flow, error) {
+	var flow bus.Flow
+	var left *traversal.State
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+		flow, left, err = st.Board.Flow(r.Name)
+		return err
+	}); err != nil {
+		return bus.Flow{}, err
+	}
+	flow.Steps = map[string]bus.StepRecord{}
+	for name, applied := range left.Applied() {
+		flow.Steps[name] = applied.Record()
+	}
+	if used := budget(1); !used.admits(flow) {
+		flow.Inputs = nil
+	}
+	return flow, nil
+}
+
+func (s *Server) flowProgress(ctx context.Context, _ string, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
+	var steps []bus.NamedStep
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+		steps = st.Board.Progress(r.JID)
+		return nil
+	}); err != nil {
+		return page, err
+	}
+	page.Items = fitting(steps, &page.Notices)
+	return page, nil
+}

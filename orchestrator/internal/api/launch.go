@@ -1,0 +1,68 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// launchTries bounds how often a step is planned while the journal does not answer.
+const launchTries = 10
+
+// Launch makes a batch of a workflow's step, as a user's request would, and gives it to the board. It gives up only with the context.
+func (s *Server) Launch(ctx context.Context, l jobs.Launch) {
+	submission, fault := s.planStep(ctx, l)
+	for tries := 1; fault != nil && tries < launchTries && ctx.Err() == nil; submission, fault = s.planStep(ctx, l) {
+		refusal, refused := errors.AsType[*bus.Error](fault)
+		if !refused {
+			tries++
+		} else if refusal.Code != bus.CodePreparing {
+			break
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-ctx.Done():
+		}
+	}
+	_ = s.Loop.Peek(ctx, func(now time.Time, st *state.State) error { // The next leader launches it otherwise.
+		st.Board.SubmitStep(now, l, submission, fault)
+		return nil
+	})
+}
+
+func (s *Server) planStep(ctx context.Context, l jobs.Launch) (jobs.Submission, error) {
+	spec := l.Spec
+	var narrow func(fleet.Members, []string) []string
+	switch {
+	case l.Only != nil: // A machine whose key is deleted has nothing left to undo.
+		narrow = func(members fleet.Members, _ []string) []string {
+			return slices.DeleteFunc(slices.Clone(l.Only), func(id string) bool { return members.Find(id) == nil })
+		}
+	case spec.Subset > 0 && int(spec.Subset) <= len(l.Except):
+		return jobs.Submission{}, nil
+	case l.Except != nil:
+		spec.Subset = max(spec.Subset-batch.Count(len(l.Except)), 0)
+		narrow = func(_ fleet.Members, ids []string) []string {
+			return slices.DeleteFunc(ids, func(id string) bool {
+				_, done := slices.BinarySearchFunc(l.Except, id, batch.CompareIDs)
+				return done
+			})
+		}
+	}
+	if len(turn.Encode(spec)) > bus.MaxRequest {
+		return jobs.Submission{}, tooLarge()
+	}
+	submission, err := s.plan(ctx, l.User, spec, narrow)
+	if err == nil {
+		submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
+	}
+	return submission, err
+}

@@ -1,0 +1,128 @@
+package traversal
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// A Change is one fact about a traversal. Paused, Resumed, Stopped and Done mean what they do for a batch.
+type Change struct {
+	batch.Change
+	Detail
+}
+
+// The kinds of change that only a traversal has.
+const (
+	// Begun: steps may start, from State if that is set.
+	Begun batch.ChangeKind = "begun"
+	// Stepped: Step stands as Record. If it has left anything new, that is Applied or, for the rollback, State.
+	Stepped batch.ChangeKind = "stepped"
+	// Escalated: it had stopped, and is now to Halt more firmly, for Reason.
+	Escalated batch.ChangeKind = "escalated"
+)
+
+// Detail is what a change has beyond those of a batch.
+type Detail struct {
+	Step    string         `json:"step,omitempty"`
+	Record  bus.StepRecord `json:"record,omitzero"`
+	Applied *Applied       `json:"applied,omitempty"`
+	State   *State         `json:"state,omitempty"`
+	Halt    Halt           `json:"halt,omitempty"`
+	// Unconfirmed are the minions that did not confirm a kill.
+	Unconfirmed []string `json:"unconfirmed,omitempty"`
+}
+
+func (k *task) change(record bus.StepRecord) Change {
+	return Change{batch.Change{Kind: Stepped}, Detail{Step: k.key, Record: record}}
+}
+
+// Replay applies a stored change to a traversal that has not stepped yet.
+func (t *Traversal) Replay(c Change) error {
+	if c.Kind == Stepped && t.tasks[c.Step] == nil {
+		return fmt.Errorf("a change names %q, which is not a step", c.Step)
+	}
+	if !t.apply(c) {
+		return fmt.Errorf("unknown change %q", c.Kind)
+	}
+	return nil
+}
+
+// record makes a change. Whatever must survive a restart is altered only this way.
+func (t *Traversal) record(c Change) {
+	t.apply(c)
+	t.changes = append(t.changes, c)
+}
+
+func (t *Traversal) apply(c Change) (known bool) {
+	switch c.Kind {
+	case Begun:
+		t.begun, t.state = true, cmp.Or(c.State, t.state).clone()
+		if t.state.Generation++; len(t.order) > 0 {
+			t.state.Locks = t.plan.Workflow.Locks
+		}
+		t.advance()
+	case Stepped:
+		t.applyStep(t.tasks[c.Step], c.Detail)
+	case batch.Paused, batch.Resumed:
+		t.paused, t.reason = c.Kind == batch.Paused, c.Reason
+	case batch.Stopped, Escalated:
+		t.halt, t.ending, t.reason, t.paused, t.closed = c.Halt, c.Status, c.Reason, false, false
+	case batch.Done:
+		t.done, t.ending, t.reason, t.unconfirmed = true, c.Status, c.Reason, c.Unconfirmed
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *Traversal) applyStep(k *task, d Detail) {
+	if k.Status == batch.StatusRunning {
+		t.running--
+	}
+	k.StepRecord, t.unconfirmed = d.Record, append(t.unconfirmed, d.Unconfirmed...)
+	for outcome, n := range k.Counts {
+		t.counts[outcome] += n
+	}
+	if d.State != nil {
+		t.state = d.State
+	} else if d.Applied != nil {
+		t.put(k.name, d.Applied)
+	}
+	switch {
+	case k.Status == batch.StatusRunning:
+		t.running++
+	case k.key == rollbackKey:
+	case k.Status == batch.StatusSuccess:
+		for _, next := range k.dependents {
+			if next.needs--; next.needs == 0 {
+				t.ready = append(t.ready, next)
+			}
+		}
+		t.left--
+		t.advance()
+	default:
+		t.fail(k)
+	}
+}
+
+// put sets what a step has left. Of one that is removed and wholly undone, nothing stays.
+func (t *Traversal) put(name string, a *Applied) {
+	if t.state.Steps[name] = a; t.plan.Workflow.Steps[name] == nil && len(a.Minions) == 0 && a.Nested == nil {
+		delete(t.state.Steps, name)
+	}
+}
+
+func (t *Traversal) fail(k *task) {
+	for _, next := range k.dependents {
+		next.doomed = next.doomed || k.Status == batch.StatusError || k.JID != "" && t.halt == 0
+	}
+	if t.failure != "" || t.halt > 0 {
+		return
+	}
+	if t.failure = fmt.Sprintf("step %s failed (%s)", k.key, k.Reason); t.plan.Fallback != nil {
+		t.add(&task{key: rollbackKey})
+	}
+}

@@ -1,0 +1,162 @@
+package traversal
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+)
+
+// advance begins the next rank of undos, once all that comes before has passed.
+func (t *Traversal) advance() {
+	if t.left > 0 {
+		return
+	}
+	if !t.undoing {
+		t.undoing, t.undos = true, t.ranksToUndo()
+		t.forget()
+	}
+	if len(t.undos) > 0 {
+		for _, k := range t.undos[0] {
+			t.ready = append(t.ready, t.add(k))
+		}
+		t.left, t.undos = len(t.undos[0]), t.undos[1:]
+	}
+}
+
+// obsolete reports whether the plan no longer has what a mark stands for.
+func (t *Traversal) obsolete(name string, m Mark) bool {
+	return m.Stale || t.plan.Workflow.Steps[name] == nil
+}
+
+// toUndo returns the minions that an undo is for.
+func (t *Traversal) toUndo(k *task) []string {
+	return t.state.Steps[k.name].where(func(m Mark) bool { return m.Version == k.version && t.obsolete(k.name, m) })
+}
+
+// ranksToUndo returns what is obsolete and has an undo, in reverse order of dependency.
+func (t *Traversal) ranksToUndo() (ranks [][]*task) {
+	steps := t.state.Steps
+	names := slices.SortedFunc(maps.Keys(steps), batch.CompareIDs)
+	slices.SortStableFunc(names, func(a, b string) int { return steps[a].undoneBefore(steps[b].Rank) })
+	var last Rank
+	for _, name := range names {
+		a, s := steps[name], t.plan.Workflow.Steps[name]
+		var tasks []*task
+		if a.Nested != nil && (s == nil || s.Definition == nil) {
+			tasks = append(tasks, &task{name: name})
+		}
+		for _, version := range slices.Sorted(maps.Keys(a.Versions)) {
+			if k := (&task{name: name, version: version}); a.Versions[version].Undo != nil && len(t.toUndo(k)) > 0 {
+				tasks = append(tasks, k)
+			}
+		}
+		for i, k := range tasks {
+			if k.key = "undo:" + name; i > 0 {
+				k.key += fmt.Sprint(":", i+1)
+			}
+			if len(ranks) == 0 || a.Rank != last {
+				ranks, last = append(ranks, nil), a.Rank
+			}
+			ranks[len(ranks)-1] = append(ranks[len(ranks)-1], k)
+		}
+	}
+	return ranks
+}
+
+// forget drops what is obsolete and has no undo.
+func (t *Traversal) forget() {
+	for name, was := range t.state.Steps {
+		a := was.clone()
+		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return t.obsolete(name, m) && a.Versions[m.Version].Undo == nil })
+		a.prune()
+		t.put(name, a)
+	}
+}
+
+func (t *Traversal) undo(k *task) Launch {
+	a := t.state.Steps[k.name]
+	if k.version == "" {
+		return Launch{Step: k.key, Plan: new(Undoing(a.Nested))}
+	}
+	launch := Launch{Step: k.key, Spec: *a.Versions[k.version].Undo, Only: t.toUndo(k)}
+	if launch.Spec.Priority != 0 {
+		launch.Priority = new(launch.Spec.Priority)
+	}
+	return launch
+}
+
+// undone returns what is left of a step after one of its undos.
+func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
+	a, status := t.state.Steps[k.name].clone(), r.Status
+	if k.version == "" {
+		if a.Nested = r.State; status == batch.StatusSuccess {
+			a.Nested = nil
+		}
+	} else {
+		gone := r.Outcomes[batch.OK]
+		if status = r.verdict(a.Versions[k.version].Undo.Rules); status == batch.StatusSuccess {
+			gone = t.toUndo(k)
+		}
+		for _, id := range slices.Concat(r.Outcomes[batch.Failed], r.Outcomes[batch.TimedOut], r.Outcomes[batch.Interrupted]) {
+			a.Minions[id] = Mark{Version: k.version, Stale: a.Minions[id].Stale} // It may be half undone.
+		}
+		for _, id := range gone {
+			delete(a.Minions, id)
+		}
+		a.prune()
+	}
+	// If a later definition has the step again, it must run where it has been undone.
+	a.Passed = a.Passed && t.plan.Workflow.Steps[k.name] != nil
+	return a, status
+}
+
+// account says why the traversal did not succeed and, if it was to take something back, what is left.
+func (t *Traversal) account() string {
+	parts := []string{t.failure}
+	if t.halt > 0 {
+		parts = append(parts, t.reason)
+	}
+	switch k := t.tasks[rollbackKey]; {
+	case k == nil || k.JID == "":
+	case k.Status == batch.StatusSuccess:
+		parts = append(parts, "it was rolled back")
+	default:
+		parts = append(parts, "the rollback did not finish: "+k.Reason)
+	}
+	if t.begun && (t.plan.Rollback || t.undoing) && t.tasks[rollbackKey] == nil {
+		parts = append(parts, t.remains()...)
+	}
+	if ids := slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs)); len(ids) > 0 {
+		parts = append(parts, "the kill was not confirmed by "+target.Names(ids))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+}
+
+func (t *Traversal) remains() (parts []string) {
+	const named = 10
+	var steps, undos []string
+	for _, k := range t.order {
+		if k.step != nil && k.Status != batch.StatusSuccess {
+			steps = append(steps, k.name)
+		}
+	}
+	for _, k := range slices.Concat(t.ranksToUndo()...) {
+		if undos = append(undos, k.name); k.version != "" {
+			undos[len(undos)-1] += " on " + target.Names(t.toUndo(k))
+		}
+	}
+	if len(undos) > named {
+		undos = append(undos[:named], fmt.Sprintf("and %d more", len(undos)-named))
+	}
+	if len(steps) > 0 {
+		parts = append(parts, "left to roll back: "+target.Names(steps))
+	}
+	if len(undos) > 0 {
+		parts = append(parts, "left to undo: "+strings.Join(undos, "; "))
+	}
+	return parts
+}
