@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,10 @@ import (
 
 const maxFaults = 100
 
-var plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$`)
+func isPlainName(name string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	return name != "" && len(name) <= 64 && name[0] != '-' && strings.Trim(name, allowed) == ""
+}
 
 var (
 	errTooMany = fmt.Errorf("there are more than %d steps, with those that are nested; split the workflow", maxSteps)
@@ -24,7 +26,7 @@ var (
 
 // CheckName refuses what cannot name a workflow.
 func CheckName(name string) error {
-	if !plainName.MatchString(strings.ReplaceAll(name, ".", "-")) {
+	if !isPlainName(strings.ReplaceAll(name, ".", "-")) {
 		return fmt.Errorf("name: %.80q is not a workflow's name; write up to 64 letters, digits, . - and _", name)
 	}
 	return nil
@@ -75,7 +77,7 @@ func (w *Workflow) check(loading bool) error {
 	}
 	f.add("", batch.Queueing{Priority: w.Priority, Locks: w.Locks}.Validate())
 	for _, name := range slices.Sorted(maps.Keys(w.Inputs)) {
-		f.check(plainName.MatchString(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
+		f.check(isPlainName(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
 	}
 	f.check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
 	g, names := w.graph(), w.names()
@@ -84,7 +86,7 @@ func (w *Workflow) check(loading bool) error {
 	}
 	for _, name := range names {
 		s, path := w.Steps[name], "steps."+name+"."
-		f.check(plainName.MatchString(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
+		f.check(isPlainName(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
 		if f.check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name); s == nil || len(f) > maxFaults {
 			continue
 		}

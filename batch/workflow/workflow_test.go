@@ -27,7 +27,7 @@ steps:
   a: {`+ping+`, needs: [c]}
   b: {`+ping+`, needs: [a, bb]}
   c: {`+ping+`, needs: [b], tgtt: x}
-  d: {tgt: a, fun: test.echo, arg: ['${{ inputs.versoin }} ${{ steps.a.return }}']}
+  d: {tgt: a, fun: test.echo, arg: ['${{ inputs.release }} ${{ steps.a.return }}']}
   e: {tgt: a, fun: cmd.run, arg: ['echo ${{ inputs.version }}']}
   f: {workflow: f1, with: {colour: red}}
   g: {workflow: nowhere}
@@ -45,7 +45,7 @@ steps:
 		"f0:9: steps.g.workflow: open nowhere",
 		"f0:3: steps.a.needs: the steps need each other in a cycle: a -> c -> b -> a",
 		`f0:4: steps.b.needs[1]: there is no step "bb"; the nearest is "b"`,
-		`f0:6: steps.d.arg[0]: there is no input "versoin"; the nearest is "version"`,
+		`f0:6: steps.d.arg[0]: there is no input "release"; the nearest is "version"`,
 		"f0:6: steps.d.arg[0]: step a is not needed first",
 		"f0:7: steps.e.arg[0]: a reference must not stand in shell text, where its value would run; pass it through env",
 		`f0:8: steps.f.with: there is no input "colour"`,
