@@ -2,6 +2,7 @@ package batch
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -92,7 +93,9 @@ func (w *Window) start(now time.Time) {
 	}
 	// A subset of nobody would pass for a success, so then its minions are down.
 	if n := w.plan.Subset; n > 0 && len(up) > 0 {
-		up, down = up[:min(n, len(up))], nil
+		taken := func(id string) bool { return w.isTaken(w.minion(id)) }
+		busy := slices.DeleteFunc(slices.Clone(up), func(id string) bool { return !taken(id) })
+		up, down = append(slices.DeleteFunc(up, taken), busy...)[:min(n, len(up))], nil
 	} else if n > 0 {
 		down = down[:min(n, len(down))]
 	}

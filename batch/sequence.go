@@ -83,6 +83,8 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.reschedule(s, now.Add(time.Hour))
 	case now.Before(s.since):
 		w.reschedule(s, s.since)
+	case !s.begun() && w.isTaken(s.minion): // Another job has come to it while it waited in its slot.
+		w.reschedule(s, now.Add(recheck))
 	default:
 		host := w.plan.Host(id, s.try)
 		switch presence := w.presence(host, ""); {

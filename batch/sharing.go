@@ -23,10 +23,10 @@ func (w *Window) Avoid(taken func(id string) bool) { w.taken, w.busy = taken, ma
 
 func (w *Window) isTaken(m *minion) bool { return w.taken != nil && w.taken(m.id) }
 
-// Occupies reports whether a minion has a slot, or has left one and no step has said so yet.
+// Occupies reports whether a minion has been sent anything in its slot, or has left one and no step has said so yet.
 func (w *Window) Occupies(id string) bool {
 	m := w.minion(id)
-	return m != nil && (m.slot != nil || m.leaving)
+	return m != nil && (m.slot != nil && (m.slot.sent || m.slot.begun()) || m.leaving)
 }
 
 func (w *Window) takeFreed() (ids []string) {

@@ -26,6 +26,7 @@ const (
 	VerbJobRetry     = "jobs.retry"    // RetryRequest: RunReply
 	VerbJobPriority  = "jobs.priority" // PriorityRequest: Record, without Minions
 	VerbQueueList    = "queue.list"    // PageRequest: QueueReply
+	VerbQueueState   = "queue.state"   // empty: QueueState
 	VerbQueueLocks   = "queue.locks"   // PageRequest: Page of LockState
 	VerbQueueDrain   = "queue.drain"   // empty: QueueState
 	VerbQueueUndrain = "queue.undrain" // empty: QueueState

@@ -98,7 +98,7 @@ func TestPausedJobKeepsItsLocksAndNotItsPlace(t *testing.T) {
 	l.expect("other running 5, waiter waiting -5, holder paused 0")
 	_, err = l.client.Resume(t.Context(), l.jids["holder"])
 	must(t, err)
-	l.expect("other running 5, waiter waiting -5, holder queued 0")
+	l.expect("other running 5, holder queued 0, waiter waiting -5")
 	l.awaitMarks(2, 0)
 	l.finish("holder other waiter", 2)
 }
@@ -222,4 +222,26 @@ func TestExclusiveJobsTakeOtherMinionsAndNeverShareOne(t *testing.T) {
 	if marks := string(f.read("marks")); marks != "start a\nstart b\nend b\nend a\nstart a\nend a\n" {
 		t.Errorf("the commands ran as\n%s", marks)
 	}
+}
+
+// So many are read back in one sweep, past jobs that have ended.
+func TestLongQueueComesBackWhole(t *testing.T) {
+	t.Parallel()
+	l := newLineUp(t, "aging_interval: 0.05")
+	l.submit("holder", 0, "db")
+	l.awaitMarks(1, 0)
+	want := "holder running 0"
+	for i := range 120 {
+		name := fmt.Sprint("waiter", i)
+		if l.submit(name, -16, "db"); i%3 == 0 {
+			_, err := l.client.Cancel(t.Context(), l.jids[name])
+			must(t, err)
+		} else {
+			want += ", " + name + " waiting -19"
+		}
+	}
+	l.await(want)
+	l.master.kill()
+	l.startMaster("--auto-accept")
+	l.expect(want)
 }

@@ -35,7 +35,7 @@ func (m *master) readKeys(ctx context.Context, from uint64) (next uint64, err er
 	all := map[string]string{}
 	// A key that is rewritten during one pass shows only in the next, so the copy is whole once a pass finds nothing.
 	for next = from; ; {
-		records, err := m.journal.ReadAll(ctx, fleet.KeySubjects, next)
+		records, err := m.journal.ReadAll(ctx, fleet.KeySubjects, next, nil)
 		if err != nil {
 			return from, err
 		}

@@ -108,6 +108,7 @@ func (t *term) takeOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.log.Info().Msg("reading the journal")
 	t.state, err = state.Recover(ctx, time.Now(), t.journal, state.Options{
 		Fleet: fleet.Options{
 			AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,

@@ -19,6 +19,8 @@ func (w *Workflow) Stages() [][]string {
 	return stages
 }
 
+const maxCycles = 10
+
 // A graph is what follows from the needs, even of a workflow that is not valid.
 type graph struct {
 	steps map[string]*Step
@@ -46,7 +48,7 @@ func (g *graph) visit(path []string) *node {
 	name := path[len(path)-1]
 	n := g.nodes[name]
 	if n != nil {
-		if n.visiting {
+		if n.visiting && len(g.cycles) < maxCycles {
 			g.cycles = append(g.cycles, slices.Clone(path[slices.Index(path, name):]))
 		}
 		return n

@@ -13,8 +13,11 @@ import (
 	"github.com/brine/brine/batch"
 )
 
-// maxExpansion bounds what references add to one step.
-const maxExpansion = 384 << 10
+const (
+	maxReference = 400
+	// maxExpansion bounds what references add to one step, and maxUndo what is remembered of it.
+	maxExpansion, maxUndo = 384 << 10, 16 << 10
+)
 
 // A reference may lack its end. With a second dollar sign its start is only text.
 var reference = regexp.MustCompile(`(?s)\$\$\{\{|\$\{\{(.*?)(\}\}|$)`)
@@ -34,7 +37,7 @@ func HasReference(text string) bool { return strings.Contains(text, "${{") }
 func parseReference(text string) (Reference, error) {
 	parts := strings.Split(strings.TrimSpace(text), ".")
 	switch {
-	case slices.Contains(parts, ""):
+	case slices.Contains(parts, ""), len(text) > maxReference:
 	case len(parts) >= 2 && parts[0] == "inputs":
 		return Reference{Input: parts[1], keys: parts[2:]}, nil
 	case len(parts) >= 3 && parts[0] == "steps" && (parts[2] == "return" || parts[2] == "returns"):
@@ -98,7 +101,9 @@ func inWords(Reference) string {
 func (r *resolver) step(path string, s Step) Step {
 	s.Spec, s.With = r.spec(path, s.Spec), r.fields(path+"with", s.With, anywhere)
 	if s.Undo != nil {
-		s.Undo = new(r.spec(path+"undo.", *s.Undo))
+		if s.Undo = new(r.spec(path+"undo.", *s.Undo)); len(asText(s.Undo)) > maxUndo {
+			r.faults = append(r.faults, fmt.Errorf("%sundo: with its values it is larger than %d KiB; put the long parts in a script", path, maxUndo>>10))
+		}
 	}
 	return s
 }
@@ -106,6 +111,13 @@ func (r *resolver) step(path string, s Step) Step {
 func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 	s.Target, s.Metadata = r.target(path+"tgt", s), r.fields(path+"metadata", s.Metadata, anywhere)
 	s.Order, s.GroupBy = r.text(path+"order", s.Order, elsewhere), r.text(path+"group_by", s.GroupBy, elsewhere)
+	s.Locks, s.Returners = slices.Clone(s.Locks), slices.Clone(s.Returners)
+	for i, lock := range s.Locks {
+		s.Locks[i] = batch.Lock(r.text(path+"locks", string(lock), elsewhere))
+	}
+	for i, name := range s.Returners {
+		s.Returners[i] = r.text(path+"ret", name, elsewhere)
+	}
 	s.Call, s.Calls, s.OnFailure = r.call(path, s.Call), slices.Clone(s.Calls), slices.Clone(s.OnFailure)
 	for i, call := range s.Calls {
 		s.Calls[i] = r.call(fmt.Sprintf("%scalls[%d].", path, i), call)
@@ -138,6 +150,7 @@ func (r *resolver) target(path string, s batch.Spec) (words batch.Target) {
 
 func (r *resolver) call(path string, c batch.Call) batch.Call {
 	c.OnlyIf, c.Unless = r.text(path+"onlyif", c.OnlyIf, inShell), r.text(path+"unless", c.Unless, inShell)
+	c.Fun, c.RunOn = r.text(path+"fun", c.Fun, elsewhere), r.text(path+"run_on", c.RunOn, elsewhere)
 	c.Name, c.Arg, c.Words = r.text(path+"name", c.Name, elsewhere), slices.Clone(c.Arg), slices.Clone(c.Words)
 	shell, args, words := strings.HasPrefix(c.Fun, "cmd."), ban(anywhere), ban(inWords)
 	if shell {
@@ -229,7 +242,8 @@ func (r *resolver) expand(path, match string, banned ban) (value any) {
 		err = errors.New("a reference lacks its }}; add that, or write $${{ for the text")
 	case err != nil:
 	case banned(ref) != "":
-		err = errors.New(banned(ref))
+		r.faults = append(r.faults, fmt.Errorf("%s: %s", path, banned(ref)))
+		return "x" // Which is valid anywhere, so that this is the only fault.
 	default:
 		value, err = r.lookUp(ref)
 	}

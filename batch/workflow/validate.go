@@ -81,7 +81,7 @@ func (w *Workflow) check(loading bool) error {
 	}
 	f.check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
 	g, names := w.graph(), w.names()
-	for _, cycle := range g.cycles[:min(len(g.cycles), 10)] {
+	for _, cycle := range g.cycles {
 		f.check(false, "steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs", cycle[0], strings.Join(cycle, " -> "))
 	}
 	for _, name := range names {
@@ -158,6 +158,39 @@ func (s *Step) checkBatch(targetKnown bool) error {
 			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; to run it elsewhere, write run_on")
 		undo.Target, undo.TargetType = batch.Target{"*"}, ""
 		f.add("undo.", undo.Validate())
+	}
+	return f.joined()
+}
+
+// Rehearse returns the faults that the values of its inputs would give a valid workflow on the way.
+func (w *Workflow) Rehearse(inputs map[string]any) error {
+	var f faults
+	for _, name := range w.names() {
+		s, path, later := w.Steps[name], "steps."+name+".", 0
+		r := resolver{lookUp: func(ref Reference) (any, error) {
+			if _, known := inputs[ref.Input]; !known {
+				later++
+				return "x", nil
+			}
+			return descend(inputs[ref.Input], ref.keys)
+		}}
+		resolved := r.step(path, *s)
+		switch f = append(f, r.faults...); {
+		case len(f) > maxFaults:
+			return f.joined()
+		case len(r.faults) > 0:
+		case s.Definition != nil:
+			values, _ := s.Definition.Bind(resolved.With) // It is valid.
+			for input, value := range s.With {
+				before := later
+				if r.value("", value, anywhere); later > before {
+					delete(values, input)
+				}
+			}
+			f.add(path+"definition.", s.Definition.Rehearse(values))
+		case HasReference(s.Target.String()):
+			f.add(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+		}
 	}
 	return f.joined()
 }

@@ -132,6 +132,8 @@ func TestLimits(t *testing.T) {
 		"nested more than 5 deep": chain(maxDepth+1, 1),
 		"more than 2000 steps":    chain(maxDepth, 100),
 		"f0:1: steps: there are":  {steps(maxSteps+1, ping)},
+		"is not a reference":      {"inputs: {v: 1}\n" + steps(1, ping+", arg: '${{ inputs.v"+strings.Repeat(".b", 1000)+" }}'")},
+		"larger than 16 KiB":      {steps(1, ping+", undo: {fun: test.echo, arg: "+strings.Repeat("x", maxUndo)+"}")},
 		"expands to more than":    {bomb + steps(1, ping)},
 	} {
 		if _, err := load(files...); !strings.Contains(fmt.Sprint(err), want) {

@@ -21,9 +21,7 @@ func (c *Client) Queue(ctx context.Context) (bus.QueueReply, error) {
 
 // QueueState returns how the queue stands as a whole.
 func (c *Client) QueueState(ctx context.Context) (bus.QueueState, error) {
-	const pastTheEnd = "~"
-	reply, err := call[bus.QueueReply](ctx, c, bus.VerbQueueList, bus.PageRequest{Cursor: pastTheEnd})
-	return reply.QueueState, err
+	return call[bus.QueueState](ctx, c, bus.VerbQueueState, struct{}{})
 }
 
 // Locks lists the locks that unfinished jobs hold or are yet to take.

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -60,4 +62,28 @@ func benchQueue(b *bench) {
 	got := alternate(fill(10_000), empty(10_000), fill(1000), empty(1000))
 	compare("Queueing each of 10000 jobs behind one lock", got[0], got[2], "each of 1000", 1.5)
 	compare("Running each of them in turn", got[1], got[3], "each of 1000", 1.5)
+
+	// Aging gives each job 19 more records, all of which a new leader reads.
+	config := filepath.Join(b.dir, "aging.yaml")
+	check(os.WriteFile(config, []byte("aging_interval: 0.1"), 0o600))
+	restart := func(jobs int) func() sample {
+		f = b.newFleet("--config", config)
+		f.addSwarms(100, f.address)
+		fill(jobs)()
+		own := f
+		await("all have aged", func() bool {
+			time.Sleep(time.Second)
+			return must(own.client.Jobs(ctx, 1))[0].Priority == -19
+		})
+		return func() sample {
+			own.master().kill()
+			s := measure(nil, func() {
+				own.startMaster()
+				own.awaitUp(100)
+			})
+			return sample{s.wall, own.master().cpu()}
+		}
+	}
+	got = alternate(restart(10_000), restart(1000))
+	compare("A restart with 10000 jobs that have aged to -19", got[0], got[1], "with 1000", 12)
 }

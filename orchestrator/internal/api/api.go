@@ -38,6 +38,18 @@ type Loop interface {
 	Peek(ctx context.Context, f func(now time.Time, s *state.State) error) error
 }
 
+// ask is [Loop.Do] for a function with a result. That is not read after an error, when the loop may yet be writing it.
+func ask[T any](ctx context.Context, loop Loop, f func(time.Time, *state.State) (T, error)) (none T, err error) {
+	var result T
+	if err := loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
+		result, err = f(now, st)
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return result, nil
+}
+
 // A Server answers for one leader's term.
 type Server struct {
 	Loop    Loop
@@ -78,6 +90,7 @@ func (s *Server) verbs() map[string]handler {
 		bus.VerbJobRetry:     handle(s.retryJob),
 		bus.VerbJobPriority:  handle(s.prioritizeJob),
 		bus.VerbQueueList:    handle(s.listQueue),
+		bus.VerbQueueState:   handle(s.queueState),
 		bus.VerbQueueLocks:   handle(s.listLocks),
 		bus.VerbQueueDrain:   handle(s.drain(true)),
 		bus.VerbQueueUndrain: handle(s.drain(false)),

@@ -67,7 +67,7 @@ func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (f
 	}); err != nil {
 		return flow, err
 	}
-	faults := []error{nameless, unbound}
+	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs))}
 	for path, spec := range r.Workflow.Batches() {
 		if err := s.checkStep(*spec, members); err != nil {
 			faults = append(faults, errors.New(path+strings.ReplaceAll(err.Error(), "\n", "\n"+path)))
@@ -147,14 +147,8 @@ func fitting[T any](steps []T, notices *[]string) []T {
 }
 
 func (s *Server) listFlows(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
-	var flows []bus.Flow
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		flows = st.Board.Flows()
-		return nil
-	}); err != nil {
-		return page, err
-	}
-	return pageByID(flows, r.Cursor, func(f bus.Flow) string { return f.Name }), nil
+	flows, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.Flow, error) { return st.Board.Flows(), nil })
+	return pageByID(flows, r.Cursor, func(f bus.Flow) string { return f.Name }), err
 }
 
 func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus.Flow, error) {
@@ -177,13 +171,7 @@ func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus
 }
 
 func (s *Server) flowProgress(ctx context.Context, _ string, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
-	var steps []bus.NamedStep
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		steps = st.Board.Progress(r.JID)
-		return nil
-	}); err != nil {
-		return page, err
-	}
+	steps, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.NamedStep, error) { return st.Board.Progress(r.JID), nil })
 	page.Items = fitting(steps, &page.Notices)
-	return page, nil
+	return page, err
 }

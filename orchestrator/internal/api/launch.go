@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
@@ -46,15 +46,17 @@ func (s *Server) planStep(ctx context.Context, l jobs.Launch) (jobs.Submission, 
 		narrow = func(members fleet.Members, _ []string) []string {
 			return slices.DeleteFunc(slices.Clone(l.Only), func(id string) bool { return members.Find(id) == nil })
 		}
-	case spec.Subset > 0 && int(spec.Subset) <= len(l.Except):
-		return jobs.Submission{}, nil
-	case l.Except != nil:
-		spec.Subset = max(spec.Subset-batch.Count(len(l.Except)), 0)
+	case len(l.Except)+len(l.First) > 0:
+		var census func() map[string]bool
+		if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+			census = sync.OnceValue(st.Fleet.Census())
+			return nil
+		}); err != nil {
+			return jobs.Submission{}, err
+		}
+		spec.Subset = 0
 		narrow = func(_ fleet.Members, ids []string) []string {
-			return slices.DeleteFunc(ids, func(id string) bool {
-				_, done := slices.BinarySearchFunc(l.Except, id, batch.CompareIDs)
-				return done
-			})
+			return l.Choose(ids, func(id string) bool { return census()[id] })
 		}
 	}
 	if len(turn.Encode(spec)) > bus.MaxRequest {

@@ -34,27 +34,23 @@ func (s *Server) listQueue(ctx context.Context, _ string, r bus.PageRequest) (bu
 }
 
 func (s *Server) listLocks(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
-	var locks []*bus.LockState
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
-		locks = st.Board.Locks()
-		return nil
-	}); err != nil {
-		return page, err
-	}
-	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), nil
+	locks, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]*bus.LockState, error) { return st.Board.Locks(), nil })
+	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), err
+}
+
+func (s *Server) queueState(ctx context.Context, _ string, _ struct{}) (bus.QueueState, error) {
+	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.QueueState, error) { return st.Board.QueueState(), nil })
 }
 
 func (s *Server) drain(on bool) func(context.Context, string, struct{}) (bus.QueueState, error) {
 	return func(ctx context.Context, user string, _ struct{}) (bus.QueueState, error) {
-		var whole bus.QueueState
-		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+		whole, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.QueueState, error) {
 			st.Board.Drain(now, user, on)
-			whole = st.Board.QueueState()
-			return nil
-		}); err != nil {
-			return bus.QueueState{}, err
+			return st.Board.QueueState(), nil
+		})
+		if err == nil {
+			s.Log.Info().Str("user", user).Bool("drained", on).Msg("queue changed")
 		}
-		s.Log.Info().Str("user", user).Bool("drained", on).Msg("queue changed")
-		return whole, nil
+		return whole, err
 	}
 }

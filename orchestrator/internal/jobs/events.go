@@ -103,7 +103,7 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 		return s.event(e.Seq, "brine/job", bus.TopicCanceling, status(batch.StatusCanceling))
 	case e.Kind == batch.Stopped:
 		return s.recurring(e, bus.TopicStopping, status(batch.StatusRunning))
-	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Blocked, e.Kind == batch.Killed, e.Kind == traversal.Escalated:
+	case e.Kind == batch.Passed, e.Kind == batch.Lingering, e.Kind == batch.Blocked, e.Kind == batch.Killed, e.Kind == traversal.Escalated, e.Kind == traversal.Failing:
 		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: e.Reason, Stamped: stamp})
 	case e.Kind == batch.Resized:
 		return s.recurring(e, bus.TopicResized, bus.ResizedData{Batch: e.Size, Window: e.Slots, Stamped: stamp})

@@ -68,6 +68,7 @@ type judgedJob struct {
 	status   batch.Status
 	admitted bool
 	stopped  bool
+	undoing  bool
 	children map[string]bool
 	passed   map[string]bool
 }
@@ -290,6 +291,14 @@ func (tr *flowTrial) superseded(j *judgedJob) bool {
 	return j.JID != tr.roots[len(tr.roots)-1]
 }
 
+// rootOf returns the workflow that a step converges with: the outermost, or its rollback.
+func (tr *flowTrial) rootOf(j *judgedJob) *judgedJob {
+	for j.Parent != "" && j.Step != "(rollback)" {
+		j = tr.jobs[j.Parent]
+	}
+	return j
+}
+
 func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 	if parent.children[j.Step] || parent.stopped || parent.status.Ended() || !parent.admitted || tr.superseded(j) {
 		tr.failf("step %s of job %s starts twice, or while its workflow may not run", j.Step, parent.JID)
@@ -306,6 +315,10 @@ func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 	}
 	if j.Flow != nil {
 		tr.reached["nested"]++
+	} else if root := tr.rootOf(j); j.Spec.Fun == "remove" {
+		root.undoing = true
+	} else if root.undoing {
+		tr.failf("step %s of job %s starts after an undo", j.Step, parent.JID)
 	}
 }
 

@@ -66,10 +66,14 @@ func (b *Board) unfinished() []*job {
 }
 
 func (j *job) tier() int {
-	if j.state == queue.Admitted {
+	switch {
+	case j.state == queue.Admitted:
 		return 0
+	case j.state == queue.ForPlace && j.holds && len(j.Spec.Locks) > 0:
+		return 1
+	default:
+		return 2
 	}
-	return 1
 }
 
 // cursor sorts as the unfinished jobs do.

@@ -6,18 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-// NameSubjects matches flow.<name>.<jid>: what a traversal of a named workflow has left. Only the newest
-// of a name counts. Each has a subject of its own, since it may be too large to replace the last in one write.
+// NameSubjects matches flow.<name>.<serial>: how a named workflow stands. Only the newest of a name
+// counts. Each has a subject of its own, since it may be too large to replace the last in one write.
 const NameSubjects = "flow.>"
 
 const maxNames = 1000
@@ -26,13 +28,15 @@ const maxNames = 1000
 type names struct {
 	named    map[string]*named
 	outdated map[string]bool // Subjects that are to be purged.
+	serial   uint64          // The highest in any subject.
 }
 
-func newNames() names { return names{map[string]*named{}, map[string]bool{}} }
+func newNames() names { return names{named: map[string]*named{}, outdated: map[string]bool{}} }
 
 type named struct {
 	stored
-	// traversals are the unfinished ones, oldest first. The last is the current one, and only the first may have begun.
+	subject string // Where that is.
+	// traversals are the unfinished ones, oldest first. Only the first may have begun.
 	traversals []*job
 }
 
@@ -43,17 +47,11 @@ type stored struct {
 	Good *traversal.Plan `json:"good,omitempty"`
 }
 
-func (s *stored) subject() string { return "flow." + bus.Escape(s.Flow.Name) + "." + s.Flow.Current }
-
 func (n *named) current() string {
-	switch {
-	case n == nil:
+	if n == nil {
 		return "none"
-	case len(n.traversals) > 0:
-		return n.traversals[len(n.traversals)-1].JID
-	default:
-		return n.Flow.Current
 	}
+	return n.summary().Current
 }
 
 func (b *Board) loadNames(ctx context.Context, from Store) error {
@@ -62,13 +60,16 @@ func (b *Board) loadNames(ctx context.Context, from Store) error {
 		return err
 	}
 	for _, subject := range slices.Backward(subjects) {
-		name := bus.Unescape(strings.Split(subject, ".")[1])
+		parts := strings.Split(subject, ".")
+		name := bus.Unescape(parts[1])
+		serial, _ := strconv.ParseUint(parts[len(parts)-1], 10, 64) // Only handOver writes it.
+		b.serial = max(b.serial, serial)
 		if b.named[name] != nil {
 			b.outdated[subject] = true
 			continue
 		}
 		for record, err := range from.Read(ctx, subject, 0) { // One that a crash tore is passed over, and will be written again.
-			if b.named[name] = new(named); err == nil {
+			if b.named[name] = (&named{subject: subject}); err == nil {
 				err = bus.Decode(record.Data, &b.named[name].stored)
 			}
 			if err != nil {
@@ -92,7 +93,7 @@ func (b *Board) Dropped(subject string) { delete(b.outdated, subject) }
 func (b *Board) tidy(name string) {
 	n := b.named[name]
 	if n.Flow.Op == bus.OpDestroy && n.Flow.Status == batch.StatusSuccess {
-		b.outdated[n.subject()], n.stored = true, stored{}
+		b.outdated[n.subject], n.subject, n.stored = true, "", stored{}
 	}
 	if n.Flow.Current == "" && len(n.traversals) == 0 {
 		delete(b.named, name)
@@ -114,19 +115,27 @@ func noName(name string) error {
 // Complete fills in what a plan takes from its name: the state and the last good plan. It also returns the current traversal.
 func (b *Board) Complete(info bus.FlowInfo, plan traversal.Plan) (_ traversal.Plan, current string, err error) {
 	n, good := b.named[info.Name], traversal.Plan{Rollback: true}
+	var locks []batch.Lock
 	switch {
 	case info.Op == bus.OpRun:
 		n = nil
 	case n != nil:
-		if plan.Base, good.Workflow.Locks = n.State, traversal.Undoing(n.State).Workflow.Locks; n.Good != nil {
+		if plan.Base = n.State; n.Good != nil {
 			good.Workflow, good.Inputs = n.Good.Workflow, n.Good.Inputs
 		}
+		// What was made under locks is taken back under them, also if it is still being made.
+		locks = traversal.Undoing(n.State).Workflow.Locks
+		for _, j := range n.traversals {
+			locks = slices.Concat(locks, j.Flow.Plan.Workflow.Locks)
+		}
+		locks = traversal.Locks(&traversal.Plan{Workflow: workflow.Workflow{Locks: locks}})
+		good.Workflow.Locks = slices.Concat(good.Workflow.Locks, locks)
 	case info.Op != bus.OpApply:
 		return plan, "", noName(info.Name)
 	}
 	switch {
 	case info.Op == bus.OpDestroy:
-		plan = traversal.Undoing(n.State)
+		plan = traversal.Plan{Workflow: workflow.Workflow{Locks: locks}, Base: n.State}
 	case info.Op == bus.OpRollback:
 		good.Base = plan.Base
 		plan = good
@@ -179,6 +188,21 @@ func (b *Board) supersede(j *job) {
 	b.named[j.name()], n.traversals = n, append(n.traversals, j)
 }
 
+// haltEarlier passes a cancel of a traversal on to those that it waits for, whose steps are all that runs.
+func (b *Board) haltEarlier(j *job) {
+	if j.follows == "" {
+		return
+	}
+	halt, reason := j.flow.Restraint("")
+	for _, earlier := range b.named[j.name()].traversals {
+		if earlier.JID < j.JID && halt >= traversal.Cancel {
+			earlier.flow.Stop(halt, reason)
+			b.touch(earlier)
+			b.haltSteps(earlier)
+		}
+	}
+}
+
 func (b *Board) sayWhomItFollows(j *job) {
 	if j.follows != "" && j.wouldRun() {
 		entry := Entry{Change: batch.Change{Kind: placed}}
@@ -202,16 +226,24 @@ func (b *Board) handOver(j *job) {
 	if n == nil {
 		return
 	}
+	current := n.current() == j.JID
 	if n.traversals = slices.DeleteFunc(n.traversals, func(other *job) bool { return other == j }); j.flow.Begun() {
-		if n.Flow.Current != "" && n.Flow.Current != j.JID {
-			b.outdated[n.subject()] = true
-		}
-		n.Flow, n.State = n.describe(j), j.flow.State()
+		n.State = j.flow.State()
+	}
+	if j.JID >= n.Flow.Current && (current || j.flow.Begun()) {
+		n.Flow = n.describe(j)
 		if plan := j.Flow.Plan; n.Flow.Status == batch.StatusSuccess && j.Flow.Op == bus.OpApply {
 			n.Good, n.Flow.Good = &traversal.Plan{Workflow: plan.Workflow, Inputs: plan.Inputs}, j.JID
 		}
-		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: n.subject(), Data: turn.Encode(n.stored)})
 	}
+	if current || j.flow.Begun() {
+		if b.serial++; n.subject != "" {
+			b.outdated[n.subject] = true
+		}
+		n.subject = fmt.Sprintf("flow.%s.%020d", bus.Escape(j.name()), b.serial)
+		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: n.subject, Data: turn.Encode(n.stored)})
+	}
+	j.follows = ""
 	b.tidy(j.name())
 	for i, next := range n.traversals {
 		if next.follows = n.traversals[0].JID; i == 0 {
@@ -228,11 +260,12 @@ func (n *named) describe(j *job) bus.Flow {
 	return flow
 }
 
+// summary tells of the current traversal: the last that was accepted, whatever has become of it.
 func (n *named) summary() bus.Flow {
-	if len(n.traversals) == 0 {
-		return n.Flow
+	if last := len(n.traversals) - 1; last >= 0 && n.traversals[last].JID >= n.Flow.Current {
+		return n.describe(n.traversals[last])
 	}
-	return n.describe(n.traversals[len(n.traversals)-1])
+	return n.Flow
 }
 
 // Flows returns the named workflows in natural order, without their inputs and steps.

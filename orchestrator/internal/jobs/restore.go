@@ -21,9 +21,10 @@ type Reader interface {
 	Read(ctx context.Context, subject string, from uint64) iter.Seq2[journal.Record, error]
 }
 
-// A Store also lists the journal's subjects.
+// A Store is all of a [journal.Journal] that recovery needs.
 type Store interface {
 	Reader
+	ReadAll(ctx context.Context, filter string, from uint64, keep func(subject string) bool) ([]journal.Record, error)
 	Subjects(ctx context.Context, filter string) ([]string, error)
 }
 
@@ -33,8 +34,13 @@ func (b *Board) Recover(ctx context.Context, now time.Time, from Store) error {
 	if err := errors.Join(err, b.loadDrain(ctx, from), b.loadNames(ctx, from)); err != nil {
 		return err
 	}
-	for _, jid := range b.load(subjects) { // In order, so a workflow comes before its steps and its successor.
-		switch job, err := b.Rebuild(ctx, now, from, jid); {
+	unfinished := b.load(subjects)
+	swept, err := b.sweep(ctx, from, unfinished)
+	if err != nil {
+		return err
+	}
+	for _, jid := range unfinished { // In order, so a workflow comes before its steps and its successor.
+		switch job, err := b.Rebuild(ctx, now, swept, jid); {
 		case errors.Is(err, journal.ErrNotFound): // A crash tore its submission, so it was never acknowledged.
 			b.Forget(jid)
 		case err != nil:

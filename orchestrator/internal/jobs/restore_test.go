@@ -28,11 +28,20 @@ type records []journal.Write
 func (r records) Read(_ context.Context, subject string, _ uint64) iter.Seq2[journal.Record, error] {
 	return func(yield func(journal.Record, error) bool) {
 		for _, w := range r {
-			if strings.HasPrefix(w.Subject, strings.TrimSuffix(subject, ">")) && !yield(journal.Record{Data: w.Data}, nil) {
+			if strings.HasPrefix(w.Subject, strings.TrimSuffix(subject, ">")) && !yield(journal.Record{Subject: w.Subject, Data: w.Data}, nil) {
 				return
 			}
 		}
 	}
+}
+
+func (r records) ReadAll(ctx context.Context, filter string, _ uint64, keep func(string) bool) (all []journal.Record, err error) {
+	for record, failed := range r.Read(ctx, filter, 0) {
+		if keep(record.Subject) {
+			all, err = append(all, record), failed
+		}
+	}
+	return all, err
 }
 
 func (r records) Subjects(_ context.Context, filter string) (subjects []string, _ error) {

@@ -34,6 +34,7 @@ func (b *Board) steer(jid string, steer func(*job) bool) error {
 		return turn.Refuse(bus.CodeTooLate, "it is too late, as job %s has already ended or been stopped; `brine jobs show %[1]s` says how", jid)
 	}
 	b.touch(j)
+	b.haltEarlier(j)
 	for _, child := range j.children {
 		_ = b.steer(child.JID, steer) // It may be too late for some.
 	}

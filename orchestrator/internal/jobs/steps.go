@@ -52,6 +52,9 @@ func (b *Board) stepFlow(j *job) {
 		j.unchecked = j.unchecked || c.Halt > 0 || c.Record.Status == batch.StatusError || c.Record.Status == batch.StatusCanceled
 	}
 	b.rest(j, time.Time{})
+	if parent := b.live[j.Parent]; parent != nil && j.flow.Failure() != "" && parent.flow.Failing(j.Step, j.flow.Failure()) {
+		b.restrain(parent)
+	}
 	if j.unchecked {
 		b.haltSteps(j)
 	}

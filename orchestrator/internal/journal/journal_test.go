@@ -124,7 +124,7 @@ func TestReadAllFindsEveryRecordOnceAndInOrder(t *testing.T) {
 		from := j.last.Load() + 1
 		writes := numbered(n)
 		must(t, j.Commit(t.Context(), slices.Concat(writes[:n/2], []Write{{Subject: "b"}}, writes[n/2:])))
-		records, err := j.ReadAll(t.Context(), "a.*", from)
+		records, err := j.ReadAll(t.Context(), "a.*", from, nil)
 		if must(t, err); !slices.EqualFunc(records, writes, func(r Record, w Write) bool { return r.Subject == w.Subject }) {
 			t.Errorf("of %d records it found %d, or in another order", n, len(records))
 		}

@@ -93,9 +93,9 @@ func (j *Journal) Subjects(ctx context.Context, filter string) ([]string, error)
 	return subjects, nil
 }
 
-// ReadAll returns the records that match a filter, from a position on. They must each fit in one piece.
+// ReadAll returns the records that match a filter, from a position on. If keep is not nil, it chooses among their subjects.
 // It reads many stretches of the chain at once, since on a busy master a round trip for each record would take minutes.
-func (j *Journal) ReadAll(ctx context.Context, filter string, from uint64) ([]Record, error) {
+func (j *Journal) ReadAll(ctx context.Context, filter string, from uint64, keep func(subject string) bool) ([]Record, error) {
 	stream, err := j.js.Stream(ctx, Stream)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -116,7 +116,9 @@ func (j *Journal) ReadAll(ctx context.Context, filter string, from uint64) ([]Re
 				if err != nil || record.First >= next {
 					return err
 				}
-				stretches[i] = append(stretches[i], record)
+				if keep == nil || keep(record.Subject) {
+					stretches[i] = append(stretches[i], record)
+				}
 			}
 			return nil
 		})

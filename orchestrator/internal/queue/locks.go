@@ -76,6 +76,11 @@ func (j *job) obstructed() int {
 	return -1
 }
 
+// contends reports whether any other job names one of a job's locks.
+func (j *job) contends() bool {
+	return slices.ContainsFunc(j.locks, func(l *lock) bool { return l.users > 1 })
+}
+
 func (j *job) takeLocks() {
 	j.Holds = true
 	for i, l := range j.locks {

@@ -169,6 +169,9 @@ func (tr *trial) find(match func(*storedJob) bool) *storedJob {
 }
 
 func (j *storedJob) precedes(other *storedJob) bool {
+	if holds := j.Holds && len(j.Locks) > 0; holds != (other.Holds && len(other.Locks) > 0) {
+		return holds
+	}
 	return cmp.Or(j.Priority-other.Priority, cmp.Compare(j.JID, other.JID)) < 0
 }
 
@@ -207,7 +210,15 @@ func (tr *trial) obstacle(j *storedJob) string {
 	}
 }
 
-// ages returns when a job is next to rise, if it is to.
+func (tr *trial) contends(j *storedJob) bool {
+	return tr.find(func(other *storedJob) bool {
+		return other != j && slices.ContainsFunc(j.Locks, func(a batch.Lock) bool {
+			return slices.ContainsFunc(other.Locks, func(b batch.Lock) bool { return a.Name() == b.Name() })
+		})
+	}) != nil
+}
+
+// ages returns the earliest that a job may next rise, if it may.
 func (tr *trial) ages(j *storedJob) (time.Time, bool) {
 	from := j.Since
 	if j.NotBefore.After(from) {
@@ -222,7 +233,7 @@ func (tr *trial) store(d Decision) error {
 	case j == nil:
 		return errors.New("the job was canceled")
 	case d.Aged:
-		if due, ages := tr.ages(j); !ages || due.After(tr.now) || d.Priority != j.Priority-1 {
+		if due, ages := tr.ages(j); !ages || due.After(tr.now) || !tr.contends(j) || d.Priority != j.Priority-1 {
 			return fmt.Errorf("%+v must not age", j)
 		}
 		if j.Priority, j.Since = d.Priority, tr.now; j.Priority == -19 {
@@ -260,7 +271,8 @@ func (tr *trial) settled(wakeAt time.Time) error {
 			return fmt.Errorf("%+v waits for nothing", j)
 		case (j.State == Suspended) != j.paused:
 			return fmt.Errorf("%+v has the wrong state", j)
-		case timed && (!wakeAt.After(tr.now) || wakeAt.After(due)):
+		case j.State == ForTime && wakeAt.After(due),
+			timed && (!wakeAt.After(tr.now) || j.State != ForTime && wakeAt.After(tr.now.Add(aging))):
 			return fmt.Errorf("%+v is due at %s, and the queue wakes at %s", j, due, wakeAt)
 		}
 	}

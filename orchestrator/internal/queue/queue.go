@@ -88,7 +88,11 @@ type job struct {
 	early  bool // It is due at its not_before, and not to age.
 }
 
+// before is the queue's order. A job that has locks and lacks a place comes first, as it holds up all who wait for those.
 func (j *job) before(other *job) bool {
+	if holds := j.Holds && len(j.Locks) > 0; holds != (other.Holds && len(other.Locks) > 0) {
+		return holds
+	}
 	return cmp.Or(cmp.Compare(j.Priority, other.Priority), cmp.Compare(j.JID, other.JID)) < 0
 }
 
@@ -167,7 +171,10 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
 func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
 	for j := q.timers.first(); j != nil && !j.due.After(now); j = q.timers.first() {
 		if q.withdraw(j); !j.early {
-			j.Priority, j.Since = j.Priority-1, now
+			j.Since = now
+		}
+		if !j.early && j.contends() { // Or naming any lock would be a way past the jobs that name none.
+			j.Priority--
 			q.decisions = append(q.decisions, Decision{JID: j.JID, Aged: true, Priority: j.Priority})
 		}
 		q.enter(now, j)
@@ -202,10 +209,11 @@ func (q *Queue) consider(j *job) {
 		q.recall(j)
 		q.decide(j, ForLocks)
 	case j.Placeless || q.taken < q.opts.Places:
+		j.leaveLines()
 		if j.takeLocks(); !j.Placeless {
 			q.taken++
 		}
-		q.withdraw(j)
+		q.recall(j)
 		q.decide(j, Admitted)
 	default:
 		q.ready.join(j, &j.turn)
@@ -238,14 +246,18 @@ func (q *Queue) enter(now time.Time, j *job) {
 	}
 }
 
-// withdraw takes a job out of every line.
+// withdraw takes a job out of every line, and lets the next in each have its turn.
 func (q *Queue) withdraw(j *job) {
+	j.leaveLines()
+	q.recall(j)
+}
+
+func (j *job) leaveLines() {
 	j.turn.leave()
 	j.timer.leave()
 	for i := range j.claims {
 		j.claims[i].leave()
 	}
-	q.recall(j)
 }
 
 // Len returns the number of jobs.

@@ -47,3 +47,29 @@ func TestReleaseDecidesOfTheNextJobAlone(t *testing.T) {
 		t.Errorf("it decided %.200v", got)
 	}
 }
+
+func TestResumedHolderTakesTheNextPlace(t *testing.T) {
+	q := New(Options{Places: 1, Aging: aging})
+	submit(q, epoch, "holder", 19, "db")
+	q.Step(epoch)
+	q.Suspend("holder")
+	submit(q, epoch, "routine 1", -1)
+	submit(q, epoch, "routine 2", -1)
+	submit(q, epoch, "urgent", -20, "db")
+	q.Step(epoch)
+	q.Resume(epoch, "holder")
+	q.Remove("routine 1")
+	if got, _ := q.Step(epoch); !slices.Equal(got, []Decision{{JID: "holder", State: Admitted}}) {
+		t.Errorf("it decided %v", got)
+	}
+}
+
+func TestLockThatNobodyElseWantsIsNoWayAhead(t *testing.T) {
+	q := New(Options{Places: 1, Aging: aging})
+	submit(q, epoch, "running", -20)
+	submit(q, epoch, "routine", 0, "its own")
+	q.Step(epoch)
+	if got, _ := q.Step(epoch.Add(aging)); len(got) > 0 {
+		t.Errorf("it decided %v", got)
+	}
+}

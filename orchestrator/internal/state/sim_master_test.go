@@ -32,9 +32,11 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 	}
 }
 
-func (j simJournal) ReadAll(ctx context.Context, filter string, _ uint64) (records []journal.Record, err error) {
+func (j simJournal) ReadAll(ctx context.Context, filter string, _ uint64, keep func(string) bool) (records []journal.Record, err error) {
 	for record, failed := range j.Read(ctx, filter, 0) {
-		records, err = append(records, record), failed
+		if keep == nil || keep(record.Subject) {
+			records, err = append(records, record), failed
+		}
 	}
 	return records, err
 }

@@ -38,7 +38,7 @@ type truth struct {
 	placed, holds bool // It has a place, and its locks.
 	order         []string
 	outcomes      map[string]batch.Outcome
-	failed        map[string]bool
+	failed, begun map[string]bool
 	// sent has each target's try from when it is stored as sent until it is stored as over.
 	sent map[string]batch.Try
 	// started has the last try that really started for each target.
@@ -69,7 +69,7 @@ func (o *oracle) stored(w journal.Write) {
 	jid := jobs.JIDOf(w.Subject)
 	if strings.Contains(w.Subject, ".new.") {
 		job := &truth{
-			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{},
+			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{}, begun: map[string]bool{},
 			sent: map[string]batch.Try{}, started: map[string]batch.Try{}, finished: map[tryOf]bool{},
 			heard: map[tryOf]bool{}, lost: map[tryOf]bool{},
 		}
@@ -155,11 +155,6 @@ func (o *oracle) checkRules(job *truth, id string) {
 	if !job.holds {
 		o.w.failf("job %s: %s starts before the job has left the queue", job.JID, id)
 	}
-	for _, other := range o.jobs {
-		if other != job && other.Spec.Exclusive && job.Spec.Exclusive && other.outcomes[id] == batch.Running {
-			o.w.failf("job %s: %s starts beside the exclusive job %s", job.JID, id, other.JID)
-		}
-	}
 	if most, err := strconv.Atoi(string(job.Spec.MaxFailures)); err == nil && len(job.failed) > most {
 		o.w.failf("job %s: %s starts past the budget", job.JID, id)
 	}
@@ -177,6 +172,12 @@ func (o *oracle) checkRules(job *truth, id string) {
 func (o *oracle) noteTry(job *truth, try tryOf, e jobs.Entry) {
 	switch e.Kind {
 	case batch.Dispatched, batch.Called:
+		for _, other := range o.jobs {
+			if other != job && other.Spec.Exclusive && job.Spec.Exclusive && other.begun[try.target] && other.outcomes[try.target] == batch.Running {
+				o.w.failf("job %s: %v is sent beside the exclusive job %s", job.JID, try, other.JID)
+			}
+		}
+		job.begun[try.target] = true
 		if job.sent[try.target] = try.Try; job.killed {
 			o.w.failf("job %s: %v is sent after the kill", job.JID, try)
 		}

@@ -9,15 +9,8 @@ import (
 
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
-
-// A Store reads the journal, as [journal.Journal] does.
-type Store interface {
-	jobs.Store
-	ReadAll(ctx context.Context, filter string, from uint64) ([]journal.Record, error)
-}
 
 // Options are the settings of a state's parts.
 type Options struct {
@@ -34,11 +27,11 @@ type State struct {
 
 // Recover reads the fleet and every unfinished job from a journal that the
 // caller has taken over. The first step probes whatever was running.
-func Recover(ctx context.Context, now time.Time, store Store, opts Options) (*State, error) {
+func Recover(ctx context.Context, now time.Time, store jobs.Store, opts Options) (*State, error) {
 	s := new(State)
 	s.Fleet = fleet.New(opts.Fleet, &s.turn)
 	s.Board = jobs.New(opts.Board, s.Fleet, &s.turn)
-	records, err := store.ReadAll(ctx, fleet.Subjects, 0)
+	records, err := store.ReadAll(ctx, fleet.Subjects, 0, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,10 @@ const (
 	// Begun: steps may start, from State if that is set.
 	Begun batch.ChangeKind = "begun"
 	// Stepped: Step stands as Record. If it has left anything new, that is Applied or, for the rollback, State.
+	// If it is kept, it is only stamped as Kept.
 	Stepped batch.ChangeKind = "stepped"
+	// Failing: Step still runs and will fail, as Reason says.
+	Failing batch.ChangeKind = "failing"
 	// Escalated: it had stopped, and is now to Halt more firmly, for Reason.
 	Escalated batch.ChangeKind = "escalated"
 )
@@ -29,6 +32,7 @@ type Detail struct {
 	Step    string         `json:"step,omitempty"`
 	Record  bus.StepRecord `json:"record,omitzero"`
 	Applied *Applied       `json:"applied,omitempty"`
+	Kept    *Stamp         `json:"kept,omitempty"`
 	State   *State         `json:"state,omitempty"`
 	Halt    Halt           `json:"halt,omitempty"`
 	// Unconfirmed are the minions that did not confirm a kill.
@@ -41,7 +45,7 @@ func (k *task) change(record bus.StepRecord) Change {
 
 // Replay applies a stored change to a traversal that has not stepped yet.
 func (t *Traversal) Replay(c Change) error {
-	if c.Kind == Stepped && t.tasks[c.Step] == nil {
+	if (c.Kind == Stepped || c.Kind == Failing) && t.tasks[c.Step] == nil {
 		return fmt.Errorf("a change names %q, which is not a step", c.Step)
 	}
 	if !t.apply(c) {
@@ -66,6 +70,8 @@ func (t *Traversal) apply(c Change) (known bool) {
 		t.advance()
 	case Stepped:
 		t.applyStep(t.tasks[c.Step], c.Detail)
+	case Failing:
+		t.fail(t.tasks[c.Step], true, c.Reason)
 	case batch.Paused, batch.Resumed:
 		t.paused, t.reason = c.Kind == batch.Paused, c.Reason
 	case batch.Stopped, Escalated:
@@ -86,10 +92,13 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 	for outcome, n := range k.Counts {
 		t.counts[outcome] += n
 	}
-	if d.State != nil {
+	switch {
+	case d.State != nil:
 		t.state = d.State
-	} else if d.Applied != nil {
+	case d.Applied != nil:
 		t.put(k.name, d.Applied)
+	case d.Kept != nil:
+		t.put(k.name, t.state.Steps[k.name].stamped(d.Kept))
 	}
 	switch {
 	case k.Status == batch.StatusRunning:
@@ -104,7 +113,7 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 		t.left--
 		t.advance()
 	default:
-		t.fail(k)
+		t.fail(k, k.Status == batch.StatusError || k.JID != "" && t.halt == 0, failureOf(k.key, k.Reason))
 	}
 }
 
@@ -115,14 +124,15 @@ func (t *Traversal) put(name string, a *Applied) {
 	}
 }
 
-func (t *Traversal) fail(k *task) {
+// fail notes that a task has not passed, and whether that is why those that need it will not start.
+func (t *Traversal) fail(k *task, dooms bool, failure string) {
 	for _, next := range k.dependents {
-		next.doomed = next.doomed || k.Status == batch.StatusError || k.JID != "" && t.halt == 0
+		next.doomed = next.doomed || dooms
 	}
 	if t.failure != "" || t.halt > 0 {
 		return
 	}
-	if t.failure = fmt.Sprintf("step %s failed (%s)", k.key, k.Reason); t.plan.Fallback != nil {
+	if t.failure, t.culprit = failure, k.key; t.plan.Fallback != nil {
 		t.add(&task{key: rollbackKey})
 	}
 }

@@ -17,6 +17,8 @@ type Plan struct {
 	Base *State `json:"base,omitempty"`
 	// Rollback says that the definition is an old one, whose times no longer hold.
 	Rollback bool `json:"rollback,omitempty"`
+	// Defer leaves the undos to a later traversal, which the outer workflow starts when their turn has come.
+	Defer bool `json:"defer,omitempty"`
 	// Fallback is what to converge to if a step fails.
 	Fallback *Plan `json:"fallback,omitempty"`
 }

@@ -16,82 +16,132 @@ const minionsNamed = 10
 var errUnknown = errors.New("not known yet")
 
 // Preview says what the plan would do if every step passed. match returns a spec's targets as of now.
-func (p Plan) Preview(match func(batch.Spec) []string) (steps []bus.PlannedStep) {
-	t := New(p)
-	t.state = p.Base.clone()
-	add := func(name, action, reason string, ids []string, nested *Plan) {
-		steps = append(steps, bus.PlannedStep{Name: name, Action: action, Reason: reason, Minions: ids[:min(len(ids), minionsNamed)], Count: len(ids)})
-		if nested != nil {
-			for _, inner := range nested.Preview(match) {
-				inner.Name = name + "/" + inner.Name
-				steps = append(steps, inner)
-			}
+func (p Plan) Preview(match func(batch.Spec) []string) []bus.PlannedStep {
+	steps, undos := p.preview(match, nil)
+	return append(steps, undos...)
+}
+
+// A previewer takes a traversal through its steps without running any.
+type previewer struct {
+	*Traversal
+	match func(batch.Spec) []string
+	// unknown has the inputs whose values a step of an outer workflow will decide, and that step.
+	unknown map[string]string
+	kept    map[string]bool
+	// deferred has the undos of each nested workflow.
+	deferred map[string][]bus.PlannedStep
+}
+
+func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string) (steps, undos []bus.PlannedStep) {
+	v := previewer{New(p), match, unknown, map[string]bool{}, map[string][]bus.PlannedStep{}}
+	v.state = p.Base.clone()
+	v.state.Generation++
+	for _, k := range v.order {
+		steps = append(steps, v.step(k)...)
+	}
+	for _, k := range slices.Concat(v.ranksToUndo()...) {
+		switch reason := map[bool]string{true: "removed", false: "replaced"}[p.Workflow.Steps[k.name] == nil]; {
+		case k.version != "":
+			undos = append(undos, planned(k.name, "undo", reason, v.toUndo(k)))
+		case v.nests(k.name):
+			undos = append(undos, v.deferred[k.name]...)
+		default:
+			undos = slices.Concat(undos, []bus.PlannedStep{planned(k.name, "undo", reason, nil)}, within(k.name, Undoing(v.state.Steps[k.name].Nested).Preview(match)))
 		}
 	}
-	kept := map[string]bool{}
-	for _, k := range t.order {
-		var awaited string
-		s, err := k.step.Resolve(func(ref workflow.Reference) (any, error) {
-			if ref.Step != "" && !kept[ref.Step] {
-				awaited = cmp.Or(awaited, ref.Step)
-				return nil, errUnknown
-			}
-			return t.lookUp(ref)
-		})
-		was, digest := t.state.Steps[k.name], digestOf(s)
-		var ids []string
-		var nested *Plan
-		if s.Definition != nil && err == nil {
-			nested, err = t.nested(s, was)
-		}
-		action, reason := "run", whyRun(was, s, err == nil)
-		switch {
-		case err != nil && awaited == "":
-			reason, nested = "it would fail: "+brief(err.Error()), nil
-		case err == nil && was.has(digest):
-			action, reason, nested, kept[k.name] = "keep", "unchanged", nil, true
-		case err != nil && reason == "changed" && was.Passed:
-			action, reason = "depends", "on the return of "+awaited
-		}
-		if action != "keep" && (err == nil || !workflow.HasReference(k.step.Target.String())) {
-			ids = t.foresee(k, s, match)
-		}
-		add(k.name, action, reason, ids, nested)
-	}
-	for _, k := range slices.Concat(t.ranksToUndo()...) {
-		reason := "removed"
-		if p.Workflow.Steps[k.name] != nil {
-			reason = "replaced"
-		}
-		launch := t.undo(k)
-		add(k.name, "undo", reason, launch.Only, launch.Plan)
+	return steps, undos
+}
+
+func planned(name, action, reason string, ids []string) bus.PlannedStep {
+	return bus.PlannedStep{Name: name, Action: action, Reason: reason, Minions: ids[:min(len(ids), minionsNamed)], Count: len(ids)}
+}
+
+func within(name string, steps []bus.PlannedStep) []bus.PlannedStep {
+	for i := range steps {
+		steps[i].Name = name + "/" + steps[i].Name
 	}
 	return steps
 }
 
-func whyRun(was *Applied, s workflow.Step, resolved bool) string {
+// resolve resolves what can be yet, and names a step on whose return the rest depends.
+func (v *previewer) resolve(step *workflow.Step) (s workflow.Step, awaited string, err error) {
+	s, err = step.Resolve(func(ref workflow.Reference) (any, error) {
+		if from := cmp.Or(v.unknown[ref.Input], ref.Step); from != "" && !v.kept[ref.Step] {
+			awaited = cmp.Or(awaited, from)
+			return nil, errUnknown
+		}
+		return v.lookUp(ref)
+	})
+	return s, awaited, err
+}
+
+func (v *previewer) step(k *task) []bus.PlannedStep {
+	s, awaited, err := v.resolve(k.step)
+	_, target, _ := v.resolve(&workflow.Step{Spec: batch.Spec{Target: k.step.Target, TargetType: k.step.TargetType}})
+	was := v.state.Steps[k.name]
+	action, reason := "run", whyRun(was, s, err == nil, target == "")
+	switch {
+	case err != nil && awaited == "":
+		return []bus.PlannedStep{planned(k.name, action, "it would fail: "+brief(err.Error()), nil)}
+	case err == nil && was.has(digestOf(s)):
+		action, reason, v.kept[k.name] = "keep", "unchanged", true
+	case err != nil && reason == "changed" && was.Passed:
+		action, reason = "depends", "on the return of "+awaited
+	}
+	var ids []string
+	if action != "keep" && target == "" {
+		if ids = v.foresee(k, s); len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
+			reason += "; no minion matches yet"
+		}
+	}
+	steps := []bus.PlannedStep{planned(k.name, action, reason, ids)}
+	if s.Definition != nil {
+		if inner := v.nestedSteps(k, s, was); action != "keep" {
+			steps = append(steps, inner...)
+		}
+	}
+	return steps
+}
+
+func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.PlannedStep {
+	unknown := map[string]string{}
+	for input, value := range k.step.With {
+		_, unknown[input], _ = v.resolve(&workflow.Step{With: map[string]any{input: value}})
+	}
+	plan, _ := v.nested(s, was) // A missing value shows in the step that needs it.
+	steps, undos := plan.preview(v.match, unknown)
+	if v.deferred[k.name] = within(k.name, undos); len(undos) > 0 && was != nil {
+		a := v.state.Steps[k.name].clone()
+		a.Owed, v.state.Steps[k.name] = cmp.Or(a.Owed, &was.Rank), a
+	}
+	return within(k.name, steps)
+}
+
+func whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
 	switch {
 	case was == nil:
 		return "new"
 	case !was.Passed && (!resolved || was.Digest == digestOf(s)):
 		return "not yet successful"
 	}
-	if v, ran := was.Versions[was.Digest]; ran && v.Target != versionOf(s).Target && (resolved || !slices.Contains(s.Target, "?")) {
+	if v, ran := was.Versions[was.Digest]; ran && targetKnown && v.Target != versionOf(s).Target {
 		return "its target changed"
 	}
 	return "changed"
 }
 
 // foresee returns the minions on which a step would run, and marks those that it would no longer cover.
-func (t *Traversal) foresee(k *task, s workflow.Step, match func(batch.Spec) []string) (ids []string) {
+// For a subset it supposes that all are up, and takes them in order of id.
+func (v *previewer) foresee(k *task, s workflow.Step) (ids []string) {
+	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		ids = match(s.Spec)
+		ids = Launch{Spec: s.Spec, Except: a.okWith(a.Digest), First: a.behind(a.Digest, versionOf(s))}.Choose(v.match(s.Spec), func(string) bool { return true })
 	}
-	a, targets := t.stamp(k, s), map[string]bool{}
+	targets := map[string]bool{}
 	for _, id := range ids {
 		targets[id] = true
 	}
 	a.cover(targets)
-	t.state.Steps[k.name] = a
-	return slices.DeleteFunc(ids, func(id string) bool { return a.Minions[id].OK && a.Minions[id].Version == a.Digest })
+	v.state.Steps[k.name] = a
+	return ids
 }

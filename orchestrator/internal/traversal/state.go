@@ -38,6 +38,8 @@ type Applied struct {
 	Versions map[string]Version `json:"versions,omitempty"`
 	// Nested is what a nested workflow has left.
 	Nested *State `json:"nested,omitempty"`
+	// Owed says that some of that is still to be undone, and when.
+	Owed *Rank `json:"owed,omitempty"`
 }
 
 // A Rank orders the undoing of steps across definitions. A traversal reaches a step only after those that
@@ -56,6 +58,8 @@ type Version struct {
 	// Target is the digest of whom it was for.
 	Target string      `json:"target"`
 	Undo   *batch.Spec `json:"undo,omitempty"`
+	// Rank is the step's when it last was this version.
+	Rank Rank `json:"rank"`
 }
 
 // A Mark says which version last ran on a minion, and how.

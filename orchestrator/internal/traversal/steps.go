@@ -33,11 +33,19 @@ type Result struct {
 	// State and Unconfirmed are a workflow's.
 	State       *State
 	Unconfirmed []string
+	// Owes says that it has deferred undos, and Recent that some are of what its last traversal still had.
+	Owes, Recent bool
 }
 
 // Result returns how a traversal that is done has ended.
 func (t *Traversal) Result() Result {
-	return Result{Status: t.ending, Reason: t.reason, Counts: t.Counts(), State: t.State(), Unconfirmed: t.unconfirmed}
+	r := Result{Status: t.ending, Reason: t.reason, Counts: t.Counts(), State: t.State(), Unconfirmed: t.unconfirmed}
+	if t.plan.Defer && t.begun {
+		for _, k := range slices.Concat(t.ranksToUndo()...) {
+			r.Owes, r.Recent = true, r.Recent || k.rank.Generation == t.state.Generation-1
+		}
+	}
+	return r
 }
 
 func (t *Traversal) lookUp(ref workflow.Reference) (any, error) {
@@ -59,13 +67,16 @@ func (t *Traversal) start(k *task) []Launch {
 	case err != nil:
 	case was.has(digest):
 		c := k.change(bus.StepRecord{JID: was.JID, Status: batch.StatusSuccess, Kept: true})
-		c.Applied = t.stamp(k, s)
+		c.Kept = t.stampOf(k, s)
 		t.record(c)
 		return nil
 	case s.Definition != nil:
 		launch.Plan, err = t.nested(s, was)
 	default:
 		launch.Spec, launch.Except = s.Spec, was.okWith(digest)
+		if s.Subset > 0 {
+			launch.First = was.behind(digest, versionOf(s))
+		}
 		if t.plan.Rollback {
 			launch.Spec.NotBefore, launch.Spec.NotAfter = "", ""
 		}
@@ -84,9 +95,14 @@ func (a *Applied) okWith(digest string) []string {
 	return a.where(func(m Mark) bool { return m.OK && m.Version == digest })
 }
 
+// behind returns the minions that a step has had with this target, and that are not ok with this version.
+func (a *Applied) behind(digest string, v Version) []string {
+	return a.where(func(m Mark) bool { return a.Versions[m.Version].Target == v.Target && (!m.OK || m.Version != digest) })
+}
+
 // nested returns the plan of a resolved step that is a workflow.
 func (t *Traversal) nested(s workflow.Step, was *Applied) (*Plan, error) {
-	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback}
+	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback, Defer: true}
 	if plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, s.Locks); was != nil {
 		plan.Base = was.Nested
 	}
@@ -95,14 +111,46 @@ func (t *Traversal) nested(s workflow.Step, was *Applied) (*Plan, error) {
 	return plan, err
 }
 
-// stamp returns a copy of what a step has left, as reached by this traversal and with its undo as it is now.
-func (t *Traversal) stamp(k *task, s workflow.Step) *Applied {
-	a := t.state.Steps[k.name].clone()
-	if a.Digest, a.Rank = digestOf(s), (Rank{t.state.Generation, k.depth}); s.Definition == nil {
-		a.Versions[a.Digest] = versionOf(s)
+// A Stamp is what a traversal notes of every step that it reaches: where that stands, and its undo as it is now.
+type Stamp struct {
+	Digest string `json:"digest"`
+	Rank   Rank   `json:"rank"`
+	// Version is nil for a nested workflow.
+	Version *Version `json:"version,omitempty"`
+}
+
+func (t *Traversal) stampOf(k *task, s workflow.Step) *Stamp {
+	stamp := &Stamp{Digest: digestOf(s), Rank: Rank{t.state.Generation, k.depth}}
+	if s.Definition == nil {
+		stamp.Version = new(versionOf(s))
+		stamp.Version.Rank = stamp.Rank
+	}
+	return stamp
+}
+
+func (a *Applied) stamped(stamp *Stamp) *Applied {
+	a = a.clone()
+	if a.Digest, a.Rank = stamp.Digest, stamp.Rank; stamp.Version != nil {
+		a.Versions[a.Digest] = *stamp.Version
 	}
 	return a
 }
+
+// Failing tells the traversal that a step which is a workflow will fail, so that nothing new starts while that winds down.
+// It reports whether that is news.
+func (t *Traversal) Failing(step, reason string) bool {
+	k := t.tasks[step]
+	news := k != nil && k.Status == batch.StatusRunning && t.failure == "" && t.halt == 0
+	if news {
+		t.record(Change{batch.Change{Kind: Failing, Reason: failureOf(step, brief(reason))}, Detail{Step: step}})
+	}
+	return news
+}
+
+// Failure returns the first failure of a step, if there has been one.
+func (t *Traversal) Failure() string { return t.failure }
+
+func failureOf(step, reason string) string { return fmt.Sprintf("step %s failed (%s)", step, reason) }
 
 // Ended tells the traversal how a step ended. It may be told again, as after a restart.
 func (t *Traversal) Ended(step string, r Result) {
@@ -141,9 +189,16 @@ func (r Result) verdict(rules batch.Rules) batch.Status {
 
 func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	s, _ := k.step.Resolve(t.lookUp) // It could be when the step started, and what it needs has not changed.
-	a, status := t.stamp(k, s), r.verdict(s.Rules)
+	was := t.state.Steps[k.name]
+	a, status := was.stamped(t.stampOf(k, s)), r.verdict(s.Rules)
 	if a.JID, a.Passed = cmp.Or(r.JID, a.JID), status == batch.StatusSuccess; s.Definition != nil {
-		a.Nested = r.State
+		if a.Nested = r.State; r.Owes && was != nil && (r.Recent || a.Owed == nil) {
+			a.Owed = &was.Rank
+		} else if !r.Owes && a.Passed {
+			a.Owed = nil
+		}
+	} else if a.Nested != nil && a.Owed == nil {
+		a.Owed = &was.Rank
 	}
 	size, targets := 0, map[string]bool{}
 	for _, value := range r.Returns {

@@ -38,9 +38,30 @@ type Launch struct {
 	Spec batch.Spec
 	// Except are left out of the spec's targets. Only, if set, stands in place of them.
 	Except, Only []string
-	Plan         *Plan
+	// First are those that a subset must have, however many they are, since an earlier version is on them.
+	First []string
+	Plan  *Plan
 	// Priority is nil if it is the workflow's.
 	Priority *int
+}
+
+// Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the first that are up.
+func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string) {
+	among := func(sorted []string, id string) bool {
+		_, found := slices.BinarySearchFunc(sorted, id, batch.CompareIDs)
+		return found
+	}
+	room := int(l.Spec.Subset) - len(l.Except) - len(l.First)
+	for _, id := range matches {
+		switch {
+		case among(l.Except, id):
+		case l.Spec.Subset == 0 || among(l.First, id):
+			ids = append(ids, id)
+		case room > 0 && up(id):
+			ids, room = append(ids, id), room-1
+		}
+	}
+	return ids
 }
 
 // A Traversal is not safe for concurrent use. Its work per step does not grow with the number of steps.
@@ -62,7 +83,7 @@ type Traversal struct {
 	halt                  Halt
 	ending                batch.Status // What it will end as, if it has halted.
 	reason                string       // Why it has halted, paused or ended.
-	failure               string       // The first that happened.
+	failure, culprit      string       // The first that happened, and in which step.
 	done                  bool
 	counts                batch.Counts
 	unconfirmed           []string
@@ -74,6 +95,7 @@ type task struct {
 	step      *workflow.Step // Nil unless it is a step.
 	version   string         // To be undone; empty for a nested workflow.
 	depth     int
+	rank      Rank // Of an undo.
 
 	needs      int // That have not passed.
 	dependents []*task

@@ -16,7 +16,9 @@ func (t *Traversal) advance() {
 		return
 	}
 	if !t.undoing {
-		t.undoing, t.undos = true, t.ranksToUndo()
+		if t.undoing = true; !t.plan.Defer {
+			t.undos = t.ranksToUndo()
+		}
 		t.forget()
 	}
 	if len(t.undos) > 0 {
@@ -39,32 +41,46 @@ func (t *Traversal) toUndo(k *task) []string {
 
 // ranksToUndo returns what is obsolete and has an undo, in reverse order of dependency.
 func (t *Traversal) ranksToUndo() (ranks [][]*task) {
-	steps := t.state.Steps
-	names := slices.SortedFunc(maps.Keys(steps), batch.CompareIDs)
-	slices.SortStableFunc(names, func(a, b string) int { return steps[a].undoneBefore(steps[b].Rank) })
-	var last Rank
-	for _, name := range names {
-		a, s := steps[name], t.plan.Workflow.Steps[name]
-		var tasks []*task
-		if a.Nested != nil && (s == nil || s.Definition == nil) {
-			tasks = append(tasks, &task{name: name})
+	var all []*task
+	for _, name := range slices.SortedFunc(maps.Keys(t.state.Steps), batch.CompareIDs) {
+		a, first := t.state.Steps[name], len(all)
+		if a.Nested != nil && !t.nests(name) {
+			all = append(all, &task{name: name, rank: a.nestedRank(t.plan.Workflow.Steps[name] != nil)})
+		} else if a.Owed != nil {
+			all = append(all, &task{name: name, rank: *a.Owed})
 		}
 		for _, version := range slices.Sorted(maps.Keys(a.Versions)) {
-			if k := (&task{name: name, version: version}); a.Versions[version].Undo != nil && len(t.toUndo(k)) > 0 {
-				tasks = append(tasks, k)
+			if k := (&task{name: name, version: version, rank: a.Versions[version].Rank}); a.Versions[version].Undo != nil && len(t.toUndo(k)) > 0 {
+				all = append(all, k)
 			}
 		}
-		for i, k := range tasks {
+		for i, k := range all[first:] {
 			if k.key = "undo:" + name; i > 0 {
 				k.key += fmt.Sprint(":", i+1)
 			}
-			if len(ranks) == 0 || a.Rank != last {
-				ranks, last = append(ranks, nil), a.Rank
-			}
-			ranks[len(ranks)-1] = append(ranks[len(ranks)-1], k)
 		}
 	}
+	slices.SortStableFunc(all, func(a, b *task) int { return a.rank.undoneBefore(b.rank) })
+	for i, k := range all {
+		if i == 0 || k.rank != all[i-1].rank {
+			ranks = append(ranks, nil)
+		}
+		ranks[len(ranks)-1] = append(ranks[len(ranks)-1], k)
+	}
 	return ranks
+}
+
+// nestedRank is when to undo all of a nested workflow. If a batch has taken its name, the step's own rank is the batch's.
+func (a *Applied) nestedRank(replaced bool) Rank {
+	if replaced && a.Owed != nil {
+		return *a.Owed
+	}
+	return a.Rank
+}
+
+func (t *Traversal) nests(name string) bool {
+	s := t.plan.Workflow.Steps[name]
+	return s != nil && s.Definition != nil
 }
 
 // forget drops what is obsolete and has no undo.
@@ -79,7 +95,12 @@ func (t *Traversal) forget() {
 
 func (t *Traversal) undo(k *task) Launch {
 	a := t.state.Steps[k.name]
-	if k.version == "" {
+	if k.version == "" && t.nests(k.name) { // It keeps all its steps, and then does what it had deferred.
+		s, _ := t.plan.Workflow.Steps[k.name].Resolve(t.lookUp) // It has passed, so neither of these fails.
+		plan, _ := t.nested(s, a)
+		plan.Defer = false
+		return Launch{Step: k.key, Plan: plan, Priority: s.Priority}
+	} else if k.version == "" {
 		return Launch{Step: k.key, Plan: new(Undoing(a.Nested))}
 	}
 	launch := Launch{Step: k.key, Spec: *a.Versions[k.version].Undo, Only: t.toUndo(k)}
@@ -94,7 +115,9 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 	a, status := t.state.Steps[k.name].clone(), r.Status
 	if k.version == "" {
 		if a.Nested = r.State; status == batch.StatusSuccess {
-			a.Nested = nil
+			if a.Owed = nil; !t.nests(k.name) {
+				a.Nested = nil
+			}
 		}
 	} else {
 		gone := r.Outcomes[batch.OK]

@@ -63,6 +63,11 @@ func (f *flowFile) load(path string, bind bool) (*workflow.Workflow, error) {
 	if err != nil {
 		return nil, usage("%v", err)
 	}
+	if inputs, unbound := w.Bind(f.inputs); unbound == nil {
+		if err := w.Rehearse(inputs); err != nil {
+			return nil, f.refuse(nil, err)
+		}
+	}
 	return w, nil
 }
 

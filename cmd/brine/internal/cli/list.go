@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -110,14 +111,17 @@ func jobsList() *cobra.Command {
 	var request bus.ListRequest
 	filterFlags(cmd.Flags(), &request)
 	format := outFlag(cmd, "text", "json")
-	limit := cmd.Flags().Uint16("limit", 100, "show at most `N`; 0 for all")
+	limit := cmd.Flags().Int("limit", 100, "show at most `N`; 0 for all")
 	names := cmd.Flags().String("fields", "jid,received,status,user,tgt,call,counts", "show only these `fields`: "+strings.Join(fieldNames(), ", "))
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		fields, err := chooseFields(*names)
 		if err != nil {
 			return err
 		}
-		asked := int(*limit)
+		asked := min(*limit, math.MaxInt32)
+		if asked < 0 {
+			return usage("--limit: it cannot be negative; write 0 for all")
+		}
 		request.Limit = asked + min(asked, 1)
 		jobs, err := c.FindJobs(ctx, request)
 		if err != nil {
