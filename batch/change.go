@@ -30,6 +30,8 @@ type ChangeKind string
 
 // The kinds of change.
 const (
+	// Enlisted: a batch that had no targets, as it was to borrow them, has Minions.
+	Enlisted ChangeKind = "enlisted"
 	// Started: Minions are up and Down are not; any others are no longer targets. The window has Slots.
 	Started ChangeKind = "started"
 	// Joined: Minions were down and have turned up.
@@ -85,7 +87,7 @@ const (
 func (w *Window) Replay(at time.Time, c Change) error {
 	for _, id := range slices.Concat(c.Minions, c.Down) {
 		m := w.minion(id)
-		if m == nil {
+		if m == nil && c.Kind != Enlisted {
 			return fmt.Errorf("change %q names %q, which is not a target", c.Kind, id)
 		}
 		if (c.Kind == Called || c.Kind == Resent || c.Kind == Advanced) && (m.slot == nil || m.slot.try.Call == len(w.plan.Calls)) {
@@ -114,6 +116,8 @@ func (w *Window) recordFor(now time.Time, ids []string, kind ChangeKind, outcome
 
 func (w *Window) apply(at time.Time, c Change) (known bool) {
 	switch c.Kind {
+	case Enlisted:
+		w.setTargets(c.Minions)
 	case Started:
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:

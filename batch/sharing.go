@@ -69,7 +69,7 @@ func (w *Window) pastEnd(now time.Time) bool {
 func (w *Window) keepTime(now time.Time) {
 	if !w.closed && w.pastEnd(now) {
 		w.closed = true
-		if w.counts[Pending] > 0 || slices.ContainsFunc(w.slots, func(s *slot) bool { return !s.sent && !s.begun() }) {
+		if w.counts[Pending] > 0 || len(w.minions) == 0 || slices.ContainsFunc(w.slots, func(s *slot) bool { return !s.sent && !s.begun() }) {
 			w.timeUp(now)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"strings"
 	"time"
 )
 
@@ -85,18 +86,29 @@ type minion struct {
 // the presence of a minion: of any of its agents or, with sentFor, of the one
 // that was sent that target's try.
 func New(plan Plan, presence func(id, sentFor string) Presence) *Window {
-	n := len(plan.Targets)
-	w := &Window{
-		plan: plan, presence: presence, minions: make([]minion, n), ranks: make(map[string]int, n),
-		counts: Counts{Pending: n}, lost: map[string][]Change{},
-	}
-	for rank, id := range plan.Targets {
-		w.minions[rank], w.ranks[id] = minion{id: id, rank: rank, outcome: Pending}, rank
-	}
+	w := &Window{plan: plan, presence: presence, lost: map[string][]Change{}}
+	w.setTargets(plan.Targets)
 	for _, q := range plan.Quotas {
 		w.quotas = append(w.quotas, quota{room: q.Slots})
 	}
 	return w
+}
+
+func (w *Window) setTargets(ids []string) {
+	w.minions, w.ranks, w.counts = make([]minion, len(ids)), make(map[string]int, len(ids)), Counts{}
+	for rank, id := range ids {
+		w.minions[rank], w.ranks[id] = minion{id: id, rank: rank, outcome: Pending}, rank
+	}
+	if len(ids) > 0 {
+		w.counts[Pending] = len(ids)
+	}
+}
+
+// Enlist gives its targets to a window that has had none, and is barred until then.
+func (w *Window) Enlist(now time.Time, ids []string) {
+	if len(w.minions) == 0 && w.ending == "" {
+		w.record(now, Change{Kind: Enlisted, Minions: ids})
+	}
 }
 
 // minion finds a target. Most are asked for twice in a row, or in order, so it
@@ -247,7 +259,7 @@ func (w *Window) finish(now time.Time) {
 		status, reason = cmp.Or(w.ending, StatusSuccess), w.counts.String()
 	}
 	if w.ending != "" {
-		reason = w.reason + ": " + reason
+		reason = strings.TrimSuffix(w.reason+": "+reason, ": ")
 	}
 	w.record(now, Change{Kind: Done, Status: status, Reason: reason})
 }

@@ -37,6 +37,7 @@ const (
 	TopicRunning   = "running"   // brine/job/<jid>/running, on leaving the queue: [StatusData]
 	TopicQueued    = "queued"    // brine/job/<jid>/queued: [StatusData]
 	TopicWaiting   = "waiting"   // brine/job/<jid>/waiting: [StatusData]
+	TopicNodes     = "nodes"     // brine/job/<jid>/nodes, when a step has borrowed its targets: [NodesData]
 	TopicPriority  = "priority"  // brine/job/<jid>/priority: [PriorityData]
 	// A workflow has new ([FlowNewData]), start, step and done ([FlowDoneData]) under brine/flow/<jid>/.
 	TopicStep = "step" // [StepData]

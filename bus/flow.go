@@ -80,6 +80,8 @@ type StepRecord struct {
 	// Kept says that an earlier job has done its work.
 	Kept   bool         `json:"kept,omitempty"`
 	Counts batch.Counts `json:"counts,omitempty"`
+	// Provider is the one that lent it its machines, if it borrowed them.
+	Provider string `json:"provider,omitempty"`
 }
 
 // A NamedStep is a step in a list. That of a nested workflow is named like "web/restart".

@@ -98,6 +98,14 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 			r.Window = d.Window
 			return nil
 		})
+	case TopicNodes:
+		return apply(e, func(d NodesData) []string {
+			r.Minions, r.Counts = map[string]*MinionRecord{}, batch.Counts{batch.Pending: len(d.Minions)}
+			for _, id := range d.Minions {
+				r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
+			}
+			return nil
+		})
 	case TopicPriority:
 		return apply(e, func(d PriorityData) []string {
 			r.Priority = d.Priority
@@ -138,8 +146,8 @@ func (r *Record) applyNew(d NewData) []string {
 
 func (r *Record) applyStart(d BatchData) []string {
 	r.Started, r.Window, r.Counts = Time(d.Stamp), d.Window, d.Counts
-	if len(r.Minions) > len(d.Available)+len(d.Down) { // A subset was taken.
-		clear(r.Minions)
+	if n := len(d.Available) + len(d.Down); len(r.Minions) != n { // A subset was taken.
+		r.Minions = make(map[string]*MinionRecord, n)
 		for _, id := range slices.Concat(d.Available, d.Down) {
 			r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
 		}

@@ -49,9 +49,9 @@ func (c *cluster) startMember(name string, flags ...string) {
 	c.masters[name].awaitLog("master started")
 }
 
-func (c *cluster) startAll() {
+func (c *cluster) startAll(flags ...string) {
 	for _, name := range c.names {
-		c.startMember(name)
+		c.startMember(name, flags...)
 	}
 	eventually(c.t, "the profile has every master", func() bool { return len(c.profile().Masters) == 3 })
 	c.connect()

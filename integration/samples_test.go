@@ -20,6 +20,8 @@ import (
 // master's folder, a backup of it, and the folder of its minion. A sample is
 // never changed; a new format adds one with -write-sample.
 
+const sampleFlow = "{name: app, steps: {s: {tgt: a.b, batch: 1, fun: test.echo, arg: [x], undo: {fun: test.ping}}}}"
+
 var sampleToWrite = flag.String("write-sample", "", "store a sample of today's format in this folder")
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
@@ -68,18 +70,30 @@ func (f *fleet) expectSample() {
 	f.expectKeys("a.b accepted, gone accepted, new pending")
 	f.brine("run", "--preview-target", "-G", "rack:7").expect(0)
 	jids := f.jids()
-	if len(jids) != 4 {
+	if len(jids) != 7 {
 		t.Fatalf("the jobs are %v", jids)
 	}
-	failed := f.brine("jobs", "show", jids[2], "--out", "json").record(0)
+	failed := f.brine("jobs", "show", jids[5], "--out", "json").record(0)
 	if expectCounts(t, failed, "1 failed, 1 down"); string(failed.Minions["a.b"].Return) != `"oops"` || failed.Spec.RequestID != "sample" {
 		t.Errorf("the failed job is %+v", failed)
 	}
-	if again := f.brine("run", "--async", "--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").expect(0); strings.TrimSpace(again) != jids[2] {
+	if again := f.brine("run", "--async", "--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").expect(0); strings.TrimSpace(again) != jids[5] {
 		t.Errorf("its request id gives job %s", again)
 	}
-	if large := f.brine("jobs", "show", jids[1], "--out", "json").record(0); len(large.Minions["a.b"].Return) != 270_002 {
+	if large := f.brine("jobs", "show", jids[4], "--out", "json").record(0); len(large.Minions["a.b"].Return) != 270_002 {
 		t.Errorf("the large return has %d bytes", len(large.Minions["a.b"].Return))
+	}
+
+	f.run("a.b", "test.ping").expect(69)
+	f.brine("queue", "undrain").expect(0)
+	if waiting := f.brine("jobs", "show", jids[1], "--out", "json").record(0); waiting.Priority != -7 || len(waiting.Spec.Locks) != 1 || waiting.Status.Ended() {
+		t.Errorf("the waiting job is %+v", waiting)
+	}
+	if plan := f.brine("flow", "plan", f.write("flow.yaml", sampleFlow)).expect(0); !strings.Contains(plan, "unchanged") {
+		t.Errorf("the workflow's plan is\n%s", plan)
+	}
+	if list, err := f.client.Nodes(t.Context()); err != nil || len(list.Nodes) != 1 || list.Nodes[0].ID != "a.b" {
+		t.Errorf("the nodes are %+v (%v)", list, err)
 	}
 
 	// The last job's command ended while both were down. With a new key, the minion delivers it.
@@ -96,7 +110,7 @@ func (f *fleet) expectSample() {
 
 func writeSample(t *testing.T, dir string) {
 	f := emptyFleet(t)
-	f.startMaster("--name", "sample")
+	f.startMaster("--name", "sample", "--config", f.write("master.yaml", "providers: {name: rack, labels: {any: {tgt: a.b}}}"))
 	grains := f.write("grains", "{host: h, nodename: h, localhost: h, kernelrelease: k, kernelversion: k, ipv4: [], ipv6: []}")
 	token := strings.TrimSpace(f.brine("keys", "token", "--uses", "2").expect(0))
 	for _, id := range []string{"a.b", "gone"} {
@@ -108,8 +122,13 @@ func writeSample(t *testing.T, dir string) {
 	f.run("a.b", "grains.setval", "rack", "7").record(0)
 	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)
 	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)
+	f.flow("apply", sampleFlow).expect(0)
+	f.brine("nodes", "request", "--label", "any", "--expiry", "3650d").expect(0)
+	waiting := f.brine("run", "--async", "--lock", "db", "--not-before", "3650d", "a.b", "test.ping").expect(0)
+	f.brine("jobs", "priority", strings.TrimSpace(waiting), "-7").expect(0)
 	jid := f.brine("run", "--async", "a.b", "cmd.run", `echo start >marks; until [ -e go-all ]; do sleep 0.05; done; echo survived`).expect(0)
 	f.awaitMarks(1, 0)
+	f.brine("queue", "drain").expect(0)
 	f.minions["a.b"].stop()
 	f.master.stop()
 	f.release("all")

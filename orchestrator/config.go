@@ -17,6 +17,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/nodes"
 )
 
 // ErrConfig marks an error in a [Config].
@@ -40,6 +41,8 @@ type Config struct {
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
 	Nodegroups map[string][]string `json:"nodegroups"`
+	// Providers are the sources of borrowed machines, in the order in which they are offered a request.
+	Providers []bus.Provider `json:"providers"`
 	// FileRoots are the folders in which a brine:// path is looked for, in order.
 	FileRoots []string `json:"file_roots"`
 	// Tuning holds defaults for batches.
@@ -81,7 +84,7 @@ func (c *Config) settle() error {
 	c.BatchAsync.Threshold = cmp.Or(c.BatchAsync.Threshold, new(1))
 	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*24*time.Hour))
 	c.KeepJobsBytes, c.MinFreeBytes = cmp.Or(c.KeepJobsBytes, 4<<30), cmp.Or(c.MinFreeBytes, 128<<20)
-	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster(), c.settleQueue()}
+	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster(), c.settleQueue(), nodes.Providers(c.Providers).Validate(c.Nodegroups)}
 	if c.KeepJobsBytes < 0 || c.MinFreeBytes < 0 {
 		faults = append(faults, errors.New("keep_jobs_bytes and min_free_bytes cannot be negative; leave them out"))
 	}

@@ -15,7 +15,7 @@ func (t *term) retain(ctx context.Context) {
 	age := time.Duration(t.cfg.KeepJobsSeconds)
 	for wait := time.Second; pause(ctx, wait); wait = min(max(age/4, time.Second), 10*time.Second) {
 		cutoff := time.Now().Add(-age)
-		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff), t.sweepNames(ctx)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff), t.sweepOutdated(ctx)); err != nil && ctx.Err() == nil {
 			t.log.Warn().Err(err).Msg("cannot drop old jobs yet")
 		}
 	}
@@ -33,8 +33,8 @@ func (t *term) sweepFiles(ctx context.Context, cutoff time.Time) error {
 	return t.files.Sweep(ctx, cutoff, inUse)
 }
 
-// sweepNames drops the states of named workflows that newer ones have replaced.
-func (t *term) sweepNames(ctx context.Context) error {
+// sweepOutdated drops the states of named workflows and of nodes that newer ones have replaced.
+func (t *term) sweepOutdated(ctx context.Context) error {
 	var outdated []string
 	if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
 		outdated = s.Board.Outdated()

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"crypto/rand"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -112,9 +113,11 @@ func (t *term) takeOver(ctx context.Context) error {
 	t.state, err = state.Recover(ctx, time.Now(), t.journal, state.Options{
 		Fleet: fleet.Options{
 			AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
+			Nodegroups: t.cfg.Nodegroups,
 		},
 		Board: jobs.Options{
 			Options: queue.Options{Places: int(t.cfg.MaxRunningJobs), Aging: time.Duration(t.cfg.AgingInterval)}, Length: int(t.cfg.MaxQueueLength),
+			Providers: t.cfg.Providers, Invite: t.invite,
 		},
 	})
 	if err != nil {
@@ -132,8 +135,17 @@ func (t *term) server() *api.Server {
 	return &api.Server{
 		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: t.cfg.Name, Fingerprint: t.secret.Fingerprint(),
 		Nodegroups: t.cfg.Nodegroups, Defaults: t.cfg.Tuning, Threshold: *t.cfg.BatchAsync.Threshold,
-		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files,
+		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files, Providers: t.cfg.Providers,
 	}
+}
+
+// invite returns what a new machine needs to join.
+func (m *master) invite(id string) (token, masters string) {
+	var addresses []string
+	for _, master := range m.standing().Masters {
+		addresses = append(addresses, master.Addresses...)
+	}
+	return m.secret.Invitation(id) + "." + m.secret.Fingerprint(), strings.Join(addresses, ",")
 }
 
 // room says why so many more bytes cannot be stored, if they cannot.

@@ -25,8 +25,8 @@ var reference = regexp.MustCompile(`(?s)\$\$\{\{|\$\{\{(.*?)(\}\}|$)`)
 // A Reference is to an input, or to what a step has returned.
 type Reference struct {
 	Input, Step string
-	// All asks for a map of each minion's return, and not for that of the only one.
-	All bool
+	// Part, of a step, is "return" for that of its only minion, "returns" for a map of each minion's, or "minions" for their ids.
+	Part string
 	// keys lead into the value.
 	keys []string
 }
@@ -40,10 +40,10 @@ func parseReference(text string) (Reference, error) {
 	case slices.Contains(parts, ""), len(text) > maxReference:
 	case len(parts) >= 2 && parts[0] == "inputs":
 		return Reference{Input: parts[1], keys: parts[2:]}, nil
-	case len(parts) >= 3 && parts[0] == "steps" && (parts[2] == "return" || parts[2] == "returns"):
-		return Reference{Step: parts[1], All: parts[2] == "returns", keys: parts[3:]}, nil
+	case len(parts) >= 3 && parts[0] == "steps" && slices.Contains([]string{"return", "returns", "minions"}, parts[2]):
+		return Reference{Step: parts[1], Part: parts[2], keys: parts[3:]}, nil
 	}
-	return Reference{}, fmt.Errorf("%.60q is not a reference; write inputs.NAME, steps.NAME.return or steps.NAME.returns, or $${{ for the text", text)
+	return Reference{}, fmt.Errorf("%.60q is not a reference; write inputs.NAME, steps.NAME.return, .returns or .minions, or $${{ for the text", text)
 }
 
 // descend follows keys into a value. A key, such as a minion's id, may have dots of its own.

@@ -132,7 +132,7 @@ func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
 func (s *Step) checkNesting(loading bool) error {
 	var f faults
 	allowed := batch.Spec{Queueing: batch.Queueing{Priority: s.Spec.Priority, Locks: s.Locks}}
-	f.check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil,
+	f.check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil && s.Nodes == nil && !s.Hold,
 		"workflow: such a step takes only needs, with, priority and locks; move the rest to a step of the nested workflow")
 	f.add("", allowed.Queueing.Validate())
 	f.check(s.Definition != nil || loading, "workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
@@ -146,6 +146,14 @@ func (s *Step) checkNesting(loading bool) error {
 
 func (s *Step) checkBatch(targetKnown bool) error {
 	var f faults
+	if f.check(s.Nodes != nil || !s.Hold, "hold: there are no nodes to hold; add nodes, or remove it"); s.Nodes != nil {
+		f.add("nodes.", s.Nodes.Validate())
+		f.check(s.Target == nil && s.TargetType == "", "nodes: they stand in place of tgt; give one or the other")
+		f.check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
+			"nodes: the machines are not known beforehand, so subset, order, max_per and group_by do not apply; remove them")
+		f.check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")
+		s.Target, s.TargetType = batch.Target{"*"}, ""
+	}
 	f.add("", s.Validate())
 	f.check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
 	f.check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")

@@ -47,6 +47,10 @@ type Step struct {
 	// Undo is a batch without a target, which runs where the step has run.
 	Undo *batch.Spec `json:"undo,omitempty" blank:"refuse"`
 
+	// Nodes are borrowed machines, in place of a target. With Hold they are kept until the steps that need this one have ended.
+	Nodes *batch.Nodes `json:"nodes,omitempty"`
+	Hold  bool         `json:"hold,omitempty" blank:"refuse"`
+
 	// Workflow is the path from which [Load] reads Definition, relative to the file that names it.
 	Workflow   string    `json:"workflow,omitempty"`
 	Definition *Workflow `json:"definition,omitempty"`

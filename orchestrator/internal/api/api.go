@@ -21,6 +21,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/nodes"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
@@ -62,6 +63,7 @@ type Server struct {
 	Name        string
 	Fingerprint string
 	Nodegroups  map[string][]string
+	Providers   nodes.Providers
 	Defaults    batch.Tuning
 	Threshold   int
 	Standing    func() bus.Standing
@@ -75,41 +77,46 @@ type handler func(ctx context.Context, user string, request []byte) (any, error)
 
 func (s *Server) verbs() map[string]handler {
 	return map[string]handler{
-		bus.VerbRun:          handle(s.run),
-		bus.VerbPlan:         handle(s.preview),
-		bus.VerbFilePut:      handle(s.putFile),
-		bus.VerbMatch:        handle(s.match),
-		bus.VerbJobList:      handle(s.listJobs),
-		bus.VerbJobShow:      handle(s.showJob),
-		bus.VerbJobEvents:    handle(s.jobEvents),
-		bus.VerbJobField:     handle(s.jobField),
-		bus.VerbJobCancel:    handle(s.cancelJob),
-		bus.VerbJobPause:     handle(s.pauseJob),
-		bus.VerbJobResume:    handle(s.resumeJob),
-		bus.VerbJobResize:    handle(s.resizeJob),
-		bus.VerbJobRetry:     handle(s.retryJob),
-		bus.VerbJobPriority:  handle(s.prioritizeJob),
-		bus.VerbQueueList:    handle(s.listQueue),
-		bus.VerbQueueState:   handle(s.queueState),
-		bus.VerbQueueLocks:   handle(s.listLocks),
-		bus.VerbQueueDrain:   handle(s.drain(true)),
-		bus.VerbQueueUndrain: handle(s.drain(false)),
-		bus.VerbFlowRun:      handle(s.flow(bus.OpRun)),
-		bus.VerbFlowApply:    handle(s.flow(bus.OpApply)),
-		bus.VerbFlowRollback: handle(s.flow(bus.OpRollback)),
-		bus.VerbFlowDestroy:  handle(s.flow(bus.OpDestroy)),
-		bus.VerbFlowPlan:     handle(s.planFlow),
-		bus.VerbFlowList:     handle(s.listFlows),
-		bus.VerbFlowShow:     handle(s.showFlow),
-		bus.VerbFlowProgress: handle(s.flowProgress),
-		bus.VerbKeyList:      handle(s.listKeys),
-		bus.VerbKeyAccept:    handle(s.changeKeys(bus.KeyAccepted)),
-		bus.VerbKeyReject:    handle(s.changeKeys(bus.KeyRejected)),
-		bus.VerbKeyDelete:    handle(s.changeKeys(bus.KeyDeleted)),
-		bus.VerbKeyToken:     handle(s.newToken),
-		bus.VerbKeyRevoke:    handle(s.revokeToken),
-		bus.VerbMinionList:   handle(s.listMinions),
-		bus.VerbStatus:       handle(s.status),
+		bus.VerbRun:            handle(s.run),
+		bus.VerbPlan:           handle(s.preview),
+		bus.VerbFilePut:        handle(s.putFile),
+		bus.VerbMatch:          handle(s.match),
+		bus.VerbJobList:        handle(s.listJobs),
+		bus.VerbJobShow:        handle(s.showJob),
+		bus.VerbJobEvents:      handle(s.jobEvents),
+		bus.VerbJobField:       handle(s.jobField),
+		bus.VerbJobCancel:      handle(s.cancelJob),
+		bus.VerbJobPause:       handle(s.pauseJob),
+		bus.VerbJobResume:      handle(s.resumeJob),
+		bus.VerbJobResize:      handle(s.resizeJob),
+		bus.VerbJobRetry:       handle(s.retryJob),
+		bus.VerbJobPriority:    handle(s.prioritizeJob),
+		bus.VerbQueueList:      handle(s.listQueue),
+		bus.VerbQueueState:     handle(s.queueState),
+		bus.VerbQueueLocks:     handle(s.listLocks),
+		bus.VerbQueueDrain:     handle(s.drain(true)),
+		bus.VerbQueueUndrain:   handle(s.drain(false)),
+		bus.VerbFlowRun:        handle(s.flow(bus.OpRun)),
+		bus.VerbFlowApply:      handle(s.flow(bus.OpApply)),
+		bus.VerbFlowRollback:   handle(s.flow(bus.OpRollback)),
+		bus.VerbFlowDestroy:    handle(s.flow(bus.OpDestroy)),
+		bus.VerbFlowPlan:       handle(s.planFlow),
+		bus.VerbFlowList:       handle(s.listFlows),
+		bus.VerbFlowShow:       handle(s.showFlow),
+		bus.VerbFlowProgress:   handle(s.flowProgress),
+		bus.VerbNodesRequest:   handle(s.requestNodes),
+		bus.VerbNodesShow:      handle(s.showLoan),
+		bus.VerbNodesRelease:   handle(s.releaseNodes),
+		bus.VerbNodesList:      handle(s.listNodes),
+		bus.VerbNodesProviders: handle(s.listProviders),
+		bus.VerbKeyList:        handle(s.listKeys),
+		bus.VerbKeyAccept:      handle(s.changeKeys(bus.KeyAccepted)),
+		bus.VerbKeyReject:      handle(s.changeKeys(bus.KeyRejected)),
+		bus.VerbKeyDelete:      handle(s.changeKeys(bus.KeyDeleted)),
+		bus.VerbKeyToken:       handle(s.newToken),
+		bus.VerbKeyRevoke:      handle(s.revokeToken),
+		bus.VerbMinionList:     handle(s.listMinions),
+		bus.VerbStatus:         handle(s.status),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,14 +70,27 @@ func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (f
 	}
 	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs))}
 	for path, spec := range r.Workflow.Batches() {
-		if err := s.checkStep(*spec, members); err != nil {
-			faults = append(faults, errors.New(path+strings.ReplaceAll(err.Error(), "\n", "\n"+path)))
+		faults = append(faults, under(path, s.checkStep(*spec, members)))
+	}
+	for path, level := range r.Workflow.Levels() {
+		for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
+			if wanted := level.Steps[name].Nodes; wanted != nil {
+				faults = append(faults, under(path+"steps."+name+".nodes.", s.Providers.Check(*wanted)))
+			}
 		}
 	}
 	if err := errors.Join(faults...); err != nil {
 		return flow, invalid(err)
 	}
 	return flow, s.Files.Pin(ctx, r.Workflow)
+}
+
+// under puts a path before each line of an error.
+func under(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(path + strings.ReplaceAll(err.Error(), "\n", "\n"+path))
 }
 
 // checkStep finds the faults that only the master can. A target that matches nobody is none, as an earlier step may make its minions.
@@ -129,21 +143,11 @@ func (s *Server) planFlow(ctx context.Context, _ string, r bus.FlowPlanRequest) 
 		return reply, err
 	}
 	reply = bus.FlowPlan{Current: current, Notices: notices}
-	reply.Steps = fitting(plan.Preview(func(spec batch.Spec) []string {
+	reply.Steps = fitting(new(budget), "steps", plan.Preview(func(spec batch.Spec) []string {
 		_, ids, _, _ := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
 		return ids
 	}), &reply.Notices)
 	return reply, ctx.Err()
-}
-
-// fitting returns as many of some steps as fit in a reply, and says so if that is not all.
-func fitting[T any](steps []T, notices *[]string) []T {
-	var used budget
-	if i := slices.IndexFunc(steps, func(step T) bool { return !used.admits(step) }); i >= 0 {
-		*notices = append(*notices, fmt.Sprintf("the last %d steps do not fit in a reply, and are left out", len(steps)-i))
-		return steps[:i]
-	}
-	return append([]T{}, steps...)
 }
 
 func (s *Server) listFlows(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
@@ -172,6 +176,6 @@ func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus
 
 func (s *Server) flowProgress(ctx context.Context, _ string, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
 	steps, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.NamedStep, error) { return st.Board.Progress(r.JID), nil })
-	page.Items = fitting(steps, &page.Notices)
+	page.Items = fitting(new(budget), "steps", steps, &page.Notices)
 	return page, err
 }

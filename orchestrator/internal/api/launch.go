@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
@@ -62,9 +63,22 @@ func (s *Server) planStep(ctx context.Context, l jobs.Launch) (jobs.Submission, 
 	if len(turn.Encode(spec)) > bus.MaxRequest {
 		return jobs.Submission{}, tooLarge()
 	}
-	submission, err := s.plan(ctx, l.User, spec, narrow)
+	submission, err := s.planFor(ctx, l, spec, narrow)
 	if err == nil {
 		submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
 	}
 	return submission, err
+}
+
+func (s *Server) planFor(ctx context.Context, l jobs.Launch, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
+	if l.Loan == nil {
+		return s.plan(ctx, l.User, spec, narrow)
+	}
+	spec.Target, spec.TargetType = batch.Target{l.Loan.String()}, "nodes"
+	plan, notices := spec.Plan(make([]string, l.Loan.Total()), s.Defaults, s.Threshold) // Only their number is known.
+	plan.Targets = nil
+	if err := plan.Schedule(spec, time.Now()); err != nil {
+		return jobs.Submission{}, invalid(err)
+	}
+	return jobs.Submission{User: l.User, Spec: spec, Plan: plan, Notices: notices}, nil
 }

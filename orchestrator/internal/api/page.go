@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/brine/brine/batch"
@@ -41,4 +42,13 @@ func after[T any](items []T, cursor string, id func(T) string) []T {
 		return items[i:]
 	}
 	return nil
+}
+
+// fitting returns as many of some items as still fit in a reply, and says so if that is not all.
+func fitting[T any](used *budget, what string, items []T, notices *[]string) []T {
+	if i := slices.IndexFunc(items, func(item T) bool { return !used.admits(item) }); i >= 0 {
+		*notices = append(*notices, fmt.Sprintf("the last %d %s do not fit in a reply, and are left out", len(items)-i, what))
+		items = items[:i]
+	}
+	return append([]T{}, items...)
 }

@@ -121,6 +121,9 @@ func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) 
 	if first.Flow != nil {
 		return s.retryFlow(ctx, user, first, r)
 	}
+	if first.Loan != nil || first.Task != nil {
+		return reply, invalid(fmt.Errorf("job %s ran on borrowed machines, or to make or delete one; retry its workflow, if it has one", first.JID))
+	}
 	spec := first.Spec
 	if spec.Target, err = first.WithOutcome(ctx, s.Journal, r.Outcomes); err != nil {
 		return reply, err

@@ -126,7 +126,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	if err == nil {
 		_, err = from.Seek(0, io.SeekStart)
 	}
-	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject), j.Purge(ctx, jobs.NameSubjects)); err != nil {
+	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject), j.Purge(ctx, jobs.NameSubjects), j.Purge(ctx, jobs.NodeSubjects)); err != nil {
 		return err
 	}
 	var writes []journal.Write
@@ -136,7 +136,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			return j.PutChunk(ctx, l.Chunk, l.Data)
 		}
 		// The fleet and the drain have one record a subject. Two in a backup are from before and after a change.
-		single := l.Subject == jobs.DrainSubject || strings.HasPrefix(l.Subject, strings.TrimSuffix(fleet.Subjects, ">"))
+		single := l.Subject == jobs.DrainSubject || under(l.Subject, fleet.Subjects)
 		write := journal.Write{Subject: l.Subject, Data: l.Data, Replace: single && seen[l.Subject]}
 		if l.End || write.Replace || size > 8<<20 {
 			if err := j.Commit(ctx, writes); err != nil {
@@ -144,9 +144,13 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			}
 			writes, size = nil, 0
 		}
-		if single || strings.HasPrefix(l.Subject, strings.TrimSuffix(jobs.NameSubjects, ">")) || contents.jobs[jobs.JIDOf(l.Subject)] {
+		if single || under(l.Subject, jobs.NameSubjects) || under(l.Subject, jobs.NodeSubjects) || contents.jobs[jobs.JIDOf(l.Subject)] {
 			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
 		}
 		return nil
 	})
+}
+
+func under(subject, filter string) bool {
+	return strings.HasPrefix(subject, strings.TrimSuffix(filter, ">"))
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -117,6 +119,14 @@ func ParseSecret(data []byte) (*Secret, error) {
 func (s *Secret) DialStore(ctx context.Context, addresses []string) (*nats.Conn, error) {
 	endpoint := bus.Endpoint{Masters: &bus.Masters{Configured: addresses}, Trust: bus.Pin(s.Fingerprint()), Key: s.master, Role: storeAccount}
 	return endpoint.Dial(ctx, nats.NoReconnect())
+}
+
+// Invitation returns the secret with which the machine of one id may join. Every master can work it out, so it is stored nowhere.
+func (s *Secret) Invitation(id string) string {
+	seed, _ := s.master.Seed() // It was made from one.
+	mac := hmac.New(sha256.New, seed)
+	mac.Write([]byte("brine invitation\x00" + id))
+	return hex.EncodeToString(mac.Sum(nil)[:20])
 }
 
 // Fingerprint is what minions pin.

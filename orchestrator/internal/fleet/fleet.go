@@ -38,6 +38,9 @@ type Options struct {
 	Connected func(id, agent string) bool
 	// Masters returns how many masters are connected. It falls no later than their minions vanish.
 	Masters func() int
+	// Invited reports whether a secret is the token of a machine that a provider is making under an id.
+	Invited    func(id, secret string) bool
+	Nodegroups map[string][]string
 }
 
 // A Fleet is not safe for concurrent use.
@@ -45,12 +48,13 @@ type Fleet struct {
 	opts Options
 	turn *turn.Turn
 
-	minions map[string]*minion
-	owners  map[string]string // The id of each accepted key.
-	pending int
-	tokens  map[string]*token // By the hash of the secret.
-	members Members
-	altered []string // Ids for which members is out of date.
+	minions  map[string]*minion
+	owners   map[string]string // The id of each accepted key.
+	pending  int
+	tokens   map[string]*token // By the hash of the secret.
+	members  Members
+	selected map[string][]string // What targets name among members.
+	altered  []string            // Ids for which members is out of date.
 
 	stored map[string]bool // Subjects that have a record.
 	dirty  map[string]any  // Records to be written, by subject.

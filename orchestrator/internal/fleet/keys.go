@@ -61,7 +61,9 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 	if m.Key == key {
 		deleted = m.Deleted
 	}
-	hash, valid := f.checkToken(now, request.Token, deleted)
+	hash, stored := f.checkToken(now, request.Token, deleted)
+	// An invitation is for one id, so it is used up once that has had a key.
+	valid := stored || m.Deleted.IsZero() && request.Token != "" && f.opts.Invited != nil && f.opts.Invited(id, request.Token)
 	switch {
 	case m.Key == key && m.State == bus.KeyAccepted:
 		return m.State, ""
@@ -74,7 +76,7 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 		if m.Key != key && m.State == bus.KeyPending { // A token outranks whoever merely asked first.
 			f.deny(now, id, m, m.Key)
 		}
-		if valid {
+		if stored {
 			f.useToken(hash)
 		}
 		f.set(now, id, m, key, bus.KeyAccepted)
@@ -204,6 +206,19 @@ func (f *Fleet) Change(now time.Time, key bus.Key, to bus.KeyState) bool {
 		return false
 	}
 	return true
+}
+
+// HasKey reports whether an id has a key that is not deleted.
+func (f *Fleet) HasKey(id string) bool {
+	return f.minions[id] != nil && f.minions[id].State != bus.KeyDeleted
+}
+
+// Expel deletes an id's key, if it has one. That is written in the next turn.
+func (f *Fleet) Expel(now time.Time, id string) {
+	if m := f.minions[id]; f.HasKey(id) {
+		m.Denied = nil
+		f.set(now, id, m, m.Key, bus.KeyDeleted)
+	}
 }
 
 // Pending returns how many keys are pending.

@@ -55,8 +55,26 @@ func (f *Fleet) Members() Members {
 			merged = append(merged, member)
 		}
 	}
-	f.members, f.altered = slices.Concat(merged, rest), nil
+	f.members, f.altered, f.selected = slices.Concat(merged, rest), nil, nil
 	return f.members
+}
+
+// Select returns the members that a compound target of the master's config names. The caller must not change them.
+func (f *Fleet) Select(text string) []string {
+	members := f.Members()
+	ids, known := f.selected[text]
+	if known {
+		return ids
+	}
+	if t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups}); err == nil { // One from an earlier config may not parse.
+		ids, _, _ = members.Resolve(context.Background(), t)
+		ids = slices.DeleteFunc(ids, func(id string) bool { return members.Find(id) == nil })
+	}
+	if f.selected == nil {
+		f.selected = map[string][]string{}
+	}
+	f.selected[text] = ids
+	return ids
 }
 
 // setMember replaces a minion's member, or with nil removes it.

@@ -14,6 +14,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/nodes"
 	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -23,7 +24,10 @@ import (
 type Options struct {
 	queue.Options
 	// Length is the most unfinished jobs.
-	Length int
+	Length    int
+	Providers nodes.Providers
+	// Invite returns the join token of a machine that a provider makes, and the masters' addresses.
+	Invite func(id string) (token, masters string)
 }
 
 // Fleet is what a board needs to know of the minions.
@@ -31,6 +35,9 @@ type Fleet interface {
 	Presence(now time.Time, id, agent string) batch.Presence
 	Agent(id string) string
 	Clock(id, agent string, at time.Time) time.Duration
+	Select(target string) []string
+	HasKey(id string) bool
+	Expel(now time.Time, id string)
 }
 
 // Chores are what a step leaves for the caller to start, once the turn is stored.
@@ -67,13 +74,15 @@ type Board struct {
 	targets int // Of all live jobs.
 	drain   drain
 	names
+	lending
 }
 
 // New returns an empty board that puts what it decides in t.
 func New(opts Options, fleet Fleet, t *turn.Turn) *Board {
 	return &Board{
 		opts: opts, fleet: fleet, turn: t, index: newIndex(), queue: queue.New(opts.Options), names: newNames(),
-		live: map[string]*job{}, active: map[string]*job{}, exclusive: map[string]*job{},
+		lending: lending{nodes: nodes.New(opts.Providers), nodesDue: true},
+		live:    map[string]*job{}, active: map[string]*job{}, exclusive: map[string]*job{},
 	}
 }
 
@@ -90,7 +99,9 @@ func (b *Board) Submit(now time.Time, r Request, s Submission) (jid string, err 
 }
 
 func (b *Board) admit(now time.Time, r Request, s Submission) *job {
-	s.PingJID, s.JID, s.Received = b.nextJID(now), b.nextJID(now), now.UTC().Truncate(time.Microsecond)
+	if s.PingJID, s.Received = b.nextJID(now), now.UTC().Truncate(time.Microsecond); s.JID == "" {
+		s.JID = b.nextJID(now)
+	}
 	b.add(s.JID, r)
 	b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: r.subject(s.JID), Data: turn.Encode(s)})
 	j := b.newJob(s)
@@ -111,7 +122,7 @@ func (b *Board) newJob(s Submission) *job {
 	if j.course = j.window; s.Spec.Exclusive {
 		j.window.Avoid(func(id string) bool { return b.occupant(j, id) != nil })
 	}
-	if s.Parent != "" {
+	if s.Parent != "" || s.Task != nil {
 		j.returns = map[string]json.RawMessage{}
 	}
 	return j
@@ -122,7 +133,7 @@ func (j *job) weight() int {
 	if j.Flow != nil {
 		return 10 * len(j.Flow.Plan.Workflow.Steps)
 	}
-	return len(j.Plan.Targets)
+	return max(len(j.Plan.Targets), 1)
 }
 
 // open takes a job into memory.
@@ -134,6 +145,7 @@ func (b *Board) open(now time.Time, j *job) {
 		b.enqueue(now, j)
 	}
 	b.tellParent(j)
+	b.tellNodes(now, j)
 	if j.holds {
 		b.activate(j)
 	}
@@ -176,8 +188,10 @@ func (b *Board) FilesInUse() map[string]bool {
 // Restored tells every job that the journal comes from a backup.
 func (b *Board) Restored(now time.Time) {
 	for _, j := range b.live {
-		j.course.Restored(now, "restored from a backup")
-		b.touch(j)
+		if j.Task == nil { // Paused, it would keep its machine for ever.
+			j.course.Restored(now, "restored from a backup")
+			b.touch(j)
+		}
 	}
 }
 
@@ -204,14 +218,24 @@ func (b *Board) Step(now time.Time) Chores {
 			b.step(b.timers[0])
 		}
 		again, wakeAt = b.stepQueue()
+		again = again || b.stepNodes()
 	}
+	b.expel()
 	b.storeDrain()
-	if len(b.timers) > 0 && (wakeAt.IsZero() || b.timers[0].wakeAt.Before(wakeAt)) {
-		wakeAt = b.timers[0].wakeAt
+	if wakeAt = earliest(wakeAt, b.nodesWake); len(b.timers) > 0 {
+		wakeAt = earliest(wakeAt, b.timers[0].wakeAt)
 	}
 	chores := b.chores
 	chores.WakeAt, b.chores = wakeAt, Chores{}
 	return chores
+}
+
+// earliest returns the earlier of two times, of which zero is none.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // close takes a job out of memory, and marks it as needing no successor's attention.

@@ -26,7 +26,7 @@ func (s *Submission) file(try batch.Try) *bus.File {
 // dispatch sends a try of some targets. Its start-by time counts from this step,
 // before the write, so a leader that stalls before sending sends only what has expired.
 func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
-	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType}
+	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType, Env: b.envOf(j.Task)}
 	if t := j.Spec.Target; d.TargetType != "list" && len(t) == 1 && len(t[0]) <= 200 {
 		d.Target = t
 	}

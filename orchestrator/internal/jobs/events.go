@@ -29,9 +29,13 @@ func (s *Submission) NewEvent() bus.Event {
 			Steps: list(slices.Concat(s.Flow.Plan.Workflow.Stages()...)), Stamped: stamped(s.Received),
 		})
 	}
+	counts := batch.Counts{}
+	if n := len(s.Plan.Targets); n > 0 {
+		counts[batch.Pending] = n
+	}
 	return s.event(1, "salt/job", bus.TopicNew, bus.NewData{
 		JID: s.JID, Target: s.Spec.Target, TargetType: cmp.Or(s.Spec.TargetType, "glob"), Fun: s.Spec.Funs(), Arg: s.Spec.Shown(),
-		User: s.User, Minions: s.Plan.Targets, Counts: batch.Counts{batch.Pending: len(s.Plan.Targets)}, Spec: s.Spec, RetryOf: s.RetryOf,
+		User: s.User, Minions: list(s.Plan.Targets), Counts: counts, Spec: s.Spec, RetryOf: s.RetryOf,
 		Lineage: s.Lineage, Notices: s.Notices, Metadata: s.metadata(), Stamped: stamped(s.Received),
 	})
 }
@@ -95,6 +99,8 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 		return s.recurring(e, bus.TopicPaused, status(batch.StatusPaused))
 	case e.Kind == batch.Resumed: // Its status is the queue's to say.
 		return s.recurring(e, bus.TopicNotice, bus.NoticeData{Text: "resumed", Stamped: stamp})
+	case e.Kind == batch.Enlisted:
+		return s.event(e.Seq, "brine/job", bus.TopicNodes, bus.NodesData{Minions: e.Minions, Provider: e.Provider, Stamped: stamp})
 	case e.Kind == placed:
 		return s.recurring(e, string(e.Status), status(e.Status))
 	case e.Kind == prioritized:

@@ -32,6 +32,8 @@ type job struct {
 	streamed map[string]time.Time  // Until when each target has used up its share of output.
 	resume   string                // The id of the last request to resume.
 
+	provider string // That has lent it its targets.
+
 	standing
 	family
 	slots                   int
@@ -74,7 +76,8 @@ func (b *Board) store(j *job, entry Entry) {
 }
 
 func (b *Board) stepBatch(j *job) {
-	j.window.Bar(j.state != queue.Admitted)
+	b.borrow(j)
+	j.window.Bar(j.state != queue.Admitted || j.borrowing())
 	fx := j.window.Step(b.now)
 	for _, change := range fx.Changes {
 		b.store(j, Entry{Change: change})
@@ -116,7 +119,11 @@ func (b *Board) schedule(j *job, at time.Time) {
 func (b *Board) act(j *job, entry Entry) {
 	j.note(entry)
 	j.changed = b.now
-	if b.tellQueue(j, entry); entry.Kind == batch.Done {
+	b.tellQueue(j, entry)
+	if entry.Kind == batch.Done || entry.Kind == batch.Late || entry.Kind == traversal.Stepped {
+		b.tellNodes(b.now, j)
+	}
+	if entry.Kind == batch.Done {
 		b.tellParent(j)
 		b.handOver(j)
 	}
@@ -141,6 +148,8 @@ func (b *Board) describe(j *job, entry Entry) Entry {
 		}
 	case batch.Advanced, batch.Returned, batch.Late:
 		entry.Result, entry.From = j.takeResult(change)
+	case batch.Enlisted:
+		entry.Provider = b.nodes.Request(j.JID).Provider
 	case batch.Resumed:
 		entry.Request = j.resume
 	case batch.Done:
@@ -188,6 +197,8 @@ func (j *job) note(e Entry) {
 	switch e.Kind {
 	case batch.Started, traversal.Begun:
 		j.started, j.slots = e.At, e.Slots
+	case batch.Enlisted:
+		j.provider = e.Provider
 	case batch.Resized:
 		j.slots = e.Slots
 	case batch.Resumed:

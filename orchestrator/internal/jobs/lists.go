@@ -67,7 +67,7 @@ func (b *Board) unfinished() []*job {
 
 func (j *job) tier() int {
 	switch {
-	case j.state == queue.Admitted:
+	case j.state == queue.Admitted && !j.borrowing():
 		return 0
 	case j.state == queue.ForPlace && j.holds && len(j.Spec.Locks) > 0:
 		return 1
@@ -117,6 +117,8 @@ func (b *Board) waitsFor(j *job, status batch.Status) (string, bus.Obstacle) {
 		return "resume", obstacle
 	case j.follows != "":
 		return "job " + j.follows, obstacle
+	case j.state == queue.Admitted && j.borrowing():
+		return "nodes " + j.Loan.String(), obstacle
 	case obstacle.Lock != "":
 		return "lock " + obstacle.Lock, obstacle
 	case j.state == queue.ForTime:

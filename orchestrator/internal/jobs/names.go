@@ -83,7 +83,7 @@ func (b *Board) loadNames(ctx context.Context, from Store) error {
 	return nil
 }
 
-// Outdated returns the subjects of [NameSubjects] that are to be purged, in this order, so that no old state outlasts its destroying.
+// Outdated returns the subjects of [NameSubjects] and [NodeSubjects] that are to be purged, in this order, so that no old state outlasts its destroying.
 func (b *Board) Outdated() []string { return slices.Sorted(maps.Keys(b.outdated)) }
 
 // Dropped notes that an outdated subject is purged.

@@ -35,6 +35,11 @@ func placeless(plan *batch.Plan) bool {
 	return plan.OnlyCalls(func(fun string) bool { return fun == "test.ping" || isSaltutil(fun) })
 }
 
+// placeless reports whether a job needs no place, or none yet: locks come before nodes, and a place after them.
+func (j *job) placeless() bool {
+	return j.flow != nil || j.Task != nil || j.borrowing() || placeless(&j.Plan)
+}
+
 // locks returns a job's locks as the queue knows them. Those that a workflow holds for its steps are
 // theirs to contend for under names that no other job can have.
 func (j *job) locks() []batch.Lock {
@@ -51,7 +56,7 @@ func (j *job) locks() []batch.Lock {
 // enqueue adds a job to the queue, new or as it was stored.
 func (b *Board) enqueue(now time.Time, j *job) {
 	b.queue.Add(queue.Job{
-		JID: j.JID, Priority: j.priority, Locks: j.locks(), NotBefore: j.Plan.NotBefore, Placeless: j.flow != nil || placeless(&j.Plan),
+		JID: j.JID, Priority: j.priority, Locks: j.locks(), NotBefore: j.Plan.NotBefore, Placeless: j.placeless(),
 		State: j.state, Holds: j.holds, Since: j.since,
 	})
 	if j.wouldRun() && j.follows == "" {
@@ -80,7 +85,7 @@ func (j *job) noteStanding(e Entry) {
 		j.priority, j.since = e.Priority, e.At
 	case e.Kind == batch.Resumed:
 		j.since = e.At
-	case j.suspends(e):
+	case j.suspends(e), e.Kind == batch.Enlisted:
 		j.state = queue.Suspended
 	}
 }
@@ -90,6 +95,11 @@ func (b *Board) tellQueue(j *job, e Entry) {
 	switch {
 	case e.Kind == placed && j.holds:
 		b.activate(j)
+	case e.Kind == batch.Enlisted:
+		b.queue.Suspend(j.JID)
+		if b.queue.SetPlaceless(j.JID, j.placeless()); j.wouldRun() {
+			b.queue.Resume(b.now, j.JID)
+		}
 	case e.Kind == batch.Resumed && j.follows == "":
 		b.queue.Resume(b.now, j.JID)
 	case e.Kind == batch.Resumed:
@@ -130,6 +140,9 @@ func (j *job) status() (batch.Status, string) {
 func (j *job) statusIn(state queue.State) (batch.Status, string) {
 	if j.follows != "" {
 		return batch.StatusWaiting, fmt.Sprintf("waiting for the running steps of job %s, which it supersedes", j.follows)
+	}
+	if state == queue.Admitted && j.borrowing() {
+		return batch.StatusWaiting, "waiting for nodes " + j.Loan.String()
 	}
 	switch state {
 	case queue.Admitted:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/nodes"
 	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/traversal"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -68,6 +69,10 @@ type Submission struct {
 	// Scope is the workflow that holds a step's locks for it, if one does. Inherits says that its priority is its parent's.
 	Scope    string `json:"scope,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`
+	// Loan is what a step borrows in place of the targets of its Plan, which has none.
+	Loan *traversal.Loan `json:"loan,omitempty"`
+	// Task makes it the master's own job, which makes or deletes a machine.
+	Task *nodes.Task `json:"task,omitempty"`
 }
 
 // A Flow is what a workflow job is to do.
@@ -114,6 +119,8 @@ type Entry struct {
 	State    queue.State  `json:"state,omitempty"`
 	Obstacle bus.Obstacle `json:"obstacle,omitzero"`
 	Priority int          `json:"priority,omitempty"`
+	// Provider goes with the minions that are enlisted.
+	Provider string `json:"provider,omitempty"`
 	// Flow is the rest of a workflow's change.
 	Flow traversal.Detail `json:"flow,omitzero"`
 	// Outcomes, at the end, lists the targets by outcome.

@@ -28,10 +28,10 @@ type Store interface {
 	Subjects(ctx context.Context, filter string) ([]string, error)
 }
 
-// Recover reads the drain, the named workflows and every unfinished job into an empty board.
+// Recover reads the drain, the named workflows, the nodes and every unfinished job into an empty board.
 func (b *Board) Recover(ctx context.Context, now time.Time, from Store) error {
 	subjects, err := from.Subjects(ctx, Subjects)
-	if err := errors.Join(err, b.loadDrain(ctx, from), b.loadNames(ctx, from)); err != nil {
+	if err := errors.Join(err, b.loadDrain(ctx, from), b.loadNames(ctx, from), b.loadNodes(ctx, from)); err != nil {
 		return err
 	}
 	unfinished := b.load(subjects)
@@ -49,6 +49,7 @@ func (b *Board) Recover(ctx context.Context, now time.Time, from Store) error {
 			b.Restore(now, job)
 		}
 	}
+	b.resumeLending(now)
 	return nil
 }
 

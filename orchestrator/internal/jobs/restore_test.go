@@ -23,6 +23,10 @@ func (allPresent) Presence(time.Time, string, string) batch.Presence { return ba
 func (allPresent) Agent(string) string                               { return "X" }
 func (allPresent) Clock(string, string, time.Time) time.Duration     { return 0 }
 
+func (allPresent) Select(string) []string  { return flowMinions }
+func (allPresent) HasKey(string) bool      { return false }
+func (allPresent) Expel(time.Time, string) {}
+
 type records []journal.Write
 
 func (r records) Read(_ context.Context, subject string, _ uint64) iter.Seq2[journal.Record, error] {

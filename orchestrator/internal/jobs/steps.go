@@ -92,7 +92,7 @@ func (b *Board) SubmitStep(now time.Time, l Launch, s Submission, fault error) {
 		return
 	case fault != nil:
 		parent.flow.Ended(l.Step, traversal.Result{Status: batch.StatusError, Reason: fault.Error()})
-	case len(s.Plan.Targets) == 0:
+	case len(s.Plan.Targets) == 0 && l.Loan == nil:
 		parent.flow.Ended(l.Step, traversal.Result{Status: batch.StatusSuccess, Reason: "no minion is left to run on"})
 	default:
 		b.launch(now, parent, l.Launch, s)
@@ -102,6 +102,7 @@ func (b *Board) SubmitStep(now time.Time, l Launch, s Submission, fault error) {
 
 func (b *Board) launch(now time.Time, parent *job, l traversal.Launch, s Submission) {
 	s.Lineage, s.Scope, s.Inherits = bus.Lineage{Parent: parent.JID, Step: l.Step}, parent.Scope, l.Priority == nil
+	s.Loan = l.Loan
 	if s.Spec.Priority = *cmp.Or(l.Priority, &parent.priority); len(parent.Spec.Locks) > 0 {
 		s.Scope = parent.JID
 	}
@@ -121,7 +122,7 @@ func (b *Board) tellParent(j *job) {
 		return
 	}
 	delete(parent.children, j.Step)
-	result := traversal.Result{Counts: j.course.Counts(), Outcomes: j.outcomes, Returns: j.returns}
+	result := traversal.Result{Counts: j.course.Counts(), Outcomes: j.outcomes, Returns: j.returns, Provider: j.provider}
 	if result.Status, result.Reason = j.course.Status(); j.flow != nil {
 		result = j.flow.Result()
 	}
@@ -132,7 +133,7 @@ func (b *Board) tellParent(j *job) {
 // gather keeps what a step's workflow will want of an entry.
 func (j *job) gather(e Entry) {
 	switch {
-	case j.Parent == "":
+	case j.Parent == "" && j.Task == nil:
 	case e.Kind == batch.Done:
 		j.outcomes = e.Outcomes
 	case e.Kind == batch.Returned && j.returns != nil:
@@ -169,7 +170,7 @@ func (b *Board) halt(parent, child *job) {
 		b.haltSteps(child)
 	case halt == traversal.Kill:
 		child.window.Kill(b.now, reason)
-	case halt == traversal.Cancel, child.state != queue.Admitted:
+	case halt == traversal.Cancel, child.state != queue.Admitted, child.borrowing():
 		child.window.Cancel(b.now, reason)
 	}
 	b.touch(child)

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -17,7 +18,7 @@ const (
 
 // stream returns a slot's share.
 func (j *job) stream() *bus.Stream {
-	slots := max(min(j.slots, len(j.Plan.Targets)), 1)
+	slots := max(min(j.slots, cmp.Or(len(j.Plan.Targets), j.slots)), 1)
 	every := max(streamEvery, time.Duration(slots)*time.Second/streamMessages)
 	return &bus.Stream{Bytes: min(int(streamBytes*every.Seconds())/slots, bus.MaxOutput), Every: every}
 }

@@ -137,6 +137,9 @@ func (q *Queue) Suspend(jid string) {
 	j.State, j.Since = Suspended, time.Time{}
 }
 
+// SetPlaceless changes whether a job that is suspended needs a place.
+func (q *Queue) SetPlaceless(jid string, placeless bool) { q.jobs[jid].Placeless = placeless }
+
 // Remove frees all that a job has.
 func (q *Queue) Remove(jid string) {
 	j := q.jobs[jid]

@@ -83,13 +83,15 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	switch {
 	case err != nil && awaited == "":
 		return []bus.PlannedStep{planned(k.name, action, "it would fail: "+brief(err.Error()), nil)}
-	case err == nil && was.has(digestOf(s)):
+	case err == nil && v.keeps(k, digestOf(s)):
 		action, reason, v.kept[k.name] = "keep", "unchanged", true
 	case err != nil && reason == "changed" && was.Passed:
 		action, reason = "depends", "on the return of "+awaited
 	}
 	var ids []string
-	if action != "keep" && target == "" {
+	if action != "keep" && s.Nodes != nil {
+		reason += "; it borrows " + s.Nodes.String()
+	} else if action != "keep" && target == "" {
 		if ids = v.foresee(k, s); len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
 			reason += "; no minion matches yet"
 		}
@@ -121,6 +123,8 @@ func whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
 	switch {
 	case was == nil:
 		return "new"
+	case resolved && was.has(digestOf(s)):
+		return "a step that needs its machines is to run"
 	case !was.Passed && (!resolved || was.Digest == digestOf(s)):
 		return "not yet successful"
 	}

@@ -32,6 +32,8 @@ type Applied struct {
 	Digest string `json:"digest"`
 	JID    string `json:"jid,omitempty"`
 	Passed bool   `json:"passed,omitempty"`
+	// Provider is the one that lent it its machines, if it borrowed them.
+	Provider string `json:"provider,omitempty"`
 	Rank
 	// Minions are all on which a version has run, and Versions those by their digests.
 	Minions  map[string]Mark    `json:"minions,omitempty"`
@@ -135,7 +137,7 @@ func (a *Applied) prune() {
 
 // Record says how a step stands on the machines.
 func (a *Applied) Record() bus.StepRecord {
-	record := bus.StepRecord{JID: a.JID, Status: batch.StatusError, Counts: batch.Counts{}}
+	record := bus.StepRecord{JID: a.JID, Provider: a.Provider, Status: batch.StatusError, Counts: batch.Counts{}}
 	if a.Passed {
 		record.Status = batch.StatusSuccess
 	}
@@ -154,6 +156,13 @@ func (a *Applied) Record() bus.StepRecord {
 
 // returned gives a reference its value.
 func (a *Applied) returned(ref workflow.Reference) (any, error) {
+	if ref.Part == "minions" {
+		ids := []any{}
+		for _, id := range a.where(func(m Mark) bool { return m.Version == a.Digest }) {
+			ids = append(ids, id)
+		}
+		return ids, nil
+	}
 	returns := map[string]any{}
 	for _, id := range a.where(func(m Mark) bool { return m.Version == a.Digest && (m.Return != nil || m.Large) }) {
 		var value any
@@ -164,7 +173,7 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 		}
 		returns[id] = value
 	}
-	if ref.All {
+	if ref.Part == "returns" {
 		return returns, nil
 	} else if len(returns) != 1 {
 		return nil, fmt.Errorf("step %s has %d returns and not one; refer to its returns, or give it one target", ref.Step, len(returns))
@@ -176,6 +185,9 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 // That leaves out when it runs, what it needs, and how it is undone.
 func digestOf(s workflow.Step) string {
 	s.Queueing, s.Priority, s.Needs, s.Undo, s.Workflow = batch.Queueing{}, nil, nil, nil, ""
+	if s.Hold = false; s.Nodes != nil {
+		s.Nodes = &batch.Nodes{Labels: s.Nodes.Wanted(), Provider: s.Nodes.Provider}
+	}
 	return digest(s)
 }
 

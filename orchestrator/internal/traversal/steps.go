@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,6 +31,7 @@ type Result struct {
 	// Outcomes and Returns are a batch's. Returns is nil if they came to more than [MaxReturns].
 	Outcomes map[batch.Outcome][]string
 	Returns  map[string]json.RawMessage
+	Provider string
 	// State and Unconfirmed are a workflow's.
 	State       *State
 	Unconfirmed []string
@@ -65,8 +67,8 @@ func (t *Traversal) start(k *task) []Launch {
 	launch := Launch{Step: k.key, Priority: s.Priority}
 	switch {
 	case err != nil:
-	case was.has(digest):
-		c := k.change(bus.StepRecord{JID: was.JID, Status: batch.StatusSuccess, Kept: true})
+	case t.keeps(k, digest):
+		c := k.change(bus.StepRecord{JID: was.JID, Provider: was.Provider, Status: batch.StatusSuccess, Kept: true})
 		c.Kept = t.stampOf(k, s)
 		t.record(c)
 		return nil
@@ -76,6 +78,9 @@ func (t *Traversal) start(k *task) []Launch {
 		launch.Spec, launch.Except = s.Spec, was.okWith(digest)
 		if s.Subset > 0 {
 			launch.First = was.behind(digest, versionOf(s))
+		}
+		if s.Nodes != nil {
+			launch.Except, launch.Loan = nil, t.loan(k)
 		}
 		if t.plan.Rollback {
 			launch.Spec.NotBefore, launch.Spec.NotAfter = "", ""
@@ -158,7 +163,7 @@ func (t *Traversal) Ended(step string, r Result) {
 	if k == nil || k.Status.Ended() || k.JID != r.JID {
 		return
 	}
-	c := k.change(bus.StepRecord{JID: r.JID, Status: r.Status, Reason: brief(r.Reason), Counts: r.Counts})
+	c := k.change(bus.StepRecord{JID: r.JID, Status: r.Status, Reason: brief(r.Reason), Counts: r.Counts, Provider: r.Provider})
 	if t.halt == Kill {
 		c.Unconfirmed = slices.Concat(r.Unconfirmed, r.Outcomes[batch.TimedOut])
 	}
@@ -176,7 +181,7 @@ func (t *Traversal) Ended(step string, r Result) {
 // verdict is the status of a step: a success if its job has kept within its budgets.
 func (r Result) verdict(rules batch.Rules) batch.Status {
 	switch {
-	case r.Outcomes == nil || strings.HasPrefix(r.Reason, "internal error"):
+	case len(r.Outcomes) == 0 || strings.HasPrefix(r.Reason, "internal error"):
 		return r.Status
 	case r.Status == batch.StatusCanceled: // What a kill has ended is no failure to be put up with.
 		rules = batch.Rules{}
@@ -199,6 +204,9 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 		}
 	} else if a.Nested != nil && a.Owed == nil {
 		a.Owed = &was.Rank
+	}
+	if a.Provider = r.Provider; s.Nodes != nil { // Those that it borrowed before have been given back.
+		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return a.Versions[m.Version].Target == a.Versions[a.Digest].Target })
 	}
 	size, targets := 0, map[string]bool{}
 	for _, value := range r.Returns {

@@ -40,7 +40,9 @@ type Launch struct {
 	Except, Only []string
 	// First are those that a subset must have, however many they are, since an earlier version is on them.
 	First []string
-	Plan  *Plan
+	// Loan stands in place of the spec's target.
+	Loan *Loan
+	Plan *Plan
 	// Priority is nil if it is the workflow's.
 	Priority *int
 }

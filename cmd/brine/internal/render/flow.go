@@ -30,7 +30,13 @@ func statusWord(s bus.StepRecord) string {
 	return string(s.Status)
 }
 
-func detail(s bus.StepRecord) string { return cmp.Or(s.Reason, s.Counts.String()) }
+func detail(s bus.StepRecord) string {
+	text := cmp.Or(s.Reason, s.Counts.String())
+	if s.Provider != "" {
+		text = strings.TrimSpace(text + " at " + s.Provider)
+	}
+	return text
+}
 
 func stepLine(s bus.NamedStep) string {
 	if s.Status == batch.StatusRunning {

@@ -22,6 +22,9 @@ func nodes(prefix string, w *workflow.Workflow) (all []node) {
 		for _, name := range stage {
 			s := w.Steps[name]
 			n := node{Name: prefix + name, Stage: i + 1, Needs: []string{}, Does: s.Funs() + " on " + s.Target.String()}
+			if s.Nodes != nil {
+				n.Does += "nodes " + s.Nodes.String()
+			}
 			for _, need := range s.Needs {
 				n.Needs = append(n.Needs, prefix+need)
 			}

@@ -39,7 +39,9 @@ func verdict(record *bus.Record, p palette) string {
 		}
 	}
 	line := strings.TrimSuffix(p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))+", "+strings.Join(named, "; "), ", ")
-	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
+	if stop := strings.LastIndex(record.Reason, ": "); len(record.Minions) == 0 {
+		line = oneLine(record.Reason)
+	} else if stop > 0 { // What follows is the counts.
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
 	}
 	return took + line

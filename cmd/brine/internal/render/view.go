@@ -132,6 +132,8 @@ func (v *View) tell(u client.Update) {
 		var status bus.StatusData
 		v.fail(bus.Decode(u.Event.Data, &status))
 		v.say(waiting(record, status.Obstacle))
+	case topic == bus.TopicNodes:
+		v.say(fmt.Sprintf("Job %s has borrowed %s.", record.JID, Names(sortedIDs(record), namesShown)))
 	case topic == bus.TopicPriority:
 		var change bus.PriorityData
 		v.fail(bus.Decode(u.Event.Data, &change))

@@ -1,0 +1,41 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/bus"
+)
+
+// Providers returns three tables: the providers, what each lends to whom, and the figures of the requests.
+func Providers(reply bus.ProvidersReply) [][]string {
+	usage := func(u bus.Usage) []string {
+		return []string{strconv.Itoa(u.Instances), strconv.Itoa(u.Cores), fmt.Sprint(u.RAM, " MiB")}
+	}
+	rows := [][]string{{"PROVIDER", "KIND", "LABELS", "LAUNCHERS ONLINE", "MAX NODES", "INSTANCES", "CORES", "RAM"}}
+	lent := [][]string{nil, {"PROVIDER", "USER", "INSTANCES", "CORES", "RAM"}}
+	for _, p := range reply.Providers {
+		kind, most := p.Kind, "-"
+		if p.Paused {
+			kind += ", paused"
+		}
+		if p.MaxNodes > 0 {
+			most = strconv.Itoa(p.MaxNodes)
+		}
+		rows = append(rows, append([]string{p.Name, kind, strings.Join(p.Labels, ","), cmp.Or(Names(p.Launchers, 3), "none"), most}, usage(p.Usage)...))
+		for _, user := range slices.Sorted(maps.Keys(p.Users)) {
+			lent = append(lent, append([]string{p.Name, user}, usage(p.Users[user])...))
+		}
+	}
+	figures := [][]string{nil, {"LABEL", "PROVIDER", "STATE", "REQUESTS", "MEAN WAIT"}}
+	for _, f := range reply.Requests {
+		mean := brief(time.Duration(f.Wait) / time.Duration(max(f.Count, 1)))
+		figures = append(figures, []string{f.Label, cmp.Or(f.Provider, "-"), string(f.State), strconv.Itoa(f.Count), mean.String()})
+	}
+	return slices.Concat(rows, lent, figures)
+}

@@ -1,0 +1,220 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/nodes"
+	"github.com/brine/brine/orchestrator/internal/queue"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// NodeSubjects matches nodes.<serial>: a snapshot of the requests and machines, and then each step's delta
+// as one record, so that no crash can part a machine from its holder. Only the newest subject counts.
+const NodeSubjects = "nodes.>"
+
+// leastDeltas is how many bytes of deltas follow even a small snapshot.
+const leastDeltas = 64 << 10
+
+// lending joins the engine of node requests to the jobs.
+type lending struct {
+	nodes     *nodes.Engine
+	nodesDue  bool
+	nodesWake time.Time
+	expelled  []string
+
+	nodesSerial   uint64
+	nodesSubjects []string // Those that the next snapshot outdates.
+	deltaRoom     int      // The bytes of deltas that may follow before a new snapshot is due.
+}
+
+func nodesSubject(serial uint64) string { return fmt.Sprintf("nodes.%020d", serial) }
+
+func (b *Board) loadNodes(ctx context.Context, from Store) error {
+	subjects, err := from.Subjects(ctx, NodeSubjects)
+	loaded := false
+	for _, subject := range slices.Backward(subjects) {
+		serial, _ := strconv.ParseUint(strings.TrimPrefix(subject, "nodes."), 10, 64) // Only storeNodes writes it.
+		if b.nodesSerial, b.nodesSubjects = max(b.nodesSerial, serial), append(b.nodesSubjects, subject); loaded {
+			continue
+		}
+		for record, err := range from.Read(ctx, subject, 0) { // If a crash tore the snapshot there is none, and the subject before counts.
+			var delta nodes.Delta
+			if err == nil {
+				err = bus.Decode(record.Data, &delta)
+			}
+			if err != nil {
+				return fmt.Errorf("record %s: %w", subject, err)
+			}
+			b.nodes.Replay(delta)
+			loaded = true
+		}
+	}
+	return err
+}
+
+func (b *Board) storeNodes(delta *nodes.Delta) {
+	data := turn.Encode(delta)
+	if b.deltaRoom -= len(data); b.deltaRoom < 0 {
+		for _, subject := range b.nodesSubjects {
+			b.outdated[subject] = true
+		}
+		b.nodesSerial++
+		data, b.nodesSubjects = turn.Encode(b.nodes.Snapshot()), []string{nodesSubject(b.nodesSerial)}
+		b.deltaRoom = max(len(data), leastDeltas)
+	}
+	b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: nodesSubject(b.nodesSerial), Data: data})
+}
+
+// resumeLending ends the runs whose jobs were never stored, and delivers again what the last leader may not have.
+func (b *Board) resumeLending(now time.Time) {
+	running := b.nodes.Running()
+	for _, node := range slices.Sorted(maps.Keys(running)) {
+		if jid := running[node]; b.live[jid] == nil {
+			b.nodes.Ended(now, node, jid, batch.Interrupted, "the master stopped")
+		}
+	}
+	for _, loan := range b.nodes.List().Requests {
+		if loan.State == bus.LoanFulfilled || loan.State == bus.LoanFailed {
+			b.deliver(loan)
+		}
+	}
+}
+
+// world is the fleet as the engine asks for it.
+type world struct {
+	*Board
+	at time.Time
+}
+
+func (w world) Presence(id string) batch.Presence { return w.fleet.Presence(w.at, id, "") }
+func (w world) Select(target string) []string     { return w.fleet.Select(target) }
+func (w world) HasKey(id string) bool             { return w.fleet.HasKey(id) }
+func (w world) NewJID() string                    { return w.nextJID(w.at) }
+
+// stepNodes steps the engine if it has news or is due, and reports whether it did.
+func (b *Board) stepNodes() bool {
+	if !b.nodesDue && (b.nodesWake.IsZero() || b.nodesWake.After(b.now)) {
+		return false
+	}
+	for _, r := range b.nodes.Open() {
+		if r.Parent != "" && !b.stepKeeps(r) {
+			b.nodes.Release(b.now, r.ID, "its step has ended")
+		}
+	}
+	fx := b.nodes.Step(b.now, world{b, b.now})
+	if b.nodesDue, b.nodesWake, b.expelled = false, fx.WakeAt, fx.Expel; fx.Delta != nil {
+		b.storeNodes(fx.Delta)
+	}
+	for _, run := range fx.Runs {
+		b.admit(b.now, RequestOf("", "", nil), taskSubmission(run))
+	}
+	for _, loan := range fx.Completed {
+		b.deliver(loan)
+	}
+	return true
+}
+
+// expel deletes keys at the end of a turn. The fleet writes that at the start of the next, and only then does the engine forget their machines.
+func (b *Board) expel() {
+	for _, id := range b.expelled {
+		b.fleet.Expel(b.now, id)
+		b.nodesWake = b.now
+	}
+	b.expelled = nil
+}
+
+func (b *Board) stepKeeps(r *nodes.Request) bool {
+	j, parent := b.live[r.ID], b.live[r.Parent]
+	return j != nil && j.ended.IsZero() || parent != nil && parent.ended.IsZero() && parent.flow.Holds(r.Step)
+}
+
+// deliver emits a request's completion for its requestor. A step looks at its request itself, so a second delivery does nothing.
+func (b *Board) deliver(loan bus.Loan) {
+	id := loan.ID + "/" + string(loan.State)
+	event := bus.Event{Tag: "brine/nodes/" + id, ID: "nodes/" + id, Data: turn.Encode(bus.LoanData{Loan: loan, Stamped: stamped(loan.Completed.Time)})}
+	b.turn.Events = append(b.turn.Events, turn.Event{Owner: loan.Requestor, Event: Fit(event)})
+	if j := b.live[loan.ID]; j != nil {
+		b.touch(j)
+	}
+}
+
+func taskSubmission(run nodes.Run) Submission {
+	spec := batch.Spec{
+		Target: batch.Target{run.Launcher}, TargetType: "list", Call: batch.Call{Fun: "cmd.run", Arg: []any{run.Command}, Deadline: batch.Duration(run.Deadline)},
+		Metadata: map[string]any{"node": run.Node},
+	}
+	plan, _ := spec.Plan([]string{run.Launcher}, batch.Tuning{}, 1)
+	return Submission{JID: run.JID, User: bus.FleetOwner, Spec: spec, Plan: plan, Task: &run.Task}
+}
+
+// envOf returns the variables of a job that makes or deletes a machine.
+func (b *Board) envOf(task *nodes.Task) map[string]string {
+	if task == nil {
+		return nil
+	}
+	env := map[string]string{"BRINE_NODE_ID": task.Node, "BRINE_NODE_LABEL": task.Label, "BRINE_NODE_PROVIDER": task.Provider}
+	if task.Create {
+		env["BRINE_TOKEN"], env["BRINE_MASTER"] = b.opts.Invite(task.Node)
+	}
+	return env
+}
+
+// Invited reports whether a secret is that of the token of a machine which is being made under an id.
+func (b *Board) Invited(id, secret string) bool {
+	if !b.nodes.Awaits(id) {
+		return false
+	}
+	token, _ := b.opts.Invite(id)
+	want, _, _ := strings.Cut(token, ".")
+	return subtle.ConstantTimeCompare([]byte(want), []byte(secret)) == 1
+}
+
+// tellNodes passes on the end of a run, and has the engine look whether any step is done with its machines.
+func (b *Board) tellNodes(now time.Time, j *job) {
+	b.nodesDue = b.nodesDue || j.Loan != nil || j.Task != nil || j.flow != nil && b.nodes.Lends()
+	if j.Task == nil || j.ended.IsZero() {
+		return
+	}
+	launcher := j.Plan.Targets[0]
+	var said string
+	_ = json.Unmarshal(j.returns[launcher], &said) // Without one, its outcome says it.
+	lines := strings.Split(said, "\n")
+	if b.nodes.Ended(now, j.Task.Node, j.JID, j.window.Outcome(launcher), lines[len(lines)-1]); !j.window.AwaitsLate() {
+		b.nodes.Late(now, j.Task.Node, j.JID)
+	}
+}
+
+// borrowing reports whether a job is still to get its targets.
+func (j *job) borrowing() bool { return j.Loan != nil && j.provider == "" }
+
+// borrow has a step that holds its locks ask for its machines, and then take them or give up.
+func (b *Board) borrow(j *job) {
+	if !j.borrowing() || j.state != queue.Admitted || !j.wouldRun() {
+		return
+	}
+	switch r := b.nodes.Request(j.JID); {
+	case r == nil:
+		request := nodes.Request{Loan: bus.Loan{ID: j.JID, Requestor: j.User, Request: j.Loan.Nodes, Lineage: j.Lineage}, Beside: j.Loan.Beside}
+		request.Request.Priority = cmp.Or(request.Request.Priority, new(j.priority))
+		if err := b.nodes.Submit(b.now, request); err != nil {
+			j.window.Abort(b.now, "no nodes: "+err.Error())
+		}
+		b.nodesDue = true
+	case r.State == bus.LoanFulfilled:
+		j.window.Enlist(b.now, r.View().Nodes)
+	case !r.State.Waiting():
+		j.window.Abort(b.now, "no nodes: "+r.Reason)
+	}
+}

@@ -1,0 +1,162 @@
+package nodes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+func (m *Machine) usable() bool {
+	return m.State == bus.NodeCreating || m.State == bus.NodeJoining || m.State == bus.NodeReady
+}
+
+// idle returns a provider's machines that nobody has, those that are ready first.
+func (d *round) idle(p *pool) (idle []*Machine) {
+	for _, m := range d.machines {
+		if m.Provider == p.Name && m.usable() && d.holders[m.ID] == nil {
+			idle = append(idle, m)
+		}
+	}
+	// The states' names happen to sort as they follow each other.
+	slices.SortFunc(idle, func(a, b *Machine) int { return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.ID, b.ID)) })
+	return idle
+}
+
+// split returns the idle machines that a request can use, the others, and the label of each that would have to be made.
+func (d *round) split(r *Request, p *pool) (useful, others []*Machine, lacking []string) {
+	short := maps.Clone(r.Request.Wanted())
+	for _, label := range r.Labels {
+		short[label]--
+	}
+	for _, m := range d.idle(p) {
+		if short[m.Label] > 0 && (reuses(r) || m.For == r.ID) {
+			short[m.Label]--
+			useful = append(useful, m)
+		} else {
+			others = append(others, m)
+		}
+	}
+	for _, label := range slices.Sorted(maps.Keys(short)) {
+		lacking = append(lacking, slices.Repeat([]string{label}, int(short[label]))...)
+	}
+	return useful, others, lacking
+}
+
+// takeOn gives a request to a launcher, if the provider has room for all of it.
+func (d *round) takeOn(r *Request, p *pool) bool {
+	if p.blocked && !overtakes(r) || p.MaxConcurrency != nil && p.working >= *p.MaxConcurrency {
+		return false
+	}
+	if _, _, lacking := d.split(r, p); !p.hasRoom(len(lacking)) {
+		return false
+	}
+	r.State, r.Provider, r.Launcher = bus.LoanPending, p.Name, d.leastBusy(p.willing(r, p.online))
+	p.working++
+	d.carryOn(r)
+	return true
+}
+
+func (d *round) leastBusy(launchers []string) string {
+	busy := map[string]int{}
+	for _, m := range d.machines {
+		if m.State == bus.NodeCreating {
+			busy[m.Launcher]++
+		}
+	}
+	return slices.MinFunc(launchers, func(a, b string) int { return busy[a] - busy[b] })
+}
+
+// carryOn replaces what has failed of a pending request, and fulfils it once all is ready. If its launcher cannot go on, it is offered afresh.
+func (d *round) carryOn(r *Request) {
+	d.takeBack(r, func(m *Machine) bool { return m == nil || !m.usable() })
+	p := d.pool(r.Provider)
+	short := len(r.Nodes) < r.Request.Total()
+	if p == nil || p.static() || short && (p.paused() || d.hopeless(r, p) != "" || !slices.Contains(p.willing(r, slices.Concat(p.online, p.expected)), r.Launcher)) {
+		d.takeBack(r, func(*Machine) bool { return true })
+		if r.State, r.Provider, r.Launcher = bus.LoanRequested, "", ""; p != nil {
+			p.working--
+		}
+		d.save(r)
+		return
+	}
+	if short {
+		d.supply(r, p)
+	}
+	if len(r.Nodes) == r.Request.Total() && !slices.ContainsFunc(r.Nodes, func(id string) bool {
+		return d.machines[id].State != bus.NodeReady || d.world.Presence(id) != batch.Present
+	}) {
+		for _, id := range r.Nodes {
+			d.move(d.now, d.machines[id], bus.NodeLent, "")
+		}
+		p.working--
+		d.fulfil(r, p)
+	}
+}
+
+func (d *round) takeBack(r *Request, match func(*Machine) bool) {
+	r.Nodes = slices.DeleteFunc(r.Nodes, func(id string) bool {
+		if !match(d.machines[id]) {
+			return false
+		}
+		delete(d.holders, id)
+		delete(r.Labels, id)
+		d.save(r)
+		return true
+	})
+}
+
+// supply gives a pending request what it lacks, as far as there is room.
+func (d *round) supply(r *Request, p *pool) {
+	useful, _, lacking := d.split(r, p)
+	for _, m := range useful {
+		d.give(r, m.ID, m.Label)
+	}
+	for _, label := range lacking {
+		if !p.hasRoom(1) || !slices.Contains(p.online, r.Launcher) {
+			d.wait(r, p, true)
+			return
+		}
+		p.size++
+		d.give(r, d.create(d.now, d.world, p.Provider, label, r.Launcher, r.ID).ID, label)
+	}
+}
+
+// makeRoom deletes as many idle machines that a request cannot use as it is short of room for.
+func (d *round) makeRoom(r *Request, p *pool) {
+	_, others, lacking := d.split(r, p)
+	for _, m := range others {
+		if m.State != bus.NodeCreating && !p.hasRoom(len(lacking)-p.freeing) {
+			p.freeing++
+			d.condemn(d.now, m, "its room is needed")
+		}
+	}
+}
+
+// keepWarm makes and deletes idle machines until each label has its min_ready. One that is being made is left to finish first.
+func (d *round) keepWarm() {
+	spare := map[[2]string]int{}
+	for _, p := range d.pools {
+		for _, m := range d.idle(p) {
+			key := [2]string{p.Name, m.Label}
+			if spare[key]++; spare[key] > p.Labels[m.Label].MinReady && !p.awaited[m.Label] && m.State != bus.NodeCreating {
+				d.condemn(d.now, m, "nobody needs it")
+			}
+		}
+		for _, label := range slices.Sorted(maps.Keys(p.Labels)) {
+			key := [2]string{p.Name, label}
+			may := !p.blocked && !p.paused() && len(p.online) > 0 && !d.now.Before(d.warming[key].Until)
+			for ; may && spare[key] < p.Labels[label].MinReady && p.hasRoom(1); spare[key]++ {
+				p.size++
+				d.create(d.now, d.world, p.Provider, label, d.leastBusy(p.online), "")
+			}
+		}
+	}
+	for _, m := range d.sorted() {
+		if d.pool(m.Provider) == nil && m.usable() && m.State != bus.NodeCreating {
+			d.condemn(d.now, m, "its provider is no longer in the config")
+		}
+	}
+}

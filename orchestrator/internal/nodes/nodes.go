@@ -1,0 +1,248 @@
+// Package nodes decides which provider serves which node request, and which machines are made and deleted.
+//
+// A request is fulfilled whole by one provider, a machine has one holder at a
+// time, and no provider has more than its max_nodes. A machine is on record from
+// before its create until its delete has succeeded and its key is gone, so none
+// leaks. One that has been lent is deleted when it is given back.
+//
+// It does no I/O and reads no clock. The caller tells an [Engine] what happens,
+// calls [Engine.Step], stores the delta as one record, and only then acts.
+package nodes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+const (
+	maxOpen   = 1000 // Requests that wait or are fulfilled.
+	keptEnded = 200
+
+	defaultWait = 30 * time.Minute
+	// Connections are looked at, and not told of: often while anything waits, and otherwise now and then.
+	busyPoll, idlePoll = 200 * time.Millisecond, 2 * time.Second
+)
+
+// ErrFull means that no more requests are taken.
+var ErrFull = fmt.Errorf("%d node requests are open; release some", maxOpen)
+
+// A World is what an engine asks of the fleet, only within its methods that take one.
+type World interface {
+	Presence(id string) batch.Presence
+	// Select returns the accepted minions that a compound target names, in order. The engine does not change them.
+	Select(target string) []string
+	// HasKey reports whether a key is accepted or pending for an id.
+	HasKey(id string) bool
+	// NewJID returns a jid that has not been used.
+	NewJID() string
+}
+
+// A Request is a loan with all that the engine remembers of it.
+type Request struct {
+	bus.Loan
+	// Key makes it safe to repeat.
+	Key string `json:"key,omitempty"`
+	// Expiry is zero for a step's, which its workflow ends.
+	Expiry batch.Duration `json:"expiry,omitempty"`
+	// Beside are requests that keep their machines until this one's step has ended.
+	Beside []string `json:"beside,omitempty"`
+
+	Launcher string `json:"launcher,omitempty"`
+	// Labels has that of each of its Nodes, and Failures the failed launches of each launcher.
+	Labels   map[string]string `json:"labels,omitempty"`
+	Failures map[string]int    `json:"failures,omitempty"`
+}
+
+// A Delta is what a step has changed or, from [Engine.Snapshot], everything. Nil stands for what is no more.
+type Delta struct {
+	Requests map[string]*Request `json:"requests,omitempty"`
+	Machines map[string]*Machine `json:"machines,omitempty"`
+	Tally    *Tally              `json:"tally,omitempty"`
+}
+
+// Effects are what a step asks of the caller: store Delta, if it is not nil, and then do the rest.
+type Effects struct {
+	Delta *Delta
+	Runs  []Run
+	// Completed are the requests that have been fulfilled or have failed.
+	Completed []bus.Loan
+	// Expel are the machines whose keys are to be deleted.
+	Expel  []string
+	WakeAt time.Time
+}
+
+// An Engine is not safe for concurrent use.
+type Engine struct {
+	providers Providers
+	requests  map[string]*Request
+	machines  map[string]*Machine
+	tally     Tally
+	// warming says, by provider and label, when to try again to make a machine that nobody waits for.
+	warming map[[2]string]backoff
+
+	delta Delta
+	fx    Effects
+}
+
+// New returns an engine with nothing on record.
+func New(providers Providers) *Engine {
+	return &Engine{providers: providers, requests: map[string]*Request{}, machines: map[string]*Machine{}, warming: map[[2]string]backoff{}}
+}
+
+// Replay applies a stored delta, or a snapshot, to an engine that has not stepped yet.
+func (e *Engine) Replay(d Delta) {
+	maps.Copy(e.requests, d.Requests)
+	maps.DeleteFunc(e.requests, func(_ string, r *Request) bool { return r == nil })
+	maps.Copy(e.machines, d.Machines)
+	maps.DeleteFunc(e.machines, func(_ string, m *Machine) bool { return m == nil })
+	e.tally = *cmp.Or(d.Tally, &e.tally)
+}
+
+// Snapshot returns all that is on record, for the caller to encode at once.
+func (e *Engine) Snapshot() Delta { return Delta{e.requests, e.machines, &e.tally} }
+
+func (e *Engine) save(r *Request) { set(&e.delta.Requests, r.ID, r) }
+
+func (e *Engine) saveMachine(m *Machine) { set(&e.delta.Machines, m.ID, m) }
+
+func set[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
+// Submit takes a valid request, which has its ID, Requestor, Request and Lineage.
+func (e *Engine) Submit(now time.Time, r Request) error {
+	if len(e.Open()) >= maxOpen {
+		return ErrFull
+	}
+	r.State, r.Requested = bus.LoanRequested, stamp(now)
+	e.requests[r.ID] = &r
+	e.save(&r)
+	return nil
+}
+
+// stamp is as exact as what is stored, so that an event which is emitted again is the same.
+func stamp(now time.Time) bus.Time { return bus.Time{Time: now.UTC().Truncate(time.Millisecond)} }
+
+// Release ends a request, if it is open. Machines that it was lent are deleted, and those that were being made for it are free.
+func (e *Engine) Release(now time.Time, id, reason string) {
+	switch r := e.requests[id]; {
+	case r == nil:
+	case r.State.Waiting():
+		e.complete(now, r, bus.LoanCanceled, reason)
+	case r.State == bus.LoanFulfilled:
+		r.State, r.Reason = bus.LoanReleased, reason
+		e.save(r)
+		for _, id := range r.Nodes {
+			if m := e.machines[id]; m != nil {
+				e.condemn(now, m, "it was given back")
+			}
+		}
+	}
+}
+
+// complete ends a request's wait.
+func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, reason string) {
+	r.State, r.Reason, r.Completed = state, reason, stamp(now)
+	e.count(r)
+	if e.save(r); state != bus.LoanFulfilled {
+		r.Provider, r.Nodes, r.Labels = "", nil, nil
+	} else if r.Expiry > 0 {
+		r.Expires = stamp(now.Add(time.Duration(r.Expiry)))
+	}
+	if state != bus.LoanCanceled {
+		e.fx.Completed = append(e.fx.Completed, r.View())
+	}
+}
+
+// View returns a copy of what a request's user may see. Machines are its own only once it is fulfilled.
+func (r *Request) View() bus.Loan {
+	loan := r.Loan
+	loan.Nodes, loan.DeclinedBy, loan.Reasons = append([]string{}, r.Nodes...), append([]string{}, r.DeclinedBy...), maps.Clone(r.Reasons)
+	if r.State.Waiting() {
+		loan.Nodes = []string{}
+	}
+	return loan
+}
+
+func (r *Request) open() bool { return r.State.Waiting() || r.State == bus.LoanFulfilled }
+
+func (r *Request) deadline() time.Time {
+	if r.State.Waiting() {
+		return r.Requested.Add(cmp.Or(time.Duration(r.Request.Wait), defaultWait))
+	}
+	return r.Expires.Time
+}
+
+// Open returns the requests that wait or are fulfilled, in the order in which they are served. The caller must not change them.
+func (e *Engine) Open() (open []*Request) {
+	for _, r := range e.requests {
+		if r.open() {
+			open = append(open, r)
+		}
+	}
+	priority := func(r *Request) int { return *cmp.Or(r.Request.Priority, new(int)) }
+	slices.SortFunc(open, func(a, b *Request) int {
+		return cmp.Or(cmp.Compare(priority(a), priority(b)), cmp.Compare(a.Request.RelativePriority, b.Request.RelativePriority), cmp.Compare(a.ID, b.ID))
+	})
+	return open
+}
+
+// Step decides all that can be.
+func (e *Engine) Step(now time.Time, w World) Effects {
+	for _, r := range e.Open() {
+		switch deadline := r.deadline(); {
+		case deadline.IsZero() || now.Before(deadline):
+		case r.State.Waiting():
+			e.complete(now, r, bus.LoanFailed, r.account(fmt.Sprintf("no provider had the machines within %s", deadline.Sub(r.Requested.Time))))
+		default:
+			e.Release(now, r.ID, "it expired")
+		}
+	}
+	e.tend(now, w)
+	e.newRound(now, w).play()
+	for _, r := range e.ended()[min(keptEnded, len(e.ended())):] {
+		delete(e.requests, r.ID)
+		set(&e.delta.Requests, r.ID, nil)
+	}
+	fx, delta := e.fx, e.delta
+	if e.fx, e.delta, fx.WakeAt = (Effects{}), (Delta{}), e.wakeAt(now); delta.Requests != nil || delta.Machines != nil {
+		fx.Delta = &delta
+	}
+	return fx
+}
+
+// ended returns the requests that are over, the newest first.
+func (e *Engine) ended() []*Request {
+	ended := slices.DeleteFunc(slices.Collect(maps.Values(e.requests)), (*Request).open)
+	slices.SortFunc(ended, func(a, b *Request) int { return cmp.Or(b.Completed.Compare(a.Completed.Time), cmp.Compare(b.ID, a.ID)) })
+	return ended
+}
+
+func (e *Engine) wakeAt(now time.Time) time.Time {
+	poll, needed := idlePoll, len(e.machines) > 0 || slices.ContainsFunc(e.providers, func(p bus.Provider) bool { return p.Launchers != "" })
+	for _, r := range e.requests {
+		if needed = needed || r.open(); r.State.Waiting() {
+			poll = min(poll, busyPoll)
+		} else if r.open() && !r.Expires.IsZero() {
+			poll = min(poll, r.Expires.Sub(now))
+		}
+	}
+	for _, m := range e.machines {
+		if m.State == bus.NodeJoining || m.State == bus.NodeDeleted {
+			poll = min(poll, busyPoll)
+		}
+	}
+	if !needed {
+		return time.Time{}
+	}
+	return now.Add(max(poll, time.Millisecond))
+}

@@ -1,0 +1,175 @@
+package nodes
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+)
+
+// A bench is an engine in a world where a target is a list of ids, and every command succeeds at once.
+type bench struct {
+	*testing.T
+	*Engine
+	now      time.Time
+	presence map[string]batch.Presence
+	jids     int
+	runs     []string
+}
+
+func newBench(t *testing.T, config string) *bench {
+	var providers Providers
+	if err := document.Decode("providers", []byte(config), &providers); err != nil {
+		t.Fatal(err)
+	}
+	return &bench{T: t, Engine: New(providers), now: time.Unix(1e9, 0), presence: map[string]batch.Presence{}}
+}
+
+func (b *bench) Presence(id string) batch.Presence {
+	if presence, set := b.presence[id]; set {
+		return presence
+	}
+	return batch.Present
+}
+
+func (b *bench) Select(target string) []string { return strings.Fields(target) }
+func (b *bench) HasKey(string) bool            { return false }
+
+func (b *bench) NewJID() string {
+	b.jids++
+	return fmt.Sprintf("%020d", b.jids)
+}
+
+func (b *bench) ask(id, nodes string, beside ...string) {
+	r := Request{Loan: bus.Loan{ID: id, Requestor: "ann"}, Beside: beside}
+	err := document.Decode("nodes", []byte("{"+nodes+"}"), &r.Request)
+	if err := errors.Join(err, b.Submit(b.now, r)); err != nil {
+		b.Fatal(err)
+	}
+}
+
+// expect steps until nothing changes, and then checks the open requests.
+func (b *bench) expect(want string) {
+	b.Helper()
+	for fx := b.Step(b.now, b); fx.Delta != nil; fx = b.Step(b.now, b) {
+		for _, run := range fx.Runs {
+			b.runs = append(b.runs, run.Command+" "+run.Label)
+			b.Ended(b.now, run.Node, run.JID, batch.OK, "")
+		}
+	}
+	var got []string
+	for _, r := range b.Open() {
+		got = append(got, strings.TrimSpace(r.ID+" "+strings.Join(r.Nodes, " ")))
+	}
+	if strings.Join(got, ", ") != want {
+		b.Fatalf("the requests are\n%s\nand not\n%s", strings.Join(got, ", "), want)
+	}
+}
+
+func TestRequestsAreServedByPriorityAsNumbers(t *testing.T) {
+	b := newBench(t, "{name: rack, labels: {a: {tgt: m}}}")
+	b.ask("1st", "label: a, priority: 100")
+	b.ask("2nd", "label: a, priority: 20, relative_priority: 10")
+	b.ask("3rd", "label: a, priority: 20, relative_priority: 9")
+	b.ask("4th", "label: a, priority: 20, relative_priority: 9")
+	b.expect("3rd m, 4th, 2nd, 1st")
+	b.Release(b.now, "3rd", "")
+	b.expect("4th m, 2nd, 1st")
+}
+
+func TestLargeRequestIsNotStarvedAndHoldsUpOnlyWhatItCouldUse(t *testing.T) {
+	b := newBench(t, "{name: rack, labels: {a: {tgt: m1 m2}, b: {tgt: m2}, c: {tgt: m3}}}")
+	b.ask("1", "label: a")
+	b.ask("2", "label: a, count: 2")
+	b.ask("3", "label: b")
+	b.ask("4", "label: c")
+	b.expect("1 m1, 2, 3, 4 m3")
+	b.Release(b.now, "1", "")
+	b.expect("2 m1 m2, 3, 4 m3")
+}
+
+func TestMinionWithTwoLabelsGoesWhereItIsNeeded(t *testing.T) {
+	b := newBench(t, "{name: rack, labels: {a: {tgt: m1 m2}, b: {tgt: m1}}}")
+	b.ask("1", "labels: {a: 1, b: 1}")
+	if b.expect("1 m1 m2"); b.Request("1").Labels["m1"] != "b" {
+		t.Errorf("the labels are %v", b.Request("1").Labels)
+	}
+}
+
+const cloud = "{name: c, launchers: l, max_nodes: 2, labels: {a: {create: make, delete: drop}, b: {create: make, delete: drop, min_ready: 1, cores: 4}}}"
+
+func TestFullProviderFreesIdleMachinesAndWarmsUpAgain(t *testing.T) {
+	b := newBench(t, cloud)
+	b.expect("")
+	b.ask("1", "label: a, count: 2")
+	b.ask("2", "label: b")
+	b.expect("1 c-a-3 c-a-4, 2")
+	b.Release(b.now, "1", "")
+	b.expect("2 c-b-7")
+	if got := strings.Join(b.runs, ", "); got != "make b, drop b, make a, make a, drop a, drop a, make b, make b" {
+		t.Errorf("it ran %s", got)
+	}
+	if p := b.Providers(b.now, b).Providers[0]; p.Usage != (bus.Usage{Instances: 2, Cores: 8}) || p.Users["ann"] != (bus.Usage{Instances: 1, Cores: 4}) {
+		t.Errorf("the provider is %+v", p)
+	}
+}
+
+func TestOnlyReuseTakesAWarmMachine(t *testing.T) {
+	b := newBench(t, cloud)
+	b.expect("")
+	b.ask("1", "label: b, reuse: false")
+	b.ask("2", "label: b")
+	b.expect("1 c-b-2, 2 c-b-1")
+}
+
+func TestStepIsNotHeldUpByARequestThatWaitsForItsParent(t *testing.T) {
+	b := newBench(t, "[{name: rack, labels: {a: {tgt: m1 m2}}}, {name: small, labels: {a: {tgt: m3}}}]")
+	b.ask("1", "label: a")
+	b.ask("2", "label: a, count: 2")
+	b.ask("3", "label: a, provider: rack", "1")
+	b.expect("1 m1, 2, 3 m2")
+	b.ask("4", "label: a, provider: rack", "1", "3")
+	b.expect("1 m1, 2, 3 m2, 4 m3")
+}
+
+func TestRequestFailsOnlyOnceNoLauncherIsExpected(t *testing.T) {
+	b := newBench(t, "[{name: rack, labels: {a: {tgt: m}}}, "+cloud+"]")
+	b.presence["l"] = batch.Expected
+	b.ask("1", "label: a, count: 2")
+	b.expect("1")
+	b.presence["l"] = batch.Absent
+	if b.expect(""); b.Request("1").Reason != "every launcher that is online has declined; rack/master: too few minions match for a=2; c has none online" {
+		t.Errorf("it failed for %q", b.Request("1").Reason)
+	}
+}
+
+func TestPausedProviderIsNotPreferredAndServesNothing(t *testing.T) {
+	b := newBench(t, "[{name: paused, max_concurrency: 0, labels: {a: {tgt: m1}, b: {tgt: m1}}}, {name: rack, labels: {a: {tgt: m2}}}]")
+	b.ask("1", "label: a, provider: paused")
+	b.ask("2", "label: b, wait: 60")
+	b.expect("1 m2, 2")
+	b.now = b.now.Add(time.Minute)
+	if b.expect("1 m2"); !strings.HasPrefix(b.Request("2").Reason, "no provider had the machines within 1m0s") {
+		t.Errorf("it failed for %q", b.Request("2").Reason)
+	}
+}
+
+func TestConfigFaults(t *testing.T) {
+	for config, want := range map[string]string{
+		"{name: p, launchers: l, max_nodes: 1, labels: {a: {tgt: m, create: x, delete: y}}}":       "providers[0].labels.a: tgt lends",
+		"{name: p, launchers: l, labels: {a: {create: x, delete: y}}}":                             "providers[0].max_nodes:",
+		"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x}}}":                          "providers[0].labels.a: it needs tgt, or else",
+		"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x, delete: y, min_ready: 2}}}": "providers[0].max_nodes: it is less than",
+		"{name: p, labels: {a: {tgt: 'm and'}}}":                                                   "providers[0].labels.a.tgt: target",
+		"[{name: p, labels: {a: {tgt: m}}}, {name: p, labels: {a: {tgt: m}}}]":                     "providers[1].name: another",
+	} {
+		if err := newBench(t, config).providers.Validate(nil); !strings.HasPrefix(fmt.Sprint(err), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s gives %v", config, err)
+		}
+	}
+}

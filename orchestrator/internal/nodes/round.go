@@ -1,0 +1,232 @@
+package nodes
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// staticLauncher is who answers for a provider that only lends.
+const staticLauncher = "master"
+
+// A round offers every waiting request to the providers, in order. Nothing of it outlasts a step.
+type round struct {
+	*Engine
+	now   time.Time
+	world World
+	pools []*pool
+	// holders has the request of every machine or minion that has one.
+	holders map[string]*Request
+	// reserved are the minions that a request earlier in the order waits for.
+	reserved map[string]bool
+}
+
+// A pool is a provider during a round.
+type pool struct {
+	*bus.Provider
+	// online are its launchers that are connected, and expected those that may just be looking for a master.
+	online, expected []string
+	size             int // Its machines or, if it is static, what it lends.
+	freeing          int // Those of them that are being deleted.
+	working          int // Its pending requests.
+	// blocked says that a request waits for room, which no later one may take. awaited has the labels that such requests want.
+	blocked bool
+	awaited map[string]bool
+}
+
+func (p *pool) static() bool { return p.Launchers == "" }
+
+func (p *pool) paused() bool { return p.MaxConcurrency != nil && *p.MaxConcurrency == 0 }
+
+// willing returns those of some launchers that have not declined a request.
+func (p *pool) willing(r *Request, launchers []string) []string {
+	return slices.DeleteFunc(slices.Clone(launchers), func(id string) bool { return slices.Contains(r.DeclinedBy, p.Name+"/"+id) })
+}
+
+func (p *pool) mayServe(r *Request) bool {
+	return len(p.willing(r, slices.Concat(p.online, p.expected))) > 0
+}
+
+func (e *Engine) newRound(now time.Time, w World) *round {
+	d := &round{Engine: e, now: now, world: w, holders: map[string]*Request{}, reserved: map[string]bool{}}
+	for i := range e.providers {
+		p := &pool{Provider: &e.providers[i], online: []string{staticLauncher}, awaited: map[string]bool{}}
+		if d.pools = append(d.pools, p); p.static() {
+			continue
+		}
+		p.online = []string{}
+		for _, id := range w.Select(p.Launchers) {
+			switch presence := w.Presence(id); {
+			case e.machines[id] != nil: // Whatever it claims to be, it is not to make others.
+			case presence == batch.Present:
+				p.online = append(p.online, id)
+			case presence == batch.Expected:
+				p.expected = append(p.expected, id)
+			}
+		}
+	}
+	for _, m := range e.machines {
+		if p := d.pool(m.Provider); p != nil && m.State != bus.NodeDeleted {
+			if p.size++; m.State == bus.NodeDeleting {
+				p.freeing++
+			}
+		}
+	}
+	for _, r := range e.Open() {
+		for _, id := range r.Nodes {
+			d.holders[id] = r
+		}
+		if p := d.pool(r.Provider); p != nil && p.static() {
+			p.size += len(r.Nodes)
+		} else if p != nil && r.State == bus.LoanPending {
+			p.working++
+		}
+	}
+	return d
+}
+
+func (d *round) pool(name string) *pool {
+	if i := slices.IndexFunc(d.pools, func(p *pool) bool { return p.Name == name }); i >= 0 {
+		return d.pools[i]
+	}
+	return nil
+}
+
+func (d *round) play() {
+	// Those that are pending go first, or one could wait for room with machines that another waits for.
+	for _, r := range d.Open() {
+		if r.State == bus.LoanPending {
+			d.carryOn(r)
+		}
+	}
+	for _, r := range d.Open() {
+		if r.State == bus.LoanRequested {
+			d.offer(r)
+		}
+	}
+	d.keepWarm()
+	d.reap(d.now, d.world)
+}
+
+// offer has a request taken on, or waited for, or else fails it once every launcher has declined.
+func (d *round) offer(r *Request) {
+	pools := d.pools
+	if p := d.pool(r.Request.Provider); p != nil {
+		if d.declineHopeless(r, p); !p.paused() && p.mayServe(r) {
+			pools = []*pool{p}
+		}
+	}
+	var full []*pool
+	for _, p := range pools {
+		if d.declineHopeless(r, p); p.paused() || len(p.willing(r, p.online)) == 0 {
+			continue
+		}
+		if p.static() && d.lend(r, p) || !p.static() && d.takeOn(r, p) {
+			return
+		}
+		full = append(full, p)
+	}
+	for i, p := range full {
+		d.wait(r, p, i == 0)
+	}
+	if len(r.DeclinedBy) > 0 && !slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) }) {
+		reason := r.account("every launcher that is online has declined")
+		for _, p := range d.pools {
+			if len(p.online) == 0 {
+				reason += "; " + p.Name + " has none online"
+			}
+		}
+		d.complete(d.now, r, bus.LoanFailed, reason)
+	}
+}
+
+// account adds to a reason those of the launchers that have declined.
+func (r *Request) account(reason string) string {
+	const named = 10
+	for _, launcher := range r.DeclinedBy[:min(len(r.DeclinedBy), named)] {
+		reason += fmt.Sprintf("; %s: %s", launcher, r.Reasons[launcher])
+	}
+	return reason
+}
+
+func (e *Engine) decline(r *Request, launcher, reason string) {
+	if !slices.Contains(r.DeclinedBy, launcher) {
+		r.DeclinedBy = append(r.DeclinedBy, launcher)
+		set(&r.Reasons, launcher, reason)
+		e.save(r)
+	}
+}
+
+func (d *round) declineHopeless(r *Request, p *pool) {
+	if willing := p.willing(r, p.online); len(willing) > 0 {
+		if reason := d.hopeless(r, p); reason != "" {
+			for _, launcher := range willing {
+				d.decline(r, p.Name+"/"+launcher, reason)
+			}
+		}
+	}
+}
+
+// hopeless says why a provider can never serve a request, if it cannot. What is held until the request's own step has ended never comes free for it.
+func (d *round) hopeless(r *Request, p *pool) string {
+	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
+		_, has := p.Labels[label]
+		return has
+	})
+	beside, less := 0, ""
+	for _, id := range r.Beside {
+		if other := d.requests[id]; other != nil && other.open() && other.Provider == p.Name {
+			beside, less = beside+len(other.Nodes), ", beside those that the step's needs hold"
+		}
+	}
+	switch {
+	case len(lacking) > 0:
+		return "it has no label " + strings.Join(lacking, " or ")
+	case p.MaxNodes > 0 && r.Request.Total()+beside > int(p.MaxNodes):
+		return fmt.Sprintf("%d are more than its max_nodes of %d%s", r.Request.Total(), p.MaxNodes, less)
+	case p.static() && !reuses(r):
+		return "it lends no fresh machines"
+	case p.static() && d.match(r, p, func(id string) bool { return d.holders[id] == nil || !slices.Contains(r.Beside, d.holders[id].ID) }) == nil:
+		return fmt.Sprintf("too few minions match for %s%s", r.Request, less)
+	default:
+		return ""
+	}
+}
+
+func reuses(r *Request) bool { return *cmp.Or(r.Request.Reuse, new(true)) }
+
+// overtakes reports whether a request goes past those that wait for room. Its workflow holds machines until it is served, so they could wait for it in turn.
+func overtakes(r *Request) bool { return len(r.Beside) > 0 }
+
+// wait keeps later requests from taking what a request is short of. The first provider that it waits for also makes room.
+func (d *round) wait(r *Request, p *pool, first bool) {
+	if p.static() {
+		d.reserve(r, p)
+		return
+	}
+	if first && (!p.blocked || overtakes(r)) {
+		d.makeRoom(r, p)
+	}
+	for label := range r.Request.Wanted() {
+		p.awaited[label] = p.awaited[label] || reuses(r)
+	}
+	p.blocked = true
+}
+
+func (d *round) give(r *Request, id, label string) {
+	r.Nodes, d.holders[id] = append(r.Nodes, id), r
+	set(&r.Labels, id, label)
+	d.save(r)
+}
+
+func (d *round) fulfil(r *Request, p *pool) {
+	r.Provider = p.Name
+	slices.SortFunc(r.Nodes, batch.CompareIDs)
+	d.complete(d.now, r, bus.LoanFulfilled, "")
+}
