@@ -315,7 +315,7 @@ func (tr *lendingTrial) judge(record []byte) {
 
 func (tr *lendingTrial) judgePreference(r *nodes.Request) {
 	for _, p := range testProviders {
-		for _, launcher := range strings.Fields(cmp.Or(p.Launchers, "master")) {
+		for launcher := range strings.FieldsSeq(cmp.Or(p.Launchers, "master")) {
 			if p.Name == r.Request.Provider && p.Name != r.Provider && !tr.offline[launcher] && !slices.Contains(r.DeclinedBy, p.Name+"/"+launcher) {
 				tr.failf("%s serves request %s, though %s of its preferred %s is online and has not declined", r.Provider, r.ID, launcher, p.Name)
 			}

@@ -48,7 +48,10 @@ func (x *index) sweep(ctx context.Context, from Store, unfinished []string) (Rea
 		return from, nil
 	}
 	s, start := swept{from, map[string][]journal.Record{}}, uint64(0)
-	for record := range from.Read(ctx, SubmissionSubject(unfinished[0]), 0) { // Failing that, it starts from the beginning.
+	for record, err := range from.Read(ctx, SubmissionSubject(unfinished[0]), 0) {
+		if err != nil {
+			return nil, err
+		}
 		start = record.First
 	}
 	for _, jid := range unfinished {

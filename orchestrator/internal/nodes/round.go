@@ -136,23 +136,24 @@ func (d *round) offer(r *Request) {
 		d.wait(r, p, i == 0)
 	}
 	if len(r.DeclinedBy) > 0 && !slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) }) {
-		reason := r.account("every launcher that is online has declined")
+		reasons := []string{r.account("every launcher that is online has declined")}
 		for _, p := range d.pools {
 			if len(p.online) == 0 {
-				reason += "; " + p.Name + " has none online"
+				reasons = append(reasons, p.Name+" has none online")
 			}
 		}
-		d.complete(d.now, r, bus.LoanFailed, reason)
+		d.complete(d.now, r, bus.LoanFailed, strings.Join(reasons, "; "))
 	}
 }
 
 // account adds to a reason those of the launchers that have declined.
 func (r *Request) account(reason string) string {
 	const named = 10
+	parts := []string{reason}
 	for _, launcher := range r.DeclinedBy[:min(len(r.DeclinedBy), named)] {
-		reason += fmt.Sprintf("; %s: %s", launcher, r.Reasons[launcher])
+		parts = append(parts, launcher+": "+r.Reasons[launcher])
 	}
-	return reason
+	return strings.Join(parts, "; ")
 }
 
 func (e *Engine) decline(r *Request, launcher, reason string) {
