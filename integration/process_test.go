@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -30,6 +31,10 @@ func TestMain(m *testing.M) {
 	// The tests mostly wait for timers and elections, so more can run at once than there are cores.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
+	}
+	// Under nohup the commands would inherit that a hang-up is ignored. A handler is not inherited.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	m.Run()
 	_ = os.RemoveAll(binDir)
