@@ -110,6 +110,10 @@ func TestProvidersAreAskedForByName(t *testing.T) {
 	f.brine("nodes", "release", west.ID).expect(0)
 	f.brine("nodes", "release", east.Nodes[0]).expect(0)
 	f.awaitNoLeak()
+
+	// A machine that comes up after its delete leaves no key to be accepted.
+	f.startMinion(east.Nodes[0], "--token", token).awaitLog("no longer awaited")
+	f.awaitNoLeak()
 }
 
 func TestPreferredProviderDeclinesOrGoesOffline(t *testing.T) {
@@ -164,6 +168,7 @@ func TestRequestThatIsWithdrawnLeaksNothing(t *testing.T) {
 		`no provider has the label "bulider"; the nearest is "builder"`: {"--label", "bulider"},
 		"from 1":               {"--label", "builder", "--count", "0"},
 		"label: none is given": {},
+		"more than 0":          {"--label", "builder", "--expiry", "0"},
 	} {
 		if refused := f.brine(append([]string{"nodes", "request"}, flags...)...); refused.expect(64) != "" || !strings.Contains(refused.stderr.String(), want) {
 			t.Errorf("%v is refused with %s", flags, &refused.stderr)
@@ -230,4 +235,71 @@ func TestLeaderKilledBetweenFulfilmentAndTheStepsStart(t *testing.T) {
 	run.expect(0)
 	c.expectRanOnce(1, loan.Nodes...)
 	c.awaitNoLeak()
+}
+
+func TestWorkflowsThatHoldMachinesDoNotDeadlock(t *testing.T) {
+	t.Parallel()
+	f := newLender(t, "test1", "test2")
+	const one, both = "nodes: {label: tester}, fun: test.ping", "nodes: {label: tester, count: 2}, fun: test.ping"
+	expectStuck := func(record *bus.Record) {
+		t.Helper()
+		if !strings.Contains(record.Reason, "held until it is served") {
+			t.Errorf("it ended for %q", record.Reason)
+		}
+	}
+	f.write("inner.yaml", "steps: {s: {"+one+"}}")
+	expectStuck(f.flow("run", "steps: {a: {hold: true, "+both+"}, b: {hold: true, "+one+"}, c: {needs: [a, b], tgt: test1, fun: test.ping}}").record(1))
+	expectStuck(f.flow("run", "steps: {a: {hold: true, "+both+"}, b: {needs: [a], workflow: inner.yaml}}").record(1))
+
+	// One holds the machines and waits for a lock, and the other the reverse.
+	holder := f.flow("run", fmt.Sprintf("steps: {a: {hold: true, nodes: {label: tester, count: 2}, fun: cmd.run, arg: [%q]}, b: {needs: [a], locks: x, tgt: test1, fun: test.ping}}", f.marked(f.held())))
+	f.awaitMarks(2, 0)
+	locker := f.flow("run", "steps: {s: {locks: x, "+one+"}}")
+	f.awaitRequest("the second waits for a machine", func(r bus.Loan) bool { return r.State == bus.LoanRequested })
+	f.release("all")
+	expectStuck(locker.record(1))
+	holder.expect(0)
+}
+
+func (f *fleet) awaitRequest(what string, match func(bus.Loan) bool) (found bus.Loan) {
+	f.t.Helper()
+	eventually(f.t, what, func() bool {
+		list, err := f.client.Nodes(f.t.Context())
+		i := slices.IndexFunc(list.Requests, match)
+		if i >= 0 {
+			found = list.Requests[i]
+		}
+		return err == nil && i >= 0
+	})
+	return found
+}
+
+func TestSteeringReachesAStepsRequest(t *testing.T) {
+	t.Parallel()
+	f := newLender(t, "test1")
+	f.brine("nodes", "request", "--label", "tester", "--request-id", "mine").expect(0)
+	f.brine("nodes", "request", "--label", "tester", "--request-id", "mine", "--expiry", "1h").expect(64)
+	run := f.flow("run", "steps: {s: {nodes: {label: tester}, fun: test.ping}}")
+	root := f.awaitRequest("the step waits", func(r bus.Loan) bool { return r.Parent != "" }).Parent
+	f.brine("jobs", "priority", root, "7").expect(0)
+	f.awaitRequest("it has its job's priority", func(r bus.Loan) bool { return *r.Request.Priority == 7 })
+	f.brine("jobs", "pause", root).expect(0)
+	f.awaitRequest("it is withdrawn", func(r bus.Loan) bool { return r.State == bus.LoanCanceled })
+	f.brine("nodes", "release", "test1").expect(0)
+	f.brine("jobs", "resume", root).expect(0)
+	run.expect(0)
+}
+
+func TestApplyingALadderOfHeldStepsAgain(t *testing.T) {
+	t.Parallel()
+	f := newLender(t, "test1", "test2", "test3")
+	ladder := "name: ladder\nsteps:\n"
+	for i := range 60 { // It has some 10^12 paths.
+		needs := []string{fmt.Sprint("s", i-1), fmt.Sprint("s", i-2)}[:min(i, 2)]
+		ladder += fmt.Sprintf("  s%d: {needs: [%s], nodes: {label: tester}, hold: true, fun: test.ping}\n", i, strings.Join(needs, ", "))
+	}
+	f.flow("apply", ladder).record(0)
+	if again := f.flow("apply", ladder).record(0); again.Reason != "0 run, 60 kept, 0 undone" {
+		t.Errorf("it ended with %q", again.Reason)
+	}
 }

@@ -38,8 +38,8 @@ type Options struct {
 	Connected func(id, agent string) bool
 	// Masters returns how many masters are connected. It falls no later than their minions vanish.
 	Masters func() int
-	// Invited reports whether a secret is the token of a machine that a provider is making under an id.
-	Invited    func(id, secret string) bool
+	// Invited reports whether a secret is the token of a machine that a provider made under an id, and whether that is still to join.
+	Invited    func(id, secret string) (invited, awaited bool)
 	Nodegroups map[string][]string
 }
 

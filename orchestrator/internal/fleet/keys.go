@@ -63,7 +63,11 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 	}
 	hash, stored := f.checkToken(now, request.Token, deleted)
 	// An invitation is for one id, so it is used up once that has had a key.
-	valid := stored || m.Deleted.IsZero() && request.Token != "" && f.opts.Invited != nil && f.opts.Invited(id, request.Token)
+	var invited, awaited bool
+	if request.Token != "" && f.opts.Invited != nil {
+		invited, awaited = f.opts.Invited(id, request.Token)
+	}
+	valid := stored || m.Deleted.IsZero() && awaited
 	switch {
 	case m.Key == key && m.State == bus.KeyAccepted:
 		return m.State, ""
@@ -72,6 +76,8 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 	case m.Key != key && m.State != bus.KeyDeleted && (m.State != bus.KeyPending || !valid):
 		f.deny(now, id, m, key)
 		return bus.KeyDenied, fmt.Sprintf("another key has the id %s; choose another --id, or `brine keys delete %[1]s` if that machine is gone", id)
+	case invited && !valid:
+		return bus.KeyRejected, "this machine was made for a provider, and is no longer awaited; remove it"
 	case valid || f.opts.AutoAccept && deleted.IsZero():
 		if m.Key != key && m.State == bus.KeyPending { // A token outranks whoever merely asked first.
 			f.deny(now, id, m, m.Key)

@@ -43,8 +43,11 @@ func (b *Board) resumeLending(now time.Time) {
 // world is the fleet as the engine asks for it.
 type world struct {
 	*Board
-	at time.Time
+	at      time.Time
+	stalled map[string][]string // What stalledOn has found.
 }
+
+func (b *Board) world(now time.Time) world { return world{b, now, map[string][]string{}} }
 
 func (w world) Presence(id string) batch.Presence { return w.fleet.Presence(w.at, id, "") }
 func (w world) Select(target string) []string     { return w.fleet.Select(target) }
@@ -57,11 +60,11 @@ func (b *Board) stepNodes() bool {
 		return false
 	}
 	for _, r := range b.nodes.Open() {
-		if r.Parent != "" && !b.stepKeeps(r) {
-			b.nodes.Release(b.now, r.ID, "its step has ended")
+		if r.Parent != "" {
+			b.followStep(r)
 		}
 	}
-	fx := b.nodes.Step(b.now, world{b, b.now})
+	fx := b.nodes.Step(b.now, b.world(b.now))
 	if b.nodesDue, b.nodesWake, b.expelled = false, fx.WakeAt, fx.Expel; fx.Delta != nil {
 		b.storeNodes(fx.Delta)
 	}
@@ -83,9 +86,52 @@ func (b *Board) expel() {
 	b.expelled = nil
 }
 
-func (b *Board) stepKeeps(r *nodes.Request) bool {
-	j, parent := b.live[r.ID], b.live[r.Parent]
-	return j != nil && j.ended.IsZero() || parent != nil && parent.ended.IsZero() && parent.flow.Holds(r.Step)
+// followStep brings a step's request in line with its job.
+func (b *Board) followStep(r *nodes.Request) {
+	switch j, parent := b.live[r.ID], b.live[r.Parent]; {
+	case j == nil || !j.ended.IsZero():
+		if parent == nil || !parent.ended.IsZero() || !parent.flow.Holds(r.Step) {
+			b.nodes.Release(b.now, r.ID, "its step has ended")
+		}
+	case r.State == bus.LoanRequested && !j.wouldRun():
+		b.nodes.Release(b.now, r.ID, "its step is paused or stopped")
+	case j.Loan.Priority == nil:
+		b.nodes.Prioritize(r.ID, j.priority)
+	}
+}
+
+func (w world) Awaited(loan *nodes.Request) []string {
+	if j := w.live[loan.ID]; j != nil && j.ended.IsZero() {
+		return nil
+	}
+	return w.stalledOn(loan.Parent)
+}
+
+// stalledOn returns node requests of which one must be served before a job can do anything more, if that is so.
+func (w world) stalledOn(jid string) (requests []string) {
+	j := w.live[jid]
+	if known, asked := w.stalled[jid]; asked || j == nil {
+		return known
+	}
+	w.stalled[jid] = nil
+	switch r := w.nodes.Request(jid); {
+	case r != nil && r.State.Waiting():
+		requests = []string{jid}
+	case j.state == queue.ForLocks:
+		_, others, _ := w.queue.Obstacle(jid, holdersNamed)
+		if i := slices.IndexFunc(others, func(other string) bool { return w.stalledOn(other) != nil }); i >= 0 {
+			requests = w.stalledOn(others[i])
+		}
+	case j.flow != nil && j.flow.AwaitsSteps():
+		for _, child := range j.children {
+			if w.stalledOn(child.JID) == nil {
+				return nil
+			}
+			requests = append(requests, w.stalledOn(child.JID)...)
+		}
+	}
+	w.stalled[jid] = slices.Compact(slices.Sorted(slices.Values(requests)))
+	return w.stalled[jid]
 }
 
 // deliver emits a request's completion for its requestor. A step looks at its request itself, so a second delivery does nothing.
@@ -119,14 +165,12 @@ func (b *Board) envOf(task *nodes.Task) map[string]string {
 	return env
 }
 
-// Invited reports whether a secret is that of the token of a machine which is being made under an id.
-func (b *Board) Invited(id, secret string) bool {
-	if !b.nodes.Awaits(id) {
-		return false
-	}
+// Invited reports whether a secret is that of the token of a machine with an id, and whether that is still being made.
+func (b *Board) Invited(id, secret string) (invited, awaited bool) {
 	token, _ := b.opts.Invite(id)
 	want, _, _ := strings.Cut(token, ".")
-	return subtle.ConstantTimeCompare([]byte(want), []byte(secret)) == 1
+	invited = subtle.ConstantTimeCompare([]byte(want), []byte(secret)) == 1
+	return invited, invited && b.nodes.Awaits(id)
 }
 
 // tellNodes passes on the end of a run, and has the engine look whether any step is done with its machines.
@@ -138,8 +182,7 @@ func (b *Board) tellNodes(now time.Time, j *job) {
 	launcher := j.Plan.Targets[0]
 	var said string
 	_ = json.Unmarshal(j.returns[launcher], &said) // Without one, its outcome says it.
-	lines := strings.Split(said, "\n")
-	if b.nodes.Ended(now, j.Task.Node, j.JID, j.window.Outcome(launcher), lines[len(lines)-1]); !j.window.AwaitsLate() {
+	if b.nodes.Ended(now, j.Task.Node, j.JID, j.window.Outcome(launcher), said); !j.window.AwaitsLate() {
 		b.nodes.Late(now, j.Task.Node, j.JID)
 	}
 }
@@ -153,7 +196,7 @@ func (b *Board) borrow(j *job) {
 		return
 	}
 	switch r := b.nodes.Request(j.JID); {
-	case r == nil:
+	case r == nil, r.State == bus.LoanCanceled: // It was withdrawn for a pause.
 		request := nodes.Request{Loan: bus.Loan{ID: j.JID, Requestor: j.User, Request: j.Loan.Nodes, Lineage: j.Lineage}, Beside: j.Loan.Beside}
 		request.Request.Priority = cmp.Or(request.Request.Priority, new(j.priority))
 		if err := b.nodes.Submit(b.now, request); err != nil {

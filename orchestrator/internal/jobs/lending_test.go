@@ -261,7 +261,8 @@ func (tr *lendingTrial) execute(host string, order bus.Order) *bus.Result {
 	case tr.machines[node] != "":
 		tr.failf("%s is made twice", node)
 	case result.Retcode == 0 || tr.IntN(2) == 0:
-		if tr.machines[node] = provider; tr.board.Invited(node, node) && (tr.calm || tr.IntN(8) > 0) {
+		tr.machines[node] = provider
+		if _, awaited := tr.board.Invited(node, node); awaited && (tr.calm || tr.IntN(8) > 0) {
 			tr.keys[node] = true
 		}
 	}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"cmp"
 	"time"
 
@@ -18,7 +19,7 @@ func (b *Board) Borrow(now time.Time, user string, asked bus.LoanRequest) (bus.L
 	if asked.RequestID != "" {
 		r.Key = RequestOf(user, asked.RequestID, nil).id
 	}
-	if earlier := b.nodes.Repeated(r.Key); earlier != nil && earlier.Request.String() != asked.String() {
+	if earlier := b.nodes.Repeated(r.Key); earlier != nil && (!bytes.Equal(turn.Encode(earlier.Request), turn.Encode(r.Request)) || earlier.Expiry != r.Expiry) {
 		return bus.Loan{}, turn.Refuse(bus.CodeInvalid, "this request id was used for request %s, which differs; choose a new one", earlier.ID)
 	} else if earlier != nil {
 		return earlier.View(), nil
@@ -64,5 +65,5 @@ func (b *Board) Nodes() bus.NodesReply { return b.nodes.List() }
 
 // Providers returns how the providers stand.
 func (b *Board) Providers(now time.Time) bus.ProvidersReply {
-	return b.nodes.Providers(now, world{b, now})
+	return b.nodes.Providers(now, b.world(now))
 }

@@ -47,7 +47,7 @@ func (d *round) split(r *Request, p *pool) (useful, others []*Machine, lacking [
 
 // takeOn gives a request to a launcher, if the provider has room for all of it.
 func (d *round) takeOn(r *Request, p *pool) bool {
-	if p.blocked && !overtakes(r) || p.MaxConcurrency != nil && p.working >= *p.MaxConcurrency {
+	if p.blocked && !d.overtakes(r) || p.MaxConcurrency != nil && p.working >= *p.MaxConcurrency {
 		return false
 	}
 	if _, _, lacking := d.split(r, p); !p.hasRoom(len(lacking)) {
@@ -90,6 +90,7 @@ func (d *round) carryOn(r *Request) {
 	}) {
 		for _, id := range r.Nodes {
 			d.move(d.now, d.machines[id], bus.NodeLent, "")
+			delete(d.warming, [2]string{p.Name, r.Labels[id]})
 		}
 		p.working--
 		d.fulfil(r, p)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -16,6 +17,8 @@ const (
 	maxLaunches = 3 // That may fail, for one launcher and request.
 	// afterDeadline is how long a command may outlast its deadline, while it is ended.
 	afterDeadline = time.Minute
+	maxBackoff    = 10 * time.Minute
+	maxSaid       = 200 // Characters of the end of a command's output.
 )
 
 // A Machine is one that a provider has made, or may have.
@@ -44,7 +47,7 @@ type backoff struct {
 }
 
 func (b backoff) after(now time.Time) backoff {
-	return backoff{b.Failures + 1, now.Add(min(time.Second<<min(b.Failures, 10), 10*time.Minute))}
+	return backoff{b.Failures + 1, now.Add(min(time.Second<<min(b.Failures, 10), maxBackoff))}
 }
 
 // A Run asks for a job that makes or deletes a machine. The caller tells [Engine.Ended] how that ends.
@@ -103,7 +106,11 @@ func (e *Engine) Ended(now time.Time, node, jid string, outcome batch.Outcome, s
 	}
 	m.JID = ""
 	e.saveMachine(m)
-	fault := fmt.Sprintf("job %s: %.200s", jid, cmp.Or(said, string(outcome)))
+	if outcome == batch.TimedOut {
+		said = "its launcher fell silent"
+	}
+	words := []rune(strings.ReplaceAll(cmp.Or(said, string(outcome)), "\n", " / "))
+	fault := fmt.Sprintf("job %s: %s", jid, string(words[max(len(words)-maxSaid, 0):]))
 	switch creating := m.State == bus.NodeCreating; {
 	case creating && outcome == batch.OK:
 		e.move(now, m, bus.NodeJoining, "")
@@ -134,6 +141,9 @@ func (e *Engine) Late(now time.Time, node, jid string) {
 func (e *Engine) launchFailed(now time.Time, m *Machine, reason string) {
 	e.condemn(now, m, reason)
 	key := [2]string{m.Provider, m.Label}
+	if now.Sub(e.warming[key].Until) > launchTimeout(m.Config)+maxBackoff { // Joining is no proof, since a machine may die soon after.
+		delete(e.warming, key)
+	}
 	e.warming[key] = e.warming[key].after(now)
 	if r := e.requests[m.For]; r != nil && slices.Contains(r.Nodes, m.ID) && r.State.Waiting() {
 		name := m.Provider + "/" + m.Launcher
@@ -150,7 +160,6 @@ func (e *Engine) tend(now time.Time, w World) {
 		switch {
 		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Present:
 			e.move(now, m, bus.NodeReady, "")
-			delete(e.warming, [2]string{m.Provider, m.Label})
 		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Absent && now.Sub(m.Since.Time) >= launchTimeout(m.Config):
 			e.launchFailed(now, m, fmt.Sprintf("its minion did not join within %s", launchTimeout(m.Config)))
 		case m.State == bus.NodeReady && w.Presence(m.ID) == batch.Absent:

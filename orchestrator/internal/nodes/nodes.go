@@ -41,6 +41,8 @@ type World interface {
 	HasKey(id string) bool
 	// NewJID returns a jid that has not been used.
 	NewJID() string
+	// Awaited returns waiting requests of which one must be served before a loan can end, if that is so.
+	Awaited(loan *Request) []string
 }
 
 // A Request is a loan with all that the engine remembers of it.
@@ -52,6 +54,8 @@ type Request struct {
 	Expiry batch.Duration `json:"expiry,omitempty"`
 	// Beside are requests that keep their machines until this one's step has ended.
 	Beside []string `json:"beside,omitempty"`
+	// Ended is when it ceased to be open.
+	Ended bus.Time `json:"ended,omitzero"`
 
 	Launcher string `json:"launcher,omitempty"`
 	// Labels has that of each of its Nodes, and Failures the failed launches of each launcher.
@@ -85,6 +89,8 @@ type Engine struct {
 	tally     Tally
 	// warming says, by provider and label, when to try again to make a machine that nobody waits for.
 	warming map[[2]string]backoff
+	// seen has when each launcher was last online, if that was lately.
+	seen map[string]time.Time
 
 	delta Delta
 	fx    Effects
@@ -92,7 +98,7 @@ type Engine struct {
 
 // New returns an engine with nothing on record.
 func New(providers Providers) *Engine {
-	return &Engine{providers: providers, requests: map[string]*Request{}, machines: map[string]*Machine{}, warming: map[[2]string]backoff{}}
+	return &Engine{providers: providers, requests: map[string]*Request{}, machines: map[string]*Machine{}, warming: map[[2]string]backoff{}, seen: map[string]time.Time{}}
 }
 
 // Replay applies a stored delta, or a snapshot, to an engine that has not stepped yet.
@@ -129,6 +135,16 @@ func (e *Engine) Submit(now time.Time, r Request) error {
 	return nil
 }
 
+// Prioritize changes the priority of a request that waits.
+func (e *Engine) Prioritize(id string, priority int) {
+	if r := e.requests[id]; r != nil && r.State.Waiting() && r.priority() != priority {
+		r.Request.Priority = &priority
+		e.save(r)
+	}
+}
+
+func (r *Request) priority() int { return *cmp.Or(r.Request.Priority, new(int)) }
+
 // stamp is as exact as what is stored, so that an event which is emitted again is the same.
 func stamp(now time.Time) bus.Time { return bus.Time{Time: now.UTC().Truncate(time.Millisecond)} }
 
@@ -139,7 +155,7 @@ func (e *Engine) Release(now time.Time, id, reason string) {
 	case r.State.Waiting():
 		e.complete(now, r, bus.LoanCanceled, reason)
 	case r.State == bus.LoanFulfilled:
-		r.State, r.Reason = bus.LoanReleased, reason
+		r.State, r.Reason, r.Ended = bus.LoanReleased, reason, stamp(now)
 		e.save(r)
 		for _, id := range r.Nodes {
 			if m := e.machines[id]; m != nil {
@@ -154,7 +170,7 @@ func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, reason
 	r.State, r.Reason, r.Completed = state, reason, stamp(now)
 	e.count(r)
 	if e.save(r); state != bus.LoanFulfilled {
-		r.Provider, r.Nodes, r.Labels = "", nil, nil
+		r.Provider, r.Nodes, r.Labels, r.Ended = "", nil, nil, r.Completed
 	} else if r.Expiry > 0 {
 		r.Expires = stamp(now.Add(time.Duration(r.Expiry)))
 	}
@@ -189,9 +205,8 @@ func (e *Engine) Open() (open []*Request) {
 			open = append(open, r)
 		}
 	}
-	priority := func(r *Request) int { return *cmp.Or(r.Request.Priority, new(int)) }
 	slices.SortFunc(open, func(a, b *Request) int {
-		return cmp.Or(cmp.Compare(priority(a), priority(b)), cmp.Compare(a.Request.RelativePriority, b.Request.RelativePriority), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.priority(), b.priority()), cmp.Compare(a.Request.RelativePriority, b.Request.RelativePriority), cmp.Compare(a.ID, b.ID))
 	})
 	return open
 }
@@ -210,8 +225,10 @@ func (e *Engine) Step(now time.Time, w World) Effects {
 	e.tend(now, w)
 	e.newRound(now, w).play()
 	for _, r := range e.ended()[min(keptEnded, len(e.ended())):] {
-		delete(e.requests, r.ID)
-		set(&e.delta.Requests, r.ID, nil)
+		if !r.Ended.Equal(stamp(now).Time) { // Its step has yet to see how it ended.
+			delete(e.requests, r.ID)
+			set(&e.delta.Requests, r.ID, nil)
+		}
 	}
 	fx, delta := e.fx, e.delta
 	if e.fx, e.delta, fx.WakeAt = (Effects{}), (Delta{}), e.wakeAt(now); delta.Requests != nil || delta.Machines != nil {
@@ -223,7 +240,7 @@ func (e *Engine) Step(now time.Time, w World) Effects {
 // ended returns the requests that are over, the newest first.
 func (e *Engine) ended() []*Request {
 	ended := slices.DeleteFunc(slices.Collect(maps.Values(e.requests)), (*Request).open)
-	slices.SortFunc(ended, func(a, b *Request) int { return cmp.Or(b.Completed.Compare(a.Completed.Time), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(ended, func(a, b *Request) int { return cmp.Or(b.Ended.Compare(a.Ended.Time), cmp.Compare(b.ID, a.ID)) })
 	return ended
 }
 

@@ -20,6 +20,7 @@ type bench struct {
 	presence map[string]batch.Presence
 	jids     int
 	runs     []string
+	awaited  map[string][]string
 }
 
 func newBench(t *testing.T, config string) *bench {
@@ -38,6 +39,7 @@ func (b *bench) Presence(id string) batch.Presence {
 }
 
 func (b *bench) Select(target string) []string { return strings.Fields(target) }
+func (b *bench) Awaited(r *Request) []string   { return b.awaited[r.ID] }
 func (b *bench) HasKey(string) bool            { return false }
 
 func (b *bench) NewJID() string {
@@ -145,6 +147,45 @@ func TestRequestFailsOnlyOnceNoLauncherIsExpected(t *testing.T) {
 	b.presence["l"] = batch.Absent
 	if b.expect(""); b.Request("1").Reason != "every launcher that is online has declined; rack/master: too few minions match for a=2; c has none online" {
 		t.Errorf("it failed for %q", b.Request("1").Reason)
+	}
+}
+
+func TestRequestOutlastsALaunchersRestart(t *testing.T) {
+	b := newBench(t, "[{name: rack, labels: {x: {tgt: m}}}, "+cloud+"]")
+	b.ask("1", "label: a, count: 2")
+	b.ask("2", "label: a")
+	b.expect("1 c-a-1 c-a-2, 2")
+	b.presence["l"] = batch.Absent
+	b.expect("1 c-a-1 c-a-2, 2")
+	b.now = b.now.Add(restartTime)
+	b.expect("1 c-a-1 c-a-2")
+}
+
+func TestOfWorkflowsInEachOthersWayOnlyTheLastGivesUp(t *testing.T) {
+	for other, want := range map[string]string{"b": "1 m1, 2 m2, 3", "a": "1 m1, 2 m2, 3, 4 m3"} {
+		b := newBench(t, "[{name: rack, labels: {a: {tgt: m1 m2}}}, {name: other, labels: {"+other+": {tgt: m3}}}]")
+		b.ask("1", "label: a")
+		b.ask("2", "label: a")
+		b.ask("3", "label: a, provider: rack", "1")
+		b.ask("4", "label: a, provider: rack", "2")
+		b.awaited = map[string][]string{"1": {"3"}}
+		b.expect("1 m1, 2 m2, 3, 4") // The second still runs something, and may give its machine back.
+		b.awaited["2"] = []string{"4"}
+		b.expect(want)
+	}
+}
+
+func TestWarmMachinesThatDieAreRemadeEverMoreSlowly(t *testing.T) {
+	b := newBench(t, cloud)
+	for range 1000 {
+		b.expect("")
+		for id := range b.machines {
+			b.presence[id] = batch.Absent
+		}
+		b.now = b.now.Add(time.Second)
+	}
+	if made := strings.Count(strings.Join(b.runs, ","), "make"); made != 10 {
+		t.Errorf("it made %d", made)
 	}
 }
 

@@ -15,6 +15,12 @@ import (
 // staticLauncher is who answers for a provider that only lends.
 const staticLauncher = "master"
 
+// restartTime is how long a request waits for a launcher that has left, if all others have declined.
+const restartTime = 30 * time.Second
+
+// noLabel begins the reason that says least.
+const noLabel = "it has no label "
+
 // A round offers every waiting request to the providers, in order. Nothing of it outlasts a step.
 type round struct {
 	*Engine
@@ -25,6 +31,10 @@ type round struct {
 	holders map[string]*Request
 	// reserved are the minions that a request earlier in the order waits for.
 	reserved map[string]bool
+	// unblocks has the requests that a stalled workflow waits for. The victim, if any, is to do without the loans that are stuck.
+	unblocks map[string]bool
+	victim   *Request
+	stuck    []string
 }
 
 // A pool is a provider during a round.
@@ -54,7 +64,7 @@ func (p *pool) mayServe(r *Request) bool {
 }
 
 func (e *Engine) newRound(now time.Time, w World) *round {
-	d := &round{Engine: e, now: now, world: w, holders: map[string]*Request{}, reserved: map[string]bool{}}
+	d := &round{Engine: e, now: now, world: w, holders: map[string]*Request{}, reserved: map[string]bool{}, unblocks: map[string]bool{}}
 	for i := range e.providers {
 		p := &pool{Provider: &e.providers[i], online: []string{staticLauncher}, awaited: map[string]bool{}}
 		if d.pools = append(d.pools, p); p.static() {
@@ -99,6 +109,8 @@ func (d *round) pool(name string) *pool {
 }
 
 func (d *round) play() {
+	d.noteLaunchers()
+	d.untangle()
 	// Those that are pending go first, or one could wait for room with machines that another waits for.
 	for _, r := range d.Open() {
 		if r.State == bus.LoanPending {
@@ -114,16 +126,37 @@ func (d *round) play() {
 	d.reap(d.now, d.world)
 }
 
-// offer has a request taken on, or waited for, or else fails it once every launcher has declined.
-func (d *round) offer(r *Request) {
-	pools := d.pools
-	if p := d.pool(r.Request.Provider); p != nil {
-		if d.declineHopeless(r, p); !p.paused() && p.mayServe(r) {
-			pools = []*pool{p}
+// noteLaunchers remembers who is online, for as long as one that leaves may just be restarting.
+func (d *round) noteLaunchers() {
+	maps.DeleteFunc(d.seen, func(_ string, at time.Time) bool { return d.now.Sub(at) >= restartTime })
+	for _, p := range d.pools {
+		for _, id := range p.online {
+			d.seen[p.Name+"/"+id] = d.now
 		}
 	}
+}
+
+// mayYetServe reports whether any launcher that is here, is expected or has only just left has not declined a request.
+func (d *round) mayYetServe(r *Request) bool {
+	return slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) }) ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(d.seen)), func(launcher string) bool { return !slices.Contains(r.DeclinedBy, launcher) })
+}
+
+// choices returns the providers that a request is offered to: only its preferred one, while that may serve it.
+func (d *round) choices(r *Request) []*pool {
+	if p := d.pool(r.Request.Provider); p != nil && !p.paused() && p.mayServe(r) {
+		return []*pool{p}
+	}
+	return d.pools
+}
+
+// offer has a request taken on, or waited for, or else fails it once every launcher has declined.
+func (d *round) offer(r *Request) {
+	if p := d.pool(r.Request.Provider); p != nil {
+		d.declineHopeless(r, p)
+	}
 	var full []*pool
-	for _, p := range pools {
+	for _, p := range d.choices(r) {
 		if d.declineHopeless(r, p); p.paused() || len(p.willing(r, p.online)) == 0 {
 			continue
 		}
@@ -135,7 +168,7 @@ func (d *round) offer(r *Request) {
 	for i, p := range full {
 		d.wait(r, p, i == 0)
 	}
-	if len(r.DeclinedBy) > 0 && !slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) }) {
+	if len(r.DeclinedBy) > 0 && !d.mayYetServe(r) {
 		reasons := []string{r.account("every launcher that is online has declined")}
 		for _, p := range d.pools {
 			if len(p.online) == 0 {
@@ -149,11 +182,15 @@ func (d *round) offer(r *Request) {
 // account adds to a reason those of the launchers that have declined.
 func (r *Request) account(reason string) string {
 	const named = 10
-	parts := []string{reason}
-	for _, launcher := range r.DeclinedBy[:min(len(r.DeclinedBy), named)] {
-		parts = append(parts, launcher+": "+r.Reasons[launcher])
+	parts, last := []string{reason}, []string{}
+	for _, launcher := range r.DeclinedBy {
+		if why := r.Reasons[launcher]; strings.HasPrefix(why, noLabel) {
+			last = append(last, launcher+": "+why)
+		} else {
+			parts = append(parts, launcher+": "+why)
+		}
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(append(parts, last...)[:1+min(len(r.DeclinedBy), named)], "; ")
 }
 
 func (e *Engine) decline(r *Request, launcher, reason string) {
@@ -174,26 +211,35 @@ func (d *round) declineHopeless(r *Request, p *pool) {
 	}
 }
 
-// hopeless says why a provider can never serve a request, if it cannot. What is held until the request's own step has ended never comes free for it.
+// hopeless says why a provider can never serve a request, if it cannot.
 func (d *round) hopeless(r *Request, p *pool) string {
+	if r == d.victim {
+		return d.hopelessBeside(r, p, d.stuck)
+	}
+	return d.hopelessBeside(r, p, nil)
+}
+
+// hopelessBeside supposes that some loans never come free for a request, as those do not that are held for its own step.
+func (d *round) hopelessBeside(r *Request, p *pool, held []string) string {
+	held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, r.Beside))))
 	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
 		_, has := p.Labels[label]
 		return has
 	})
 	beside, less := 0, ""
-	for _, id := range r.Beside {
+	for _, id := range held {
 		if other := d.requests[id]; other != nil && other.open() && other.Provider == p.Name {
-			beside, less = beside+len(other.Nodes), ", beside those that the step's needs hold"
+			beside, less = beside+len(other.Nodes), ", beside those that are held until it is served"
 		}
 	}
 	switch {
 	case len(lacking) > 0:
-		return "it has no label " + strings.Join(lacking, " or ")
+		return noLabel + strings.Join(lacking, " or ")
 	case p.MaxNodes > 0 && r.Request.Total()+beside > int(p.MaxNodes):
 		return fmt.Sprintf("%d are more than its max_nodes of %d%s", r.Request.Total(), p.MaxNodes, less)
 	case p.static() && !reuses(r):
 		return "it lends no fresh machines"
-	case p.static() && d.match(r, p, func(id string) bool { return d.holders[id] == nil || !slices.Contains(r.Beside, d.holders[id].ID) }) == nil:
+	case p.static() && d.match(r, p, func(id string) bool { return d.holders[id] == nil || !slices.Contains(held, d.holders[id].ID) }) == nil:
 		return fmt.Sprintf("too few minions match for %s%s", r.Request, less)
 	default:
 		return ""
@@ -202,16 +248,13 @@ func (d *round) hopeless(r *Request, p *pool) string {
 
 func reuses(r *Request) bool { return *cmp.Or(r.Request.Reuse, new(true)) }
 
-// overtakes reports whether a request goes past those that wait for room. Its workflow holds machines until it is served, so they could wait for it in turn.
-func overtakes(r *Request) bool { return len(r.Beside) > 0 }
-
 // wait keeps later requests from taking what a request is short of. The first provider that it waits for also makes room.
 func (d *round) wait(r *Request, p *pool, first bool) {
 	if p.static() {
 		d.reserve(r, p)
 		return
 	}
-	if first && (!p.blocked || overtakes(r)) {
+	if first && (!p.blocked || d.overtakes(r)) {
 		d.makeRoom(r, p)
 	}
 	for label := range r.Request.Wanted() {

@@ -10,11 +10,11 @@ import (
 // lend fulfils a request from a static provider, if that has the minions free now.
 func (d *round) lend(r *Request, p *pool) bool {
 	behind := p.blocked || slices.ContainsFunc(slices.Collect(maps.Keys(r.Request.Wanted())), func(label string) bool { return p.awaited[label] })
-	if behind && !overtakes(r) || !p.hasRoom(r.Request.Total()) {
+	if behind && !d.overtakes(r) || !p.hasRoom(r.Request.Total()) {
 		return false
 	}
 	labels := d.match(r, p, func(id string) bool {
-		return d.holders[id] == nil && (!d.reserved[id] || overtakes(r)) && d.world.Presence(id) == batch.Present
+		return d.holders[id] == nil && (!d.reserved[id] || d.overtakes(r)) && d.world.Presence(id) == batch.Present
 	})
 	for _, id := range slices.Sorted(maps.Keys(labels)) {
 		d.give(r, id, labels[id])

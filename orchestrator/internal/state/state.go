@@ -29,7 +29,7 @@ type State struct {
 // caller has taken over. The first step probes whatever was running.
 func Recover(ctx context.Context, now time.Time, store jobs.Store, opts Options) (*State, error) {
 	s := new(State)
-	opts.Fleet.Invited = func(id, secret string) bool { return s.Board.Invited(id, secret) }
+	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return s.Board.Invited(id, secret) }
 	s.Fleet = fleet.New(opts.Fleet, &s.turn)
 	s.Board = jobs.New(opts.Board, s.Fleet, &s.turn)
 	records, err := store.ReadAll(ctx, fleet.Subjects, 0, nil)

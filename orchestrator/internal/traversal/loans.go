@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
 )
 
 // A Loan is what a step borrows.
@@ -36,8 +37,18 @@ func (t *Traversal) Holds(step string) bool {
 // keeps reports whether a step has done its work. One that holds its machines for others
 // has given them back since, so it runs again if any of those, as things stand, is to.
 func (t *Traversal) keeps(k *task, digest string) bool {
-	return t.state.Steps[k.name].has(digest) && (!k.step.Hold || !slices.ContainsFunc(k.dependents, func(next *task) bool {
-		s, err := next.step.Resolve(t.lookUp)
-		return err != nil || !t.keeps(next, digestOf(s))
-	}))
+	return t.state.Steps[k.name].has(digest) && (!k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun))
+}
+
+func (t *Traversal) isToRun(k *task) bool {
+	if _, known := t.toRun[k]; !known {
+		s, err := k.step.Resolve(t.lookUp)
+		t.toRun[k] = err != nil || !t.keeps(k, digestOf(s))
+	}
+	return t.toRun[k]
+}
+
+// AwaitsSteps reports whether nothing more can start until a step that has a job ends.
+func (t *Traversal) AwaitsSteps() bool {
+	return t.running > 0 && !slices.ContainsFunc(t.order, func(k *task) bool { return k.Status == bus.StepPending && k.needs == 0 })
 }

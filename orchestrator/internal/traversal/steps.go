@@ -164,7 +164,7 @@ func (t *Traversal) Ended(step string, r Result) {
 		return
 	}
 	c := k.change(bus.StepRecord{JID: r.JID, Status: r.Status, Reason: brief(r.Reason), Counts: r.Counts, Provider: r.Provider})
-	if t.halt == Kill {
+	if clear(t.toRun); t.halt == Kill {
 		c.Unconfirmed = slices.Concat(r.Unconfirmed, r.Outcomes[batch.TimedOut])
 	}
 	switch {

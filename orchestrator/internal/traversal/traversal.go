@@ -80,6 +80,7 @@ type Traversal struct {
 	undoing bool
 	running int
 	changes []Change
+	toRun   map[*task]bool // What is known of that since a step last ended.
 
 	begun, paused, closed bool
 	halt                  Halt
@@ -107,7 +108,7 @@ type task struct {
 
 // New returns the traversal for a plan.
 func New(plan Plan) *Traversal {
-	t := &Traversal{plan: plan, state: plan.Base, referenced: plan.Workflow.Referenced(), tasks: map[string]*task{}, counts: batch.Counts{}}
+	t := &Traversal{plan: plan, state: plan.Base, referenced: plan.Workflow.Referenced(), tasks: map[string]*task{}, toRun: map[*task]bool{}, counts: batch.Counts{}}
 	for depth, stage := range plan.Workflow.Stages() {
 		for _, name := range stage {
 			k := t.add(&task{key: name, name: name, step: plan.Workflow.Steps[name], depth: depth})

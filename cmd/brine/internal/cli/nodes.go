@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -46,9 +47,19 @@ func loanFlags(set *pflag.FlagSet, r *bus.LoanRequest) {
 	r.Priority, r.Reuse = set.Int("priority", 0, "serve it before requests with a higher `number`"), new(true)
 	set.IntVar(&r.RelativePriority, "relative-priority", 0, "and among equals, before those with a higher `number`")
 	set.BoolVar(r.Reuse, "reuse", true, "take machines that are ready; with --reuse=false only those made for this request")
-	set.Func("wait", "fail after this `time` (default 30m)", func(text string) error { return r.Wait.UnmarshalText([]byte(text)) })
-	set.Func("expiry", "give the machines back after this `time` (default 4h)", func(text string) error { return r.Expiry.UnmarshalText([]byte(text)) })
+	set.Func("wait", "fail after this `time` (default 30m)", positive(&r.Wait))
+	set.Func("expiry", "give the machines back after this `time` (default 4h)", positive(&r.Expiry))
 	set.StringVar(&r.RequestID, "request-id", "", "give the same request whenever this `id` is repeated (default random)")
+}
+
+// positive reads a time for which 0 would silently mean the default.
+func positive(d *batch.Duration) func(string) error {
+	return func(text string) error {
+		if err := d.UnmarshalText([]byte(text)); err != nil || *d > 0 {
+			return err
+		}
+		return errors.New("it must be more than 0; leave it out for the default")
+	}
 }
 
 func nodesRequest() *cobra.Command {
