@@ -70,7 +70,7 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	for _, call := range s.AllCalls() {
 		plan.Calls = append(plan.Calls, call.settled(s.Deadline))
 	}
-	plan.Splay, plan.Manner = s.manner(defaults)
+	plan.Splay, plan.Manner = s.Manner(defaults)
 	n := len(targets)
 	if plan.Subset > 0 {
 		n = min(n, plan.Subset)
@@ -96,7 +96,8 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	return plan, notices
 }
 
-func (s Spec) manner(defaults Tuning) (splay Duration, m Manner) {
+// Manner returns what the spec's executors and returners come to.
+func (s Spec) Manner(defaults Tuning) (splay Duration, m Manner) {
 	executors := splitCommas(s.Executors)
 	if len(executors) == 0 {
 		executors = splitCommas(defaults.Executors)

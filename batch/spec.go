@@ -22,6 +22,9 @@ type Spec struct {
 	Files map[string]string `json:"files,omitempty"`
 	// Returners are programs on the minion that also get each call's return.
 	Returners []string `json:"ret,omitempty"`
+	// Secrets names variables of the calls' commands. Their values come in SecretValues, which the master takes out of the spec at once.
+	Secrets      []string          `json:"secrets,omitempty"`
+	SecretValues map[string]string `json:"secret_values,omitempty"`
 	// Stream has commands' output sent as it is written.
 	Stream bool `json:"stream,omitempty"`
 

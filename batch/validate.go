@@ -52,6 +52,7 @@ func (s Spec) Validate() error {
 		"order: %.40q is unknown; write id, random or grain:NAME", s.Order)
 	f.check(s.Subset >= 0 && s.BatchDelay >= 0 && s.WaitForDown >= 0, "subset, batch_delay and wait_for_down cannot be negative; leave them out")
 	f.checkRules(s)
+	f.checkSecrets(s.Secrets)
 	f.check(len(s.RequestID) <= maxNameLength, "request_id: longer than %d bytes; shorten it", maxNameLength)
 	metadata, err := json.Marshal(s.Metadata)
 	f.check(err == nil && len(metadata) <= maxMetadataBytes, "metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)

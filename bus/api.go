@@ -43,6 +43,11 @@ const (
 	VerbNodesRelease   = "nodes.release"   // ReleaseRequest: Loan
 	VerbNodesList      = "nodes.list"      // empty: NodesReply
 	VerbNodesProviders = "nodes.providers" // empty: ProvidersReply
+	VerbUserAdd        = "users.add"       // UserRequest: User
+	VerbUserList       = "users.list"      // PageRequest: Page of User
+	VerbUserRemove     = "users.remove"    // NameRequest: User
+	VerbMinionPin      = "minions.pin"     // PinRequest: PinReply
+	VerbAudit          = "audit"           // AuditRequest: Page of AuditEntry
 	VerbKeyList        = "keys.list"       // KeysRequest: Page of Key
 	VerbKeyAccept      = "keys.accept"     // KeysRequest: Page of the Keys changed
 	VerbKeyReject      = "keys.reject"     // KeysRequest: Page of the Keys changed
@@ -289,8 +294,11 @@ type Minion struct {
 	Up      bool   `json:"up"`
 	Release string `json:"release,omitempty"`
 	// Conflict is set while several agents are connected with its key, as clones are.
-	Conflict bool            `json:"conflict,omitempty"`
-	Grains   json.RawMessage `json:"grains,omitempty"`
+	Conflict bool `json:"conflict,omitempty"`
+	// Grains are those that count: its claims, less the trusted ones, and what is pinned.
+	Grains json.RawMessage `json:"grains,omitempty"`
+	// Pinned names the pinned ones.
+	Pinned []string `json:"pinned,omitempty"`
 }
 
 // Standing is how the masters stand, as one of them sees it.

@@ -24,6 +24,8 @@ type FlowRequest struct {
 	Workflow *workflow.Workflow `json:"workflow,omitempty"`
 	Inputs   map[string]any     `json:"inputs,omitempty"`
 	Name     string             `json:"name,omitempty"`
+	// SecretValues are for the steps that name them under secrets.
+	SecretValues map[string]string `json:"secret_values,omitempty"`
 	// IfCurrent refuses the request unless the name's current traversal has this jid or, with "none", there is none.
 	IfCurrent string `json:"if_current,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
@@ -121,7 +123,7 @@ type FlowDoneData struct {
 	Stamped
 }
 
-// A NameRequest names a workflow.
+// A NameRequest names a workflow, or a user.
 type NameRequest struct {
 	Name string `json:"name"`
 }

@@ -84,8 +84,9 @@ type Dispatch struct {
 	// File is what the call's source stands for.
 	File   *File   `json:"file,omitempty"`
 	Stream *Stream `json:"stream,omitempty"`
-	// Env has variables for the call's commands that the master does not store.
-	Env map[string]string `json:"env,omitempty"`
+	// Env and Secrets are variables for the call's commands. The minion stores no secret, and masks each in their output.
+	Env     map[string]string `json:"env,omitempty"`
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
 	StartBy time.Duration `json:"start_by"`
 	// The rest is only shown, by saltutil.find_job. Target is left out if it is

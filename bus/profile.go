@@ -20,6 +20,8 @@ type Profile struct {
 	User string `json:"user"`
 	// Key is the seed of the user's nkey.
 	Key string `json:"key"`
+	// OwnEvents says that the user may hear only the events of its own jobs.
+	OwnEvents bool `json:"own_events,omitempty"`
 	// ReconnectTries is how often a client tries again after losing the master; 5 by default.
 	ReconnectTries batch.Count `json:"subscriber_reconnect_tries,omitempty"`
 	// ReconnectInterval is the wait before the first of them, which then doubles; 1 s by default.

@@ -57,6 +57,9 @@ func APISubject(user, verb string) string { return "brine.api." + Escape(user) +
 // InboxPrefix starts every subject on which a user may be answered.
 func InboxPrefix(user string) string { return "brine.inbox." + Escape(user) }
 
+// EventsOf matches the events of one owner.
+func EventsOf(owner string) string { return "brine.event." + Escape(owner) + ".>" }
+
 // EventSubject carries the events with a tag.
 func EventSubject(owner, tag string) string {
 	_, rest, _ := strings.Cut(tag, "/")

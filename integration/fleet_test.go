@@ -36,7 +36,7 @@ type fleet struct {
 	dir     string
 	address string
 	flags   []string // The master's.
-	env     []string // The minions', beyond the usual.
+	env     []string // Every command's, beyond the usual.
 	master  *process
 	minions map[string]*process
 	client  *client.Client
@@ -82,6 +82,7 @@ func (f *fleet) standIn(name, script string) {
 func (f *fleet) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(binDir, program), args...)
 	cmd.Dir, cmd.Env = f.dir, append(environment(f.dir), "BRINE_PROFILE="+f.path("master", "admin.yaml"))
+	cmd.Env = append(cmd.Env, f.env...)
 	return cmd
 }
 
@@ -132,7 +133,6 @@ func (f *fleet) awaitStatus(what string, holds func(bus.Status) bool) {
 func (f *fleet) startMinion(id string, flags ...string) *process {
 	cmd := f.command("brine-minion", flags...)
 	cmd.Env = append(cmd.Env, "BRINE_MASTER="+f.address, "BRINE_ID="+id, "BRINE_DATA_DIR="+f.path(id))
-	cmd.Env = append(cmd.Env, f.env...)
 	f.minions[id] = start(f.t, cmd)
 	return f.minions[id]
 }

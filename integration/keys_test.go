@@ -118,6 +118,7 @@ func TestMinionTrustsOnlyTheMasterItHasPinned(t *testing.T) {
 	f, other := newFleet(t, "a"), newFleet(t)
 	status, err := f.client.Status(t.Context())
 	must(t, err)
+	other.startMinion("c", "--master", freeAddress()).awaitLog("the port is closed")
 	other.startMinion("b", "--master-fingerprint", status.Fingerprint).awaitLog("wrong master fingerprint")
 	f.minions["a"].stop()
 	f.startMinion("a", "--master", other.address).awaitLog("wrong master fingerprint")

@@ -43,7 +43,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				if from == "backup" {
 					f.restoreSample()
 				}
-				f.startMaster("--auto-accept", "--config", f.write("master.yaml", "keep_jobs_seconds: 87600h")) // Its jobs are as old as its format.
+				f.startMaster("--auto-accept", "--config", f.write("master.yaml", "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h}")) // Its jobs are as old as its format.
 				f.expectSample()
 			})
 		}
@@ -69,6 +69,11 @@ func (f *fleet) expectSample() {
 	t := f.t
 	f.expectKeys("a.b accepted, gone accepted, new pending")
 	f.brine("run", "--preview-target", "-G", "rack:7").expect(0)
+	f.brine("run", "--preview-target", "-G", "role:db").expect(0)
+	f.expectAudit("admin users.add ann", "--action", "users.*")
+	if users := f.brine("users", "list").expect(0); !strings.Contains(users, "a*:test.*") {
+		t.Errorf("the users are\n%s", users)
+	}
 	jids := f.jids()
 	if len(jids) != 7 {
 		t.Fatalf("the jobs are %v", jids)
@@ -119,6 +124,8 @@ func writeSample(t *testing.T, dir string) {
 	}
 	f.startMinion("new").awaitLog("key pending")
 	f.killMinion("gone")
+	f.addUser("ann", "--allow", "a*:test.*")
+	f.brine("minions", "pin", "gone", "role=db").expect(0)
 	f.run("a.b", "grains.setval", "rack", "7").record(0)
 	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)
 	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)

@@ -3,7 +3,9 @@ package minion
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -26,6 +28,9 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 		if id.unaccepted = errors.Is(err, nats.ErrAuthorization) && time.Since(id.admitted) > spreadTime; err == nil {
 			id.admitted = time.Time{}
 		}
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		err = fmt.Errorf("%w; the port is closed, so check that brine-master runs and listens there", err)
 	}
 	if err != nil && ctx.Err() == nil {
 		a.complain("cannot connect to a master, and will keep trying: " + err.Error())

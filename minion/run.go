@@ -98,7 +98,7 @@ func (a *agent) carryOn(ctx context.Context, x *execution, entry ledger.Entry) {
 func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
 	d, cfg := begun.Dispatch, &a.cfg
 	env := functions.Env{
-		Minion: a, Manner: d.Manner, Vars: d.Env, JID: x.id.JID, Target: cmp.Or(x.id.Target, cfg.ID),
+		Minion: a, Manner: d.Manner, Vars: d.Env, Secrets: d.Secrets, JID: x.id.JID, Target: cmp.Or(x.id.Target, cfg.ID),
 		Deadline: time.Duration(d.Deadline), Signals: x.signals, BootID: begun.BootID, Began: begun.Began,
 		Settings: functions.Settings{RebootCommand: cfg.RebootCommand, BootIDFile: cfg.BootIDFile, ModulesDir: cfg.ModulesDir, Throwaway: cfg.Throwaway},
 	}

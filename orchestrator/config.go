@@ -28,6 +28,8 @@ type Config struct {
 	DataDir string `json:"data_dir"`
 	// Listen is HOST:PORT; by default port 4555 of every address. Port 0 takes any free one.
 	Listen string `json:"listen"`
+	// HTTP is the HOST:PORT for health checks and metrics; by default there is none.
+	HTTP string `json:"http"`
 	// Advertise are the addresses at which others reach this master, if not those that it listens on.
 	Advertise []string `json:"advertise"`
 	// Name is how the master appears in its status; by default the host name.
@@ -41,6 +43,8 @@ type Config struct {
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
 	Nodegroups map[string][]string `json:"nodegroups"`
+	// TrustedGrains are those that count only where they are pinned.
+	TrustedGrains []string `json:"trusted_grains"`
 	// Providers are the sources of borrowed machines, in the order in which they are offered a request.
 	Providers []bus.Provider `json:"providers"`
 	// FileRoots are the folders in which a brine:// path is looked for, in order.
@@ -60,6 +64,8 @@ type Config struct {
 	KeepJobsSeconds batch.Duration `json:"keep_jobs_seconds"`
 	// KeepJobsBytes is the journal's size beyond which finished jobs go early; 4 GiB by default.
 	KeepJobsBytes int64 `json:"keep_jobs_bytes"`
+	// KeepAuditSeconds is how long the audit trail is kept; 400 days by default.
+	KeepAuditSeconds batch.Duration `json:"keep_audit_seconds"`
 	// MinFreeBytes is the free space below which new jobs are refused; 128 MiB by default.
 	MinFreeBytes int64 `json:"min_free_bytes"`
 
@@ -83,10 +89,14 @@ func (c *Config) settle() error {
 	c.ReconnectGrace = cmp.Or(c.ReconnectGrace, batch.Duration(30*time.Second))
 	c.BatchAsync.Threshold = cmp.Or(c.BatchAsync.Threshold, new(1))
 	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*24*time.Hour))
+	c.KeepAuditSeconds = cmp.Or(c.KeepAuditSeconds, batch.Duration(400*24*time.Hour))
 	c.KeepJobsBytes, c.MinFreeBytes = cmp.Or(c.KeepJobsBytes, 4<<30), cmp.Or(c.MinFreeBytes, 128<<20)
 	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster(), c.settleQueue(), nodes.Providers(c.Providers).Validate(c.Nodegroups)}
 	if c.KeepJobsBytes < 0 || c.MinFreeBytes < 0 {
 		faults = append(faults, errors.New("keep_jobs_bytes and min_free_bytes cannot be negative; leave them out"))
+	}
+	if c.HTTP != "" {
+		faults = append(faults, checkListen("http", c.HTTP))
 	}
 	if c.DataDir == "" {
 		faults = append(faults, errors.New("no data folder is named; give one with --data-dir"))
@@ -96,6 +106,9 @@ func (c *Config) settle() error {
 	}
 	if *c.BatchAsync.Threshold < -1 {
 		faults = append(faults, errors.New("batch_async.threshold: write -1, 0 or a number of targets"))
+	}
+	if slices.ContainsFunc(c.TrustedGrains, func(name string) bool { return name == "" || strings.ContainsAny(name, ":, ") }) {
+		faults = append(faults, errors.New("trusted_grains: write a list of the names of whole grains, like [role, rack]"))
 	}
 	if slices.Contains(c.FileRoots, "") {
 		faults = append(faults, errors.New("file_roots: one is blank; write a folder's path, or remove it"))

@@ -45,9 +45,11 @@ func (t *term) loop(ctx context.Context) error {
 // step ends a turn and carries it out, and returns when the next is due.
 func (t *term) step(ctx context.Context) (wake time.Time, err error) {
 	decided, chores := t.state.Step(time.Now())
+	began := time.Now()
 	if err := t.journal.Commit(ctx, decided.Writes); err != nil {
 		return wake, err
 	}
+	t.monitor.Stored(ctx, decided, time.Since(began))
 	// Whatever starts or ends anything has just passed the fence. The lease covers the rest, such as replies.
 	if err := t.election.Holds(time.Now()); err != nil {
 		return wake, err

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,6 +23,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/broker"
 	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/monitor"
 )
 
 // errReopen means that the store has failed, and takes no writes until it is opened again.
@@ -34,6 +36,11 @@ type master struct {
 	folder *folder
 	secret *broker.Secret
 	ready  sync.Once
+
+	monitor *monitor.Monitor
+	// What HTTP requests look at: the latest election, and the term while it serves.
+	lastElection atomic.Pointer[election.Election]
+	serving      atomic.Pointer[term]
 
 	// These last as long as one run of the broker.
 	broker   *broker.Broker
@@ -61,6 +68,15 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := m.folder.probe(); err != nil {
 		return err
 	}
+	if m.monitor, err = monitor.New(ctx, monitor.Options{Name: cfg.Name, Cluster: m.secret.Fingerprint(), Look: m.look, Log: m.log}); err != nil {
+		return err
+	}
+	defer m.monitor.Close(ctx)
+	stopHTTP, err := m.serveHTTP(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
 	for err = m.serve(ctx); errors.Is(err, errReopen) && pause(ctx, time.Second); {
 		m.log.Warn().Err(err).Msg("restarting the broker")
 		err = m.serve(ctx)
@@ -80,6 +96,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	m.cfg.fixPort(m.broker.Port())
 	self := election.Heartbeat{Name: m.cfg.Name, Addresses: m.cfg.addresses(), Restoring: m.folder.hasBackup()}
 	m.election = election.New(self, m.cfg.clusterSize(), func() bool { return m.broker.Leads(journal.Stream) })
+	m.lastElection.Store(m.election)
 	if err := m.writeProfile(); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
 )
@@ -15,7 +16,7 @@ func (t *term) retain(ctx context.Context) {
 	age := time.Duration(t.cfg.KeepJobsSeconds)
 	for wait := time.Second; pause(ctx, wait); wait = min(max(age/4, time.Second), 10*time.Second) {
 		cutoff := time.Now().Add(-age)
-		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff), t.sweepOutdated(ctx)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(t.sweepFiles(ctx, cutoff), t.sweep(ctx, cutoff), t.sweepOutdated(ctx), t.sweepAudit(ctx)); err != nil && ctx.Err() == nil {
 			t.log.Warn().Err(err).Msg("cannot drop old jobs yet")
 		}
 	}
@@ -49,6 +50,17 @@ func (t *term) sweepOutdated(ctx context.Context) error {
 		t.post(ctx, func(time.Time) { t.state.Board.Dropped(subject) })
 	}
 	return nil
+}
+
+// sweepAudit drops the audit trail a whole day at a time.
+func (t *term) sweepAudit(ctx context.Context) error {
+	days, err := t.journal.Subjects(ctx, access.AuditSubjects)
+	for _, day := range days {
+		if day < access.AuditSubject(time.Now().Add(-time.Duration(t.cfg.KeepAuditSeconds))) {
+			err = errors.Join(err, t.journal.Purge(ctx, day))
+		}
+	}
+	return err
 }
 
 func (t *term) sweep(ctx context.Context, cutoff time.Time) error {

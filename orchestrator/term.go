@@ -80,6 +80,7 @@ func (m *master) lead(ctx context.Context) (served bool, err error) {
 	}
 	t.fail(err)
 	t.tasks.Wait()
+	m.serving.Store(nil)
 	m.election.Announce(func(self *election.Heartbeat) { self.Leading = false })
 	return t.served.Load(), context.Cause(ctx)
 }
@@ -113,11 +114,11 @@ func (t *term) takeOver(ctx context.Context) error {
 	t.state, err = state.Recover(ctx, time.Now(), t.journal, state.Options{
 		Fleet: fleet.Options{
 			AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
-			Nodegroups: t.cfg.Nodegroups,
+			Nodegroups: t.cfg.Nodegroups, Trusted: t.cfg.TrustedGrains,
 		},
 		Board: jobs.Options{
 			Options: queue.Options{Places: int(t.cfg.MaxRunningJobs), Aging: time.Duration(t.cfg.AgingInterval)}, Length: int(t.cfg.MaxQueueLength),
-			Providers: t.cfg.Providers, Invite: t.invite,
+			Providers: t.cfg.Providers, Invite: t.invite, Unseal: t.secret.Unseal, CallSpans: t.monitor.Traces(),
 		},
 	})
 	if err != nil {
@@ -135,7 +136,7 @@ func (t *term) server() *api.Server {
 	return &api.Server{
 		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: t.cfg.Name, Fingerprint: t.secret.Fingerprint(),
 		Nodegroups: t.cfg.Nodegroups, Defaults: t.cfg.Tuning, Threshold: *t.cfg.BatchAsync.Threshold,
-		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files, Providers: t.cfg.Providers,
+		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files, Providers: t.cfg.Providers, Seal: t.secret.Seal,
 	}
 }
 
@@ -154,6 +155,8 @@ func (m *master) room(size int64) error { return m.folder.room(m.cfg.MinFreeByte
 // announce says that requests are being served.
 func (t *term) announce() {
 	t.served.Store(true)
+	t.serving.Store(t)
+	t.monitor.Leading()
 	t.election.Announce(func(self *election.Heartbeat) { self.Leading, self.Fault = true, "" })
 	t.log.Info().Msg("leading")
 	t.announceReady()

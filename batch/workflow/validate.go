@@ -156,6 +156,7 @@ func (s *Step) checkBatch(targetKnown bool) error {
 	}
 	f.add("", s.Validate())
 	f.check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
+	f.check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil), "secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
 	f.check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
 		f.add("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
@@ -170,8 +171,9 @@ func (s *Step) checkBatch(targetKnown bool) error {
 	return f.joined()
 }
 
-// Rehearse returns the faults that the values of its inputs would give a valid workflow on the way.
-func (w *Workflow) Rehearse(inputs map[string]any) error {
+// Rehearse returns the faults that the values of its inputs would give a valid workflow on the way. It shows
+// visit, if that is not nil, each step that is a batch, as far as it can be resolved, and says whether that includes its target.
+func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnown bool)) error {
 	var f faults
 	for _, name := range w.names() {
 		s, path, later := w.Steps[name], "steps."+name+".", 0
@@ -195,9 +197,15 @@ func (w *Workflow) Rehearse(inputs map[string]any) error {
 					delete(values, input)
 				}
 			}
-			f.add(path+"definition.", s.Definition.Rehearse(values))
-		case HasReference(s.Target.String()):
-			f.add(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+			f.add(path+"definition.", s.Definition.Rehearse(values, visit))
+		default:
+			if HasReference(s.Target.String()) {
+				f.add(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+			}
+			before := later
+			if r.target("", s.Spec); visit != nil {
+				visit(resolved, later == before && s.Nodes == nil)
+			}
 		}
 	}
 	return f.joined()

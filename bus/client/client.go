@@ -70,13 +70,15 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 	c.link = bus.NewLink(func(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		nc, err := endpoint.Dial(ctx, append(opts, nats.CustomInboxPrefix(bus.InboxPrefix(profile.User)),
 			nats.Timeout(dialTimeout), nats.PingInterval(4*time.Second))...)
-		if err != nil && first {
+		if err != nil && first || errors.Is(err, nats.ErrAuthorization) {
 			return nil, backoff.Permanent(err)
 		}
 		first = false
 		return nc, err
 	}, c.retries())
-	c.events = bus.NewChannel(c.link, bus.AllEvents)
+	if c.events = bus.NewChannel(c.link, bus.AllEvents); profile.OwnEvents {
+		c.events = bus.NewChannel(c.link, bus.EventsOf(profile.User))
+	}
 	if _, err := c.link.Conn(ctx); err != nil {
 		return nil, cmp.Or(ctx.Err(), unreachable(err))
 	}
@@ -105,7 +107,7 @@ func (c *Client) patience() (total time.Duration) {
 func unreachable(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
-		return &bus.Error{Code: bus.CodeForbidden, Message: fmt.Sprintf("the master does not know this profile's key (%v); get a new profile", err)}
+		return &bus.Error{Code: bus.CodeForbidden, Message: fmt.Sprintf("the master does not know this profile's key, or its user has expired (%v); get a new profile", err)}
 	case errors.Is(err, bus.ErrWrongMaster):
 		return &bus.Error{Code: bus.CodeUnavailable, Message: fmt.Sprintf("%v; use the profile that this master wrote", err)}
 	default:

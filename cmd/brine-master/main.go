@@ -42,6 +42,7 @@ func run(ctx context.Context, args []string) (err error) {
 	var cfg config
 	flags := daemon.NewFlags("master", help, &cfg.DataDir, &cfg.Logging)
 	flags.StringVar(&cfg.Listen, "listen", ":"+bus.DefaultPort, "listen for minions and users on this `address`")
+	flags.StringVar(&cfg.HTTP, "http", "", "serve health checks and metrics on this `address`")
 	flags.ListVar(&cfg.Advertise, "advertise", "the `addresses` at which others reach this master, if not the one it listens on")
 	flags.BoolVar(&cfg.AutoAccept, "auto-accept", false, "accept the first key that asks for an id; only for trusted networks")
 	flags.StringVar(&cfg.Name, "name", "", "this master's `name` (default the host name)")

@@ -43,8 +43,8 @@ type Env struct {
 	Settings
 	batch.Manner
 	JID string
-	// Vars are added to the environment of the call's commands.
-	Vars map[string]string
+	// Vars and Secrets are added to the environment of the call's commands.
+	Vars, Secrets map[string]string
 	// Target is the minion on whose behalf the call runs, usually this one.
 	Target string
 	// Deadline, if set, is how long the call may take.

@@ -77,6 +77,8 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	vars, own := Environment(), map[string]string{}
 	maps.Copy(own, p.env)
 	maps.Copy(own, env.Vars)
+	maps.Copy(own, env.Secrets)
+	c.Mask = slices.Collect(maps.Values(env.Secrets))
 	own["BRINE_MINION_ID"], own["BRINE_TARGET_ID"], own["BRINE_JID"] = env.ID(), env.Target, env.JID
 	if env.FailedCall != "" {
 		own["BRINE_FAILED_CALL"], own["BRINE_TARGET_LOST"] = env.FailedCall, strconv.FormatBool(env.TargetLost)

@@ -176,6 +176,10 @@ func (l *Ledger) Record(entry Entry) (Entry, error) {
 		}
 		entry.Result = r.Offer()
 	}
+	if entry.Dispatch != nil {
+		entry.Dispatch = new(*entry.Dispatch)
+		entry.Dispatch.Secrets = nil
+	}
 	data, err := bus.Encode(entry)
 	if err != nil {
 		return entry, err

@@ -15,15 +15,16 @@ const afterExit = 100 * time.Millisecond
 type capture struct {
 	name           string
 	limit          int64
+	mask           mask
 	reader, writer *os.File
 	file           *os.File
 	output         Output
 	copied         chan error
 }
 
-func newCapture(name string, limit int64) (*capture, error) {
+func newCapture(name string, c Command) (*capture, error) {
 	reader, writer, err := os.Pipe()
-	return &capture{name: name, limit: limit, reader: reader, writer: writer, copied: make(chan error, 1)}, err
+	return &capture{name: name, limit: c.MaxOutput, mask: newMask(c.Mask), reader: reader, writer: writer, copied: make(chan error, 1)}, err
 }
 
 func (c *capture) start() {
@@ -33,9 +34,17 @@ func (c *capture) start() {
 	}()
 }
 
-// Write never fails, since that would stall the command. What the limit or a
-// full disk refuses is counted as cut.
+// Write never fails, since that would stall the command.
 func (c *capture) Write(data []byte) (int, error) {
+	c.keep(c.mask.apply(data, false))
+	return len(data), nil
+}
+
+// keep counts what the limit or a full disk refuses as cut.
+func (c *capture) keep(data []byte) {
+	if len(data) == 0 {
+		return
+	}
 	kept := 0
 	if c.output.Cut == 0 {
 		if c.file == nil {
@@ -45,15 +54,20 @@ func (c *capture) Write(data []byte) (int, error) {
 	}
 	c.output.Kept += int64(kept)
 	c.output.Cut += int64(len(data) - kept)
-	return len(data), nil
 }
 
 // finish returns all that was written until the command exited.
 func (c *capture) finish() Output {
+	c.drain()
+	c.keep(c.mask.apply(nil, true))
+	return c.output
+}
+
+func (c *capture) drain() {
 	_ = c.writer.Close()
 	_ = c.reader.SetReadDeadline(time.Now().Add(afterExit))
 	if err := <-c.copied; !errors.Is(err, os.ErrDeadlineExceeded) {
-		return c.output
+		return
 	}
 	// Something that the command started still holds the pipe. On a busy
 	// machine the command's own last words may be in there too.
@@ -69,5 +83,4 @@ func (c *capture) finish() Output {
 	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
 		_, _ = os.StartProcess("/bin/cat", []string{"cat"}, &os.ProcAttr{Dir: "/", Files: []*os.File{c.reader, null, null}})
 	}
-	return c.output
 }

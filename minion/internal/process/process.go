@@ -48,6 +48,8 @@ type Command struct {
 	Dir   string              `json:"dir"`
 	Stdin string              `json:"stdin,omitempty"`
 	User  *syscall.Credential `json:"user,omitempty"`
+	// Mask has texts that are blanked out of the output before it reaches the disk.
+	Mask []string `json:"mask,omitempty"`
 	// MergeOutput sends stderr to stdout.
 	MergeOutput bool `json:"merge_output,omitempty"`
 	// MaxOutput is how many bytes of each stream are kept.

@@ -97,9 +97,9 @@ func streams(c Command) (stdin *os.File, stdout, stderr *capture, err error) {
 		_, _ = io.WriteString(feed, c.Stdin) // The command need not read it.
 		_ = feed.Close()
 	}()
-	stdout, err = newCapture("stdout", c.MaxOutput)
+	stdout, err = newCapture("stdout", c)
 	if stderr = stdout; err == nil && !c.MergeOutput {
-		stderr, err = newCapture("stderr", c.MaxOutput)
+		stderr, err = newCapture("stderr", c)
 	}
 	return stdin, stdout, stderr, err
 }

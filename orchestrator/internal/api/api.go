@@ -17,7 +17,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -66,71 +65,14 @@ type Server struct {
 	Providers   nodes.Providers
 	Defaults    batch.Tuning
 	Threshold   int
-	Standing    func() bus.Standing
+	// Seal encrypts the values of secrets.
+	Seal     func(map[string]string) []byte
+	Standing func() bus.Standing
 	// Room says why no new job can be taken, if none can.
 	Room func() error
 
-	held heldEvents
-}
-
-type handler func(ctx context.Context, user string, request []byte) (any, error)
-
-func (s *Server) verbs() map[string]handler {
-	return map[string]handler{
-		bus.VerbRun:            handle(s.run),
-		bus.VerbPlan:           handle(s.preview),
-		bus.VerbFilePut:        handle(s.putFile),
-		bus.VerbMatch:          handle(s.match),
-		bus.VerbJobList:        handle(s.listJobs),
-		bus.VerbJobShow:        handle(s.showJob),
-		bus.VerbJobEvents:      handle(s.jobEvents),
-		bus.VerbJobField:       handle(s.jobField),
-		bus.VerbJobCancel:      handle(s.cancelJob),
-		bus.VerbJobPause:       handle(s.pauseJob),
-		bus.VerbJobResume:      handle(s.resumeJob),
-		bus.VerbJobResize:      handle(s.resizeJob),
-		bus.VerbJobRetry:       handle(s.retryJob),
-		bus.VerbJobPriority:    handle(s.prioritizeJob),
-		bus.VerbQueueList:      handle(s.listQueue),
-		bus.VerbQueueState:     handle(s.queueState),
-		bus.VerbQueueLocks:     handle(s.listLocks),
-		bus.VerbQueueDrain:     handle(s.drain(true)),
-		bus.VerbQueueUndrain:   handle(s.drain(false)),
-		bus.VerbFlowRun:        handle(s.flow(bus.OpRun)),
-		bus.VerbFlowApply:      handle(s.flow(bus.OpApply)),
-		bus.VerbFlowRollback:   handle(s.flow(bus.OpRollback)),
-		bus.VerbFlowDestroy:    handle(s.flow(bus.OpDestroy)),
-		bus.VerbFlowPlan:       handle(s.planFlow),
-		bus.VerbFlowList:       handle(s.listFlows),
-		bus.VerbFlowShow:       handle(s.showFlow),
-		bus.VerbFlowProgress:   handle(s.flowProgress),
-		bus.VerbNodesRequest:   handle(s.requestNodes),
-		bus.VerbNodesShow:      handle(s.showLoan),
-		bus.VerbNodesRelease:   handle(s.releaseNodes),
-		bus.VerbNodesList:      handle(s.listNodes),
-		bus.VerbNodesProviders: handle(s.listProviders),
-		bus.VerbKeyList:        handle(s.listKeys),
-		bus.VerbKeyAccept:      handle(s.changeKeys(bus.KeyAccepted)),
-		bus.VerbKeyReject:      handle(s.changeKeys(bus.KeyRejected)),
-		bus.VerbKeyDelete:      handle(s.changeKeys(bus.KeyDeleted)),
-		bus.VerbKeyToken:       handle(s.newToken),
-		bus.VerbKeyRevoke:      handle(s.revokeToken),
-		bus.VerbMinionList:     handle(s.listMinions),
-		bus.VerbStatus:         handle(s.status),
-	}
-}
-
-func handle[Request, Reply any](f func(context.Context, string, Request) (Reply, error)) handler {
-	return func(ctx context.Context, user string, data []byte) (any, error) {
-		var request Request
-		if len(data) > bus.MaxRequest {
-			return nil, tooLarge()
-		}
-		if err := document.Decode("request", data, &request); err != nil {
-			return nil, invalid(err)
-		}
-		return f(ctx, user, request)
-	}
+	held     heldEvents
+	refusals refusals
 }
 
 func invalid(err error) error { return turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error()) }
@@ -154,16 +96,16 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 		return err
 	}
 	var answering sync.RWMutex // Read-held by each request under way.
-	for verb, h := range s.verbs() {
+	for name, v := range s.verbs() {
 		places := make(chan struct{}, maxConcurrent)
-		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(verb, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
+		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
 			places <- struct{}{}
 			answering.RLock()
 			go func() {
 				defer func() { <-places; answering.RUnlock() }()
-				s.answer(ctx, nc, h, r)
+				s.answer(ctx, nc, name, v, r)
 			}()
-		}), micro.WithEndpointSubject(bus.APISubject("*", verb))))
+		}), micro.WithEndpointSubject(bus.APISubject("*", name))))
 	}
 	if err = errors.Join(err, nc.Flush()); err == nil {
 		ready()
@@ -183,7 +125,7 @@ func mayReply(subject, reply string) bool {
 	return strings.HasPrefix(reply, bus.InboxPrefix(bus.Sender(subject))+".")
 }
 
-func (s *Server) answer(term context.Context, nc *nats.Conn, h handler, r micro.Request) {
+func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb, r micro.Request) {
 	user := bus.Sender(r.Subject())
 	if !mayReply(r.Subject(), r.Reply()) {
 		s.Log.Warn().Str("user", user).Msg("ignored a request that is not to be answered in its user's inbox")
@@ -192,7 +134,7 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, h handler, r micro.
 	ctx, cancel := context.WithTimeout(term, requestTime)
 	defer cancel()
 	msg := nats.NewMsg(r.Reply())
-	reply, err := h(ctx, user, r.Data())
+	reply, err := s.call(ctx, user, name, v, r.Data())
 	if err == nil {
 		msg.Data, err = bus.Encode(reply)
 	}

@@ -47,7 +47,7 @@ func (h *heldEvents) hold(id string) *heldEvent {
 	return h.byID[id]
 }
 
-func (s *Server) jobField(ctx context.Context, _ string, r bus.FieldRequest) (reply bus.FieldReply, err error) {
+func (s *Server) jobField(ctx context.Context, _ caller, r bus.FieldRequest) (reply bus.FieldReply, err error) {
 	number, err := strconv.ParseUint("0"+r.Cursor, 10, 16)
 	if err != nil {
 		return reply, invalid(errors.New("cursor: it is not from an earlier reply; leave it out to start again"))

@@ -21,22 +21,55 @@ import (
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-func (s *Server) flow(op bus.Op) func(context.Context, string, bus.FlowRequest) (bus.RunReply, error) {
-	return func(ctx context.Context, user string, r bus.FlowRequest) (bus.RunReply, error) {
-		request := jobs.RequestOf(user, r.RequestID, bus.FlowPlanRequest{FlowRequest: r, Op: op})
-		flow, refusal := s.checkFlow(ctx, op, r)
-		return s.submitFlow(ctx, request, jobs.Submission{User: user, Flow: &flow}, refusal, r.IfCurrent)
+func (s *Server) flow(op bus.Op) func(context.Context, caller, bus.FlowRequest) (bus.RunReply, error) {
+	return func(ctx context.Context, user caller, r bus.FlowRequest) (bus.RunReply, error) {
+		values := r.SecretValues
+		r.SecretValues = nil
+		request := jobs.RequestOf(user.Name, r.RequestID, bus.FlowPlanRequest{FlowRequest: r, Op: op})
+		flow, refusal := s.checkFlow(ctx, user, op, r)
+		if err := batch.CheckSecrets(nil, values); err != nil && refusal == nil {
+			refusal = invalid(err)
+		}
+		return s.submitFlow(ctx, user, request, jobs.Submission{User: user.Name, Flow: &flow, Sealed: s.Seal(values)}, refusal, r.IfCurrent)
 	}
 }
 
-func (s *Server) submitFlow(ctx context.Context, request jobs.Request, asked jobs.Submission, refusal error, ifCurrent string) (bus.RunReply, error) {
-	return s.submit(ctx, request, asked, refusal, func(b *jobs.Board, now time.Time, r jobs.Request, asked jobs.Submission) (string, error) {
+func (s *Server) submitFlow(ctx context.Context, user caller, request jobs.Request, asked jobs.Submission, refusal error, ifCurrent string) (bus.RunReply, error) {
+	return s.submit(ctx, user, request, asked, refusal, func(b *jobs.Board, now time.Time, r jobs.Request, asked jobs.Submission) (string, error) {
 		return b.SubmitFlow(now, r, asked, ifCurrent)
 	})
 }
 
+// ownsName keeps a restricted user from a named workflow whose current traversal is another's.
+func ownsName(st *state.State, user caller, info bus.FlowInfo) error {
+	if flow, _, err := st.Board.Flow(info.Name); info.Op != bus.OpRun && err == nil && !user.Sees(flow.User) {
+		return user.Forbid("see or change the workflow %s, which is another user's", info.Name)
+	}
+	return nil
+}
+
+// permitFlow refuses a workflow whole if any step or undo reaches past the user's rules, as its targets are now. Each is checked again when it starts.
+func (s *Server) permitFlow(ctx context.Context, user caller, plan traversal.Plan) (refusal error) {
+	if !user.Restricted() {
+		return nil
+	}
+	faults := plan.Workflow.Rehearse(plan.Inputs, func(step workflow.Step, targetKnown bool) {
+		var ids []string
+		var err error
+		if step.Nodes != nil {
+			ids, err = s.candidates(ctx, *step.Nodes)
+		} else if targetKnown {
+			_, ids, _, err = s.resolve(ctx, bus.MatchRequest{Target: step.Target, TargetType: step.TargetType, Delimiter: step.Delimiter})
+		}
+		if refusal = cmp.Or(refusal, err, user.Permit(step.Spec, ids)); step.Undo != nil {
+			refusal = cmp.Or(refusal, user.Permit(*traversal.UndoOf(step), ids))
+		}
+	})
+	return cmp.Or(refusal, faults)
+}
+
 // checkFlow settles what a request says of its workflow, or names every fault that it has.
-func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (flow jobs.Flow, err error) {
+func (s *Server) checkFlow(ctx context.Context, user caller, op bus.Op, r bus.FlowRequest) (flow jobs.Flow, err error) {
 	flow.FlowInfo = bus.FlowInfo{Op: op, Name: r.Name}
 	switch w := r.Workflow; {
 	case op == bus.OpRollback || op == bus.OpDestroy:
@@ -68,7 +101,7 @@ func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (f
 	}); err != nil {
 		return flow, err
 	}
-	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs))}
+	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs, nil))}
 	for path, spec := range r.Workflow.Batches() {
 		faults = append(faults, under(path, s.checkStep(*spec, members)))
 	}
@@ -81,6 +114,9 @@ func (s *Server) checkFlow(ctx context.Context, op bus.Op, r bus.FlowRequest) (f
 	}
 	if err := errors.Join(faults...); err != nil {
 		return flow, invalid(err)
+	}
+	if err := s.permitFlow(ctx, user, flow.Plan); err != nil {
+		return flow, err
 	}
 	return flow, s.Files.Pin(ctx, r.Workflow)
 }
@@ -107,7 +143,7 @@ func (s *Server) checkStep(spec batch.Spec, members fleet.Members) error {
 }
 
 // retryFlow carries a workflow on from the steps that did not pass.
-func (s *Server) retryFlow(ctx context.Context, user string, first jobs.Submission, r bus.RetryRequest) (reply bus.RunReply, err error) {
+func (s *Server) retryFlow(ctx context.Context, user caller, first jobs.Submission, r bus.RetryRequest) (reply bus.RunReply, err error) {
 	if first.Parent != "" {
 		return reply, invalid(fmt.Errorf("job %s is a step of the workflow %s; retry that", first.JID, first.Parent))
 	}
@@ -121,12 +157,13 @@ func (s *Server) retryFlow(ctx context.Context, user string, first jobs.Submissi
 	if first.Flow.Op == bus.OpRun {
 		ifCurrent = ""
 	}
-	asked := jobs.Submission{User: user, RetryOf: first.JID, Flow: &jobs.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan}}
-	return s.submitFlow(ctx, jobs.RequestOf(user, r.RequestID, r), asked, refusal, ifCurrent)
+	// Its steps go by their owner's rules, or whoever retries would run the very step that those have refused.
+	asked := jobs.Submission{User: first.User, RetryOf: first.JID, Sealed: first.Sealed, Flow: &jobs.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan}}
+	return s.submitFlow(ctx, user, jobs.RequestOf(user.Name, r.RequestID, r), asked, cmp.Or(refusal, s.permitFlow(ctx, user, plan)), ifCurrent)
 }
 
-func (s *Server) planFlow(ctx context.Context, _ string, r bus.FlowPlanRequest) (reply bus.FlowPlan, err error) {
-	flow, err := s.checkFlow(ctx, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
+func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanRequest) (reply bus.FlowPlan, err error) {
+	flow, err := s.checkFlow(ctx, user, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
 	if err != nil {
 		return reply, err
 	}
@@ -134,6 +171,9 @@ func (s *Server) planFlow(ctx context.Context, _ string, r bus.FlowPlanRequest) 
 	var current string
 	var notices []string
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+		if err := ownsName(st, user, flow.FlowInfo); err != nil {
+			return err
+		}
 		plan, current, err = st.Board.Complete(flow.FlowInfo, flow.Plan)
 		if named, left, _ := st.Board.Flow(flow.Name); named.Current == current && !named.Status.Ended() {
 			plan.Base, notices = left, []string{fmt.Sprintf("job %s is under way and would be superseded; this plan goes by the steps that have ended", current)}
@@ -145,22 +185,23 @@ func (s *Server) planFlow(ctx context.Context, _ string, r bus.FlowPlanRequest) 
 	reply = bus.FlowPlan{Current: current, Notices: notices}
 	reply.Steps = fitting(new(budget), "steps", plan.Preview(func(spec batch.Spec) []string {
 		_, ids, _, _ := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
-		return ids
+		return slices.DeleteFunc(ids, func(id string) bool { return !user.SeesMinion(id) })
 	}), &reply.Notices)
 	return reply, ctx.Err()
 }
 
-func (s *Server) listFlows(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
+func (s *Server) listFlows(ctx context.Context, user caller, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
 	flows, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.Flow, error) { return st.Board.Flows(), nil })
+	flows = slices.DeleteFunc(flows, func(f bus.Flow) bool { return !user.Sees(f.User) })
 	return pageByID(flows, r.Cursor, func(f bus.Flow) string { return f.Name }), err
 }
 
-func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus.Flow, error) {
+func (s *Server) showFlow(ctx context.Context, user caller, r bus.NameRequest) (bus.Flow, error) {
 	var flow bus.Flow
 	var left *traversal.State
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
 		flow, left, err = st.Board.Flow(r.Name)
-		return err
+		return cmp.Or(err, ownsName(st, user, bus.FlowInfo{Name: r.Name}))
 	}); err != nil {
 		return bus.Flow{}, err
 	}
@@ -174,7 +215,7 @@ func (s *Server) showFlow(ctx context.Context, _ string, r bus.NameRequest) (bus
 	return flow, nil
 }
 
-func (s *Server) flowProgress(ctx context.Context, _ string, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
+func (s *Server) flowProgress(ctx context.Context, _ caller, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
 	steps, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.NamedStep, error) { return st.Board.Progress(r.JID), nil })
 	page.Items = fitting(new(budget), "steps", steps, &page.Notices)
 	return page, err

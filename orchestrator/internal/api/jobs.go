@@ -34,7 +34,7 @@ func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
 }
 
 // showJob adds the job's events up for as long as the sum can fit in a reply.
-func (s *Server) showJob(ctx context.Context, _ string, r bus.JobRequest) (bus.Record, error) {
+func (s *Server) showJob(ctx context.Context, _ caller, r bus.JobRequest) (bus.Record, error) {
 	var record bus.Record
 	used, sizes := budget(1), map[string]int{}
 	for at, err := range s.replay(ctx, r.JID, position{}) {

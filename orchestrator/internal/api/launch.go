@@ -34,6 +34,9 @@ func (s *Server) Launch(ctx context.Context, l jobs.Launch) {
 		}
 	}
 	_ = s.Loop.Peek(ctx, func(now time.Time, st *state.State) error { // The next leader launches it otherwise.
+		if refusal, refused := errors.AsType[*bus.Error](fault); refused && refusal.Code == bus.CodeForbidden {
+			st.Board.NoteRefusal(now, l.User, l.Parent, fault)
+		}
 		st.Board.SubmitStep(now, l, submission, fault)
 		return nil
 	})
@@ -71,8 +74,12 @@ func (s *Server) planStep(ctx context.Context, l jobs.Launch) (jobs.Submission, 
 }
 
 func (s *Server) planFor(ctx context.Context, l jobs.Launch, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
+	user, err := s.user(ctx, l.User) // Its rules as they are now, since the targets are.
+	if err != nil {
+		return jobs.Submission{}, err
+	}
 	if l.Loan == nil {
-		return s.plan(ctx, l.User, spec, narrow)
+		return s.plan(ctx, caller{User: user}, spec, narrow)
 	}
 	spec.Target, spec.TargetType = batch.Target{l.Loan.String()}, "nodes"
 	plan, notices := spec.Plan(make([]string, l.Loan.Total()), s.Defaults, s.Threshold) // Only their number is known.

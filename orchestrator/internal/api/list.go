@@ -11,6 +11,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/state"
@@ -31,10 +32,26 @@ var statuses = []batch.Status{
 type filter struct {
 	statuses          []batch.Status
 	user, fun, minion *target.Target
+	viewer            access.User
+}
+
+// globs gathers the faults of a request while its globs are read.
+type globs []error
+
+// parse returns nil for no glob.
+func (g *globs) parse(field, text string) *target.Target {
+	if text == "" {
+		return nil
+	}
+	parsed, err := target.Parse(text, target.Options{})
+	if err != nil {
+		*g = append(*g, fmt.Errorf("%s: %w", field, err))
+	}
+	return parsed
 }
 
 func newFilter(r bus.ListRequest) (f filter, err error) {
-	var faults []error
+	var faults globs
 	if r.Limit < 0 {
 		faults = append(faults, errors.New("limit: it cannot be negative; leave it out"))
 	}
@@ -46,21 +63,13 @@ func newFilter(r bus.ListRequest) (f filter, err error) {
 			faults = append(faults, fmt.Errorf("status: %.40q is unknown; write some of %v", status, statuses))
 		}
 	}
-	glob := func(field, text string) *target.Target {
-		if text == "" {
-			return nil
-		}
-		parsed, err := target.Parse(text, target.Options{})
-		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", field, err))
-		}
-		return parsed
-	}
-	f = filter{r.Status, glob("user", r.User), glob("fun", r.Fun), glob("minion", r.Minion)}
+	f = filter{statuses: r.Status, user: faults.parse("user", r.User), fun: faults.parse("fun", r.Fun), minion: faults.parse("minion", r.Minion)}
 	return f, errors.Join(faults...)
 }
 
-func (f filter) narrows() bool { return len(f.statuses) > 0 || cmp.Or(f.user, f.fun, f.minion) != nil }
+func (f filter) narrows() bool {
+	return len(f.statuses) > 0 || cmp.Or(f.user, f.fun, f.minion) != nil || f.viewer.Restricted()
+}
 
 func matches(glob *target.Target, name string) bool {
 	if glob == nil {
@@ -73,7 +82,7 @@ func matches(glob *target.Target, name string) bool {
 // takes completes a record, and reports whether it passes the filter.
 func (s *Server) takes(ctx context.Context, f filter, record *bus.Record) (bool, error) {
 	err := s.complete(ctx, record)
-	ok := err == nil && (len(f.statuses) == 0 || slices.Contains(f.statuses, record.Status)) && matches(f.user, record.User) &&
+	ok := err == nil && f.viewer.Sees(record.User) && (len(f.statuses) == 0 || slices.Contains(f.statuses, record.Status)) && matches(f.user, record.User) &&
 		slices.ContainsFunc(record.Spec.MainCalls(), func(c batch.Call) bool { return matches(f.fun, c.Fun) })
 	if ok && f.minion != nil {
 		var submission jobs.Submission
@@ -86,11 +95,12 @@ func (s *Server) takes(ctx context.Context, f filter, record *bus.Record) (bool,
 	return ok, err
 }
 
-func (s *Server) listJobs(ctx context.Context, _ string, r bus.ListRequest) (page bus.Page[bus.Record], err error) {
+func (s *Server) listJobs(ctx context.Context, user caller, r bus.ListRequest) (page bus.Page[bus.Record], err error) {
 	f, err := newFilter(r)
 	if err != nil {
 		return page, invalid(err)
 	}
+	f.viewer = user.User
 	r.Unfinished = r.Unfinished || len(r.Status) > 0 && !slices.ContainsFunc(r.Status, batch.Status.Ended)
 	limit := min(cmp.Or(r.Limit, defaultLimit), maxLimit)
 	most := limit

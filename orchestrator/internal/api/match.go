@@ -33,19 +33,22 @@ func (s *Server) resolve(ctx context.Context, r bus.MatchRequest) (members fleet
 }
 
 // matching returns the members that a target names, in order of id.
-func (s *Server) matching(ctx context.Context, r bus.MatchRequest) (found []*fleet.Member, notices []string, err error) {
+func (s *Server) matching(ctx context.Context, user caller, r bus.MatchRequest) (found []*fleet.Member, notices []string, err error) {
 	members, ids, notices, err := s.resolve(ctx, r)
 	slices.SortFunc(ids, batch.CompareIDs)
 	for _, id := range ids {
-		if member := members.Find(id); member != nil {
+		if member := members.Find(id); member != nil && user.SeesMinion(id) {
 			found = append(found, member)
 		}
+	}
+	if user.Restricted() { // They name other minions.
+		notices = nil
 	}
 	return found, notices, err
 }
 
-func (s *Server) match(ctx context.Context, _ string, r bus.MatchRequest) (bus.Page[string], error) {
-	members, notices, err := s.matching(ctx, r)
+func (s *Server) match(ctx context.Context, user caller, r bus.MatchRequest) (bus.Page[string], error) {
+	members, notices, err := s.matching(ctx, user, r)
 	ids := make([]string, len(members))
 	for i, member := range members {
 		ids[i] = member.ID

@@ -3,43 +3,80 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/state"
 )
 
-func (s *Server) requestNodes(ctx context.Context, user string, r bus.LoanRequest) (bus.Loan, error) {
+// candidates returns the minions that could serve a request.
+func (s *Server) candidates(ctx context.Context, wanted batch.Nodes) ([]string, error) {
+	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]string, error) {
+		return s.Providers.Candidates(wanted, st.Fleet.Select), nil
+	})
+}
+
+func (s *Server) requestNodes(ctx context.Context, user caller, r bus.LoanRequest) (bus.Loan, error) {
 	if err := cmp.Or(r.Validate(), s.Providers.Check(r.Nodes)); err != nil {
 		return bus.Loan{}, invalid(err)
 	}
-	loan, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.Loan, error) { return st.Board.Borrow(now, user, r) })
-	if err == nil {
-		s.Log.Info().Str("id", loan.ID).Str("user", user).Stringer("nodes", r.Nodes).Msg("nodes requested")
+	ids, err := s.candidates(ctx, r.Nodes)
+	if err := cmp.Or(err, user.May(bus.VerbNodesRequest, ids)); err != nil {
+		return bus.Loan{}, err
+	}
+	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.Loan, error) {
+		loan, err := st.Board.Borrow(now, user.Name, r)
+		if err == nil {
+			user.did(now, st, bus.AuditEntry{Name: loan.ID, Detail: r.String()})
+		}
+		return loan, err
+	})
+}
+
+func loanOf(st *state.State, user caller, id string) (bus.Loan, error) {
+	loan, err := st.Board.Loan(id)
+	if err == nil && !user.Sees(loan.Requestor) {
+		return bus.Loan{}, user.Forbid("see or release %s, which is another user's", id)
 	}
 	return loan, err
 }
 
-func (s *Server) showLoan(ctx context.Context, _ string, r bus.IDRequest) (bus.Loan, error) {
-	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.Loan, error) { return st.Board.Loan(r.ID) })
+func (s *Server) showLoan(ctx context.Context, user caller, r bus.IDRequest) (bus.Loan, error) {
+	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.Loan, error) { return loanOf(st, user, r.ID) })
 }
 
-func (s *Server) releaseNodes(ctx context.Context, user string, r bus.ReleaseRequest) (bus.Loan, error) {
-	loan, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.Loan, error) { return st.Board.Release(now, user, r) })
-	if err == nil {
-		s.Log.Info().Str("id", r.ID).Str("user", user).Bool("forgotten", r.Forget).Msg("nodes released")
+func (s *Server) releaseNodes(ctx context.Context, user caller, r bus.ReleaseRequest) (bus.Loan, error) {
+	if r.Forget && user.Restricted() {
+		return bus.Loan{}, user.Forbid("have a node forgotten")
 	}
-	return loan, err
+	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.Loan, error) {
+		if _, err := loanOf(st, user, r.ID); err != nil && !r.Forget {
+			return bus.Loan{}, err
+		}
+		loan, err := st.Board.Release(now, user.Name, r)
+		if err == nil {
+			user.did(now, st, bus.AuditEntry{Name: r.ID, Detail: map[bool]string{true: "forgotten"}[r.Forget]})
+		}
+		return loan, err
+	})
 }
 
-func (s *Server) listNodes(ctx context.Context, _ string, _ struct{}) (bus.NodesReply, error) {
+func (s *Server) listNodes(ctx context.Context, user caller, _ struct{}) (bus.NodesReply, error) {
 	list, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.NodesReply, error) { return st.Board.Nodes(), nil })
+	if user.Restricted() {
+		list.Requests = slices.DeleteFunc(list.Requests, func(l bus.Loan) bool { return !user.Sees(l.Requestor) })
+		list.Nodes = slices.DeleteFunc(list.Nodes, func(n bus.Node) bool {
+			return !slices.ContainsFunc(list.Requests, func(l bus.Loan) bool { return l.ID == n.Holder })
+		})
+	}
 	var used budget
 	list.Nodes = fitting(&used, "nodes", list.Nodes, &list.Notices)
 	list.Requests = fitting(&used, "requests", list.Requests, &list.Notices)
 	return list, err
 }
 
-func (s *Server) listProviders(ctx context.Context, _ string, _ struct{}) (bus.ProvidersReply, error) {
+func (s *Server) listProviders(ctx context.Context, _ caller, _ struct{}) (bus.ProvidersReply, error) {
 	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.ProvidersReply, error) { return st.Board.Providers(now), nil })
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/brine/brine/orchestrator/internal/state"
 )
 
-func (s *Server) preview(ctx context.Context, user string, r bus.PlanRequest) (reply bus.PlanReply, err error) {
+func (s *Server) preview(ctx context.Context, user caller, r bus.PlanRequest) (reply bus.PlanReply, err error) {
+	r.SecretValues = nil
 	submission, err := s.plan(ctx, user, r.Spec, nil)
 	if err != nil {
 		return reply, err

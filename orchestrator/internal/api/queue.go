@@ -10,7 +10,7 @@ import (
 
 const queuePage = 2500
 
-func (s *Server) listQueue(ctx context.Context, _ string, r bus.PageRequest) (bus.QueueReply, error) {
+func (s *Server) listQueue(ctx context.Context, user caller, r bus.PageRequest) (bus.QueueReply, error) {
 	var whole bus.QueueState
 	var jobs []bus.QueuedJob
 	var cursors []string
@@ -28,28 +28,31 @@ func (s *Server) listQueue(ctx context.Context, _ string, r bus.PageRequest) (bu
 			reply.Next = cursors[i-1]
 			break
 		}
-		reply.Items = append(reply.Items, job)
+		if user.Sees(job.User) {
+			reply.Items = append(reply.Items, job)
+		}
 	}
 	return reply, nil
 }
 
-func (s *Server) listLocks(ctx context.Context, _ string, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
+func (s *Server) listLocks(ctx context.Context, _ caller, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
 	locks, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]*bus.LockState, error) { return st.Board.Locks(), nil })
 	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), err
 }
 
-func (s *Server) queueState(ctx context.Context, _ string, _ struct{}) (bus.QueueState, error) {
+func (s *Server) queueState(ctx context.Context, _ caller, _ struct{}) (bus.QueueState, error) {
 	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.QueueState, error) { return st.Board.QueueState(), nil })
 }
 
-func (s *Server) drain(on bool) func(context.Context, string, struct{}) (bus.QueueState, error) {
-	return func(ctx context.Context, user string, _ struct{}) (bus.QueueState, error) {
+func (s *Server) drain(on bool) func(context.Context, caller, struct{}) (bus.QueueState, error) {
+	return func(ctx context.Context, user caller, _ struct{}) (bus.QueueState, error) {
 		whole, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.QueueState, error) {
-			st.Board.Drain(now, user, on)
+			st.Board.Drain(now, user.Name, on)
+			user.did(now, st, bus.AuditEntry{})
 			return st.Board.QueueState(), nil
 		})
 		if err == nil {
-			s.Log.Info().Str("user", user).Bool("drained", on).Msg("queue changed")
+			s.Log.Info().Str("user", user.Name).Bool("drained", on).Msg("queue changed")
 		}
 		return whole, err
 	}

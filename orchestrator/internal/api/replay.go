@@ -68,7 +68,7 @@ func (s *Server) replay(ctx context.Context, jid string, after position) iter.Se
 	}
 }
 
-func (s *Server) jobEvents(ctx context.Context, _ string, r bus.EventsRequest) (bus.EventsReply, error) {
+func (s *Server) jobEvents(ctx context.Context, _ caller, r bus.EventsRequest) (bus.EventsReply, error) {
 	// Positions mean nothing in a journal that was restored, so a cursor lasts one term.
 	var last position
 	if rest, ok := strings.CutPrefix(r.Cursor, s.Term+"-"); ok {

@@ -7,12 +7,14 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
@@ -20,10 +22,15 @@ import (
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (bus.RunReply, error) {
+func (s *Server) run(ctx context.Context, user caller, spec batch.Spec) (bus.RunReply, error) {
+	values := spec.SecretValues
+	spec.SecretValues, spec.Secrets = nil, slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(spec.Secrets, maps.Keys(values)))))
 	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
+		if err := batch.CheckSecrets(spec.Secrets, values); err != nil {
+			return jobs.Submission{}, invalid(err)
+		}
 		submission, err := s.plan(ctx, user, spec, nil)
-		if err == nil {
+		if submission.Sealed = s.Seal(values); err == nil {
 			submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
 		}
 		return submission, err
@@ -31,16 +38,16 @@ func (s *Server) run(ctx context.Context, user string, spec batch.Spec) (bus.Run
 }
 
 // submitBatch admits the batch that prepare describes.
-func (s *Server) submitBatch(ctx context.Context, user string, spec batch.Spec, prepare func() (jobs.Submission, error)) (bus.RunReply, error) {
+func (s *Server) submitBatch(ctx context.Context, user caller, spec batch.Spec, prepare func() (jobs.Submission, error)) (bus.RunReply, error) {
 	if len(turn.Encode(spec)) > bus.MaxRequest { // Aliases or escapes have made it grow.
 		return bus.RunReply{}, tooLarge()
 	}
 	submission, refusal := prepare()
-	return s.submit(ctx, jobs.RequestOf(user, spec.RequestID, spec), submission, refusal, (*jobs.Board).Submit)
+	return s.submit(ctx, user, jobs.RequestOf(user.Name, spec.RequestID, spec), submission, refusal, (*jobs.Board).Submit)
 }
 
 // submit has admit add a job, unless there is a refusal. It answers a repeated request whatever has become of its target or the queue.
-func (s *Server) submit(ctx context.Context, request jobs.Request, submission jobs.Submission, refusal error,
+func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, submission jobs.Submission, refusal error,
 	admit func(*jobs.Board, time.Time, jobs.Request, jobs.Submission) (string, error),
 ) (reply bus.RunReply, err error) {
 	if err := s.Room(); err != nil && refusal == nil {
@@ -56,7 +63,14 @@ func (s *Server) submit(ctx context.Context, request jobs.Request, submission jo
 		if refusal != nil {
 			return refusal
 		}
-		jid, err = admit(st.Board, now, request, submission)
+		if submission.Flow != nil {
+			if err := ownsName(st, user, submission.Flow.FlowInfo); err != nil {
+				return err
+			}
+		}
+		if jid, err = admit(st.Board, now, request, submission); err == nil {
+			user.did(now, st, entryOf(jid, submission))
+		}
 		return err
 	})
 	if err == nil && repeated {
@@ -75,9 +89,24 @@ func (s *Server) submit(ctx context.Context, request jobs.Request, submission jo
 	return reply, nil
 }
 
+// entryOf describes a job for the audit trail, which outlives it.
+func entryOf(jid string, job jobs.Submission) bus.AuditEntry {
+	entry := bus.AuditEntry{JID: jid}
+	if job.RetryOf != "" {
+		entry.Detail = "retry of " + job.RetryOf + ", "
+	}
+	if job.Flow != nil {
+		entry.Name, entry.Detail = job.Flow.Name, entry.Detail+string(turn.Encode(job.Flow.Plan))
+		return entry
+	}
+	job.Spec.RequestID = "" // The spec goes last, as the detail is cut short.
+	entry.Detail += fmt.Sprintf("%s on %s: %s", job.What(), target.Names(job.Plan.Targets), turn.Encode(job.Spec))
+	return entry
+}
+
 // plan settles all of a batch but its files, or names every fault that it has.
 // If narrow is set it chooses the targets from the matches, and may leave none.
-func (s *Server) plan(ctx context.Context, user string, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
+func (s *Server) plan(ctx context.Context, user caller, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
 	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
 		return jobs.Submission{}, invalid(err)
 	}
@@ -91,6 +120,12 @@ func (s *Server) plan(ctx context.Context, user string, spec batch.Spec, narrow 
 	if narrow != nil {
 		ids = narrow(members, ids)
 	}
+	if err := user.Permit(spec, ids); err != nil {
+		return jobs.Submission{}, err
+	}
+	if user.Restricted() { // They name other minions.
+		notices = nil
+	}
 	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
 	spec.Reorder(ids, members.Grains, rand.New(rand.NewChaCha8(seed)))
 	plan, more := spec.Plan(ids, s.Defaults, s.Threshold)
@@ -102,12 +137,12 @@ func (s *Server) plan(ctx context.Context, user string, spec batch.Spec, narrow 
 		return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted%s",
 			spec.Target, strings.Join(append([]string{""}, notices...), "; "))
 	}
-	return jobs.Submission{User: user, Spec: spec, Plan: plan, Notices: append(notices, more...)}, nil
+	return jobs.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: append(notices, more...)}, nil
 }
 
 var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
 
-func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) (reply bus.RunReply, err error) {
+func (s *Server) retryJob(ctx context.Context, user caller, r bus.RetryRequest) (reply bus.RunReply, err error) {
 	if len(r.Outcomes) == 0 {
 		r.Outcomes = []batch.Outcome{batch.Failed}
 	}
@@ -117,6 +152,9 @@ func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) 
 	first, err := s.submission(ctx, r.JID)
 	if err != nil {
 		return reply, err
+	}
+	if user.Restricted() && first.Sealed != nil && first.Received.Before(user.Added.Time) {
+		return reply, user.Forbid("retry job %s, which has the secrets of an earlier user of that name", first.JID)
 	}
 	if first.Flow != nil {
 		return s.retryFlow(ctx, user, first, r)
@@ -139,7 +177,7 @@ func (s *Server) retryJob(ctx context.Context, user string, r bus.RetryRequest) 
 		if spec.NotAfter == "" && first.Spec.NotAfter != "" {
 			submission.Notices = append(submission.Notices, "the first job's not_after has passed, and does not hold for this retry")
 		}
-		if submission.RetryOf, submission.Files = r.JID, first.Files; err == nil {
+		if submission.RetryOf, submission.Files, submission.Sealed = r.JID, first.Files, first.Sealed; err == nil {
 			err = s.Files.Keep(ctx, first.Files)
 		}
 		return submission, err
@@ -153,7 +191,7 @@ func ifAhead(t time.Time) batch.Moment {
 	return batch.Moment(t.Format(time.RFC3339Nano))
 }
 
-func (s *Server) putFile(ctx context.Context, _ string, r bus.PutRequest) (reply bus.PutReply, err error) {
+func (s *Server) putFile(ctx context.Context, _ caller, r bus.PutRequest) (reply bus.PutReply, err error) {
 	data, err := base64.StdEncoding.DecodeString(r.Data)
 	if err != nil || !batch.IsDigest(r.SHA256) || r.Size < 0 || r.Chunk < 0 || r.Chunk >= max(r.Chunks(), 1) || len(data) != r.ChunkLen(r.Chunk) {
 		return reply, invalid(fmt.Errorf("give sha256 in hex, size, and in data one chunk of %d KiB, or the last, in base64", bus.ChunkSize>>10))

@@ -15,8 +15,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
@@ -120,13 +122,19 @@ func each(from io.Reader, visit func(line) error) error {
 	}
 }
 
+// lasting are the subjects whose records outlive jobs, and are copied as they are.
+var lasting = []string{jobs.NameSubjects, jobs.NodeSubjects, access.AuditSubjects}
+
 // Import adds a backup to a journal that the caller has taken over, in place of what it has.
 func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	contents, err := Check(from)
 	if err == nil {
 		_, err = from.Seek(0, io.SeekStart)
 	}
-	if err := errors.Join(err, j.Purge(ctx, fleet.Subjects), j.Purge(ctx, jobs.Subjects), j.Purge(ctx, jobs.DrainSubject), j.Purge(ctx, jobs.NameSubjects), j.Purge(ctx, jobs.NodeSubjects)); err != nil {
+	for _, filter := range append([]string{jobs.Subjects, fleet.Subjects, jobs.DrainSubject}, lasting...) {
+		err = errors.Join(err, j.Purge(ctx, filter))
+	}
+	if err != nil {
 		return err
 	}
 	var writes []journal.Write
@@ -144,7 +152,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			}
 			writes, size = nil, 0
 		}
-		if single || under(l.Subject, jobs.NameSubjects) || under(l.Subject, jobs.NodeSubjects) || contents.jobs[jobs.JIDOf(l.Subject)] {
+		if single || slices.ContainsFunc(lasting, func(filter string) bool { return under(l.Subject, filter) }) || contents.jobs[jobs.JIDOf(l.Subject)] {
 			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
 		}
 		return nil

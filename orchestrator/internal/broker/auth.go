@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 )
 
 const (
@@ -30,8 +31,9 @@ type gate struct {
 	masterKey    string
 
 	mu          sync.Mutex
-	keys        map[string]string // By minion.
+	keys        map[string]string // By id. A user has its grant there.
 	minions     map[string]string // By key.
+	users       map[string]string // Their ids, by key.
 	connections map[string][]uint64
 	unsaved     bool
 }
@@ -48,12 +50,16 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	case opts.Nkey == g.masterKey:
 		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
 	case opts.Nkey == g.adminKey:
-		g.register(c, Admin, time.Time{},
-			[]string{bus.APISubject(Admin, ">"), "$SRV.>"},
-			[]string{bus.InboxPrefix(Admin) + ".>", bus.AllEvents})
+		g.registerUser(c, access.Admin.Name, access.Grant{Role: bus.RoleAdmin})
 	case opts.Name == bus.RoleEnrol:
 		ask, answer := bus.EnrolSubjects(opts.Nkey)
 		g.register(c, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
+	case !strings.HasPrefix(opts.Name, bus.RoleMinion):
+		if name, grant, known := g.admitUser(opts.Nkey, c.GetID()); known {
+			g.registerUser(c, name, grant)
+			return grant.Expires.IsZero() || time.Now().Before(grant.Expires)
+		}
+		fallthrough
 	default:
 		id, accepted := g.admit(opts.Nkey, c.GetID())
 		// A minion that was renamed is better refused, and told why when it enrols, than admitted to the wrong subjects.
@@ -81,12 +87,47 @@ func (g *gate) register(c server.ClientAuthentication, name string, until time.T
 	}})
 }
 
+func (g *gate) registerUser(c server.ClientAuthentication, name string, grant access.Grant) {
+	publish, events := []string{bus.APISubject(name, ">")}, bus.EventsOf(name)
+	if grant.Role == bus.RoleAdmin || grant.Role == bus.RoleReadOnly {
+		events = bus.AllEvents
+	}
+	if grant.Role == bus.RoleAdmin { // Discovery answers on whatever reply subject it is given.
+		publish = append(publish, "$SRV.>")
+	}
+	g.register(c, name, grant.Expires, publish, []string{bus.InboxPrefix(name) + ".>", events})
+}
+
+// admitUser is admit for a user, who may have any number of connections.
+func (g *gate) admitUser(key string, connection uint64) (name string, grant access.Grant, known bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	id, known := g.users[key]
+	if known {
+		g.connections[id] = append(g.open(id), connection)
+	}
+	name, _ = access.GrantName(id)
+	return name, access.ParseGrant(g.keys[id]), known
+}
+
+func (g *gate) open(id string) []uint64 {
+	return slices.DeleteFunc(g.connections[id], func(other uint64) bool { return g.server.GetClient(other) == nil })
+}
+
+// index returns where an id is found by its key, and that key.
+func (g *gate) index(id, granted string) (map[string]string, string) {
+	if _, ofUser := access.GrantName(id); ofUser {
+		return g.users, access.ParseGrant(granted).Key
+	}
+	return g.minions, granted
+}
+
 // admit notes a connection under the same lock that a revocation takes, so that none slips past it.
 func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if id, accepted = g.minions[key]; accepted {
-		open := slices.DeleteFunc(g.connections[id], func(other uint64) bool { return g.server.GetClient(other) == nil })
+		open := g.open(id)
 		if len(open) >= maxConnectionsPerMinion {
 			go g.disconnect(open[0])
 			open = open[1:]
@@ -96,8 +137,8 @@ func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 	return id, accepted
 }
 
-// SetKeys names the key that may connect as each minion or, with an empty one,
-// none. With all, minions that are not named have none either. Connections
+// SetKeys names the key that may connect as each minion or user or, with an empty one,
+// none. With all, those that are not named have none either. Connections
 // made with a key that no longer counts are closed before it returns.
 func (g *gate) SetKeys(keys map[string]string, all bool) {
 	g.mu.Lock()
@@ -105,7 +146,8 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	revoke := func(id string) {
 		if old, had := g.keys[id]; had && old != keys[id] {
 			revoked, g.unsaved = append(revoked, g.connections[id]...), true
-			delete(g.minions, old)
+			ids, key := g.index(id, old)
+			delete(ids, key)
 			delete(g.keys, id)
 			delete(g.connections, id)
 		}
@@ -117,9 +159,9 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	for id := range concerned {
 		revoke(id)
 	}
-	for id, key := range keys {
-		if key != g.keys[id] {
-			g.keys[id], g.minions[key], g.unsaved = key, id, true
+	for id, granted := range keys {
+		if ids, key := g.index(id, granted); granted != g.keys[id] {
+			g.keys[id], ids[key], g.unsaved = granted, id, true
 		}
 	}
 	g.mu.Unlock()

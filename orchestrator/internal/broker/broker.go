@@ -56,7 +56,7 @@ type Broker struct {
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	g := &gate{
 		adminKey: cfg.Secret.adminKey, masterKey: cfg.Secret.masterKey,
-		keys: map[string]string{}, minions: map[string]string{}, connections: map[string][]uint64{},
+		keys: map[string]string{}, minions: map[string]string{}, users: map[string]string{}, connections: map[string][]uint64{},
 	}
 	g.SetKeys(cfg.Keys, false)
 	g.unsaved = false

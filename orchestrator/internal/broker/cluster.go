@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 )
 
 // peerName is in every master's certificate. Peers check that, and so may be dialled by any address.
@@ -48,7 +49,9 @@ func (b *Broker) Resign(stream string) {
 // Masters returns how many masters this one has routes to, itself included. It
 // is read from the same table as [Broker.Connected], so it falls no later than
 // a lost master's minions vanish.
-func (b *Broker) Masters() int { return b.fleet.Interest(bus.APISubject(Admin, bus.VerbStanding)) }
+func (b *Broker) Masters() int {
+	return b.fleet.Interest(bus.APISubject(access.Admin.Name, bus.VerbStanding))
+}
 
 // Storing reports whether JetStream still works. After one failed write a replica stays dead until it is opened again.
 func (b *Broker) Storing() bool { return b.server.JetStreamEnabled() && !b.log.writeFailed.Load() }

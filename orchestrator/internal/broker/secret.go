@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -24,10 +22,8 @@ import (
 
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 )
-
-// Admin is the user that a master's own profile is for.
-const Admin = "admin"
 
 const (
 	adminBlock = "BRINE ADMIN KEY"
@@ -121,20 +117,12 @@ func (s *Secret) DialStore(ctx context.Context, addresses []string) (*nats.Conn,
 	return endpoint.Dial(ctx, nats.NoReconnect())
 }
 
-// Invitation returns the secret with which the machine of one id may join. Every master can work it out, so it is stored nowhere.
-func (s *Secret) Invitation(id string) string {
-	seed, _ := s.master.Seed() // It was made from one.
-	mac := hmac.New(sha256.New, seed)
-	mac.Write([]byte("brine invitation\x00" + id))
-	return hex.EncodeToString(mac.Sum(nil)[:20])
-}
-
 // Fingerprint is what minions pin.
 func (s *Secret) Fingerprint() string { return bus.Fingerprint(s.ca.Leaf.RawSubjectPublicKeyInfo) }
 
 // Profile returns the admin's profile.
 func (s *Secret) Profile(masters []string) bus.Profile {
-	return bus.Profile{Masters: masters, CA: string(encodePEM("CERTIFICATE", s.ca.Certificate[0])), User: Admin, Key: string(s.adminSeed)}
+	return bus.Profile{Masters: masters, CA: string(encodePEM("CERTIFICATE", s.ca.Certificate[0])), User: access.Admin.Name, Key: string(s.adminSeed)}
 }
 
 // certificates returns a source of the master's own certificate, which exists

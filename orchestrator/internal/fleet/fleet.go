@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
@@ -41,6 +42,8 @@ type Options struct {
 	// Invited reports whether a secret is the token of a machine that a provider made under an id, and whether that is still to join.
 	Invited    func(id, secret string) (invited, awaited bool)
 	Nodegroups map[string][]string
+	// Trusted are the grains that count only where they are pinned.
+	Trusted []string
 }
 
 // A Fleet is not safe for concurrent use.
@@ -52,6 +55,7 @@ type Fleet struct {
 	owners   map[string]string // The id of each accepted key.
 	pending  int
 	tokens   map[string]*token // By the hash of the secret.
+	users    map[string]access.User
 	members  Members
 	selected map[string][]string // What targets name among members.
 	altered  []string            // Ids for which members is out of date.
@@ -74,7 +78,7 @@ type minion struct {
 // New returns an empty fleet that puts what it decides in t.
 func New(opts Options, t *turn.Turn) *Fleet {
 	return &Fleet{
-		opts: opts, turn: t, minions: map[string]*minion{}, owners: map[string]string{},
+		opts: opts, turn: t, minions: map[string]*minion{}, owners: map[string]string{}, users: map[string]access.User{},
 		tokens: map[string]*token{}, stored: map[string]bool{}, dirty: map[string]any{},
 	}
 }
@@ -94,14 +98,17 @@ func (f *Fleet) Load(records []journal.Record) error {
 			continue
 		}
 		var err error
-		switch kind, name := parseSubject(r.Subject); kind {
-		case keysKind:
+		kind, name := parseSubject(r.Subject)
+		switch user, ofUser := access.GrantName(name); {
+		case kind == keysKind && ofUser:
+			f.users[user], err = readUser(r.Data)
+		case kind == keysKind:
 			f.minions[name] = new(minion)
 			err = bus.Decode(r.Data, &f.minions[name].keys)
-		case grainsKind:
+		case kind == grainsKind:
 			facts[name] = new(Facts)
 			err = bus.Decode(r.Data, facts[name])
-		case tokenKind:
+		case kind == tokenKind:
 			f.tokens[name] = new(token)
 			err = bus.Decode(r.Data, f.tokens[name])
 		}
@@ -112,15 +119,19 @@ func (f *Fleet) Load(records []journal.Record) error {
 	for id, m := range f.minions {
 		f.index(id, m, +1)
 		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
-			f.setMember(id, m, newMember(id, *known))
+			f.setMember(id, m, f.newMember(id, *known, m.Pinned))
 		}
 	}
 	return nil
 }
 
-// ReadAccess returns what a record of [KeySubjects] grants: a minion's id, and its accepted key if it has one.
+// ReadAccess returns what a record of [KeySubjects] grants: a minion's id and its accepted key, or a user's and its grant, if it has one.
 func ReadAccess(r journal.Record) (id, key string, err error) {
 	_, id = parseSubject(r.Subject)
+	if _, ofUser := access.GrantName(id); ofUser && len(r.Data) > 0 {
+		user, err := readUser(r.Data)
+		return id, user.Grant(), err
+	}
 	var k keys
 	if len(r.Data) > 0 {
 		err = bus.Decode(r.Data, &k)

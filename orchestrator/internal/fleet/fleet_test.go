@@ -63,7 +63,7 @@ func (b *bench) remove(id string) {
 	keys, _ := b.Keys(bus.KeysRequest{Match: id})
 	b.now = b.now.Add(time.Second)
 	for _, key := range keys {
-		b.Change(b.now, key, bus.KeyDeleted)
+		b.Change(b.now, "admin", key, bus.KeyDeleted)
 	}
 }
 
@@ -153,8 +153,8 @@ func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
 		t.Fatal(err)
 	}
 	ids, notices, err := Members{
-		newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}),
-		newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}),
+		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}, nil),
+		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}, nil),
 	}.Resolve(t.Context(), regex)
 	if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because the regex takes too long on them: b] <nil>" {
 		t.Error(got)

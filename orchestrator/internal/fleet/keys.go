@@ -10,6 +10,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -26,8 +27,9 @@ type keys struct {
 	Since time.Time    `json:"since"`
 	// Deleted is when an operator deleted this key. If its minion asks again,
 	// neither auto-accept nor a token from before then lets it back in.
-	Deleted time.Time   `json:"deleted,omitzero"`
-	Denied  []deniedKey `json:"denied,omitempty"`
+	Deleted time.Time      `json:"deleted,omitzero"`
+	Denied  []deniedKey    `json:"denied,omitempty"`
+	Pinned  map[string]any `json:"pinned,omitempty"`
 }
 
 type deniedKey struct {
@@ -85,12 +87,12 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 		if stored {
 			f.useToken(hash)
 		}
-		f.set(now, id, m, key, bus.KeyAccepted)
+		f.set(now, bus.FleetOwner, id, m, key, bus.KeyAccepted)
 		return m.State, ""
 	case m.State == bus.KeyDeleted && f.pending >= maxPending:
 		return bus.KeyRejected, fmt.Sprintf("%d keys are pending already; accept or delete some, or use a token", maxPending)
 	case m.State == bus.KeyDeleted:
-		f.set(now, id, m, key, bus.KeyPending)
+		f.set(now, bus.FleetOwner, id, m, key, bus.KeyPending)
 	}
 	reason := fmt.Sprintf("check that `brine keys list` shows %s, then run `brine keys accept %s`", fingerprint(key), id)
 	if request.Token != "" {
@@ -103,12 +105,12 @@ func (f *Fleet) deny(now time.Time, id string, m *minion, key string) {
 	if len(m.Denied) < maxDenied && !slices.ContainsFunc(m.Denied, func(d deniedKey) bool { return d.Key == key }) {
 		m.Denied = append(m.Denied, deniedKey{key, now})
 		f.dirty[subject(keysKind, id)] = &m.keys
-		f.announce(now, id, key, bus.KeyDenied)
+		f.announce(now, bus.FleetOwner, id, key, bus.KeyDenied)
 	}
 }
 
-// set gives an id a key in a state.
-func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.KeyState) {
+// set gives an id a key in a state, on somebody's word.
+func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state bus.KeyState) {
 	if state == bus.KeyAccepted {
 		f.grant(id, key)
 	} else if m.State == bus.KeyAccepted {
@@ -117,7 +119,7 @@ func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.K
 	f.index(id, m, -1)
 	switch {
 	case state == bus.KeyDeleted:
-		m.Deleted = now
+		m.Deleted, m.Pinned = now, nil
 	case state == bus.KeyAccepted || m.Key != key:
 		m.Deleted = time.Time{}
 	}
@@ -125,7 +127,7 @@ func (f *Fleet) set(now time.Time, id string, m *minion, key string, state bus.K
 	m.Denied = slices.DeleteFunc(m.Denied, func(d deniedKey) bool { return d.Key == key })
 	f.index(id, m, +1)
 	f.minions[id], f.dirty[subject(keysKind, id)] = m, &m.keys
-	f.announce(now, id, key, state)
+	f.announce(now, by, id, key, state)
 }
 
 func (f *Fleet) grant(id, key string) {
@@ -135,13 +137,16 @@ func (f *Fleet) grant(id, key string) {
 	f.turn.Access[id] = key
 }
 
-// Access returns the accepted keys, by id.
+// Access returns the accepted keys and the users' grants, by id.
 func (f *Fleet) Access() map[string]string {
-	access := make(map[string]string, len(f.owners))
+	granted := make(map[string]string, len(f.owners))
 	for key, id := range f.owners {
-		access[id] = key
+		granted[id] = key
 	}
-	return access
+	for name, user := range f.users {
+		granted[access.GrantID(name)] = user.Grant()
+	}
+	return granted
 }
 
 // index adds a minion to all that is derived from its key, or with sign -1 removes it.
@@ -151,7 +156,7 @@ func (f *Fleet) index(id string, m *minion, sign int) {
 		f.pending += sign
 	case m.State == bus.KeyAccepted && sign > 0:
 		f.owners[m.Key] = id
-		f.setMember(id, m, newMember(id, Facts{}))
+		f.setMember(id, m, f.newMember(id, Facts{}, m.Pinned))
 	case m.State == bus.KeyAccepted:
 		delete(f.owners, m.Key)
 		f.setMember(id, m, nil)
@@ -163,7 +168,8 @@ var acts = map[bus.KeyState]string{
 	bus.KeyPending: "pend", bus.KeyAccepted: "accept", bus.KeyRejected: "reject", bus.KeyDenied: "denied", bus.KeyDeleted: "delete",
 }
 
-func (f *Fleet) announce(now time.Time, id, key string, state bus.KeyState) {
+func (f *Fleet) announce(now time.Time, by, id, key string, state bus.KeyState) {
+	f.turn.Note(now, bus.AuditEntry{User: by, Action: "keys." + acts[state], Name: id, Detail: fingerprint(key)})
 	f.emit(now, "salt/auth", fmt.Sprintf("auth/%s/%s/%d", id, acts[state], now.UnixNano()),
 		bus.MinionData{ID: id, Act: acts[state], Fingerprint: fingerprint(key)})
 }
@@ -194,17 +200,18 @@ func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
 
 // Change puts one listed key in a new state, and reports whether that applies
 // to it: only a pending key can be accepted or rejected, and any deleted.
-func (f *Fleet) Change(now time.Time, key bus.Key, to bus.KeyState) bool {
+func (f *Fleet) Change(now time.Time, by string, key bus.Key, to bus.KeyState) bool {
 	m := f.minions[key.ID]
 	_, taken := f.owners[m.Key]
 	switch {
 	case key.State == bus.KeyDenied && to == bus.KeyDeleted:
 		m.Denied = slices.DeleteFunc(m.Denied, func(d deniedKey) bool { return fingerprint(d.Key) == key.Fingerprint })
 		f.dirty[subject(keysKind, key.ID)] = &m.keys
+		f.turn.Note(now, bus.AuditEntry{User: by, Action: "keys.delete", Name: key.ID, Detail: "the denied " + key.Fingerprint})
 	case to == bus.KeyDeleted:
-		f.set(now, key.ID, m, m.Key, to)
+		f.set(now, by, key.ID, m, m.Key, to)
 	case key.State == bus.KeyPending && (to == bus.KeyRejected || !taken):
-		f.set(now, key.ID, m, m.Key, to)
+		f.set(now, by, key.ID, m, m.Key, to)
 		if to == bus.KeyAccepted {
 			f.admit(m.Key, to, "")
 		}
@@ -223,7 +230,7 @@ func (f *Fleet) HasKey(id string) bool {
 func (f *Fleet) Expel(now time.Time, id string) {
 	if m := f.minions[id]; f.HasKey(id) {
 		m.Denied = nil
-		f.set(now, id, m, m.Key, bus.KeyDeleted)
+		f.set(now, bus.FleetOwner, id, m, m.Key, bus.KeyDeleted)
 	}
 }
 

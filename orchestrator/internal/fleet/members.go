@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
 // Facts is the stored record of what a minion has said of itself.
@@ -24,15 +26,40 @@ type Facts struct {
 type Member struct {
 	ID string
 	Facts
-	// Decoded returns the grains, or nil if they are not known. Most jobs never ask.
+	// Decoded returns the grains that count, or nil if they are not known. Most jobs never ask.
 	Decoded func() map[string]any
+	pinned  map[string]any
 }
 
-func newMember(id string, facts Facts) *Member {
+func (f *Fleet) newMember(id string, facts Facts, pinned map[string]any) *Member {
+	trusted := f.opts.Trusted
 	return &Member{id, facts, sync.OnceValue(func() (grains map[string]any) {
 		_ = bus.Decode(facts.Grains, &grains) // What is not a map leaves them unknown.
+		for _, name := range trusted {
+			delete(grains, name)
+		}
+		if len(pinned) > 0 { // Or a minion could hide from a target by claiming nothing.
+			grains = maps.Collect(maps.All(grains))
+			maps.Copy(grains, pinned)
+		}
 		return grains
-	})}
+	}), pinned}
+}
+
+// Pin changes the grains that the master sets for a minion, and returns them all. They go with its key.
+func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
+	m := f.minions[r.ID]
+	if m == nil || m.member == nil {
+		return nil, turn.Refuse(bus.CodeNoMatch, "no key is accepted for %.80q; `brine minions` lists the minions", r.ID)
+	}
+	pinned := maps.Collect(maps.All(m.Pinned))
+	maps.DeleteFunc(pinned, func(name string, _ any) bool { return slices.Contains(r.Unpin, name) })
+	if maps.Copy(pinned, r.Pin); len(turn.Encode(pinned)) > bus.MaxGrains {
+		return nil, turn.Refuse(bus.CodeInvalid, "the pinned grains would be larger than %d KiB; unpin some", bus.MaxGrains>>10)
+	}
+	m.Pinned, f.dirty[subject(keysKind, r.ID)] = pinned, &m.keys
+	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, pinned))
+	return pinned, nil
 }
 
 // Members are the accepted minions at one moment, in natural order.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -61,7 +62,7 @@ func (m *minion) agent(name string) *agent {
 
 func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 	if known := m.member.Facts; known.Release != hello.Release || !bytes.Equal(known.Grains, hello.Grains) {
-		f.setMember(id, m, newMember(id, Facts{m.Key, hello.Release, hello.Grains}))
+		f.setMember(id, m, f.newMember(id, Facts{m.Key, hello.Release, hello.Grains}, m.Pinned))
 		f.dirty[subject(grainsKind, id)] = m.member.Facts
 	}
 	a := m.agents[0]
@@ -176,7 +177,7 @@ func (f *Fleet) Clock(id, name string, at time.Time) time.Duration {
 
 // Describe says how a member stands.
 func (f *Fleet) Describe(member *Member) bus.Minion {
-	description := bus.Minion{ID: member.ID, Release: member.Release}
+	description := bus.Minion{ID: member.ID, Release: member.Release, Pinned: slices.Sorted(maps.Keys(member.pinned))}
 	var newest *agent
 	for _, a := range f.minions[member.ID].agents {
 		if !f.opts.Connected(member.ID, a.name) {

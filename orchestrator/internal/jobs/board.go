@@ -13,6 +13,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/nodes"
 	"github.com/brine/brine/orchestrator/internal/queue"
@@ -28,6 +29,10 @@ type Options struct {
 	Providers nodes.Providers
 	// Invite returns the join token of a machine that a provider makes, and the masters' addresses.
 	Invite func(id string) (token, masters string)
+	// Unseal returns the values of a submission's secrets.
+	Unseal func(sealed []byte) map[string]string
+	// CallSpans asks for a span for every execution too.
+	CallSpans bool
 }
 
 // Fleet is what a board needs to know of the minions.
@@ -37,6 +42,7 @@ type Fleet interface {
 	Clock(id, agent string, at time.Time) time.Duration
 	Select(target string) []string
 	HasKey(id string) bool
+	User(now time.Time, name string) (access.User, error)
 	Expel(now time.Time, id string)
 }
 
@@ -118,6 +124,9 @@ func (b *Board) newJob(s Submission) *job {
 		return j
 	}
 	j.agents, j.results, j.last, j.streamed = map[string]string{}, map[tryOf]*bus.Result{}, map[string]Entry{}, map[string]time.Time{}
+	if b.opts.CallSpans {
+		j.sent = map[string]time.Time{}
+	}
 	j.window = batch.New(s.Plan, func(id, sentFor string) batch.Presence { return b.fleet.Presence(b.now, id, j.agents[sentFor]) })
 	if j.course = j.window; s.Spec.Exclusive {
 		j.window.Avoid(func(id string) bool { return b.occupant(j, id) != nil })

@@ -1,6 +1,9 @@
 package jobs
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
@@ -26,7 +29,8 @@ func (s *Submission) file(try batch.Try) *bus.File {
 // dispatch sends a try of some targets. Its start-by time counts from this step,
 // before the write, so a leader that stalls before sending sends only what has expired.
 func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
-	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType, Env: b.envOf(j.Task)}
+	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType}
+	d.Env, d.Secrets = b.variables(j)
 	if t := j.Spec.Target; d.TargetType != "list" && len(t) == 1 && len(t[0]) <= 200 {
 		d.Target = t
 	}
@@ -39,4 +43,22 @@ func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
 		own.StartBy = b.fleet.Clock(host, j.agents[id], j.Plan.StartBy(b.now, try))
 		b.turn.Order(host, j.agents[id], bus.Order{Kind: bus.KindDispatch, Execution: j.execution(id, try), Dispatch: &own})
 	}
+}
+
+// variables returns what a job's commands get that is not in its plan.
+func (b *Board) variables(j *job) (env, secrets map[string]string) {
+	if j.Task != nil {
+		return b.taskVariables(j.Task)
+	}
+	return nil, b.secrets(j.Spec, j.Sealed)
+}
+
+// secrets returns the values of those that a spec names, as far as they are there.
+func (b *Board) secrets(spec batch.Spec, sealed []byte) map[string]string {
+	if len(spec.Secrets) == 0 {
+		return nil
+	}
+	values := b.opts.Unseal(sealed)
+	maps.DeleteFunc(values, func(name, _ string) bool { return !slices.Contains(spec.Secrets, name) })
+	return values
 }

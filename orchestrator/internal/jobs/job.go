@@ -30,6 +30,7 @@ type job struct {
 	results  map[tryOf]*bus.Result // That the next step will store.
 	last     map[string]Entry      // Of the last main call that ran, for each target with more to do.
 	streamed map[string]time.Time  // Until when each target has used up its share of output.
+	sent     map[string]time.Time  // When each target was sent the try that it runs; nil unless calls have spans.
 	resume   string                // The id of the last request to resume.
 
 	provider string // That has lent it its targets.
@@ -117,6 +118,7 @@ func (b *Board) schedule(j *job, at time.Time) {
 
 // act does all that follows from a new entry.
 func (b *Board) act(j *job, entry Entry) {
+	b.endSpans(j, entry)
 	j.note(entry)
 	j.changed = b.now
 	b.tellQueue(j, entry)
@@ -194,6 +196,7 @@ func (j *job) note(e Entry) {
 	j.seq = max(j.seq, e.Seq)
 	j.noteStanding(e)
 	j.gather(e)
+	j.noteSent(e)
 	switch e.Kind {
 	case batch.Started, traversal.Begun:
 		j.started, j.slots = e.At, e.Slots

@@ -73,6 +73,7 @@ func (b *Board) stepNodes() bool {
 	}
 	for _, loan := range fx.Completed {
 		b.deliver(loan)
+		b.endRequestSpan(loan)
 	}
 	return true
 }
@@ -153,16 +154,13 @@ func taskSubmission(run nodes.Run) Submission {
 	return Submission{JID: run.JID, User: bus.FleetOwner, Spec: spec, Plan: plan, Task: &run.Task}
 }
 
-// envOf returns the variables of a job that makes or deletes a machine.
-func (b *Board) envOf(task *nodes.Task) map[string]string {
-	if task == nil {
-		return nil
-	}
-	env := map[string]string{"BRINE_NODE_ID": task.Node, "BRINE_NODE_LABEL": task.Label, "BRINE_NODE_PROVIDER": task.Provider}
+func (b *Board) taskVariables(task *nodes.Task) (env, secrets map[string]string) {
+	env = map[string]string{"BRINE_NODE_ID": task.Node, "BRINE_NODE_LABEL": task.Label, "BRINE_NODE_PROVIDER": task.Provider}
 	if task.Create {
-		env["BRINE_TOKEN"], env["BRINE_MASTER"] = b.opts.Invite(task.Node)
+		secrets = map[string]string{}
+		secrets["BRINE_TOKEN"], env["BRINE_MASTER"] = b.opts.Invite(task.Node)
 	}
-	return env
+	return env, secrets
 }
 
 // Invited reports whether a secret is that of the token of a machine with an id, and whether that is still being made.
@@ -204,6 +202,11 @@ func (b *Board) borrow(j *job) {
 		}
 		b.nodesDue = true
 	case r.State == bus.LoanFulfilled:
+		user, err := b.fleet.User(b.now, j.User)
+		if err = cmp.Or(err, user.Permit(j.Spec, r.Nodes)); err != nil { // Which they would be was not known before.
+			b.NoteRefusal(b.now, j.User, j.JID, err)
+			j.window.Abort(b.now, err.Error())
+		}
 		j.window.Enlist(b.now, r.View().Nodes)
 	case !r.State.Waiting():
 		j.window.Abort(b.now, "no nodes: "+r.Reason)

@@ -254,7 +254,7 @@ func (tr *lendingTrial) execute(host string, order bus.Order) *bus.Result {
 			tr.failf("job %s runs on %s, which it was not lent", order.JID, host)
 		}
 		result.Retcode = 0
-	case env["BRINE_TOKEN"] == "":
+	case order.Dispatch.Secrets["BRINE_TOKEN"] == "":
 		if result.Retcode == 0 {
 			delete(tr.machines, node)
 		}

@@ -161,3 +161,13 @@ func (b *Board) Locks() []*bus.LockState {
 	}
 	return slices.SortedFunc(maps.Values(locks), func(a, b *bus.LockState) int { return batch.CompareIDs(a.Name, b.Name) })
 }
+
+// Slots returns how many minions hold a slot, and the sum of the windows of the batches that run.
+func (b *Board) Slots() (taken, all int) {
+	for _, j := range b.active {
+		if j.ended.IsZero() {
+			taken, all = taken+j.window.Counts()[batch.Running], all+j.slots
+		}
+	}
+	return taken, all
+}

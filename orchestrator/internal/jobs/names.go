@@ -158,6 +158,11 @@ func (b *Board) SubmitFlow(now time.Time, r Request, asked Submission, ifCurrent
 	case info.Op == bus.OpApply && current == "none" && len(b.named) >= maxNames:
 		return "", turn.Refuse(bus.CodeUnavailable, "there are %d named workflows; destroy some", maxNames)
 	}
+	if names := plan.Secrets(); len(names) > 0 {
+		if err := batch.CheckSecrets(names, b.opts.Unseal(asked.Sealed)); err != nil {
+			return "", turn.Refuse(bus.CodeInvalid, "%v", err)
+		}
+	}
 	var earlier []*traversal.Plan // What those leave, this one may have to undo.
 	if n := b.named[info.Name]; n != nil && info.Op != bus.OpRun {
 		for _, j := range n.traversals {
@@ -165,7 +170,7 @@ func (b *Board) SubmitFlow(now time.Time, r Request, asked Submission, ifCurrent
 		}
 	}
 	s := flowSubmission(asked.User, info, plan, earlier...)
-	if s.RetryOf, s.Notices = asked.RetryOf, asked.Notices; info.Op != bus.OpRun {
+	if s.RetryOf, s.Notices, s.Sealed = asked.RetryOf, asked.Notices, asked.Sealed; info.Op != bus.OpRun {
 		s.Flow.Plan.Base = nil // It begins from what its predecessors leave.
 	}
 	j := b.admit(now, r, s)

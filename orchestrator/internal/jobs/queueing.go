@@ -123,10 +123,25 @@ func (b *Board) stepQueue() (decided bool, wakeAt time.Time) {
 			entry = Entry{Change: batch.Change{Kind: placed}, State: d.State, Obstacle: b.lockObstacle(j)}
 			entry.Status, entry.Reason = j.statusIn(d.State)
 		}
+		if d.State == queue.Admitted && !j.holds && j.Task == nil {
+			b.checkUser(j)
+		}
 		j.news = append(j.news, entry)
 		b.touch(j)
 	}
 	return len(decisions) > 0, wakeAt
+}
+
+// checkUser cancels a job whose turn has come after its user's access has ended.
+func (b *Board) checkUser(j *job) {
+	if _, err := b.fleet.User(b.now, j.User); err != nil && j.course.Cancel(b.now, err.Error()) {
+		b.NoteRefusal(b.now, j.User, j.JID, err)
+	}
+}
+
+// NoteRefusal enters in the audit trail that a job which was accepted may not start something after all.
+func (b *Board) NoteRefusal(now time.Time, user, jid string, why error) {
+	b.turn.Note(now, bus.AuditEntry{User: user, Action: "start", JID: jid, Refused: bus.CodeForbidden, Detail: why.Error()})
 }
 
 func (j *job) status() (batch.Status, string) {

@@ -63,9 +63,14 @@ type Submission struct {
 	// Files are what the calls' sources stood for at submission.
 	Files map[string]bus.File `json:"files,omitempty"`
 
+	// Sealed has the values of its secrets, encrypted. A step has its workflow's.
+	Sealed []byte `json:"sealed,omitempty"`
+
 	// Flow makes it a workflow. Its Spec then has only a priority and locks, and its Plan is empty.
 	Flow *Flow `json:"flow,omitempty"`
 	bus.Lineage
+	// Root is the outermost workflow of a step. Its trace is named after that, so every leader continues it.
+	Root string `json:"root,omitempty"`
 	// Scope is the workflow that holds a step's locks for it, if one does. Inherits says that its priority is its parent's.
 	Scope    string `json:"scope,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/queue"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -26,6 +27,8 @@ func (allPresent) Clock(string, string, time.Time) time.Duration     { return 0 
 func (allPresent) Select(string) []string  { return flowMinions }
 func (allPresent) HasKey(string) bool      { return false }
 func (allPresent) Expel(time.Time, string) {}
+
+func (allPresent) User(time.Time, string) (access.User, error) { return access.Admin, nil }
 
 type records []journal.Write
 

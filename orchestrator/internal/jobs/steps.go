@@ -87,6 +87,9 @@ func flowSubmission(user string, info bus.FlowInfo, plan traversal.Plan, others 
 // Neither a drain nor a full queue refuses the step of a workflow that was accepted.
 func (b *Board) SubmitStep(now time.Time, l Launch, s Submission, fault error) {
 	parent := b.live[l.Parent]
+	if parent != nil && fault == nil {
+		fault = batch.CheckSecrets(l.Spec.Secrets, b.secrets(l.Spec, parent.Sealed))
+	}
 	switch {
 	case parent == nil || !parent.flow.Wants(l.Step):
 		return
@@ -102,7 +105,7 @@ func (b *Board) SubmitStep(now time.Time, l Launch, s Submission, fault error) {
 
 func (b *Board) launch(now time.Time, parent *job, l traversal.Launch, s Submission) {
 	s.Lineage, s.Scope, s.Inherits = bus.Lineage{Parent: parent.JID, Step: l.Step}, parent.Scope, l.Priority == nil
-	s.Loan = l.Loan
+	s.Root, s.Loan, s.Sealed = parent.root(), l.Loan, parent.Sealed
 	if s.Spec.Priority = *cmp.Or(l.Priority, &parent.priority); len(parent.Spec.Locks) > 0 {
 		s.Scope = parent.JID
 	}

@@ -90,6 +90,20 @@ func (ps Providers) Check(n batch.Nodes) error {
 	return errors.Join(faults...)
 }
 
+// Candidates returns the minions that could serve a request, with made-up ids for machines that are yet to be made.
+func (ps Providers) Candidates(n batch.Nodes, selected func(target string) []string) (ids []string) {
+	for _, p := range ps {
+		for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
+			if l, has := p.Labels[label]; has && l.Target != "" {
+				ids = append(ids, selected(l.Target)...)
+			} else if has {
+				ids = append(ids, p.Name+"-"+label+"-0000000000", p.Name+"-"+label+"-zzzzzzzzzzzz")
+			}
+		}
+	}
+	return ids
+}
+
 func launchTimeout(l bus.Label) time.Duration {
 	return cmp.Or(time.Duration(l.LaunchTimeout), 10*time.Minute)
 }

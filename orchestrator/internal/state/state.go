@@ -7,6 +7,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -49,6 +51,9 @@ func (s *State) Hear(now time.Time, report jobs.Report) {
 	}
 }
 
+// Note adds an entry to the audit trail, which is stored before whatever else this turn does.
+func (s *State) Note(now time.Time, entry bus.AuditEntry) { s.turn.Note(now, entry) }
+
 // Step ends a turn. The caller stores its writes, and only then does the rest.
 func (s *State) Step(now time.Time) (turn.Turn, jobs.Chores) {
 	wake := s.Fleet.Step(now)
@@ -57,6 +62,7 @@ func (s *State) Step(now time.Time) (turn.Turn, jobs.Chores) {
 		chores.WakeAt = wake
 	}
 	decided := s.turn
+	decided.Writes = append(access.AuditWrites(now, decided.Audit), decided.Writes...)
 	s.turn = turn.Turn{}
 	return decided, chores
 }

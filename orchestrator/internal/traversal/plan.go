@@ -37,6 +37,14 @@ func (p *Plan) AddFiles(to map[string]bool) {
 	}
 }
 
+// Secrets returns the names of all that the plan could need.
+func (p *Plan) Secrets() (names []string) {
+	for _, spec := range p.batches() {
+		names = append(names, spec.Secrets...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
 // batches returns every spec that the plan could run.
 func (p *Plan) batches() (specs []*batch.Spec) {
 	for ; p != nil; p = p.Fallback {

@@ -212,9 +212,15 @@ func versionOf(s workflow.Step) Version {
 	if u.Locks == nil {
 		u.Locks = s.Locks
 	}
+	if u.Secrets == nil {
+		u.Secrets = s.Secrets
+	}
 	if u.Executors == nil {
 		u.Executors, u.ExecutorOpts = s.Executors, cmp.Or(u.ExecutorOpts, s.ExecutorOpts)
 	}
 	v.Undo = &u
 	return v
 }
+
+// UndoOf returns the batch that undoes a resolved step, if it has one.
+func UndoOf(s workflow.Step) *batch.Spec { return versionOf(s).Undo }

@@ -3,7 +3,9 @@ package turn
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -12,11 +14,39 @@ import (
 // done until every write is stored.
 type Turn struct {
 	Writes []journal.Write
-	// Access has the key that may connect as each minion; an empty one cuts it off.
+	// Audit goes before the writes, so that nothing is done without its entry.
+	Audit []bus.AuditEntry
+	// Access has the key that may connect as each minion or user; an empty one cuts it off.
 	Access map[string]string
 	Sends  []Send
 	Events []Event
+	Spans  []Span
 }
+
+// A Span is a piece of work that has ended. Metrics and traces are both made of these.
+type Span struct {
+	Kind SpanKind
+	// Root is the jid of the outermost job. ID is unique, and Parent is that of the span which it is part of, if any.
+	Root, ID, Parent string
+	Start, End       time.Time
+	// Name is what it ran or asked for, and Status a job's status, a call's outcome or a request's state.
+	Name, Status            string
+	Failed                  bool
+	JID, User, Step, Minion string
+	Counts                  batch.Counts // Of a batch.
+}
+
+// A SpanKind is what a span is of.
+type SpanKind string
+
+// The kinds of span.
+const (
+	OfWorkflow SpanKind = "workflow"
+	OfBatch    SpanKind = "batch"
+	OfWait     SpanKind = "queue" // A job's wait for its locks and its first place.
+	OfCall     SpanKind = "call"
+	OfRequest  SpanKind = "nodes"
+)
 
 // A Send is a message to publish.
 type Send struct {
@@ -34,6 +64,12 @@ type Event struct {
 func (t *Turn) Order(minion, agent string, order bus.Order) {
 	order.Versioned = bus.Current()
 	t.Sends = append(t.Sends, Send{bus.OrderSubject(minion, agent), order})
+}
+
+// Note adds an entry to the audit trail.
+func (t *Turn) Note(now time.Time, entry bus.AuditEntry) {
+	entry.Time, entry.Detail = bus.Time{Time: now}, fmt.Sprintf("%.2000s", entry.Detail)
+	t.Audit = append(t.Audit, entry)
 }
 
 // Encode encodes a value that is made only of what has been decoded or tamed.

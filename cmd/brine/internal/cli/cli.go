@@ -36,7 +36,7 @@ func execute(args []string) error {
 	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
 		return usage("%.80q is not UTF-8; write such bytes with printf's escapes", args[i])
 	}
-	root := newRoot()
+	root := NewRoot()
 	root.SetArgs(withNegativePriority(root, args))
 	return root.ExecuteContext(context.Background())
 }
@@ -51,13 +51,14 @@ func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
 	return err
 }
 
-func newRoot() *cobra.Command {
+// NewRoot returns the command brine, with all those under it.
+func NewRoot() *cobra.Command {
 	root := group("brine", "Run a command across a fleet, a few machines at a time", `  # Try it here, on a throwaway master and 20 minions.
   brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'
 
   # Restart an application on a tenth of the web servers at a time.
   brine run -b 10% 'web*' cmd.run 'systemctl restart app'`,
-		runCommand(), devCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(), keysCommand(), minionsCommand(),
+		runCommand(), devCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
 	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")

@@ -88,6 +88,7 @@ type flowRunner struct {
 func (r *flowRunner) takesFile() bool { return r.op == bus.OpRun || r.op == bus.OpApply }
 
 func (r *flowRunner) addFlags(cmd *cobra.Command) {
+	secretFlag(cmd.Flags(), &r.request.SecretValues)
 	if r.takesFile() {
 		r.file.addFlags(cmd)
 		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script; may repeat")
@@ -102,7 +103,9 @@ func (r *flowRunner) with(act func(ctx context.Context, c *client.Client) error)
 		} else if r.request.Workflow, err = r.file.load(args[0], true); err != nil {
 			return err
 		}
-		r.request.Inputs = r.file.inputs
+		if r.request.Inputs = r.file.inputs; r.takesFile() {
+			shareSecrets(r.request.Workflow, r.request.SecretValues)
+		}
 		err = withClient(func(ctx context.Context, c *client.Client, _ []string) error { return act(ctx, c) })(cmd, args)
 		if exitCode(err) == exitUsage {
 			return r.file.refuse(nil, err)

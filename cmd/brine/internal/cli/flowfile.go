@@ -64,7 +64,7 @@ func (f *flowFile) load(path string, bind bool) (*workflow.Workflow, error) {
 		return nil, usage("%v", err)
 	}
 	if inputs, unbound := w.Bind(f.inputs); unbound == nil {
-		if err := w.Rehearse(inputs); err != nil {
+		if err := w.Rehearse(inputs, nil); err != nil {
 			return nil, f.refuse(nil, err)
 		}
 	}

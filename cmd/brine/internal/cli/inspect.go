@@ -24,6 +24,7 @@ func minionsCommand() *cobra.Command {
 		Use: "minions [TARGET]", Short: "List accepted minions, and whether they are connected", Args: takes(0, 1),
 		Example: "  brine minions\n  brine minions -G os:Debian --out json", ValidArgsFunction: cobra.NoFileCompletions,
 	}
+	cmd.AddCommand(minionsPin(), minionsUnpin())
 	flags, format := targetFlags(cmd.Flags()), outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		spec := batch.Spec{Target: args}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -25,6 +26,7 @@ type runner struct {
 	flags           *specFlags
 	path            string
 	uploads         []string
+	secrets         map[string]string
 	local           batch.Count
 	preview, dryRun bool
 	starter
@@ -56,6 +58,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 	r.flags = batchFlags(cmd.Flags())
 	cmd.Flags().StringVarP(&r.path, "batch-file", "f", "", "read the batch from this `file`, or - for stdin; flags override it")
 	cmd.Flags().StringArrayVar(&r.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
+	secretFlag(cmd.Flags(), &r.secrets)
 	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", func(n string) error {
 		return r.local.UnmarshalText([]byte(n))
 	})
@@ -86,6 +89,10 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 		}
 	}
 	faults := []error{r.flags.apply(&spec)}
+	if spec.SecretValues != nil {
+		faults = append(faults, errors.New("secret_values: a file is no place for them; name them under secrets, and add --secret"))
+	}
+	spec.SecretValues, spec.Secrets = nil, slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(spec.Secrets, maps.Keys(r.secrets)))))
 	if !r.preview {
 		faults = append(faults, spec.Validate())
 	}
@@ -201,6 +208,6 @@ func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec, 
 	if err := uploading(ctx, c, func(store storer) error { return attach(&spec, uploads, store) }); err != nil {
 		return err
 	}
-	spec.RequestID = cmp.Or(spec.RequestID, rand.Text())
+	spec.RequestID, spec.SecretValues = cmp.Or(spec.RequestID, rand.Text()), r.secrets
 	return r.start(ctx, c, spec.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) })
 }

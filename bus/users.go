@@ -1,0 +1,75 @@
+package bus
+
+import "github.com/brine/brine/batch"
+
+// A Role is what kind of user someone is.
+type Role string
+
+// The roles.
+const (
+	RoleAdmin      Role = "admin"      // May do anything.
+	RoleRestricted Role = "restricted" // May run what its rules allow, and sees and steers only its own.
+	RoleReadOnly   Role = "read-only"  // Sees everything, and changes nothing.
+)
+
+// A User is someone who may use the API.
+type User struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	// Allow has a restricted user's rules, each like "web*:service.*,test.ping".
+	Allow []string `json:"allow,omitempty"`
+	// Key is the public half of its nkey.
+	Key     string `json:"key"`
+	Expires Time   `json:"expires,omitzero"`
+	Added   Time   `json:"added,omitzero"`
+	AddedBy string `json:"added_by,omitempty"`
+}
+
+// A UserRequest adds a user. It is safe to repeat with the same key.
+type UserRequest struct {
+	Name string `json:"name"`
+	// Role is restricted by default.
+	Role    Role         `json:"role,omitempty"`
+	Allow   []string     `json:"allow,omitempty"`
+	Key     string       `json:"key"`
+	Expires batch.Moment `json:"expires,omitempty"`
+}
+
+// A PinRequest sets grains of a minion on the master, where they override its claims.
+type PinRequest struct {
+	ID    string         `json:"id"`
+	Pin   map[string]any `json:"pin,omitempty"`
+	Unpin []string       `json:"unpin,omitempty"`
+}
+
+// A PinReply has all of a minion's pinned grains.
+type PinReply struct {
+	Pinned map[string]any `json:"pinned"`
+}
+
+// An AuditEntry says that somebody did something, or was refused.
+type AuditEntry struct {
+	Time Time `json:"time"`
+	// User is [FleetOwner] for what a minion or the master has done.
+	User string `json:"user"`
+	// Action is the API's verb, or for a key "keys.pend", "keys.accept" and so on.
+	Action string `json:"action"`
+	// JID is the job, and Name the minion, user, workflow or node request, that it concerns.
+	JID    string `json:"jid,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Detail string `json:"detail,omitempty"`
+	// Refused is the code with which it was refused, if it was.
+	Refused Code `json:"refused,omitempty"`
+}
+
+// An AuditRequest asks for entries, the oldest first. A page may be empty and not the last.
+type AuditRequest struct {
+	// User, Action and Name are globs.
+	User      string         `json:"user,omitempty"`
+	Action    string         `json:"action,omitempty"`
+	Name      string         `json:"name,omitempty"`
+	JID       string         `json:"jid,omitempty"`
+	Refused   bool           `json:"refused,omitempty"`
+	NewerThan batch.Duration `json:"newer_than,omitempty"`
+	Cursor    string         `json:"cursor,omitempty"`
+}

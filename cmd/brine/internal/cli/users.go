@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
+)
+
+const exampleUser = "  brine users add deploy --allow 'web*:service.*,test.*' --profile-out deploy.yaml"
+
+func usersCommand() *cobra.Command {
+	return group("users", "Say who may do what", exampleUser+"\n  brine users list", usersAdd(), usersList(), usersRemove())
+}
+
+func usersAdd() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add NAME --profile-out FILE", Short: "Add a user, and write its profile", Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		Example: exampleUser + "\n  brine users add monitor --role read-only --expires 90d --profile-out monitor.yaml",
+	}
+	var request bus.UserRequest
+	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil, "let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
+	cmd.Flags().StringVar((*string)(&request.Role), "role", "", "give it this `role`: admin, read-only or restricted (default restricted)")
+	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d", func(text string) error {
+		return request.Expires.UnmarshalText([]byte(text))
+	})
+	path := cmd.Flags().String("profile-out", "", "write its profile, which holds its key, to this new `file`")
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		if request.Name = args[0]; *path == "" {
+			return usage("the user's key is made here, and kept nowhere else; name a file for it with --profile-out")
+		}
+		profile, err := c.NewProfile(&request)
+		if err := cmp.Or(err, writeProfile(*path, profile)); err != nil { // First, so that no user is left without one.
+			return usage("--profile-out: %v; name a new file in a folder that you can write", err)
+		}
+		user, err := c.AddUser(ctx, request)
+		if err != nil && exitCode(err) != exitLostContact {
+			return errors.Join(err, os.Remove(*path))
+		} else if err != nil {
+			return err
+		}
+		return show(*format, user, [][]string{{fmt.Sprintf("User %s is added. Hand %s over as you would a password.", user.Name, *path)}})
+	})
+	return cmd
+}
+
+func writeProfile(path string, profile bus.Profile) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(render.JSON(file, profile), file.Close())
+}
+
+func usersList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the users", Example: "  brine users list", Args: takes(0, 0)}
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		users, err := c.Users(ctx)
+		if err != nil {
+			return err
+		}
+		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW"}}
+		for _, u := range users {
+			_, expires := moment(u.Expires)
+			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " ")})
+		}
+		return show(*format, users, rows)
+	})
+	return cmd
+}
+
+func usersRemove() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "remove NAME", Short: "Remove a user, and cut its connections", Example: "  brine users remove deploy",
+		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		user, err := c.RemoveUser(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return show(*format, user, [][]string{{fmt.Sprintf("User %s is removed. Its batches go on; `brine jobs list --user %[1]s` shows them.", user.Name)}})
+	})
+	return cmd
+}
+
+// pinning completes a command that changes a minion's pinned grains by its words.
+func pinning(cmd *cobra.Command, read func(r *bus.PinRequest, word string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = takes(2, math.MaxInt), cobra.NoFileCompletions
+	outFlag(cmd, "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		request := bus.PinRequest{ID: args[0], Pin: map[string]any{}}
+		for _, word := range args[1:] {
+			if err := read(&request, word); err != nil {
+				return err
+			}
+		}
+		pinned, err := c.Pin(ctx, request)
+		if err != nil {
+			return err
+		}
+		return render.JSON(os.Stdout, pinned)
+	})
+	return cmd
+}
+
+func minionsPin() *cobra.Command {
+	return pinning(&cobra.Command{
+		Use: "pin ID GRAIN=VALUE...", Short: "Set grains on the master, where they override the minion's claims", Example: "  brine minions pin db01 role=db rack=7",
+	}, func(r *bus.PinRequest, word string) error {
+		name, value, _ := strings.Cut(word, "=")
+		if r.Pin[name] = document.Word(value); value == "" {
+			return usage("%.40q is not a grain and its value; write it like role=db", word)
+		}
+		return nil
+	})
+}
+
+func minionsUnpin() *cobra.Command {
+	return pinning(&cobra.Command{
+		Use: "unpin ID GRAIN...", Short: "Remove pinned grains", Example: "  brine minions unpin db01 rack",
+	}, func(r *bus.PinRequest, word string) error {
+		r.Unpin = append(r.Unpin, word)
+		return nil
+	})
+}

@@ -1,0 +1,181 @@
+// Package access says who may do what. It does no I/O and reads no clock.
+//
+// A restricted user has rules, each a glob of minion ids with globs of
+// functions. Grains play no part, as a minion chooses its own. [User.Permit] is
+// the one check of what a batch can cause, however it comes to be submitted.
+package access
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+const maxRules, maxRuleLength = 100, 1000
+
+// A User never changes, so any goroutine may use it.
+type User struct {
+	bus.User
+	rules []rule
+}
+
+// Admin is the user that every master has. Its key is part of the masters' secret.
+var Admin = User{User: bus.User{Name: "admin", Role: bus.RoleAdmin}}
+
+type rule struct {
+	minions   *target.Target
+	functions []*target.Target
+}
+
+// New returns a user, or every fault of it.
+func New(u bus.User) (User, error) {
+	user := User{User: u}
+	var faults []error
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			faults = append(faults, fmt.Errorf(format, args...))
+		}
+	}
+	check(target.CheckID(u.Name) == nil && len(u.Name) <= 64, "name: %.80q is not a user's name; write up to 64 letters, digits, . - and _", u.Name)
+	check(nkeys.IsValidPublicUserKey(u.Key), "key: it is not the public half of a user's nkey; `brine users add` makes one")
+	switch u.Role {
+	case bus.RoleRestricted:
+		check(len(u.Allow) > 0 && len(u.Allow) <= maxRules, "allow: a restricted user needs from 1 to %d rules, like 'web*:service.*,test.*'; or give a role", maxRules)
+	case bus.RoleAdmin, bus.RoleReadOnly:
+		check(len(u.Allow) == 0, "allow: rules are for a restricted user, and would not limit the role %s; drop one of the two", u.Role)
+	default:
+		check(false, "role: %.40q is unknown; write admin, read-only or restricted", u.Role)
+	}
+	for _, text := range u.Allow[:min(len(u.Allow), maxRules)] {
+		r, ok := parseRule(text)
+		check(ok, "allow: %.80q is not a rule; write a glob of minion ids, a colon, and globs of functions, like 'web*:service.*,test.*'", text)
+		user.rules = append(user.rules, r)
+	}
+	return user, errors.Join(faults...)
+}
+
+func parseRule(text string) (r rule, ok bool) {
+	minions, functions, _ := strings.Cut(text, ":")
+	for i, part := range append([]string{minions}, strings.Split(functions, ",")...) {
+		part = strings.TrimSpace(part)
+		glob, err := target.Parse(part, target.Options{})
+		if err != nil || len(text) > maxRuleLength || strings.ContainsAny(part, "@:, ") {
+			return r, false
+		}
+		if i == 0 {
+			r.minions = glob
+		} else {
+			r.functions = append(r.functions, glob)
+		}
+	}
+	return r, true
+}
+
+func matches(glob *target.Target, name string) bool {
+	verdict, _ := glob.Match(name, nil) // A glob cannot fail.
+	return verdict == target.Yes
+}
+
+// Expired reports whether the user's time is over.
+func (u User) Expired(now time.Time) bool { return !u.Expires.IsZero() && !now.Before(u.Expires.Time) }
+
+// Restricted reports whether the user has only its rules, and sees only its own.
+func (u User) Restricted() bool { return u.Role != bus.RoleAdmin && u.Role != bus.RoleReadOnly }
+
+// Sees reports whether the user may know of what another has done.
+func (u User) Sees(owner string) bool { return !u.Restricted() || owner == u.Name }
+
+// SeesMinion reports whether the user may know of a minion.
+func (u User) SeesMinion(id string) bool {
+	return !u.Restricted() || slices.ContainsFunc(u.rules, func(r rule) bool { return matches(r.minions, id) })
+}
+
+func (u User) shown(id string) string {
+	if u.SeesMinion(id) {
+		return id
+	}
+	return "a minion that its rules do not name"
+}
+
+// Forbid returns the refusal of something, such as "use keys.accept".
+func (u User) Forbid(format string, args ...any) error {
+	return turn.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`", u.Name, fmt.Sprintf(format, args...))
+}
+
+// May refuses a function unless rules allow it on all of some minions or, if those are not known yet, on any.
+func (u User) May(fun string, ids []string) error {
+	if u.Role == bus.RoleAdmin {
+		return nil
+	}
+	rules := slices.DeleteFunc(slices.Clone(u.rules), func(r rule) bool {
+		return !slices.ContainsFunc(r.functions, func(glob *target.Target) bool { return matches(glob, fun) })
+	})
+	if len(rules) == 0 {
+		return u.Forbid("use %.80s", fun)
+	}
+	for _, id := range ids {
+		if !slices.ContainsFunc(rules, func(r rule) bool { return matches(r.minions, id) }) {
+			return u.Forbid("use %.80s on %s", fun, u.shown(id))
+		}
+	}
+	return nil
+}
+
+// Permit refuses a batch unless the user may do all that it could cause on its targets, which are nil if they are not known yet.
+func (u User) Permit(spec batch.Spec, targets []string) error {
+	if u.Role == bus.RoleAdmin {
+		return nil
+	}
+	for _, call := range spec.AllCalls() {
+		hosts := targets
+		if call.RunOn != "" {
+			hosts = []string{call.RunOn}
+		}
+		for _, fun := range powers(spec, call) {
+			if err := u.May(fun, hosts); err != nil {
+				return err
+			}
+		}
+	}
+	if i := slices.IndexFunc(targets, func(id string) bool { return !u.SeesMinion(id) }); i >= 0 {
+		return u.Forbid("act on behalf of %s", u.shown(targets[i]))
+	}
+	return nil
+}
+
+// powers returns all that a call needs where it runs. What is not a function is named like one.
+func powers(spec batch.Spec, call batch.Call) []string {
+	needed := []string{call.Fun}
+	if call.OnlyIf != "" || call.Unless != "" {
+		needed = append(needed, "cmd.run")
+	}
+	// Even direct_call is a power, since it replaces the master's default, which may be sudo to a lesser user.
+	splay, manner := spec.Manner(batch.Tuning{})
+	for name, used := range map[string]bool{
+		batch.Splay: splay > 0, batch.SaltCall: manner.Salt, batch.Sudo: manner.SudoUser != "" || spec.ExecutorOpts.SudoUser != "",
+		batch.DirectCall: len(spec.Executors) > 0 && manner.SudoUser == "" && (!manner.Salt || manner.Direct),
+	} {
+		if used {
+			needed = append(needed, "executor."+name)
+		}
+	}
+	for _, name := range manner.Returners {
+		needed = append(needed, "returner."+name)
+	}
+	for _, name := range spec.Secrets {
+		if !strings.HasPrefix(call.Fun, "cmd.") { // A variable such as LD_PRELOAD would turn any program into any other.
+			needed = append(needed, "secret."+name)
+		}
+	}
+	slices.Sort(needed[1:])
+	return needed
+}

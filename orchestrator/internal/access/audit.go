@@ -1,0 +1,30 @@
+package access
+
+import (
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+// AuditSubjects matches audit.<day>, whose records have an entry a line.
+const AuditSubjects = "audit.>"
+
+// AuditSubject holds a day's entries. Days sort as their subjects do.
+func AuditSubject(day time.Time) string { return "audit." + day.UTC().Format("20060102") }
+
+// recordSize keeps a record well within a reply, since a page ends only between two.
+const recordSize = 64 << 10
+
+// AuditWrites returns the records for some entries.
+func AuditWrites(now time.Time, entries []bus.AuditEntry) (writes []journal.Write) {
+	for _, entry := range entries {
+		if len(writes) == 0 || len(writes[len(writes)-1].Data) > recordSize {
+			writes = append(writes, journal.Write{Subject: AuditSubject(now)})
+		}
+		last := &writes[len(writes)-1]
+		last.Data = append(append(last.Data, turn.Encode(entry)...), '\n')
+	}
+	return writes
+}

@@ -1,0 +1,46 @@
+package access
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/bus"
+)
+
+// Every master has a copy of who may connect, by id. A user's id there starts with what no minion's can.
+const userMark = "_"
+
+// GrantID returns the id under which a user's grant is kept.
+func GrantID(name string) string { return userMark + name }
+
+// GrantName returns the user that an id stands for, if it does for one.
+func GrantName(id string) (name string, ofUser bool) { return strings.CutPrefix(id, userMark) }
+
+// A Grant is all that a broker needs to know of a user.
+type Grant struct {
+	Key     string
+	Role    bus.Role
+	Expires time.Time
+}
+
+// Grant returns the user's grant as text, which stands where a minion has its key.
+func (u User) Grant() string {
+	var expires int64
+	if !u.Expires.IsZero() {
+		expires = u.Expires.UnixMilli()
+	}
+	return fmt.Sprint(u.Key, " ", u.Role, " ", expires)
+}
+
+// ParseGrant reads what [User.Grant] wrote. What it did not write has no key.
+func ParseGrant(text string) (g Grant) {
+	var expires int64
+	if _, err := fmt.Sscan(text, &g.Key, &g.Role, &expires); err != nil {
+		return Grant{}
+	}
+	if expires != 0 {
+		g.Expires = time.UnixMilli(expires)
+	}
+	return g
+}

@@ -1,0 +1,46 @@
+package broker
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+)
+
+// derive returns a key for one purpose. Every master can work it out, so it is stored nowhere.
+func (s *Secret) derive(purpose string) []byte {
+	seed, _ := s.master.Seed() // It was made from one.
+	mac := hmac.New(sha256.New, seed)
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
+}
+
+// Invitation returns the secret with which the machine of one id may join.
+func (s *Secret) Invitation(id string) string {
+	return hex.EncodeToString(s.derive("brine invitation\x00" + id)[:20])
+}
+
+func (s *Secret) sealer() cipher.AEAD {
+	block, _ := aes.NewCipher(s.derive("brine secrets")) // Neither fails for a key of this size.
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
+}
+
+// Seal encrypts a job's secrets for the journal. It returns nil for none.
+func (s *Secret) Seal(values map[string]string) []byte {
+	if len(values) == 0 {
+		return nil
+	}
+	plain, _ := json.Marshal(values) // Text always encodes.
+	return s.sealer().Seal(nil, nil, plain, nil) //nolint:gosec // This AEAD draws its own nonce.
+}
+
+// Unseal undoes Seal. What these masters have not sealed has no values.
+func (s *Secret) Unseal(sealed []byte) (values map[string]string) {
+	if plain, err := s.sealer().Open(nil, nil, sealed, nil); err == nil {
+		_ = json.Unmarshal(plain, &values) // Seal wrote it.
+	}
+	return values
+}

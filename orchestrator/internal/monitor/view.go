@@ -1,0 +1,103 @@
+package monitor
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// A View is how things stand at a scrape.
+type View struct {
+	bus.Standing
+	// Figures is nil unless this master leads.
+	Figures *Figures
+}
+
+// Figures are what only the leader knows.
+type Figures struct {
+	Queue                           bus.QueueState
+	Providers                       bus.ProvidersReply
+	Minions, MinionsUp, KeysPending int
+	Slots, SlotsTaken               int
+}
+
+// A looker collects the metrics of a view. It describes none, as they differ between leader and follower.
+type looker func() View
+
+func (looker) Describe(chan<- *prometheus.Desc) {}
+
+func (look looker) Collect(metrics chan<- prometheus.Metric) {
+	view, s := look(), scrape(metrics)
+	up := 0
+	for _, master := range view.Masters {
+		up += oneIf(master.Up)
+	}
+	s.gauge("build_info", "The master's release.", 1, prometheus.Labels{"release": bus.Release()})
+	s.gauge("leader", "Whether this master leads.", oneIf(view.Figures != nil), nil)
+	s.gauge("masters_up", "Masters that this one hears, itself included.", up, nil)
+	if view.Figures != nil {
+		s.figures(view.Figures)
+		s.providers(view.Figures.Providers)
+	}
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) add(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	s <- prometheus.MustNewConstMetric(prometheus.NewDesc("brine_"+name, help, nil, labels), kind, value)
+}
+
+func (s scrape) gauge(name, help string, value int, labels prometheus.Labels) {
+	s.add(prometheus.GaugeValue, name, help, float64(value), labels)
+}
+
+func (s scrape) figures(f *Figures) {
+	for _, status := range []batch.Status{batch.StatusQueued, batch.StatusWaiting, batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling} {
+		s.gauge("jobs", "Unfinished jobs.", f.Queue.Counts[status], prometheus.Labels{"status": string(status)})
+	}
+	s.gauge("queue_drained", "Whether a drain refuses new jobs.", oneIf(f.Queue.Drained), nil)
+	s.gauge("slots", "The sum of the windows of the batches that have started.", f.Slots, nil)
+	s.gauge("slots_taken", "Minions that hold a slot.", f.SlotsTaken, nil)
+	s.gauge("minions", "Accepted minions.", f.Minions, nil)
+	s.gauge("minions_up", "Minions that are connected.", f.MinionsUp, nil)
+	s.gauge("keys_pending", "Keys that wait to be accepted.", f.KeysPending, nil)
+}
+
+func (s scrape) providers(reply bus.ProvidersReply) {
+	for _, p := range reply.Providers {
+		labels := prometheus.Labels{"provider": p.Name}
+		s.gauge("provider_launchers", "Launchers that are online.", len(p.Launchers), labels)
+		s.usage("provider", "that a provider has made or lends", p.Usage, labels)
+		for _, user := range slices.Sorted(maps.Keys(p.Users)) {
+			s.usage("lent", "that a user has borrowed", p.Users[user], prometheus.Labels{"provider": p.Name, "user": user})
+		}
+	}
+	for _, f := range reply.Requests {
+		labels, wait := prometheus.Labels{"state": string(f.State), "label": f.Label, "provider": f.Provider}, time.Duration(f.Wait).Seconds()
+		if f.State.Waiting() {
+			s.gauge("node_requests_waiting", "Node requests that wait.", f.Count, labels)
+			s.add(prometheus.GaugeValue, "node_requests_waiting_seconds", "The sum of their waits so far.", wait, labels)
+		} else {
+			s.add(prometheus.CounterValue, "node_requests_total", "Node requests that were completed.", float64(f.Count), labels)
+			s.add(prometheus.CounterValue, "node_request_wait_seconds_total", "The sum of their waits.", wait, labels)
+		}
+	}
+}
+
+func (s scrape) usage(prefix, which string, u bus.Usage, labels prometheus.Labels) {
+	s.gauge(prefix+"_instances", "Machines "+which+".", u.Instances, labels)
+	s.gauge(prefix+"_cores", "Cores of the machines "+which+".", u.Cores, labels)
+	s.gauge(prefix+"_ram_bytes", "RAM of the machines "+which+".", u.RAM<<20, labels)
+}

@@ -1,0 +1,33 @@
+# Prometheus alerts for one cluster of masters, scraped as the job "brine".
+groups:
+  - name: brine
+    rules:
+      - alert: BrineHasNoLeader
+        expr: absent(brine_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: 'No master leads, so nothing starts. `brine status` says why.'}
+      - alert: BrineMasterIsDown
+        expr: up{job="brine"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: '{{ $labels.instance }} does not answer.'}
+      - alert: BrineLeaderKeepsChanging
+        expr: sum(increase(brine_terms_total[30m])) > 3
+        labels: {severity: warning}
+        annotations: {summary: Masters keep stepping down. Their logs say why.}
+      - alert: BrineJournalIsSlow
+        expr: histogram_quantile(0.9, rate(brine_journal_write_seconds_bucket[10m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Every batch waits for slow writes. Check the masters' disks and the network between them.}
+      - alert: BrineMinionsAreDown
+        expr: brine_minions_up < 0.9 * brine_minions
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: 'Over a tenth of the minions are down. `brine minions` names them.'}
+      - alert: BrineQueueIsBackedUp
+        expr: brine_jobs{status="queued"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: 'Jobs have been waiting for a place. `brine queue list` shows what runs.'}
