@@ -6,6 +6,10 @@ tasks:
     env: {CGO_ENABLED: '0'}
     cmd: go build -trimpath -o bin/ ./cmd/...
 
+  package:
+    desc: Build static binaries and .deb and .rpm packages into dist/; name platforms after -- to build only those
+    cmd: packaging/build {{.CLI_ARGS}}
+
   test:
     desc: Run every test
     cmd: go test ./...

@@ -1,0 +1,15 @@
+# For both daemons: the build fills in each one's name and role.
+name: '@NAME@'
+arch: ${ARCH}
+version: ${VERSION}
+maintainer: The Brine authors
+section: admin
+description: The @ROLE@ of Brine, a batch orchestrator
+contents:
+  - {src: '@NAME@', dst: /usr/bin/@NAME@}
+  - {src: ../shared/man/@NAME@.8.gz, dst: /usr/share/man/man8/}
+  - {src: '@HERE@/@NAME@.service', dst: /usr/lib/systemd/system/}
+  - {src: '@HERE@/@ROLE@.yaml', dst: /etc/brine/, type: config|noreplace, file_info: {mode: @MODE@}}
+scripts:
+  postinstall: ../shared/@NAME@/installed.sh
+  preremove: ../shared/@NAME@/removing.sh
