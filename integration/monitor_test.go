@@ -135,7 +135,7 @@ func TestTraceContinuesAcrossAFailover(t *testing.T) {
 	server := httptest.NewServer(&got)
 	t.Cleanup(server.Close)
 	c := emptyFleet(t).asCluster()
-	c.env = append(c.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+server.URL, "OTEL_BSP_SCHEDULE_DELAY=20")
+	c.env = append(c.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+server.URL, "OTEL_BSP_SCHEDULE_DELAY=20", "OTEL_RESOURCE_ATTRIBUTES=a=b,malformed")
 	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	c.startAll(c.provide()...)
 	c.startMinions("test1")

@@ -98,7 +98,7 @@ func (id *identity) trust(fingerprint string) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if err := bus.Pin(cmp.Or(id.masters.Fingerprint, fingerprint))(fingerprint); err != nil {
-		return fmt.Errorf("%w; if the master was replaced, restart this minion with its --master-fingerprint", err)
+		return fmt.Errorf("%w; if the master was replaced, restart this minion with its --master-fingerprint, and without the old token", err)
 	}
 	id.masters.Fingerprint = fingerprint
 	return id.save()

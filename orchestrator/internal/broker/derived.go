@@ -33,7 +33,7 @@ func (s *Secret) Seal(values map[string]string) []byte {
 	if len(values) == 0 {
 		return nil
 	}
-	plain, _ := json.Marshal(values) // Text always encodes.
+	plain, _ := json.Marshal(values)             // Text always encodes.
 	return s.sealer().Seal(nil, nil, plain, nil) //nolint:gosec // This AEAD draws its own nonce.
 }
 

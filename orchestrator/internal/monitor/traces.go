@@ -50,7 +50,7 @@ func newTracer(ctx context.Context, opts Options) (*tracer, error) {
 		attribute.String("service.name", "brine-master"), attribute.String("service.version", bus.Release()), attribute.String("service.instance.id", opts.Name),
 	), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("traces: %w; correct OTEL_RESOURCE_ATTRIBUTES", err)
+		opts.Log.Warn().Err(err).Msg("some of OTEL_RESOURCE_ATTRIBUTES is left out")
 	}
 	var batching []sdk.BatchSpanProcessorOption
 	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
