@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 	"github.com/nats-io/nkeys"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 )
@@ -251,6 +253,10 @@ func TestAccessEndsOnEveryMaster(t *testing.T) {
 	c.as("bob", "jobs", "list").expect(0)
 
 	c.addUser("brief", "--role", "read-only", "--expires", "3s")
+	profile, err := client.LoadProfile(c.path("brief.yaml"))
+	must(t, err)
+	profile.ReconnectInterval = batch.Duration(10 * time.Millisecond)
+	c.writeProfile("brief.yaml", profile)
 	c.as("brief", "events").expect(77)
 }
 

@@ -70,7 +70,7 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 	c.link = bus.NewLink(func(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		nc, err := endpoint.Dial(ctx, append(opts, nats.CustomInboxPrefix(bus.InboxPrefix(profile.User)),
 			nats.Timeout(dialTimeout), nats.PingInterval(4*time.Second))...)
-		if err != nil && first || errors.Is(err, nats.ErrAuthorization) {
+		if err != nil && first {
 			return nil, backoff.Permanent(err)
 		}
 		first = false
