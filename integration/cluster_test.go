@@ -146,7 +146,11 @@ func TestWithoutAQuorumNothingStartsAndStatusSaysWhy(t *testing.T) {
 		t.Errorf("the status is %+v", standing)
 	}
 
-	// It admits its fleet from its own copy of the keys, even after a restart.
+	// It admits its fleet from its own copy of the keys, even after a restart. That copy reaches the disk a little after a change.
+	eventually(t, "the keys are saved", func() bool {
+		saved, _ := os.ReadFile(c.path(leader, "keys.json")) // It may not be there yet.
+		return strings.Count(string(saved), `"m00`) == len(c.minions)
+	})
 	c.masters[leader].kill()
 	c.startMember(leader)
 	if _, err := c.dial(c.minionKey("m001"), bus.RoleMinion); err != nil {
