@@ -1,4 +1,6 @@
-// Command manual writes the man pages of brine into a folder.
+//go:build manual
+
+// Command manual writes the man pages of brine into a folder. Its build tag keeps it out of `go install ./cmd/...`.
 package main
 
 import (
