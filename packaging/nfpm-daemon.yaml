@@ -7,12 +7,12 @@ section: admin
 description: The @ROLE@ of Brine, a batch orchestrator
 contents:
   - {src: '@NAME@', dst: /usr/bin/@NAME@}
-  - {src: ../shared/man/@NAME@.8.gz, dst: /usr/share/man/man8/}
+  - {src: ../common/man/@NAME@.8.gz, dst: /usr/share/man/man8/}
   - {src: '@HERE@/@NAME@.service', dst: /usr/lib/systemd/system/, file_info: {mode: 0644}}
   - {src: '@HERE@/@ROLE@.yaml', dst: /etc/brine/, type: config|noreplace, file_info: {mode: @MODE@}}
 overrides:
   deb: {depends: [passwd]}
   rpm: {depends: [/usr/sbin/useradd]}
 scripts:
-  postinstall: ../shared/@NAME@/installed.sh
-  preremove: ../shared/@NAME@/removing.sh
+  postinstall: ../common/@NAME@/installed.sh
+  preremove: ../common/@NAME@/removing.sh
