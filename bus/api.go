@@ -46,6 +46,9 @@ const (
 	VerbUserAdd        = "users.add"       // UserRequest: User
 	VerbUserList       = "users.list"      // PageRequest: Page of User
 	VerbUserRemove     = "users.remove"    // NameRequest: User
+	VerbUserToken      = "users.token"     // APITokenRequest: APIToken
+	VerbUserRevoke     = "users.revoke"    // APITokenRevocation: empty
+	VerbUserLink       = "users.link"      // empty: APIToken, which opens the dashboard once
 	VerbMinionPin      = "minions.pin"     // PinRequest: PinReply
 	VerbAudit          = "audit"           // AuditRequest: Page of AuditEntry
 	VerbKeyList        = "keys.list"       // KeysRequest: Page of Key
@@ -258,9 +261,10 @@ type Key struct {
 // A KeysRequest chooses keys. To change any, it must have Match.
 type KeysRequest struct {
 	// Match is a glob of ids.
-	Match       string `json:"match,omitempty"`
-	Fingerprint string `json:"fingerprint,omitempty"`
-	Cursor      string `json:"cursor,omitempty"`
+	Match       string   `json:"match,omitempty"`
+	Fingerprint string   `json:"fingerprint,omitempty"`
+	State       KeyState `json:"state,omitempty"`
+	Cursor      string   `json:"cursor,omitempty"`
 }
 
 // A TokenRequest asks for a join token. By default it is good for one hour and one minion.
@@ -314,6 +318,8 @@ type Master struct {
 	Name      string   `json:"name"`
 	Up        bool     `json:"up"`
 	Addresses []string `json:"addresses"`
+	// URL is where it serves the dashboard and salt-api, if it does.
+	URL string `json:"url,omitempty"`
 	// Fault is why it cannot lead, if it has found that it cannot.
 	Fault string `json:"fault,omitempty"`
 }

@@ -99,10 +99,12 @@ type FlowNewData struct {
 	Flow FlowInfo `json:"workflow"`
 	Lineage
 	// Spec has its priority, and all the locks that it takes.
-	Spec    batch.Spec `json:"spec"`
-	Steps   []string   `json:"steps"`
-	RetryOf string     `json:"retry_of,omitempty"`
-	Notices []string   `json:"notices,omitempty"`
+	Spec  batch.Spec `json:"spec"`
+	Steps []string   `json:"steps"`
+	// Needs has those of each step that has any.
+	Needs   map[string][]string `json:"needs,omitempty"`
+	RetryOf string              `json:"retry_of,omitempty"`
+	Notices []string            `json:"notices,omitempty"`
 	Stamped
 }
 

@@ -23,6 +23,8 @@ type User struct {
 	Expires Time   `json:"expires,omitzero"`
 	Added   Time   `json:"added,omitzero"`
 	AddedBy string `json:"added_by,omitempty"`
+	// Tokens, without their secrets, are only in a list of users.
+	Tokens []APIToken `json:"tokens,omitempty"`
 }
 
 // A UserRequest adds a user. It is safe to repeat with the same key.
@@ -33,6 +35,28 @@ type UserRequest struct {
 	Allow   []string     `json:"allow,omitempty"`
 	Key     string       `json:"key"`
 	Expires batch.Moment `json:"expires,omitempty"`
+}
+
+// An APITokenRequest asks for a user's password for HTTP.
+type APITokenRequest struct {
+	Name string `json:"name"`
+	// Expires is by default when the user does.
+	Expires batch.Moment `json:"expires,omitempty"`
+}
+
+// An APIToken logs a user in over HTTP.
+type APIToken struct {
+	// ID names it, and gives nothing away.
+	ID string `json:"id"`
+	// Token is the secret. The master shows it once, and stores its hash.
+	Token   string `json:"token,omitempty"`
+	Expires Time   `json:"expires,omitzero"`
+}
+
+// An APITokenRevocation ends one of a user's tokens with the sessions that it has opened or, with no ID, all its tokens and sessions.
+type APITokenRevocation struct {
+	Name string `json:"name"`
+	ID   string `json:"id,omitempty"`
 }
 
 // A PinRequest sets grains of a minion on the master, where they override its claims.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -28,8 +29,13 @@ type Config struct {
 	DataDir string `json:"data_dir"`
 	// Listen is HOST:PORT; by default port 4555 of every address. Port 0 takes any free one.
 	Listen string `json:"listen"`
-	// HTTP is the HOST:PORT for health checks and metrics; by default there is none.
+	// HTTP is the HOST:PORT for the dashboard, salt-api, health checks and metrics; by default there is none.
 	HTTP string `json:"http"`
+	// HTTPCert and HTTPKey are the paths of its certificate and key, in place of those that the master makes.
+	HTTPCert string `json:"http_cert"`
+	HTTPKey  string `json:"http_key"`
+	// HTTPURL is where users reach it, if that is through a proxy or by another name.
+	HTTPURL string `json:"http_url"`
 	// Advertise are the addresses at which others reach this master, if not those that it listens on.
 	Advertise []string `json:"advertise"`
 	// Name is how the master appears in its status; by default the host name.
@@ -91,12 +97,9 @@ func (c *Config) settle() error {
 	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*24*time.Hour))
 	c.KeepAuditSeconds = cmp.Or(c.KeepAuditSeconds, batch.Duration(400*24*time.Hour))
 	c.KeepJobsBytes, c.MinFreeBytes = cmp.Or(c.KeepJobsBytes, 4<<30), cmp.Or(c.MinFreeBytes, 128<<20)
-	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.settleCluster(), c.settleQueue(), nodes.Providers(c.Providers).Validate(c.Nodegroups)}
+	faults := []error{c.Validate(), checkListen("listen", c.Listen), c.checkHTTP(), c.settleCluster(), c.settleQueue(), nodes.Providers(c.Providers).Validate(c.Nodegroups)}
 	if c.KeepJobsBytes < 0 || c.MinFreeBytes < 0 {
 		faults = append(faults, errors.New("keep_jobs_bytes and min_free_bytes cannot be negative; leave them out"))
-	}
-	if c.HTTP != "" {
-		faults = append(faults, checkListen("http", c.HTTP))
 	}
 	if c.DataDir == "" {
 		faults = append(faults, errors.New("no data folder is named; give one with --data-dir"))
@@ -123,6 +126,21 @@ func (c *Config) settle() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+func (c *Config) checkHTTP() error {
+	given, err := url.Parse(c.HTTPURL)
+	switch {
+	case c.HTTP == "" && c.HTTPCert+c.HTTPKey+c.HTTPURL != "":
+		return errors.New("http_cert, http_key and http_url are for the address in http; add that, or remove them")
+	case c.HTTP == "":
+		return nil
+	case (c.HTTPCert == "") != (c.HTTPKey == ""):
+		return errors.New("http_cert and http_key go together; give both, or neither")
+	case c.HTTPURL != "" && (err != nil || given.Hostname() == "" || strings.TrimSuffix(c.HTTPURL, "/") != "https://"+given.Host):
+		return fmt.Errorf("http_url: %q is not https:// and a host; write it like https://brine.example.com, with no path", c.HTTPURL)
+	}
+	return checkListen("http", c.HTTP)
 }
 
 func (c *Config) settleQueue() error {
@@ -199,7 +217,7 @@ func (c *Config) addresses() []string {
 	return slices.Compact(append(hosts, c.Advertise...))
 }
 
-// certificateHosts are all the names by which a stock NATS client might dial this master.
+// certificateHosts are all the names by which a browser or a stock NATS client might dial this master.
 func (c *Config) certificateHosts() []string {
 	hosts := []string{"localhost"}
 	for _, address := range c.addresses() {

@@ -1,31 +1,73 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/monitor"
 	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/web"
+	"github.com/brine/brine/orchestrator/internal/web/dashboard"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/saltapi"
 )
 
-const (
-	httpTimeout = 30 * time.Second
-	lookTimeout = 5 * time.Second // Well within a scrape's usual 10 s.
-)
+const lookTimeout = 5 * time.Second // Well within a scrape's usual 10 s.
 
 // serveHTTP serves the master's HTTP address, if it has one, until stop is called.
 func (m *master) serveHTTP(ctx context.Context) (stop func(), err error) {
 	if m.cfg.HTTP == "" {
 		return func() {}, nil
 	}
+	opts := web.Options{Public: m.publicRoutes(), Private: http.HandlerFunc(m.servePrivate), Log: m.log}
+	if m.cfg.HTTPCert != "" {
+		if opts.Certificate, err = web.LoadCertificate(m.cfg.HTTPCert, m.cfg.HTTPKey, m.log); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		}
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.cfg.HTTP)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --http", err)
 	}
+	var host string
+	opts.Plain, host, m.url = m.cfg.httpFace(listener.Addr().(*net.TCPAddr))
+	if opts.Certificate == nil {
+		opts.Certificate = m.secret.Certificates(append(m.cfg.certificateHosts(), host))
+	}
+	m.log.Info().Stringer("address", listener.Addr()).Str("url", m.url).Msg("serving HTTP")
+	return web.Serve(listener, opts), nil
+}
+
+// httpFace returns whether the port that is bound may do without TLS, and the host and the URL by which users reach it.
+func (c *Config) httpFace(bound *net.TCPAddr) (plain bool, host, link string) {
+	plain = bound.IP.IsLoopback() && c.HTTPCert == ""
+	if given, err := url.Parse(c.HTTPURL); err == nil && c.HTTPURL != "" {
+		return plain, given.Hostname(), strings.TrimSuffix(c.HTTPURL, "/")
+	}
+	if host, _, _ = net.SplitHostPort(c.HTTP); bound.IP.IsUnspecified() {
+		name, _ := os.Hostname()
+		host, _, _ = net.SplitHostPort(cmp.Or(c.Advertise...))
+		host = cmp.Or(host, name, "localhost")
+	}
+	face := url.URL{Scheme: "https", Host: net.JoinHostPort(host, strconv.Itoa(bound.Port))}
+	if plain {
+		face.Scheme = "http"
+	}
+	return plain, host, face.String()
+}
+
+func (m *master) publicRoutes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", m.monitor.Handler())
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
@@ -36,14 +78,31 @@ func (m *master) serveHTTP(ctx context.Context) (stop func(), err error) {
 			_, _ = fmt.Fprintln(w, standing.Leader, "leads")
 		}
 	})
-	server := &http.Server{Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: 16 << 10}
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_ = server.Serve(listener) // It outlasts errors that pass, and so ends only when it is closed.
-	}()
-	m.log.Info().Stringer("address", listener.Addr()).Msg("serving HTTP")
-	return func() { _ = server.Close(); <-stopped }, nil
+	return routes
+}
+
+// openDoor serves users through the broker that has just started.
+func (m *master) openDoor(fleet *nats.Conn) {
+	if m.cfg.HTTP == "" {
+		return
+	}
+	own := m.cfg.addresses()[:1]
+	d := door.New(door.Options{
+		Conn: fleet, Standing: m.lastStanding, URL: m.url, Log: m.log,
+		Profile: func(user bus.User) bus.Profile { return m.secret.DeputyProfile(own, user) },
+	})
+	routes := http.NewServeMux()
+	saltapi.Routes(routes, d)
+	dashboard.Routes(routes, d, m.secret.Fingerprint())
+	m.privateRoutes.Store(routes)
+}
+
+func (m *master) servePrivate(w http.ResponseWriter, r *http.Request) {
+	if routes := m.privateRoutes.Load(); routes != nil {
+		routes.ServeHTTP(w, r)
+	} else {
+		http.Error(w, m.lastStanding().Reason, http.StatusServiceUnavailable)
+	}
 }
 
 func (m *master) lastStanding() bus.Standing {

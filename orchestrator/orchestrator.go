@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,9 +39,11 @@ type master struct {
 	ready  sync.Once
 
 	monitor *monitor.Monitor
-	// What HTTP requests look at: the latest election, and the term while it serves.
-	lastElection atomic.Pointer[election.Election]
-	serving      atomic.Pointer[term]
+	url     string // Of its HTTP address, if it has one.
+	// What HTTP requests look at: the latest broker's routes and election, and the term while it serves.
+	privateRoutes atomic.Pointer[http.ServeMux]
+	lastElection  atomic.Pointer[election.Election]
+	serving       atomic.Pointer[term]
 
 	// These last as long as one run of the broker.
 	broker   *broker.Broker
@@ -94,7 +97,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	}
 	defer m.broker.Stop()
 	m.cfg.fixPort(m.broker.Port())
-	self := election.Heartbeat{Name: m.cfg.Name, Addresses: m.cfg.addresses(), Restoring: m.folder.hasBackup()}
+	self := election.Heartbeat{Name: m.cfg.Name, Addresses: m.cfg.addresses(), URL: m.url, Restoring: m.folder.hasBackup()}
 	m.election = election.New(self, m.cfg.clusterSize(), func() bool { return m.broker.Leads(journal.Stream) })
 	m.lastElection.Store(m.election)
 	if err := m.writeProfile(); err != nil {
@@ -110,6 +113,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer fleet.Close()
+	m.openDoor(fleet)
 	stopAnswering, err := api.AnswerStanding(fleet, m.standing)
 	if err != nil {
 		return err

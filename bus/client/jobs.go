@@ -93,6 +93,11 @@ func (c *Client) appendJobs(ctx context.Context, jobs []bus.Record, request bus.
 
 // Job returns the whole record of a job as it stands, however large.
 func (c *Client) Job(ctx context.Context, jid string) (*bus.Record, error) {
-	w := newWatcher(c, jid, nil)
+	return c.Replay(ctx, jid, nil)
+}
+
+// Replay is [Client.Watch] for the events that are stored by now.
+func (c *Client) Replay(ctx context.Context, jid string, each func(Update) error) (*bus.Record, error) {
+	w := newWatcher(c, jid, each)
 	return w.record, w.catchUp(ctx)
 }

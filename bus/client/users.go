@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/nats-io/nkeys"
 
@@ -38,6 +40,27 @@ func (c *Client) Users(ctx context.Context) ([]bus.User, error) {
 	var request bus.PageRequest
 	all, err := allPages[bus.User](ctx, c, bus.VerbUserList, &request, &request.Cursor)
 	return all.Items, err
+}
+
+// NewAPIToken makes a password for HTTP. Only an admin may make one for another user.
+func (c *Client) NewAPIToken(ctx context.Context, request bus.APITokenRequest) (bus.APIToken, error) {
+	return call[bus.APIToken](ctx, c, bus.VerbUserToken, request)
+}
+
+// RevokeAPITokens ends tokens and sessions. Only an admin may end another user's.
+func (c *Client) RevokeAPITokens(ctx context.Context, request bus.APITokenRevocation) error {
+	_, err := call[struct{}](ctx, c, bus.VerbUserRevoke, request)
+	return err
+}
+
+// NewLink returns a link to the dashboard at a [bus.Master]'s URL, which logs the profile's user in once, and when it expires.
+func (c *Client) NewLink(ctx context.Context, url string) (link string, expires time.Time, err error) {
+	once, err := call[bus.APIToken](ctx, c, bus.VerbUserLink, struct{}{})
+	if err != nil {
+		return "", expires, err
+	}
+	// A browser sends a fragment to nobody, so it is in no proxy's log.
+	return strings.TrimSuffix(url, "/") + "/ui/#/login/" + once.Token, once.Expires.Time, nil
 }
 
 // Pin changes a minion's pinned grains, and returns them all.

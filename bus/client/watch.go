@@ -16,12 +16,14 @@ const quietTime = 2 * time.Second
 
 // An Update is one event of a watched job.
 type Update struct {
-	// Event is whole, even if it was too large for one message.
+	// Event is whole, even if it was too large for one message, but for [Client.MaxReturn].
 	Event bus.Event
 	// Record includes the event. It is the watcher's own, and changes after the callback returns.
 	Record *bus.Record
 	// Minions are those whose part in the record the event changed.
 	Minions []string
+	// More says that later events are stored already, so the record is not the present one yet.
+	More bool
 }
 
 // Watch follows a job from its first event until it has ended, and returns
@@ -51,6 +53,7 @@ type watcher struct {
 	seen   map[string]bool // Events, by id.
 	seq    int             // Of the last event in an unbroken row.
 	cursor string
+	more   bool
 }
 
 func newWatcher(c *Client, jid string, each func(Update) error) *watcher {
@@ -87,12 +90,13 @@ func (w *watcher) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, event := range reply.Events {
+		for i, event := range reply.Events {
+			w.more = reply.More || i < len(reply.Events)-1
 			if err := w.deliver(ctx, event); err != nil {
 				return err
 			}
 		}
-		w.cursor, more = reply.Cursor, reply.More
+		w.cursor, w.more, more = reply.Cursor, false, reply.More
 	}
 	return nil
 }
@@ -117,7 +121,7 @@ func (w *watcher) tell(event bus.Event, changed []string) error {
 	if w.each == nil {
 		return nil
 	}
-	return w.each(Update{event, w.record, changed})
+	return w.each(Update{event, w.record, changed, w.more})
 }
 
 // whole fetches the fields that an event had to leave out.
@@ -130,22 +134,31 @@ func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) 
 	if err != nil {
 		return event, err
 	}
-	jid, _ := event.Job()
+	var left []string
 	for _, field := range event.Truncated {
-		var value []byte
-		for request := (bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: field}); ; {
-			reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
-			if err != nil {
-				return event, err
-			}
-			if value, request.Cursor = append(value, reply.Data...), reply.Next; reply.Next == "" {
-				break
-			}
+		value, fits, err := c.field(ctx, event, field)
+		if err != nil {
+			return event, err
 		}
-		// The master passes a large return through without ever holding all of it.
-		fields[field] = bus.Tame(value)
+		if fits { // The master passes a large return through without ever holding all of it.
+			fields[field] = bus.Tame(value)
+		} else {
+			left = append(left, field)
+		}
 	}
-	event.Truncated = nil
+	event.Truncated = left
 	event.Data, err = bus.Encode(fields)
 	return event, err
+}
+
+func (c *Client) field(ctx context.Context, event bus.Event, name string) (value []byte, fits bool, err error) {
+	jid, _ := event.Job()
+	for request := (bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: name}); ; {
+		reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
+		value, request.Cursor = append(value, reply.Data...), reply.Next
+		fits = name != "return" || c.MaxReturn == 0 || len(value) <= c.MaxReturn
+		if err != nil || !fits || reply.Next == "" {
+			return value, fits, err
+		}
+	}
 }

@@ -42,7 +42,10 @@ func run(ctx context.Context, args []string) (err error) {
 	var cfg config
 	flags := daemon.NewFlags("master", help, &cfg.DataDir, &cfg.Logging)
 	flags.StringVar(&cfg.Listen, "listen", ":"+bus.DefaultPort, "listen for minions and users on this `address`")
-	flags.StringVar(&cfg.HTTP, "http", "", "serve health checks and metrics on this `address`")
+	flags.StringVar(&cfg.HTTP, "http", "", "serve the dashboard, salt-api, health checks and metrics on this `address`")
+	flags.StringVar(&cfg.HTTPCert, "http-cert", "", "serve them with the certificate in this `file` (default one from the master's CA)")
+	flags.StringVar(&cfg.HTTPKey, "http-key", "", "the key of that certificate is in this `file`")
+	flags.StringVar(&cfg.HTTPURL, "http-url", "", "users reach them at this `URL`, as through a proxy")
 	flags.ListVar(&cfg.Advertise, "advertise", "the `addresses` at which others reach this master, if not the one it listens on")
 	flags.BoolVar(&cfg.AutoAccept, "auto-accept", false, "accept the first key that asks for an id; only for trusted networks")
 	flags.StringVar(&cfg.Name, "name", "", "this master's `name` (default the host name)")

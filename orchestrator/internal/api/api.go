@@ -6,8 +6,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/nodes"
@@ -96,15 +99,23 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 		return err
 	}
 	var answering sync.RWMutex // Read-held by each request under way.
-	for name, v := range s.verbs() {
+	bounded := func() func(answer func()) {
 		places := make(chan struct{}, maxConcurrent)
-		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
+		return func(answer func()) {
 			places <- struct{}{}
 			answering.RLock()
 			go func() {
 				defer func() { <-places; answering.RUnlock() }()
-				s.answer(ctx, nc, name, v, r)
+				answer()
 			}()
+		}
+	}
+	startLogin := bounded()
+	logins, err := nc.Subscribe(access.LoginSubject, func(msg *nats.Msg) { startLogin(func() { s.answerLogin(ctx, msg) }) })
+	for name, v := range s.verbs() {
+		start := bounded()
+		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
+			start(func() { s.answer(ctx, nc, name, v, r) })
 		}), micro.WithEndpointSubject(bus.APISubject("*", name))))
 	}
 	if err = errors.Join(err, nc.Flush()); err == nil {
@@ -113,7 +124,7 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 		err = context.Cause(ctx)
 	}
 	stop(err)
-	_ = service.Stop() // It fails only if the connection has.
+	_, _ = service.Stop(), logins.Unsubscribe() // They fail only if the connection has.
 	answering.Lock()
 	defer answering.Unlock()
 	return err
@@ -142,17 +153,19 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb
 		refusal := s.refusal(ctx, err)
 		msg.Data = turn.Encode(refusal)
 		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))
-		msg.Header.Set(micro.ErrorCodeHeader, statusCodes[refusal.Code])
+		msg.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(Status(refusal.Code)))
 	}
 	if err := nc.PublishMsg(msg); err != nil && term.Err() == nil {
 		s.Log.Error().Err(err).Str("subject", r.Subject()).Msg("cannot send a reply")
 	}
 }
 
-// statusCodes are for generic micro clients, which expect a number.
-var statusCodes = map[bus.Code]string{
-	bus.CodeInvalid: "400", bus.CodeForbidden: "403", bus.CodeNoMatch: "404", bus.CodeNotFound: "404", bus.CodeTooLate: "409",
-	bus.CodeInternal: "500", bus.CodeUnavailable: "503", bus.CodePreparing: "503", bus.CodeUncertain: "504",
+// Status returns HTTP's number for a code, which generic micro clients expect too.
+func Status(code bus.Code) int {
+	return cmp.Or(map[bus.Code]int{
+		bus.CodeInvalid: 400, bus.CodeForbidden: 403, bus.CodeNoMatch: 404, bus.CodeNotFound: 404, bus.CodeTooLate: 409,
+		bus.CodeUnavailable: 503, bus.CodePreparing: 503, bus.CodeUncertain: 504,
+	}[code], 500)
 }
 
 func (s *Server) refusal(ctx context.Context, err error) *bus.Error {

@@ -49,7 +49,13 @@ func (s *Server) removeUser(ctx context.Context, by caller, r bus.NameRequest) (
 }
 
 func (s *Server) listUsers(ctx context.Context, _ caller, r bus.PageRequest) (bus.Page[bus.User], error) {
-	users, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.User, error) { return st.Fleet.Users(), nil })
+	users, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) ([]bus.User, error) {
+		users := st.Fleet.Users()
+		for i, user := range users {
+			users[i].Tokens = st.Fleet.APITokens(now, user)
+		}
+		return users, nil
+	})
 	return pageByID(users, r.Cursor, func(u bus.User) string { return u.Name }), err
 }
 

@@ -18,7 +18,7 @@ import (
 type need int
 
 const (
-	look    need = iota // Every role. The handler shows a restricted user only its own.
+	look    need = iota // Every role. The handler keeps a user to its own where it must.
 	oversee             // Read-only users too.
 	act                 // Restricted users too. The handler holds them to their rules.
 	rule                // No others.
@@ -87,6 +87,9 @@ func (s *Server) verbs() map[string]verb {
 		bus.VerbUserAdd:    handle(rule, s.addUser),
 		bus.VerbUserList:   handle(oversee, s.listUsers),
 		bus.VerbUserRemove: handle(rule, s.removeUser),
+		bus.VerbUserToken:  handle(look, s.newAPIToken),
+		bus.VerbUserRevoke: handle(look, s.revokeAPITokens),
+		bus.VerbUserLink:   handle(look, s.newLink),
 		bus.VerbAudit:      handle(oversee, s.audit),
 
 		bus.VerbKeyList:    handle(oversee, s.listKeys),

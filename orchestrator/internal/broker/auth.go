@@ -29,11 +29,13 @@ type gate struct {
 	fleet, store *server.Account
 	adminKey     string
 	masterKey    string
+	// deputyKey returns the key with which masters connect on behalf of the user that has another.
+	deputyKey func(userKey string) string
 
 	mu          sync.Mutex
 	keys        map[string]string // By id. A user has its grant there.
 	minions     map[string]string // By key.
-	users       map[string]string // Their ids, by key.
+	users       map[string]string // Their ids, by their keys and their deputies'.
 	connections map[string][]uint64
 	unsaved     bool
 }
@@ -114,12 +116,13 @@ func (g *gate) open(id string) []uint64 {
 	return slices.DeleteFunc(g.connections[id], func(other uint64) bool { return g.server.GetClient(other) == nil })
 }
 
-// index returns where an id is found by its key, and that key.
-func (g *gate) index(id, granted string) (map[string]string, string) {
+// index returns where an id is found by its keys, and those keys.
+func (g *gate) index(id, granted string) (map[string]string, []string) {
 	if _, ofUser := access.GrantName(id); ofUser {
-		return g.users, access.ParseGrant(granted).Key
+		key := access.ParseGrant(granted).Key
+		return g.users, []string{key, g.deputyKey(key)}
 	}
-	return g.minions, granted
+	return g.minions, []string{granted}
 }
 
 // admit notes a connection under the same lock that a revocation takes, so that none slips past it.
@@ -146,8 +149,10 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	revoke := func(id string) {
 		if old, had := g.keys[id]; had && old != keys[id] {
 			revoked, g.unsaved = append(revoked, g.connections[id]...), true
-			ids, key := g.index(id, old)
-			delete(ids, key)
+			ids, its := g.index(id, old)
+			for _, key := range its {
+				delete(ids, key)
+			}
 			delete(g.keys, id)
 			delete(g.connections, id)
 		}
@@ -160,8 +165,12 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 		revoke(id)
 	}
 	for id, granted := range keys {
-		if ids, key := g.index(id, granted); granted != g.keys[id] {
-			g.keys[id], ids[key], g.unsaved = granted, id, true
+		if granted != g.keys[id] {
+			ids, its := g.index(id, granted)
+			for _, key := range its {
+				ids[key] = id
+			}
+			g.keys[id], g.unsaved = granted, true
 		}
 	}
 	g.mu.Unlock()

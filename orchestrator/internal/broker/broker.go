@@ -55,7 +55,7 @@ type Broker struct {
 // Start starts a broker, and returns once it takes connections.
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	g := &gate{
-		adminKey: cfg.Secret.adminKey, masterKey: cfg.Secret.masterKey,
+		adminKey: cfg.Secret.adminKey, masterKey: cfg.Secret.masterKey, deputyKey: cfg.Secret.deputyKey,
 		keys: map[string]string{}, minions: map[string]string{}, users: map[string]string{}, connections: map[string][]uint64{},
 	}
 	g.SetKeys(cfg.Keys, false)
@@ -99,7 +99,7 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if opts.Host, opts.Port, err = listenOn(cfg.Listen); err != nil {
 		return nil, err
 	}
-	certificate := cfg.Secret.certificates(append(cfg.Hosts, peerName))
+	certificate := cfg.Secret.Certificates(append(cfg.Hosts, peerName))
 	opts.ServerName, opts.NoSigs = cfg.Name, true
 	opts.TLSConfig = &tls.Config{
 		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,

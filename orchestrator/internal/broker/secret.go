@@ -125,10 +125,10 @@ func (s *Secret) Profile(masters []string) bus.Profile {
 	return bus.Profile{Masters: masters, CA: string(encodePEM("CERTIFICATE", s.ca.Certificate[0])), User: access.Admin.Name, Key: string(s.adminSeed)}
 }
 
-// certificates returns a source of the master's own certificate, which exists
+// Certificates returns a source of the master's own certificate, which exists
 // only in memory and is renewed half way through its life. Brine ignores the
-// names in it; they are for other NATS clients.
-func (s *Secret) certificates(names []string) func() (*tls.Certificate, error) {
+// names in it; they are for browsers and other NATS clients.
+func (s *Secret) Certificates(names []string) func() (*tls.Certificate, error) {
 	var mu sync.Mutex
 	var current *tls.Certificate
 	var renew time.Time

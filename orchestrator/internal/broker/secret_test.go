@@ -17,7 +17,7 @@ func TestCertificateRenewsItselfUnderTheSameCA(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		roots, certificate := x509.NewCertPool(), secret.certificates([]string{"localhost"})
+		roots, certificate := x509.NewCertPool(), secret.Certificates([]string{"localhost"})
 		roots.AddCert(secret.ca.Leaf)
 		for range 10 {
 			current, err := certificate()

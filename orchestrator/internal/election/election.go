@@ -37,6 +37,7 @@ const (
 type Heartbeat struct {
 	Name      string   `json:"name"`
 	Addresses []string `json:"addresses"`
+	URL       string   `json:"url,omitempty"`
 	Leading   bool     `json:"leading,omitempty"`
 	// Restoring says that it holds a backup for a journal that is still empty.
 	Restoring bool `json:"restoring,omitempty"`
@@ -189,10 +190,10 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 		}
 	}
 	e.mu.Lock()
-	s.Masters = []bus.Master{{Name: e.self.Name, Up: true, Addresses: e.self.Addresses, Fault: e.self.Fault}}
+	s.Masters = []bus.Master{{Name: e.self.Name, Up: true, Addresses: e.self.Addresses, URL: e.self.URL, Fault: e.self.Fault}}
 	for _, p := range e.peers {
 		up := now.Sub(p.heard) <= lostAfter
-		if s.Masters = append(s.Masters, bus.Master{Name: p.Name, Up: up, Addresses: p.Addresses, Fault: p.Fault}); up && p.Leading {
+		if s.Masters = append(s.Masters, bus.Master{Name: p.Name, Up: up, Addresses: p.Addresses, URL: p.URL, Fault: p.Fault}); up && p.Leading {
 			s.Leader = p.Name
 		}
 	}

@@ -25,9 +25,10 @@ const (
 
 // The kinds of record, each the second token of its subject. An empty record is a deleted one.
 const (
-	keysKind   = "keys"
-	grainsKind = "grains"
-	tokenKind  = "token"
+	keysKind    = "keys"
+	grainsKind  = "grains"
+	tokenKind   = "token"
+	keyringKind = "keyring"
 )
 
 // Options are a fleet's settings.
@@ -56,6 +57,8 @@ type Fleet struct {
 	pending  int
 	tokens   map[string]*token // By the hash of the secret.
 	users    map[string]access.User
+	keyrings map[string]keyring // By user.
+	holders  map[string]string  // The user of each pass, by its hash.
 	members  Members
 	selected map[string][]string // What targets name among members.
 	altered  []string            // Ids for which members is out of date.
@@ -79,7 +82,7 @@ type minion struct {
 func New(opts Options, t *turn.Turn) *Fleet {
 	return &Fleet{
 		opts: opts, turn: t, minions: map[string]*minion{}, owners: map[string]string{}, users: map[string]access.User{},
-		tokens: map[string]*token{}, stored: map[string]bool{}, dirty: map[string]any{},
+		tokens: map[string]*token{}, keyrings: map[string]keyring{}, holders: map[string]string{}, stored: map[string]bool{}, dirty: map[string]any{},
 	}
 }
 
@@ -111,6 +114,10 @@ func (f *Fleet) Load(records []journal.Record) error {
 		case kind == tokenKind:
 			f.tokens[name] = new(token)
 			err = bus.Decode(r.Data, f.tokens[name])
+		case kind == keyringKind:
+			var ring keyring
+			err = bus.Decode(r.Data, &ring)
+			f.indexKeyring(name, ring)
 		}
 		if err != nil {
 			return fmt.Errorf("record %s: %w", r.Subject, err)

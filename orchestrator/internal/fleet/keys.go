@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -180,21 +179,27 @@ func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
 	if err != nil {
 		return nil, turn.Refuse(bus.CodeInvalid, "%v", err)
 	}
+	if _, known := acts[request.State]; !known && request.State != "" {
+		return nil, turn.Refuse(bus.CodeInvalid, "state: %.40q is unknown; write pending, accepted, rejected or denied", request.State)
+	}
 	var list []bus.Key
 	add := func(id, key string, state bus.KeyState, since time.Time) {
-		if fp := fingerprint(key); state != bus.KeyDeleted && cmp.Or(request.Fingerprint, fp) == fp {
+		if state == bus.KeyDeleted || cmp.Or(request.State, state) != state {
+			return
+		}
+		if fp := fingerprint(key); cmp.Or(request.Fingerprint, fp) == fp {
 			list = append(list, bus.Key{ID: id, State: state, Fingerprint: fp, Since: bus.Time{Time: since}})
 		}
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(f.minions), batch.CompareIDs) {
+	for id, m := range f.minions {
 		if verdict, _ := glob.Match(id, nil); verdict == target.Yes { // A glob cannot fail.
-			m := f.minions[id]
 			add(id, m.Key, m.State, m.Since)
 			for _, d := range m.Denied {
 				add(id, d.Key, bus.KeyDenied, d.Since)
 			}
 		}
 	}
+	slices.SortStableFunc(list, func(a, b bus.Key) int { return batch.CompareIDs(a.ID, b.ID) })
 	return list, nil
 }
 

@@ -71,6 +71,9 @@ func (f *Fleet) RemoveUser(name string) (bus.User, error) {
 		return user.User, turn.Refuse(bus.CodeNotFound, "there is no user %.80q; `brine users list` shows them", name)
 	}
 	delete(f.users, name)
+	if len(f.keyrings[name].Passes) > 0 {
+		f.setPasses(user.User, nil)
+	}
 	f.dirty[subject(keysKind, access.GrantID(name))] = nil
 	f.grant(access.GrantID(name), "")
 	return user.User, nil

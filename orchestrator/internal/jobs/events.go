@@ -24,9 +24,15 @@ const MaxData = 800 << 10
 // NewEvent returns a job's first event.
 func (s *Submission) NewEvent() bus.Event {
 	if s.Flow != nil {
+		needs := map[string][]string{}
+		for name, step := range s.Flow.Plan.Workflow.Steps {
+			if len(step.Needs) > 0 {
+				needs[name] = step.Needs
+			}
+		}
 		return s.event(1, "brine/flow", bus.TopicNew, bus.FlowNewData{
 			JID: s.JID, User: s.User, Flow: s.Flow.FlowInfo, Lineage: s.Lineage, Spec: s.Spec, RetryOf: s.RetryOf, Notices: s.Notices,
-			Steps: list(slices.Concat(s.Flow.Plan.Workflow.Stages()...)), Stamped: stamped(s.Received),
+			Steps: list(slices.Concat(s.Flow.Plan.Workflow.Stages()...)), Needs: needs, Stamped: stamped(s.Received),
 		})
 	}
 	counts := batch.Counts{}

@@ -58,7 +58,7 @@ func NewRoot() *cobra.Command {
 
   # Restart an application on a tenth of the web servers at a time.
   brine run -b 10% 'web*' cmd.run 'systemctl restart app'`,
-		runCommand(), devCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
+		runCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
 	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")

@@ -22,7 +22,7 @@ import (
 	"github.com/brine/brine/orchestrator"
 )
 
-const maxLocal = 1000
+const maxLocal, anyLocalPort = 1000, "127.0.0.1:0"
 
 // A localFleet is a master and minions in this process, on loopback, in a folder that goes with them.
 type localFleet struct {
@@ -36,7 +36,7 @@ type localFleet struct {
 
 // startLocal returns once every minion is connected. The context that it
 // returns ends with a signal that would otherwise leave the fleet's commands behind.
-func startLocal(ctx context.Context, minions int) (context.Context, *localFleet, error) {
+func startLocal(ctx context.Context, minions int, http string) (context.Context, *localFleet, error) {
 	if minions > maxLocal {
 		return nil, nil, usage("%d minions are too many for one process; use at most %d", minions, maxLocal)
 	}
@@ -52,7 +52,7 @@ func startLocal(ctx context.Context, minions int) (context.Context, *localFleet,
 	var life context.Context
 	life, f.cancel = context.WithCancelCause(ctx)
 	defer context.AfterFunc(starting, func() { f.cancel(exitError{code: exitInterrupted}) })()
-	if err := f.start(life, minions); err != nil {
+	if err := f.start(life, minions, http); err != nil {
 		if life.Err() != nil {
 			err = context.Cause(life)
 		}
@@ -62,7 +62,7 @@ func startLocal(ctx context.Context, minions int) (context.Context, *localFleet,
 	return ctx, f, nil
 }
 
-func (f *localFleet) start(ctx context.Context, minions int) error {
+func (f *localFleet) start(ctx context.Context, minions int, http string) error {
 	log, err := daemon.Logging{LogLevel: "error"}.Logger()
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (f *localFleet) start(ctx context.Context, minions int) error {
 	ready := make(chan bus.Profile, 1)
 	f.daemons.Go(func() {
 		f.cancel(orchestrator.Run(ctx, orchestrator.Config{
-			DataDir: filepath.Join(f.dir, "master"), Listen: "127.0.0.1:0", Name: "local", Log: log,
+			DataDir: filepath.Join(f.dir, "master"), Listen: anyLocalPort, HTTP: http, Name: "local", Log: log,
 			Ready: func(profile bus.Profile) { ready <- profile },
 		}))
 	})
@@ -118,7 +118,7 @@ func (f *localFleet) stop() {
 
 func devCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "dev", Short: "Run a throwaway master and minions on this machine, until Ctrl-C", Args: takes(0, 0),
+		Use: "dev", Short: "Run a throwaway master and minions on this machine, with their dashboard, until Ctrl-C", Args: takes(0, 0),
 		Long: `Run a throwaway master and minions on this machine, until Ctrl-C. They listen
 on loopback only, and the commands that they are given really run here, as you.`,
 		Example: "  brine dev --minions 20",
@@ -128,15 +128,19 @@ on loopback only, and the commands that they are given really run here, as you.`
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		interrupted, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 		defer stop()
-		ctx, fleet, err := startLocal(interrupted, int(minions))
+		ctx, fleet, err := startLocal(interrupted, int(minions), anyLocalPort)
 		if err != nil {
 			return err
 		}
 		defer fleet.stop()
 		dev := struct {
 			Profile string `json:"profile"`
-		}{filepath.Join(fleet.dir, "master", "admin.yaml")}
-		tell("A master and %d minions are running. In another terminal:\n", minions)
+			login
+		}{Profile: filepath.Join(fleet.dir, "master", "admin.yaml")}
+		if dev.login, err = newLogin(ctx, fleet.client, ""); err != nil {
+			return err
+		}
+		tell("A master and %d minions are running. This link opens their dashboard once, and `brine ui` makes another:\n\n%s\n\nIn another terminal:\n", minions, dev.Link)
 		if err := show(*format, dev, [][]string{{"export BRINE_PROFILE=" + dev.Profile}}); err != nil {
 			return err
 		}

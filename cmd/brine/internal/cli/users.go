@@ -20,7 +20,7 @@ import (
 const exampleUser = "  brine users add deploy --allow 'web*:service.*,test.*' --profile-out deploy.yaml"
 
 func usersCommand() *cobra.Command {
-	return group("users", "Say who may do what", exampleUser+"\n  brine users list", usersAdd(), usersList(), usersRemove())
+	return group("users", "Say who may do what", exampleUser+"\n  brine users list", usersAdd(), usersList(), usersRemove(), usersToken(), usersRevoke())
 }
 
 func usersAdd() *cobra.Command {
@@ -71,10 +71,14 @@ func usersList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW"}}
+		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW", "TOKENS"}}
 		for _, u := range users {
 			_, expires := moment(u.Expires)
-			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " ")})
+			var tokens []string
+			for _, token := range u.Tokens {
+				tokens = append(tokens, token.ID)
+			}
+			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")})
 		}
 		return show(*format, users, rows)
 	})
@@ -93,6 +97,49 @@ func usersRemove() *cobra.Command {
 			return err
 		}
 		return show(*format, user, [][]string{{fmt.Sprintf("User %s is removed. Its batches go on; `brine jobs list --user %[1]s` shows them.", user.Name)}})
+	})
+	return cmd
+}
+
+func usersToken() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token NAME", Short: "Make a user a password for salt-api and the dashboard", Example: "  brine users token deploy --expires 90d",
+		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var request bus.APITokenRequest
+	cmd.Flags().Func("expires", "end it at this `time`, such as 2027-06-30T00:00:00Z or 90d (default with its user)", func(text string) error {
+		return request.Expires.UnmarshalText([]byte(text))
+	})
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		request.Name = args[0]
+		token, err := c.NewAPIToken(ctx, request)
+		if err != nil {
+			return err
+		}
+		tell("This is shown only once. `brine users revoke %s %s` ends it.", request.Name, token.ID)
+		return show(*format, token, [][]string{{token.Token}})
+	})
+	return cmd
+}
+
+func usersRevoke() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "revoke NAME [ID]", Short: "End one of a user's tokens, or all its tokens and sessions", Example: "  brine users revoke deploy 5f1c09be7a42",
+		Args: takes(1, 2), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		request, what := bus.APITokenRevocation{Name: args[0]}, "Every token, link and session of user "+args[0]+" has"
+		if len(args) == 2 {
+			if request.ID, what = args[1], "The token and its sessions have"; request.ID == "" {
+				return usage("the id is empty; give one from `brine users list`, or leave it out to end all")
+			}
+		}
+		if err := c.RevokeAPITokens(ctx, request); err != nil {
+			return err
+		}
+		tell("%s ended.", what)
+		return nil
 	})
 	return cmd
 }

@@ -1,0 +1,41 @@
+package access
+
+import (
+	"time"
+
+	"github.com/brine/brine/bus"
+)
+
+// LoginSubject is where a master asks the leader who is behind an HTTP request. No user may publish to it.
+const LoginSubject = "brine.login"
+
+// A LoginOp is what a [LoginRequest] asks for. Each is safe to repeat.
+type LoginOp string
+
+// The ops.
+const (
+	Verify LoginOp = "verify" // Check Name and Token, and store nothing.
+	Open   LoginOp = "open"   // Open Session by Name and Token, or by Link.
+	Resume LoginOp = "resume" // Check Session.
+	Close  LoginOp = "close"  // End Session.
+)
+
+// A LoginRequest holds secrets.
+type LoginRequest struct {
+	Op      LoginOp `json:"op"`
+	Name    string  `json:"name,omitempty"`
+	Token   string  `json:"token,omitempty"`
+	Link    string  `json:"link,omitempty"`
+	Session string  `json:"session,omitempty"`
+	// Life shortens a session.
+	Life time.Duration `json:"life,omitempty"`
+	// From is the client's address, for the audit trail.
+	From string `json:"from,omitempty"`
+}
+
+// A Login is a user who has proved itself.
+type Login struct {
+	// User is zero if the request proves nobody.
+	User    bus.User  `json:"user"`
+	Expires time.Time `json:"expires,omitzero"`
+}

@@ -1,0 +1,117 @@
+// Package dashboard is the pages in static, and what they ask of the master.
+//
+// A page reads one stream of JSON lines, which starts with all that it shows.
+// So after any break, a failover too, it only has to ask again.
+// These routes change with the pages, and are no interface for other programs.
+package dashboard
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+)
+
+//go:embed static
+var static embed.FS
+
+const (
+	// A session's secret is in two halves: a cookie that no script can read, and a proof that only this
+	// origin's can. So it is of no use to another site, nor to another port of this host, which gets the cookie.
+	proofHeader = "Brine-Proof"
+	// patience is short, since a page shows why it waits and tries again.
+	patience = 2 * time.Second
+)
+
+type server struct {
+	door   *door.Door
+	cookie string
+}
+
+// Routes adds all under /ui/. The masters' fingerprint keeps apart the cookies of fleets on one host.
+func Routes(mux *http.ServeMux, d *door.Door, fingerprint string) {
+	s := server{d, "brine-" + fingerprint[len(fingerprint)-8:]}
+	files, _ := fs.Sub(static, "static") // It is there.
+	mux.Handle("GET /ui/", http.StripPrefix("/ui/", http.FileServerFS(files)))
+	mux.Handle("GET /ui", http.RedirectHandler("/ui/", http.StatusFound))
+	handle := func(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := handler(w, r); err != nil {
+				refusal, status := door.Refusal(err)
+				door.Reply(w, status, refusal)
+			}
+		})
+	}
+	handle("POST /ui/login", s.login)
+	handle("POST /ui/logout", s.logout)
+	for name, act := range actions {
+		handle("POST /ui/do/"+name, s.do(act))
+	}
+	for name, feed := range feeds {
+		handle("GET /ui/live/"+name, s.live(feed))
+	}
+}
+
+func read[T any](r *http.Request) (request T, err error) {
+	body, err := door.Body(r)
+	if err != nil {
+		return request, err
+	}
+	if err := bus.Decode(body, &request); err != nil {
+		return request, door.Invalid(err)
+	}
+	return request, nil
+}
+
+type loginRequest struct {
+	Name  string `json:"name"`
+	Token string `json:"token"`
+	Link  string `json:"link"`
+}
+
+type loginReply struct {
+	User  string   `json:"user"`
+	Role  bus.Role `json:"role"`
+	Proof string   `json:"proof"`
+}
+
+func (s server) login(w http.ResponseWriter, r *http.Request) error {
+	given, err := read[loginRequest](r)
+	if err != nil {
+		return err
+	}
+	cookie, proof := door.NewSession(), door.NewSession()
+	login, err := s.door.Ask(r, 5*patience, access.LoginRequest{Op: access.Open, Name: given.Name, Token: given.Token, Link: given.Link, Session: cookie + proof})
+	if err != nil {
+		return err
+	}
+	s.door.SetCookie(w, r, s.cookie, cookie, login.Expires)
+	door.Reply(w, http.StatusOK, loginReply{login.User.Name, login.User.Role, proof})
+	return nil
+}
+
+func (s server) sessionOf(r *http.Request) string {
+	return door.Cookie(r, s.cookie) + r.Header.Get(proofHeader)
+}
+
+func (s server) logout(w http.ResponseWriter, r *http.Request) error {
+	if _, err := s.door.Ask(r, patience, access.LoginRequest{Op: access.Close, Session: s.sessionOf(r)}); err != nil {
+		return err
+	}
+	s.door.SetCookie(w, r, s.cookie, "", time.Time{})
+	door.Reply(w, http.StatusOK, struct{}{})
+	return nil
+}
+
+func (s server) as(r *http.Request, use func(*client.Client, access.User) error) error {
+	login, err := s.door.Ask(r, patience, access.LoginRequest{Op: access.Resume, Session: s.sessionOf(r)})
+	if err != nil {
+		return err
+	}
+	return s.door.As(r.Context(), login.User, func(c *client.Client) error { return use(c, access.User{User: login.User}) })
+}

@@ -1,0 +1,104 @@
+package dashboard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+)
+
+// statusPause is also how a page knows that its stream is alive.
+const statusPause = 2 * time.Second
+
+// A line of a stream has the masters' status and time, or a page's data, or the error that ends it.
+type line struct {
+	Status *bus.Status `json:"status,omitempty"`
+	Now    bus.Time    `json:"now,omitzero"`
+	Data   any         `json:"data,omitempty"`
+	Error  *bus.Error  `json:"error,omitempty"`
+}
+
+// A viewer is a user on a page.
+type viewer struct {
+	*client.Client
+	query url.Values
+	// oversees is false for a user who would be refused the fleet's keys, locks and providers. Each refusal would be audited.
+	oversees bool
+}
+
+// A feed sends a page its data, for as long as that can change.
+type feed func(ctx context.Context, v viewer, send func(data any) error) error
+
+var feeds = map[string]feed{
+	"job": followJob, "jobs": polled(time.Second, listJobs), "queue": polled(time.Second, listQueue),
+	"minions": polled(2*time.Second, listMinions), "nodes": polled(time.Second, listNodes),
+}
+
+func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		return s.as(r, func(c *client.Client, user access.User) error {
+			session, stop := s.door.While(r.Context(), s.sessionOf(r))
+			defer stop()
+			c.MaxReturn = bus.ChunkSize
+			out := door.NewStream(w, "application/x-ndjson")
+			send := func(l line) error {
+				_, err := out.Write(append(turn.Encode(l), '\n'))
+				return err
+			}
+			tasks, ctx := errgroup.WithContext(session)
+			tasks.Go(func() error {
+				return repeat(ctx, statusPause, func() error {
+					status, err := c.Status(ctx)
+					if ctx.Err() != nil {
+						return ctx.Err()
+					} else if err != nil {
+						status.Leader, status.Reason = "", err.Error()
+					}
+					return send(line{Status: &status, Now: bus.Time{Time: time.Now()}})
+				})
+			})
+			v := viewer{c, r.URL.Query(), !user.Restricted()}
+			tasks.Go(func() error { return f(ctx, v, func(data any) error { return send(line{Data: data}) }) })
+			err := tasks.Wait()
+			refusal, _ := door.Refusal(cmp.Or(context.Cause(session), err))
+			_ = send(line{Error: refusal}) // Its page may have gone.
+			return nil
+		})
+	}
+}
+
+// repeat is [door.Every] with a first call at once.
+func repeat(ctx context.Context, pause time.Duration, f func() error) error {
+	if err := f(); err != nil {
+		return err
+	}
+	return door.Every(ctx, pause, f)
+}
+
+// polled makes a feed of a look at the present, which it sends whenever that differs.
+func polled[T any](pause time.Duration, look func(context.Context, viewer) (T, error)) feed {
+	return func(ctx context.Context, v viewer, send func(any) error) error {
+		var last []byte
+		return repeat(ctx, pause, func() error {
+			data, err := look(ctx, v)
+			if err != nil {
+				return err
+			}
+			if encoded := turn.Encode(data); !bytes.Equal(encoded, last) {
+				last = encoded
+				return send(data)
+			}
+			return nil
+		})
+	}
+}

@@ -1,0 +1,147 @@
+// A batch: what is known of its targets, and the parts that show them.
+
+import { act, refusalOf } from './api.js';
+import { draw, h } from './dom.js';
+import { count, grainText, naturally, outcomes, plain, sentence } from './format.js';
+import { grid } from './grid.js';
+import { folds } from './outputs.js';
+import { panel } from './panel.js';
+import { timeline } from './timeline.js';
+import { field, progress, search, section } from './widgets.js';
+
+const liveLength = 32_768; // Of each minion that runs.
+const grainsAtOnce = 1000;
+
+/** All that the parts show. */
+export class Batch {
+  /** @type {Summary | undefined} */ job;
+  /** @type {Spec} */ spec = {};
+  /** In order of id. @type {Map<string, Target>} */ targets = new Map();
+  /** @type {string[]} */ outputs = [];
+  /** What the running calls have written since the page was opened. @type {Map<string, { call: string, text: string, ends: number[] }>} */ live = new Map();
+  /** Those whose grains have been fetched. @type {Map<string, Minion>} */ minions = new Map();
+
+  /** @param {News} news */
+  apply(news) {
+    if (news.spec) { // The feed has started again, and tells all anew.
+      this.spec = news.spec;
+      this.outputs = [];
+    }
+    this.job = news.job ?? this.job;
+    if (news.targets) {
+      const known = news.spec ? new Map() : this.targets;
+      this.targets = new Map(news.targets.map((id) => [id, known.get(id) ?? { id, outcome: 'pending', from: NaN, to: NaN }]));
+    }
+    for (const text of news.outputs ?? []) this.outputs.push(text);
+    for (const output of news.live ?? []) this.#write(output);
+    for (const [id, record] of Object.entries(news.minions ?? {})) {
+      if (record.outcome !== 'running' || this.targets.get(id)?.calls?.length !== record.calls?.length) this.live.delete(id);
+      if (this.targets.has(id)) this.targets.set(id, { ...record, id, from: Date.parse(record.started ?? ''), to: Date.parse(record.ended ?? '') });
+    }
+  }
+
+  /** @param {LiveOutput} output */
+  #write(output) {
+    const call = `${output.call} ${output.attempt}`, stream = Number(!!output.stderr);
+    let live = this.live.get(output.id);
+    if (live?.call !== call) this.live.set(output.id, live = { call, text: '', ends: [0, 0] });
+    live.text = (live.text + (output.from > live.ends[stream] ? '[…]\n' : '') + output.text).slice(-liveLength);
+    live.ends[stream] = output.to;
+  }
+
+  /** @param {string[]} ids */
+  async fetchGrains(ids) {
+    const missing = ids.filter((id) => !this.minions.has(id));
+    for (let i = 0; i < missing.length; i += grainsAtOnce) {
+      const { items } = await act('minions', { tgt: missing.slice(i, i + grainsAtOnce), tgt_type: 'list', grains: true });
+      for (const minion of items) this.minions.set(minion.id, minion);
+    }
+  }
+
+  /** @param {string} id @param {string} path Like rack or app:tier. */
+  grain(id, path) {
+    /** @type {unknown} */
+    let value = this.minions.get(id)?.grains;
+    for (const key of path.split(':')) value = value instanceof Object && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
+    return value === undefined ? undefined : grainText(value);
+  }
+}
+
+/** @returns {Page<News>} */
+export function batchView() {
+  const batch = new Batch(), detail = panel(batch, () => select(''));
+  const cells = grid(batch, select), slots = timeline(batch, select), outputs = folds(batch, select);
+  const totals = h('div', { class: 'totals' }), fault = h('p', { class: 'fault', role: 'alert' }), names = h('datalist', { id: 'grains' });
+  const [groupBy, find] = [search('group', '', 'a grain'), search('find', '', 'part of an id')];
+  const spec = h('pre', { tabindex: 0 });
+  let only = '', behind = false;
+
+  /** @param {string} id */
+  function select(id) {
+    cells.select(id);
+    detail.open(id);
+  }
+
+  async function regroup() {
+    const path = groupBy.value.trim(), ids = [...batch.targets.keys()];
+    try {
+      await batch.fetchGrains(path ? ids : ids.slice(0, 100)); // So many are enough for suggestions.
+      draw(fault);
+    } catch (error) {
+      draw(fault, sentence(`the grains cannot be read: ${refusalOf(error).message}`));
+    }
+    const known = new Set([...batch.minions.values()].slice(0, 100).flatMap((minion) => Object.keys(minion.grains ?? {})));
+    draw(names, [...known].sort(naturally).slice(0, 200).map((value) => h('option', { value })));
+    if (path === groupBy.value.trim()) cells.groupBy(ids.some((id) => batch.grain(id, path) !== undefined) ? path : '');
+  }
+
+  function drawTotals() {
+    const counts = batch.job?.counts;
+    if (only && !counts?.[/** @type {Outcome} */ (only)]) narrow('');
+    draw(totals, progress(counts), h('div', { class: 'legend' }, outcomes.map((outcome) => !!counts?.[outcome] && h('button', {
+      'data-key': outcome, class: 'quiet', 'aria-pressed': String(only === outcome), title: 'Show only these',
+      onclick: () => {
+        narrow(only === outcome ? '' : outcome);
+        drawTotals();
+      },
+    }, h('span', { class: `cell is-${outcome}` }), h('strong', {}, count(counts[outcome])), ` ${outcome}`))));
+  }
+
+  /** @param {string} outcome */
+  function narrow(outcome) {
+    only = outcome;
+    cells.narrow(only, find.value.trim());
+  }
+
+  /** These look at every target, so they keep to the page's clock and not to the feed's. */
+  function tick() {
+    if (behind || !batch.job?.ended) slots.draw();
+    if (behind) outputs.draw();
+    behind = false;
+    detail.draw();
+  }
+
+  groupBy.setAttribute('list', names.id);
+  groupBy.onfocus = groupBy.oninput = regroup;
+  find.oninput = () => narrow(only);
+  const root = h('div', {}, totals, h('div', { class: 'batch' }, h('div', { class: 'batch-main' },
+    section('Minions', h('div', { class: 'filters' }, field('Group by', groupBy), field('Find', find), names), fault, cells.root),
+    section('Slots', slots.root), section('Outputs', outputs.root),
+    h('details', { class: 'spec' }, h('summary', {}, 'The spec, as it was submitted'), spec)), detail.root));
+  return {
+    root, tick,
+    show(news) {
+      const first = !batch.job;
+      batch.apply(news);
+      if (first) draw(spec, plain(JSON.stringify(batch.spec, null, 2)));
+      if (first) groupBy.value = batch.spec.group_by ?? Object.keys(batch.spec.max_per ?? {})[0] ?? '';
+      if (news.targets) cells.rebuild();
+      else cells.update(Object.keys(news.minions ?? {}));
+      if (news.targets && groupBy.value) regroup();
+      drawTotals();
+      behind = true;
+      if (news.spec) tick();
+      else detail.draw();
+    },
+  };
+}

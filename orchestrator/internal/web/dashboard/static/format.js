@@ -1,0 +1,62 @@
+// Values as people read them.
+
+import { now } from './api.js';
+
+/** In the order of bars and legends. @type {Outcome[]} */
+export const outcomes = ['ok', 'failed', 'interrupted', 'timedout', 'down', 'skipped', 'running', 'pending'];
+
+export const naturally = new Intl.Collator('en', { numeric: true }).compare;
+
+const numbers = new Intl.NumberFormat('en');
+
+/** @param {number} n @param {string} [noun] */
+export function count(n, noun) {
+  return noun ? `${numbers.format(n)} ${noun}${n === 1 ? '' : 's'}` : numbers.format(n);
+}
+
+/** @param {Counts | null | undefined} counts */
+export function total(counts) {
+  return outcomes.reduce((sum, outcome) => sum + (counts?.[outcome] ?? 0), 0);
+}
+
+/** Reads like "8 ok, 1 failed". @param {Counts | null | undefined} counts */
+export function tally(counts) {
+  return outcomes.filter((outcome) => counts?.[outcome]).map((outcome) => `${count(counts?.[outcome] ?? 0)} ${outcome}`).join(', ');
+}
+
+/** @param {number} ms */
+export function duration(ms) {
+  const seconds = Math.round(Math.max(ms, 0) / 1000), minutes = Math.floor(seconds / 60), hours = Math.floor(minutes / 60);
+  if (ms < 999.5) return `${Math.round(Math.max(ms, 0))} ms`;
+  if (ms < 9950) return `${(ms / 1000).toFixed(1)} s`;
+  if (seconds < 60) return `${seconds} s`;
+  if (minutes < 60) return `${minutes} min ${seconds % 60} s`;
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} days`;
+}
+
+/** How long a job has run, if it has started. @param {Summary} job */
+export function elapsed(job) {
+  return job.started ? duration((job.ended ? Date.parse(job.ended) : now()) - Date.parse(job.started)) : '';
+}
+
+/** The local time, with its date unless that is today's. @param {string} time */
+export function clock(time) {
+  const date = new Date(time), today = date.toDateString() === new Date(now()).toDateString();
+  return date.toLocaleString(undefined, today ? { timeStyle: 'medium', hourCycle: 'h23' } : { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' });
+}
+
+/** Drops a terminal's colours, and shows what would reorder or hide text. @param {string} text */
+export function plain(text) {
+  return text.replace(/\x1b\[[\d;?]*[a-zA-Z]/g, '').replace(/\r\n?/g, '\n').replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, '\ufffd');
+}
+
+/** @param {unknown} value @returns {string} */
+export function grainText(value) {
+  if (Array.isArray(value) && value.every((item) => typeof item !== 'object')) return value.map(grainText).join(', ');
+  return plain(typeof value === 'string' ? value : JSON.stringify(value) ?? '');
+}
+
+/** @param {string} text */
+export function sentence(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith('.') ? '' : '.');
+}

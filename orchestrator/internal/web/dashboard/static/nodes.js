@@ -1,0 +1,63 @@
+// Providers, their loans and their machines.
+
+import { draw, h } from './dom.js';
+import { clock, count, plain } from './format.js';
+import { badge, empty, jobLink, rest, section, table } from './widgets.js';
+
+/** @returns {Page<NodesPage>} */
+export function nodesPage() {
+  const results = h('div', { class: 'results' });
+  return {
+    root: h('div', {}, h('h1', {}, 'Providers'), results),
+    show({ providers, loans, nodes }) {
+      draw(results, providers.length + loans.total === 0
+        ? empty('No providers or loans', "A provider lends or makes machines for steps and for people. Add one under `providers` in the master's config.")
+        : [
+          providers.length > 0 && table(providers, (provider) => provider.name, providerColumns),
+          section('Loans', loans.total > 0 ? table(loans.rows, (loan) => loan.id, loanColumns)
+            : empty('Nothing is borrowed', 'Ask with `brine nodes request --label LABEL`, or give a step `nodes`.'), rest(loans, 'brine nodes list')),
+          nodes.total > 0 && section('Machines', table(nodes.rows, (node) => node.id, machineColumns), rest(nodes, 'brine nodes list')),
+        ]);
+    },
+  };
+}
+
+/** @param {string[]} ids */
+function some(ids) {
+  return ids.slice(0, 5).join(', ') + (ids.length > 5 ? ` and ${count(ids.length - 5)} more` : '');
+}
+
+/** @type {Record<string, (provider: Provider) => Child>} */
+const providerColumns = {
+  Provider: (p) => [h('strong', {}, p.name), ' ', p.paused && badge('paused')],
+  Kind: (p) => p.kind,
+  Labels: (p) => p.labels.map((label) => h('span', { class: 'tag' }, label)),
+  Launchers: (p) => p.kind === 'dynamic' && (some(p.launchers ?? []) || 'none is up'),
+  Machines: (p) => count(p.instances) + (p.max_nodes ? ` of ${count(p.max_nodes)}` : ''),
+  Cores: (p) => p.cores > 0 && count(p.cores),
+  Memory: (p) => p.ram > 0 && `${count(p.ram)} MiB`,
+};
+
+/** @type {Record<string, (loan: Loan) => Child>} */
+const loanColumns = {
+  Request: ({ id, parent, step, request: { label = '', count: n = 1, labels = { [label]: n } } }) => [
+    h('strong', {}, Object.entries(labels).map(([name, wanted]) => `${wanted} × ${name}`).join(', ')),
+    h('div', { class: 'faint' }, parent ? jobLink(id, `step ${step}`) : id),
+  ],
+  State: (loan) => badge(loan.state),
+  For: (loan) => loan.requestor,
+  Provider: (loan) => loan.provider,
+  Machines: (loan) => [some(loan.nodes ?? []), loan.reason && h('div', { class: 'faint' }, plain(loan.reason))],
+  Requested: (loan) => clock(loan.requested),
+  Expires: (loan) => loan.state === 'fulfilled' && loan.expires && clock(loan.expires),
+};
+
+/** @type {Record<string, (node: Machine) => Child>} */
+const machineColumns = {
+  Machine: (node) => [h('strong', {}, node.id), node.reason && h('div', { class: 'faint' }, plain(node.reason))],
+  State: (node) => badge(node.state),
+  Provider: (node) => node.provider,
+  Label: (node) => h('span', { class: 'tag' }, node.label),
+  Loan: (node) => node.holder && h('code', {}, node.holder),
+  Since: (node) => clock(node.since),
+};

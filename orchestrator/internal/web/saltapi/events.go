@@ -1,0 +1,60 @@
+package saltapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+)
+
+// keepAlive is well within the minute after which proxies drop a silent connection.
+const keepAlive = 20 * time.Second
+
+// events sends those that the user may hear, until its session ends. A browser's EventSource can give a token only in the query.
+func (s server) events(w http.ResponseWriter, r *http.Request) error {
+	session := cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"), sessionOf(r))
+	return s.as(r, credentials{Token: session}, func(c *client.Client) error {
+		ctx, stop := s.door.While(r.Context(), session)
+		defer stop()
+		events, err := c.Events(ctx)
+		if err != nil {
+			return err
+		}
+		defer events.Close()
+		out := door.NewStream(w, "text/event-stream")
+		fmt.Fprint(out, "retry: 400\n\n") // If that fails, so does the next.
+		tasks, ctx := errgroup.WithContext(ctx)
+		tasks.Go(func() error { return relay(ctx, events, out) })
+		tasks.Go(func() error {
+			return door.Every(ctx, keepAlive, func() error {
+				_, err := fmt.Fprint(out, ":\n\n")
+				return err
+			})
+		})
+		_ = tasks.Wait() // The stream's end is all that can be said. A client that connects again is told why.
+		return nil
+	})
+}
+
+func relay(ctx context.Context, events *client.Stream, out *door.Stream) error {
+	for {
+		event, err := events.Next(ctx)
+		switch {
+		case errors.Is(err, client.ErrGap):
+			_, err = fmt.Fprintf(out, ": %v\n\n", err)
+		case err == nil:
+			_, err = fmt.Fprintf(out, "tag: %s\ndata: %s\n\n", event.Tag, turn.Encode(event))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

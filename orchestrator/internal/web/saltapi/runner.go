@@ -1,0 +1,222 @@
+package saltapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+)
+
+// maxJobs is how many of the newest a list has.
+const maxJobs = 1000
+
+// runners are Salt's functions of the master. Only those with takesJID have an argument.
+var runners = map[string]struct {
+	takesJID bool
+	run      func(x *exchange, jid string) (any, error)
+}{
+	"jobs.lookup_jid": {true, func(x *exchange, jid string) (any, error) {
+		found, err := x.showJob(jid)
+		if is(err, bus.CodeNotFound) { // As in Salt.
+			err = nil
+		}
+		return found.returns(), err
+	}},
+	"jobs.list_job":  {true, func(x *exchange, jid string) (any, error) { return x.showJob(jid) }},
+	"jobs.list_jobs": {false, func(x *exchange, _ string) (any, error) { return x.listJobs() }},
+	"jobs.active":    {false, func(x *exchange, _ string) (any, error) { return x.activeJobs() }},
+	"manage.status":  {false, func(x *exchange, _ string) (any, error) { return x.presence() }},
+}
+
+// A runnerCommand has its jid in any of the places where Salt's clients put it.
+type runnerCommand struct {
+	credentials
+	Client string         `json:"client"`
+	Fun    string         `json:"fun"`
+	Arg    []any          `json:"arg"`
+	Args   []any          `json:"args"`
+	Kwarg  map[string]any `json:"kwarg"`
+	JID    string         `json:"jid"`
+	// Timeout is ignored, since no runner waits for minions.
+	Timeout batch.Duration `json:"timeout"`
+}
+
+func readRunner(p part) (command, error) {
+	var c runnerCommand
+	malformed := p.decode(&c)
+	r, known := runners[c.Fun]
+	if !known { // That says more than its unknown arguments.
+		return command{}, unsupported(fmt.Sprintf("the runner %.40q", c.Fun), "it has "+strings.Join(slices.Sorted(maps.Keys(runners)), ", "))
+	} else if malformed != nil {
+		return command{}, malformed
+	}
+	jids, named := splitArguments(append(c.Arg, c.Args...), c.Kwarg)
+	if jid, ok := named["jid"]; ok {
+		jids = append(jids, jid)
+	}
+	if delete(named, "jid"); c.JID != "" {
+		jids = append(jids, c.JID)
+	}
+	var jid string
+	switch {
+	case len(named) > 0:
+		return command{}, unsupported(fmt.Sprintf("the argument %.40q of %s", slices.Sorted(maps.Keys(named))[0], c.Fun), "leave it out")
+	case !r.takesJID && len(jids) > 0:
+		return command{}, unsupported("an argument of "+c.Fun, "leave it out")
+	case r.takesJID && len(jids) != 1:
+		return command{}, door.Invalid(errors.New("jid: " + c.Fun + " takes one; give it in kwarg"))
+	case r.takesJID:
+		jid = fmt.Sprint(jids[0])
+	}
+	return command{c.credentials, func(x *exchange) error {
+		value, err := r.run(x, jid)
+		x.add(value)
+		return err
+	}}, nil
+}
+
+// A job is a record in Salt's shape. Status is Brine's own.
+type job struct {
+	JID        string         `json:"jid,omitempty"`
+	Function   string         `json:"Function"`
+	Arguments  []any          `json:"Arguments"`
+	Target     batch.Target   `json:"Target"`
+	TargetType string         `json:"Target-type"`
+	User       string         `json:"User"`
+	Metadata   map[string]any `json:"Metadata,omitempty"`
+	StartTime  string         `json:"StartTime"`
+	Status     batch.Status   `json:"Status"`
+
+	Minions []string             `json:"Minions,omitzero"`
+	Result  map[string]jobResult `json:"Result,omitzero"`
+	// Running maps an id to a pid, which the master does not know and gives as 0.
+	Running  []map[string]int `json:"Running,omitzero"`
+	Returned []string         `json:"Returned,omitzero"`
+}
+
+type jobResult struct {
+	Return  json.RawMessage `json:"return"`
+	Retcode int             `json:"retcode"`
+	Success bool            `json:"success"`
+}
+
+func jobOf(r *bus.Record) job {
+	j := job{
+		Function: r.What(), Arguments: r.Spec.Shown(), Target: r.Spec.Target, TargetType: cmp.Or(r.Spec.TargetType, "glob"), User: r.User,
+		Metadata: r.Spec.Metadata, StartTime: r.Received.UTC().Format("2006, Jan 02 15:04:05.000000"), Status: r.Status,
+	}
+	if len(j.Target) == 0 {
+		j.Target = batch.Target{""}
+	}
+	return j
+}
+
+func (j job) returns() map[string]json.RawMessage {
+	returns := map[string]json.RawMessage{}
+	for id, r := range j.Result {
+		returns[id] = r.Return
+	}
+	return returns
+}
+
+// showJob has a result for each minion that has returned, late or not.
+func (x *exchange) showJob(jid string) (job, error) {
+	record, err := x.record(jid, true)
+	if err != nil {
+		return job{}, err
+	}
+	j := jobOf(record)
+	j.JID, j.Minions, j.Result = jid, idsOf(record), map[string]jobResult{}
+	for id, m := range record.Minions {
+		if r := cmp.Or(m.Returned, m.Late); r != nil {
+			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0}
+		}
+	}
+	return j, nil
+}
+
+func (x *exchange) listJobs() (map[string]job, error) {
+	records, err := x.client.Jobs(x.ctx, maxJobs)
+	jobs := map[string]job{}
+	for _, r := range records {
+		jobs[r.JID] = jobOf(&r)
+	}
+	return jobs, err
+}
+
+// activeJobs are the batches that have left the queue and have not ended.
+func (x *exchange) activeJobs() (map[string]job, error) {
+	active := []batch.Status{batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling}
+	records, err := x.client.FindJobs(x.ctx, bus.ListRequest{Status: active, Limit: maxJobs})
+	jobs := map[string]job{}
+	for _, summary := range records {
+		if summary.Flow != nil {
+			continue
+		}
+		record, err := x.record(summary.JID, false)
+		if err != nil {
+			return nil, err
+		}
+		j := jobOf(record)
+		j.Running, j.Returned = []map[string]int{}, []string{}
+		for _, id := range idsOf(record) {
+			if m := record.Minions[id]; m.Outcome == batch.Running {
+				j.Running = append(j.Running, map[string]int{id: 0})
+			} else if m.Returned != nil {
+				j.Returned = append(j.Returned, id)
+			}
+		}
+		jobs[record.JID] = j
+	}
+	return jobs, err
+}
+
+type presence struct {
+	Up   []string `json:"up"`
+	Down []string `json:"down"`
+}
+
+func (x *exchange) presence() (presence, error) {
+	page, err := x.client.Minions(x.ctx, bus.MinionsRequest{})
+	p := presence{[]string{}, []string{}}
+	for _, m := range page.Items {
+		if m.Up {
+			p.Up = append(p.Up, m.ID)
+		} else {
+			p.Down = append(p.Down, m.ID)
+		}
+	}
+	return p, err
+}
+
+func getJobs(x *exchange, jid string) error {
+	if jid == "" {
+		jobs, err := x.listJobs()
+		x.add(jobs)
+		return err
+	}
+	j, err := x.showJob(jid)
+	x.reply.Info = []job{j}
+	x.add(j.returns())
+	return err
+}
+
+// getMinions answers with the grains that the master has, where Salt runs grains.items.
+func getMinions(x *exchange, glob string) error {
+	page, err := x.client.Minions(x.ctx, bus.MinionsRequest{MatchRequest: bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}, Grains: true})
+	grains := map[string]json.RawMessage{}
+	for _, m := range page.Items {
+		if grains[m.ID] = m.Grains; !m.Up || m.Grains == nil {
+			grains[m.ID] = noReturn
+		}
+	}
+	x.add(grains)
+	return err
+}
