@@ -25,6 +25,7 @@ tasks:
       - go build ./...
       - go vet ./...
       - golangci-lint run
+      - tsgo -p orchestrator/internal/web/dashboard # The types of the scripts, from their comments.
       - go mod tidy -diff
 
   cross:

@@ -19,18 +19,6 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-func get(t testing.TB, url string) (status int, text string) {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-	must(t, err)
-	response, err := http.DefaultClient.Do(request)
-	must(t, err)
-	body, err := io.ReadAll(response.Body)
-	must(t, err)
-	must(t, response.Body.Close())
-	return response.StatusCode, string(body)
-}
-
 func TestMetrics(t *testing.T) {
 	t.Parallel()
 	f, address := emptyFleet(t), freeAddress()

@@ -10,16 +10,6 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// tool finds a program that Go alone does not provide. Only CI must have it.
-func tool(t *testing.T, name string) string {
-	path, err := exec.LookPath(name)
-	if err != nil && os.Getenv("BRINE_TEST_REQUIRE_TOOLS") == "" {
-		t.Skipf("%s is not on the PATH; .ci/run installs it and runs this test", name)
-	}
-	must(t, err)
-	return path
-}
-
 func TestStockNATSCommandSubmitsABatchAndSeesItsEvents(t *testing.T) {
 	t.Parallel()
 	program := tool(t, "nats")

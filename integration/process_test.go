@@ -37,6 +37,7 @@ func TestMain(m *testing.M) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	m.Run()
+	tellOfMissingTools()
 	_ = os.RemoveAll(binDir)
 }
 

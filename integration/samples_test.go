@@ -56,6 +56,14 @@ func (f *fleet) read(name string) []byte {
 	return data
 }
 
+func unzip(t testing.TB, data []byte) string {
+	zip, err := gzip.NewReader(bytes.NewReader(data))
+	must(t, err)
+	whole, err := io.ReadAll(zip)
+	must(t, err)
+	return string(whole)
+}
+
 func (f *fleet) restoreSample() {
 	var backup bytes.Buffer
 	zip := gzip.NewWriter(&backup)
@@ -143,11 +151,7 @@ func writeSample(t *testing.T, dir string) {
 	eventually(t, "the command has ended", func() bool { return f.read(command + "exit")[0] == '{' })
 	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
 
-	zip, err := gzip.NewReader(bytes.NewReader(f.read("backup.gz")))
-	must(t, err)
-	backup, err := io.ReadAll(zip)
-	must(t, err)
-	backup = bytes.Replace(backup, base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), []byte("SECRET"), 1)
+	backup := bytes.Replace([]byte(unzip(t, f.read("backup.gz"))), base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), []byte("SECRET"), 1)
 	for _, name := range []string{"master/secret.pem", "master/admin.yaml", "a.b/minion.key", "a.b/masters.json", command + "control"} {
 		must(t, os.Remove(f.path(name)))
 	}

@@ -67,7 +67,8 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	const both, none = "restricted read-only", ""
 	allowed := map[string]string{}
 	for who, verbs := range map[string]string{
-		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field queue.list queue.state flow.list flow.show flow.progress nodes.show nodes.list",
+		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field queue.list queue.state flow.list flow.show flow.progress nodes.show nodes.list " +
+			"users.token users.revoke users.link",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -71,14 +72,17 @@ func usersList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW", "TOKENS"}}
+		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW"}}
+		if slices.ContainsFunc(users, func(u bus.User) bool { return len(u.Tokens) > 0 }) {
+			rows[0] = append(rows[0], "TOKENS")
+		}
 		for _, u := range users {
 			_, expires := moment(u.Expires)
 			var tokens []string
 			for _, token := range u.Tokens {
 				tokens = append(tokens, token.ID)
 			}
-			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")})
+			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")}[:len(rows[0])])
 		}
 		return show(*format, users, rows)
 	})

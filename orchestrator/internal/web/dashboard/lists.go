@@ -110,7 +110,7 @@ func listQueue(ctx context.Context, v viewer) (queuePage, error) {
 	waiting := slices.IndexFunc(queue.Items, func(j bus.QueuedJob) bool { return j.Place > 0 })
 	jobs := tableOf(queue.Items)
 	if waiting > 0 {
-		jobs.Rows = append(tableOf(queue.Items[:waiting]).Rows, tableOf(queue.Items[waiting:]).Rows...)
+		jobs.Rows = slices.Concat(tableOf(queue.Items[:waiting]).Rows, tableOf(queue.Items[waiting:]).Rows)
 	}
 	return queuePage{queue.QueueState, jobs, tableOf(locks)}, err
 }

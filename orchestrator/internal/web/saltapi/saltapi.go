@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	tokenHeader, cookieName = "X-Auth-Token", "session_id"
+	sessionHeader, cookieName = "X-Auth-Token", "session_id"
 	// patience is enough for a failover.
 	patience = 20 * time.Second
 )
@@ -118,14 +118,14 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 		perms = []string{".*", "@runner", "@jobs"}
 	}
 	seconds := func(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
-	w.Header().Set(tokenHeader, session)
+	w.Header().Set(sessionHeader, session)
 	s.door.SetCookie(w, r, cookieName, session, login.Expires)
 	door.Reply(w, http.StatusOK, reply{Return: []any{loginReply{session, seconds(time.Now()), seconds(login.Expires), login.User.Name, request.Eauth, perms}}})
 	return nil
 }
 
 func sessionOf(r *http.Request) string {
-	return cmp.Or(r.Header.Get(tokenHeader), door.Cookie(r, cookieName))
+	return cmp.Or(r.Header.Get(sessionHeader), door.Cookie(r, cookieName))
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {

@@ -18,7 +18,7 @@ export class Batch {
   /** @type {Spec} */ spec = {};
   /** In order of id. @type {Map<string, Target>} */ targets = new Map();
   /** @type {string[]} */ outputs = [];
-  /** What the running calls have written since the page was opened. @type {Map<string, { call: string, text: string, ends: number[] }>} */ live = new Map();
+  /** What the running calls have written since the page was opened. @type {Map<string, { call: number, attempt: number, text: string, ends: number[] }>} */ live = new Map();
   /** Those whose grains have been fetched. @type {Map<string, Minion>} */ minions = new Map();
 
   /** @param {News} news */
@@ -35,16 +35,16 @@ export class Batch {
     for (const text of news.outputs ?? []) this.outputs.push(text);
     for (const output of news.live ?? []) this.#write(output);
     for (const [id, record] of Object.entries(news.minions ?? {})) {
-      if (record.outcome !== 'running' || this.targets.get(id)?.calls?.length !== record.calls?.length) this.live.delete(id);
+      if (record.outcome !== 'running') this.live.delete(id);
       if (this.targets.has(id)) this.targets.set(id, { ...record, id, from: Date.parse(record.started ?? ''), to: Date.parse(record.ended ?? '') });
     }
   }
 
   /** @param {LiveOutput} output */
   #write(output) {
-    const call = `${output.call} ${output.attempt}`, stream = Number(!!output.stderr);
+    const { call = 0, attempt = 0 } = output, stream = Number(!!output.stderr);
     let live = this.live.get(output.id);
-    if (live?.call !== call) this.live.set(output.id, live = { call, text: '', ends: [0, 0] });
+    if (live?.call !== call || live.attempt !== attempt) this.live.set(output.id, live = { call, attempt, text: '', ends: [0, 0] });
     live.text = (live.text + (output.from > live.ends[stream] ? '[…]\n' : '') + output.text).slice(-liveLength);
     live.ends[stream] = output.to;
   }

@@ -37,7 +37,7 @@ export function panel(batch, onClose) {
     return [
       ended.length > 0 ? ended.map((record) => call(record, record.outcome)) : output(batch, target),
       target.on_failure?.map((record) => call(record, record.outcome, 'on failure')),
-      running && h('div', { class: 'call', 'data-key': 'running' }, next && heading(next, 'running'), written()),
+      running && h('div', { class: 'call', 'data-key': 'running' }, next && heading(next, 'running'), written(ended.length)),
       ahead.map((later) => h('div', { class: 'call' }, heading(later, 'pending'))),
     ];
   }
@@ -54,9 +54,10 @@ export function panel(batch, onClose) {
       h('span', { class: 'faint' }, [what.name && what.fun, what.run_on && `on ${what.run_on}`, remarks].filter(Boolean).join(', ')));
   }
 
-  function written() {
-    const text = batch.live.get(id)?.text;
-    if (text) return h('pre', { class: 'live', tabindex: 0 }, plain(text));
+  /** @param {number} ended How many of its calls have. */
+  function written(ended) {
+    const live = batch.live.get(id);
+    if (live && live.call >= ended) return h('pre', { class: 'live', tabindex: 0 }, plain(live.text));
     return h('p', { class: 'faint' }, batch.spec.stream ? 'It has written nothing since this page was opened.' : prose('Its output comes when the call ends. Run a job with `--stream` to see it live.'));
   }
 

@@ -1,4 +1,4 @@
-// A row for each slot and a bar for each minion that has held it. Stragglers are drawn strong, and the usual ones pale.
+// A row for each slot and a bar for each minion that has held it. Stragglers and failures are drawn strong, and the usual ones pale.
 
 import { now } from './api.js';
 import { draw, h } from './dom.js';
@@ -28,7 +28,7 @@ function arrange(targets, end) {
     placed.add(bar);
   }
   const median = Float64Array.from(byEnd, (bar) => bar.to - bar.from).sort()[(byEnd.length - 1) >> 1];
-  for (const bar of bars) bar.slow = byEnd.length >= 3 && bar.to - bar.from > Math.max(2 * median, median + 500);
+  for (const bar of bars) bar.slow = byEnd.length >= 3 && bar.to - bar.from > Math.max(3 * median, median + 500);
   return { bars, slots, median };
 }
 
@@ -51,7 +51,7 @@ export function timeline(batch, onSelect) {
     if ((canvas.hidden = bars.length === 0)) return draw(words, empty('No minion has started', 'Each will have a bar here for as long as it holds its slot.'));
     const slow = bars.filter((bar) => bar.slow).sort((a, b) => b.to - b.from - (a.to - a.from));
     const summary = `${count(slots, 'slot')}. ${median === undefined ? '' : `The median is ${duration(median)}. `}` +
-      (slow.length > 0 ? `${count(slow.length, 'straggler')}, at over twice that:` : median === undefined ? '' : 'No stragglers.');
+      (slow.length > 0 ? `${count(slow.length, 'straggler')}, at over three times that:` : median === undefined ? '' : 'No stragglers.');
     canvas.ariaLabel = `Timeline of ${summary}`;
     draw(words, h('p', { class: 'chips' }, h('span', { class: 'faint' }, summary), slow.slice(0, maxListed).map(({ target, from, to }) =>
       h('button', { 'data-key': target.id, class: 'chip', onclick: () => onSelect(target.id) }, target.id, h('span', { class: 'faint' }, ` ${duration(to - from)}`)))));
@@ -80,7 +80,7 @@ export function timeline(batch, onSelect) {
     const gap = row >= 6 ? 2 : 0, strong = (/** @type {Bar} */ bar) => bar.slow || !['ok', 'running'].includes(bar.target.outcome);
     boxes = [];
     for (const [kind, alike] of [...Map.groupBy(bars, (bar) => `${Number(strong(bar))}${bar.target.outcome}`)].sort(([a], [b]) => a.localeCompare(b))) {
-      const bold = kind[0] === '1', fill = colour(kind.slice(1)), ink = colour(bold ? 'on-colour' : 'text');
+      const bold = kind[0] === '1', [fill, ink] = (kind === '1ok' ? ['text', 'card'] : [kind.slice(1), bold ? 'on-colour' : 'text']).map(colour);
       for (const bar of alike) {
         const length = (bar.to - bar.from) / span * width;
         const box = { bar, x: (bar.from - start) / span * width, y: bar.slot * row, width: length > 4 ? length - 1 : Math.max(length, bold ? 2 : 0.5), height: Math.max(row - gap, bold ? 2 : 0) };

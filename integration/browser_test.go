@@ -1,0 +1,117 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+// oneBrowser keeps several Chromiums from starving the masters of the other tests.
+var oneBrowser sync.Mutex
+
+// A browser is a headless Chromium with one tab. A script's error, or one of the security policy, fails its test.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newBrowser(t *testing.T) *browser {
+	path := tool(t, "chromium")
+	oneBrowser.Lock()
+	t.Cleanup(oneBrowser.Unlock)
+	ctx, stopProcess := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(patience), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	ctx, stopTab := chromedp.NewContext(ctx)
+	var listening sync.WaitGroup
+	t.Cleanup(func() {
+		stopTab()
+		stopProcess()
+		listening.Wait()
+	})
+	must(t, chromedp.Do(ctx))
+	messages := chromedp.Console(ctx)
+	listening.Go(func() {
+		for message, err := range messages {
+			// Requests fail on purpose, and Chromium has advice on forms.
+			if err == nil && message.Type != "debug" && !strings.HasPrefix(message.Text, "Failed to load resource") {
+				t.Errorf("the console has %s: %s (%s:%d)", message.Type, message.Text, message.URL, message.Line+1)
+			}
+		}
+	})
+	return &browser{t, ctx}
+}
+
+func (b *browser) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	must(b.t, chromedp.Do(ctx, actions...))
+}
+
+// logIn follows the link that a run of `brine ui` prints.
+func (b *browser) logIn(ui *process) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(strings.TrimSpace(ui.expect(0))))
+	b.await("nav a[aria-current]", "Jobs")
+}
+
+func (b *browser) eval(script string, args ...any) string {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	text, err := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+fmt.Sprintf(script, args...)+")"))
+	must(b.t, err)
+	return text
+}
+
+func (b *browser) visit(page string) { b.eval("location.hash = %q", "#/"+page) }
+
+// texts returns those of all that a selector finds, with bars between them.
+func (b *browser) texts(selector string) string {
+	return b.eval("[...document.querySelectorAll(%q)].map((e) => e.textContent).join('|')", selector)
+}
+
+// await waits until the texts of a selector are these or, with a * at both ends, have this in them.
+func (b *browser) await(selector, want string) {
+	b.t.Helper()
+	part, loose := strings.CutPrefix(strings.TrimSuffix(want, "*"), "*")
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		got := b.texts(selector)
+		if got == want || loose && strings.Contains(got, part) {
+			return
+		}
+		if time.Now().After(deadline) {
+			b.t.Fatalf("%s has %q and not %q, on the page\n%s", selector, got, want, b.eval("document.body.innerText"))
+		}
+	}
+}
+
+// click waits for an element whose text starts so, and clicks it with the mouse.
+func (b *browser) click(selector, text string) {
+	b.t.Helper()
+	var x, y float64
+	eventually(b.t, fmt.Sprintf("there is a %s %q", selector, text), func() bool {
+		_, err := fmt.Sscan(b.eval(`[...document.querySelectorAll(%q)].filter((e) => e.textContent.startsWith(%q)).map((e) => {
+			e.scrollIntoView({block: 'center'});
+			const box = e.getBoundingClientRect();
+			return (box.x + Math.min(box.width / 2, 20)) + ' ' + (box.y + box.height / 2);
+		})[0]`, selector, text), &x, &y)
+		return err == nil
+	})
+	b.do(chromedp.MouseClickXY(x, y))
+}
+
+func (b *browser) press(keys string) { b.do(chromedp.KeyEvent(keys)) }
+
+// confirm answers the question that is being asked.
+func (b *browser) confirm(verb string) {
+	b.t.Helper()
+	b.click("dialog button", verb)
+	b.await("dialog", "")
+}

@@ -1,0 +1,191 @@
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp/kb"
+)
+
+const (
+	jobStatus = ".job-head .badge"
+	steering  = ".job-head button"
+	legend    = ".legend button"
+)
+
+func (f *fleet) submit(args ...string) string {
+	f.t.Helper()
+	return strings.TrimSpace(f.brine(append([]string{"run", "--async"}, args...)...).expect(0))
+}
+
+func TestDashboardFollowsAndSteersABatch(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	f, _ := newWebFleet(t, names(5)...)
+	f.brine("minions", "pin", "m001", "rack=7").expect(0)
+	b.logIn(f.brine("ui"))
+	b.await(".empty strong", "No jobs yet")
+	jid := f.submit("-b", "1", "--canary", "1", "--approve", "--stream", "--lock", "db", "*", "cmd.run",
+		f.marked(`until [ -e "go-$BRINE_MINION_ID" -o -e go-all -o ! -e marks ]; do echo working; sleep 0.1; done >&2`)+`; [ $BRINE_MINION_ID != m003 ]`)
+	waiting := f.submit("--lock", "db", "m001", "test.ping")
+	b.click("nav a", "Queue")
+	b.await(fmt.Sprintf(`tr[data-key="%s"] [data-column="Waits for"]`, waiting), "lock db, held by"+jid+" of admin")
+	b.click("td a", "cmd.run")
+	b.await(legend, "1 running|4 pending")
+	b.click(".grid .cell", "m001")
+	b.await(".panel .live", "*working\nworking*")
+	b.press(kb.ArrowRight)
+	b.await(".panel h2, .panel .badge", "m002|pending")
+	b.press(kb.Escape)
+	b.await(".panel:not([hidden])", "")
+
+	f.release("m001")
+	b.click(steering, "Approve")
+	b.confirm("Approve")
+	b.await(".grid .is-running", "m002")
+	b.click(steering, "Pause")
+	b.press(kb.Enter) // That is Back.
+	b.await("dialog", "")
+	f.expectAudit("admin jobs.resume", "--action", "jobs.*")
+	b.click(steering, "Pause")
+	b.confirm("Pause")
+	b.await(jobStatus, "paused")
+	f.release("m002")
+	b.await(legend, "2 ok|3 pending")
+	b.click(steering, "Resize")
+	b.press(kb.End + "x" + kb.Enter)
+	b.await("dialog .fault", "*is not a window*")
+	b.click("dialog input", "")
+	b.press(kb.End + kb.Backspace + kb.Backspace + "2" + kb.Enter)
+	b.await(".facts", "*2 at a time*")
+	b.click(steering, "Resume")
+	b.confirm("Resume")
+	b.await(".grid .is-running", "m003|m004")
+	b.click(steering, "Cancel")
+	b.confirm("Cancel the job")
+	f.release("all")
+	b.await(jobStatus, "canceled")
+	b.await(legend, "3 ok|1 failed|1 skipped")
+	b.await(".timeline .faint", "*2 slots.*")
+	f.expectRanOnce(2, names(4)...)
+
+	b.click(`input[name="group"]`, "")
+	b.press("rack")
+	b.await(".group h3", "rack 71 ok|no rack2 ok, 1 failed, 1 skipped")
+	b.click(legend, "1 failed")
+	b.await(".grid .cell", "m003")
+	b.click(steering, "Retry")
+	b.click("dialog label", "1 skipped")
+	b.confirm("Retry")
+	b.await(".facts", "*a retry of "+jid+"*")
+	b.await(".grid .cell", "m003|m005")
+}
+
+func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	f := emptyFleet(t)
+	f.startMaster("--http", freeAddress())
+	const markup = `<script>window.taken = 1</script><img src=x onerror="window.taken = 1">`
+	grains := f.write("grains", fmt.Sprintf(`{"os": %q, %[1]q: "value"}`, markup))
+	for _, id := range []string{"constructor", "sly"} {
+		f.startMinion(id, "--grains", grains).awaitLog("key pending")
+	}
+	harmless := func() {
+		t.Helper()
+		if found := b.eval(`window.taken ?? document.querySelectorAll('main script, main img').length`); found != "0" {
+			t.Errorf("markup has had an effect on %s", b.eval("location.hash"))
+		}
+	}
+	b.logIn(f.brine("ui"))
+	b.click("nav a", "Minions")
+	for _, id := range []string{"constructor", "sly"} {
+		b.click(fmt.Sprintf(`tr[data-key=%q] button`, id), "Accept")
+		b.await("dialog", "*Check that the minion's log shows SHA256:*")
+		b.confirm("Accept")
+		b.await(fmt.Sprintf(`tr[data-key=%q] button`, id), "")
+	}
+	f.expectKeys("constructor accepted, sly accepted")
+	b.await(`[data-column="System"]`, "*"+markup+"*")
+	b.await(".grains dt", "*"+markup+"*")
+	harmless()
+
+	f.awaitUp("constructor", "sly")
+	f.write("marks", "")
+	b.visit("jobs/" + f.submit("--stream", "--group-by", "os", "*", "cmd.run", fmt.Sprintf("echo '%s'; %s", markup, f.held())))
+	b.await(".group h3 > :first-child", "os "+markup)
+	f.release("all")
+	b.await(".folds strong, .folds pre", "2 minions|"+markup)
+	b.click(".folds button", "constructor")
+	b.await(".panel pre", markup)
+	b.await(".panel dd", "*"+markup+"*")
+	harmless()
+	b.visit("jobs")
+	b.await("td code", "*"+markup+"*")
+	harmless()
+}
+
+func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	f := emptyFleet(t)
+	f.startMaster(append(f.provide(), "--auto-accept", "--http", freeAddress())...)
+	f.startMinions("test1", "web1")
+	f.addUser("viewer", "--role", "read-only")
+	run := f.flow("run", fmt.Sprintf(`{steps: {first: {tgt: web1, fun: test.ping}, then: {needs: first, nodes: {label: tester}, fun: cmd.run, arg: [%q]},
+		last: {needs: [first, then], tgt: web1, fun: cmd.run, arg: ['false']}}}`, f.marked(f.held())))
+	f.awaitMarks(1, 0)
+	b.logIn(f.as("viewer", "ui"))
+	b.click("nav a", "Providers")
+	b.await(`section[data-key="Loans"] :is(strong, .badge, [data-column="Machines"])`, "1 × tester|fulfilled|test1")
+	b.visit("jobs?fun=nothing")
+	b.await(".empty strong", "No job matches")
+	b.visit("jobs?status=running")
+	b.click("td a", "flow run")
+	b.await(".step :is(strong, .badge)", "first|success|then|running|last|pending")
+	b.await(`.step[data-key="then"]`, "*1 running*")
+	if edges, buttons := b.eval("document.querySelectorAll('.graph path').length"), b.texts(steering); edges != "3" || buttons != "" {
+		t.Errorf("it has %s edges, and for a read-only user the buttons %s", edges, buttons)
+	}
+	f.release("all")
+	run.expect(1)
+	b.await(".step .badge", "success|success|error")
+	b.click(".step", "last")
+	b.await(".grid .is-failed", "web1")
+	b.visit("jobs/20000101000000000000")
+	b.await(".empty strong", "Not found")
+	f.brine("users", "remove", "viewer").expect(0)
+	b.visit("jobs")
+	b.await(".login .fault", "Your session has ended.")
+	b.press("admin" + kb.Tab + f.apiToken("admin").Token + kb.Enter)
+	b.click("#bar button", "Log out admin")
+	b.await("h1", "Log in")
+}
+
+func TestDashboardCatchesUpAfterAFailover(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	c, urls := newWebCluster(t)
+	leader, serving := c.awaitLeader(), c.followers()[0]
+	for _, id := range names(3) {
+		c.startMinion(id, "--master", c.addresses[c.followers()[1]])
+	}
+	c.awaitUp(names(3)...)
+	b.logIn(c.brine("ui", "--url", urls[serving]))
+	b.visit("jobs/" + c.submit("-b", "1", "*", "cmd.run", c.marked(c.held())))
+	b.await(".grid .is-running", "m001")
+
+	c.masters[leader].kill()
+	c.release("m001")
+	b.await(".grid .is-running", "m002")
+	b.await("#banner", "")
+
+	c.masters[serving].kill()
+	b.await("#banner", "*does not answer. Jobs go on, and this page will catch up by itself.*")
+	c.release("all")
+	c.startMember(serving, "--http", strings.TrimPrefix(urls[serving], "http://"))
+	b.await(jobStatus, "success")
+	b.await(".folds pre", "by m001|by m002|by m003")
+	b.await("#banner", "")
+}

@@ -1,0 +1,195 @@
+package integration
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+func TestPepper(t *testing.T) {
+	t.Parallel()
+	program := tool(t, "salt-pepper")
+	f, url := newWebFleet(t, "web1", "web2", "db1")
+	f.startMinion("web3", "--grains", f.write("grains", "role: canary"))
+	f.awaitUp("web3")
+	f.addUser("ci", "--allow", "*:cmd.run,test.*")
+	token := f.apiToken("ci").Token
+	pepper := func(code int, want string, args ...string) {
+		t.Helper()
+		cmd := exec.Command(program, append([]string{"-u", url, "-a", "pam", "--username", "ci", "--password", token}, args...)...)
+		cmd.Env = environment(f.dir)
+		p := start(t, cmd)
+		if got := strings.Join(strings.Fields(p.expect(code)+p.stderr.String()), ""); !strings.Contains(got, want) {
+			t.Errorf("%v prints %s\nand not %s", args, got, want)
+		}
+	}
+	pepper(0, `{"return":[{"db1":"/","web1":"/"}]}`, "-L", "web1,db1", "cmd.run", "pwd", "cwd=/")
+	pepper(0, `{"return":[{"web1":"byweb1"},{"web2":"byweb2"},{"web3":"byweb3"}]}`, "--batch", "34%", "web*", "cmd.run", f.marked("sleep 0.1"))
+	f.expectRanOnce(1, "web1", "web2", "web3")
+	pepper(0, `{"return":[{"web1":true,"web2":true}]}`, "-C", "web* and not G@role:canary", "test.ping")
+	pepper(0, `"{db1:True}""{Failed:[]}"`, "--fail-if-incomplete", "db*", "test.ping")
+	f.killMinion("web2")
+	pepper(1, `'web2'`, "--fail-if-incomplete", "-t", "2", "web*", "test.ping")
+	pepper(0, `{"return":[{"down":["web2"],"up":["db1","web1","web3"]}]}`, "--client", "runner", "manage.status")
+	pepper(1, "Authenticationdenied", "--password", "wrong", "*", "test.ping")
+}
+
+func TestSaltAPIReplies(t *testing.T) {
+	t.Parallel()
+	f, url := newWebFleet(t, "a", "b", "gone")
+	f.killMinion("gone")
+	api := callerOf(t, url).logIn("admin", f.apiToken("admin"))
+	for body, want := range map[string]string{
+		`client=local&tgt=*&fun=test.ping`:                                                                                                            `{"return":[{"a":true,"b":true,"gone":false}]}`,
+		`{"client": "local", "tgt": "nobody", "fun": "test.ping"}`:                                                                                    `{"return":[{}]}`,
+		`{"client": "local_async", "tgt": "nobody", "fun": "test.ping"}`:                                                                              `{"return":[{}]}`,
+		`client=local_batch&tgt=*&fun=test.ping`:                                                                                                      `{"return":[{"a":true},{"b":true},{"gone":false}]}`,
+		`client=local&tgt=a&fun=cmd.run&arg=exit+3&full_return=true`:                                                                                  `"ret":"","retcode":3,"outcome":"failed"}}]}`,
+		`client=local_batch&batch=1&tgt=a&fun=test.echo&arg=hi&raw=true`:                                                                              `{"return":[{"tag":"salt/job/`,
+		`client=local_batch&batch=1&tgt=[ab]&fun=cmd.run&arg=false&failhard=true&full_return=true`:                                                    `"ret":false,"retcode":1,"outcome":"skipped"}}]}`,
+		`client=local&tgt=a&fun=test.arg&arg=1&arg=n%3D2&kwarg={"k":[true]}`:                                                                          `{"a":{"args":["1"],"kwargs":{"k":[true],"n":2}}}`,
+		`client=local&tgt=a&tgt=b&expr_form=list&fun=test.sleep&arg=0.01`:                                                                             `{"return":[{"a":true,"b":true}]}`,
+		`[{"client": "local", "tgt": "a", "fun": "test.echo", "arg": ["x"], "ret": "", "batch": null}, {"client": "runner", "fun": "manage.status"}]`: `{"return":[{"a":"x"},{"up":["a","b"],"down":["gone"]}]}`,
+		`{"client": "runner", "fun": "jobs.lookup_jid", "jid": "20000101000000000000"}`:                                                               `{"return":[{}]}`,
+	} {
+		api.expect("POST /", body, 200, want)
+	}
+	if large := api.expect("POST /", `client=local&tgt=a&fun=cmd.run&arg=head+-c+600000+/dev/zero|tr+'\0'+x`, 200, ""); strings.Count(large.body, "x") != 600_000 {
+		t.Errorf("a large return comes as %d bytes", len(large.body))
+	}
+	api.expect("GET /minions/a", "", 200, `"id":"a"`)
+	api.expect("GET /minions", "", 200, `"gone":false`)
+	api.expect("GET /", "", 200, `"local_batch"`)
+
+	jobs := len(f.jids())
+	const ping = `{"client": "local", "tgt": "a", "fun": "test.ping"`
+	for body, want := range map[string]string{
+		`client=wheel&fun=key.list_all`:                                      `the client \"wheel\" is not supported`,
+		`client=runner&fun=state.orchestrate&mods=x`:                         `the runner \"state.orchestrate\" is not supported`,
+		`client=runner&fun=jobs.list_jobs&arg=last%3D1`:                      `the argument \"last\" of jobs.list_jobs is not supported`,
+		`client=runner&fun=jobs.lookup_jid`:                                  "takes one",
+		`client=local&tgt=a:b&tgt_type=pillar&fun=test.ping`:                 "pillar",
+		`client=local&tgt=a&fun=test.echo&arg=%ff`:                           "not UTF-8",
+		`tgt=a&fun=test.ping`:                                                "names one",
+		`{"client": "local", "tgt": "a", "fun": ["test.ping", "test.ping"]}`: "a list of functions in fun is not supported",
+		ping + `, "bach": 1}`:                                                `does not support the key \"bach\"; the nearest known key is \"batch\"`,
+		ping + `, "tgt_type": "list", "expr_form": "glob"}`:                  "differ",
+		"[" + ping + "}, " + ping + `, "batch": "0"}]`:                       "is not a window",
+		"[" + ping + "}":                                                     "cannot be read",
+		"[]":                                                                 "0 commands",
+	} {
+		api.expect("POST /", body, 400, want)
+	}
+	api.expect("GET /keys", "", 404, "is not supported")
+	api.with("Content-Type", "application/x-yaml").expect("POST /", "- client: local", 400, "is not supported")
+	if jids := f.jids(); len(jids) != jobs {
+		t.Errorf("the refused requests have started %d jobs", len(jids)-jobs)
+	}
+}
+
+// awaitEvent reads a stream of server-sent events up to a tag, and returns the tags before it.
+func awaitEvent(t *testing.T, lines *bufio.Scanner, tag string) (event bus.Event, before []string) {
+	t.Helper()
+	for lines.Scan() {
+		if got, isTag := strings.CutPrefix(lines.Text(), "tag: "); got == tag && lines.Scan() {
+			return parse[bus.Event](t, strings.TrimPrefix(lines.Text(), "data: ")), before
+		} else if isTag {
+			before = append(before, got)
+		}
+	}
+	t.Fatalf("the stream has ended (%v) with %v and not %s", lines.Err(), before, tag)
+	return event, nil
+}
+
+func (c caller) events() *bufio.Scanner {
+	c.t.Helper()
+	r, body := callerOf(c.t, c.url).open(http.MethodGet, "/events?token="+c.headers["X-Auth-Token"], "")
+	if r.header.Get("Content-Type") != "text/event-stream" {
+		c.t.Fatalf("/events answers %d", r.status)
+	}
+	return bufio.NewScanner(body)
+}
+
+func (c caller) startJob(route, body string) string {
+	c.t.Helper()
+	return parse[struct{ Return []bus.RunReply }](c.t, c.expect(route, body, 200, `"minions":["`).body).Return[0].JID
+}
+
+func TestSaltAPIAsUyuniUsesIt(t *testing.T) {
+	t.Parallel()
+	f, url := newWebFleet(t, "web1", "web2", "db1")
+	f.addUser("uyuni", "--allow", "web*:cmd.run")
+	token, stranger := f.apiToken("uyuni"), callerOf(t, url)
+	api := stranger.logIn("uyuni", token)
+	events := api.events()
+	others := f.run("db1", "test.ping").record(0).JID
+	command, err := json.Marshal(f.marked(f.held()))
+	must(t, err)
+	jid := stranger.startJob("POST /run", fmt.Sprintf(`[{"client": "local_async", "username": "uyuni", "password": %q, "eauth": "file",
+		"tgt": ["web1", "web2"], "tgt_type": "list", "fun": "cmd.run", "arg": [], "kwarg": {"cmd": %s}, "metadata": {"suma-action-id": 7},
+		"batch": "1", "batch_presence_ping_timeout": 4, "batch_presence_ping_gather_job_timeout": 1}]`, token.Token, command))
+	f.release("web1")
+	f.awaitMarks(2, 1)
+	api.expect("POST /", "client=runner&fun=jobs.active", 200, `"Running":[{"web2":0}],"Returned":["web1"]`)
+	api.expect("POST /", "client=runner&fun=jobs.lookup_jid&arg="+jid, 200, `{"return":[{"web1":"by web1"}]}`)
+	f.release("all")
+	done, before := awaitEvent(t, events, "salt/batch/"+jid+"/done")
+	if data := parse[bus.DoneData](t, string(done.Data)); len(data.Done) != 2 || data.Metadata["suma-action-id"] != 7.0 {
+		t.Errorf("it is done with %s", done.Data)
+	}
+	if !slices.Contains(before, "salt/batch/"+jid+"/start") || !slices.Contains(before, "salt/job/"+jid+"/ret/web2") || strings.Contains(fmt.Sprint(before), others) {
+		t.Errorf("before that came %v", before)
+	}
+	record := f.brine("jobs", "show", jid, "--out", "json").record(0)
+	if s := record.Spec; s.BatchDelay != batch.Duration(time.Second) || s.PingTimeout != batch.Duration(5*time.Second) || !s.BatchOptional || record.User != "uyuni" {
+		t.Errorf("the job is %+v", record)
+	}
+	api.expect("GET /jobs/"+jid, "", 200, `"Result":{"web1":{"return":"by web1","retcode":0,"success":true}`)
+	if list := api.expect("GET /jobs", "", 200, `"`+jid+`":{"Function":"cmd.run"`); strings.Contains(list.body, others) {
+		t.Errorf("it sees another's job in %s", list.body)
+	}
+	api.expect("GET /jobs/"+others, "", 403, "another user's")
+	api.expect("GET /minions/db1", "", 200, `{"return":[{}]}`)
+	api.expect("POST /", `[{"client": "local", "tgt": "web1", "fun": "cmd.run", "arg": "true"}, {"client": "local", "tgt": "db1", "fun": "cmd.run", "arg": "true"}]`,
+		403, "This request has started 2")
+}
+
+func TestSaltAPIRidesOutAFailover(t *testing.T) {
+	t.Parallel()
+	c, urls := newWebCluster(t)
+	leader, followers := c.awaitLeader(), c.followers()
+	for _, id := range names(3) {
+		c.startMinion(id, "--master", c.addresses[followers[0]])
+	}
+	c.awaitUp(names(3)...)
+	api := callerOf(t, urls[leader]).logIn("admin", c.apiToken("admin"))
+	api.url = urls[followers[0]]
+	events := api.events()
+	command, err := json.Marshal(c.marked(c.held()))
+	must(t, err)
+	replied := make(chan struct{})
+	go func() {
+		defer close(replied)
+		api.expect("POST /", fmt.Sprintf(`{"client": "local_batch", "batch": 1, "tgt": "*", "fun": "cmd.run", "arg": [%s]}`, command),
+			200, `{"return":[{"m001":"by m001"},{"m002":"by m002"},{"m003":"by m003"}]}`)
+	}()
+	c.awaitMarks(1, 0)
+	jid := c.jids()[0]
+	c.masters[leader].kill()
+	c.release("all")
+	callerOf(t, urls[followers[1]]).with("X-Auth-Token", api.headers["X-Auth-Token"]).expect("GET /jobs", "", 200, jid)
+	<-replied
+	if _, before := awaitEvent(t, events, "salt/batch/"+jid+"/done"); !slices.Contains(before, "salt/job/"+jid+"/ret/m001") {
+		t.Errorf("before its end came %v", before)
+	}
+	c.expectRanOnce(1, names(3)...)
+}

@@ -1,0 +1,30 @@
+package saltapi
+
+import (
+	"testing"
+
+	"github.com/brine/brine/orchestrator/internal/turn"
+)
+
+func TestSaltsFieldsBecomeASpec(t *testing.T) {
+	for fields, want := range map[string]string{
+		`"client": "local", "arg": ["a=1", "b=x=y", "c=", "d.e-f=[1, two]", "mode=0644", "7"]`:   `"arg":["7"],"kwarg":{"a":1,"b":"x=y","c":"","d.e-f":[1,"two"],"mode":"0644"}`,
+		`"client": "local", "arg": ["a==b", "1a=b", "echo a=b", "a=b\nc", "=a", {"a": 1}]`:       `"arg":["a==b","1a=b","echo a=b","a=b\nc","=a",{"a":1}]`,
+		`"client": "local", "arg": [{"__kwarg__": true, "a": 1, "b": 1}], "kwarg": {"b": "c=d"}`: `"kwarg":{"a":1,"b":"c=d"}`,
+		`"client": "local_async"`:                                                                  `"batch_optional":true`,
+		`"client": "local_async", "batch": "200"`:                                                  `"batch":"200","batch_delay":1,"batch_optional":true`,
+		`"client": "local_async", "batch": 2, "batch_delay": 0`:                                    `"batch":"2","batch_optional":true`,
+		`"client": "local_batch"`:                                                                  `"batch":"10%"`,
+		`"client": "local_batch", "batch": 3, "batch_wait": 2, "failhard": true`:                   `"batch":"3","batch_delay":2,"max_failures":"0"`,
+		`"client": "local", "batch": 3, "timeout": 2, "batch_presence_ping_gather_job_timeout": 1`: `"batch":"3","batch_presence_ping_timeout":3,"timeout":2`,
+	} {
+		var c localCommand
+		if err := part(`{"tgt": "*", "fun": "test.arg", ` + fields + `}`).decode(&c); err != nil {
+			t.Fatal(err)
+		}
+		spec, err := c.spec()
+		if got := string(turn.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"test.arg",`+want+`}` {
+			t.Errorf("%s\ngives %s (%v)", fields, got, err)
+		}
+	}
+}
