@@ -141,7 +141,7 @@ type Flow struct {
 	Reason  string       `json:"reason"`
 	// Good is the last traversal that succeeded.
 	Good string `json:"good,omitempty"`
-	// Inputs and Steps, which are what is on the machines, are left out of a list.
+	// Inputs are those of the current traversal, and Steps what is on the machines. A list leaves both out.
 	Inputs map[string]any        `json:"inputs,omitempty"`
 	Steps  map[string]StepRecord `json:"steps,omitempty"`
 }

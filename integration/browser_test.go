@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // oneBrowser keeps several Chromiums from starving the masters of the other tests.
@@ -107,7 +109,14 @@ func (b *browser) click(selector, text string) {
 	b.do(chromedp.MouseClickXY(x, y))
 }
 
-func (b *browser) press(keys string) { b.do(chromedp.KeyEvent(keys)) }
+// press sends raw keys, as a keyboard does. Only then can a page keep one from having its effect.
+func (b *browser) press(keys string) {
+	b.do(chromedp.KeyEvent(keys, func(key *input.DispatchKeyEventParams) {
+		if key.Type == kb.KeyDown {
+			key.Type = "rawKeyDown"
+		}
+	}))
+}
 
 // confirm answers the question that is being asked.
 func (b *browser) confirm(verb string) {

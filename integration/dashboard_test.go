@@ -11,6 +11,7 @@ import (
 const (
 	jobStatus = ".job-head .badge"
 	steering  = ".job-head button"
+	cells     = ".grid .cell:not([hidden])"
 	legend    = ".legend button"
 )
 
@@ -33,7 +34,7 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.await(fmt.Sprintf(`tr[data-key="%s"] [data-column="Waits for"]`, waiting), "lock db, held by"+jid+" of admin")
 	b.click("td a", "cmd.run")
 	b.await(legend, "1 running|4 pending")
-	b.click(".grid .cell", "m001")
+	b.click(cells, "m001")
 	b.await(".panel .live", "*working\nworking*")
 	b.press(kb.ArrowRight)
 	b.await(".panel h2, .panel .badge", "m002|pending")
@@ -51,6 +52,7 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.click(steering, "Pause")
 	b.confirm("Pause")
 	b.await(jobStatus, "paused")
+	b.await(":focus", "Resume")
 	f.release("m002")
 	b.await(legend, "2 ok|3 pending")
 	b.click(steering, "Resize")
@@ -59,27 +61,38 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.click("dialog input", "")
 	b.press(kb.End + kb.Backspace + kb.Backspace + "2" + kb.Enter)
 	b.await(".facts", "*2 at a time*")
+	b.click(legend, "3 pending")
+	b.await(cells, "m003|m004|m005")
+	b.eval(`document.querySelector('.grid [value="m005"]').kept = true`)
 	b.click(steering, "Resume")
 	b.confirm("Resume")
+	if b.await(cells, "m005"); b.eval("document.querySelector(%q).kept", cells) != "true" {
+		t.Error("news has replaced a cell, and so would lose a click on it")
+	}
+	b.click(legend, "1 pending")
 	b.await(".grid .is-running", "m003|m004")
 	b.click(steering, "Cancel")
+	b.await("dialog :focus", "Back")
+	b.click("dialog label", "Also kill")
+	b.press(kb.Enter + " ") // Only the space counts.
 	b.confirm("Cancel the job")
 	f.release("all")
 	b.await(jobStatus, "canceled")
 	b.await(legend, "3 ok|1 failed|1 skipped")
 	b.await(".timeline .faint", "*2 slots.*")
 	f.expectRanOnce(2, names(4)...)
+	f.expectAudit("admin jobs.cancel", "--action", "jobs.[ck]*")
 
 	b.click(`input[name="group"]`, "")
 	b.press("rack")
 	b.await(".group h3", "rack 71 ok|no rack2 ok, 1 failed, 1 skipped")
 	b.click(legend, "1 failed")
-	b.await(".grid .cell", "m003")
+	b.await(cells, "m003")
 	b.click(steering, "Retry")
 	b.click("dialog label", "1 skipped")
 	b.confirm("Retry")
 	b.await(".facts", "*a retry of "+jid+"*")
-	b.await(".grid .cell", "m003|m005")
+	b.await(cells, "m003|m005")
 }
 
 func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {

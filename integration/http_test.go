@@ -193,6 +193,7 @@ func TestLinkWorksOnceAndItsCookieIsNotEnough(t *testing.T) {
 	stranger.with("Brine-Proof", proof).expect("POST /ui/do/minions", "{}", 401, "")
 	page := withCookie.with("Brine-Proof", proof)
 	page.expect("POST /ui/do/minions", "{}", 200, "items")
+	stranger.with("X-Auth-Token", cookie.Value+proof).expect("GET /jobs", "", 401, "")
 	page.expect("POST /ui/do/accept", `{"match": "*"}`, 403, "user viewer may not use keys.accept")
 	page.with("Sec-Fetch-Site", "same-site").expect("POST /ui/do/minions", "{}", 403, "cross-origin")
 	if policy := stranger.expect("GET /ui/", "", 200, "<title>Brine").header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") ||

@@ -59,6 +59,9 @@ func TestSaltAPIReplies(t *testing.T) {
 		`client=local&tgt=a&fun=test.arg&arg=1&arg=n%3D2&kwarg={"k":[true]}`:                                                                          `{"a":{"args":["1"],"kwargs":{"k":[true],"n":2}}}`,
 		`client=local&tgt=a&tgt=b&expr_form=list&fun=test.sleep&arg=0.01`:                                                                             `{"return":[{"a":true,"b":true}]}`,
 		`[{"client": "local", "tgt": "a", "fun": "test.echo", "arg": ["x"], "ret": "", "batch": null}, {"client": "runner", "fun": "manage.status"}]`: `{"return":[{"a":"x"},{"up":["a","b"],"down":["gone"]}]}`,
+		`{"client": "local", "tgt": "a", "calls": [{"fun": "test.ping"}, {"fun": "test.echo", "arg": ["x=1"]}]}`:                                      `{"return":[{"a":"x=1"}]}`,
+		`client=local&tgt=a&fun=cmd.run&arg=echo+hi&arg=python_shell%3DTrue`:                                                                          `{"return":[{"a":"hi"}]}`,
+		`client=runner&fun=manage.status&arg=timeout%3D3`:                                                                                             `"down":["gone"]`,
 		`{"client": "runner", "fun": "jobs.lookup_jid", "jid": "20000101000000000000"}`:                                                               `{"return":[{}]}`,
 	} {
 		api.expect("POST /", body, 200, want)
@@ -93,6 +96,28 @@ func TestSaltAPIReplies(t *testing.T) {
 	api.with("Content-Type", "application/x-yaml").expect("POST /", "- client: local", 400, "is not supported")
 	if jids := f.jids(); len(jids) != jobs {
 		t.Errorf("the refused requests have started %d jobs", len(jids)-jobs)
+	}
+}
+
+func TestRevocationStopsAListOfCommands(t *testing.T) {
+	t.Parallel()
+	f, url := newWebFleet(t, "a")
+	command, err := json.Marshal(f.marked(f.held()))
+	must(t, err)
+	held := fmt.Sprintf(`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}`, command)
+	for i, meanwhile := range []func(){func() {}, func() { f.release("all") }} {
+		api, replied := callerOf(t, url).logIn("admin", f.apiToken("admin")), make(chan struct{})
+		go func() {
+			defer close(replied)
+			api.expect("POST /", "["+held+","+held+"]", 403, "has ended; log in again. This request has started 2")
+		}()
+		f.awaitMarks(i+1, 0)
+		f.brine("users", "revoke", "admin").expect(0)
+		meanwhile() // The first command ends at once, or not at all.
+		<-replied
+		if jids := f.jids(); len(jids) != i+1 {
+			t.Errorf("the jobs are %v", jids)
+		}
 	}
 }
 

@@ -18,7 +18,8 @@ const spreadTime = 20 * time.Second
 // dial connects as a minion, first enrolling if the master does not accept its key.
 func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, err error) {
 	id := a.identity
-	if id.unaccepted {
+	enrolled := id.unaccepted
+	if enrolled {
 		err = a.enrol(ctx)
 		id.admitted = time.Now()
 	}
@@ -32,9 +33,11 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		err = fmt.Errorf("%w; the port is closed, so check that brine-master runs and listens there", err)
 	}
-	if err != nil && ctx.Err() == nil {
+	switch {
+	case id.unaccepted && errors.Is(err, nats.ErrAuthorization) && !enrolled: // The next try enrols, and says how that goes.
+	case err != nil && ctx.Err() == nil:
 		a.complain("cannot connect to a master, and will keep trying: " + err.Error())
-	} else {
+	default:
 		a.complaint = ""
 	}
 	return nc, err

@@ -186,7 +186,7 @@ func callOnce[Reply any](ctx context.Context, c *Client, verb string, request an
 	case err != nil && ctx.Err() != nil:
 		return reply, false, ctx.Err()
 	case errors.Is(err, nats.ErrNoResponders):
-		return reply, true, &bus.Error{Code: bus.CodeUnavailable, Message: "no master is leading yet; try again"}
+		return reply, true, &bus.Error{Code: bus.CodeUnavailable, Message: "no master is leading yet, or the leader is too old for " + verb + "; try again, and check `brine status`"}
 	case err != nil:
 		return reply, true, &bus.Error{Code: bus.CodeUncertain, Message: fmt.Sprintf("the master did not answer (%v); check `brine status`", err)}
 	case msg.Header.Get(errorHeader) != "":

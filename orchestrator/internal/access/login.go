@@ -27,6 +27,8 @@ type LoginRequest struct {
 	Token   string  `json:"token,omitempty"`
 	Link    string  `json:"link,omitempty"`
 	Session string  `json:"session,omitempty"`
+	// Dashboard says whose Session it is. One of the dashboard, which can only steer, is none for salt-api.
+	Dashboard bool `json:"dashboard,omitempty"`
 	// Life shortens a session.
 	Life time.Duration `json:"life,omitempty"`
 	// From is the client's address, for the audit trail.

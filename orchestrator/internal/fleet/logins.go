@@ -12,7 +12,7 @@ import (
 const (
 	linkLife, sessionLife = 15 * time.Minute, 12 * time.Hour
 	maxAPITokens          = 10
-	// Scripts seldom log out, so beyond this many links, or sessions from one token, the oldest makes room.
+	// Scripts seldom log out, so beyond this many links, or sessions from one token, the longest unused makes room.
 	maxAlike = 200
 	idLength = 12
 )
@@ -21,7 +21,7 @@ const (
 type keyring struct {
 	// Key is the user's, so that a later user of the same name has none of them.
 	Key    string `json:"key"`
-	Passes []pass `json:"passes"` // The oldest first.
+	Passes []pass `json:"passes"` // The longest unused first.
 }
 
 type pass struct {
@@ -29,8 +29,9 @@ type pass struct {
 	// Hash is that of its secret, which is random and long enough to need no slow one.
 	Hash string `json:"hash"`
 	// Token is the id of the one that has opened a session.
-	Token   string    `json:"token,omitempty"`
-	Expires time.Time `json:"expires,omitzero"`
+	Token     string    `json:"token,omitempty"`
+	Dashboard bool      `json:"dashboard,omitempty"`
+	Expires   time.Time `json:"expires,omitzero"`
 }
 
 type passKind string
@@ -153,9 +154,12 @@ func (f *Fleet) RevokeAPITokens(now time.Time, user bus.User, id string) error {
 
 // Login answers a request, with nobody unless its secret holds.
 func (f *Fleet) Login(now time.Time, r access.LoginRequest) access.Login {
-	if user, session, open := f.findPass(now, sessionPass, r.Session); open {
-		if r.Op == access.Close {
-			f.dropPasses(now, user, func(p pass) bool { return p.Hash == session.Hash })
+	if user, session, open := f.findPass(now, sessionPass, r.Session); open && session.Dashboard == r.Dashboard {
+		same := func(p pass) bool { return p.Hash == session.Hash }
+		if ring := f.keyrings[user.Name]; r.Op == access.Close {
+			f.dropPasses(now, user, same)
+		} else { // The new order is not worth a write of its own.
+			f.keyrings[user.Name] = keyring{ring.Key, append(slices.DeleteFunc(slices.Clone(ring.Passes), same), session)}
 		}
 		return access.Login{User: user, Expires: session.Expires}
 	}
@@ -169,7 +173,7 @@ func (f *Fleet) Login(now time.Time, r access.LoginRequest) access.Login {
 	case !holds || r.Op != access.Open || r.Session == "":
 		return access.Login{}
 	}
-	session := pass{Kind: sessionPass, Hash: hashSecret(r.Session), Expires: now.Add(sessionLife)}
+	session := pass{Kind: sessionPass, Hash: hashSecret(r.Session), Dashboard: r.Dashboard, Expires: now.Add(sessionLife)}
 	if r.Life > 0 {
 		session.Expires = now.Add(min(r.Life, sessionLife))
 	}

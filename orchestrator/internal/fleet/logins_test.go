@@ -35,8 +35,9 @@ func TestPassesExpireAndAreBounded(t *testing.T) {
 
 	for i := range maxAlike + 1 {
 		expect(true, 0, access.LoginRequest{Op: access.Open, Token: "lasting", Session: fmt.Sprint(i)})
+		expect(true, 0, access.LoginRequest{Op: access.Resume, Session: "0"})
 	}
-	for session, holds := range map[string]bool{"0": false, "1": true, "page": true, "short": true} {
+	for session, holds := range map[string]bool{"0": true, "1": false, "2": true, "page": true, "short": true} {
 		expect(holds, time.Minute, access.LoginRequest{Op: access.Resume, Session: session})
 	}
 	expect(false, sessionLife, access.LoginRequest{Op: access.Resume, Session: "page"})
@@ -49,12 +50,12 @@ func TestPassesExpireAndAreBounded(t *testing.T) {
 // The record is as a release has stored it, and so never changes.
 func TestStoredKeyringOpens(t *testing.T) {
 	const record = `{"key":"","passes":[{"kind":"token","hash":"3c469e9d6c5875d37a43f353d4f88e61fcf812c66eee3457465a40b0da4153e0"},
-		{"kind":"session","hash":"3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175","token":"3c469e9d6c58","expires":"2027-01-01T00:00:00Z"}]}`
+		{"kind":"session","hash":"3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175","token":"3c469e9d6c58","dashboard":true,"expires":"2027-01-01T00:00:00Z"}]}`
 	f, now := New(Options{}, new(turn.Turn)), time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC)
 	if err := f.Load([]journal.Record{{Subject: "fleet.keyring.admin", Data: []byte(record)}}); err != nil {
 		t.Fatal(err)
 	}
-	for _, r := range []access.LoginRequest{{Op: access.Verify, Name: "admin", Token: "token"}, {Op: access.Resume, Session: "session"}} {
+	for _, r := range []access.LoginRequest{{Op: access.Verify, Name: "admin", Token: "token"}, {Op: access.Resume, Session: "session", Dashboard: true}} {
 		if f.Login(now, r).User.Name != "admin" {
 			t.Errorf("%+v is refused", r)
 		}

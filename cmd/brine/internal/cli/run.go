@@ -73,7 +73,7 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	var reading error
 	switch {
 	case r.path != "" && len(args) > 0:
-		return spec, file, usage("the file names the target and the function; drop %q, or drop -f", args[0])
+		return spec, file, usage("with -f, the file names the target and the function; move %q and what follows it there, or drop -f", args[0])
 	case r.path != "":
 		if file, err = readBatchFile(r.path); err != nil {
 			return spec, file, err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/web/door"
 )
 
@@ -52,8 +51,8 @@ func actionOf[Request, Reply any](call func(*client.Client, context.Context, Req
 
 func (s server) do(act action) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.as(r, func(c *client.Client, _ access.User) error {
-			reply, err := act(c, r)
+		return s.admit(r, func(_ context.Context, v *door.Visit) error {
+			reply, err := act(v.Client, r)
 			if err == nil {
 				door.Reply(w, http.StatusOK, reply)
 			}

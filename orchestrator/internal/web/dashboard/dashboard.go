@@ -6,13 +6,13 @@
 package dashboard
 
 import (
+	"context"
 	"embed"
 	"io/fs"
 	"net/http"
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/web/door"
 )
@@ -38,6 +38,7 @@ func Routes(mux *http.ServeMux, d *door.Door, fingerprint string) {
 	s := server{d, "brine-" + fingerprint[len(fingerprint)-8:]}
 	files, _ := fs.Sub(static, "static") // It is there.
 	mux.Handle("GET /ui/", http.StripPrefix("/ui/", http.FileServerFS(files)))
+	mux.Handle("GET /ui/marks/{$}", http.NotFoundHandler()) // Or it would be listed.
 	mux.Handle("GET /ui", http.RedirectHandler("/ui/", http.StatusFound))
 	handle := func(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -86,7 +87,9 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	cookie, proof := door.NewSession(), door.NewSession()
-	login, err := s.door.Ask(r, 5*patience, access.LoginRequest{Op: access.Open, Name: given.Name, Token: given.Token, Link: given.Link, Session: cookie + proof})
+	login, err := s.door.Ask(r, 5*patience, access.LoginRequest{
+		Op: access.Open, Name: given.Name, Token: given.Token, Link: given.Link, Session: cookie + proof, Dashboard: true,
+	})
 	if err != nil {
 		return err
 	}
@@ -95,12 +98,12 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s server) sessionOf(r *http.Request) string {
-	return door.Cookie(r, s.cookie) + r.Header.Get(proofHeader)
+func (s server) session(r *http.Request, op access.LoginOp) access.LoginRequest {
+	return access.LoginRequest{Op: op, Session: door.Cookie(r, s.cookie) + r.Header.Get(proofHeader), Dashboard: true}
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {
-	if _, err := s.door.Ask(r, patience, access.LoginRequest{Op: access.Close, Session: s.sessionOf(r)}); err != nil {
+	if _, err := s.door.Ask(r, patience, s.session(r, access.Close)); err != nil {
 		return err
 	}
 	s.door.SetCookie(w, r, s.cookie, "", time.Time{})
@@ -108,10 +111,6 @@ func (s server) logout(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s server) as(r *http.Request, use func(*client.Client, access.User) error) error {
-	login, err := s.door.Ask(r, patience, access.LoginRequest{Op: access.Resume, Session: s.sessionOf(r)})
-	if err != nil {
-		return err
-	}
-	return s.door.As(r.Context(), login.User, func(c *client.Client) error { return use(c, access.User{User: login.User}) })
+func (s server) admit(r *http.Request, use func(context.Context, *door.Visit) error) error {
+	return s.door.Admit(r, patience, s.session(r, access.Resume), use)
 }

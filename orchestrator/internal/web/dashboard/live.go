@@ -12,7 +12,6 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/turn"
 	"github.com/brine/brine/orchestrator/internal/web/door"
 )
@@ -46,9 +45,7 @@ var feeds = map[string]feed{
 
 func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.as(r, func(c *client.Client, user access.User) error {
-			session, stop := s.door.While(r.Context(), s.sessionOf(r))
-			defer stop()
+		return s.admit(r, func(session context.Context, c *door.Visit) error {
 			c.MaxReturn = bus.ChunkSize
 			out := door.NewStream(w, "application/x-ndjson")
 			send := func(l line) error {
@@ -67,7 +64,7 @@ func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 					return send(line{Status: &status, Now: bus.Time{Time: time.Now()}})
 				})
 			})
-			v := viewer{c, r.URL.Query(), !user.Restricted()}
+			v := viewer{c.Client, r.URL.Query(), !c.User.Restricted()}
 			tasks.Go(func() error { return f(ctx, v, func(data any) error { return send(line{Data: data}) }) })
 			err := tasks.Wait()
 			refusal, _ := door.Refusal(cmp.Or(context.Cause(session), err))

@@ -1,6 +1,7 @@
 package door
 
 import (
+	"fmt"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -10,43 +11,61 @@ import (
 )
 
 const (
-	// An address may open 100 sessions at once and then ten a second, or fail ten times and then once a second.
+	// An origin may open 100 sessions at once and then ten a second, or fail ten times and then once a second.
 	loginRate, loginBurst, failureCost = 10, 100, 10
 	maxOrigins                         = 10_000
 	// maxRequests is for one user, and leaves most of the port's connections to the others.
 	maxRequests = 128
 )
 
-// origin is a request's address or, since one machine has all of them, its IPv6 network.
-func origin(r *http.Request) netip.Prefix {
+// An origin is who claims to log in, and from where. A limit by name alone would let anyone lock
+// a user out, and one by address alone would let a stale script lock out all behind its proxy.
+type origin struct {
+	// network is an address or, since one machine has all of them, its IPv6 network.
+	network netip.Prefix
+	user    string
+}
+
+func originOf(r *http.Request, user string) origin {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // The server wrote it.
 	address := peer.Addr().Unmap()
-	prefix, _ := address.Prefix(min(address.BitLen(), 64))
-	return prefix
+	network, _ := address.Prefix(min(address.BitLen(), 64))
+	return origin{network, fmt.Sprintf("%.80s", user)}
 }
 
-// attempts limits logins by where they come from. A limit by name would let anyone lock a user out.
+// attempts limits logins.
 type attempts struct {
 	mu      sync.Mutex
-	budgets map[netip.Prefix]*rate.Limiter
+	budgets map[origin]*budget
 }
 
-func (a *attempts) allow(now time.Time, from netip.Prefix) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.budgets[from] == nil || a.budgets[from].TokensAt(now) >= failureCost
-}
-
-func (a *attempts) charge(now time.Time, from netip.Prefix, cost int) {
+func (a *attempts) of(from origin) *budget {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.budgets[from] == nil {
 		if a.budgets == nil || len(a.budgets) == maxOrigins { // No token can be guessed, so forgetting costs only load.
-			a.budgets = map[netip.Prefix]*rate.Limiter{}
+			a.budgets = map[origin]*budget{}
 		}
-		a.budgets[from] = rate.NewLimiter(loginRate, loginBurst)
+		a.budgets[from] = &budget{left: rate.NewLimiter(loginRate, loginBurst)}
 	}
-	a.budgets[from].ReserveN(now, cost)
+	return a.budgets[from]
+}
+
+type budget struct {
+	mu   sync.Mutex
+	left *rate.Limiter
+}
+
+// try makes an attempt if a failure can be paid for. They go one at a time, so that a burst cannot outrun its costs.
+func (b *budget) try(now func() time.Time, attempt func() (cost int)) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.left.TokensAt(now()) < failureCost {
+		return false
+	}
+	cost := attempt()
+	b.left.ReserveN(now(), cost)
+	return true
 }
 
 // places counts each user's requests that are under way.

@@ -2,6 +2,9 @@ package door
 
 import (
 	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -9,23 +12,28 @@ import (
 func TestTenFailuresAtOnceAndThenOneASecond(t *testing.T) {
 	var a attempts
 	now := time.Unix(0, 0)
-	guesses := func(address string) (n int) {
-		for from := origin(&http.Request{RemoteAddr: address}); a.allow(now, from); n++ {
-			a.charge(now, from, failureCost)
-		}
-		return n
-	}
 	for _, c := range []struct {
-		after   time.Duration
-		address string
-		want    int
+		after         time.Duration
+		address, user string
+		want          int32
 	}{
-		{0, "192.0.2.1:1", 10}, {0, "[::ffff:192.0.2.1]:2", 0}, {0, "192.0.2.2:1", 10},
-		{0, "[2001:db8::1]:1", 10}, {0, "[2001:db8::2]:1", 0}, {3 * time.Second, "192.0.2.1:3", 3},
+		{0, "192.0.2.1:1", "ann", 10}, {0, "[::ffff:192.0.2.1]:2", "ann", 0}, {0, "192.0.2.1:1", "ci", 10}, {0, "192.0.2.2:1", "ann", 10},
+		{0, "[2001:db8::1]:1", "ann", 10}, {0, "[2001:db8::2]:1", "ann", 0}, {3 * time.Second, "192.0.2.1:3", "ann", 3},
 	} {
 		now = now.Add(c.after)
-		if got := guesses(c.address); got != c.want {
-			t.Errorf("%s may guess %d times, want %d", c.address, got, c.want)
+		var judged atomic.Int32
+		var burst sync.WaitGroup
+		for range 200 {
+			burst.Go(func() {
+				a.of(originOf(&http.Request{RemoteAddr: c.address}, c.user)).try(func() time.Time { return now }, func() int {
+					judged.Add(1)
+					runtime.Gosched() // As while the leader is asked.
+					return failureCost
+				})
+			})
+		}
+		if burst.Wait(); judged.Load() != c.want {
+			t.Errorf("%s may guess %d times for %s, want %d", c.address, judged.Load(), c.user, c.want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package door
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -68,7 +69,9 @@ func Reply(w http.ResponseWriter, status int, value any) {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(status)
-	_, _ = w.Write(append(turn.Encode(value), '\n')) // Its client has gone.
+	out := json.NewEncoder(w) // A reply may be large, and this does not copy it.
+	out.SetEscapeHTML(false)
+	_ = out.Encode(value) // Its client has gone.
 }
 
 // A Stream is a reply without an end. It is safe for concurrent use.

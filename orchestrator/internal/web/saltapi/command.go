@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -27,7 +29,7 @@ const (
 // A command is a part that has been checked.
 type command struct {
 	credentials
-	run func(*exchange) error
+	run func(*exchange) (answer, error)
 }
 
 func readCommand(p part) (command, error) {
@@ -48,7 +50,7 @@ func readCommand(p part) (command, error) {
 			return command{}, err
 		}
 		spec, err := c.spec()
-		return command{c.credentials, func(x *exchange) error { return x.runLocal(c, spec) }}, err
+		return command{c.credentials, func(x *exchange) (answer, error) { return x.runLocal(c, spec) }}, err
 	case runner:
 		return readRunner(p)
 	default:
@@ -77,6 +79,9 @@ func (c localCommand) spec() (batch.Spec, error) {
 		return spec, door.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
 	}
 	spec.Arg, spec.Kwarg = splitArguments(c.Arg, c.Kwarg)
+	if strings.HasPrefix(c.Fun, "cmd.") && spec.Kwarg["python_shell"] == true { // Every command has a shell.
+		delete(spec.Kwarg, "python_shell")
+	}
 	if delay := cmp.Or(c.Delay, c.Wait); delay != nil {
 		spec.BatchDelay = *delay
 	} else if c.Client == localAsync && c.Batch != "" {
@@ -99,7 +104,7 @@ func (c localCommand) spec() (batch.Spec, error) {
 }
 
 // keyword matches one line with a name, and one equals sign after it.
-var keyword = regexp.MustCompile(`^([\pL_][\pL\pN_.-]*)=((?:[^=\n].*)?)\n?$`)
+var keyword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\pL_][\pL\pN_.-]*)=((?:[^=\n].*)?)\n?$`) })
 
 // splitArguments moves the keywords out of arg, as a Salt minion does: each name=value, and
 // each map marked __kwarg__. Other strings stay as they are.
@@ -108,7 +113,7 @@ func splitArguments(arg []any, kwarg map[string]any) (positional []any, named ma
 	for _, value := range arg {
 		text, _ := value.(string)
 		marked, _ := value.(map[string]any)
-		if match := keyword.FindStringSubmatch(text); match != nil {
+		if match := keyword().FindStringSubmatch(text); match != nil {
 			named[match[1]] = document.Word(match[2])
 		} else if marked["__kwarg__"] == true {
 			maps.Copy(named, marked)
@@ -117,6 +122,8 @@ func splitArguments(arg []any, kwarg map[string]any) (positional []any, named ma
 		}
 	}
 	maps.Copy(named, kwarg)
-	delete(named, "__kwarg__")
+	if delete(named, "__kwarg__"); len(named) == 0 { // Even an empty one cannot go with calls.
+		named = nil
+	}
 	return positional, named
 }

@@ -21,10 +21,8 @@ const keepAlive = 20 * time.Second
 // events sends those that the user may hear, until its session ends. A browser's EventSource can give a token only in the query.
 func (s server) events(w http.ResponseWriter, r *http.Request) error {
 	session := cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"), sessionOf(r))
-	return s.as(r, credentials{Token: session}, func(c *client.Client) error {
-		ctx, stop := s.door.While(r.Context(), session)
-		defer stop()
-		events, err := c.Events(ctx)
+	return s.admit(r, credentials{Token: session}, func(ctx context.Context, v *door.Visit) error {
+		events, err := v.Events(ctx)
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ type runnerCommand struct {
 	Args   []any          `json:"args"`
 	Kwarg  map[string]any `json:"kwarg"`
 	JID    string         `json:"jid"`
-	// Timeout is ignored, since no runner waits for minions.
+	// Timeouts are ignored, here and among the arguments, since no runner waits for minions.
 	Timeout batch.Duration `json:"timeout"`
 }
 
@@ -61,6 +61,8 @@ func readRunner(p part) (command, error) {
 	if jid, ok := named["jid"]; ok {
 		jids = append(jids, jid)
 	}
+	delete(named, "timeout")
+	delete(named, "gather_job_timeout")
 	if delete(named, "jid"); c.JID != "" {
 		jids = append(jids, c.JID)
 	}
@@ -75,10 +77,9 @@ func readRunner(p part) (command, error) {
 	case r.takesJID:
 		jid = fmt.Sprint(jids[0])
 	}
-	return command{c.credentials, func(x *exchange) error {
+	return command{c.credentials, func(x *exchange) (answer, error) {
 		value, err := r.run(x, jid)
-		x.add(value)
-		return err
+		return ready(value), err
 	}}, nil
 }
 
@@ -128,7 +129,7 @@ func (j job) returns() map[string]json.RawMessage {
 
 // showJob has a result for each minion that has returned, late or not.
 func (x *exchange) showJob(jid string) (job, error) {
-	record, err := x.record(jid, true)
+	record, _, err := x.gather(jid)
 	if err != nil {
 		return job{}, err
 	}
@@ -143,7 +144,10 @@ func (x *exchange) showJob(jid string) (job, error) {
 }
 
 func (x *exchange) listJobs() (map[string]job, error) {
-	records, err := x.client.Jobs(x.ctx, maxJobs)
+	if err := x.enlarge(); err != nil {
+		return nil, err
+	}
+	records, err := x.visit.Jobs(x.ctx, maxJobs)
 	jobs := map[string]job{}
 	for _, r := range records {
 		jobs[r.JID] = jobOf(&r)
@@ -154,13 +158,13 @@ func (x *exchange) listJobs() (map[string]job, error) {
 // activeJobs are the batches that have left the queue and have not ended.
 func (x *exchange) activeJobs() (map[string]job, error) {
 	active := []batch.Status{batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling}
-	records, err := x.client.FindJobs(x.ctx, bus.ListRequest{Status: active, Limit: maxJobs})
+	records, err := x.visit.FindJobs(x.ctx, bus.ListRequest{Status: active, Limit: maxJobs})
 	jobs := map[string]job{}
 	for _, summary := range records {
 		if summary.Flow != nil {
 			continue
 		}
-		record, err := x.record(summary.JID, false)
+		record, err := x.skim(x.visit.Replay, summary.JID)
 		if err != nil {
 			return nil, err
 		}
@@ -184,7 +188,7 @@ type presence struct {
 }
 
 func (x *exchange) presence() (presence, error) {
-	page, err := x.client.Minions(x.ctx, bus.MinionsRequest{})
+	page, err := x.visit.Minions(x.ctx, bus.MinionsRequest{})
 	p := presence{[]string{}, []string{}}
 	for _, m := range page.Items {
 		if m.Up {
@@ -196,27 +200,26 @@ func (x *exchange) presence() (presence, error) {
 	return p, err
 }
 
-func getJobs(x *exchange, jid string) error {
+func getJobs(x *exchange, jid string) (reply, error) {
 	if jid == "" {
 		jobs, err := x.listJobs()
-		x.add(jobs)
-		return err
+		return reply{Return: []any{jobs}}, err
 	}
 	j, err := x.showJob(jid)
-	x.reply.Info = []job{j}
-	x.add(j.returns())
-	return err
+	return reply{[]any{j.returns()}, []job{j}}, err
 }
 
 // getMinions answers with the grains that the master has, where Salt runs grains.items.
-func getMinions(x *exchange, glob string) error {
-	page, err := x.client.Minions(x.ctx, bus.MinionsRequest{MatchRequest: bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}, Grains: true})
+func getMinions(x *exchange, glob string) (reply, error) {
+	if err := x.enlarge(); err != nil {
+		return reply{}, err
+	}
+	page, err := x.visit.Minions(x.ctx, bus.MinionsRequest{MatchRequest: bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}, Grains: true})
 	grains := map[string]json.RawMessage{}
 	for _, m := range page.Items {
 		if grains[m.ID] = m.Grains; !m.Up || m.Grains == nil {
 			grains[m.ID] = noReturn
 		}
 	}
-	x.add(grains)
-	return err
+	return reply{Return: []any{grains}}, err
 }

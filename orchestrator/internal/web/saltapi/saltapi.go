@@ -3,6 +3,7 @@ package saltapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/turn"
 	"github.com/brine/brine/orchestrator/internal/web/door"
@@ -37,11 +37,15 @@ type notice struct {
 	Clients []string `json:"clients,omitempty"`
 }
 
-type server struct{ door *door.Door }
+type server struct {
+	door *door.Door
+	// large has a place for each large reply that is being made or sent.
+	large chan struct{}
+}
 
 // Routes adds salt-api's, which take every path that no other does.
 func Routes(mux *http.ServeMux, d *door.Door) {
-	s := server{d}
+	s := server{d, make(chan struct{}, maxLarge)}
 	for pattern, handler := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET /{$}": welcome, "POST /login": s.login, "POST /logout": s.logout, "POST /{$}": s.run, "POST /run": s.run, "GET /events": s.events,
 		"GET /jobs": s.get(getJobs), "GET /jobs/{$}": s.get(getJobs), "GET /jobs/{id}": s.get(getJobs),
@@ -137,35 +141,32 @@ func (s server) logout(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// as calls use as the user that some credentials prove or, with none, that the request's session does.
-func (s server) as(r *http.Request, given credentials, use func(*client.Client) error) error {
-	request := access.LoginRequest{Op: access.Resume, Session: cmp.Or(given.Token, sessionOf(r))}
+// admit calls use as the user that some credentials prove or, with none, that the request's session does.
+func (s server) admit(r *http.Request, given credentials, use func(context.Context, *door.Visit) error) error {
+	proof := access.LoginRequest{Op: access.Resume, Session: cmp.Or(given.Token, sessionOf(r))}
 	if given.Password != "" {
-		request = access.LoginRequest{Op: access.Verify, Name: given.Username, Token: given.Password}
+		proof = access.LoginRequest{Op: access.Verify, Name: given.Username, Token: given.Password}
 	}
-	login, err := s.door.Ask(r, patience, request)
-	if err != nil {
-		return err
-	}
-	return s.door.As(r.Context(), login.User, use)
+	return s.door.Admit(r, patience, proof, use)
 }
 
-// answer replies with what do adds.
-func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) error) error {
-	return s.as(r, given, func(c *client.Client) error {
-		c.MaxReturn = maxReturns
-		x := &exchange{ctx: r.Context(), client: c, reply: reply{Return: []any{}}}
-		if err := do(x); err != nil {
+// answer replies with what do makes.
+func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error)) error {
+	return s.admit(r, given, func(ctx context.Context, v *door.Visit) error {
+		x := &exchange{ctx: ctx, visit: v, large: s.large}
+		defer x.release()
+		made, err := do(x)
+		if err != nil {
 			return x.explain(err)
 		}
-		door.Reply(w, http.StatusOK, x.reply)
+		door.Reply(w, http.StatusOK, made)
 		return nil
 	})
 }
 
-func (s server) get(do func(x *exchange, id string) error) func(http.ResponseWriter, *http.Request) error {
+func (s server) get(do func(x *exchange, id string) (reply, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.answer(w, r, credentials{}, func(x *exchange) error { return do(x, r.PathValue("id")) })
+		return s.answer(w, r, credentials{}, func(x *exchange) (reply, error) { return do(x, r.PathValue("id")) })
 	}
 }
 
@@ -184,12 +185,5 @@ func (s server) run(w http.ResponseWriter, r *http.Request) error {
 			return door.Invalid(errors.New("the commands have different credentials; send those of each user in a request of their own"))
 		}
 	}
-	return s.answer(w, r, commands[0].credentials, func(x *exchange) error {
-		for _, c := range commands {
-			if err := c.run(x); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return s.answer(w, r, commands[0].credentials, func(x *exchange) (reply, error) { return x.run(commands) })
 }

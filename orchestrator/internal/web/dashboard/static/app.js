@@ -86,7 +86,7 @@ function listen() {
 /** @param {string} [text] @param {boolean} [stale] Whether what the page shows may be out of date. */
 function warn(text, stale = true) {
   const others = stale && text ? status?.masters?.filter((m) => m.url && m.url !== location.origin) ?? [] : [];
-  draw(banner, text && h('p', {}, prose(text), others.length > 0 && [' Masters: ', others.map((m) => [h('a', { href: `${m.url}/ui/${location.hash}` }, m.name), ' '])]));
+  draw(banner, text && h('p', {}, prose(text), others.length > 0 && [' Or log in at ', others.map((m) => [h('a', { href: `${m.url}/ui/${location.hash}` }, m.name), ' '])]));
   main.classList.toggle('stale', !!text && stale);
 }
 

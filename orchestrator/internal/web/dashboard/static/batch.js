@@ -49,8 +49,16 @@ export class Batch {
     live.ends[stream] = output.to;
   }
 
+  #fetching = Promise.resolve();
+
+  /** One fetch runs at a time, so that none asks for what another is getting. @param {string[]} ids */
+  fetchGrains(ids) {
+    const fetch = () => this.#fetchMissing(ids);
+    return this.#fetching = this.#fetching.then(fetch, fetch);
+  }
+
   /** @param {string[]} ids */
-  async fetchGrains(ids) {
+  async #fetchMissing(ids) {
     const missing = ids.filter((id) => !this.minions.has(id));
     for (let i = 0; i < missing.length; i += grainsAtOnce) {
       const { items } = await act('minions', { tgt: missing.slice(i, i + grainsAtOnce), tgt_type: 'list', grains: true });

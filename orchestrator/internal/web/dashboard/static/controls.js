@@ -10,7 +10,7 @@ const retriable = ['failed', 'interrupted', 'timedout', 'down', 'skipped'];
 
 /** @param {Summary} job @param {() => Summary | undefined} latest The job as it is when the user has answered. */
 export function controls(job, latest) {
-  const button = (/** @type {string} */ text, /** @type {() => void} */ onclick, kind = '') => h('button', { 'data-key': text, class: kind, onclick }, text);
+  const button = (/** @type {string} */ text, /** @type {() => void} */ onclick, key = text, kind = '') => h('button', { 'data-key': key, class: kind, onclick }, text);
   if (!mayAct()) return [];
   if (job.ended) {
     const some = job.workflow ? job.status !== 'success' && !job.parent : retriable.some((outcome) => job.counts?.[outcome]);
@@ -19,7 +19,7 @@ export function controls(job, latest) {
   const verb = job.reason.startsWith('paused for approval') ? 'Approve' : 'Resume';
   return [
     job.status !== 'canceling' && [
-      job.status === 'paused' ? button(verb, () => resume(job, verb, latest), 'primary') : button('Pause', () => pause(job)),
+      job.status === 'paused' ? button(verb, () => resume(job, verb, latest), 'Pause', 'primary') : button('Pause', () => pause(job)), // One key, to keep the focus.
       !job.workflow && button('Resize', () => resize(job)),
     ],
     button('Cancel', () => cancel(job)),

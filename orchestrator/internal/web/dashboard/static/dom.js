@@ -59,7 +59,11 @@ export function draw(parent, ...children) {
     const old = spare.get(identity(node))?.shift();
     return old ? become(old, node) : node;
   });
-  for (const unused of spare.values()) unused.forEach((node) => node.remove());
+  for (const node of [...spare.values()].flat()) {
+    // Tab then goes on from near here, and not from the top.
+    if (node.contains(document.activeElement)) /** @type {HTMLElement | null} */ (parent.closest('[tabindex]'))?.focus({ preventScroll: true });
+    node.remove();
+  }
   let at = parent.firstChild;
   for (const node of next) {
     if (node === at) at = at.nextSibling;

@@ -1,4 +1,4 @@
-// A cell for each target. The cells are made once, and news changes only the classes of those that it names.
+// A cell for each target. The cells are made once, and news changes or hides only those that it names.
 
 import { draw, h } from './dom.js';
 import { count, naturally, tally } from './format.js';
@@ -8,20 +8,24 @@ const maxGroups = 200;
 // Cells have names up to the first of these many targets, and are small from the second.
 const maxNamed = 100, minSmall = 1500;
 
-/** @typedef {{ ids: string[], counts: Counts, label: HTMLElement }} Group */
+/** @typedef {{ counts: Counts, label: HTMLElement, root: HTMLElement }} Group */
 
 /** @param {import('./batch.js').Batch} batch @param {(id: string) => void} onSelect */
 export function grid(batch, onSelect) {
   const root = h('div', { class: 'grid card', role: 'group', 'aria-label': 'Minions. The arrow keys move between them.' });
-  /** @type {Map<string, { button: HTMLButtonElement, outcome: Outcome, group: Group }>} */
+  /** A cell that is hidden has no outcome. @type {Map<string, { button: HTMLButtonElement, outcome?: Outcome, group: Group }>} */
   const cells = new Map();
-  /** @type {HTMLButtonElement[]} */
-  let order = [];
+  const none = h('div');
   let grain = '', only = '', text = '', selected = '', current = '';
+  // How many cells are shown, and how many their size is good for.
+  let shown = 0, room = 0;
+
+  const passes = (/** @type {string} */ id) => !only || batch.targets.get(id)?.outcome === only;
+  const order = () => [...cells.values()].filter((cell) => cell.outcome).map((cell) => cell.button);
 
   /** @returns {[string, string[]][]} */
   function groups() {
-    const ids = [...batch.targets.values()].filter((t) => t.id.includes(text) && (!only || t.outcome === only)).map((t) => t.id);
+    const ids = [...batch.targets.keys()].filter((id) => id.includes(text));
     if (!grain) return ids.length > 0 ? [['', ids]] : [];
     const all = [...Map.groupBy(ids, (id) => batch.grain(id, grain)?.slice(0, 200))]
       .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : naturally(a, b)))
@@ -31,47 +35,54 @@ export function grid(batch, onSelect) {
   }
 
   function rebuild() {
-    const focused = root.contains(document.activeElement), parts = groups(), n = parts.reduce((sum, [, ids]) => sum + ids.length, 0);
-    root.dataset.size = n <= maxNamed ? 'named' : n < minSmall ? 'medium' : 'small';
+    const focused = root.contains(document.activeElement), parts = groups(), n = parts.flatMap(([, ids]) => ids).filter(passes).length;
+    [root.dataset.size, room] = n <= maxNamed ? ['named', maxNamed] : n < minSmall ? ['medium', minSmall - 1] : ['small', Infinity];
     root.classList.toggle('grouped', !!grain);
     cells.clear();
-    root.replaceChildren(...parts.map(([name, ids]) => {
+    shown = 0;
+    root.replaceChildren(none, ...parts.map(([name, ids]) => {
       /** @type {Group} */
-      const group = { ids, counts: {}, label: h('span', { class: 'faint' }) };
+      const group = { counts: {}, label: h('span', { class: 'faint' }), root: h('div', { class: 'group', hidden: true }) };
       const buttons = ids.map((id) => {
-        const button = h('button', { value: id, tabindex: -1 }, n <= maxNamed && h('span', {}, id));
-        cells.set(id, { button, outcome: 'pending', group });
+        const button = h('button', { value: id, tabindex: -1, hidden: true });
+        cells.set(id, { button, group });
         return button;
       });
-      group.counts.pending = ids.length;
-      return h('div', { class: 'group' }, name && h('h3', {}, h('span', { title: name }, name), group.label), h('div', { class: 'cells' }, buttons));
+      draw(group.root, name && h('h3', {}, h('span', { title: name }, name), group.label), h('div', { class: 'cells' }, buttons));
+      return group.root;
     }));
-    if (n === 0) {
-      root.append(batch.targets.size > 0 ? empty('No minion matches', 'Clear the search, or choose another outcome.') : empty('No minions yet', 'This job is still to borrow its machines.'));
-    }
-    order = [...cells.values()].map((cell) => cell.button);
-    paint([...cells.keys()]);
-    rove(cells.has(current) ? current : order[0]?.value);
+    paint([...cells.keys()], focused);
     cells.get(selected)?.button.setAttribute('aria-current', 'true');
-    if (focused) cells.get(current)?.button.focus({ preventScroll: true });
   }
 
-  /** @param {string[]} ids */
-  function paint(ids) {
+  /** @param {string[]} ids @param {boolean} focused Whether the grid is to have the focus. */
+  function paint(ids, focused) {
     /** @type {Set<Group>} */
     const touched = new Set();
     for (const id of ids) {
-      const cell = cells.get(id), outcome = batch.targets.get(id)?.outcome;
-      if (!cell || !outcome) continue;
-      const { counts } = cell.group;
-      counts[cell.outcome] = (counts[cell.outcome] ?? 0) - 1;
-      counts[outcome] = (counts[outcome] ?? 0) + 1;
+      const cell = cells.get(id), outcome = passes(id) ? batch.targets.get(id)?.outcome : undefined;
+      if (!cell || cell.outcome === outcome) continue;
+      const { button, group } = cell;
+      if (cell.outcome) group.counts[cell.outcome] = (group.counts[cell.outcome] ?? 0) - 1;
+      shown += Number(!!outcome) - Number(!!cell.outcome);
       cell.outcome = outcome;
-      cell.button.className = `cell is-${outcome}`;
-      cell.button.title = cell.button.ariaLabel = `${id}: ${outcome}`;
-      touched.add(cell.group);
+      button.hidden = !outcome;
+      touched.add(group);
+      if (!outcome) continue;
+      group.counts[outcome] = (group.counts[outcome] ?? 0) + 1;
+      button.className = `cell is-${outcome}`;
+      button.title = button.ariaLabel = `${id}: ${outcome}`;
+      if (room === maxNamed && !button.firstChild) button.append(h('span', {}, id));
     }
-    for (const group of touched) draw(group.label, tally(group.counts));
+    for (const group of touched) {
+      draw(group.label, tally(group.counts));
+      group.root.hidden = !Object.values(group.counts).some(Boolean);
+    }
+    none.hidden = shown > 0;
+    draw(none, shown === 0 && (batch.targets.size > 0 ? empty('No minion matches', 'Clear the search, or choose another outcome.')
+      : empty('No minions yet', 'This job is still to borrow its machines.')));
+    rove(cells.get(current)?.outcome ? current : order()[0]?.value);
+    if (focused && document.activeElement !== cells.get(current)?.button) cells.get(current)?.button.focus({ preventScroll: true });
   }
 
   /** The whole grid is one stop for the Tab key. @param {string} [id] */
@@ -80,12 +91,12 @@ export function grid(batch, onSelect) {
     cells.get(current = id)?.button.setAttribute('tabindex', '0');
   }
 
-  /** Returns the nearest cell in the next row up or down. @param {number} from @param {number} step */
-  function across(from, step) {
-    const { top, left } = order[from].getBoundingClientRect();
+  /** Returns the nearest cell in the next row up or down. @param {HTMLElement[]} buttons @param {number} from @param {number} step */
+  function across(buttons, from, step) {
+    const { top, left } = buttons[from].getBoundingClientRect();
     let best = from, row = NaN, distance = Infinity;
-    for (let i = from + step; order[i]; i += step) {
-      const box = order[i].getBoundingClientRect();
+    for (let i = from + step; buttons[i]; i += step) {
+      const box = buttons[i].getBoundingClientRect();
       if (box.top === top) continue;
       if (Number.isNaN(row)) row = box.top;
       if (box.top !== row) break;
@@ -99,15 +110,16 @@ export function grid(batch, onSelect) {
     if (button) onSelect(button.value);
   };
   root.onkeydown = (event) => {
-    const at = order.indexOf(/** @type {HTMLButtonElement} */ (event.target));
+    const buttons = order(), at = buttons.indexOf(/** @type {HTMLButtonElement} */ (event.target));
     /** @type {Record<string, (() => number) | undefined>} */
     const moves = {
-      ArrowLeft: () => at - 1, ArrowRight: () => at + 1, ArrowUp: () => across(at, -1), ArrowDown: () => across(at, 1), Home: () => 0, End: () => order.length - 1,
+      ArrowLeft: () => at - 1, ArrowRight: () => at + 1, ArrowUp: () => across(buttons, at, -1), ArrowDown: () => across(buttons, at, 1),
+      Home: () => 0, End: () => buttons.length - 1,
     };
     const move = moves[event.key];
     if (!move || at < 0 || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const next = order[move()] ?? order[at];
+    const next = buttons[move()] ?? buttons[at];
     rove(next.value);
     next.focus();
     if (selected) onSelect(next.value);
@@ -117,9 +129,8 @@ export function grid(batch, onSelect) {
     root, rebuild,
     /** @param {string[]} ids Those that have changed. */
     update(ids) {
-      const misplaced = (/** @type {string} */ id) => cells.has(id) !== (id.includes(text) && batch.targets.get(id)?.outcome === only);
-      if (only && ids.some(misplaced)) rebuild();
-      else paint(ids);
+      paint(ids, root.contains(document.activeElement));
+      if (shown > room) rebuild();
     },
     /** @param {string} path */
     groupBy(path) {
@@ -136,7 +147,7 @@ export function grid(batch, onSelect) {
     select(id) {
       cells.get(selected)?.button.removeAttribute('aria-current');
       cells.get(selected = id)?.button.setAttribute('aria-current', 'true');
-      if (cells.has(id)) rove(id);
+      if (cells.get(id)?.outcome) rove(id);
     },
   };
 }

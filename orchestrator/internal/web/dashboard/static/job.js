@@ -12,7 +12,7 @@ const onlyCounts = /^(\d+ \w+(, |$))+$/; // The page shows those anyway.
 
 /** @returns {Page<News>} */
 export function jobPage() {
-  const head = h('div', { class: 'job-head' }), history = h('div'), root = h('div', {}, head, history);
+  const head = h('div', { class: 'job-head', tabindex: -1 }), history = h('div'), root = h('div', {}, head, history);
   /** @type {Summary | undefined} */
   let job;
   /** @type {Page<News> | undefined} */
@@ -38,7 +38,7 @@ export function jobPage() {
       if (news.spec) notes = []; // The feed has started again.
       job = news.job ?? job;
       if (!view) head.after((view = job?.workflow ? flowView() : batchView()).root);
-      notes = notes.concat(news.notes ?? []).slice(-maxNotes);
+      notes = notes.concat(news.notes ?? []).filter((note, i, all) => note.text !== all[i - 1]?.text).slice(-maxNotes);
       drawHead();
       view.show(news);
       draw(history, notes.length > 0 && section('History',

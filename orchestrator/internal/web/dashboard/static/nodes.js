@@ -1,5 +1,6 @@
 // Providers, their loans and their machines.
 
+import { session } from './api.js';
 import { draw, h } from './dom.js';
 import { clock, count, plain } from './format.js';
 import { badge, empty, jobLink, rest, section, table } from './widgets.js';
@@ -11,7 +12,7 @@ export function nodesPage() {
     root: h('div', {}, h('h1', {}, 'Providers'), results),
     show({ providers, loans, nodes }) {
       draw(results, providers.length + loans.total === 0
-        ? empty('No providers or loans', "A provider lends or makes machines for steps and for people. Add one under `providers` in the master's config.")
+        ? nothing()
         : [
           providers.length > 0 && table(providers, (provider) => provider.name, providerColumns),
           section('Loans', loans.total > 0 ? table(loans.rows, (loan) => loan.id, loanColumns)
@@ -20,6 +21,11 @@ export function nodesPage() {
         ]);
     },
   };
+}
+
+function nothing() {
+  return session()?.role === 'restricted' ? empty('You have no loans', 'Your user sees only its own, and not the providers.')
+    : empty('No providers or loans', "A provider lends or makes machines for steps and for people. Add one under `providers` in the master's config.");
 }
 
 /** @param {string[]} ids */

@@ -107,9 +107,14 @@ export function mayAct() {
 export function confirm({ title, text, verb, danger, fields, run }) {
   const fault = h('p', { class: 'fault', role: 'alert' });
   const yes = h('button', { class: danger ? 'danger' : 'primary' }, verb);
+  const back = h('button', { type: 'button', onclick: () => dialog.close() }, 'Back');
   const dialog = h('dialog', { 'aria-labelledby': 'question' });
   /** @type {HTMLFormElement} */
   const form = h('form', {
+    // A stray Enter confirms nothing: the focus starts on Back or on text to change, and no key counts twice.
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      if (event.key === 'Enter' && (event.repeat || /** @type {Element} */ (event.target).matches('[type="checkbox"]'))) event.preventDefault();
+    },
     onsubmit: async (/** @type {Event} */ event) => {
       event.preventDefault();
       yes.disabled = true;
@@ -122,11 +127,10 @@ export function confirm({ title, text, verb, danger, fields, run }) {
         yes.disabled = false;
       }
     },
-  }, h('h2', { id: 'question' }, title), h('p', {}, prose(text)), fields, fault,
-  // The first to have the focus is a field or this, so a stray Enter confirms nothing.
-  h('div', { class: 'buttons' }, h('button', { type: 'button', onclick: () => dialog.close() }, 'Back'), yes));
+  }, h('h2', { id: 'question' }, title), h('p', {}, prose(text)), fields, fault, h('div', { class: 'buttons' }, back, yes));
   dialog.append(form);
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
+  (/** @type {HTMLElement | null} */ (form.querySelector('input:not([type="checkbox"])')) ?? back).focus();
 }

@@ -1,0 +1,161 @@
+package saltapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/web/door"
+)
+
+// The master holds a reply several times over while it sends it. So any request
+// may make a small one, and the large ones take turns.
+const (
+	smallReply, largeReply = 256 << 10, 64 << 20
+	maxLarge, largeWait    = 2, time.Minute
+)
+
+// An exchange is one request that is being answered.
+type exchange struct {
+	ctx   context.Context
+	visit *door.Visit
+	// started names its jobs.
+	started []string
+
+	large   chan struct{}
+	isLarge bool
+	size    int
+}
+
+// An answer returns a command's values for the reply.
+type answer func() ([]any, error)
+
+func ready(value any) answer { return func() ([]any, error) { return []any{value}, nil } }
+
+// run carries out commands in turn. It reads their returns only after the last, so that it holds none while it waits for minions.
+func (x *exchange) run(commands []command) (made reply, err error) {
+	answers := make([]answer, len(commands))
+	for i, c := range commands {
+		if i > 0 { // The one before may have taken hours.
+			err = x.visit.Check(x.ctx)
+		}
+		if err == nil {
+			answers[i], err = c.run(x)
+		}
+		if err != nil {
+			return made, err
+		}
+	}
+	made.Return = []any{}
+	for _, answer := range answers {
+		values, err := answer()
+		if err != nil {
+			return made, err
+		}
+		made.Return = append(made.Return, values...)
+	}
+	return made, nil
+}
+
+// explain keeps an error from passing for "nothing was done" once a job has been started.
+func (x *exchange) explain(err error) error {
+	refusal, _ := door.Refusal(cmp.Or(context.Cause(x.ctx), err))
+	if len(x.started) == 0 {
+		return refusal
+	}
+	code := refusal.Code
+	switch code { // Clients repeat these by themselves.
+	case bus.CodeUnavailable, door.CodeTooMany:
+		code = bus.CodeUncertain
+	case door.CodeUnauthenticated:
+		code = bus.CodeForbidden
+	default:
+	}
+	return turn.Refuse(code, "%s. This request has started %s, so do not repeat it; see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
+}
+
+// enlarge waits for its turn to make a large reply.
+func (x *exchange) enlarge() error {
+	if x.isLarge {
+		return nil
+	}
+	select {
+	case x.large <- struct{}{}:
+		x.isLarge = true
+		return nil
+	case <-time.After(largeWait):
+		return turn.Refuse(door.CodeTooMany, "this master is busy with other large replies; ask again later")
+	case <-x.ctx.Done():
+		return x.ctx.Err()
+	}
+}
+
+func (x *exchange) release() {
+	if x.isLarge {
+		<-x.large
+	}
+}
+
+// A reader is [client.Client.Replay] or [client.Client.Watch].
+type reader func(ctx context.Context, jid string, each func(client.Update) error) (*bus.Record, error)
+
+// skim returns a job's record without its returns.
+func (x *exchange) skim(read reader, jid string) (*bus.Record, error) {
+	x.visit.MaxReturn = 1
+	return read(x.ctx, jid, func(u client.Update) error {
+		for _, id := range u.Minions {
+			m := u.Record.Minions[id]
+			if m.Late, m.Calls, m.OnFailure = nil, nil, nil; m.Returned != nil {
+				m.Return = nil
+			}
+		}
+		return nil
+	})
+}
+
+var errNoRoom = errors.New("no room in the reply")
+
+// gather returns a job's record as it stands, and the return events of those that returned in time, in order.
+func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, err error) {
+	size, room := x.size, smallReply
+	if x.isLarge {
+		room = largeReply
+	}
+	x.visit.MaxReturn = room
+	record, err = x.visit.Replay(x.ctx, jid, func(u client.Update) error {
+		if _, topic := u.Event.Job(); topic != bus.TopicReturn && topic != bus.TopicCall {
+			return nil
+		} else if size += len(u.Event.Data); size > room || len(u.Event.Truncated) > 0 {
+			return errNoRoom
+		} else if topic == bus.TopicReturn && len(u.Minions) > 0 && u.Record.Minions[u.Minions[0]].Returned != nil {
+			returns = append(returns, returned{u.Minions[0], u.Event})
+		}
+		return nil
+	})
+	switch {
+	case !errors.Is(err, errNoRoom):
+		x.size = size
+		return record, returns, err
+	case x.isLarge:
+		return nil, nil, turn.Refuse(door.CodeTooLarge, "the returns are larger than the %d MiB of a reply; read them with `brine jobs show %s`", largeReply>>20, jid)
+	}
+	if err := x.enlarge(); err != nil {
+		return nil, nil, err
+	}
+	return x.gather(jid)
+}
+
+type returned struct {
+	id    string
+	event bus.Event
+}
+
+func is(err error, code bus.Code) bool {
+	refusal, ok := errors.AsType[*bus.Error](err)
+	return ok && refusal.Code == code
+}
