@@ -104,6 +104,9 @@ func (w *Window) Replay(at time.Time, c Change) error {
 // record makes a change. Whatever must survive a restart is altered only this way.
 func (w *Window) record(now time.Time, c Change) {
 	w.apply(now, c)
+	if w.changes == nil {
+		w.changes = make([]Change, 0, w.pace)
+	}
 	w.changes = append(w.changes, c)
 }
 
@@ -193,7 +196,11 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 		m.up = false
 	case Dispatched, Seated:
 		w.move(m, Running)
-		w.occupy(m, at)
+		due := at
+		if c.Kind == Dispatched { // Known now, it spares the slot a trip up the heap and down again.
+			due = at.Add(time.Duration(w.plan.Timeout))
+		}
+		w.occupy(m, due)
 		w.told = false
 		if w.section, m.slot.since = w.sectionOf(m), at.Add(w.plan.splay(m.id)); c.Kind == Dispatched {
 			w.noteSent(m.slot, at)

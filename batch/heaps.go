@@ -1,14 +1,13 @@
 package batch
 
-import "cmp"
-
 // slotHeap puts first the slot that is due first, and among equals the first in order.
 type slotHeap []*slot
 
 func (h slotHeap) Len() int { return len(h) }
 
 func (h slotHeap) Less(i, j int) bool {
-	return cmp.Or(h[i].due.Compare(h[j].due), h[i].minion.rank-h[j].minion.rank) < 0
+	order := h[i].due.Compare(h[j].due)
+	return order < 0 || order == 0 && h[i].minion.rank < h[j].minion.rank
 }
 
 func (h slotHeap) Swap(i, j int) {

@@ -40,7 +40,7 @@ func (p *Plan) stages(answered int) (stages []int) {
 
 // enforce stops the batch if a rule is broken, or else lets it past a canary stage that has succeeded.
 func (w *Window) enforce(now time.Time) {
-	if w.ending != "" || w.size == 0 || w.counts[Pending]+len(w.slots) == 0 {
+	if w.ending != "" || w.size == 0 || len(w.slots) == 0 && w.counts[Pending] == 0 {
 		return
 	}
 	if breach := w.breach(); breach != "" {
@@ -57,13 +57,12 @@ func (w *Window) enforce(now time.Time) {
 }
 
 func (w *Window) breach() string {
-	p, down := &w.plan, w.missing+w.counts[Down]
-	switch {
+	switch p := &w.plan; {
 	case len(w.stages) > 0 && w.failures > 0:
 		return "stopped by a failed canary"
 	case w.failures > 0 && p.MaxFailures.exceeded(w.failures, w.targets):
 		return fmt.Sprintf("stopped past max_failures of %s", p.MaxFailures)
-	case down > 0 && p.MaxDown.exceeded(down, w.targets):
+	case p.MaxDown != "" && p.MaxDown.exceeded(w.missing+w.counts[Down], w.targets):
 		return fmt.Sprintf("stopped past max_down of %s", p.MaxDown)
 	case p.MaxFailures == "" && w.silentRun >= max(w.size, 3) && w.waiting > 0:
 		return fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun)

@@ -117,7 +117,7 @@ func (l Limit) fault() error {
 
 // exceeded reports whether n of so many targets are too many.
 func (l Limit) exceeded(n, targets int) bool {
-	if l == "" || l.zero() {
+	if l == "" || n == 0 || l.zero() {
 		return l != "" && n > 0
 	}
 	count, millionths, _ := Size(l).parse()

@@ -51,6 +51,7 @@ type Window struct {
 	found    int // The rank that was last looked up.
 	counts   Counts
 	changes  []Change // Made since the last step.
+	pace     int      // How many that step had, which tells what room to make for the next.
 
 	ping    pingRound
 	size    int                 // Zero until the batch has started.
@@ -141,7 +142,7 @@ func (w *Window) Step(now time.Time) Effects {
 	if w.ending == "" && w.plan.NotAfter.After(now) {
 		fx.wakeBy(now.Add(w.plan.NotAfter.Sub(now)))
 	}
-	fx.Changes, w.changes, fx.Freed = w.changes, nil, w.takeFreed()
+	fx.Changes, w.changes, w.pace, fx.Freed = w.changes, nil, len(w.changes), w.takeFreed()
 	return fx
 }
 
