@@ -49,6 +49,7 @@ func (t *term) step(ctx context.Context) (wake time.Time, err error) {
 	if err := t.journal.Commit(ctx, decided.Writes); err != nil {
 		return wake, err
 	}
+	t.api.Stored(decided.Writes)
 	t.monitor.Stored(ctx, decided, time.Since(began))
 	// Whatever starts or ends anything has just passed the fence. The lease covers the rest, such as replies.
 	if err := t.election.Holds(time.Now()); err != nil {

@@ -74,6 +74,7 @@ type Server struct {
 	// Room says why no new job can be taken, if none can.
 	Room func() error
 
+	young    young
 	held     heldEvents
 	refusals refusals
 }

@@ -29,7 +29,7 @@ type replayed struct {
 func (s *Server) submission(ctx context.Context, jid string) (jobs.Submission, error) {
 	submission, err := jobs.Submission{}, journal.ErrNotFound
 	if bus.IsJID(jid) {
-		submission, err = jobs.ReadSubmission(ctx, s.Journal, jid)
+		submission, err = jobs.ReadSubmission(ctx, s.records(jid), jid)
 	}
 	if errors.Is(err, journal.ErrNotFound) {
 		err = jobs.NotFound(jid)
@@ -48,7 +48,7 @@ func (s *Server) replay(ctx context.Context, jid string, after position) iter.Se
 		if after.seq == 0 && !yield(replayed{submission.NewEvent(), position{seq: 1}}, nil) {
 			return
 		}
-		for record, err := range s.Journal.Read(ctx, jobs.LogSubject(jid), after.from) {
+		for record, err := range s.records(jid).Read(ctx, jobs.LogSubject(jid), after.from) {
 			if err != nil {
 				yield(replayed{}, err)
 				return
