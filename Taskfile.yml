@@ -4,7 +4,8 @@ tasks:
   build:
     desc: Build the three commands, static, into bin/
     env: {CGO_ENABLED: '0'}
-    cmd: go build -trimpath -o bin/ ./cmd/...
+    # The tag drops a debug page of gRPC whose templates keep the linker from dropping unused methods.
+    cmd: go build -trimpath -tags grpcnotrace -o bin/ ./cmd/...
 
   package:
     desc: Build static binaries and .deb and .rpm packages into dist/; name platforms after -- to build only those

@@ -78,7 +78,7 @@ func main() {
 		os.Exit(130)
 	}()
 	const module = "github.com/brine/brine"
-	build := exec.Command("go", "build", "-o", root, module+"/cmd/...", module+"/integration/swarm")
+	build := exec.Command("go", "build", "-tags", "grpcnotrace", "-o", root, module+"/cmd/...", module+"/integration/swarm")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	check(build.Run())
 
