@@ -44,7 +44,7 @@ export function grid(batch, onSelect) {
       /** @type {Group} */
       const group = { counts: {}, label: h('span', { class: 'faint' }), root: h('div', { class: 'group', hidden: true }) };
       const buttons = ids.map((id) => {
-        const button = h('button', { value: id, tabindex: -1, hidden: true });
+        const button = h('button', { class: 'cell', value: id, tabindex: -1, hidden: true });
         cells.set(id, { button, group });
         return button;
       });
@@ -130,7 +130,7 @@ export function grid(batch, onSelect) {
     /** @param {string[]} ids Those that have changed. */
     update(ids) {
       paint(ids, root.contains(document.activeElement));
-      if (shown > room) rebuild();
+      if (shown > room || room === Infinity && shown < minSmall / 2) rebuild();
     },
     /** @param {string} path */
     groupBy(path) {
