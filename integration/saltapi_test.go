@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -119,6 +121,34 @@ func TestRevocationStopsAListOfCommands(t *testing.T) {
 			t.Errorf("the jobs are %v", jids)
 		}
 	}
+}
+
+func TestAWaitHoldsUpNobodyAndOutlastsItsSession(t *testing.T) {
+	t.Parallel()
+	f, url := newWebFleet(t, "a")
+	stranger, token := callerOf(t, url), f.apiToken("admin")
+	command, err := json.Marshal(f.marked(f.held()))
+	must(t, err)
+	login := stranger.expect("POST /login", "token_expire=12&username=admin&password="+token.Token, 200, "")
+	brief := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token"))
+	var waits sync.WaitGroup
+	for range 2 { // As many as there may be large replies.
+		waits.Go(func() {
+			brief.expect("POST /", fmt.Sprintf(`[{"client": "runner", "fun": "jobs.list_jobs"}, {"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}]`, command),
+				200, `{"a":"by a"}]}`)
+		})
+	}
+	f.awaitMarks(2, 0)
+	lasting := stranger.logIn("admin", token)
+	lasting.expect("GET /minions/a", "", 200, `"id":"a"`)
+	// This stream's end shows that the master has looked again since the first session ran out.
+	login = stranger.expect("POST /login", "token_expire=15&username=admin&password="+token.Token, 200, "")
+	_, events := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token")).open(http.MethodGet, "/events", "")
+	_, err = io.ReadAll(events)
+	must(t, err)
+	brief.expect("GET /jobs", "", 401, "")
+	f.release("all")
+	waits.Wait()
 }
 
 // awaitEvent reads a stream of server-sent events up to a tag, and returns the tags before it.

@@ -72,4 +72,6 @@ func (h history) Read(_ context.Context, filter string, _ uint64) iter.Seq2[jour
 	}
 }
 
-func within(subject, filter string) bool { return strings.HasPrefix(subject, strings.TrimSuffix(filter, ">")) }
+func within(subject, filter string) bool {
+	return strings.HasPrefix(subject, strings.TrimSuffix(filter, ">"))
+}

@@ -10,13 +10,18 @@ import (
 
 func TestAYoungJobIsKeptWholeOrNotAtAll(t *testing.T) {
 	var s Server
-	write := func(subject string, size int) { s.Stored([]journal.Write{{Subject: subject, Data: make([]byte, size)}}) }
+	write := func(subject string, size int) {
+		s.Stored([]journal.Write{{Subject: subject, Data: make([]byte, size)}})
+	}
 	expect := func(jid, want string) {
 		t.Helper()
 		got := "the journal"
 		if kept, is := s.records(jid).(history); is {
 			got = ""
-			for record := range kept.Read(t.Context(), jobs.LogSubject(jid), 0) {
+			for record, err := range kept.Read(t.Context(), jobs.LogSubject(jid), 0) {
+				if err != nil {
+					t.Fatal(err)
+				}
 				got += fmt.Sprint(len(record.Data), ";")
 			}
 		}

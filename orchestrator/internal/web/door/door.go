@@ -67,7 +67,7 @@ func (d *Door) Ask(r *http.Request, patience time.Duration, request access.Login
 	if request.Link != "" {
 		request.Name, request.Token = "", ""
 	}
-	if !d.attempts.of(originOf(r, request.Name)).try(time.Now, func() (cost int) {
+	if !d.attempts.try(time.Now, originOf(r, request.Name), func() (cost int) {
 		if login, err = d.ask(ctx, request); unproven(err) {
 			log := d.opts.Log.Sample(&d.refusals)
 			log.Warn().Str("from", r.RemoteAddr).Msg("login refused") // Not its name, which may be a misplaced secret.

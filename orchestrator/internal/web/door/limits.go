@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// An origin may open 100 sessions at once and then ten a second, or fail ten times and then once a second.
+	// An address may open sessions or fail about 100 times at once and then ten times a second, but for one user fail only a tenth as often.
 	loginRate, loginBurst, failureCost = 10, 100, 10
 	maxOrigins                         = 10_000
 	// maxRequests is for one user, and leaves most of the port's connections to the others.
@@ -24,19 +24,32 @@ type origin struct {
 	// network is an address or, since one machine has all of them, its IPv6 network.
 	network netip.Prefix
 	user    string
+	anyone  bool
 }
 
 func originOf(r *http.Request, user string) origin {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // The server wrote it.
 	address := peer.Addr().Unmap()
 	network, _ := address.Prefix(min(address.BitLen(), 64))
-	return origin{network, fmt.Sprintf("%.80s", user)}
+	return origin{network: network, user: fmt.Sprintf("%.80s", user)}
 }
 
 // attempts limits logins.
 type attempts struct {
 	mu      sync.Mutex
 	budgets map[origin]*budget
+}
+
+// try makes an attempt if its address and its origin can pay for a failure.
+func (a *attempts) try(now func() time.Time, from origin, attempt func() (cost int)) (made bool) {
+	a.of(origin{network: from.network, anyone: true}).try(now, func() (cost int) {
+		a.of(from).try(now, func() int {
+			made, cost = true, attempt()
+			return cost
+		})
+		return min(cost, 1)
+	})
+	return made
 }
 
 func (a *attempts) of(from origin) *budget {
@@ -57,15 +70,13 @@ type budget struct {
 }
 
 // try makes an attempt if a failure can be paid for. They go one at a time, so that a burst cannot outrun its costs.
-func (b *budget) try(now func() time.Time, attempt func() (cost int)) bool {
+func (b *budget) try(now func() time.Time, attempt func() (cost int)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.left.TokensAt(now()) < failureCost {
-		return false
+	if b.left.TokensAt(now()) >= failureCost {
+		cost := attempt()
+		b.left.ReserveN(now(), cost)
 	}
-	cost := attempt()
-	b.left.ReserveN(now(), cost)
-	return true
 }
 
 // places counts each user's requests that are under way.

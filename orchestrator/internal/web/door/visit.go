@@ -3,6 +3,7 @@ package door
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -23,6 +24,8 @@ type Visit struct {
 	door     *Door
 	proof    access.LoginRequest
 	patience time.Duration
+	expires  time.Time
+	outlasts atomic.Bool
 }
 
 // Admit calls use for the user that proof proves. The context that use gets ends, with that cause, soon after the proof does.
@@ -42,7 +45,7 @@ func (d *Door) Admit(r *http.Request, patience time.Duration, proof access.Login
 		return turn.Refuse(bus.CodeUnavailable, "this master cannot take the request just now; try again")
 	}
 	defer c.Close()
-	v := &Visit{c, access.User{User: login.User}, d, proof, patience}
+	v := &Visit{Client: c, User: access.User{User: login.User}, door: d, proof: proof, patience: patience, expires: login.Expires}
 	go func() { end(v.guard(ctx)) }()
 	return use(ctx, v)
 }
@@ -55,13 +58,17 @@ func (v *Visit) Check(ctx context.Context) error {
 	return err
 }
 
+// Outlast lets the visit go on when its proof merely runs out, as a wait for a job that it has begun should.
+func (v *Visit) Outlast() { v.outlasts.Store(true) }
+
 // guard returns why the visit must end.
 func (v *Visit) guard(ctx context.Context) error {
 	return Every(ctx, recheck, func() error {
 		if v.door.opts.Conn.IsClosed() {
 			return turn.Refuse(bus.CodeUnavailable, "this master is restarting; try again")
 		}
-		if err := v.Check(ctx); unproven(err) {
+		err := v.Check(ctx)
+		if expired := !v.expires.IsZero() && !time.Now().Before(v.expires); unproven(err) && (!expired || !v.outlasts.Load()) {
 			return err
 		}
 		return nil // With no leader to ask there is nothing new to see.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
@@ -17,7 +16,7 @@ import (
 // may make a small one, and the large ones take turns.
 const (
 	smallReply, largeReply = 256 << 10, 64 << 20
-	maxLarge, largeWait    = 2, time.Minute
+	maxLarge               = 2
 )
 
 // An exchange is one request that is being answered.
@@ -70,7 +69,7 @@ func (x *exchange) explain(err error) error {
 	}
 	code := refusal.Code
 	switch code { // Clients repeat these by themselves.
-	case bus.CodeUnavailable, door.CodeTooMany:
+	case bus.CodeUnavailable:
 		code = bus.CodeUncertain
 	case door.CodeUnauthenticated:
 		code = bus.CodeForbidden
@@ -79,7 +78,7 @@ func (x *exchange) explain(err error) error {
 	return turn.Refuse(code, "%s. This request has started %s, so do not repeat it; see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
 }
 
-// enlarge waits for its turn to make a large reply.
+// enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions after those.
 func (x *exchange) enlarge() error {
 	if x.isLarge {
 		return nil
@@ -88,8 +87,6 @@ func (x *exchange) enlarge() error {
 	case x.large <- struct{}{}:
 		x.isLarge = true
 		return nil
-	case <-time.After(largeWait):
-		return turn.Refuse(door.CodeTooMany, "this master is busy with other large replies; ask again later")
 	case <-x.ctx.Done():
 		return x.ctx.Err()
 	}

@@ -18,21 +18,22 @@ import (
 const maxJobs = 1000
 
 // runners are Salt's functions of the master. Only those with takesJID have an argument.
+// Those that read history may make a large reply, and so look only when all of a request's commands have run.
 var runners = map[string]struct {
-	takesJID bool
-	run      func(x *exchange, jid string) (any, error)
+	takesJID, readsHistory bool
+	run                    func(x *exchange, jid string) (any, error)
 }{
-	"jobs.lookup_jid": {true, func(x *exchange, jid string) (any, error) {
+	"jobs.lookup_jid": {true, true, func(x *exchange, jid string) (any, error) {
 		found, err := x.showJob(jid)
 		if is(err, bus.CodeNotFound) { // As in Salt.
 			err = nil
 		}
 		return found.returns(), err
 	}},
-	"jobs.list_job":  {true, func(x *exchange, jid string) (any, error) { return x.showJob(jid) }},
-	"jobs.list_jobs": {false, func(x *exchange, _ string) (any, error) { return x.listJobs() }},
-	"jobs.active":    {false, func(x *exchange, _ string) (any, error) { return x.activeJobs() }},
-	"manage.status":  {false, func(x *exchange, _ string) (any, error) { return x.presence() }},
+	"jobs.list_job":  {true, true, func(x *exchange, jid string) (any, error) { return x.showJob(jid) }},
+	"jobs.list_jobs": {false, true, func(x *exchange, _ string) (any, error) { return x.listJobs() }},
+	"jobs.active":    {false, false, func(x *exchange, _ string) (any, error) { return x.activeJobs() }},
+	"manage.status":  {false, false, func(x *exchange, _ string) (any, error) { return x.presence() }},
 }
 
 // A runnerCommand has its jid in any of the places where Salt's clients put it.
@@ -78,8 +79,15 @@ func readRunner(p part) (command, error) {
 		jid = fmt.Sprint(jids[0])
 	}
 	return command{c.credentials, func(x *exchange) (answer, error) {
-		value, err := r.run(x, jid)
-		return ready(value), err
+		look := func() ([]any, error) {
+			value, err := r.run(x, jid)
+			return []any{value}, err
+		}
+		if r.readsHistory {
+			return look, nil
+		}
+		values, err := look()
+		return ready(values[0]), err
 	}}, nil
 }
 

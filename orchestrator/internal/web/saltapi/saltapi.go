@@ -153,6 +153,7 @@ func (s server) admit(r *http.Request, given credentials, use func(context.Conte
 // answer replies with what do makes.
 func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error)) error {
 	return s.admit(r, given, func(ctx context.Context, v *door.Visit) error {
+		v.Outlast()
 		x := &exchange{ctx: ctx, visit: v, large: s.large}
 		defer x.release()
 		made, err := do(x)

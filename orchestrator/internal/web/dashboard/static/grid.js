@@ -17,8 +17,8 @@ export function grid(batch, onSelect) {
   const cells = new Map();
   const none = h('div');
   let grain = '', only = '', text = '', selected = '', current = '';
-  // How many cells are shown, and how many their size is good for.
-  let shown = 0, room = 0;
+  // How many cells are shown, and between how many their size is good for.
+  let shown = 0, fewest = 0, room = 0;
 
   const passes = (/** @type {string} */ id) => !only || batch.targets.get(id)?.outcome === only;
   const order = () => [...cells.values()].filter((cell) => cell.outcome).map((cell) => cell.button);
@@ -30,13 +30,15 @@ export function grid(batch, onSelect) {
     const all = [...Map.groupBy(ids, (id) => batch.grain(id, grain)?.slice(0, 200))]
       .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : naturally(a, b)))
       .map(([value, members]) => /** @type {[string, string[]]} */ ([value === undefined ? `no ${grain}` : `${grain} ${value}`, members]));
+    // Those that the filter leaves empty come last, so that they take no place from the others.
+    if (all.length > maxGroups) all.sort(([, a], [, b]) => Number(b.some(passes)) - Number(a.some(passes)));
     const rest = all.splice(maxGroups);
     return rest.length > 0 ? [...all, [`${count(rest.length)} more values`, rest.flatMap(([, members]) => members)]] : all;
   }
 
   function rebuild() {
     const focused = root.contains(document.activeElement), parts = groups(), n = parts.flatMap(([, ids]) => ids).filter(passes).length;
-    [root.dataset.size, room] = n <= maxNamed ? ['named', maxNamed] : n < minSmall ? ['medium', minSmall - 1] : ['small', Infinity];
+    [root.dataset.size, fewest, room] = n <= maxNamed ? ['named', 0, maxNamed] : n < minSmall ? ['medium', maxNamed / 2, minSmall - 1] : ['small', minSmall / 2, Infinity];
     root.classList.toggle('grouped', !!grain);
     cells.clear();
     shown = 0;
@@ -130,7 +132,7 @@ export function grid(batch, onSelect) {
     /** @param {string[]} ids Those that have changed. */
     update(ids) {
       paint(ids, root.contains(document.activeElement));
-      if (shown > room || room === Infinity && shown < minSmall / 2) rebuild();
+      if (shown < fewest || shown > room) rebuild();
     },
     /** @param {string} path */
     groupBy(path) {
