@@ -147,6 +147,26 @@ func TestPresence(t *testing.T) {
 	}
 }
 
+func TestManyClonesDoNotKeepEachOtherTalking(t *testing.T) {
+	b := newBench(t, true)
+	b.ask("K", "a", "", bus.KeyAccepted)
+	pings := func(hello *bus.Hello) (n int) {
+		b.turn.Sends = nil
+		for i := range maxAgents + 1 {
+			b.Heard(b.now, "a", bus.Report{Agent: fmt.Sprint(i), Hello: hello})
+		}
+		for _, send := range b.turn.Sends {
+			if send.Message.(bus.Order).Kind == bus.KindPing {
+				n++
+			}
+		}
+		return n
+	}
+	if first, again, hellos := pings(nil), pings(nil), pings(&bus.Hello{Grains: []byte("{}")}); first != maxAgents-1 || again != 0 || hellos != maxAgents+1 {
+		t.Errorf("their first answers prompt %d pings, later ones %d, and hellos %d", first, again, hellos)
+	}
+}
+
 func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
 	regex, err := target.Parse(`role:(?!db)([a-z]+-?)+$`, target.Options{Type: "grain_pcre"})
 	if err != nil {

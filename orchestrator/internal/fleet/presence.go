@@ -39,7 +39,9 @@ func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
 	}
 	a := m.agent(r.Agent)
 	if a == nil {
-		if len(m.agents) > 0 { // Is its predecessor still there?
+		// Is its predecessor still there? One that may only have been forgotten, among more clones than are
+		// remembered, prompts no ping: the answer would prompt probes, and theirs pings, for ever.
+		if n := len(m.agents); n > 0 && (n < maxAgents || r.Hello != nil) {
 			f.turn.Order(id, m.agents[0].name, bus.Order{Kind: bus.KindPing})
 		}
 		a = &agent{name: r.Agent, first: now}
