@@ -39,6 +39,7 @@ type truth struct {
 	order         []string
 	outcomes      map[string]batch.Outcome
 	failed, begun map[string]bool
+	worked        map[string]bool // A call, and not only its guard, has really started.
 	// sent has each target's try from when it is stored as sent until it is stored as over.
 	sent map[string]batch.Try
 	// started has the last try that really started for each target.
@@ -69,7 +70,7 @@ func (o *oracle) stored(w journal.Write) {
 	jid := jobs.JIDOf(w.Subject)
 	if strings.Contains(w.Subject, ".new.") {
 		job := &truth{
-			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{}, begun: map[string]bool{},
+			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{}, begun: map[string]bool{}, worked: map[string]bool{},
 			sent: map[string]batch.Try{}, started: map[string]batch.Try{}, finished: map[tryOf]bool{},
 			heard: map[tryOf]bool{}, lost: map[tryOf]bool{},
 		}
@@ -159,8 +160,10 @@ func (o *oracle) checkRules(job *truth, id string) {
 		o.w.failf("job %s: %s starts past the budget", job.JID, id)
 	}
 	counts := batch.Counts{}
-	for _, outcome := range job.outcomes {
-		counts[outcome]++
+	for other, outcome := range job.outcomes {
+		if outcome != batch.OK || job.worked[other] { // One that did nothing proves nothing.
+			counts[outcome]++
+		}
 	}
 	for _, stage := range job.Spec.Canary {
 		if size, _ := strconv.Atoi(string(stage)); counts[batch.OK] < size && (len(job.failed) > 0 || counts[batch.OK]+counts[batch.Running] >= size) {
@@ -204,6 +207,7 @@ func (o *oracle) started(x bus.Execution, host string) {
 		o.w.failf("%v started on %s with no dispatch stored", x, host)
 		return
 	}
+	job.worked[id] = job.worked[id] || job.fun(x.Try) != ""
 	last, ran := job.started[id]
 	switch sent, open := job.sent[id]; {
 	case ran && !x.After(last):
