@@ -37,7 +37,7 @@ const (
 type Client struct {
 	// Waiting, if set before any request, is told why one is being held up.
 	Waiting func(reason string)
-	// MaxReturn, if set before any request, is the size beyond which a return that has to be fetched in chunks is left out and named in Truncated.
+	// MaxReturn, if set while no request is under way, is the size beyond which a return that has to be fetched in chunks is left out and named in Truncated.
 	MaxReturn int
 
 	profile bus.Profile

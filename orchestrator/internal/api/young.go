@@ -34,6 +34,9 @@ func (s *Server) Stored(writes []journal.Write) {
 	}
 	for _, w := range writes {
 		jid := jobs.JIDOf(w.Subject)
+		if jid == "" {
+			continue
+		}
 		known := y.jobs[jid]
 		y.size -= known.size()
 		delete(y.jobs, jid)

@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -68,7 +67,7 @@ func (d *Door) Ask(r *http.Request, patience time.Duration, request access.Login
 		request.Name, request.Token = "", ""
 	}
 	if !d.attempts.try(time.Now, originOf(r, request.Name), func() (cost int) {
-		if login, err = d.ask(ctx, request); unproven(err) {
+		if login, err = d.ask(ctx, request); Is(err, CodeUnauthenticated) {
 			log := d.opts.Log.Sample(&d.refusals)
 			log.Warn().Str("from", r.RemoteAddr).Msg("login refused") // Not its name, which may be a misplaced secret.
 			return failureCost
@@ -80,11 +79,6 @@ func (d *Door) Ask(r *http.Request, patience time.Duration, request access.Login
 		err = turn.Refuse(CodeTooMany, "there have been too many such logins from this address; wait a few seconds, and check the user and its token")
 	}
 	return login, err
-}
-
-func unproven(err error) bool {
-	refusal, ok := errors.AsType[*bus.Error](err)
-	return ok && refusal.Code == CodeUnauthenticated
 }
 
 func disproof(request access.LoginRequest) error {

@@ -47,6 +47,12 @@ func Refusal(err error) (*bus.Error, int) {
 	}
 }
 
+// Is reports whether an error is a refusal with that code.
+func Is(err error, code bus.Code) bool {
+	refusal, ok := errors.AsType[*bus.Error](err)
+	return ok && refusal.Code == code
+}
+
 // Invalid returns the refusal of a malformed request.
 func Invalid(err error) error { return turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error()) }
 

@@ -68,7 +68,7 @@ func (v *Visit) guard(ctx context.Context) error {
 			return turn.Refuse(bus.CodeUnavailable, "this master is restarting; try again")
 		}
 		err := v.Check(ctx)
-		if expired := !v.expires.IsZero() && !time.Now().Before(v.expires); unproven(err) && (!expired || !v.outlasts.Load()) {
+		if expired := !v.expires.IsZero() && !time.Now().Before(v.expires); Is(err, CodeUnauthenticated) && (!expired || !v.outlasts.Load()) {
 			return err
 		}
 		return nil // With no leader to ask there is nothing new to see.

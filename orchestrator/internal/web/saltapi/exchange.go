@@ -151,8 +151,3 @@ type returned struct {
 	id    string
 	event bus.Event
 }
-
-func is(err error, code bus.Code) bool {
-	refusal, ok := errors.AsType[*bus.Error](err)
-	return ok && refusal.Code == code
-}

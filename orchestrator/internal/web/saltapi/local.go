@@ -9,6 +9,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/web/door"
 )
 
 type started struct {
@@ -19,10 +20,10 @@ type started struct {
 // runLocal submits a batch and, unless its client is local_async, waits for its end.
 func (x *exchange) runLocal(c localCommand, spec batch.Spec) (answer, error) {
 	job, err := x.visit.Submit(x.ctx, spec)
-	if is(err, bus.CodeNoMatch) {
+	if door.Is(err, bus.CodeNoMatch) {
 		return ready(struct{}{}), nil
 	} else if err != nil {
-		if x.ctx.Err() != nil || is(err, bus.CodeUncertain) {
+		if x.ctx.Err() != nil || door.Is(err, bus.CodeUncertain) {
 			x.started = append(x.started, "perhaps a job whose jid it was not told")
 		}
 		return nil, err

@@ -25,7 +25,7 @@ var runners = map[string]struct {
 }{
 	"jobs.lookup_jid": {true, true, func(x *exchange, jid string) (any, error) {
 		found, err := x.showJob(jid)
-		if is(err, bus.CodeNotFound) { // As in Salt.
+		if door.Is(err, bus.CodeNotFound) { // As in Salt.
 			err = nil
 		}
 		return found.returns(), err
