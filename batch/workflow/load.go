@@ -13,7 +13,7 @@ import (
 
 // Load reads the workflow in a file, and fills in the definition of each that it nests.
 //
-// Its error has every fault of every file, one a line, each with its file and line. If more is
+// Its error has every fault of every file, one a line, each with its file and any line. If more is
 // not nil it is shown each workflow, and may add faults, which start with their path within that one.
 func Load(path string, read func(path string) ([]byte, error), more func(w *Workflow, nested bool) error) (*Workflow, error) {
 	data, err := read(path)
@@ -59,7 +59,12 @@ func (l *loader) load(chain []string, data []byte) *Workflow {
 	}
 	if err := document.Faults(path, data, reading, f.joined()); err != nil && !l.told[path] {
 		l.told[path] = true
-		l.faults.add("", err)
+		for fault := range strings.SplitSeq(err.Error(), "\n") {
+			if !strings.HasPrefix(fault, path+":") { // What a file lacks has no line.
+				fault = path + ": " + fault
+			}
+			l.faults.add("", errors.New(fault))
+		}
 	}
 	return w
 }

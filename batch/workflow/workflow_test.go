@@ -61,6 +61,15 @@ steps:
 	}
 }
 
+func TestFaultWithNoLineNamesItsFile(t *testing.T) {
+	const fault = ": steps: there are none; add some, each under its name"
+	for file, files := range map[string][]string{"f0": {""}, "f1": {"steps: {a: {workflow: f1}}", "name: inner"}} {
+		if _, err := load(files...); fmt.Sprint(err) != file+fault {
+			t.Errorf("%q gives %v", files, err)
+		}
+	}
+}
+
 func TestReferenceIsRefusedWhereItsValueWouldBeMoreThanData(t *testing.T) {
 	for _, call := range []string{
 		"fun: cmd.run, arg: [REF]", "fun: cmd.run, words: [REF]", "fun: cmd.run_all, kwarg: {cmd: REF}", "fun: cmd.shell, kwarg: {cmd: [REF]}",
