@@ -123,7 +123,7 @@ func TestRevocationStopsAListOfCommands(t *testing.T) {
 	}
 }
 
-func TestAWaitHoldsUpNobodyAndOutlastsItsSession(t *testing.T) {
+func TestAWaitHoldsUpNobodyAndOutlastsItsSessionButNotItsToken(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t, "a")
 	stranger, token := callerOf(t, url), f.apiToken("admin")
@@ -138,15 +138,24 @@ func TestAWaitHoldsUpNobodyAndOutlastsItsSession(t *testing.T) {
 				200, `{"a":"by a"}]}`)
 		})
 	}
-	f.awaitMarks(2, 0)
+	doomed, ended := f.apiToken("admin"), make(chan struct{})
+	login = stranger.expect("POST /login", "token_expire=12&username=admin&password="+doomed.Token, 200, "")
+	revoked := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token"))
+	go func() {
+		defer close(ended)
+		revoked.expect("POST /", fmt.Sprintf(`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}`, command), 403, "has ended")
+	}()
+	f.awaitMarks(3, 0)
 	lasting := stranger.logIn("admin", token)
 	lasting.expect("GET /minions/a", "", 200, `"id":"a"`)
-	// This stream's end shows that the master has looked again since the first session ran out.
+	// This stream's end shows that the master has looked again since those sessions ran out.
 	login = stranger.expect("POST /login", "token_expire=15&username=admin&password="+token.Token, 200, "")
 	_, events := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token")).open(http.MethodGet, "/events", "")
 	_, err = io.ReadAll(events)
 	must(t, err)
 	brief.expect("GET /jobs", "", 401, "")
+	f.brine("users", "revoke", "admin", doomed.ID).expect(0)
+	<-ended
 	f.release("all")
 	waits.Wait()
 }

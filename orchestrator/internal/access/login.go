@@ -33,6 +33,8 @@ type LoginRequest struct {
 	Life time.Duration `json:"life,omitempty"`
 	// From is the client's address, for the audit trail.
 	From string `json:"from,omitempty"`
+	// Admitted is the answer by which a request began. With it, a Session that has merely expired holds while its token does.
+	Admitted Login `json:"admitted,omitzero"`
 }
 
 // A Login is a user who has proved itself.
@@ -40,4 +42,6 @@ type Login struct {
 	// User is zero if the request proves nobody.
 	User    bus.User  `json:"user"`
 	Expires time.Time `json:"expires,omitzero"`
+	// TokenID is that of the token that has opened a resumed session.
+	TokenID string `json:"token_id,omitempty"`
 }

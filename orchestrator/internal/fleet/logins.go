@@ -152,6 +152,13 @@ func (f *Fleet) RevokeAPITokens(now time.Time, user bus.User, id string) error {
 	return nil
 }
 
+// merelyExpired reports whether a session's time is up, and the token that opened it still holds.
+func (f *Fleet) merelyExpired(now time.Time, session access.Login) bool {
+	user, err := f.User(now, session.User.Name)
+	return err == nil && !now.Before(session.Expires) &&
+		slices.ContainsFunc(f.APITokens(now, user.User), func(t bus.APIToken) bool { return t.ID == session.TokenID })
+}
+
 // Login answers a request, with nobody unless its secret holds.
 func (f *Fleet) Login(now time.Time, r access.LoginRequest) access.Login {
 	if user, session, open := f.findPass(now, sessionPass, r.Session); open && session.Dashboard == r.Dashboard {
@@ -161,7 +168,10 @@ func (f *Fleet) Login(now time.Time, r access.LoginRequest) access.Login {
 		} else { // The new order is not worth a write of its own.
 			f.keyrings[user.Name] = keyring{ring.Key, append(slices.DeleteFunc(slices.Clone(ring.Passes), same), session)}
 		}
-		return access.Login{User: user, Expires: session.Expires}
+		return access.Login{User: user, Expires: session.Expires, TokenID: session.Token}
+	}
+	if r.Op == access.Resume && f.merelyExpired(now, r.Admitted) {
+		return r.Admitted
 	}
 	user, by, holds := f.findPass(now, tokenPass, r.Token)
 	if holds = holds && user.Name == r.Name; r.Link != "" && r.Op == access.Open {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -44,6 +45,38 @@ func TestPassesExpireAndAreBounded(t *testing.T) {
 	expect(true, sessionLife, access.LoginRequest{Op: access.Open, Token: "lasting", Session: "next day"})
 	if len(f.holders) != 2 {
 		t.Errorf("%d passes are kept for a token and a session", len(f.holders))
+	}
+}
+
+func TestARequestOutlastsOnlyItsSessionsExpiry(t *testing.T) {
+	start, admin := time.Unix(1e9, 0), access.Admin.User
+	for name, c := range map[string]struct {
+		logOut, revoke bool
+		after          time.Duration
+		holds          bool
+	}{
+		"an expired session": {after: time.Minute, holds: true},
+		"a logout":           {logOut: true, after: time.Second},
+		"a revocation":       {revoke: true, after: time.Minute},
+		"an expired token":   {after: time.Hour},
+	} {
+		f := New(Options{}, new(turn.Turn))
+		token, err := f.AddAPIToken(start, admin, "token", start.Add(time.Hour))
+		_, otherErr := f.AddAPIToken(start, admin, "other", time.Time{})
+		f.Login(start, access.LoginRequest{Op: access.Open, Name: admin.Name, Token: "token", Session: "s", Life: time.Minute})
+		r := access.LoginRequest{Op: access.Resume, Session: "s"}
+		r.Admitted = f.Login(start, r)
+		if c.logOut {
+			f.Login(start, access.LoginRequest{Op: access.Close, Session: "s"})
+		} else if c.revoke {
+			err = errors.Join(err, f.RevokeAPITokens(start, admin, token.ID))
+		}
+		if err := errors.Join(err, otherErr); err != nil {
+			t.Fatal(err)
+		}
+		if holds := f.Login(start.Add(c.after), r).User.Name != ""; holds != c.holds {
+			t.Errorf("after %s, that the request goes on is %v", name, holds)
+		}
 	}
 }
 

@@ -24,7 +24,7 @@ type Visit struct {
 	door     *Door
 	proof    access.LoginRequest
 	patience time.Duration
-	expires  time.Time
+	admitted access.Login
 	outlasts atomic.Bool
 }
 
@@ -45,20 +45,22 @@ func (d *Door) Admit(r *http.Request, patience time.Duration, proof access.Login
 		return turn.Refuse(bus.CodeUnavailable, "this master cannot take the request just now; try again")
 	}
 	defer c.Close()
-	v := &Visit{Client: c, User: access.User{User: login.User}, door: d, proof: proof, patience: patience, expires: login.Expires}
+	v := &Visit{Client: c, User: access.User{User: login.User}, door: d, proof: proof, patience: patience, admitted: login}
 	go func() { end(v.guard(ctx)) }()
 	return use(ctx, v)
 }
 
 // Check has the leader say that the visit's session or token still holds.
-func (v *Visit) Check(ctx context.Context) error {
+func (v *Visit) Check(ctx context.Context) error { return v.check(ctx, v.proof) }
+
+func (v *Visit) check(ctx context.Context, proof access.LoginRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, v.patience)
 	defer cancel()
-	_, err := v.door.ask(ctx, v.proof)
+	_, err := v.door.ask(ctx, proof)
 	return err
 }
 
-// Outlast lets the visit go on when its proof merely runs out, as a wait for a job that it has begun should.
+// Outlast lets the visit go on when its session merely expires, as a wait for a job that it has begun should.
 func (v *Visit) Outlast() { v.outlasts.Store(true) }
 
 // guard returns why the visit must end.
@@ -67,8 +69,11 @@ func (v *Visit) guard(ctx context.Context) error {
 		if v.door.opts.Conn.IsClosed() {
 			return turn.Refuse(bus.CodeUnavailable, "this master is restarting; try again")
 		}
-		err := v.Check(ctx)
-		if expired := !v.expires.IsZero() && !time.Now().Before(v.expires); Is(err, CodeUnauthenticated) && (!expired || !v.outlasts.Load()) {
+		proof := v.proof
+		if v.outlasts.Load() {
+			proof.Admitted = v.admitted
+		}
+		if err := v.check(ctx, proof); Is(err, CodeUnauthenticated) {
 			return err
 		}
 		return nil // With no leader to ask there is nothing new to see.
