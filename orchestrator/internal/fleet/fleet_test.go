@@ -165,6 +165,12 @@ func TestManyClonesDoNotKeepEachOtherTalking(t *testing.T) {
 	if first, again, hellos := pings(nil), pings(nil), pings(&bus.Hello{Grains: []byte("{}")}); first != maxAgents-1 || again != 0 || hellos != maxAgents+1 {
 		t.Errorf("their first answers prompt %d pings, later ones %d, and hellos %d", first, again, hellos)
 	}
+	b.turn.Sends = nil
+	b.Heard(b.now, "a", bus.Report{Agent: "new"})
+	b.Heard(b.now, "a", bus.Report{Agent: "new", Hello: &bus.Hello{Grains: []byte("{}")}})
+	if order := b.turn.Sends[0].Message.(bus.Order); order.Kind != bus.KindPing {
+		t.Errorf("a hello that is not a clone's first report prompts %+v, and no ping", order)
+	}
 }
 
 func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {

@@ -29,6 +29,7 @@ type agent struct {
 	first, last time.Time
 	clock       time.Duration // Its own, no later than last.
 	connected   time.Duration // Its clock when it last connected.
+	compared    bool          // Its predecessor, if it has one, has been pinged.
 }
 
 // Heard notes a report from a minion. It returns false if the minion is not accepted.
@@ -39,15 +40,18 @@ func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
 	}
 	a := m.agent(r.Agent)
 	if a == nil {
-		// Is its predecessor still there? One that may only have been forgotten, among more clones than are
-		// remembered, prompts no ping: the answer would prompt probes, and theirs pings, for ever.
-		if n := len(m.agents); n > 0 && (n < maxAgents || r.Hello != nil) {
-			f.turn.Order(id, m.agents[0].name, bus.Order{Kind: bus.KindPing})
-		}
 		a = &agent{name: r.Agent, first: now}
 	}
+	others := slices.DeleteFunc(m.agents, func(other *agent) bool { return other == a })
+	// Is its predecessor still there? One that may only have been forgotten, among more clones than are remembered,
+	// prompts no ping before its hello: the answer would prompt probes, and theirs pings, for ever.
+	if !a.compared && (len(m.agents) < maxAgents || r.Hello != nil) {
+		if a.compared = true; len(others) > 0 {
+			f.turn.Order(id, others[0].name, bus.Order{Kind: bus.KindPing})
+		}
+	}
 	a.last, a.clock = now, r.Clock
-	m.agents = slices.Insert(slices.DeleteFunc(m.agents, func(other *agent) bool { return other == a }), 0, a)
+	m.agents = slices.Insert(others, 0, a)
 	m.agents = m.agents[:min(len(m.agents), maxAgents)]
 	if r.Hello != nil {
 		f.greet(now, id, m, *r.Hello)
