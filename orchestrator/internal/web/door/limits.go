@@ -18,8 +18,8 @@ const (
 	maxRequests = 128
 )
 
-// An origin is who claims to log in, and from where. A limit by name alone would let anyone lock
-// a user out, and one by address alone would let a stale script lock out all behind its proxy.
+// An origin is who claims to log in, and from where. A limit by name alone would let anyone lock a user out.
+// That of a whole address is the looser, so that one user's stale script does not lock out all behind its proxy.
 type origin struct {
 	// network is an address or, since one machine has all of them, its IPv6 network.
 	network netip.Prefix
