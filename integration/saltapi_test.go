@@ -94,6 +94,7 @@ func TestSaltAPIReplies(t *testing.T) {
 	} {
 		api.expect("POST /", body, 400, want)
 	}
+	api.expect("POST /", `[{"client": "runner", "fun": "jobs.list_job", "jid": "20000101000000000000"}, `+ping+"}]", 404, "20000101000000000000")
 	api.expect("GET /keys", "", 404, "is not supported")
 	api.with("Content-Type", "application/x-yaml").expect("POST /", "- client: local", 400, "is not supported")
 	if jids := f.jids(); len(jids) != jobs {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
@@ -17,6 +18,7 @@ import (
 const (
 	smallReply, largeReply = 256 << 10, 64 << 20
 	maxLarge               = 2
+	largeWait              = time.Minute
 )
 
 // An exchange is one request that is being answered.
@@ -35,6 +37,14 @@ type exchange struct {
 type answer func() ([]any, error)
 
 func ready(value any) answer { return func() ([]any, error) { return []any{value}, nil } }
+
+// later is for a value that may be large, and so is read only when all of a request's commands have run.
+func later[T any](read func() (T, error)) answer {
+	return func() ([]any, error) {
+		value, err := read()
+		return []any{value}, err
+	}
+}
 
 // run carries out commands in turn. It reads their returns only after the last, so that it holds none while it waits for minions.
 func (x *exchange) run(commands []command) (made reply, err error) {
@@ -69,7 +79,7 @@ func (x *exchange) explain(err error) error {
 	}
 	code := refusal.Code
 	switch code { // Clients repeat these by themselves.
-	case bus.CodeUnavailable:
+	case bus.CodeUnavailable, door.CodeTooMany:
 		code = bus.CodeUncertain
 	case door.CodeUnauthenticated:
 		code = bus.CodeForbidden
@@ -87,6 +97,8 @@ func (x *exchange) enlarge() error {
 	case x.large <- struct{}{}:
 		x.isLarge = true
 		return nil
+	case <-time.After(largeWait):
+		return turn.Refuse(door.CodeTooMany, "this master is busy with other large replies; ask for this one later")
 	case <-x.ctx.Done():
 		return x.ctx.Err()
 	}
@@ -115,7 +127,15 @@ func (x *exchange) skim(read reader, jid string) (*bus.Record, error) {
 	})
 }
 
-var errNoRoom = errors.New("no room in the reply")
+var errFound, errNoRoom = errors.New("the job is there"), errors.New("no room in the reply")
+
+// find says why a job cannot be read, if so, while that can still stop the commands that follow.
+func (x *exchange) find(jid string) error {
+	if _, err := x.visit.Replay(x.ctx, jid, func(client.Update) error { return errFound }); !errors.Is(err, errFound) {
+		return err
+	}
+	return nil
+}
 
 // gather returns a job's record as it stands, and the return events of those that returned in time, in order.
 func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, err error) {

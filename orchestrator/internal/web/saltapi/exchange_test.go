@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/web/door"
 )
 
 func TestLargeRepliesTakeTurns(t *testing.T) {
@@ -24,4 +28,17 @@ func TestLargeRepliesTakeTurns(t *testing.T) {
 	if first.release(); len(large) != 0 {
 		t.Error("the place is not given back")
 	}
+}
+
+func TestAWaitForATurnEndsAndInvitesNoSecondRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x := &exchange{ctx: t.Context(), large: make(chan struct{})}
+		err := x.enlarge()
+		if !door.Is(x.explain(err), door.CodeTooMany) {
+			t.Errorf("a read ends with %v", err)
+		}
+		if x.started = []string{"20260101000000000000"}; !door.Is(x.explain(err), bus.CodeUncertain) {
+			t.Errorf("a request that has started a job ends with %#v", x.explain(err))
+		}
+	})
 }

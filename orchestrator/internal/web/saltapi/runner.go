@@ -18,22 +18,32 @@ import (
 const maxJobs = 1000
 
 // runners are Salt's functions of the master. Only those with takesJID have an argument.
-// Those that read history may make a large reply, and so look only when all of a request's commands have run.
 var runners = map[string]struct {
-	takesJID, readsHistory bool
-	run                    func(x *exchange, jid string) (any, error)
+	takesJID bool
+	run      func(x *exchange, jid string) (answer, error)
 }{
-	"jobs.lookup_jid": {true, true, func(x *exchange, jid string) (any, error) {
-		found, err := x.showJob(jid)
+	"jobs.lookup_jid": {true, func(x *exchange, jid string) (answer, error) {
+		err := x.find(jid)
 		if door.Is(err, bus.CodeNotFound) { // As in Salt.
-			err = nil
+			return ready(struct{}{}), nil
 		}
-		return found.returns(), err
+		return later(func() (any, error) {
+			found, err := x.showJob(jid)
+			return found.returns(), err
+		}), err
 	}},
-	"jobs.list_job":  {true, true, func(x *exchange, jid string) (any, error) { return x.showJob(jid) }},
-	"jobs.list_jobs": {false, true, func(x *exchange, _ string) (any, error) { return x.listJobs() }},
-	"jobs.active":    {false, false, func(x *exchange, _ string) (any, error) { return x.activeJobs() }},
-	"manage.status":  {false, false, func(x *exchange, _ string) (any, error) { return x.presence() }},
+	"jobs.list_job": {true, func(x *exchange, jid string) (answer, error) {
+		return later(func() (job, error) { return x.showJob(jid) }), x.find(jid)
+	}},
+	"jobs.list_jobs": {false, func(x *exchange, _ string) (answer, error) { return later(x.listJobs), nil }},
+	"jobs.active": {false, func(x *exchange, _ string) (answer, error) {
+		jobs, err := x.activeJobs()
+		return ready(jobs), err
+	}},
+	"manage.status": {false, func(x *exchange, _ string) (answer, error) {
+		p, err := x.presence()
+		return ready(p), err
+	}},
 }
 
 // A runnerCommand has its jid in any of the places where Salt's clients put it.
@@ -78,17 +88,7 @@ func readRunner(p part) (command, error) {
 	case r.takesJID:
 		jid = fmt.Sprint(jids[0])
 	}
-	return command{c.credentials, func(x *exchange) (answer, error) {
-		look := func() ([]any, error) {
-			value, err := r.run(x, jid)
-			return []any{value}, err
-		}
-		if r.readsHistory {
-			return look, nil
-		}
-		values, err := look()
-		return ready(values[0]), err
-	}}, nil
+	return command{c.credentials, func(x *exchange) (answer, error) { return r.run(x, jid) }}, nil
 }
 
 // A job is a record in Salt's shape. Status is Brine's own.
