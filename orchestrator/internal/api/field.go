@@ -78,7 +78,11 @@ func (s *Server) chunk(ctx context.Context, r bus.FieldRequest, number int) (dat
 }
 
 func (s *Server) fields(ctx context.Context, r bus.FieldRequest) (map[string]json.RawMessage, error) {
-	for at, err := range s.replay(ctx, r.JID, position{seq: max(r.Seq-1, 0)}) {
+	submission, err := s.submission(ctx, r.JID)
+	if err != nil {
+		return nil, err
+	}
+	for at, err := range s.replay(ctx, &submission, position{seq: max(r.Seq-1, 0)}) {
 		if err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
@@ -36,8 +37,15 @@ func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
 // showJob adds the job's events up for as long as the sum can fit in a reply.
 func (s *Server) showJob(ctx context.Context, _ caller, r bus.JobRequest) (bus.Record, error) {
 	var record bus.Record
+	submission, err := s.submission(ctx, r.JID)
+	if err != nil {
+		return record, err
+	}
 	used, sizes := budget(1), map[string]int{}
-	for at, err := range s.replay(ctx, r.JID, position{}) {
+	if !used.takes(targetsSize(submission.Plan)) {
+		return s.withoutMinions(ctx, r.JID)
+	}
+	for at, err := range s.replay(ctx, &submission, position{}) {
 		var changed []string
 		if err == nil {
 			changed, err = record.Apply(at.event)
@@ -56,6 +64,17 @@ func (s *Server) showJob(ctx context.Context, _ caller, r bus.JobRequest) (bus.R
 		return s.withoutMinions(ctx, r.JID)
 	}
 	return record, nil
+}
+
+// targetsSize is the least that a plan's targets take of its job's record, whatever becomes of them.
+func targetsSize(plan batch.Plan) (size int) {
+	if plan.Subset > 0 { // Those that are not chosen leave the record.
+		return 0
+	}
+	for _, id := range plan.Targets {
+		size += len(id) + len(`"":{"outcome":"ok"}`)
+	}
+	return size
 }
 
 func returnsSize(m *bus.MinionRecord) (size int) {

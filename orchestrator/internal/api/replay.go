@@ -38,17 +38,12 @@ func (s *Server) submission(ctx context.Context, jid string) (jobs.Submission, e
 }
 
 // replay yields a job's stored events after a position, whole however large.
-func (s *Server) replay(ctx context.Context, jid string, after position) iter.Seq2[replayed, error] {
+func (s *Server) replay(ctx context.Context, submission *jobs.Submission, after position) iter.Seq2[replayed, error] {
 	return func(yield func(replayed, error) bool) {
-		submission, err := s.submission(ctx, jid)
-		if err != nil {
-			yield(replayed{}, err)
-			return
-		}
 		if after.seq == 0 && !yield(replayed{submission.NewEvent(), position{seq: 1}}, nil) {
 			return
 		}
-		for record, err := range s.records(jid).Read(ctx, jobs.LogSubject(jid), after.from) {
+		for record, err := range s.records(submission.JID).Read(ctx, jobs.LogSubject(submission.JID), after.from) {
 			if err != nil {
 				yield(replayed{}, err)
 				return
@@ -77,8 +72,12 @@ func (s *Server) jobEvents(ctx context.Context, _ caller, r bus.EventsRequest) (
 		}
 	}
 	reply := bus.EventsReply{Events: []bus.Event{}}
+	submission, err := s.submission(ctx, r.JID)
+	if err != nil {
+		return reply, err
+	}
 	var used budget
-	for at, err := range s.replay(ctx, r.JID, last) {
+	for at, err := range s.replay(ctx, &submission, last) {
 		if err != nil {
 			return reply, err
 		}
