@@ -17,7 +17,7 @@ tasks:
 
   race:
     desc: Run every test, and the commands that they start, under the race detector
-    # The simulation has one goroutine, so here its seeds would only take the cores from the rest.
+    # A simulation has one goroutine, so here its seeds would only take the cores from the rest.
     cmd: go test -race -skip '^TestSimulation' ./...
 
   lint:

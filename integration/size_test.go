@@ -27,8 +27,8 @@ func TestOutputOfAnySizeArrivesOrIsCutAndMarked(t *testing.T) {
 	}
 }
 
+// It runs alone. Each of its requests takes seconds of a core under the race detector, and a master gives a request only twelve.
 func TestTargetListLargerThanAMessage(t *testing.T) {
-	t.Parallel()
 	f := emptyFleet(t)
 	var ids []string
 	for i := range 12_000 {
@@ -44,9 +44,9 @@ func TestTargetListLargerThanAMessage(t *testing.T) {
 	f.master.kill()
 	f.startMaster()
 	expectCounts(t, f.brine("jobs", "show", record.JID, "--out", "json").record(0), "1 ok, 12000 down")
-	reply := parse[bus.Record](t, request(t, f.connectAsAdmin(), bus.VerbJobShow, `{"jid": "`+record.JID+`"}`))
-	if fmt.Sprint(reply.Truncated, reply.Counts) != "[minions] 1 ok, 12000 down" {
-		t.Errorf("jobs.show left out %v, and counts %v", reply.Truncated, reply.Counts)
+	reply := request(t, f.connectAsAdmin(), bus.VerbJobShow, `{"jid": "`+record.JID+`"}`)
+	if shown := parse[bus.Record](t, reply); fmt.Sprint(shown.Truncated, shown.Counts) != "[minions] 1 ok, 12000 down" {
+		t.Errorf("jobs.show gave %.1000s", reply)
 	}
 }
 

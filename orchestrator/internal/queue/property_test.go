@@ -16,10 +16,10 @@ const aging = 10 * time.Second
 
 var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// TestQueueKeepsLocksAndOrder submits, cancels, pauses, reprioritizes and ends
+// TestSimulationKeepsLocksAndOrder submits, cancels, pauses, reprioritizes and ends
 // jobs at random, and rebuilds the queue from any prefix of its last decisions.
 // The judge knows only what was stored, and looks at every job every time.
-func TestQueueKeepsLocksAndOrder(t *testing.T) {
+func TestSimulationKeepsLocksAndOrder(t *testing.T) {
 	reached := map[string]int{}
 	for seed := range uint64(1500) {
 		r := rand.New(rand.NewPCG(seed, 0))
