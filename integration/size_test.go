@@ -27,6 +27,28 @@ func TestOutputOfAnySizeArrivesOrIsCutAndMarked(t *testing.T) {
 	}
 }
 
+// It runs alone, since its requests are large and nothing repeats one that outlasts its time.
+func TestJobsShowLeavesOutMinionsOnlyIfTheyDoNotFit(t *testing.T) {
+	f := newFleet(t, "a", "b", "c", "d") // A return over a chunk is left out by itself, so it takes several.
+	nc := f.connectAsAdmin()
+	for _, c := range []struct {
+		name             string
+		argument, output int
+		want             string
+	}{
+		{"they fit", 0, 190 << 10, "4 ok, 4 shown, [] left out"},
+		{"the returns are too large", 0, 250 << 10, "4 ok, 0 shown, [minions] left out"},
+		{"they fit only without the spec", 50 << 10, 190 << 10, "4 ok, 0 shown, [minions] left out"},
+	} {
+		command := fmt.Sprintf(`head -c %d /dev/zero | tr '\0' x # %s`, c.output, strings.Repeat("x", c.argument))
+		jid := f.run("*", "cmd.run", command).record(0).JID
+		shown := parse[bus.Record](t, request(t, nc, bus.VerbJobShow, `{"jid": "`+jid+`"}`))
+		if got := fmt.Sprintf("%v, %d shown, %v left out", shown.Counts, len(shown.Minions), shown.Truncated); got != c.want {
+			t.Errorf("when %s: %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
 // It runs alone. Each of its requests takes seconds of a core under the race detector, and a master gives a request only twelve.
 func TestTargetListLargerThanAMessage(t *testing.T) {
 	f := emptyFleet(t)
