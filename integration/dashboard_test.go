@@ -3,8 +3,10 @@ package integration
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
 
@@ -201,4 +203,30 @@ func TestDashboardCatchesUpAfterAFailover(t *testing.T) {
 	b.await(jobStatus, "success")
 	b.await(".folds pre", "by m001|by m002|by m003")
 	b.await("#banner", "")
+}
+
+// A browser drops its connections as it goes from page to page, and each write to one of those raises SIGPIPE.
+func TestDevOutlivesItsDashboardsConnections(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	f := emptyFleet(t)
+	dev := f.brine("dev", "--minions", "2", "--out", "json")
+	dev.awaitOutput("}")
+	started := parse[struct{ Link, Profile string }](t, dev.stdout.String())
+	f.env = []string{"BRINE_PROFILE=" + started.Profile}
+	b.do(chromedp.Navigate(started.Link))
+	b.await(".empty strong", "No jobs yet")
+	for range 3 {
+		for _, page := range []string{"Minions", "Queue", "Jobs"} {
+			b.click("nav a", page)
+			b.await("nav a[aria-current]", page)
+			expectCounts(t, f.run("*", "test.ping").record(0), "2 ok")
+		}
+	}
+	dev.signal(syscall.SIGPIPE)
+	expectCounts(t, f.run("*", "test.ping").record(0), "2 ok")
+	if dev.over() {
+		t.Fatal("brine dev has exited")
+	}
+	dev.stop()
 }

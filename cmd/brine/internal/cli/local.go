@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -30,7 +31,7 @@ type localFleet struct {
 	client  *client.Client
 	cancel  context.CancelCauseFunc
 	daemons sync.WaitGroup
-	// stopListening comes last, or a second write to a closed pipe would end the process before it has cleaned up.
+	// stopListening comes last, or a second signal would end the process before it has cleaned up.
 	stopListening func()
 }
 
@@ -40,7 +41,9 @@ func startLocal(ctx context.Context, minions int, http string) (context.Context,
 	if minions > maxLocal {
 		return nil, nil, usage("%d minions are too many for one process; use at most %d", minions, maxLocal)
 	}
-	ctx, stopListening := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stopListening := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed stdout must not end the process before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	starting, started := signal.NotifyContext(ctx, os.Interrupt)
 	defer started()
 	dir, err := os.MkdirTemp("", "brine-")
@@ -114,6 +117,34 @@ func (f *localFleet) stop() {
 	if err := os.RemoveAll(f.dir); err != nil {
 		tell("The local fleet's folder is left behind: %v", err)
 	}
+}
+
+// untilOutputCloses returns a context that ends when a write finds that nobody reads stdout or stderr.
+// SIGPIPE alone does not show that, since a write to any closed socket raises it too.
+func untilOutputCloses(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	go func() {
+		defer signal.Stop(brokenPipes)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-brokenPipes:
+				if outputIsClosed() {
+					cancel()
+				}
+			}
+		}
+	}()
+	return ctx, cancel
+}
+
+func outputIsClosed() bool {
+	streams := []unix.PollFd{{Fd: 1, Events: unix.POLLOUT}, {Fd: 2, Events: unix.POLLOUT}}
+	_, _ = unix.Poll(streams, 0) // If it fails, the next write asks again.
+	return (streams[0].Revents|streams[1].Revents)&(unix.POLLERR|unix.POLLHUP) != 0
 }
 
 func devCommand() *cobra.Command {

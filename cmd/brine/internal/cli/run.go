@@ -145,6 +145,9 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 		err = usage("with --local the master would be gone before the job ran; drop --async, or use `brine dev`")
 	default:
 		var fleet *localFleet
+		var stopWatching func()
+		ctx, stopWatching = untilOutputCloses(ctx)
+		defer stopWatching()
 		if ctx, fleet, err = startLocal(ctx, int(r.local), ""); err == nil {
 			defer fleet.stop()
 			c = fleet.client
