@@ -104,6 +104,7 @@ type ReturnData struct {
 	Return  json.RawMessage `json:"return,omitempty"`
 	Retcode int             `json:"retcode"`
 	Success bool            `json:"success"`
+	Cut     []Cut           `json:"cut,omitempty"`
 	Outcome batch.Outcome   `json:"outcome"`
 	// Late is set if the minion had been written off. It keeps that outcome.
 	Late     bool           `json:"late,omitempty"`

@@ -162,7 +162,27 @@ type Result struct {
 	Size int `json:"size,omitempty"`
 	// Aborted says that the call could not be made, or was ended from outside.
 	Aborted bool `json:"aborted,omitempty"`
+	// Cut has a mark for each stream of which the return lacks a part.
+	Cut []Cut `json:"cut,omitempty"`
 }
+
+// A Cut marks output that is not whole.
+type Cut struct {
+	// Stream is "stdout", "stderr", or "body" for that of an HTTP response.
+	Stream string `json:"stream"`
+	// Cause is [CutAtLimit] or [CutWhileOpen].
+	Cause string `json:"cause"`
+	// Kept is how many of the stream's first bytes the return has.
+	Kept int64 `json:"kept"`
+}
+
+// The causes of a [Cut].
+const (
+	// CutAtLimit means that there was more than the minion keeps, or has room for.
+	CutAtLimit = "limit"
+	// CutWhileOpen means that a process which outlived the command could still write to the stream.
+	CutWhileOpen = "open"
+)
 
 // Offer returns the result with a Size in place of its return.
 func (r Result) Offer() *Result {

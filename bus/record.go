@@ -71,6 +71,8 @@ type CallRecord struct {
 type Returned struct {
 	Retcode int             `json:"retcode"`
 	Return  json.RawMessage `json:"return,omitempty"`
+	// Cut marks output that the minion did not keep whole.
+	Cut []Cut `json:"cut,omitempty"`
 	// Truncated holds "return" if that was too large for a reply and is left out.
 	Truncated []string `json:"truncated,omitempty"`
 }
@@ -169,13 +171,14 @@ type returnedData struct {
 	ID      string          `json:"id"`
 	Return  json.RawMessage `json:"return"`
 	Retcode int             `json:"retcode"`
+	Cut     []Cut           `json:"cut"`
 	Outcome batch.Outcome   `json:"outcome"`
 	Late    bool            `json:"late"`
 	Stamped
 }
 
 func (r *Record) applyReturn(d returnedData) []string {
-	returned := (&Returned{Retcode: d.Retcode, Return: d.Return}).marked()
+	returned := (&Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut}).marked()
 	switch m := r.Minions[d.ID]; {
 	case m == nil:
 		return nil

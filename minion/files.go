@@ -38,8 +38,7 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	// The folder is private. The mode is for a script that another user is handed open.
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o555))
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o400))
 	if err != nil {
 		return err
 	}

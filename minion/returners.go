@@ -1,17 +1,18 @@
 package minion
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
-	"syscall"
+	"os"
+	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/minion/internal/functions"
+	"github.com/brine/brine/minion/internal/process"
 )
 
 // returnerTime is how long a returner may hold up its call's slot.
@@ -27,12 +28,17 @@ type returned struct {
 	Return  json.RawMessage `json:"return"`
 	Retcode int             `json:"retcode"`
 	Success bool            `json:"success"`
+	Cut     []bus.Cut       `json:"cut,omitempty"`
 }
 
 func (a *agent) checkReturners(d *bus.Dispatch) error {
 	for _, name := range d.Returners {
-		if functions.Executable(a.cfg.ReturnersDir, name) == "" {
+		path := functions.Executable(a.cfg.ReturnersDir, name)
+		if path == "" {
 			return fmt.Errorf("this minion has no returner %.80q; put a program of that name in its returners_dir", name)
+		}
+		if err := functions.CheckProgram(path); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -45,17 +51,40 @@ func (a *agent) callReturners(ctx context.Context, x *execution, result *bus.Res
 		return
 	}
 	input, _ := bus.Encode(returned{ // All of it has been JSON before.
-		a.cfg.ID, cmp.Or(x.id.Target, a.cfg.ID), x.id.JID, d.Fun, d.Shown(), result.Return, result.Retcode, result.Retcode == 0,
+		ID: a.cfg.ID, Target: cmp.Or(x.id.Target, a.cfg.ID), JID: x.id.JID, Fun: d.Fun, FunArgs: d.Shown(),
+		Return: result.Return, Retcode: result.Retcode, Success: result.Retcode == 0, Cut: result.Cut,
 	})
-	for _, name := range d.Returners {
-		bounded, done := context.WithTimeout(ctx, returnerTime)
-		cmd := exec.CommandContext(bounded, functions.Executable(a.cfg.ReturnersDir, name))
-		cmd.Env, cmd.Stdin, cmd.WaitDelay = functions.Pairs(functions.Environment()), bytes.NewReader(append(input, '\n')), time.Second
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-		if err := cmd.Run(); err != nil {
+	for i, name := range d.Returners {
+		dir := filepath.Join(a.commandDir(x.id), "returner"+strconv.Itoa(i))
+		if err := a.callReturner(ctx, name, dir, string(input)+"\n"); err != nil {
 			a.log.Warn().Err(err).Str("jid", x.id.JID).Str("returner", name).Msg("a returner failed")
 		}
-		done()
+	}
+}
+
+// callReturner uses a supervisor, so that a returner has the surroundings of any command, and leaves nothing running.
+func (a *agent) callReturner(ctx context.Context, name, dir, input string) error {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	if err := process.Prepare(dir); err != nil {
+		return err
+	}
+	c := functions.PlainCommand(ctx, functions.Executable(a.cfg.ReturnersDir, name))
+	c.Stdin, c.Timeout, c.StartBy = input, returnerTime, process.Clock()+returnerTime
+	p, err := process.Start(dir, c)
+	if err != nil {
+		return err
+	}
+	exit, err := p.Wait(ctx, nil)
+	switch {
+	case err != nil:
+		return err
+	case exit.TimedOut:
+		return fmt.Errorf("it was ended after %s", returnerTime)
+	case exit.Code != 0:
+		return fmt.Errorf("exit status %d", exit.Code)
+	default:
+		return nil
 	}
 }

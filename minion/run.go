@@ -123,7 +123,8 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 		if err != nil {
 			return process.Exit{}, err
 		}
-		c.StartBy, c.MaxOutput, c.Grace = d.StartBy, a.cfg.MaxOutput, time.Duration(a.cfg.KillGrace)
+		c.StartBy, c.MaxOutput = d.StartBy, a.cfg.MaxOutput
+		c.Grace = cmp.Or(c.Grace, time.Duration(a.cfg.KillGrace))
 		p, err := process.Start(env.Dir, c)
 		if err != nil {
 			return process.Exit{}, notRun(err)
@@ -201,5 +202,5 @@ func encode(result functions.Result) *bus.Result {
 	if err != nil {
 		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w", result.Retcode, err))
 	}
-	return &bus.Result{Retcode: result.Retcode, Return: data, Aborted: result.Aborted}
+	return &bus.Result{Retcode: result.Retcode, Return: data, Aborted: result.Aborted, Cut: result.Cut}
 }

@@ -96,7 +96,9 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 		case len(chunk) != min(size-number*bus.ChunkSize, bus.ChunkSize):
 			err = errLost
 		case size <= bus.ChunkSize: // It fits in the job's log and in its event.
-			r.Result = &bus.Result{Retcode: r.Result.Retcode, Return: bus.Tame(chunk), Aborted: r.Result.Aborted}
+			whole := *r.Result
+			whole.Return, whole.Size = bus.Tame(chunk), 0
+			r.Result = &whole
 		default:
 			err = t.journal.PutChunk(ctx, journal.ChunkName(r.JID, jobs.ReturnName(cmp.Or(r.Target, r.Minion), r.Try), number), chunk)
 		}

@@ -18,7 +18,7 @@ func TestParametersDecideWhatArgumentsMean(t *testing.T) {
 		call batch.Call
 		want string
 	}{
-		{new(commandArgs), words("cwd=/x make", "cwd=/y", "timeout=0.5"), "&{Cmd:cwd=/x make shellOptions:{Cwd:/y Env:map[] Stdin: RunAs: Shell: Timeout:500ms}"},
+		{new(commandArgs), words("cwd=/x make", "cwd=/y", "timeout=0.5"), "&{Cmd:cwd=/x make shellOptions:{Cwd:/y Env:map[] Stdin: RunAs: Shell: Timeout:500ms "},
 		{new(commandArgs), words("[ -f x ]", "stdin=null", "env={A: 007, B: 1}"), "&{Cmd:[ -f x ] shellOptions:{Cwd: Env:map[A:007 B:1] Stdin:null"},
 		{new(commandArgs), batch.Call{Arg: []any{true}, Kwarg: map[string]any{"stdin": json.Number("1.10")}}, "&{Cmd:true shellOptions:{Cwd: Env:map[] Stdin:1.10"},
 		{new(commandArgs), batch.Call{Arg: []any{"ls", "cwd=/x"}}, `"cwd=/x" is one argument too many`},
@@ -47,7 +47,7 @@ func TestParametersDecideWhatArgumentsMean(t *testing.T) {
 
 func TestRunAsLeaksNoneOfTheAgentsEnvironment(t *testing.T) {
 	vars := map[string]string{"PATH": "/bin", "SECRET": "x", "HOME": "/root"}
-	user, err := become(t.Context(), "daemon", vars)
+	user, err := become(t.Context(), "daemon", "", vars)
 	if os.Geteuid() != 0 {
 		if err == nil || !strings.Contains(err.Error(), "only root") {
 			t.Errorf("got %v", err)

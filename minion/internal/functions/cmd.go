@@ -3,70 +3,117 @@ package functions
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/kballard/go-shellquote"
 
 	"github.com/brine/brine/batch"
 )
 
 func init() {
 	define("cmd.run", Supervised, "Run a shell command, and return its stdout and stderr together.",
-		shell(true, func(r commandResult) any { return r.Stdout }))
+		command(true, func(r commandResult) any { return r.Stdout }))
 	define("cmd.run_all", Supervised, "Run a shell command, and return its pid, retcode, stdout and stderr.",
-		shell(false, func(r commandResult) any { return r }))
+		command(false, func(r commandResult) any { return r }))
 	define("cmd.retcode", Supervised, "Run a shell command, and return its exit status.",
-		shell(true, func(r commandResult) any { return r.Retcode }))
-	define("cmd.script", Supervised, "Run a script from the master, and return as cmd.run_all does.", script)
+		command(true, func(r commandResult) any { return r.Retcode }))
 }
 
+// shellOptions are the keywords that commands and scripts share.
 type shellOptions struct {
-	Cwd     string            `arg:"cwd,keyword"`
-	Env     map[string]string `arg:"env,keyword"`
-	Stdin   string            `arg:"stdin,keyword"`
-	RunAs   string            `arg:"runas,keyword"`
-	Shell   string            `arg:"shell,keyword"`
-	Timeout batch.Duration    `arg:"timeout,keyword"`
+	Cwd         string            `arg:"cwd,keyword"`
+	Env         map[string]string `arg:"env,keyword"`
+	Stdin       string            `arg:"stdin,keyword"`
+	RunAs       string            `arg:"runas,keyword"`
+	Shell       string            `arg:"shell,keyword"`
+	Timeout     batch.Duration    `arg:"timeout,keyword"`
+	Group       string            `arg:"group,keyword"`
+	Umask       string            `arg:"umask,keyword"`
+	CleanEnv    bool              `arg:"clean_env,keyword"`
+	PrependPath string            `arg:"prepend_path,keyword"`
+	PythonShell *bool             `arg:"python_shell,keyword"`
+
+	SuccessRetcodes []int `arg:"success_retcodes,keyword"`
+	IgnoreRetcode   bool  `arg:"ignore_retcode,keyword"`
+	RedirectStderr  bool  `arg:"redirect_stderr,keyword"`
+	RStrip          *bool `arg:"rstrip,keyword"`
+	HideOutput      bool  `arg:"hide_output,keyword"`
+	// OutputLogLevel changes nothing, since no output is ever logged.
+	OutputLogLevel string `arg:"output_loglevel,keyword"`
 }
 
-func (o shellOptions) program(label string, words ...string) program {
-	return program{
-		label: label, argv: append([]string{cmp.Or(o.Shell, "/bin/sh"), "-c"}, words...),
-		cwd: o.Cwd, env: o.Env, stdin: o.Stdin, runAs: o.RunAs, timeout: time.Duration(o.Timeout),
+func (o shellOptions) usesShell() bool { return o.PythonShell == nil || *o.PythonShell }
+
+// program returns one that still lacks its argv.
+func (o shellOptions) program(label string) (program, error) {
+	p := program{
+		label: label, shell: cmp.Or(o.Shell, "/bin/sh"), cwd: o.Cwd, stdin: o.Stdin, runAs: o.RunAs, group: o.Group,
+		env: o.Env, cleanEnv: o.CleanEnv, prependPath: o.PrependPath, timeout: time.Duration(o.Timeout),
+		merge: o.RedirectStderr, keepSpace: o.RStrip != nil && !*o.RStrip,
 	}
+	if o.Umask != "" {
+		umask, err := strconv.ParseUint(strings.TrimPrefix(o.Umask, "0o"), 8, 9)
+		if err != nil {
+			return p, fmt.Errorf("umask: %.20q is not a mask in octal; write one like 027", o.Umask)
+		}
+		p.umask = new(int(umask))
+	}
+	return p, nil
+}
+
+// result judges a command's exit as its keywords ask. None of them makes a success of a command that was cut short.
+func (o shellOptions) result(r commandResult, shape func(commandResult) any) Result {
+	if slices.Contains(o.SuccessRetcodes, r.Retcode) && !r.aborted {
+		r.Retcode = 0
+	}
+	if o.HideOutput {
+		r.Stdout, r.Stderr, r.Cut = "", "", nil
+	}
+	result := r.as(shape(r))
+	if o.IgnoreRetcode && !r.aborted {
+		result.Retcode = 0
+	}
+	return result
 }
 
 type commandArgs struct {
 	Cmd string `arg:"cmd,verbatim"`
 	shellOptions
+	Background bool `arg:"bg,keyword"`
 }
 
-func shell(merge bool, shape func(commandResult) any) func(context.Context, Env, commandArgs) (Result, error) {
+func (args commandArgs) program(env Env) (program, error) {
+	p, err := args.shellOptions.program(args.Cmd)
+	p.argv, p.background = []string{p.shell, "-c", args.Cmd}, args.Background
+	switch {
+	case err != nil:
+		return p, err
+	case args.Background && (args.Timeout > 0 || args.Stdin != "" || env.SudoUser != ""):
+		return p, errors.New("bg: nothing watches such a command, so it takes no timeout, stdin or sudo; drop one of them")
+	case args.usesShell():
+		return p, nil
+	}
+	p.shell = ""
+	p.argv, err = shellquote.Split(args.Cmd)
+	if err != nil || len(p.argv) == 0 {
+		return p, fmt.Errorf("cmd: %.80q is not a program and its words; close its quotes, or drop python_shell", args.Cmd)
+	}
+	return p, nil
+}
+
+func command(merge bool, shape func(commandResult) any) func(context.Context, Env, commandArgs) (Result, error) {
 	return func(ctx context.Context, env Env, args commandArgs) (Result, error) {
-		p := args.program(args.Cmd, args.Cmd)
-		p.merge = merge
+		p, err := args.program(env)
+		if err != nil {
+			return Result{}, err
+		}
+		p.merge = p.merge || merge
 		r, err := env.run(ctx, p)
-		return r.as(shape(r)), err
+		return args.result(r, shape), err
 	}
-}
-
-type scriptArgs struct {
-	Source string `arg:"source,required"`
-	Args   string `arg:"args"`
-	shellOptions
-}
-
-// script goes through the shell, which reads its arguments as Salt's does, and runs a script that has no #! line.
-func script(ctx context.Context, env Env, args scriptArgs) (Result, error) {
-	if env.File == "" {
-		return Result{}, noFile(args.Source)
-	}
-	if user := cmp.Or(args.RunAs, env.SudoUser); env.SudoUser != "" && user != "root" {
-		return Result{}, fmt.Errorf("through sudo, %s cannot read a script in the minion's folder; drop that executor and give runas", user)
-	}
-	p := args.program(args.Source, `exec "$0" `+args.Args, env.File)
-	if args.RunAs != "" && env.SudoUser == "" { // That user cannot enter the minion's folder.
-		p.inherit, p.argv[len(p.argv)-1] = env.File, "/dev/fd/3"
-	}
-	r, err := env.run(ctx, p)
-	return r.as(r), err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -70,6 +71,7 @@ type Result struct {
 	Retcode int
 	// Aborted says that the retcode is not the command's own verdict.
 	Aborted bool
+	Cut     []bus.Cut
 }
 
 // A Nature says what a restart of the agent means for a call.

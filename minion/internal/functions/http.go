@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
 )
 
 const (
@@ -43,6 +44,7 @@ type httpResult struct {
 	Body   string          `json:"body"`
 	Dict   json.RawMessage `json:"dict,omitempty"`
 	Error  string          `json:"error,omitempty"`
+	Cut    []bus.Cut       `json:"cut,omitempty"`
 }
 
 func httpQuery(ctx context.Context, env Env, args httpArgs) (Result, error) {
@@ -65,7 +67,7 @@ func httpQuery(ctx context.Context, env Env, args httpArgs) (Result, error) {
 	case args.Decode:
 		r.Dict = json.RawMessage(r.Body)
 	}
-	return Result{Return: r, Retcode: min(len(r.Error), 1)}, nil
+	return Result{Return: r, Retcode: min(len(r.Error), 1), Cut: r.Cut}, nil
 }
 
 // fetch uses a new connection and no proxy, as a check of this machine's own service must.
@@ -91,7 +93,9 @@ func (args httpArgs) fetch(ctx context.Context) (r httpResult, err error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
-	if r.Status, r.Body = response.StatusCode, string(body); len(body) > maxBody {
+	r.Status, r.Body = response.StatusCode, string(body)
+	if len(body) > maxBody {
+		r.Cut = []bus.Cut{{Stream: "body", Cause: bus.CutAtLimit, Kept: maxBody}}
 		r.Body = addLine(r.Body[:maxBody], fmt.Sprintf("[body cut after %d bytes]", maxBody))
 	}
 	return r, err

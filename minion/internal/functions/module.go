@@ -3,7 +3,9 @@ package functions
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,6 +24,16 @@ func Executable(dir, name string) string {
 		return ""
 	}
 	return path
+}
+
+// CheckProgram says why a module or a returner could not be run, if its first line tells.
+func CheckProgram(path string) error {
+	_, err := interpreterOf(path)
+	// One that is only executable may still run, as a binary or through sudo.
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%s %w", path, err)
+	}
+	return nil
 }
 
 func (env Env) hasModule(name string) bool { return Executable(env.ModulesDir, name) != "" }
@@ -54,7 +66,11 @@ func module(name string) Function {
 		if err != nil {
 			return Result{}, err
 		}
-		r, err := env.run(ctx, program{label: name, argv: []string{filepath.Join(env.ModulesDir, name)}, stdin: string(input) + "\n"})
+		path := filepath.Join(env.ModulesDir, name)
+		r, err := env.run(ctx, program{
+			label: name, argv: []string{path}, stdin: string(input) + "\n",
+			prepare: func(*program) error { return CheckProgram(path) },
+		})
 		switch {
 		case json.Valid([]byte(r.Stdout)):
 			return r.as(json.RawMessage(r.Stdout)), err

@@ -152,7 +152,7 @@ func rpmQuery(format string) func(context.Context, Env) (versions, error) {
 // listInstalled runs a query that prints a package a line, and has read find one in each line's fields.
 func listInstalled(ctx context.Context, env Env, read func(fields []string) (name, version string), argv ...string) (versions, error) {
 	r, err := env.query(ctx, argv...)
-	if err == nil && r.Retcode != 0 {
+	if err == nil && r.Code != 0 {
 		err = fmt.Errorf("%s cannot list the packages: %s", argv[0], strings.TrimSpace(r.Stderr))
 	}
 	installed := versions{}

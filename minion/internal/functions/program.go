@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/brine/brine/bus"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -22,130 +23,147 @@ const queryTime = time.Minute
 type program struct {
 	label string // Names it in a time-out.
 	// before are run first, and must each succeed.
-	before     [][]string
-	argv       []string
-	cwd, stdin string
-	runAs      string
-	inherit    string
-	env        map[string]string
-	timeout    time.Duration
-	merge      bool
+	before [][]string
+	argv   []string
+	// shell, if it is run by one, is that shell.
+	shell string
+
+	cwd, stdin   string
+	runAs, group string
+	env          map[string]string
+	cleanEnv     bool // It gets none of the agent's variables.
+	prependPath  string
+	umask        *int
+	timeout      time.Duration
+
+	merge      bool // Its stderr goes to stdout.
+	keepSpace  bool // White space at the end of its output stays.
+	background bool
 	// prepare, if set, completes it. It is not called if an earlier agent has started it.
 	prepare func(*program) error
 }
 
 type commandResult struct {
-	PID     int    `json:"pid"`
-	Retcode int    `json:"retcode"`
-	Stdout  string `json:"stdout"`
-	Stderr  string `json:"stderr"`
+	PID     int       `json:"pid"`
+	Retcode int       `json:"retcode"`
+	Stdout  string    `json:"stdout"`
+	Stderr  string    `json:"stderr"`
+	Cut     []bus.Cut `json:"cut,omitempty"`
 	aborted bool
 }
 
 // as returns a result with the command's retcode.
-func (r commandResult) as(value any) Result { return Result{value, r.Retcode, r.aborted} }
+func (r commandResult) as(value any) Result {
+	return Result{Return: value, Retcode: r.Retcode, Aborted: r.aborted, Cut: r.Cut}
+}
 
 // output is both streams, for a message.
 func (r commandResult) output() string { return strings.TrimSpace(addLine(r.Stdout, r.Stderr)) }
 
 // run runs a call's one program under a supervisor.
 func (env Env) run(ctx context.Context, p program) (commandResult, error) {
-	timeout := env.within(p.timeout)
-	exit, err := env.Command(ctx, func() (c process.Command, err error) {
+	exit, err := env.Command(ctx, func() (process.Command, error) {
 		if p.prepare != nil {
-			err = p.prepare(&p)
+			if err := p.prepare(&p); err != nil {
+				return process.Command{}, err
+			}
 		}
-		if err == nil {
-			c, err = env.command(ctx, p)
-		}
-		c.MergeOutput, c.Timeout, c.Stdin, c.Inherit = p.merge, timeout, p.stdin, p.inherit
-		return c, err
+		return env.command(ctx, p)
 	})
-	r := commandResult{exit.PID, exit.Code, text(exit.Stdout), text(exit.Stderr), exit.TimedOut || exit.Killed}
+	if err != nil {
+		return commandResult{}, err
+	}
+	refused := env.SudoUser != "" && env.sudoRefused(ctx, p, &exit)
+	r := commandResult{
+		PID: exit.PID, Retcode: exit.Code, Stdout: p.text(exit.Stdout), Stderr: p.text(exit.Stderr),
+		Cut:     slices.Concat(cuts("stdout", exit.Stdout), cuts("stderr", exit.Stderr)),
+		aborted: exit.TimedOut || exit.Killed || refused,
+	}
 	switch {
 	case exit.TimedOut:
-		r.Retcode, r.Stdout = 1, addLine(r.Stdout, timedOut(p.label, timeout))
+		r.Retcode, r.Stdout = 1, addLine(r.Stdout, timedOut(p.label, env.within(p.timeout)))
 	case exit.Killed: // It was cut short, even if it left politely.
 		r.Retcode = cmp.Or(r.Retcode, 1)
-	case env.SudoUser != "" && r.Retcode == 1: // That is also how sudo refuses.
-		r.aborted = strings.HasPrefix(r.output(), "sudo: ")
 	}
-	return r, err
+	if len(exit.Survivors) > 0 {
+		r.Stdout = addLine(r.Stdout, fmt.Sprintf("These processes could not be ended, and still run: %v", exit.Survivors))
+	}
+	return r, ctx.Err()
+}
+
+// callVariables returns those that a program gets from its call, rather than from the agent.
+func (env Env) callVariables(p program) map[string]string {
+	vars := map[string]string{}
+	maps.Copy(vars, p.env)
+	maps.Copy(vars, env.Vars)
+	maps.Copy(vars, env.Secrets)
+	vars["BRINE_MINION_ID"], vars["BRINE_TARGET_ID"], vars["BRINE_JID"] = env.ID(), env.Target, env.JID
+	if env.FailedCall != "" {
+		vars["BRINE_FAILED_CALL"], vars["BRINE_TARGET_LOST"] = env.FailedCall, strconv.FormatBool(env.TargetLost)
+	}
+	return vars
 }
 
 func (env Env) command(ctx context.Context, p program) (c process.Command, err error) {
-	vars, own := Environment(), map[string]string{}
-	maps.Copy(own, p.env)
-	maps.Copy(own, env.Vars)
-	maps.Copy(own, env.Secrets)
-	c.Mask = slices.Collect(maps.Values(env.Secrets))
-	own["BRINE_MINION_ID"], own["BRINE_TARGET_ID"], own["BRINE_JID"] = env.ID(), env.Target, env.JID
-	if env.FailedCall != "" {
-		own["BRINE_FAILED_CALL"], own["BRINE_TARGET_LOST"] = env.FailedCall, strconv.FormatBool(env.TargetLost)
+	c = process.Command{
+		Stdin: p.stdin, MergeOutput: p.merge, Background: p.background, Timeout: env.within(p.timeout),
+		Umask: *cmp.Or(p.umask, new(defaultUmask)), Mask: slices.Collect(maps.Values(env.Secrets)),
 	}
+	vars := environment(ctx)
+	if env.SudoUser == "" && p.runAs+p.group != "" {
+		if c.User, err = become(ctx, p.runAs, p.group, vars); err != nil {
+			return c, fmt.Errorf("runas: %w", err)
+		}
+	}
+	home := vars["HOME"]
 	var prefix []string
 	if env.SudoUser != "" {
-		// The values stay out of the arguments, which every user can see.
-		prefix = []string{"sudo", "-n", "-u", cmp.Or(p.runAs, env.SudoUser), "--preserve-env=" + strings.Join(slices.Sorted(maps.Keys(own)), ","), "--"}
-	} else if p.runAs != "" {
-		if c.User, err = become(ctx, p.runAs, vars); err != nil {
-			return c, err
-		}
+		prefix, home, c.Killer = env.sudo(p), env.sudoHome(ctx, p), env.sudoKiller(ctx, p)
 	}
-	if c.Dir = cmp.Or(p.cwd, vars["HOME"]); !isDir(c.Dir) {
-		if p.cwd != "" {
-			return c, fmt.Errorf("cwd: %q is not the absolute path of a folder on this minion; name one that is", p.cwd)
-		}
-		c.Dir = "/"
+	if c.Dir, err = p.dir(home); err != nil {
+		return c, err
 	}
-	maps.Copy(vars, own)
-	c.Env = Pairs(vars)
+	// A name is found by the agent's PATH, so that a call's variables cannot choose its shell.
+	search := []string{"PATH=" + strings.TrimPrefix(p.prependPath+":"+vars["PATH"], ":")}
 	for _, argv := range append(p.before, p.argv) {
 		argv = slices.Concat(prefix, argv)
-		if argv[0], err = exec.LookPath(argv[0]); err != nil {
-			return c, fmt.Errorf("%w; install it, or name one that this minion has", err)
+		if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
+			argv[0] = filepath.Join(c.Dir, argv[0])
+		}
+		if argv[0], err = process.LookPath(argv[0], search); err != nil {
+			return c, err
 		}
 		c.Before = append(c.Before, argv)
 	}
 	c.Before, c.Argv = c.Before[:len(p.before)], c.Before[len(p.before)]
+	if p.cleanEnv {
+		clear(vars)
+	}
+	maps.Copy(vars, env.callVariables(p))
+	if p.prependPath != "" {
+		vars["PATH"] = strings.TrimSuffix(p.prependPath+":"+vars["PATH"], ":")
+	}
+	c.Env = pairs(vars)
 	return c, nil
 }
 
-// Environment returns the variables that a program inherits from the agent.
-func Environment() map[string]string {
-	vars := map[string]string{}
-	for _, pair := range os.Environ() {
-		name, value, _ := strings.Cut(pair, "=")
-		vars[name] = value
+// dir returns the folder in which the program starts.
+func (p program) dir(home string) (string, error) {
+	switch {
+	case p.cwd == "":
+		return startDir(home), nil
+	case !isDir(p.cwd):
+		return "", fmt.Errorf("cwd: %q is not the absolute path of a folder on this minion; name one that is", p.cwd)
+	default:
+		return p.cwd, nil
 	}
-	delete(vars, "BRINE_TOKEN")
-	return vars
-}
-
-// Pairs returns variables as a process is given them.
-func Pairs(vars map[string]string) (pairs []string) {
-	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		pairs = append(pairs, name+"="+vars[name])
-	}
-	return pairs
 }
 
 // query runs, in the agent, a quick program that changes nothing. An exit status is no error.
-func (env Env) query(ctx context.Context, argv ...string) (commandResult, error) {
-	bounded, done := context.WithTimeout(ctx, env.within(queryTime))
-	defer done()
-	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(bounded, argv[0], argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = append(Pairs(Environment()), "LC_ALL=C"), &stdout, &stderr, time.Second
-	err := cmd.Run()
-	switch {
-	case ctx.Err() != nil:
-		return commandResult{}, ctx.Err()
-	case cmd.ProcessState == nil || !cmd.ProcessState.Exited():
-		return commandResult{}, fmt.Errorf("%s gave no answer: %w; check that it works on this minion", argv[0], err)
-	default:
-		return commandResult{Retcode: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}, nil
-	}
+func (env Env) query(ctx context.Context, argv ...string) (process.Answer, error) {
+	vars := environment(ctx)
+	vars["LC_ALL"] = "C"
+	return process.Query(ctx, env.within(queryTime), pairs(vars), argv...)
 }
 
 func isDir(path string) bool {
@@ -154,12 +172,27 @@ func isDir(path string) bool {
 }
 
 // text is output as Salt returns it, without white space at its end.
-func text(out process.Output) string {
-	s := strings.TrimRight(string(out.Data), " \t\r\n")
+func (p program) text(out process.Output) string {
+	s := string(out.Data)
+	if !p.keepSpace {
+		s = strings.TrimRight(s, " \t\r\n")
+	}
 	if out.Cut > 0 {
 		s = addLine(s, fmt.Sprintf("[output cut after %d bytes; %d more were dropped]", out.Kept, out.Cut))
 	}
 	return s
+}
+
+// cuts returns the mark of a stream that is not whole, or none.
+func cuts(stream string, out process.Output) []bus.Cut {
+	switch {
+	case out.Cut > 0:
+		return []bus.Cut{{Stream: stream, Cause: bus.CutAtLimit, Kept: out.Kept}}
+	case out.Open:
+		return []bus.Cut{{Stream: stream, Cause: bus.CutWhileOpen, Kept: out.Kept}}
+	default:
+		return nil
+	}
 }
 
 func addLine(text, line string) string {

@@ -45,8 +45,8 @@ func serviceStatus(ctx context.Context, env Env, args serviceArgs) (Result, erro
 		return Result{}, err
 	}
 	r, err := env.query(ctx, "systemctl", "is-active", args.Name)
-	if r.Retcode != 0 && r.Retcode != inactive && r.Retcode != unknown {
-		return r.as(r.output()), err
+	if r.Code != 0 && r.Code != inactive && r.Code != unknown {
+		return Result{Return: r.Stdout + r.Stderr, Retcode: r.Code}, err
 	}
-	return r.as(r.Retcode == 0), err
+	return Result{Return: r.Code == 0, Retcode: r.Code}, err
 }

@@ -55,9 +55,9 @@ func testSleep(ctx context.Context, env Env, args sleepArgs) (Result, error) {
 	case <-time.After(time.Duration(args.Length)):
 		return ok(true)
 	case <-deadline:
-		return Result{timedOut("test.sleep", env.Deadline), 1, true}, nil
+		return Result{Return: timedOut("test.sleep", env.Deadline), Retcode: 1, Aborted: true}, nil
 	case signal := <-env.Signals:
-		return Result{fmt.Sprintf("Ended by signal %d", signal), 128 + int(signal), true}, nil
+		return Result{Return: fmt.Sprintf("Ended by signal %d", signal), Retcode: 128 + int(signal), Aborted: true}, nil
 	case <-ctx.Done():
 		return Result{}, ctx.Err()
 	}

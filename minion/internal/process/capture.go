@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
-// afterExit is how long output is awaited from children that outlive the command.
-const afterExit = 100 * time.Millisecond
+// A process that outlives the command may hold its streams: a filter that has more to write, or a daemon.
+const (
+	// quietTime is how long all streams must be silent for that to be taken for a daemon.
+	quietTime = 2 * time.Second
+	// flowTime is the longest wait for output that keeps coming.
+	flowTime = 30 * time.Second
+)
 
 // A capture copies one stream of a command into a file, up to a limit.
 type capture struct {
@@ -19,24 +24,33 @@ type capture struct {
 	reader, writer *os.File
 	file           *os.File
 	output         Output
-	copied         chan error
+	wrote          chan struct{} // Has a value once output has come.
+	stopped        chan struct{} // Closed at the stream's end, or at its read deadline.
+	err            error         // Why it stopped.
 }
 
 func newCapture(name string, c Command) (*capture, error) {
 	reader, writer, err := os.Pipe()
-	return &capture{name: name, limit: c.MaxOutput, mask: newMask(c.Mask), reader: reader, writer: writer, copied: make(chan error, 1)}, err
+	return &capture{
+		name: name, limit: c.MaxOutput, mask: newMask(c.Mask), reader: reader, writer: writer,
+		wrote: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}, err
 }
 
 func (c *capture) start() {
 	go func() {
-		_, err := io.Copy(c, c.reader)
-		c.copied <- err
+		_, c.err = io.Copy(c, c.reader)
+		close(c.stopped)
 	}()
 }
 
 // Write never fails, since that would stall the command.
 func (c *capture) Write(data []byte) (int, error) {
 	c.keep(c.mask.apply(data, false))
+	select {
+	case c.wrote <- struct{}{}:
+	default:
+	}
 	return len(data), nil
 }
 
@@ -56,30 +70,71 @@ func (c *capture) keep(data []byte) {
 	c.output.Cut += int64(len(data) - kept)
 }
 
-// finish returns all that was written until the command exited.
+// awaitOutput waits, once the command has exited, for the end of its one or two streams while output still flows.
+func (s *supervisor) awaitOutput(captures []*capture, cutShort bool) {
+	for _, c := range captures {
+		_ = c.writer.Close()
+	}
+	if cutShort { // All that could write has been ended.
+		return
+	}
+	first, last := captures[0], captures[len(captures)-1]
+	quiet, bound := time.NewTimer(quietTime), time.After(flowTime)
+	for _, c := range captures {
+		for open := true; open; {
+			select {
+			case <-c.stopped:
+				open = false
+			case <-first.wrote:
+				quiet.Reset(quietTime)
+			case <-last.wrote:
+				quiet.Reset(quietTime)
+			case <-quiet.C:
+				return
+			case <-bound:
+				return
+			case <-s.timeout:
+				return
+			case <-s.signals:
+				return
+			}
+		}
+	}
+}
+
+// finish returns all that has been written by now.
 func (c *capture) finish() Output {
-	c.drain()
+	_ = c.reader.SetReadDeadline(time.Now())
+	<-c.stopped
+	if errors.Is(c.err, os.ErrDeadlineExceeded) && !c.readRest() {
+		c.output.Open = true
+		c.leaveReader()
+	}
 	c.keep(c.mask.apply(nil, true))
 	return c.output
 }
 
-func (c *capture) drain() {
-	_ = c.writer.Close()
-	_ = c.reader.SetReadDeadline(time.Now().Add(afterExit))
-	if err := <-c.copied; !errors.Is(err, os.ErrDeadlineExceeded) {
-		return
+// readRest takes what the pipe holds, and reports whether that is the end of the stream.
+func (c *capture) readRest() (ended bool) {
+	raw, err := c.reader.SyscallConn()
+	if err != nil {
+		return false
 	}
-	// Something that the command started still holds the pipe. On a busy
-	// machine the command's own last words may be in there too.
-	if raw, err := c.reader.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			rest := make([]byte, 1<<20) // The most that a pipe holds.
-			if n, _ := syscall.Read(int(fd), rest); n > 0 {
+	_ = raw.Control(func(fd uintptr) {
+		rest := make([]byte, 1<<20) // The most that a pipe holds.
+		for range 2 {
+			n, _ := syscall.Read(int(fd), rest)
+			ended = n == 0
+			if n > 0 {
 				_, _ = c.Write(rest[:n])
 			}
-		})
-	}
-	// A daemon would die of SIGPIPE at its next write, so leave it a reader.
+		}
+	})
+	return ended
+}
+
+// leaveReader spares a daemon from dying of SIGPIPE at its next write.
+func (c *capture) leaveReader() {
 	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
 		_, _ = os.StartProcess("/bin/cat", []string{"cat"}, &os.ProcAttr{Dir: "/", Files: []*os.File{c.reader, null, null}})
 	}

@@ -49,3 +49,9 @@ func (m *mask) apply(data []byte, end bool) (out []byte) {
 	}
 	return out
 }
+
+// Mask blanks secrets out of a whole text.
+func Mask(text string, secrets []string) string {
+	m := newMask(secrets)
+	return string(m.apply([]byte(text), true))
+}

@@ -41,11 +41,14 @@ type Command struct {
 	Argv []string `json:"argv"`
 	// Before are programs that run first, in order, and must each succeed.
 	Before [][]string `json:"before,omitempty"`
-	// Inherit is a file that the command gets open as descriptor 3, so that its user need not be able to reach it.
-	Inherit string `json:"inherit,omitempty"`
+	// Self runs this very program, with Argv[0] for its name.
+	Self bool `json:"self,omitempty"`
+	// Background starts it, and neither waits for it nor keeps its output.
+	Background bool `json:"background,omitempty"`
 
 	Env   []string            `json:"env"`
 	Dir   string              `json:"dir"`
+	Umask int                 `json:"umask"`
 	Stdin string              `json:"stdin,omitempty"`
 	User  *syscall.Credential `json:"user,omitempty"`
 	// Mask has texts that are blanked out of the output before it reaches the disk.
@@ -54,10 +57,15 @@ type Command struct {
 	MergeOutput bool `json:"merge_output,omitempty"`
 	// MaxOutput is how many bytes of each stream are kept.
 	MaxOutput int64 `json:"max_output"`
-	// Timeout, if set, is when the command's process group is ended.
+	// Timeout, if set, is when the command is ended, with all that it has started.
 	Timeout time.Duration `json:"timeout,omitempty"`
-	// Grace is how long the group has between TERM and KILL.
+	// Grace is how long they have between TERM and KILL.
 	Grace time.Duration `json:"grace"`
+	// Fragile names programs that must be left to finish. If there are any, only the command itself gets TERM,
+	// even for a KILL. After Grace its other descendants get KILL, and after twice that, all do.
+	Fragile []string `json:"fragile,omitempty"`
+	// Killer is run as kill(1) is, to reach processes that the supervisor may not signal.
+	Killer []string `json:"killer,omitempty"`
 	// StartBy is the reading of [Clock] after which the command must not start.
 	StartBy time.Duration `json:"start_by"`
 }
@@ -70,11 +78,15 @@ type Exit struct {
 	TimedOut bool `json:"timed_out,omitempty"`
 	Killed   bool `json:"killed,omitempty"`
 	Expired  bool `json:"expired,omitempty"`
+	// Survivors are the first few processes that could not be ended.
+	Survivors []int `json:"survivors,omitempty"`
 	// Failure is why it could not be started.
 	Failure string `json:"failure,omitempty"`
 	Stdout  Output `json:"stdout"`
 	Stderr  Output `json:"stderr"`
 }
+
+func (e Exit) cutShort() bool { return e.TimedOut || e.Killed }
 
 // Output is what a command wrote to one stream.
 type Output struct {
@@ -82,6 +94,8 @@ type Output struct {
 	Kept int64  `json:"kept"`
 	// Cut is how many more bytes it wrote.
 	Cut int64 `json:"cut,omitempty"`
+	// Open says that a process still held the stream when the wait for it ended. What that writes later is lost.
+	Open bool `json:"open,omitempty"`
 }
 
 // A Process is a supervised command, running or not.
@@ -97,7 +111,7 @@ func Prepare(dir string) error {
 	}
 	// Room for the exit is taken now, in case the command fills the disk.
 	return errors.Join(
-		os.WriteFile(filepath.Join(dir, "exit"), bytes.Repeat([]byte{' '}, 256), 0o600),
+		os.WriteFile(filepath.Join(dir, "exit"), bytes.Repeat([]byte{' '}, 512), 0o600),
 		os.WriteFile(filepath.Join(dir, "unstarted"), nil, 0o600))
 }
 

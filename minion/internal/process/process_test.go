@@ -127,9 +127,36 @@ func TestTimeoutHoldsWithNoAgentWatching(t *testing.T) {
 
 func TestCommandThatStartsADaemonReturnsAndTheDaemonLives(t *testing.T) {
 	r := shell(t, `(`+untilGo+`; echo noise; echo yes >alive) & echo started`, nil)
-	r.expect(0, "started\n")
+	if !r.expect(0, "started\n").Stdout.Open {
+		t.Error("the stream that the daemon holds is not marked")
+	}
 	r.touch("go")
 	r.read("alive")
+}
+
+func TestOutputIsAwaitedWhileItFlows(t *testing.T) {
+	r := shell(t, `seq 12 | while read -r line; do sleep 0.25; echo "$line"; done &`, nil)
+	if exit := r.expect(0, "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n"); exit.Stdout.Open || exit.Stderr.Open {
+		t.Errorf("got %+v", exit)
+	}
+}
+
+func TestOutputThatNeverEndsIsMarkedAtTheTimeout(t *testing.T) {
+	r := shell(t, `while [ -e command ]; do echo more; sleep 0.1; done >&2 &`, func(c *Command) { c.Timeout = 3 * time.Second })
+	if exit := r.expect(0, ""); !exit.Stderr.Open || exit.Stderr.Kept == 0 || exit.TimedOut {
+		t.Errorf("got %+v", exit)
+	}
+}
+
+func TestWhatHasLeftTheSessionIsEndedToo(t *testing.T) {
+	r := shell(t, `(setsid sh -c 'trap "" TERM; echo $$ >child; exec sleep 300' &); sleep 300`,
+		func(c *Command) { c.Grace = 100 * time.Millisecond })
+	child := r.read("child")
+	r.signals <- syscall.SIGTERM
+	r.expect(143, "")
+	if _, err := os.Stat("/proc/" + child + "/exe"); err == nil {
+		t.Error("the command has ended before its child")
+	}
 }
 
 func TestAnotherAgentCanWaitAndKill(t *testing.T) {

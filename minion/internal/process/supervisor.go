@@ -2,7 +2,6 @@ package process
 
 import (
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"strconv"
@@ -21,7 +20,8 @@ func init() {
 	if len(os.Args) != 1 || os.Args[0] != supervisorName {
 		return
 	}
-	syscall.CloseOnExec(controlFD)
+	keepDescriptorsFromCommand()
+	resetSignals()
 	var c Command
 	if json.NewDecoder(os.Stdin).Decode(&c) != nil { // The agent died while it gave the orders.
 		syscall.Exit(1)
@@ -34,7 +34,19 @@ func init() {
 	syscall.Exit(0)
 }
 
+// keepDescriptorsFromCommand covers the control FIFO, and whatever the agent's own parent left open.
+func keepDescriptorsFromCommand() {
+	syscall.CloseOnExec(controlFD)
+	open, _ := os.ReadDir("/dev/fd") // Without it only the FIFO is known.
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > controlFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
 func supervise(c Command) Exit {
+	syscall.Umask(c.Umask)
 	stdin, stdout, stderr, err := streams(c)
 	if err != nil {
 		return Exit{Failure: err.Error()}
@@ -48,44 +60,74 @@ func supervise(c Command) Exit {
 			_ = pipe.Chown(int(c.User.Uid), int(c.User.Gid))
 		}
 	}
-	adopt(attr.Sys)
 	if err := os.Rename("unstarted", "pid"); err != nil {
 		return Exit{Failure: err.Error()}
 	}
 	if Clock() > c.StartBy {
 		return Exit{Expired: true}
 	}
+	if c.Background {
+		return startInBackground(c, attr)
+	}
+	adopt(attr.Sys)
 	s := supervisor{Command: c, signals: readSignals(), reaped: make(chan reaped)}
 	if c.Timeout > 0 {
 		s.timeout = time.After(c.Timeout)
 	}
-	if c.Inherit != "" {
-		fd, err := syscall.Open(c.Inherit, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-		if err != nil {
-			return Exit{Failure: "open " + c.Inherit + ": " + err.Error()}
-		}
-		attr.Files = append(attr.Files, uintptr(fd))
-	}
-	stdout.start()
+	captures := []*capture{stdout}
 	if stderr != stdout {
-		stderr.start()
+		captures = append(captures, stderr)
+	}
+	for _, capture := range captures {
+		capture.start()
 	}
 	var exit Exit
 	for _, argv := range append(c.Before, c.Argv) {
-		pid, err := syscall.ForkExec(argv[0], argv, attr)
+		pid, err := c.start(argv, attr)
 		if err != nil {
-			return Exit{Failure: "start " + argv[0] + " in " + c.Dir + ": " + err.Error()}
+			return c.failure(argv, err)
 		}
-		_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600) // The command matters more than its label.
-		if exit = s.await(pid); exit.Code != 0 || exit.Killed || exit.TimedOut {
+		// The command matters more than its label.
+		_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600)
+		exit = s.await(pid)
+		if exit.Code != 0 || exit.cutShort() {
 			break
 		}
 	}
+	s.awaitOutput(captures, exit.cutShort())
 	exit.Stdout = stdout.finish()
 	if stderr != stdout {
 		exit.Stderr = stderr.finish()
 	}
 	return exit
+}
+
+func (c Command) start(argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+	path := argv[0]
+	if c.Self {
+		path = self()
+	}
+	return syscall.ForkExec(path, argv, attr)
+}
+
+func (c Command) failure(argv []string, err error) Exit {
+	return Exit{Failure: "start " + argv[0] + " in " + c.Dir + ": " + err.Error()}
+}
+
+// startInBackground leaves the command in a session of its own, with nothing to read and nowhere to write.
+func startInBackground(c Command, attr *syscall.ProcAttr) Exit {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return Exit{Failure: err.Error()}
+	}
+	defer null.Close()
+	attr.Files = []uintptr{null.Fd(), null.Fd(), null.Fd()}
+	attr.Sys = &syscall.SysProcAttr{Setsid: true, Credential: c.User}
+	pid, err := c.start(c.Argv, attr)
+	if err != nil {
+		return c.failure(c.Argv, err)
+	}
+	return Exit{PID: pid}
 }
 
 func streams(c Command) (stdin *os.File, stdout, stderr *capture, err error) {
@@ -98,76 +140,11 @@ func streams(c Command) (stdin *os.File, stdout, stderr *capture, err error) {
 		_ = feed.Close()
 	}()
 	stdout, err = newCapture("stdout", c)
-	if stderr = stdout; err == nil && !c.MergeOutput {
+	stderr = stdout
+	if err == nil && !c.MergeOutput {
 		stderr, err = newCapture("stderr", c)
 	}
 	return stdin, stdout, stderr, err
-}
-
-// A supervisor's limits hold for all of a command's programs together.
-type supervisor struct {
-	Command
-	timeout <-chan time.Time
-	signals <-chan syscall.Signal
-	reaped  chan reaped
-}
-
-type reaped struct {
-	pid    int
-	status syscall.WaitStatus
-}
-
-// await waits for a program. If it has to be ended, it waits for its whole group.
-func (s *supervisor) await(pid int) Exit {
-	exit, running := Exit{PID: pid}, true
-	go s.reap()
-	var grace, poll <-chan time.Time
-	end := func(signal syscall.Signal) {
-		_ = syscall.Kill(-pid, signal)
-		_ = syscall.Kill(-pid, syscall.SIGCONT) // A stopped process would not see TERM.
-		if signal == syscall.SIGKILL {
-			poll = nil
-			if running {
-				_ = syscall.Kill(pid, signal) // It may have left its group.
-			}
-		} else if grace == nil {
-			grace, poll = time.After(s.Grace), time.Tick(10*time.Millisecond)
-		}
-	}
-	for running || poll != nil && syscall.Kill(-pid, 0) == nil {
-		select {
-		case child := <-s.reaped:
-			if child.pid != pid {
-				continue
-			}
-			running, exit.Code = false, child.status.ExitStatus()
-			if child.status.Signaled() {
-				exit.Code = 128 + int(child.status.Signal())
-			}
-		case <-s.timeout:
-			exit.TimedOut = true
-			end(syscall.SIGTERM)
-		case signal := <-s.signals:
-			exit.Killed = true
-			end(signal)
-		case <-grace:
-			end(syscall.SIGKILL)
-		case <-poll:
-		}
-	}
-	return exit
-}
-
-// reap collects every child until there is none, because a zombie would count as a member of the group.
-func (s *supervisor) reap() {
-	for {
-		var status syscall.WaitStatus
-		if pid, err := syscall.Wait4(-1, &status, 0, nil); err == nil {
-			s.reaped <- reaped{pid, status}
-		} else if !errors.Is(err, syscall.EINTR) {
-			return
-		}
-	}
 }
 
 func readSignals() <-chan syscall.Signal {

@@ -2,6 +2,7 @@ package process
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,17 @@ func self() string {
 }
 
 func adopt(*syscall.SysProcAttr) {}
+
+// resetSignals handles what nohup or a shell may have ignored, since commands do not inherit a handler.
+func resetSignals() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT) }
+
+// descendants knows only whether the command's group is still there.
+func descendants(group int) []descendant {
+	if syscall.Kill(-group, 0) != nil {
+		return nil
+	}
+	return []descendant{{pid: group}}
+}
 
 // orphaned reports whether a command still runs in a session whose leader is dead.
 func orphaned(group, session int) bool {

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,29 +21,87 @@ func self() string { return "/proc/self/exe" }
 // adopt ties the command to the supervisor: it dies with it, and its orphans become the supervisor's.
 func adopt(command *syscall.SysProcAttr) {
 	command.Pdeathsig = syscall.SIGKILL
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // Without it a kill only takes longer.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // Without it only the group's orphans are ended.
+}
+
+// resetSignals undoes what the agent's parent may have ignored or blocked, as nohup does, since commands would
+// inherit that. It must run on the thread that starts them.
+func resetSignals() {
+	const ignored, lastSignal, setSize = 1, 64, 8
+	type action struct {
+		handler uintptr
+		_       [4]uint64 // Room for its flags and mask.
+	}
+	for signal := uintptr(1); signal <= lastSignal; signal++ {
+		var old, standard action
+		//nolint:gosec // Package unix has no sigaction, and signal.Reset puts back the very state that is inherited.
+		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, signal, 0, uintptr(unsafe.Pointer(&old)), setSize, 0, 0)
+		if old.handler == ignored {
+			//nolint:gosec // Likewise.
+			_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&standard)), 0, setSize, 0, 0)
+		}
+	}
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, new(unix.Sigset_t), nil)
+}
+
+// A stat is what /proc says of a process.
+type stat struct {
+	descendant
+	state                  string
+	parent, group, session int
+}
+
+func processes() (all []stat) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		line, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It may have exited.
+		// PID (NAME) STATE PARENT GROUP SESSION, where the name may hold anything.
+		from, to := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+		if from < 0 || to < from {
+			continue
+		}
+		p := stat{descendant: descendant{pid, string(line[from+1 : to])}}
+		_, _ = fmt.Sscan(string(line[to+1:]), &p.state, &p.parent, &p.group, &p.session)
+		all = append(all, p)
+	}
+	return all
+}
+
+// descendants returns those of the supervisor, which has adopted every orphan of its command.
+func descendants(int) (found []descendant) {
+	children := map[int][]stat{}
+	for _, p := range processes() {
+		children[p.parent] = append(children[p.parent], p)
+	}
+	for next := children[os.Getpid()]; len(next) > 0; next = next[1:] {
+		if next[0].state != "Z" {
+			found = append(found, next[0].descendant)
+		}
+		next = append(next, children[next[0].pid]...)
+		delete(children, next[0].pid) // Ids that are used again during the reading must not make a cycle.
+	}
+	return found
 }
 
 // orphaned reports whether a group still runs in a session whose leader is dead.
 // Ids are reused, but not both of these together. A leader that lives means
 // that the command is another agent's, whose folder this one has a copy of.
 func orphaned(group, session int) (found bool) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range paths {
-		stat, _ := os.ReadFile(path) // It may have exited.
-		var state string
-		var parent, inGroup, inSession int
-		_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &inGroup, &inSession)
-		if inSession == session && inGroup == session && !dead(filepath.Dir(path)) {
+	for _, p := range processes() {
+		if p.session == session && p.group == session && !dead(p.pid) {
 			return false
 		}
-		found = found || inSession == session && inGroup == group
+		found = found || p.session == session && p.group == group
 	}
 	return found
 }
 
 // dead reports whether a process is a zombie, or on its way to being one.
-func dead(dir string) bool {
-	_, err := os.Readlink(filepath.Join(dir, "exe"))
+func dead(pid int) bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
 	return errors.Is(err, fs.ErrNotExist)
 }

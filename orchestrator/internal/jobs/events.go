@@ -129,7 +129,7 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 func (s *Submission) returnEvent(e Entry) bus.Event {
 	id, call := e.Minions[0], s.Plan.Calls[e.From.Call]
 	event := s.event(e.Seq, "salt/job", bus.TopicReturn+"/"+id, bus.ReturnData{
-		ID: id, JID: s.JID, Fun: call.Fun, FunArgs: call.Shown(), Return: e.Result.Return,
+		ID: id, JID: s.JID, Fun: call.Fun, FunArgs: call.Shown(), Return: e.Result.Return, Cut: e.Result.Cut,
 		Retcode: e.Result.Retcode, Success: e.Result.Retcode == 0, Outcome: e.Outcome, Late: e.Kind == batch.Late,
 		User: s.User, Metadata: s.metadata(), Stamped: stamped(e.At),
 	})
@@ -151,7 +151,7 @@ func (s *Submission) callEvent(e Entry) bus.Event {
 		data.Index -= len(s.Plan.Calls) - s.Plan.Cleanup
 	}
 	if e.Result != nil {
-		data.Returned = &bus.Returned{Retcode: e.Result.Retcode, Return: e.Result.Return}
+		data.Returned = &bus.Returned{Retcode: e.Result.Retcode, Return: e.Result.Return, Cut: e.Result.Cut}
 	}
 	event := s.event(e.Seq, "brine/job", bus.TopicCall+"/"+id, data)
 	event.ID = s.JID + "/" + map[bool]string{false: bus.TopicCall, true: "late"}[data.Late] + "/" + ReturnName(id, e.Try)

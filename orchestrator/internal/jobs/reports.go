@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,7 +53,7 @@ func ReadReport(m bus.Message) (Report, error) {
 	}
 	switch result := r.Result; {
 	case r.State != bus.StateFinished:
-	case result == nil || len(result.Return) > bus.MaxInlineReturn || result.Size < 0:
+	case result == nil || len(result.Return) > bus.MaxInlineReturn || result.Size < 0 || !areCuts(result.Cut):
 		return r, errors.New("its result is malformed")
 	case result.Size > bus.MaxReturn:
 		r.Result = &bus.Result{Retcode: 1, Return: turn.Encode(fmt.Sprintf("the return is larger than %d MiB, and was dropped", bus.MaxReturn>>20))}
@@ -62,6 +63,13 @@ func ReadReport(m bus.Message) (Report, error) {
 		result.Return = bus.Tame(result.Return)
 	}
 	return r, nil
+}
+
+// areCuts bounds a result's marks. It allows names that a later minion may add.
+func areCuts(cuts []bus.Cut) bool {
+	const maxCuts, maxName = 8, 32
+	tooLong := func(c bus.Cut) bool { return len(c.Stream) > maxName || len(c.Cause) > maxName }
+	return len(cuts) <= maxCuts && !slices.ContainsFunc(cuts, tooLong)
 }
 
 var answers = map[bus.State]batch.Answer{

@@ -217,6 +217,9 @@ func (v *View) Close(record *bus.Record) error {
 		v.fail(v.results.all(record, ids))
 	}
 	v.erase()
+	if cut := withCutOutput(record); len(cut) > 0 {
+		v.say(fmt.Sprintf("Notice: the output of %s is not whole; `cut` in --out record says why.", Names(cut, namesShown)))
+	}
 	if record.Status.Ended() {
 		if v.opts.Summary && record.Flow == nil {
 			saltSummary(v.asides, record)

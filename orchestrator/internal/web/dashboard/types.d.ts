@@ -28,7 +28,8 @@ interface Summary {
 interface Call { fun: string; name?: string; run_on?: string }
 interface Spec { batch?: string; stream?: boolean; group_by?: string; max_per?: Record<string, number>; calls?: Call[] }
 /** Its return is a place in the list of outputs. */
-interface Returned { retcode?: number; return?: number }
+interface Cut { stream: string; cause: string; kept: number }
+interface Returned { retcode?: number; return?: number; cut?: Cut[] }
 interface CallRecord extends Call, Returned { outcome: Outcome; attempts: number }
 interface MinionRecord extends Returned {
   outcome: Outcome; started?: string; ended?: string; late?: Returned; calls?: CallRecord[]; on_failure?: CallRecord[];

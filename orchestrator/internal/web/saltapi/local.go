@@ -52,6 +52,7 @@ type fullReturn struct {
 	Return  json.RawMessage `json:"ret"`
 	Retcode int             `json:"retcode"`
 	Outcome batch.Outcome   `json:"outcome"`
+	Cut     []bus.Cut       `json:"cut,omitempty"`
 }
 
 // noReturn is what Salt's `local` has for a minion that did not answer.
@@ -76,7 +77,7 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 		if c.Raw {
 			value = r.event
 		} else if c.FullReturn {
-			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome}
+			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut}
 		}
 		switch {
 		case c.Client != localBatch:

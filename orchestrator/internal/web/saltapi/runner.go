@@ -114,6 +114,7 @@ type jobResult struct {
 	Return  json.RawMessage `json:"return"`
 	Retcode int             `json:"retcode"`
 	Success bool            `json:"success"`
+	Cut     []bus.Cut       `json:"cut,omitempty"`
 }
 
 func jobOf(r *bus.Record) job {
@@ -145,7 +146,7 @@ func (x *exchange) showJob(jid string) (job, error) {
 	j.JID, j.Minions, j.Result = jid, idsOf(record), map[string]jobResult{}
 	for id, m := range record.Minions {
 		if r := cmp.Or(m.Returned, m.Late); r != nil {
-			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0}
+			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut}
 		}
 	}
 	return j, nil

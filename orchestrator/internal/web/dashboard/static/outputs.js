@@ -11,8 +11,16 @@ export function output(batch, returned, length = Infinity) {
   if (returned.retcode === undefined) return null;
   if (returned.return === undefined) return h('p', { class: 'faint' }, prose(`Too large to show here; \`brine jobs show ${batch.job?.jid}\` has it.`));
   const text = batch.outputs[returned.return];
-  if (text === '') return h('p', { class: 'faint' }, 'No output.');
-  return h('pre', { tabindex: 0 }, text.length > length && '[… choose a minion for the start …]\n', plain(text.slice(-length)));
+  const shown = text === ''
+    ? h('p', { class: 'faint' }, 'No output.')
+    : h('pre', { tabindex: 0 }, text.length > length && '[… choose a minion for the start …]\n', plain(text.slice(-length)));
+  return returned.cut ? h('div', {}, shown, returned.cut.map(cutNote)) : shown;
+}
+
+/** @param {Cut} cut */
+function cutNote({ stream, cause, kept }) {
+  const why = cause === 'open' ? 'a process that it left running may have written more' : 'the minion keeps no more';
+  return h('p', { class: 'faint' }, `Its ${stream} is cut after ${count(kept, 'byte')}: ${why}.`);
 }
 
 const meanings = new Map([
@@ -33,7 +41,7 @@ export function folds(batch, onSelect) {
   function redraw() {
     const ended = [...batch.targets.values()].filter((t) => t.outcome !== 'pending' && t.outcome !== 'running');
     const rank = (/** @type {Target[]} */ [t]) => (outcomes.indexOf(t.outcome) || outcomes.length); // Trouble comes first.
-    const all = [...Map.groupBy(ended, (t) => `${t.outcome} ${t.retcode} ${t.return}`)].sort(([, a], [, b]) => rank(a) - rank(b) || b.length - a.length);
+    const all = [...Map.groupBy(ended, (t) => `${t.outcome} ${t.retcode} ${t.return} ${JSON.stringify(t.cut)}`)].sort(([, a], [, b]) => rank(a) - rank(b) || b.length - a.length);
     // Many kinds of failure must not hide what the others said.
     const usual = all.findIndex(([, [t]]) => t.outcome === 'ok'), shown = all.filter((_, i) => i < limit || i === usual);
     draw(root,
