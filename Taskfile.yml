@@ -47,10 +47,12 @@ tasks:
     cmd: go test ./integration -run Chaos -v -timeout 0 -chaos {{.TIME | default "5m"}}
 
   fuzz:
-    desc: Fuzz the target parser and the document reader, a minute each
+    desc: Fuzz the parsers, a minute each
     cmds:
       - go test ./batch/target -run '^$' -fuzz . -fuzztime 1m
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
+      - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
+      - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m
 
   bench:
     desc: Measure Brine beside its yardsticks; name suites after -- to run only those

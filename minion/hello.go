@@ -18,32 +18,42 @@ type greeter struct {
 	number       int64
 	connected    time.Duration
 	acknowledged chan struct{} // Closed by that, or by a newer hello.
+	stored       chan struct{} // Closed only by that. Hellos that replace one another share it.
 }
 
-// greet tells the master the grains as they are now. It returns when the
-// master has stored them, a newer hello takes over, or the context ends.
-func (a *agent) greet(ctx context.Context, newConnection bool) {
+// greet tells the master the grains as they are now, until it has stored them, a newer hello takes over, or the
+// context ends. The channel is closed once the master has stored these grains or newer ones.
+func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 	g := &a.hello
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.settle()
 	if g.number++; newConnection {
 		g.connected = process.Clock()
 	}
 	acknowledged := make(chan struct{})
 	g.acknowledged = acknowledged
+	if g.stored == nil {
+		g.stored = make(chan struct{})
+	}
 	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
 	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Grains: grains}
-	g.mu.Unlock()
-	// A whole fleet says hello at once, and must not keep a master too busy to answer.
-	repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
+	a.tasks.Go(func() {
+		// A whole fleet says hello at once, and must not keep a master too busy to answer.
+		repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
+	})
+	return g.stored
 }
 
 func (g *greeter) acknowledge(number int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if number == g.number {
-		g.settle()
+	if number != g.number || g.stored == nil {
+		return
 	}
+	g.settle()
+	close(g.stored)
+	g.stored = nil
 }
 
 func (g *greeter) settle() {

@@ -25,16 +25,19 @@ func (a *agent) SetGrain(ctx context.Context, name string, value any) error {
 		return err
 	}
 	// The operator's next command may target the new grain.
-	stored := make(chan struct{})
-	a.tasks.Go(func() {
-		a.greet(ctx, false)
-		close(stored)
-	})
 	select {
-	case <-stored:
+	case <-a.greet(ctx, false):
+	case <-ctx.Done():
 	case <-time.After(5 * time.Second):
 	}
 	return nil
+}
+
+func (a *agent) RefreshGrains(ctx context.Context) (<-chan struct{}, error) {
+	if err := a.grains.Reload(); err != nil {
+		return nil, err
+	}
+	return a.greet(ctx, false), nil
 }
 
 func (a *agent) Running() (jobs []functions.Job) {

@@ -20,7 +20,7 @@ func (a *agent) serve(ctx, work context.Context, conn bus.Conn) {
 	}
 	a.log.Info().Str("master", conn.ConnectedAddr()).Msg("connected")
 	a.grains.Refresh()
-	a.tasks.Go(func() { a.greet(work, true) })
+	a.greet(work, true)
 	select {
 	case <-conn.Lost:
 		a.log.Warn().AnErr("cause", conn.LastError()).Msg("connection lost")

@@ -24,6 +24,8 @@ type Minion interface {
 	Grains() map[string]any
 	// SetGrain returns once the master knows the grain, or has had time to.
 	SetGrain(ctx context.Context, name string, value any) error
+	// RefreshGrains finds the grains anew. It closes the channel once the master has stored them.
+	RefreshGrains(ctx context.Context) (stored <-chan struct{}, err error)
 	Running() []Job
 	// Signal sends SIGTERM or SIGKILL to the running calls of a job.
 	Signal(jid string, signal syscall.Signal)
@@ -146,7 +148,8 @@ func (env Env) Find(name string, resumed bool) Function {
 		f, known = module(name), true
 	}
 	// Salt knows nothing of Brine's jobs and files, and its reboot would give up the slot at once.
-	own := name == batch.Reboot || strings.HasPrefix(name, "saltutil.") && known || env.File != ""
+	aboutJobs := strings.HasPrefix(name, "saltutil.") && known && name != refreshGrainsName
+	own := name == batch.Reboot || aboutJobs || env.File != ""
 	switch {
 	case env.Salt && !own && (!known || !env.Direct):
 		return Function{Nature: Supervised, Run: saltCall}

@@ -3,6 +3,8 @@ package functions
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/brine/brine/batch/target"
 )
@@ -13,6 +15,8 @@ func init() {
 	define("grains.items", ReadOnly, "Return all grains.",
 		func(_ context.Context, env Env, _ noArgs) (Result, error) { return ok(env.Grains()) })
 	define("grains.setval", InAgent, "Set a grain for good, and return it as a map.", grainsSetval)
+	define(refreshGrainsName, InAgent, "Detect the grains and read their file again, and tell the master.",
+		refreshGrains)
 }
 
 type getArgs struct {
@@ -54,4 +58,31 @@ type setvalArgs struct {
 
 func grainsSetval(ctx context.Context, env Env, args setvalArgs) (Result, error) {
 	return Result{Return: map[string]any{args.Key: args.Val}}, env.SetGrain(ctx, args.Key, args.Val)
+}
+
+const (
+	refreshGrainsName    = "saltutil.refresh_grains"
+	refreshGrainsTimeout = 2 * time.Minute // It outlasts a failover.
+)
+
+// refreshGrainsArgs are Salt's. They change nothing, since there is no pillar.
+type refreshGrainsArgs struct {
+	RefreshPillar    bool `arg:"refresh_pillar,keyword"`
+	CleanPillarCache bool `arg:"clean_pillar_cache,keyword"`
+}
+
+func refreshGrains(ctx context.Context, env Env, _ refreshGrainsArgs) (Result, error) {
+	stored, err := env.RefreshGrains(ctx) // The minion goes on telling the master after this call has ended.
+	if err != nil {
+		return Result{}, fmt.Errorf("the grains are as they were: %w", err)
+	}
+	waiting, stop := env.bounded(ctx, refreshGrainsTimeout)
+	defer stop()
+	select {
+	case <-stored:
+		return ok(true)
+	case <-waiting.Done():
+		return Result{}, fmt.Errorf("the minion has its new grains, but the master has not confirmed them: %w; "+
+			"call this again before you target them", context.Cause(waiting))
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -22,14 +21,22 @@ func detect() map[string]any {
 		node := unix.ByteSliceToString(system.Nodename[:])
 		grains["nodename"], grains["localhost"] = node, node
 		grains["host"], _, _ = strings.Cut(node, ".")
+		grains["fqdn"] = fqdn(os.DirFS("/"), node)
 		grains["kernel"] = unix.ByteSliceToString(system.Sysname[:])
 		grains["kernelrelease"] = unix.ByteSliceToString(system.Release[:])
 		grains["kernelversion"] = unix.ByteSliceToString(system.Version[:])
 		grains["cpuarch"] = unix.ByteSliceToString(system.Machine[:])
 	}
 	grains["ipv4"], grains["ipv6"] = addresses()
-	detectSystem(grains)
+	detectSystem(grains, unix.ByteSliceToString(system.Machine[:]))
 	return grains
+}
+
+// addKnown adds a grain unless its value is empty.
+func addKnown(grains map[string]any, name, value string) {
+	if value != "" {
+		grains[name] = value
+	}
 }
 
 func addresses() (ipv4, ipv6 []any) {
@@ -44,42 +51,4 @@ func addresses() (ipv4, ipv6 []any) {
 		}
 	}
 	return ipv4, ipv6
-}
-
-// distributions maps an ID of os-release(5) to Salt's os and os_family.
-var distributions = map[string]struct{ os, family string }{
-	"debian": {"Debian", "Debian"}, "ubuntu": {"Ubuntu", "Debian"}, "raspbian": {"Raspbian", "Debian"},
-	"rhel": {"RedHat", "RedHat"}, "centos": {"CentOS", "RedHat"}, "fedora": {"Fedora", "RedHat"},
-	"rocky": {"Rocky", "RedHat"}, "almalinux": {"AlmaLinux", "RedHat"}, "amzn": {"Amazon", "RedHat"}, "ol": {"OEL", "RedHat"},
-	"sles": {"SUSE", "Suse"}, "suse": {"SUSE", "Suse"}, "opensuse-leap": {"SUSE", "Suse"}, "opensuse-tumbleweed": {"SUSE", "Suse"},
-	"arch": {"Arch", "Arch"}, "alpine": {"Alpine", "Alpine"}, "gentoo": {"Gentoo", "Gentoo"},
-}
-
-// describeRelease adds the grains that the text of an os-release file gives.
-func describeRelease(grains map[string]any, text string) {
-	release := map[string]string{}
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		release[key] = strings.Trim(value, `"'`)
-	}
-	name := cmp.Or(distributions[release["ID"]].os, release["NAME"], "Linux")
-	var family string
-	for id := range strings.FieldsSeq(release["ID"] + " " + release["ID_LIKE"]) {
-		family = cmp.Or(family, distributions[id].family)
-	}
-	grains["os"], grains["os_family"], grains["osfullname"] = name, cmp.Or(family, name), cmp.Or(release["NAME"], name)
-	grains["osrelease"], grains["oscodename"] = release["VERSION_ID"], cmp.Or(release["VERSION_CODENAME"], release["PRETTY_NAME"])
-	major, _, _ := strings.Cut(release["VERSION_ID"], ".")
-	if n, err := strconv.Atoi(major); err == nil {
-		grains["osmajorrelease"] = n
-	}
-}
-
-func firstFile(paths ...string) string {
-	for _, path := range paths {
-		if data, err := os.ReadFile(path); err == nil {
-			return string(data)
-		}
-	}
-	return ""
 }

@@ -1,6 +1,6 @@
 // Package grains holds a minion's facts about itself. What it detects is
 // overridden by the operator's file, and that by what grains.setval has set.
-// Detection asks only the kernel and local files, never DNS or a cloud.
+// Detection asks only the kernel and local files, never DNS or a cloud, and runs no program.
 package grains
 
 import (
@@ -19,16 +19,15 @@ import (
 
 // Grains is safe for concurrent use.
 type Grains struct {
-	id, setPath string
+	id, file, setPath string
 
-	mu            sync.Mutex
-	fromFile, set map[string]any
-	all           map[string]any // Replaced, never changed.
+	mu                 sync.Mutex
+	fromFile, set, all map[string]any // Replaced, never changed.
 }
 
 // Load reads the operator's file, if one is named, and the values that were set and kept in setPath.
 func Load(id, file, setPath string) (*Grains, error) {
-	g := &Grains{id: id, setPath: setPath}
+	g := &Grains{id: id, file: file, setPath: setPath}
 	if file != "" {
 		if err := read(file, &g.fromFile); err != nil {
 			return nil, err
@@ -38,7 +37,7 @@ func Load(id, file, setPath string) (*Grains, error) {
 		return nil, err
 	}
 	var err error
-	g.all, err = g.merge(g.set)
+	g.all, err = g.merge(g.fromFile, g.set)
 	return g, err
 }
 
@@ -50,9 +49,9 @@ func read(path string, into *map[string]any) error {
 	return document.Decode(path, data, into)
 }
 
-func (g *Grains) merge(set map[string]any) (map[string]any, error) {
+func (g *Grains) merge(fromFile, set map[string]any) (map[string]any, error) {
 	all := detect()
-	maps.Copy(all, g.fromFile)
+	maps.Copy(all, fromFile)
 	maps.Copy(all, set)
 	all["id"] = g.id
 	data, err := bus.Encode(all)
@@ -73,9 +72,40 @@ func (g *Grains) All() map[string]any {
 func (g *Grains) Refresh() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if all, err := g.merge(g.set); err == nil {
+	if all, err := g.merge(g.fromFile, g.set); err == nil {
 		g.all = all
 	}
+}
+
+// Reload reads the operator's file again, if one is named, and detects again. After an error no grain has changed.
+func (g *Grains) Reload() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	fromFile, err := g.reread()
+	if err != nil {
+		return err
+	}
+	all, err := g.merge(fromFile, g.set)
+	if err != nil {
+		return err
+	}
+	g.fromFile, g.all = fromFile, all
+	return nil
+}
+
+func (g *Grains) reread() (map[string]any, error) {
+	if g.file == "" {
+		return nil, nil
+	}
+	// A pipe that was read at the start would now block, or seem to hold no grains.
+	info, err := os.Stat(g.file)
+	if err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("read grains: %s is not a regular file, so it cannot be read again; "+
+			"restart the minion", g.file)
+	}
+	var values map[string]any
+	err = read(g.file, &values)
+	return values, err
 }
 
 // Set sets a grain for good.
@@ -88,7 +118,7 @@ func (g *Grains) Set(name string, value any) error {
 	set := map[string]any{}
 	maps.Copy(set, g.set)
 	set[name] = value
-	all, err := g.merge(set)
+	all, err := g.merge(g.fromFile, set)
 	if err != nil {
 		return err
 	}
