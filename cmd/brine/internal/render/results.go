@@ -135,7 +135,7 @@ func (r results) grouped(record *bus.Record, ids []string) {
 	for _, id := range ids {
 		m := record.Minions[id]
 		var text strings.Builder
-		body(&text, m)
+		body(&text, withoutPIDs(record.Spec, m))
 		key := result{m.Outcome, string(m.Outcome), text.String()}
 		if m.Returned != nil && m.Retcode != 0 {
 			key.verdict += fmt.Sprintf(", retcode %d", m.Retcode)
@@ -147,6 +147,48 @@ func (r results) grouped(record *bus.Record, ids []string) {
 	slices.SortStableFunc(distinct, func(a, b result) int { return cmp.Compare(len(groups[b]), len(groups[a])) })
 	for _, key := range distinct {
 		heading := fmt.Sprintf("%s (%d %s)", strings.Join(groups[key], ","), len(groups[key]), key.verdict)
-		fmt.Fprintf(r.w, "%s:\n%s", r.paint(colourOf(key.outcome), heading), key.body)
+		fmt.Fprintf(r.w, "%s:\n", r.paint(colourOf(key.outcome), heading))
+		if members := groups[key]; len(members) == 1 { // Its process ids can be shown.
+			body(r.w, record.Minions[members[0]])
+		} else {
+			fmt.Fprint(r.w, key.body)
+		}
 	}
+}
+
+// reportsPID says whether a function's return has the id of its own process, which differs on every minion.
+func reportsPID(fun string) bool { return fun == "cmd.run_all" || fun == "cmd.script" }
+
+// withoutPIDs returns a copy of a minion's record whose commands' returns lack their process ids.
+func withoutPIDs(spec batch.Spec, m *bus.MinionRecord) *bus.MinionRecord {
+	c := *m
+	c.Calls, c.OnFailure = callsWithoutPIDs(m.Calls), callsWithoutPIDs(m.OnFailure)
+	if slices.ContainsFunc(spec.MainCalls(), func(call batch.Call) bool { return reportsPID(call.Fun) }) {
+		c.Returned, c.Late = withoutPID(m.Returned), withoutPID(m.Late)
+	}
+	return &c
+}
+
+func callsWithoutPIDs(calls []bus.CallRecord) []bus.CallRecord {
+	calls = slices.Clone(calls)
+	for i, call := range calls {
+		if reportsPID(call.Fun) {
+			calls[i].Returned = withoutPID(call.Returned)
+		}
+	}
+	return calls
+}
+
+func withoutPID(r *bus.Returned) *bus.Returned {
+	if r == nil {
+		return nil
+	}
+	fields, isMap := decode(r.Return).(map[string]any)
+	if !isMap {
+		return r
+	}
+	delete(fields, "pid")
+	c := *r
+	c.Return, _ = bus.Encode(fields) // It was decoded from JSON.
+	return &c
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,37 @@ func writeYAML(w io.Writer, id string, value any) error {
 	return enc.Close()
 }
 
-// yamlNode keeps numbers as they were written, and has unsafe characters escaped.
+// notText matches the plain scalars that YAML 1.1, and so PyYAML, reads as something else. It errs towards matching.
+var notText = regexp.MustCompile(`^(` + strings.Join([]string{
+	`=|<<|~|(?i:y|n|yes|no|on|off|true|false|null)`,
+	`[-+]?\.(?i:inf|nan)`,
+	`[-+]?0[box][0-9a-fA-F_]+`,
+	`[-+]?(\d[\d_]*(:[0-5]?\d)*(\.[\d_]*)?|\.[\d_]+)([eE][-+]?\d+)?`,
+	`\d{4}-\d\d?-\d\d?(([Tt]|[ \t]+)\d\d?:\d\d:\d\d.*)?`,
+}, "|") + `)$`)
+
+// needsQuotes reports whether a text must be in double quotes, whatever the YAML library would choose.
+func needsQuotes(text string) bool {
+	return strings.ContainsFunc(text, unsafe) || strings.TrimSpace(text) != text || notText.MatchString(text) ||
+		strings.ContainsAny(text, "\u2028\u2029") // Only YAML 1.1 takes these for line breaks.
+}
+
+// yamlNumber spells a JSON number so that YAML 1.1 reads it too, where an exponent needs a dot before it and a sign.
+func yamlNumber(number json.Number) string {
+	mantissa, exponent, hasExponent := strings.Cut(strings.ToLower(number.String()), "e")
+	if !hasExponent {
+		return mantissa
+	}
+	if !strings.Contains(mantissa, ".") {
+		mantissa += ".0"
+	}
+	if !strings.ContainsAny(exponent, "+-") {
+		exponent = "+" + exponent
+	}
+	return mantissa + "e" + exponent
+}
+
+// yamlNode keeps the digits of numbers, and has unsafe characters escaped. YAML 1.1 and 1.2 read it alike.
 func yamlNode(value any) *yaml.Node {
 	node := new(yaml.Node)
 	switch value := value.(type) {
@@ -92,10 +123,10 @@ func yamlNode(value any) *yaml.Node {
 			node.Content = append(node.Content, yamlNode(item))
 		}
 	case json.Number:
-		node.Kind, node.Value = yaml.ScalarNode, value.String()
+		node.Kind, node.Value = yaml.ScalarNode, yamlNumber(value)
 	default:
 		text, _ := value.(string)
-		if strings.ContainsFunc(text, unsafe) || strings.TrimSpace(text) != text || node.Encode(value) != nil {
+		if needsQuotes(text) || node.Encode(value) != nil {
 			*node = yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text}
 		}
 	}
