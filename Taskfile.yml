@@ -49,7 +49,8 @@ tasks:
   fuzz:
     desc: Fuzz the parsers, a minute each
     cmds:
-      - go test ./batch/target -run '^$' -fuzz . -fuzztime 1m
+      - go test ./batch/target -run '^$' -fuzz FuzzParse -fuzztime 1m
+      - go test ./batch/target -run '^$' -fuzz FuzzRange -fuzztime 1m
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m

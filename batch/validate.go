@@ -41,8 +41,8 @@ func (f *faults) checkSize(field string, s Size) {
 func (s Spec) Validate() error {
 	var f faults
 	f.check(strings.TrimSpace(s.Target.String()) != "", "tgt: the target is empty; name some minions, or write '*' for all")
-	f.check(len(s.Target) <= 1 || s.TargetType == "list" || s.TargetType == "compound",
-		"tgt: only a list or compound target may be a list; add tgt_type: list")
+	f.check(len(s.Target) <= 1 || slices.Contains([]string{"list", "range", "compound"}, s.TargetType),
+		"tgt: only a list, range or compound target may be a list; add tgt_type: list")
 	f.checkCalls(s)
 	f.checkSize("batch", s.Batch)
 	f.check(s.BatchMode == "" || s.BatchMode == "sliding" || s.BatchMode == "waves",

@@ -48,7 +48,7 @@ type Config struct {
 	// AutoAccept accepts the first key that asks for an id, whoever holds it.
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
-	Nodegroups map[string][]string `json:"nodegroups"`
+	Nodegroups map[string][]string `json:"nodegroups" list:"merge"`
 	// TrustedGrains are those that count only where they are pinned.
 	TrustedGrains []string `json:"trusted_grains"`
 	// Providers are the sources of borrowed machines, in the order in which they are offered a request.
@@ -86,6 +86,10 @@ type BatchAsync struct {
 	// Threshold is how many targets such a request needs to keep its window:
 	// 1 if nil. With -1 it needs as many as the window, and with 0 it never does.
 	Threshold *int `json:"threshold"`
+	// These two are accepted so that Salt's block can be copied, and have no effect.
+	// They time its reconnecting to its event bus, and a master's batches need no such connection.
+	SubscriberReconnectTries    int            `json:"subscriber_reconnect_tries"`
+	SubscriberReconnectInterval batch.Duration `json:"subscriber_reconnect_interval"`
 }
 
 // settle checks the config, and fills in its defaults.
@@ -120,12 +124,19 @@ func (c *Config) settle() error {
 	if c.Advertise, err = bus.Addresses(c.Advertise); err != nil {
 		faults = append(faults, fmt.Errorf("advertise: %w", err))
 	}
+	return errors.Join(faults...)
+}
+
+// logWarnings tells of the parts of a config that cannot be used. Only the jobs that need one are refused.
+func (c *Config) logWarnings() {
 	for _, name := range slices.Sorted(maps.Keys(c.Nodegroups)) {
 		if _, err := target.Parse(name, target.Options{Type: "nodegroup", Nodegroups: c.Nodegroups}); err != nil {
-			faults = append(faults, fmt.Errorf("nodegroups: %w", err))
+			c.Log.Warn().Str("nodegroup", name).Err(err).Msg("a nodegroup cannot be used, and jobs that name it are refused")
 		}
 	}
-	return errors.Join(faults...)
+	for _, err := range nodes.Providers(c.Providers).Unusable(c.Nodegroups) {
+		c.Log.Warn().Err(err).Msg("a provider's target cannot be used, and matches no minion")
+	}
 }
 
 func (c *Config) checkHTTP() error {

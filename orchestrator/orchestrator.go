@@ -56,6 +56,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if err := cfg.settle(); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
+	cfg.logWarnings()
 	m := &master{cfg: cfg, log: cfg.Log}
 	if m.folder, err = openFolder(cfg.DataDir); err != nil {
 		return err

@@ -28,7 +28,8 @@ const (
 // Decode reads data into what v points at, matching keys to json tags. Fields
 // that the document omits or sets to null keep their values. A single value
 // is accepted for a list. A field tagged `blank:"refuse"` is a safeguard, which an unset
-// variable in a template must not switch off. Numbers that land in an `any` are [encoding/json.Number].
+// variable in a template must not switch off. A map tagged `list:"merge"` may also be written as a
+// list of maps. Numbers that land in an `any` are [encoding/json.Number].
 //
 // The error has one line per fault, each starting with name and a line number.
 func Decode(name string, data []byte, v any) error {
@@ -162,6 +163,8 @@ func (d *decoder) assignStruct(dst reflect.Value, n *yaml.Node, path string) {
 		switch i := slices.Index(names, key); {
 		case i >= 0 && blank && fields[i].Tag.Get("blank") == "refuse":
 			d.fail(p.key, join(path, key), "it is blank; give it a value, or remove it")
+		case i >= 0 && fields[i].Tag.Get("list") == "merge":
+			d.assign(dst.FieldByIndex(fields[i].Index), mergeList(p.value), join(path, key))
 		case i >= 0:
 			d.assign(dst.FieldByIndex(fields[i].Index), p.value, join(path, key))
 		case len(names) == 0:
@@ -170,6 +173,22 @@ func (d *decoder) assignStruct(dst reflect.Value, n *yaml.Node, path string) {
 			d.fail(p.key, path, "unknown key %q; the nearest known key is %q", key, Nearest(key, names))
 		}
 	}
+}
+
+// mergeList turns a list of maps into one map with all their entries, and leaves any other node as it is.
+func mergeList(n *yaml.Node) *yaml.Node {
+	if n.Kind != yaml.SequenceNode {
+		return n
+	}
+	merged := &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
+	for _, item := range n.Content {
+		item = resolve(item)
+		if item.Kind != yaml.MappingNode {
+			return n
+		}
+		merged.Content = append(merged.Content, item.Content...)
+	}
+	return merged
 }
 
 func (d *decoder) assignScalar(dst reflect.Value, n *yaml.Node, path string) {

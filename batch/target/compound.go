@@ -3,11 +3,7 @@ package target
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-
-	"github.com/brine/brine/batch/document"
 )
 
 const (
@@ -16,7 +12,7 @@ const (
 )
 
 var prefixes = map[byte]string{
-	'E': "pcre", 'L': "list", 'G': "grain", 'P': "grain_pcre", 'S': "ipcidr", 'N': "nodegroup",
+	'E': "pcre", 'L': "list", 'G': "grain", 'P': "grain_pcre", 'S': "ipcidr", 'N': "nodegroup", 'R': "range",
 }
 
 // parser reads compound targets:
@@ -31,12 +27,16 @@ type parser struct {
 	expanding  []string // The nodegroups that led to it.
 	operands   int
 	depth      int
+	stored     bool // Plain ranges in patterns pass.
+	uses       []grainUse
+	// What the ranges so far stand for.
+	rangeIDs, rangeBytes int
 }
 
-func (p *parser) compound(expr string) (matcher, error) {
+func (p *parser) compound(words []string) (matcher, error) {
 	outer := p.words
 	defer func() { p.words = outer }()
-	p.words = strings.Fields(expr)
+	p.words = words
 	m, err := p.or()
 	switch {
 	case err != nil || len(p.words) == 0:
@@ -120,6 +120,9 @@ func (p *parser) word(word string) (matcher, error) {
 		return nil, fmt.Errorf("%q holds a parenthesis; put spaces around those that group, and E@ before a regex", word)
 	}
 	if !prefixed {
+		if err := p.refuseRange(word); err != nil { // Before its comma is taken for a list's.
+			return nil, err
+		}
 		if strings.ContainsAny(word, "()|&,") || strings.HasPrefix(word, "!") {
 			return nil, fmt.Errorf(`%q can match no id; the operators are "and", "or" and "not", a list needs L@ and a regex E@`, word)
 		}
@@ -132,42 +135,14 @@ func (p *parser) word(word string) (matcher, error) {
 		typ, delimiter = prefixes[prefix[0]], prefix[1:]
 	}
 	switch {
+	case typ == "" && len(prefix) <= 2 && strings.IndexAny(prefix, "IJ") == 0:
+		return nil, fmt.Errorf("%s@ matches Salt's pillar, which Brine does not have; match a grain with G@ or P@", prefix)
 	case typ == "":
-		return nil, fmt.Errorf("unknown prefix %s@; use one of E@ L@ G@ P@ S@ N@", prefix)
+		return nil, fmt.Errorf("unknown prefix %s@; use one of E@ L@ R@ G@ P@ S@ N@", prefix)
 	case expr == "":
 		return nil, fmt.Errorf("nothing follows %s; write its expression with no space between", word)
 	}
 	return p.operand(typ, expr, delimiter)
-}
-
-func (p *parser) nodegroup(name string) (matcher, error) {
-	definition, ok := p.nodegroups[name]
-	switch {
-	case len(p.nodegroups) == 0:
-		return nil, fmt.Errorf("unknown nodegroup %q; define it under nodegroups in the master's config", name)
-	case !ok:
-		return nil, fmt.Errorf("unknown nodegroup %q; the nearest in the master's config is %q",
-			name, document.Nearest(name, slices.Sorted(maps.Keys(p.nodegroups))))
-	case slices.Contains(p.expanding, name):
-		return nil, fmt.Errorf("nodegroup %q includes itself; break the cycle", name)
-	}
-	p.expanding = append(p.expanding, name)
-	defer func() { p.expanding = p.expanding[:len(p.expanding)-1] }()
-
-	// As in Salt, a definition with no sign of a compound target is a regex or ids.
-	expr, typ := strings.Join(definition, " "), "list"
-	words := strings.Fields(expr)
-	switch {
-	case slices.ContainsFunc(words, isOperator) || strings.ContainsAny(expr, "*@"):
-		typ = "compound"
-	case strings.ContainsAny(expr, `([{\?}])`) && len(words) == 1:
-		expr, typ = words[0], "pcre"
-	}
-	m, err := p.operand(typ, expr, p.delimiter)
-	if err != nil {
-		return nil, fmt.Errorf("in nodegroup %q: %w", name, err)
-	}
-	return m, nil
 }
 
 // junction is `or` when one Yes decides it, and `and` when one No does.

@@ -16,7 +16,7 @@ type grain struct {
 	patterns []pattern
 }
 
-func parseGrain(expr, delimiter string, compile compiler) (matcher, error) {
+func (p *parser) parseGrain(expr, delimiter string, compile compiler) (matcher, error) {
 	parts := strings.Split(expr, delimiter)
 	switch {
 	case len(parts) < 2 || parts[0] == "":
@@ -34,6 +34,7 @@ func parseGrain(expr, delimiter string, compile compiler) (matcher, error) {
 	if !valid {
 		return nil, refusal
 	}
+	p.use(parts[:len(parts)-1], delimiter)
 	return g, nil
 }
 

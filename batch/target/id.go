@@ -36,28 +36,46 @@ func (p idPattern) match(id string, _ map[string]any) (Verdict, error) {
 	return verdict(p.matches(id))
 }
 
-type list struct {
+// An idSet has ids in the order in which they were first added.
+type idSet struct {
 	ids []string
-	set map[string]bool
+	has map[string]bool
 }
+
+func (s *idSet) add(id string) {
+	if s.has == nil {
+		s.has = map[string]bool{}
+	}
+	if !s.has[id] {
+		s.ids = append(s.ids, id)
+		s.has[id] = true
+	}
+}
+
+// A list is ids that were written out, or that a range stands for.
+type list struct{ members func() idSet }
 
 func parseList(expr string) (matcher, error) {
-	l := list{set: map[string]bool{}}
+	var set idSet
 	for id := range strings.FieldsFuncSeq(expr, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if err := CheckID(id); err != nil {
+		err := CheckID(id)
+		switch {
+		case err != nil && numberClass.MatchString(expr):
+			return nil, fmt.Errorf("a list takes no patterns, and a range needs -R, tgt_type: range or R@: %w", err)
+		case err != nil:
 			return nil, fmt.Errorf("a list takes no patterns: %w", err)
 		}
-		if !l.set[id] {
-			l.ids, l.set[id] = append(l.ids, id), true
-		}
+		set.add(id)
 	}
-	if len(l.ids) == 0 {
+	if len(set.ids) == 0 {
 		return nil, errors.New("the list is empty; write ids with commas between them")
 	}
-	return l, nil
+	return list{func() idSet { return set }}, nil
 }
 
-func (l list) match(id string, _ map[string]any) (Verdict, error) { return verdict(l.set[id], nil) }
+func (l list) match(id string, _ map[string]any) (Verdict, error) {
+	return verdict(l.members().has[id], nil)
+}
 
 // Names lists ids for a message, or the first few of many.
 func Names(ids []string) string {

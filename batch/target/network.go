@@ -10,7 +10,7 @@ import (
 // network matches the ipv4 and ipv6 grains.
 type network struct{ prefix netip.Prefix }
 
-func parseNetwork(expr string) (matcher, error) {
+func (p *parser) parseNetwork(expr string) (matcher, error) {
 	prefix, ok := parsePrefix(expr)
 	switch {
 	case !ok:
@@ -19,7 +19,16 @@ func parseNetwork(expr string) (matcher, error) {
 		return nil, fmt.Errorf("%s has host bits set; write %s for the network or %s for the host",
 			expr, prefix.Masked(), prefix.Addr())
 	}
-	return network{prefix}, nil
+	n := network{prefix}
+	p.use([]string{n.grain()}, "")
+	return n, nil
+}
+
+func (n network) grain() string {
+	if n.prefix.Addr().Is4() {
+		return "ipv4"
+	}
+	return "ipv6"
 }
 
 func parsePrefix(expr string) (netip.Prefix, bool) {
@@ -43,10 +52,7 @@ func (n network) match(_ string, grains map[string]any) (Verdict, error) {
 	if grains == nil {
 		return Unknown, nil
 	}
-	name := "ipv6"
-	if n.prefix.Addr().Is4() {
-		name = "ipv4"
-	}
+	name := n.grain()
 	addresses, isList := grains[name].([]any)
 	if !isList {
 		addresses = []any{grains[name]}

@@ -36,7 +36,7 @@ type rule struct {
 	functions []*target.Target
 }
 
-// New returns a user, or every fault of it.
+// New returns a user, or every fault of it. The rules of a stored one mean what they did when it was added.
 func New(u bus.User) (User, error) {
 	user := User{User: u}
 	var faults []error
@@ -63,11 +63,23 @@ func New(u bus.User) (User, error) {
 	return user, errors.Join(faults...)
 }
 
+// CheckNew refuses the rules that a stored user may have and a new one may not: those with a plain range for a glob.
+func (u User) CheckNew() error {
+	var faults []error
+	for _, text := range u.Allow {
+		minions, _, _ := strings.Cut(text, ":")
+		if _, err := target.Parse(minions, target.Options{}); err != nil {
+			faults = append(faults, fmt.Errorf("allow: %w", err))
+		}
+	}
+	return errors.Join(faults...)
+}
+
 func parseRule(text string) (r rule, ok bool) {
 	minions, functions, _ := strings.Cut(text, ":")
 	for i, part := range append([]string{minions}, strings.Split(functions, ",")...) {
 		part = strings.TrimSpace(part)
-		glob, err := target.Parse(part, target.Options{})
+		glob, err := target.ParseStored(part, target.Options{})
 		if err != nil || len(text) > maxRuleLength || strings.ContainsAny(part, "@:, ") {
 			return r, false
 		}

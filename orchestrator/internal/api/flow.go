@@ -108,7 +108,7 @@ func (s *Server) checkFlow(ctx context.Context, user caller, op bus.Op, r bus.Fl
 	for path, level := range r.Workflow.Levels() {
 		for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
 			if wanted := level.Steps[name].Nodes; wanted != nil {
-				faults = append(faults, under(path+"steps."+name+".nodes.", s.Providers.Check(*wanted)))
+				faults = append(faults, under(path+"steps."+name+".nodes.", s.Providers.Check(*wanted, s.Nodegroups)))
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func (s *Server) candidates(ctx context.Context, wanted batch.Nodes) ([]string, 
 }
 
 func (s *Server) requestNodes(ctx context.Context, user caller, r bus.LoanRequest) (bus.Loan, error) {
-	if err := cmp.Or(r.Validate(), s.Providers.Check(r.Nodes)); err != nil {
+	if err := cmp.Or(r.Validate(), s.Providers.Check(r.Nodes, s.Nodegroups)); err != nil {
 		return bus.Loan{}, invalid(err)
 	}
 	ids, err := s.candidates(ctx, r.Nodes)

@@ -23,6 +23,9 @@ func (s *Server) addUser(ctx context.Context, by caller, r bus.UserRequest) (bus
 		stored.Expires.Time, _ = r.Expires.At(now) // It has been read as a moment.
 	}
 	user, err := access.New(stored)
+	if err == nil {
+		err = user.CheckNew()
+	}
 	if user.Expired(now) {
 		err = errors.Join(err, errors.New("expires: that time has passed; write a later one"))
 	}

@@ -31,7 +31,8 @@ func (s *Submission) file(try batch.Try) *bus.File {
 func (b *Board) dispatch(j *job, ids []string, try batch.Try) {
 	d := bus.Dispatch{File: j.file(try), User: j.User, TargetType: j.Spec.TargetType}
 	d.Env, d.Secrets = b.variables(j)
-	if t := j.Spec.Target; d.TargetType != "list" && len(t) == 1 && len(t[0]) <= 200 {
+	listsOthers := d.TargetType == "list" || d.TargetType == "range"
+	if t := j.Spec.Target; !listsOthers && len(t) == 1 && len(t[0]) <= 200 {
 		d.Target = t
 	}
 	if j.Spec.Stream && j.Plan.Runs(try) > 0 {

@@ -19,9 +19,13 @@ const maxName = 24 // Two of them and a serial make a machine's id, which should
 // Providers are those of a master's config, in the order in which they are offered a request.
 type Providers []bus.Provider
 
-// Validate returns every fault, one a line.
+// Validate returns every fault, one a line, but for those that [Providers.Unusable] names.
 func (ps Providers) Validate(nodegroups map[string][]string) error {
 	var faults []error
+	standIns := map[string][]string{} // A fault inside a nodegroup must not stop the master.
+	for name := range nodegroups {
+		standIns[name] = []string{"*"}
+	}
 	for i, p := range ps {
 		check := func(ok bool, format string, args ...any) {
 			if !ok {
@@ -32,7 +36,7 @@ func (ps Providers) Validate(nodegroups map[string][]string) error {
 			check(target.CheckID(name) == nil && len(name) <= maxName, "%s: %.40q is not a name; write up to %d letters, digits, . - and _", field, name, maxName)
 		}
 		checkTarget := func(field, text string) {
-			_, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: nodegroups})
+			_, err := target.ParseStored(text, target.Options{Type: "compound", Nodegroups: standIns})
 			check(text == "" || err == nil, "%s: %w", field, err)
 		}
 		checkName("name", p.Name)
@@ -62,6 +66,41 @@ func (ps Providers) Validate(nodegroups map[string][]string) error {
 	return errors.Join(faults...)
 }
 
+// Unusable says of each label that has no machines because its target, or that of its launchers, is refused, why.
+func (ps Providers) Unusable(nodegroups map[string][]string) (faults []error) {
+	for _, p := range ps {
+		for _, label := range slices.Sorted(maps.Keys(p.Labels)) {
+			if err := unusable(p, label, nodegroups); err != nil {
+				faults = append(faults, err)
+			}
+		}
+	}
+	return faults
+}
+
+func unusable(p bus.Provider, label string, nodegroups map[string][]string) error {
+	text := cmp.Or(p.Labels[label].Target, p.Launchers)
+	if _, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: nodegroups}); err != nil {
+		return fmt.Errorf("provider %s cannot serve the label %s: %w", p.Name, label, err)
+	}
+	return nil
+}
+
+// checkUsable refuses a label unless one of the providers that have it can serve it.
+func (ps Providers) checkUsable(label string, nodegroups map[string][]string) (err error) {
+	for _, p := range ps {
+		if _, has := p.Labels[label]; !has {
+			continue
+		}
+		fault := unusable(p, label, nodegroups)
+		if fault == nil {
+			return nil
+		}
+		err = fmt.Errorf("label: %w", fault)
+	}
+	return err
+}
+
 func (ps Providers) find(name string) *bus.Provider {
 	if i := slices.IndexFunc(ps, func(p bus.Provider) bool { return p.Name == name }); i >= 0 {
 		return &ps[i]
@@ -76,8 +115,8 @@ func (ps Providers) labels() (labels []string) {
 	return slices.Compact(slices.Sorted(slices.Values(labels)))
 }
 
-// Check refuses a request for a label that no provider has.
-func (ps Providers) Check(n batch.Nodes) error {
+// Check refuses a request for a label that no provider has, or can serve.
+func (ps Providers) Check(n batch.Nodes, nodegroups map[string][]string) error {
 	var faults []error
 	known := ps.labels()
 	for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
@@ -86,6 +125,7 @@ func (ps Providers) Check(n batch.Nodes) error {
 		} else if !slices.Contains(known, label) {
 			faults = append(faults, fmt.Errorf("label: no provider has the label %.40q; the nearest is %q", label, document.Nearest(label, known)))
 		}
+		faults = append(faults, ps.checkUsable(label, nodegroups))
 	}
 	return errors.Join(faults...)
 }

@@ -90,6 +90,7 @@ func targetFlags(set *pflag.FlagSet) *specFlags {
 	for _, t := range []struct{ name, short, kind string }{
 		{"pcre", "E", "a regex, matched from the start of the id"},
 		{"list", "L", "a list of ids, with commas"},
+		{"range", "R", "ranges of ids, such as 'web[01-20,25],db[1-3]'"},
 		{"grain", "G", "a grain and a glob, such as os:Debian"},
 		{"grain-pcre", "P", "a grain and a regex"},
 		{"ipcidr", "S", "an address or a network"},
