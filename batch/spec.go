@@ -11,6 +11,10 @@ type Spec struct {
 	Target     Target `json:"tgt"`
 	TargetType string `json:"tgt_type,omitempty"`
 	Delimiter  string `json:"delimiter,omitempty"`
+	// Limit and Exclude narrow the target. Each item is a whole compound target.
+	// A minion must match every limit, and no exclude.
+	Limit   Target `json:"limit,omitempty" blank:"refuse"`
+	Exclude Target `json:"exclude,omitempty" blank:"refuse"`
 
 	// Call is the batch's one call. Beside Calls it has only a Deadline, for those that have none.
 	Call
@@ -117,6 +121,17 @@ func (s Spec) Funs() string {
 		funs = append(funs, call.Fun)
 	}
 	return strings.Join(funs, ",")
+}
+
+// Narrowing describes each limit and exclude, for people. A long one is cut short.
+func (s Spec) Narrowing() (phrases []string) {
+	for _, limit := range s.Limit {
+		phrases = append(phrases, fmt.Sprintf("limited to %.200q", limit))
+	}
+	for _, exclude := range s.Exclude {
+		phrases = append(phrases, fmt.Sprintf("excluding %.200q", exclude))
+	}
+	return phrases
 }
 
 // Append adds a call after the others.

@@ -36,6 +36,11 @@ func (f *faults) checkSize(field string, s Size) {
 	f.check(s == "" || err == nil, "%s: %w", field, err)
 }
 
+// checkFilters refuses a list with no items, which a script may have meant as no minions, and which would leave all.
+func (f *faults) checkFilters(field string, filters Target) {
+	f.check(filters == nil || len(filters) > 0, "%s: the list is empty; give a compound target, or remove it", field)
+}
+
 // Validate returns every fault of the spec, one a line. The target's syntax
 // is left to package target, which needs the master's nodegroups.
 func (s Spec) Validate() error {
@@ -43,6 +48,8 @@ func (s Spec) Validate() error {
 	f.check(strings.TrimSpace(s.Target.String()) != "", "tgt: the target is empty; name some minions, or write '*' for all")
 	f.check(len(s.Target) <= 1 || slices.Contains([]string{"list", "range", "compound"}, s.TargetType),
 		"tgt: only a list, range or compound target may be a list; add tgt_type: list")
+	f.checkFilters("limit", s.Limit)
+	f.checkFilters("exclude", s.Exclude)
 	f.checkCalls(s)
 	f.checkSize("batch", s.Batch)
 	f.check(s.BatchMode == "" || s.BatchMode == "sliding" || s.BatchMode == "waves",

@@ -110,6 +110,9 @@ type MatchRequest struct {
 	TargetType string       `json:"tgt_type,omitempty"`
 	Delimiter  string       `json:"delimiter,omitempty"`
 	Cursor     string       `json:"cursor,omitempty"`
+	// Limit and Exclude narrow the target, as those of a [batch.Spec] do.
+	Limit   batch.Target `json:"limit,omitempty" blank:"refuse"`
+	Exclude batch.Target `json:"exclude,omitempty" blank:"refuse"`
 }
 
 // A ListRequest asks for jobs.

@@ -29,6 +29,10 @@ type FlowRequest struct {
 	// IfCurrent refuses the request unless the name's current traversal has this jid or, with "none", there is none.
 	IfCurrent string `json:"if_current,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
+	// Limit and Exclude keep a run or an apply, with all its steps and undos, to the minions that they leave at present.
+	// Each item is a whole compound target.
+	Limit   batch.Target `json:"limit,omitempty" blank:"refuse"`
+	Exclude batch.Target `json:"exclude,omitempty" blank:"refuse"`
 }
 
 // A FlowPlanRequest asks what a request would do, and runs nothing.
@@ -98,7 +102,7 @@ type FlowNewData struct {
 	User string   `json:"user"`
 	Flow FlowInfo `json:"workflow"`
 	Lineage
-	// Spec has its priority, and all the locks that it takes.
+	// Spec has its priority, all the locks that it takes, and its limit and exclude.
 	Spec  batch.Spec `json:"spec"`
 	Steps []string   `json:"steps"`
 	// Needs has those of each step that has any.

@@ -240,8 +240,15 @@ func TestClonesRunACallOnceBetweenThem(t *testing.T) {
 	if started := len(f.marks().started); started != 11 {
 		t.Errorf("11 jobs started %d commands", started)
 	}
+	run = f.run("a", "test.ping")
+	run.expect(0)
+	run.awaitLog("several agents hold the key of a, as clones do")
+
 	original.stop()
 	eventually(t, "the conflict is over", func() bool { return !strings.Contains(f.brine("minions").expect(0), "conflict") })
+	if notices := f.run("a", "test.ping").record(0).Notices; len(notices) > 0 {
+		t.Errorf("with the clone alone, the notices are %q", notices)
+	}
 }
 
 func TestReinstalledMinionIsInterruptedAndRunsNothing(t *testing.T) {

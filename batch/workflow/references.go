@@ -111,6 +111,7 @@ func (r *resolver) step(path string, s Step) Step {
 func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 	s.Target, s.Metadata = r.target(path+"tgt", s), r.fields(path+"metadata", s.Metadata, anywhere)
 	s.Order, s.GroupBy = r.text(path+"order", s.Order, elsewhere), r.text(path+"group_by", s.GroupBy, elsewhere)
+	s.Limit, s.Exclude = r.filters(path+"limit", s.Limit), r.filters(path+"exclude", s.Exclude)
 	s.Locks, s.Returners = slices.Clone(s.Locks), slices.Clone(s.Returners)
 	for i, lock := range s.Locks {
 		s.Locks[i] = batch.Lock(r.text(path+"locks", string(lock), elsewhere))
@@ -126,6 +127,14 @@ func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 		s.OnFailure[i] = r.call(fmt.Sprintf("%son_failure[%d].", path, i), call)
 	}
 	return s
+}
+
+func (r *resolver) filters(path string, filters batch.Target) batch.Target {
+	filters = slices.Clone(filters)
+	for i, filter := range filters {
+		filters[i] = r.text(path, filter, elsewhere)
+	}
+	return filters
 }
 
 func (r *resolver) target(path string, s batch.Spec) (words batch.Target) {

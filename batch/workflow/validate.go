@@ -151,6 +151,7 @@ func (s *Step) checkBatch(targetKnown bool) error {
 		f.check(s.Target == nil && s.TargetType == "", "nodes: they stand in place of tgt; give one or the other")
 		f.check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
 			"nodes: the machines are not known beforehand, so subset, order, max_per and group_by do not apply; remove them")
+		f.check(s.Limit == nil && s.Exclude == nil, "nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
 		f.check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")
 		s.Target, s.TargetType = batch.Target{"*"}, ""
 	}
@@ -161,8 +162,15 @@ func (s *Step) checkBatch(targetKnown bool) error {
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
 		f.add("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
 	}
+	for _, text := range s.Limit {
+		f.add("limit: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
+	}
+	for _, text := range s.Exclude {
+		f.add("exclude: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
+	}
 	if s.Undo != nil {
 		undo := *s.Undo
+		f.check(undo.Limit == nil && undo.Exclude == nil, "undo: it runs where the step has run, so it takes no limit or exclude; move them to the step")
 		f.check(undo.Target == nil && undo.TargetType == "" && undo.Subset == 0 && undo.RequestID == "",
 			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; to run it elsewhere, write run_on")
 		undo.Target, undo.TargetType = batch.Target{"*"}, ""

@@ -84,7 +84,7 @@ func tokenName(secret string) string { return bus.Fingerprint([]byte(secret))[:l
 
 func (s *Server) listMinions(ctx context.Context, user caller, r bus.MinionsRequest) (page bus.Page[bus.Minion], err error) {
 	if len(r.Target) == 0 {
-		r.MatchRequest = bus.MatchRequest{Target: batch.Target{"*"}, Cursor: r.Cursor}
+		r.Target, r.TargetType = batch.Target{"*"}, ""
 	}
 	members, notices, err := s.matching(ctx, user, r.MatchRequest)
 	if err != nil {

@@ -26,11 +26,12 @@ func (s *Server) flow(op bus.Op) func(context.Context, caller, bus.FlowRequest) 
 		values := r.SecretValues
 		r.SecretValues = nil
 		request := jobs.RequestOf(user.Name, r.RequestID, bus.FlowPlanRequest{FlowRequest: r, Op: op})
-		flow, refusal := s.checkFlow(ctx, user, op, r)
+		flow, notices, refusal := s.prepareFlow(ctx, user, op, r)
 		if err := batch.CheckSecrets(nil, values); err != nil && refusal == nil {
 			refusal = invalid(err)
 		}
-		return s.submitFlow(ctx, user, request, jobs.Submission{User: user.Name, Flow: &flow, Sealed: s.Seal(values)}, refusal, r.IfCurrent)
+		asked := jobs.Submission{User: user.Name, Flow: &flow, Sealed: s.Seal(values), Notices: notices}
+		return s.submitFlow(ctx, user, request, asked, refusal, r.IfCurrent)
 	}
 }
 
@@ -59,7 +60,9 @@ func (s *Server) permitFlow(ctx context.Context, user caller, plan traversal.Pla
 		if step.Nodes != nil {
 			ids, err = s.candidates(ctx, *step.Nodes)
 		} else if targetKnown {
-			_, ids, _, err = s.resolve(ctx, bus.MatchRequest{Target: step.Target, TargetType: step.TargetType, Delimiter: step.Delimiter})
+			var found resolution
+			found, err = s.resolve(ctx, user, requestOf(step.Spec), target.Parse)
+			ids = plan.Scope.Narrow(found.ids)
 		}
 		if refusal = cmp.Or(refusal, err, user.Permit(step.Spec, ids)); step.Undo != nil {
 			refusal = cmp.Or(refusal, user.Permit(*traversal.UndoOf(step), ids))
@@ -68,12 +71,36 @@ func (s *Server) permitFlow(ctx context.Context, user caller, plan traversal.Pla
 	return cmp.Or(refusal, faults)
 }
 
+// prepareFlow settles a request's workflow and the minions that it is kept to, if the user may run it there.
+func (s *Server) prepareFlow(ctx context.Context, user caller, op bus.Op, r bus.FlowRequest) (flow jobs.Flow, notices []string, err error) {
+	found, err := s.snapshot(ctx)
+	if err != nil {
+		return flow, nil, err
+	}
+	flow, err = s.checkFlow(op, r, found.members)
+	if err != nil || r.Workflow == nil {
+		return flow, nil, err
+	}
+	flow.Plan.Scope, notices, err = s.scopeOf(ctx, user, r, flow.Plan)
+	if err != nil {
+		return flow, nil, err
+	}
+	if err := s.permitFlow(ctx, user, flow.Plan); err != nil {
+		return flow, nil, err
+	}
+	if err := s.refuseIdle(ctx, flow, found.members); err != nil {
+		return flow, nil, err
+	}
+	notices = append(notices, s.missingGrains(ctx, user, flow.Plan, found.members)...)
+	return flow, notices, s.Files.Pin(ctx, r.Workflow)
+}
+
 // checkFlow settles what a request says of its workflow, or names every fault that it has.
-func (s *Server) checkFlow(ctx context.Context, user caller, op bus.Op, r bus.FlowRequest) (flow jobs.Flow, err error) {
+func (s *Server) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) (flow jobs.Flow, err error) {
 	flow.FlowInfo = bus.FlowInfo{Op: op, Name: r.Name}
 	switch w := r.Workflow; {
 	case op == bus.OpRollback || op == bus.OpDestroy:
-		if w != nil || r.Inputs != nil {
+		if w != nil || r.Inputs != nil || r.Limit != nil || r.Exclude != nil {
 			return flow, invalid(fmt.Errorf("workflow: a %s takes only a name; remove the rest", op))
 		}
 		return flow, nil
@@ -94,13 +121,6 @@ func (s *Server) checkFlow(ctx context.Context, user caller, op bus.Op, r bus.Fl
 	if err := r.Workflow.Validate(); err != nil {
 		return flow, invalid(errors.Join(nameless, unbound, err))
 	}
-	var members fleet.Members
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
-		members = st.Fleet.Members()
-		return nil
-	}); err != nil {
-		return flow, err
-	}
 	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs, nil))}
 	for path, spec := range r.Workflow.Batches() {
 		faults = append(faults, under(path, s.checkStep(*spec, members)))
@@ -115,10 +135,7 @@ func (s *Server) checkFlow(ctx context.Context, user caller, op bus.Op, r bus.Fl
 	if err := errors.Join(faults...); err != nil {
 		return flow, invalid(err)
 	}
-	if err := s.permitFlow(ctx, user, flow.Plan); err != nil {
-		return flow, err
-	}
-	return flow, s.Files.Pin(ctx, r.Workflow)
+	return flow, nil
 }
 
 // under puts a path before each line of an error.
@@ -137,9 +154,11 @@ func (s *Server) checkStep(spec batch.Spec, members fleet.Members) error {
 			unparsed = fmt.Errorf("tgt: %w", err)
 		}
 	}
+	_, limits := s.filters("limit", spec.Limit, spec.Delimiter)
+	_, excludes := s.filters("exclude", spec.Exclude, spec.Delimiter)
 	hosts := spec.CheckHosts(func(id string) bool { return members.Find(id) != nil })
 	plan, _ := spec.Plan(nil, s.Defaults, s.Threshold)
-	return errors.Join(unparsed, hosts, plan.Schedule(spec, time.Now()), s.Files.CheckStep(spec, plan))
+	return errors.Join(unparsed, limits, excludes, hosts, plan.Schedule(spec, time.Now()), s.Files.CheckStep(spec, plan))
 }
 
 // retryFlow carries a workflow on from the steps that did not pass.
@@ -163,20 +182,20 @@ func (s *Server) retryFlow(ctx context.Context, user caller, first jobs.Submissi
 }
 
 func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanRequest) (reply bus.FlowPlan, err error) {
-	flow, err := s.checkFlow(ctx, user, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
+	flow, notices, err := s.prepareFlow(ctx, user, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
 	if err != nil {
 		return reply, err
 	}
 	var plan traversal.Plan
 	var current string
-	var notices []string
 	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
 		if err := ownsName(st, user, flow.FlowInfo); err != nil {
 			return err
 		}
 		plan, current, err = st.Board.Complete(flow.FlowInfo, flow.Plan)
 		if named, left, _ := st.Board.Flow(flow.Name); named.Current == current && !named.Status.Ended() {
-			plan.Base, notices = left, []string{fmt.Sprintf("job %s is under way and would be superseded; this plan goes by the steps that have ended", current)}
+			plan.Base = left
+			notices = append(notices, fmt.Sprintf("job %s is under way and would be superseded; this plan goes by the steps that have ended", current))
 		}
 		return err
 	}); err != nil {
@@ -184,8 +203,8 @@ func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanReques
 	}
 	reply = bus.FlowPlan{Current: current, Notices: notices}
 	reply.Steps = fitting(new(budget), "steps", plan.Preview(func(spec batch.Spec) []string {
-		_, ids, _, _ := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
-		return slices.DeleteFunc(ids, func(id string) bool { return !user.SeesMinion(id) })
+		found, _ := s.resolve(ctx, user, requestOf(spec), target.ParseStored) // Only a rollback's can have a plain range.
+		return slices.DeleteFunc(found.ids, func(id string) bool { return !user.SeesMinion(id) })
 	}), &reply.Notices)
 	return reply, ctx.Err()
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -42,45 +42,73 @@ func (s *Server) Launch(ctx context.Context, l jobs.Launch) {
 	})
 }
 
-func (s *Server) planStep(ctx context.Context, l jobs.Launch) (jobs.Submission, error) {
-	spec := l.Spec
-	var narrow func(fleet.Members, []string) []string
+func (s *Server) planStep(ctx context.Context, l jobs.Launch) (submission jobs.Submission, err error) {
+	if len(turn.Encode(l.Spec)) > bus.MaxRequest {
+		return submission, tooLarge()
+	}
+	user, err := s.user(ctx, l.User) // Its rules as they are now, since the targets are.
 	switch {
-	case l.Only != nil: // A machine whose key is deleted has nothing left to undo.
-		narrow = func(members fleet.Members, _ []string) []string {
-			return slices.DeleteFunc(slices.Clone(l.Only), func(id string) bool { return members.Find(id) == nil })
-		}
-	case len(l.Except)+len(l.First) > 0:
-		var census func() map[string]bool
-		if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
-			census = sync.OnceValue(st.Fleet.Census())
-			return nil
-		}); err != nil {
-			return jobs.Submission{}, err
-		}
-		spec.Subset = 0
-		narrow = func(_ fleet.Members, ids []string) []string {
-			return l.Choose(ids, func(id string) bool { return census()[id] })
-		}
+	case err != nil:
+	case l.Loan != nil:
+		submission, err = s.planLoan(l)
+	case l.Only != nil:
+		submission, err = s.planUndo(ctx, caller{User: user}, l)
+	case l.Scope != nil && len(l.Spec.Target) == 0: // It is for the minions of a step that had none within the scope.
+		return submission, nil
+	default:
+		submission, err = s.planTargeted(ctx, caller{User: user}, l)
 	}
-	if len(turn.Encode(spec)) > bus.MaxRequest {
-		return jobs.Submission{}, tooLarge()
-	}
-	submission, err := s.planFor(ctx, l, spec, narrow)
 	if err == nil {
-		submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
+		submission.Files, err = s.Files.Prepare(ctx, l.Spec, submission.Plan)
 	}
 	return submission, err
 }
 
-func (s *Server) planFor(ctx context.Context, l jobs.Launch, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
-	user, err := s.user(ctx, l.User) // Its rules as they are now, since the targets are.
+// planUndo goes by where the step has run. It does not read the step's target, which may no longer be valid.
+func (s *Server) planUndo(ctx context.Context, user caller, l jobs.Launch) (jobs.Submission, error) {
+	found, err := s.snapshot(ctx)
 	if err != nil {
 		return jobs.Submission{}, err
 	}
-	if l.Loan == nil {
-		return s.plan(ctx, caller{User: user}, spec, narrow)
+	// A machine whose key is deleted has nothing left to undo.
+	found.ids = slices.DeleteFunc(slices.Clone(l.Only), func(id string) bool { return found.members.Find(id) == nil })
+	return s.planOn(user, l.Spec, found)
+}
+
+func (s *Server) planTargeted(ctx context.Context, user caller, l jobs.Launch) (jobs.Submission, error) {
+	spec, parse := l.Spec, parser(target.Parse)
+	if l.Rollback {
+		parse = target.ParseStored
 	}
+	found, err := s.targets(ctx, user, spec, parse)
+	if err != nil {
+		return jobs.Submission{}, err
+	}
+	hasRun := len(l.Except)+len(l.First) > 0
+	if len(found.ids) == 0 && !hasRun {
+		return jobs.Submission{}, noMatch(spec, found.notices)
+	}
+	if l.Scope != nil {
+		found.notices = append(found.notices, "its workflow's limit and exclude narrow its target")
+	}
+	if !hasRun { // The batch chooses its own subset.
+		found.ids = l.Scope.Narrow(found.ids)
+		return s.planOn(user, spec, found)
+	}
+	var census func() map[string]bool
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+		census = sync.OnceValue(st.Fleet.Census())
+		return nil
+	}); err != nil {
+		return jobs.Submission{}, err
+	}
+	found.ids = l.Choose(found.ids, func(id string) bool { return census()[id] })
+	spec.Subset = 0
+	return s.planOn(user, spec, found)
+}
+
+func (s *Server) planLoan(l jobs.Launch) (jobs.Submission, error) {
+	spec := l.Spec
 	spec.Target, spec.TargetType = batch.Target{l.Loan.String()}, "nodes"
 	plan, notices := spec.Plan(make([]string, l.Loan.Total()), s.Defaults, s.Threshold) // Only their number is known.
 	plan.Targets = nil

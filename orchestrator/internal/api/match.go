@@ -2,7 +2,10 @@ package api
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -10,41 +13,131 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-func (s *Server) resolve(ctx context.Context, r bus.MatchRequest) (members fleet.Members, ids, notices []string, err error) {
-	t, err := target.Parse(r.Target.String(), target.Options{Type: r.TargetType, Delimiter: r.Delimiter, Nodegroups: s.Nodegroups})
-	if err != nil {
-		return nil, nil, nil, invalid(err)
+const (
+	// maxFilters bounds the limits of one request, and its excludes.
+	maxFilters = 32
+	// noticeTime bounds the search for grains that no minion has.
+	noticeTime = requestTime / 6
+)
+
+// A parser is [target.Parse] or [target.ParseStored].
+type parser func(string, target.Options) (*target.Target, error)
+
+// A resolution is what a target comes to at one moment.
+type resolution struct {
+	members fleet.Members
+	ids     []string
+	// notices tell only of minions that the user may see.
+	notices []string
+	// clones are all the minions of the fleet that have one, in natural order.
+	clones []string
+}
+
+func requestOf(spec batch.Spec) bus.MatchRequest {
+	return bus.MatchRequest{
+		Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter, Limit: spec.Limit, Exclude: spec.Exclude,
 	}
-	var snapshot fleet.Members
+}
+
+// sight returns the Sees of a [fleet.Query].
+func (c caller) sight() func(id string) bool {
+	if !c.Restricted() {
+		return nil
+	}
+	return c.SeesMinion
+}
+
+// query reads a request's target and what narrows it, or names every fault.
+func (s *Server) query(r bus.MatchRequest, parse parser) (q fleet.Query, err error) {
+	q.Target, err = parse(r.Target.String(), target.Options{Type: r.TargetType, Delimiter: r.Delimiter, Nodegroups: s.Nodegroups})
+	var limitErr, excludeErr error
+	q.Limits, limitErr = s.filters("limit", r.Limit, r.Delimiter)
+	q.Excludes, excludeErr = s.filters("exclude", r.Exclude, r.Delimiter)
+	return q, errors.Join(err, limitErr, excludeErr)
+}
+
+func (s *Server) filters(field string, texts batch.Target, delimiter string) (filters []fleet.Filter, err error) {
+	if texts != nil && len(texts) == 0 || len(texts) > maxFilters {
+		return nil, fmt.Errorf("%s: it has %d targets; give from 1 to %d, or remove it", field, len(texts), maxFilters)
+	}
+	for _, text := range texts {
+		t, err := target.Parse(text, target.Options{Type: "compound", Delimiter: delimiter, Nodegroups: s.Nodegroups})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", field, err)
+		}
+		filters = append(filters, fleet.Filter{Text: text, Target: t})
+	}
+	return filters, nil
+}
+
+// snapshot returns the fleet as it is, with no ids chosen.
+func (s *Server) snapshot(ctx context.Context) (resolution, error) {
+	var found resolution
 	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
-		snapshot = st.Fleet.Members()
+		found.members, found.clones = st.Fleet.Members(), st.Fleet.Clones()
 		return nil
 	}); err != nil {
-		return nil, nil, nil, err
+		return resolution{}, err
+	}
+	return found, nil
+}
+
+func (s *Server) resolve(ctx context.Context, user caller, r bus.MatchRequest, parse parser) (resolution, error) {
+	q, err := s.query(r, parse)
+	if err != nil {
+		return resolution{}, invalid(err)
+	}
+	q.Sees = user.sight()
+	found, err := s.snapshot(ctx)
+	if err != nil {
+		return found, err
 	}
 	matching, cancel := context.WithTimeout(ctx, requestTime/2)
 	defer cancel()
-	if ids, notices, err = snapshot.Resolve(matching, t); err != nil && ctx.Err() == nil {
-		err = invalid(err)
+	found.ids, found.notices, err = found.members.Resolve(matching, q)
+	if err != nil && ctx.Err() == nil {
+		return found, invalid(err)
 	}
-	return snapshot, ids, notices, err
+	searching, stop := context.WithTimeout(ctx, noticeTime)
+	defer stop()
+	found.notices = append(found.notices, found.members.MissingGrains(searching, q)...)
+	return found, err
+}
+
+// cloneNotice names the chosen minions that have a clone.
+func (r resolution) cloneNotice() []string {
+	var cloned []string
+	for _, id := range r.ids {
+		if _, found := slices.BinarySearchFunc(r.clones, id, batch.CompareIDs); found {
+			cloned = append(cloned, id)
+		}
+	}
+	if len(cloned) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("several agents hold the key of %s, as clones do, and only one of them gets the job; "+
+		"on the others, empty the data folder and set another id", target.Names(cloned))}
+}
+
+func noMatch(spec batch.Spec, notices []string) error {
+	asked := strings.Join(append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...), ", ")
+	parts := append([]string{"no minion matches " + asked, "`brine minions` lists those that are accepted"}, notices...)
+	return turn.Refuse(bus.CodeNoMatch, "%s", strings.Join(parts, "; "))
 }
 
 // matching returns the members that a target names, in order of id.
-func (s *Server) matching(ctx context.Context, user caller, r bus.MatchRequest) (found []*fleet.Member, notices []string, err error) {
-	members, ids, notices, err := s.resolve(ctx, r)
-	slices.SortFunc(ids, batch.CompareIDs)
-	for _, id := range ids {
-		if member := members.Find(id); member != nil && user.SeesMinion(id) {
-			found = append(found, member)
+func (s *Server) matching(ctx context.Context, user caller, r bus.MatchRequest) (members []*fleet.Member, notices []string, err error) {
+	found, err := s.resolve(ctx, user, r, target.Parse)
+	slices.SortFunc(found.ids, batch.CompareIDs)
+	for _, id := range found.ids {
+		if member := found.members.Find(id); member != nil && user.SeesMinion(id) {
+			members = append(members, member)
 		}
 	}
-	if user.Restricted() { // They name other minions.
-		notices = nil
-	}
-	return found, notices, err
+	return members, found.notices, err
 }
 
 func (s *Server) match(ctx context.Context, user caller, r bus.MatchRequest) (bus.Page[string], error) {

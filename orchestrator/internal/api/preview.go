@@ -12,7 +12,7 @@ import (
 
 func (s *Server) preview(ctx context.Context, user caller, r bus.PlanRequest) (reply bus.PlanReply, err error) {
 	r.SecretValues = nil
-	submission, err := s.plan(ctx, user, r.Spec, nil)
+	submission, err := s.plan(ctx, user, r.Spec)
 	if err != nil {
 		return reply, err
 	}

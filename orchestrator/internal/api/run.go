@@ -16,7 +16,6 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/jobs"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -29,7 +28,7 @@ func (s *Server) run(ctx context.Context, user caller, spec batch.Spec) (bus.Run
 		if err := batch.CheckSecrets(spec.Secrets, values); err != nil {
 			return jobs.Submission{}, invalid(err)
 		}
-		submission, err := s.plan(ctx, user, spec, nil)
+		submission, err := s.plan(ctx, user, spec)
 		if submission.Sealed = s.Seal(values); err == nil {
 			submission.Files, err = s.Files.Prepare(ctx, spec, submission.Plan)
 		}
@@ -96,7 +95,13 @@ func entryOf(jid string, job jobs.Submission) bus.AuditEntry {
 		entry.Detail = "retry of " + job.RetryOf + ", "
 	}
 	if job.Flow != nil {
-		entry.Name, entry.Detail = job.Flow.Name, entry.Detail+string(turn.Encode(job.Flow.Plan))
+		plan := job.Flow.Plan
+		if scope := plan.Scope; scope != nil {
+			entry.Detail += fmt.Sprintf("limit %.200q, exclude %.200q, only on %s: ",
+				[]string(scope.Limit), []string(scope.Exclude), target.Names(scope.Minions))
+			plan.Scope = nil
+		}
+		entry.Name, entry.Detail = job.Flow.Name, entry.Detail+string(turn.Encode(plan))
 		return entry
 	}
 	job.Spec.RequestID = "" // The spec goes last, as the detail is cut short.
@@ -105,37 +110,42 @@ func entryOf(jid string, job jobs.Submission) bus.AuditEntry {
 }
 
 // plan settles all of a batch but its files, or names every fault that it has.
-// If narrow is set it chooses the targets from the matches, and may leave none.
-func (s *Server) plan(ctx context.Context, user caller, spec batch.Spec, narrow func(fleet.Members, []string) []string) (jobs.Submission, error) {
-	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
-		return jobs.Submission{}, invalid(err)
-	}
-	members, ids, notices, err := s.resolve(ctx, bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter})
+func (s *Server) plan(ctx context.Context, user caller, spec batch.Spec) (jobs.Submission, error) {
+	found, err := s.targets(ctx, user, spec, target.Parse)
 	if err != nil {
-		if refusal, ok := errors.AsType[*bus.Error](err); ok && refusal.Code == bus.CodeInvalid {
-			err = invalid(errors.Join(spec.Validate(), err))
-		}
 		return jobs.Submission{}, err
 	}
-	if narrow != nil {
-		ids = narrow(members, ids)
+	submission, err := s.planOn(user, spec, found)
+	if err == nil && len(found.ids) == 0 {
+		return jobs.Submission{}, noMatch(spec, found.notices)
 	}
-	if err := user.Permit(spec, ids); err != nil {
+	return submission, err
+}
+
+// targets resolves a spec's target. If that has a fault, it names the spec's others too.
+func (s *Server) targets(ctx context.Context, user caller, spec batch.Spec, parse parser) (resolution, error) {
+	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
+		return resolution{}, invalid(err)
+	}
+	found, err := s.resolve(ctx, user, requestOf(spec), parse)
+	if refusal, ok := errors.AsType[*bus.Error](err); ok && refusal.Code == bus.CodeInvalid {
+		err = invalid(errors.Join(spec.Validate(), err))
+	}
+	return found, err
+}
+
+// planOn is [Server.plan] for targets that have been chosen. There may be none.
+func (s *Server) planOn(user caller, spec batch.Spec, found resolution) (jobs.Submission, error) {
+	if err := user.Permit(spec, found.ids); err != nil {
 		return jobs.Submission{}, err
 	}
-	if user.Restricted() { // They name other minions.
-		notices = nil
-	}
+	notices := slices.Concat(found.notices, found.cloneNotice())
 	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
-	spec.Reorder(ids, members.Grains, rand.New(rand.NewChaCha8(seed)))
-	plan, more := spec.Plan(ids, s.Defaults, s.Threshold)
-	hosts := spec.CheckHosts(func(id string) bool { return members.Find(id) != nil })
-	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, members.Grains), plan.Schedule(spec, time.Now())); err != nil {
+	spec.Reorder(found.ids, found.members.Grains, rand.New(rand.NewChaCha8(seed)))
+	plan, more := spec.Plan(found.ids, s.Defaults, s.Threshold)
+	hosts := spec.CheckHosts(func(id string) bool { return found.members.Find(id) != nil })
+	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, found.members.Grains), plan.Schedule(spec, time.Now())); err != nil {
 		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
-	}
-	if len(ids) == 0 && narrow == nil {
-		return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted%s",
-			spec.Target, strings.Join(append([]string{""}, notices...), "; "))
 	}
 	return jobs.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: append(notices, more...)}, nil
 }
@@ -167,13 +177,14 @@ func (s *Server) retryJob(ctx context.Context, user caller, r bus.RetryRequest) 
 		return reply, err
 	}
 	spec.TargetType, spec.Subset, spec.RequestID = "list", 0, r.RequestID
+	spec.Limit, spec.Exclude = nil, nil // The list has only minions that they left, whatever their grains are by now.
 	spec.NotBefore, spec.NotAfter = ifAhead(first.Plan.NotBefore), ifAhead(first.Plan.NotAfter)
 	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
 		if len(spec.Target) == 0 {
 			return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
 				r.JID, strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Outcomes), "[]"), " ", " or "))
 		}
-		submission, err := s.plan(ctx, user, spec, nil)
+		submission, err := s.plan(ctx, user, spec)
 		if spec.NotAfter == "" && first.Spec.NotAfter != "" {
 			submission.Notices = append(submission.Notices, "the first job's not_after has passed, and does not hold for this retry")
 		}

@@ -62,6 +62,7 @@ type Fleet struct {
 	members  Members
 	selected map[string][]string // What targets name among members.
 	altered  []string            // Ids for which members is out of date.
+	suspects map[string]bool     // Ids that may have a clone.
 
 	stored map[string]bool // Subjects that have a record.
 	dirty  map[string]any  // Records to be written, by subject.

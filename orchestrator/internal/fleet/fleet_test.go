@@ -181,8 +181,32 @@ func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
 	ids, notices, err := Members{
 		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}, nil),
 		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}, nil),
-	}.Resolve(t.Context(), regex)
+	}.Resolve(t.Context(), Query{Target: regex})
 	if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because the regex takes too long on them: b] <nil>" {
 		t.Error(got)
+	}
+}
+
+func TestMinionThatAFilterCannotJudgeIsLeftOut(t *testing.T) {
+	parse := func(text string) *target.Target {
+		parsed, err := target.Parse(text, target.Options{Type: "compound"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return parsed
+	}
+	members := Members{
+		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"env": "prod"}`)}, nil),
+		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"env": "dev"}`)}, nil),
+		new(Fleet).newMember("c", Facts{}, nil),
+	}
+	for _, q := range []Query{
+		{Target: parse("*"), Limits: []Filter{{Target: parse("not G@env:dev")}}},
+		{Target: parse("L@a,b,c"), Excludes: []Filter{{Target: parse("G@env:dev")}}},
+	} {
+		ids, notices, err := members.Resolve(t.Context(), q)
+		if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because their grains are not known yet: c] <nil>" {
+			t.Error(got)
+		}
 	}
 }

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -94,7 +93,7 @@ func (f *Fleet) Select(text string) []string {
 		return ids
 	}
 	if t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups}); err == nil { // One from an earlier config may not parse.
-		ids, _, _ = members.Resolve(context.Background(), t)
+		ids, _, _ = members.Resolve(context.Background(), Query{Target: t})
 		ids = slices.DeleteFunc(ids, func(id string) bool { return members.Find(id) == nil })
 	}
 	if f.selected == nil {
@@ -130,40 +129,4 @@ func (ms Members) Grains(id string) map[string]any {
 		return m.Decoded()
 	}
 	return nil
-}
-
-// Resolve returns the ids that a target names, in their default order. Those
-// of a list need not be members. The notices tell of those, and of minions
-// that the target could not judge.
-func (ms Members) Resolve(ctx context.Context, t *target.Target) (ids, notices []string, err error) {
-	var doubtful, slow []string
-	if ids = t.Listed(); ids != nil {
-		doubtful = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return ms.Find(id) != nil })
-		return ids, notice("no key is accepted for %s", doubtful), nil
-	}
-	for _, m := range ms {
-		verdict, err := t.Match(m.ID, nil)
-		if verdict == target.Unknown && err == nil {
-			verdict, err = t.Match(m.ID, m.Decoded())
-		}
-		switch {
-		case ctx.Err() != nil:
-			return nil, nil, fmt.Errorf("the target takes too long to match; simplify it: %w", ctx.Err())
-		case err != nil: // A minion chooses its grains, and must not be able to block a job with them.
-			slow = append(slow, m.ID)
-		case verdict == target.Yes:
-			ids = append(ids, m.ID)
-		case verdict == target.Unknown:
-			doubtful = append(doubtful, m.ID)
-		}
-	}
-	return ids, append(notice("left out because their grains are not known yet: %s", doubtful),
-		notice("left out because the regex takes too long on them: %s", slow)...), nil
-}
-
-func notice(format string, ids []string) []string {
-	if len(ids) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf(format, target.Names(ids))}
 }

@@ -53,6 +53,7 @@ func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
 	a.last, a.clock = now, r.Clock
 	m.agents = slices.Insert(others, 0, a)
 	m.agents = m.agents[:min(len(m.agents), maxAgents)]
+	f.suspect(id, m)
 	if r.Hello != nil {
 		f.greet(now, id, m, *r.Hello)
 	}

@@ -20,7 +20,7 @@ import (
 
 var seeds = flag.Uint64("seeds", 200, "how many seeds to simulate")
 
-// TestSimulationOfWorkflows applies, rolls back, destroys, pauses and cancels random graphs
+// TestSimulationOfWorkflows applies, rolls back, destroys, pauses and cancels random graphs, some within a limit,
 // on minions that fail at random, and recovers the board from any prefix of its last writes.
 // A judge reads the journal. In the end one more apply must leave just its definition on the machines.
 func TestSimulationOfWorkflows(t *testing.T) {
@@ -34,7 +34,7 @@ func TestSimulationOfWorkflows(t *testing.T) {
 			t.Fatalf("seed %d: %v", seed, tr.err)
 		}
 	}
-	for _, want := range []string{"kept", "undo", "rolled back", "superseded", "preceding step failed", "nested", "no minion is left", "waiting", "paused"} {
+	for _, want := range []string{"kept", "undo", "rolled back", "superseded", "preceding step failed", "nested", "no minion is left", "waiting", "paused", "within a limit"} {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
 		}
@@ -87,10 +87,13 @@ func (tr *flowTrial) run() {
 	}
 	tr.calm = true
 	last := tr.graph("", 2)
-	jid := tr.submit(bus.OpApply, last)
-	tr.settle()
 	want := map[string]string{}
 	expected(last, want)
+	if tr.IntN(2) == 0 {
+		tr.applyWithin(last, flowMinions[tr.IntN(len(flowMinions))], want)
+	}
+	jid := tr.submit(bus.OpApply, last)
+	tr.settle()
 	if status := tr.jobs[jid].status; status != batch.StatusSuccess || !maps.Equal(tr.machines, want) {
 		tr.failf("the last apply ended as %s, and left\n%v\nand not\n%v", status, tr.machines, want)
 	}
@@ -101,6 +104,20 @@ func (tr *flowTrial) run() {
 	}
 	if tr.submit(bus.OpDestroy, &workflow.Workflow{}); tr.settle() && len(tr.machines)+len(tr.board.named) > 0 {
 		tr.failf("the destroy left %v, and %d names", tr.machines, len(tr.board.named))
+	}
+}
+
+// applyWithin checks that an apply which is limited to one minion leaves just its definition there.
+func (tr *flowTrial) applyWithin(w *workflow.Workflow, id string, want map[string]string) {
+	there := func(machines map[string]string) map[string]string {
+		machines = maps.Clone(machines)
+		maps.DeleteFunc(machines, func(what, _ string) bool { return !strings.HasSuffix(what, " on "+id) })
+		return machines
+	}
+	jid := tr.submitWithin(bus.OpApply, w, traversal.NewScope(batch.Target{id}, nil, []string{id}))
+	tr.settle()
+	if status := tr.jobs[jid].status; status != batch.StatusSuccess || !maps.Equal(there(tr.machines), there(want)) {
+		tr.failf("the limited apply ended as %s, and left\n%v\nand not\n%v", status, there(tr.machines), there(want))
 	}
 }
 
@@ -155,7 +172,21 @@ func (tr *flowTrial) graph(prefix string, depth int) *workflow.Workflow {
 }
 
 func (tr *flowTrial) submit(op bus.Op, w *workflow.Workflow) string {
-	flow := &Flow{bus.FlowInfo{Op: op, Name: "shop"}, traversal.Plan{Workflow: *w}}
+	return tr.submitWithin(op, w, nil)
+}
+
+// scope draws none, or one or two minions.
+func (tr *flowTrial) scope() *traversal.Scope {
+	if tr.IntN(3) > 0 {
+		return nil
+	}
+	first := tr.IntN(len(flowMinions))
+	last := min(first+tr.IntN(2), len(flowMinions)-1)
+	return traversal.NewScope(batch.Target{"some"}, nil, flowMinions[first:last+1])
+}
+
+func (tr *flowTrial) submitWithin(op bus.Op, w *workflow.Workflow, scope *traversal.Scope) string {
+	flow := &Flow{bus.FlowInfo{Op: op, Name: "shop"}, traversal.Plan{Workflow: *w, Scope: scope}}
 	jid, err := tr.board.SubmitFlow(tr.now, RequestOf("", "", nil), Submission{Flow: flow}, "")
 	if refusal, refused := errors.AsType[*bus.Error](err); err != nil && (tr.calm || !refused || refusal.Code != bus.CodeNotFound) {
 		tr.failf("%s: %v", op, err)
@@ -173,7 +204,7 @@ func (tr *flowTrial) disturb() {
 	}
 	switch n := tr.IntN(200); {
 	case n < 6 || jid == "" && n < 100:
-		tr.submit(bus.OpApply, tr.graph("", 2))
+		tr.submitWithin(bus.OpApply, tr.graph("", 2), tr.scope())
 	case n < 8:
 		tr.submit(bus.OpRollback, &workflow.Workflow{})
 	case n < 9:
@@ -228,6 +259,7 @@ func (tr *flowTrial) turn() {
 	}
 	for _, l := range chores.Launch {
 		ids := slices.DeleteFunc(slices.Clone(l.Spec.Target), func(id string) bool { return slices.Contains(l.Except, id) })
+		ids = l.Scope.Narrow(ids)
 		if l.Only != nil {
 			ids = l.Only
 		}
@@ -304,6 +336,7 @@ func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 		tr.failf("step %s of job %s starts twice, or while its workflow may not run", j.Step, parent.JID)
 	}
 	parent.children[j.Step] = true
+	tr.judgeLimit(j)
 	needs := slices.Collect(maps.Keys(parent.Flow.Plan.Workflow.Steps)) // An undo comes after them all.
 	if s := parent.Flow.Plan.Workflow.Steps[j.Step]; s != nil {
 		needs = s.Needs
@@ -322,8 +355,22 @@ func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 	}
 }
 
+// judgeLimit holds a step, at any depth, against the limit of the outermost workflow.
+func (tr *flowTrial) judgeLimit(j *judgedJob) {
+	outermost := j
+	for outermost.Parent != "" {
+		outermost = tr.jobs[outermost.Parent]
+	}
+	scope := outermost.Flow.Plan.Scope
+	for _, id := range j.Plan.Targets {
+		if scope != nil && !slices.Contains(scope.Minions, id) {
+			tr.failf("step %s of job %s is for %s, which is outside the limit", j.Step, j.Parent, id)
+		}
+	}
+}
+
 func (tr *flowTrial) judgeEntry(j *judgedJob, e Entry) {
-	for _, text := range []string{"undo", "rolled back", "superseded", "preceding step failed", "no minion is left", "waiting", "paused"} {
+	for _, text := range []string{"undo", "rolled back", "superseded", "preceding step failed", "no minion is left", "waiting", "paused", "within a limit"} {
 		if strings.Contains(fmt.Sprint(e.Kind, e.Status, e.Reason, e.Flow.Step, e.Flow.Record.Reason), text) {
 			tr.reached[text]++
 		}

@@ -237,7 +237,8 @@ func (b *Board) handOver(j *job) {
 	}
 	if j.JID >= n.Flow.Current && (current || j.flow.Begun()) {
 		n.Flow = n.describe(j)
-		if plan := j.Flow.Plan; n.Flow.Status == batch.StatusSuccess && j.Flow.Op == bus.OpApply {
+		// A rollback to a limited apply would take it to the minions that it had left out.
+		if plan := j.Flow.Plan; n.Flow.Status == batch.StatusSuccess && j.Flow.Op == bus.OpApply && plan.Scope == nil {
 			n.Good, n.Flow.Good = &traversal.Plan{Workflow: plan.Workflow, Inputs: plan.Inputs}, j.JID
 		}
 	}

@@ -77,6 +77,9 @@ func (b *Board) stepFlow(j *job) {
 // flowSubmission returns a workflow job. If it has locks, it also takes any that its steps could ask for, or those of other plans.
 func flowSubmission(user string, info bus.FlowInfo, plan traversal.Plan, others ...*traversal.Plan) Submission {
 	s := Submission{User: user, Flow: &Flow{info, plan}}
+	if plan.Scope != nil {
+		s.Spec.Limit, s.Spec.Exclude = plan.Scope.Limit, plan.Scope.Exclude
+	}
 	if s.Spec.Priority = plan.Workflow.Priority; len(plan.Workflow.Locks) > 0 {
 		s.Spec.Locks = traversal.Locks(append(others, &plan)...)
 	}
@@ -96,7 +99,11 @@ func (b *Board) SubmitStep(now time.Time, l Launch, s Submission, fault error) {
 	case fault != nil:
 		parent.flow.Ended(l.Step, traversal.Result{Status: batch.StatusError, Reason: fault.Error()})
 	case len(s.Plan.Targets) == 0 && l.Loan == nil:
-		parent.flow.Ended(l.Step, traversal.Result{Status: batch.StatusSuccess, Reason: "no minion is left to run on"})
+		reason := "no minion is left to run on"
+		if l.Scope != nil {
+			reason += " within the limit"
+		}
+		parent.flow.Ended(l.Step, traversal.Result{Status: batch.StatusSuccess, Reason: reason})
 	default:
 		b.launch(now, parent, l.Launch, s)
 	}

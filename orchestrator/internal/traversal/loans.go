@@ -37,7 +37,7 @@ func (t *Traversal) Holds(step string) bool {
 // keeps reports whether a step has done its work. One that holds its machines for others
 // has given them back since, so it runs again if any of those, as things stand, is to.
 func (t *Traversal) keeps(k *task, digest string) bool {
-	return t.state.Steps[k.name].has(digest) && (!k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun))
+	return t.state.Steps[k.name].has(digest, t.plan.Scope) && (!k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun))
 }
 
 func (t *Traversal) isToRun(k *task) bool {

@@ -21,6 +21,8 @@ type Plan struct {
 	Defer bool `json:"defer,omitempty"`
 	// Fallback is what to converge to if a step fails.
 	Fallback *Plan `json:"fallback,omitempty"`
+	// Scope keeps it to some minions. It holds for the fallback too.
+	Scope *Scope `json:"scope,omitempty"`
 }
 
 // Undoing returns the plan that undoes all of a state, under the locks that made it.

@@ -46,7 +46,7 @@ func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string
 		case v.nests(k.name):
 			undos = append(undos, v.deferred[k.name]...)
 		default:
-			undos = slices.Concat(undos, []bus.PlannedStep{planned(k.name, "undo", reason, nil)}, within(k.name, Undoing(v.state.Steps[k.name].Nested).Preview(match)))
+			undos = slices.Concat(undos, []bus.PlannedStep{planned(k.name, "undo", reason, nil)}, within(k.name, v.undoingOf(v.state.Steps[k.name].Nested).Preview(match)))
 		}
 	}
 	return steps, undos
@@ -79,7 +79,7 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	s, awaited, err := v.resolve(k.step)
 	_, target, _ := v.resolve(&workflow.Step{Spec: batch.Spec{Target: k.step.Target, TargetType: k.step.TargetType}})
 	was := v.state.Steps[k.name]
-	action, reason := "run", whyRun(was, s, err == nil, target == "")
+	action, reason := "run", v.whyRun(was, s, err == nil, target == "")
 	switch {
 	case err != nil && awaited == "":
 		return []bus.PlannedStep{planned(k.name, action, "it would fail: "+brief(err.Error()), nil)}
@@ -94,6 +94,9 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	} else if action != "keep" && target == "" {
 		if ids = v.foresee(k, s); len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
 			reason += "; no minion matches yet"
+			if v.plan.Scope != nil {
+				reason += " within the limit"
+			}
 		}
 	}
 	steps := []bus.PlannedStep{planned(k.name, action, reason, ids)}
@@ -119,16 +122,18 @@ func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.Pl
 	return within(k.name, steps)
 }
 
-func whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
+func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
 	switch {
 	case was == nil:
 		return "new"
-	case resolved && was.has(digestOf(s)):
+	case resolved && was.has(digestOf(s), v.plan.Scope):
 		return "a step that needs its machines is to run"
+	case was.PassedWithin != "" && (!resolved || was.Digest == digestOf(s)):
+		return onlyWithin
 	case !was.Passed && (!resolved || was.Digest == digestOf(s)):
 		return "not yet successful"
 	}
-	if v, ran := was.Versions[was.Digest]; ran && targetKnown && v.Target != versionOf(s).Target {
+	if last, ran := was.Versions[was.Digest]; ran && targetKnown && last.Target != versionOf(s).Target {
 		return "its target changed"
 	}
 	return "changed"
@@ -139,13 +144,14 @@ func whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
 func (v *previewer) foresee(k *task, s workflow.Step) (ids []string) {
 	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		ids = Launch{Spec: s.Spec, Except: a.okWith(a.Digest), First: a.behind(a.Digest, versionOf(s))}.Choose(v.match(s.Spec), func(string) bool { return true })
+		launch := Launch{Spec: s.Spec, Except: a.okWith(a.Digest), First: a.behind(a.Digest, versionOf(s)), Scope: v.plan.Scope}
+		ids = launch.Choose(v.match(s.Spec), func(string) bool { return true })
 	}
 	targets := map[string]bool{}
 	for _, id := range ids {
 		targets[id] = true
 	}
-	a.cover(targets)
+	a.cover(targets, v.plan.Scope)
 	v.state.Steps[k.name] = a
 	return ids
 }

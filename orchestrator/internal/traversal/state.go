@@ -9,6 +9,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
@@ -32,6 +33,8 @@ type Applied struct {
 	Digest string `json:"digest"`
 	JID    string `json:"jid,omitempty"`
 	Passed bool   `json:"passed,omitempty"`
+	// PassedWithin is set in place of Passed by a traversal that had a scope, and is that scope's digest.
+	PassedWithin string `json:"passed_within,omitempty"`
 	// Provider is the one that lent it its machines, if it borrowed them.
 	Provider string `json:"provider,omitempty"`
 	Rank
@@ -151,6 +154,10 @@ func (a *Applied) Record() bus.StepRecord {
 	if others := len(a.Minions) - record.Counts[batch.OK] - record.Counts[batch.Failed]; others > 0 {
 		record.Reason = fmt.Sprintf("an earlier version is on %d more", others)
 	}
+	if a.PassedWithin != "" {
+		record.Status = bus.StepPending
+		record.Reason = strings.TrimSuffix(fmt.Sprintf("%s (%d ok); %s", onlyWithin, record.Counts[batch.OK], record.Reason), "; ")
+	}
 	return record
 }
 
@@ -198,7 +205,9 @@ func digest(v any) string {
 
 // versionOf completes a resolved step's undo from the step: its limits, its locks and its manner.
 func versionOf(s workflow.Step) Version {
-	v := Version{Target: digest(batch.Spec{Target: s.Target, TargetType: cmp.Or(s.TargetType, "glob"), Delimiter: s.Delimiter})}
+	v := Version{Target: digest(batch.Spec{
+		Target: s.Target, TargetType: cmp.Or(s.TargetType, "glob"), Delimiter: s.Delimiter, Limit: s.Limit, Exclude: s.Exclude,
+	})}
 	if s.Undo == nil {
 		return v
 	}

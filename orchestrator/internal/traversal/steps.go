@@ -3,6 +3,7 @@ package traversal
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,7 +55,11 @@ func (t *Traversal) lookUp(ref workflow.Reference) (any, error) {
 	if ref.Input != "" {
 		return t.plan.Inputs[ref.Input], nil
 	}
-	return t.state.Steps[ref.Step].returned(ref)
+	value, err := t.state.Steps[ref.Step].returned(ref)
+	if err != nil && t.state.Steps[ref.Step].leftOut() {
+		return nil, fmt.Errorf("step %s has no return, as the limit or exclude left out its minions; take them in", ref.Step)
+	}
+	return value, err
 }
 
 // start returns a task's launch, or else settles it.
@@ -64,7 +69,7 @@ func (t *Traversal) start(k *task) []Launch {
 	}
 	s, err := k.step.Resolve(t.lookUp)
 	digest, was := digestOf(s), t.state.Steps[k.name]
-	launch := Launch{Step: k.key, Priority: s.Priority}
+	launch := Launch{Step: k.key, Priority: s.Priority, Scope: t.plan.Scope, Rollback: t.plan.Rollback}
 	switch {
 	case err != nil:
 	case t.keeps(k, digest):
@@ -74,6 +79,8 @@ func (t *Traversal) start(k *task) []Launch {
 		return nil
 	case s.Definition != nil:
 		launch.Plan, err = t.nested(s, was)
+	case s.Nodes != nil && t.plan.Scope != nil: // Only a fallback can have such a step.
+		err = errors.New("it borrows machines, for which a limit or an exclude cannot hold; use `brine flow rollback`")
 	default:
 		launch.Spec, launch.Except = s.Spec, was.okWith(digest)
 		if s.Subset > 0 {
@@ -93,9 +100,6 @@ func (t *Traversal) start(k *task) []Launch {
 	return []Launch{launch}
 }
 
-// has reports whether a version of a step is the last that was tried, and has passed.
-func (a *Applied) has(digest string) bool { return a != nil && a.Passed && a.Digest == digest }
-
 func (a *Applied) okWith(digest string) []string {
 	return a.where(func(m Mark) bool { return m.OK && m.Version == digest })
 }
@@ -107,7 +111,7 @@ func (a *Applied) behind(digest string, v Version) []string {
 
 // nested returns the plan of a resolved step that is a workflow.
 func (t *Traversal) nested(s workflow.Step, was *Applied) (*Plan, error) {
-	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback, Defer: true}
+	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback, Defer: true, Scope: t.plan.Scope}
 	if plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, s.Locks); was != nil {
 		plan.Base = was.Nested
 	}
@@ -196,7 +200,9 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	s, _ := k.step.Resolve(t.lookUp) // It could be when the step started, and what it needs has not changed.
 	was := t.state.Steps[k.name]
 	a, status := was.stamped(t.stampOf(k, s)), r.verdict(s.Rules)
-	if a.JID, a.Passed = cmp.Or(r.JID, a.JID), status == batch.StatusSuccess; s.Definition != nil {
+	a.JID = cmp.Or(r.JID, a.JID)
+	a.pass(status == batch.StatusSuccess, t.plan.Scope)
+	if s.Definition != nil {
 		if a.Nested = r.State; r.Owes && was != nil && (r.Recent || a.Owed == nil) {
 			a.Owed = &was.Rank
 		} else if !r.Owes && a.Passed {
@@ -224,16 +230,20 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 			a.Minions[id] = mark
 		}
 	}
-	if a.Passed {
-		a.cover(targets)
+	if status == batch.StatusSuccess {
+		a.cover(targets, t.plan.Scope)
 	}
 	a.prune()
 	return a, status
 }
 
 // cover marks the minions that an earlier target had, and that the last version's leaves out.
-func (a *Applied) cover(targets map[string]bool) {
+// The targets say nothing of a minion outside the scope.
+func (a *Applied) cover(targets map[string]bool, scope *Scope) {
 	for id, mark := range a.Minions {
+		if !scope.has(id) {
+			continue
+		}
 		mark.Stale = a.Versions[mark.Version].Target != a.Versions[a.Digest].Target && !targets[id]
 		a.Minions[id] = mark
 	}

@@ -45,6 +45,10 @@ type Launch struct {
 	Plan *Plan
 	// Priority is nil if it is the workflow's.
 	Priority *int
+	// Scope narrows the spec's targets, before a subset is chosen from them.
+	Scope *Scope
+	// Rollback says that the spec is an old one, whose target is to mean what it did.
+	Rollback bool
 }
 
 // Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the first that are up.
@@ -56,7 +60,7 @@ func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string)
 	room := int(l.Spec.Subset) - len(l.Except) - len(l.First)
 	for _, id := range matches {
 		switch {
-		case among(l.Except, id):
+		case among(l.Except, id), !l.Scope.has(id):
 		case l.Spec.Subset == 0 || among(l.First, id):
 			ids = append(ids, id)
 		case room > 0 && up(id):
@@ -154,7 +158,7 @@ func (t *Traversal) Step() (fx Effects) {
 	case k != nil && k.Status == bus.StepPending && t.halt == 0:
 		if !t.paused {
 			fallback := *t.plan.Fallback
-			fallback.Base = t.State()
+			fallback.Base, fallback.Scope = t.State(), t.plan.Scope
 			fx.Launches = append(fx.Launches, Launch{Step: rollbackKey, Plan: &fallback})
 		}
 	case stopped || t.begun && t.left == 0:
@@ -228,7 +232,11 @@ func (t *Traversal) tally() string {
 			ran++
 		}
 	}
-	return fmt.Sprintf("%d run, %d kept, %d undone", ran, kept, undone)
+	tally := fmt.Sprintf("%d run, %d kept, %d undone", ran, kept, undone)
+	if t.plan.Scope != nil {
+		tally += ", within a limit"
+	}
+	return tally
 }
 
 // State returns what is on the machines, as far as the steps that have ended say.

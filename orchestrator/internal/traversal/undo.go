@@ -36,7 +36,8 @@ func (t *Traversal) obsolete(name string, m Mark) bool {
 
 // toUndo returns the minions that an undo is for.
 func (t *Traversal) toUndo(k *task) []string {
-	return t.state.Steps[k.name].where(func(m Mark) bool { return m.Version == k.version && t.obsolete(k.name, m) })
+	ids := t.state.Steps[k.name].where(func(m Mark) bool { return m.Version == k.version && t.obsolete(k.name, m) })
+	return t.plan.Scope.Narrow(ids)
 }
 
 // ranksToUndo returns what is obsolete and has an undo, in reverse order of dependency.
@@ -87,7 +88,12 @@ func (t *Traversal) nests(name string) bool {
 func (t *Traversal) forget() {
 	for name, was := range t.state.Steps {
 		a := was.clone()
-		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return t.obsolete(name, m) && a.Versions[m.Version].Undo == nil })
+		maps.DeleteFunc(a.Minions, func(id string, m Mark) bool {
+			return t.obsolete(name, m) && a.Versions[m.Version].Undo == nil && t.plan.Scope.has(id)
+		})
+		if t.plan.Scope != nil && t.plan.Workflow.Steps[name] == nil && len(a.Minions) < len(was.Minions) {
+			a.pass(false, nil) // The rest stays, and must not be taken for the whole step if that comes back.
+		}
 		a.prune()
 		t.put(name, a)
 	}
@@ -101,7 +107,7 @@ func (t *Traversal) undo(k *task) Launch {
 		plan.Defer = false
 		return Launch{Step: k.key, Plan: plan, Priority: s.Priority}
 	} else if k.version == "" {
-		return Launch{Step: k.key, Plan: new(Undoing(a.Nested))}
+		return Launch{Step: k.key, Plan: t.undoingOf(a.Nested)}
 	}
 	launch := Launch{Step: k.key, Spec: *a.Versions[k.version].Undo, Only: t.toUndo(k)}
 	if launch.Spec.Priority != 0 {
@@ -114,7 +120,9 @@ func (t *Traversal) undo(k *task) Launch {
 func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 	a, status := t.state.Steps[k.name].clone(), r.Status
 	if k.version == "" {
-		if a.Nested = r.State; status == batch.StatusSuccess {
+		a.Nested = r.State
+		// Within a scope, the other minions may still be owed their undos.
+		if status == batch.StatusSuccess && (t.plan.Scope == nil || len(a.Nested.clone().Steps) == 0) {
 			if a.Owed = nil; !t.nests(k.name) {
 				a.Nested = nil
 			}
@@ -132,8 +140,9 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 		}
 		a.prune()
 	}
-	// If a later definition has the step again, it must run where it has been undone.
-	a.Passed = a.Passed && t.plan.Workflow.Steps[k.name] != nil
+	if t.plan.Workflow.Steps[k.name] == nil {
+		a.pass(false, nil) // If a later definition has the step again, it must run where it has been undone.
+	}
 	return a, status
 }
 

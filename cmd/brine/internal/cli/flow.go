@@ -22,6 +22,7 @@ func flowCommand() *cobra.Command {
 	return group("flow", "Run, converge and roll back workflows: graphs of batches", `  brine flow check shop.yaml
   brine flow plan shop.yaml --set version=1.10
   brine flow apply shop.yaml --set version=1.10
+  brine flow apply shop.yaml --set version=1.11 --limit web01
   brine flow rollback shop`,
 		flowCheck(), flowGraph(),
 		flowStart(bus.OpRun, "Run every step of a workflow, and keep no state"),
@@ -92,6 +93,8 @@ func (r *flowRunner) addFlags(cmd *cobra.Command) {
 	if r.takesFile() {
 		r.file.addFlags(cmd)
 		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script; may repeat")
+		cmd.Flags().Func("limit", limitHelp, func(value string) error { return addFilter(&r.request.Limit, value) })
+		cmd.Flags().Func("exclude", excludeHelp, func(value string) error { return addFilter(&r.request.Exclude, value) })
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"reflect"
@@ -50,6 +51,8 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
   brine run --preview-target -G role:web
   brine run -b 4 --canary 1 --max-per rack=1 --check 'curl -sf localhost' 'web*' service.restart app
   brine run -f patch.yaml --dry-run
+  brine run -f patch.yaml --limit web01
+  brine run -R 'web[01-20]' --exclude G@env:dev test.ping
   brine run --file app.conf 'web*' cp.get_file app.conf /etc/app.conf mode=0640
   brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -102,6 +105,7 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
 		faults = append(faults, target.Check(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter}))
 	}
+	faults = append(faults, checkFilters("limit", spec.Limit, spec.Delimiter), checkFilters("exclude", spec.Exclude, spec.Delimiter))
 	if err := errors.Join(faults...); err != nil || reading != nil {
 		return spec, file, file.refuse(reading, errors.Join(err, r.unknownHosts(cmd, spec)))
 	}
@@ -176,7 +180,9 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 }
 
 func matchRequest(spec batch.Spec) bus.MatchRequest {
-	return bus.MatchRequest{Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter}
+	return bus.MatchRequest{
+		Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter, Limit: spec.Limit, Exclude: spec.Exclude,
+	}
 }
 
 func preview(ctx context.Context, c *client.Client, spec batch.Spec, format string) error {
@@ -192,7 +198,8 @@ func preview(ctx context.Context, c *client.Client, spec batch.Spec, format stri
 	if err := show(format, matches.Items, rows); err != nil || len(rows) > 0 {
 		return err
 	}
-	return exit(exitNoMatch, "no minion matches %.80q; `brine minions` lists those that are accepted", spec.Target)
+	asked := append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...)
+	return exit(exitNoMatch, "no minion matches %s; `brine minions` lists those that are accepted", strings.Join(asked, ", "))
 }
 
 func dryRun(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload, format string) error {

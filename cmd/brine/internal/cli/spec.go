@@ -12,6 +12,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/cmd/internal/daemon"
 )
 
@@ -109,7 +110,37 @@ func targetFlags(set *pflag.FlagSet) *specFlags {
 		})
 	}
 	f.word("delimiter", "the `text` between the parts of a grain target (default :)", func(s *batch.Spec) *string { return &s.Delimiter })
+	f.filter("limit", limitHelp, func(s *batch.Spec) *batch.Target { return &s.Limit })
+	f.filter("exclude", excludeHelp, func(s *batch.Spec) *batch.Target { return &s.Exclude })
 	return f
+}
+
+const (
+	limitHelp   = "keep to the minions that also match this compound `target`; may repeat, and all must match"
+	excludeHelp = "leave out the minions that match this compound `target`; may repeat"
+)
+
+// filter adds to what a file has, where other flags replace that, so that it can only narrow.
+func (f *specFlags) filter(name, help string, field func(*batch.Spec) *batch.Target) {
+	f.add(name, "", help, func(s *batch.Spec, value string) error { return addFilter(field(s), value) })
+}
+
+func addFilter(filters *batch.Target, value string) error {
+	if strings.TrimSpace(value) == "" {
+		return daemon.ErrEmpty
+	}
+	*filters = append(*filters, value)
+	return nil
+}
+
+// checkFilters finds the faults of a limit or an exclude that need no master to find.
+func checkFilters(field string, filters batch.Target, delimiter string) error {
+	for _, text := range filters {
+		if err := target.Check(text, target.Options{Type: "compound", Delimiter: delimiter}); err != nil {
+			return fmt.Errorf("%s: %w", field, err)
+		}
+	}
+	return nil
 }
 
 // batchFlags adds the flags for all fields of a spec.

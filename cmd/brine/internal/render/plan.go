@@ -65,6 +65,7 @@ func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) erro
 		}
 	}
 	section("Targets:", fmt.Sprintf("%d, of which %d down", len(reply.Items), len(p.Down)))
+	section("Narrowed:", spec.Narrowing()...)
 	section("Window:", strconv.Itoa(p.Window))
 	section("Limits:", limits(spec)...)
 	section("Calls:", callLines(spec.MainCalls())...)

@@ -91,7 +91,8 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		}
 		rows := [][]string{
 			{"Job:", record.JID}, {"Status:", status}, {"Call:", Work(record)},
-			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"User:", record.User}, {"Received:", When(record.Received)},
+			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"Narrowed:", strings.Join(record.Spec.Narrowing(), ", ")},
+			{"User:", record.User}, {"Received:", When(record.Received)},
 		}
 		if record.Status.Ended() {
 			rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})

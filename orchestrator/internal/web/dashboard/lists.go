@@ -28,7 +28,8 @@ type summary struct {
 
 // summarize returns what shares nothing that changes with the record.
 func summarize(r *bus.Record) summary {
-	s := summary{Record: *r, What: r.What(), Target: shorten(r.Spec.Target.String(), 300)}
+	target := strings.Join(append([]string{r.Spec.Target.String()}, r.Spec.Narrowing()...), ", ")
+	s := summary{Record: *r, What: r.What(), Target: shorten(strings.TrimPrefix(target, ", "), 300)} // A workflow has no target.
 	s.Counts, s.Spec, s.Minions, s.Steps = maps.Clone(r.Counts), batch.Spec{}, nil, nil
 	var names, words []string
 	for _, call := range r.Spec.Calls {
