@@ -3,9 +3,12 @@ package batch
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/brine/brine/batch/document"
 )
 
 const (
@@ -66,6 +69,9 @@ func (c Call) Shown() []any {
 
 // Source returns the argument that names a file for the master to send, if the function takes one.
 func (c Call) Source() string {
+	if c.Fun == "pkg.install" {
+		return c.packageSource()
+	}
 	name := map[string]string{"cp.get_file": "path", "cmd.script": "source"}[c.Fun]
 	for _, word := range c.Words {
 		if source, named := strings.CutPrefix(word, name+"="); named && name != "" {
@@ -84,6 +90,39 @@ func (c Call) Source() string {
 	default:
 		return ""
 	}
+}
+
+// packageSource returns the first of pkg.install's sources that is neither a path on the minion nor a URL of Salt's.
+func (c Call) packageSource() string {
+	sources := c.Kwarg["sources"]
+	for _, word := range c.Words {
+		if value, named := strings.CutPrefix(word, "sources="); named {
+			sources = document.Word(value)
+		}
+	}
+	for _, path := range texts(sources) {
+		if !strings.HasPrefix(path, "/") && !strings.Contains(strings.TrimPrefix(path, "brine://"), "://") {
+			return path
+		}
+	}
+	return ""
+}
+
+// texts returns the strings in a user's value, but for a map's keys.
+func texts(value any) (all []string) {
+	switch value := value.(type) {
+	case string:
+		return []string{value}
+	case []any:
+		for _, item := range value {
+			all = append(all, texts(item)...)
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			all = append(all, texts(value[key])...)
+		}
+	}
+	return all
 }
 
 func isKeyword(word string) bool {

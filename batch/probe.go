@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -15,6 +16,8 @@ const (
 	maxResends = 10
 	// A call that outlives a kill is asked to end so many more times, so far apart, and then written off.
 	killRepeats, killInterval = 3, 5 * time.Second
+	// A minion lets its package manager finish, and the slot is not free until then.
+	packageKillWait = time.Hour
 )
 
 // An Answer is what a minion says of a call that it was sent.
@@ -91,7 +94,12 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 }
 
 func (w *Window) insist(now time.Time, s *slot) {
-	if s.defiant = cmp.Or(s.defiant, now); now.Sub(s.defiant) < killRepeats*killInterval {
+	wait := killRepeats * killInterval
+	if strings.HasPrefix(w.plan.Calls[s.try.Call].Fun, "pkg.") && w.plan.Runs(s.try) > 0 {
+		wait = packageKillWait
+	}
+	s.defiant = cmp.Or(s.defiant, now)
+	if now.Sub(s.defiant) < wait {
 		w.reschedule(s, now.Add(killInterval))
 	} else {
 		w.settle(now, s, Change{Outcome: TimedOut, Lost: true})

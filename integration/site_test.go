@@ -19,7 +19,8 @@ import (
 // A site is web servers in three racks behind a balancer, under constant requests.
 //
 // Each machine is a minion, a folder and a real HTTP server. The server fails
-// while the folder has a file named down, or a version or a config that says "bad".
+// while the folder has a file named down, or a version that says "bad".
+// So it can have many more machines than the tests on real hosts.
 type site struct {
 	*fleet
 	web    []string
@@ -38,23 +39,20 @@ func newSite(t *testing.T, n int) *site {
 	// The balancer confirms each change once the requests under way are over.
 	s.standIn("lb", `cd "$HOME/on-$2" && echo "$1" >>log && echo "$1" >wanted.new && mv wanted.new wanted
 		until [ "$(cat confirmed)" = "$1" ]; do [ -e wanted ] || exit 1; sleep 0.02; done`)
-	s.standIn("rpm", `echo "app $(cat "$HOME/on-${BRINE_ID}/version")"`)
-	s.standIn("dnf", `cd "$HOME/on-$BRINE_MINION_ID"; [ "$2" = upgrade ] || exit 0
-		echo upgrade >>log; touch down reboot-required; cp ../release version`)
-	s.standIn("systemctl", `cd "$HOME/on-$BRINE_MINION_ID"; echo "$@" >>log; cp app.conf running.conf`)
+	s.standIn("upgrade", `cd "$HOME/on-$BRINE_MINION_ID"; echo upgrade >>log; touch down reboot-required; cp ../release version`)
 	backends := map[string]*url.URL{}
 	for i, id := range s.web {
 		must(t, os.Mkdir(s.path("on-"+id), 0o700))
 		for name, text := range map[string]string{
-			"version": "1-1", "boot": "0", "confirmed": "enable", "app.conf": "first",
-			"grains": fmt.Sprintf("{role: web, env: prod, os_family: RedHat, rack: r%d}", i%3),
+			"version": "1-1", "boot": "0", "confirmed": "enable",
+			"grains": fmt.Sprintf("{role: web, env: prod, rack: r%d}", i%3),
 			"config": fmt.Sprintf("{grains: %s, boot_id_file: %s, reboot_command: 'echo reboot >>%s; touch %s'}",
 				s.file(id, "grains"), s.file(id, "boot"), s.file(id, "log"), s.file(id, "rebooting")),
 		} {
 			s.write("on-"+id+"/"+name, text)
 		}
 		backends[id] = s.serve(func(w http.ResponseWriter, _ *http.Request) {
-			if _, err := os.Stat(s.file(id, "down")); err == nil || strings.Contains(s.text(id, "version")+s.text(id, "running.conf"), "bad") {
+			if _, err := os.Stat(s.file(id, "down")); err == nil || strings.Contains(s.text(id, "version"), "bad") {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
 		})
@@ -137,15 +135,17 @@ func (s *site) operate(what string, holds func() bool) {
 	})
 }
 
-// example starts one of the examples, with only its paths, its address and its times changed to the site's.
-func (s *site) example(name, timeout string, flags ...string) *process {
-	data, err := os.ReadFile("../examples/" + name)
+// patch starts the example, with the site's own upgrade, address and times.
+func (s *site) patch(timeout string) *process {
+	data, err := os.ReadFile("../examples/patch.yaml")
 	must(s.t, err)
 	text := strings.NewReplacer(
-		"/run/reboot-required", `$HOME/on-$BRINE_MINION_ID/reboot-required`, "localhost:8080", s.health+"/$BRINE_TARGET_ID",
-		"/etc/app.conf", s.file("m001", "app.conf"), "timeout: 2m, interval: 2s, stable: 10s", "timeout: "+timeout+", interval: 50ms, stable: 100ms",
+		"pkg.upgrade, kwarg: {with_new_pkgs: true}", "cmd.run, arg: [upgrade]",
+		"kwarg: {if_required: true}", `onlyif: test -f $HOME/on-$BRINE_MINION_ID/reboot-required`,
+		"localhost:8080", s.health+"/$BRINE_TARGET_ID",
+		"timeout: 2m, interval: 2s, stable: 10s", "timeout: "+timeout+", interval: 50ms, stable: 100ms",
 	).Replace(string(data))
-	return s.run(append([]string{"-f", s.write(name, text)}, flags...)...)
+	return s.run("-f", s.write("patch.yaml", text))
 }
 
 func (p *process) over() bool {
@@ -161,7 +161,7 @@ func TestPatchingDropsNoRequestThoughTheMasterIsKilled(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 30)
 	s.write("release", "2-1")
-	run := s.example("patch.yaml", "2m")
+	run := s.patch("2m")
 	for _, id := range []string{"m005", "m010", "m015"} { // In steps, each well within a wait's patience.
 		s.operate(id+" is upgraded", func() bool { return s.text(id, "version") == "2-1" })
 	}
@@ -175,13 +175,13 @@ func TestPatchingDropsNoRequestThoughTheMasterIsKilled(t *testing.T) {
 		if log := strings.Fields(s.text(id, "log")); !slices.Equal(log, []string{"drain", "upgrade", "reboot", "enable"}) {
 			t.Errorf("%s went through %v", id, log)
 		}
-		if calls := record.Minions[id].Calls; len(calls) != 5 || !strings.Contains(string(calls[1].Return), `"new": "2-1"`) || calls[3].Attempts < 2 {
+		if calls := record.Minions[id].Calls; len(calls) != 5 || calls[3].Attempts < 2 {
 			t.Errorf("%s has the calls %+v", id, calls)
 		}
 	}
 
 	s.write("release", "bad-1")
-	run = s.example("patch.yaml", "1s")
+	run = s.patch("1s")
 	s.operate("the bad job has ended", run.over)
 	record = run.record(1)
 	if expectCounts(t, record, "1 failed, 29 skipped"); !strings.Contains(record.Reason, "canary") || !s.drained["m001"] || s.text("m002", "version") != "2-1" {
@@ -189,24 +189,5 @@ func TestPatchingDropsNoRequestThoughTheMasterIsKilled(t *testing.T) {
 	}
 	if s.dropped.Load() > 0 || s.served.Load() < 100 || s.crowded.Load() > 0 {
 		t.Errorf("%d requests were served and %d dropped; two of a rack were out %d times", s.served.Load(), s.dropped.Load(), s.crowded.Load())
-	}
-}
-
-func TestRestartExampleRollsABadConfigBack(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, 1) // The example has one path for the config, and here all machines share a disk.
-	for _, c := range []struct {
-		config, counts, running string
-		code                    int
-	}{{"second", "1 ok", "second", 0}, {"bad", "1 failed", "second", 1}} {
-		run := s.example("restart.yaml", "2s", "--file", s.write("app.conf", c.config))
-		if expectCounts(t, run.record(c.code), c.counts); s.text("m001", "running.conf") != c.running {
-			t.Errorf("after the config %q it runs with %q", c.config, s.text("m001", "running.conf"))
-		}
-	}
-	s.standIn("cp", `: >"$3"; exit 1`) // As on a full disk.
-	expectCounts(t, s.example("restart.yaml", "2s", "--file", s.write("app.conf", "third")).record(1), "1 failed")
-	if config := s.text("m001", "app.conf"); config != "second" {
-		t.Errorf("after its copy failed, the config is %q", config)
 	}
 }

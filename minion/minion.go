@@ -49,6 +49,8 @@ type Config struct {
 	MaxOutput int64 `json:"max_output"`
 	// KillGrace is how long a command has between TERM and KILL; 5 s by default.
 	KillGrace batch.Duration `json:"kill_grace"`
+	// PkgGrace is how long a package manager has to finish once its call is ended; 10 min by default.
+	PkgGrace batch.Duration `json:"pkg_grace"`
 	// RebootCommand is one shell command, or a program and its arguments; `shutdown -r now` by default.
 	RebootCommand []string `json:"reboot_command"`
 	// BootIDFile holds what tells one boot from the next; the kernel's by default.
@@ -75,6 +77,7 @@ func (c *Config) settle() error {
 	host, _ := os.Hostname() // An empty id is refused below.
 	c.Masters, c.ID = addresses, cmp.Or(c.ID, host)
 	c.MaxOutput, c.KillGrace = cmp.Or(c.MaxOutput, 16<<20), cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
+	c.PkgGrace = cmp.Or(c.PkgGrace, batch.Duration(10*time.Minute))
 	_, pinned, _ := strings.Cut(c.Token, ".")
 	switch err := target.CheckID(c.ID); {
 	case len(c.Masters) == 0:

@@ -100,7 +100,10 @@ func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
 	env := functions.Env{
 		Minion: a, Manner: d.Manner, Vars: d.Env, Secrets: d.Secrets, JID: x.id.JID, Target: cmp.Or(x.id.Target, cfg.ID),
 		Deadline: time.Duration(d.Deadline), Signals: x.signals, BootID: begun.BootID, Began: begun.Began,
-		Settings: functions.Settings{RebootCommand: cfg.RebootCommand, BootIDFile: cfg.BootIDFile, ModulesDir: cfg.ModulesDir, Throwaway: cfg.Throwaway},
+		Settings: functions.Settings{
+			RebootCommand: cfg.RebootCommand, BootIDFile: cfg.BootIDFile, ModulesDir: cfg.ModulesDir,
+			PkgGrace: time.Duration(cfg.PkgGrace), Throwaway: cfg.Throwaway,
+		},
 	}
 	if d.File != nil {
 		env.File = a.filePath(x.id)

@@ -76,7 +76,7 @@ func bind(args any, call batch.Call) error {
 	for _, name := range slices.Sorted(maps.Keys(call.Kwarg)) {
 		p := ps.byName(name)
 		if p == nil {
-			return fmt.Errorf("it has no parameter %.40q", name)
+			return unknownKeyword(name)
 		}
 		faults = append(faults, p.take(name, call.Kwarg[name]))
 	}
@@ -90,6 +90,9 @@ func bind(args any, call batch.Call) error {
 	}
 	for _, value := range positional {
 		p := ps.nextPositional()
+		if name := meantKeyword(value, p); name != "" {
+			return unknownKeyword(name)
+		}
 		if p == nil {
 			return fmt.Errorf("%.40q is one argument too many; put quotes around words that belong together", fmt.Sprint(value))
 		}
@@ -99,6 +102,24 @@ func bind(args any, call batch.Call) error {
 		return fmt.Errorf("%s is missing", p.name)
 	}
 	return errors.Join(faults...)
+}
+
+func unknownKeyword(name string) error { return fmt.Errorf("it has no parameter %.40q", name) }
+
+// saltKeywords are those of Salt that Brine lacks, on functions that would take such a word for an optional argument.
+var saltKeywords = []string{
+	"attr", "bg", "delimiter", "ordered", "output_encoding", "password", "purge_desired", "removed", "reset_system_locale",
+	"saltenv", "stdin_raw_newlines", "success_stderr", "success_stdout", "template", "use_vt",
+}
+
+// meantKeyword returns the name in a word such as name=value, unless the word may well be meant for a parameter.
+func meantKeyword(value any, p *parameter) string {
+	w, _ := value.(word)
+	name, _, hasName := strings.Cut(string(w), "=")
+	if hasName && isIdentifier(name) && (p == nil || p.kind == rest || p.kind == "" && slices.Contains(saltKeywords, name)) {
+		return name
+	}
+	return ""
 }
 
 func (p *parameter) take(name string, value any) error {

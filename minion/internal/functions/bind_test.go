@@ -32,6 +32,10 @@ func TestParametersDecideWhatArgumentsMean(t *testing.T) {
 		{new(getArgs), words("default=[1]", "a:b"), "&{Key:a:b Default:[1] Delimiter:}"},
 		{new(setvalArgs), words("owner", "None"), "&{Key:owner Val:<nil>}"},
 		{new(anyArgs), words("a b=c", "k=null", "null", "=x"), "&{Args:[a b=c <nil> =x] Kwargs:map[k:<nil>]}"},
+		{new(commandArgs), words("ls", "use_vt=true"), `no parameter "use_vt"`},
+		{new(scriptArgs), words("a.sh", "template=jinja"), `no parameter "template"`},
+		{new(scriptArgs), words("a.sh", "FOO=1"), "Args:FOO=1"},
+		{new(installArgs), words("nginx", "fromrepo=x"), `no parameter "fromrepo"`},
 		{new(noArgs), words("x"), `"x" is one argument too many`},
 	} {
 		err := bind(c.args, c.call)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -36,6 +35,7 @@ type Settings struct {
 	RebootCommand []string
 	BootIDFile    string
 	ModulesDir    string
+	PkgGrace      time.Duration
 	// Throwaway says that the minion is only for trying things out, on somebody's own machine.
 	Throwaway bool
 }
@@ -132,32 +132,39 @@ func newFunction[Args any](name string, nature Nature, doc string, run func(cont
 	}
 }
 
+// newcomers were not built in at first, so a module or Salt may already do the work under their names, and goes on to.
+var newcomers = []string{"pkg.hold", "pkg.list_pkgs", "pkg.unhold", refreshGrainsName, rebootRequiredName}
+
 // Check returns the built-in function nearest to a call's and, if that is the very one, any fault in the arguments.
 func Check(call batch.Call) (nearest string, err error) {
-	if f, known := registry[call.Fun]; known {
+	f, known := registry[call.Fun]
+	switch {
+	case !known:
+		return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
+	case slices.Contains(newcomers, call.Fun):
+		return call.Fun, nil
+	default:
 		return call.Fun, f.check(call)
 	}
-	return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
 }
 
 // Find returns what makes a call. An unknown function only fails, so it is read-only.
 // A call that is being resumed was known, even if its module has gone since.
 func (env Env) Find(name string, resumed bool) Function {
-	f, known := registry[name]
-	if !known && (env.hasModule(name) || resumed && !env.Salt) {
-		f, known = module(name), true
-	}
-	// Salt knows nothing of Brine's jobs and files, and its reboot would give up the slot at once.
-	aboutJobs := strings.HasPrefix(name, "saltutil.") && known && name != refreshGrainsName
-	own := name == batch.Reboot || aboutJobs || env.File != ""
+	f, builtIn := registry[name]
+	settled := builtIn && !slices.Contains(newcomers, name)
+	isModule := !settled && env.hasModule(name) || !builtIn && resumed && !env.Salt
 	switch {
-	case env.Salt && !own && (!known || !env.Direct):
+	case env.Salt && !env.keptFromSalt(name) && (!env.Direct || !settled && !isModule):
 		return Function{Nature: Supervised, Run: saltCall}
-	case known:
+	case isModule:
+		return module(name)
+	case builtIn:
 		return f
 	default:
 		return Function{Run: func(context.Context, Env, batch.Call) (Result, error) {
-			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; sys.list_functions lists them all",
+			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; sys.list_functions lists them all. "+
+				"For one of Salt's, on a minion that has Salt, add --module-executors direct_call,salt_call",
 				name, document.Nearest(name, env.names()))
 		}}
 	}

@@ -5,199 +5,158 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/packages"
+	"github.com/brine/brine/minion/internal/process"
 )
 
 func init() {
 	define("pkg.install", Supervised, "Install packages, and return what changed.", pkgInstall)
 	define("pkg.remove", Supervised, "Remove packages, and return what changed.", pkgRemove)
-	define("pkg.upgrade", Supervised, "Refresh the package lists, upgrade every package, and return what changed.", pkgUpgrade)
+	define("pkg.upgrade", Supervised,
+		"Refresh the package lists, upgrade the named packages or all, and return what changed and what was kept back.", pkgUpgrade)
+	define("pkg.hold", Supervised, "Keep packages at their installed versions.", pkgHold(packages.Hold))
+	define("pkg.unhold", Supervised, "Let held packages be upgraded again.", pkgHold(packages.Unhold))
 	define("pkg.version", ReadOnly, "Return a package's installed version or an empty string, or for several a map.", pkgVersion)
+	define("pkg.list_pkgs", ReadOnly, "Return every installed package with its version.", pkgList)
 	define("pkg.list_upgrades", Supervised, "Refresh the package lists, and return the versions that an upgrade would bring.", pkgListUpgrades)
 	define("pkg.refresh_db", Supervised, "Refresh the package lists.", pkgRefresh)
 }
 
-// versions maps packages to versions. Several that are installed side by side have commas between them.
-type versions map[string]string
-
-// A packageManager says which programs to run, and reads their output.
-type packageManager struct {
-	env map[string]string
-	// fine are the exit statuses, beside 0, that are no failure.
-	fine []int
-	// pin is what stands between a name and its version.
-	pin string
-
-	install, remove, upgrade, distUpgrade, listUpgrades, refresh []string
-
-	installed func(context.Context, Env) (versions, error)
-	// removable has every name, with an architecture or without, under which there is something to remove.
-	removable     func(context.Context, Env) (versions, error)
-	readUpgrades  func(stdout string) versions
-	readRefreshed func(commandResult) any
+// packageVariables keep the managers from asking questions, and their output in English.
+var packageVariables = map[string]string{
+	"LC_ALL": "C", "DEBIAN_FRONTEND": "noninteractive", "APT_LISTCHANGES_FRONTEND": "none", "UCF_FORCE_CONFFOLD": "1",
 }
 
-func (env Env) packageManager() (*packageManager, error) {
-	family := env.Grains()["os_family"]
-	for name, manager := range map[string]*packageManager{"Debian": &apt, "RedHat": &dnf, "Suse": &zypper} {
-		if family == name {
-			return manager, nil
-		}
+func (env Env) packageManager(ctx context.Context) (packages.Manager, error) {
+	return packages.ManagerOf(env.Grains()["os_family"], pairs(environment(ctx)))
+}
+
+func (env Env) installed(ctx context.Context) (packages.List, error) {
+	manager, err := env.packageManager(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("pkg knows apt, dnf and zypper, and the os_family here is %v; if it has one of them, set that grain to Debian, RedHat or Suse", family)
+	return manager.List(ctx, queryVariables(ctx))
 }
 
-func (m *packageManager) program(argv []string, refresh bool) program {
-	p := program{label: argv[0], argv: argv, env: map[string]string{"LC_ALL": "C"}}
-	if maps.Copy(p.env, m.env); refresh {
-		p.before = [][]string{m.refresh}
+// order has a worker carry out an order. Its report has errors if, and only if, the result has a retcode.
+func (env Env) order(ctx context.Context, o packages.Order) (packages.Report, commandResult, error) {
+	manager, err := env.packageManager(ctx)
+	if err != nil {
+		return packages.Report{}, commandResult{}, err
 	}
-	return p
-}
-
-func (m *packageManager) run(ctx context.Context, env Env, p program) (commandResult, error) {
+	p := program{label: string(manager), env: packageVariables, merge: true, packageWorker: true}
+	o.Manager, o.Dir, o.Mask = manager, env.Dir, slices.Collect(maps.Values(env.Secrets))
+	if env.SudoUser != "" {
+		o.Sudo = env.sudo(p)
+	}
+	input, err := bus.Encode(o)
+	if err != nil {
+		return packages.Report{}, commandResult{}, err
+	}
+	p.stdin = string(input)
 	r, err := env.run(ctx, p)
-	if slices.Contains(m.fine, r.Retcode) && !r.aborted {
-		r.Retcode = 0
+	if err != nil {
+		return packages.Report{}, r, err
 	}
-	return r, err
+	report, err := packages.ReadReport(env.Dir)
+	if err != nil {
+		report, err = env.reconstruct(ctx, o, r)
+	} else if r.aborted {
+		report.Errors = append(report.Errors, cmp.Or(r.note, "It was ended by a signal."))
+	}
+	r.Cut = nil // The return is the report, not the output.
+	return report, r, err
 }
 
-type change struct {
-	Old string `json:"old"`
-	New string `json:"new"`
+// reconstruct reports on a change whose worker was killed, or that an agent of format 1 began.
+func (env Env) reconstruct(ctx context.Context, o packages.Order, r commandResult) (packages.Report, error) {
+	report := packages.Report{Changes: map[string]packages.Change{}}
+	if r.Retcode != 0 {
+		report.Errors = []string{r.Stdout}
+	}
+	before, err := packages.ReadBefore(env.Dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && r.Retcode != 0:
+		return report, nil
+	case err != nil:
+		return report, process.ErrInterrupted
+	}
+	after, err := env.installed(ctx)
+	if err != nil {
+		return report, fmt.Errorf("%s ended with status %d, but what it changed is not known: %w", o.Manager, r.Retcode, err)
+	}
+	report.Changes = packages.Changes(before, after.Versions())
+	return report, nil
 }
 
 // failedChange is Salt's account of a failure. Some packages may have changed all the same.
 type failedChange struct {
-	Changes map[string]change `json:"changes"`
-	Errors  []string          `json:"errors"`
+	Changes  map[string]packages.Change `json:"changes"`
+	Errors   []string                   `json:"errors"`
+	KeptBack packages.Versions          `json:"kept_back,omitempty"`
+	Warnings []string                   `json:"warnings,omitempty"`
 }
 
-var errNothingToDo = errors.New("nothing to do")
-
-// changePackages runs the arguments that choose gives, and compares what is installed before and after.
-func changePackages(ctx context.Context, env Env, refresh bool, choose func(*packageManager) ([]string, error)) (Result, error) {
-	m, err := env.packageManager()
-	if err != nil {
-		return Result{}, err
+func changePackages(ctx context.Context, env Env, o packages.Order) (Result, error) {
+	report, r, err := env.order(ctx, o)
+	if err != nil || r.Retcode != 0 {
+		return r.as(failedChange{report.Changes, report.Errors, report.KeptBack, report.Warnings}), err
 	}
-	// The change may restart this very agent, so the next must find what was there.
-	note, p := filepath.Join(env.Dir, "packages"), m.program(m.install, refresh)
-	p.prepare = func(p *program) error {
-		before, err := m.installed(ctx, env)
-		if err == nil {
-			p.argv, err = choose(m)
-		}
-		if err != nil {
-			return err
-		}
-		data, err := bus.Encode(before)
-		return cmp.Or(err, os.WriteFile(note, data, 0o600))
+	// Salt's shape is a map of packages, so these two stand among them, and only when there is something to say.
+	changed := map[string]any{}
+	for name, change := range report.Changes {
+		changed[name] = change
 	}
-	r, err := m.run(ctx, env, p)
-	changes := map[string]change{}
-	if errors.Is(err, errNothingToDo) {
-		return ok(changes)
-	} else if err != nil {
-		return Result{}, err
+	if len(report.KeptBack) > 0 {
+		changed["kept_back"] = report.KeptBack
 	}
-	var before versions
-	data, unread := os.ReadFile(note)
-	after, err := m.installed(ctx, env)
-	if err := cmp.Or(err, unread, bus.Decode(data, &before)); err != nil {
-		return Result{}, fmt.Errorf("%s ended with status %d, but what it changed is not known: %w", p.label, r.Retcode, err)
+	if len(report.Warnings) > 0 {
+		changed["warnings"] = report.Warnings
 	}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after)) {
-		if before[name] != after[name] {
-			changes[name] = change{before[name], after[name]}
-		}
-	}
-	if r.Retcode != 0 {
-		return r.as(failedChange{changes, []string{r.output()}}), nil
-	}
-	return ok(changes)
+	return ok(changed)
 }
 
-// packageArgs name packages in any of Salt's ways.
-type packageArgs struct {
-	Names []string `arg:"package,rest"`
-	Name  string   `arg:"name,keyword"`
-	// Pkgs has names, or maps of a name to a version.
-	Pkgs []any `arg:"pkgs,keyword"`
-}
-
-// wanted returns each package with the version that is asked for, if any.
-func (args packageArgs) wanted(version string) (versions, error) {
-	all := versions{}
-	for name := range strings.FieldsFuncSeq(strings.Join(append(args.Names, args.Name), ","), func(r rune) bool { return r == ',' }) {
-		all[name] = version
+// askPackages carries out an order that installs nothing, and returns a part of its report.
+func askPackages(ctx context.Context, env Env, o packages.Order, answer func(packages.Report) any) (Result, error) {
+	report, r, err := env.order(ctx, o)
+	if err != nil || r.Retcode != 0 {
+		return r.as(strings.Join(report.Errors, "\n")), err
 	}
-	for _, item := range args.Pkgs {
-		if pinned, isMap := item.(map[string]any); !isMap {
-			all[fmt.Sprint(item)] = version
-		} else {
-			for name, version := range pinned {
-				all[name] = fmt.Sprint(cmp.Or[any](version, ""))
-			}
-		}
-	}
-	for name, version := range all {
-		// To apt, a name that ends in a hyphen asks for the opposite. To the others, NAME.rpm is a file.
-		if !isPackageWord(name) || strings.HasSuffix(name, "-") || strings.HasSuffix(name, ".rpm") || version != "" && (!isPackageWord(version) || strings.HasSuffix(version, "-")) {
-			return nil, fmt.Errorf("%.80q is not a package's name and version; give them like nginx version=1.22.1-9", strings.TrimSpace(name+" "+version))
-		}
-	}
-	if len(all) == 0 || version != "" && len(all) > 1 {
-		return nil, errors.New("name a package, or several; to give each a version, write pkgs='[{NAME: VERSION}, ...]'")
-	}
-	return all, nil
-}
-
-// isPackageWord refuses what a package manager would take for an option, a pattern, a path or a URL.
-func isPackageWord(word string) bool {
-	const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return word != "" && strings.Contains(alphanumeric, word[:1]) && strings.Trim(word, alphanumeric+"+-._:~^") == ""
+	return ok(answer(report))
 }
 
 type installArgs struct {
-	packageArgs
-	Version string `arg:"version,keyword"`
-	Refresh bool   `arg:"refresh,keyword"`
+	versionedArgs
+	Sources     any  `arg:"sources,keyword"`
+	Refresh     bool `arg:"refresh,keyword"`
+	OnlyUpgrade bool `arg:"only_upgrade,keyword"`
 }
 
 func pkgInstall(ctx context.Context, env Env, args installArgs) (Result, error) {
-	wanted, err := args.wanted(args.Version)
+	wanted, err := args.required(args.Version)
+	if args.Sources != nil {
+		wanted, err = args.files(env)
+	}
 	if err != nil {
 		return Result{}, err
 	}
-	return changePackages(ctx, env, args.Refresh, func(m *packageManager) ([]string, error) {
-		argv := slices.Clone(m.install)
-		for _, name := range slices.Sorted(maps.Keys(wanted)) {
-			argv = append(argv, strings.TrimSuffix(name+m.pin+wanted[name], m.pin))
-		}
-		return argv, nil
-	})
+	return changePackages(ctx, env,
+		packages.Order{Action: packages.Install, Packages: wanted, Refresh: args.Refresh, OnlyUpgrade: args.OnlyUpgrade})
 }
 
-func pkgRemove(ctx context.Context, env Env, args packageArgs) (Result, error) {
-	wanted, err := args.wanted("")
+func pkgRemove(ctx context.Context, env Env, args versionedArgs) (Result, error) {
+	wanted, err := args.required(args.Version)
 	if err != nil {
 		return Result{}, err
 	}
-	return changePackages(ctx, env, false, func(m *packageManager) ([]string, error) {
-		present, err := m.removable(ctx, env)
-		if maps.DeleteFunc(wanted, func(name, _ string) bool { return present[name] == "" }); len(wanted) == 0 {
-			return nil, cmp.Or(err, errNothingToDo)
-		}
-		return slices.Concat(m.remove, slices.Sorted(maps.Keys(wanted))), err
-	})
+	return changePackages(ctx, env, packages.Order{Action: packages.Remove, Packages: wanted})
 }
 
 type refreshArgs struct {
@@ -207,56 +166,102 @@ type refreshArgs struct {
 func (args refreshArgs) refresh() bool { return args.Refresh == nil || *args.Refresh }
 
 type upgradeArgs struct {
+	packageArgs
 	refreshArgs
+	Security    bool `arg:"security,keyword"`
+	WithNewPkgs bool `arg:"with_new_pkgs,keyword"`
 	DistUpgrade bool `arg:"dist_upgrade,keyword"`
 }
 
 func pkgUpgrade(ctx context.Context, env Env, args upgradeArgs) (Result, error) {
-	return changePackages(ctx, env, args.refresh(), func(m *packageManager) ([]string, error) {
-		if args.DistUpgrade {
-			return m.distUpgrade, nil
-		}
-		return m.upgrade, nil
+	wanted, err := args.unversioned()
+	switch {
+	case err != nil:
+		return Result{}, err
+	case len(wanted) == 0 && args.given(): // An empty list, perhaps from a variable, must not mean the whole machine.
+		return Result{}, errors.New("the list of packages is empty; name some, or drop it to upgrade all")
+	case len(wanted) > 0 && (args.Security || args.DistUpgrade), args.Security && args.DistUpgrade:
+		return Result{}, errors.New("names, security and dist_upgrade each choose what is upgraded; give one of them")
+	}
+	return changePackages(ctx, env, packages.Order{
+		Action: packages.Upgrade, Packages: wanted, Refresh: args.refresh(),
+		Security: args.Security, WithNew: args.WithNewPkgs, Dist: args.DistUpgrade,
 	})
+}
+
+// holdState is Salt's account of one package's hold.
+type holdState struct {
+	Name    string `json:"name"`
+	Result  bool   `json:"result"`
+	Comment string `json:"comment"`
+	Changes any    `json:"changes"`
+}
+
+func pkgHold(action packages.Action) func(context.Context, Env, packageArgs) (Result, error) {
+	changed, unchanged := "is now held", "was already held"
+	if action == packages.Unhold {
+		changed, unchanged = "is no longer held", "was not held"
+	}
+	return func(ctx context.Context, env Env, args packageArgs) (Result, error) {
+		wanted, err := args.unversioned()
+		if err != nil || len(wanted) == 0 {
+			return Result{}, cmp.Or(err, errNoPackage)
+		}
+		return askPackages(ctx, env, packages.Order{Action: action, Packages: wanted}, func(report packages.Report) any {
+			states := map[string]holdState{}
+			for _, p := range wanted {
+				states[p.Name] = holdState{p.Name, true, "Package " + p.Name + " " + unchanged + ".", struct{}{}}
+				if change, found := report.Changes[p.Name]; found {
+					states[p.Name] = holdState{p.Name, true, "Package " + p.Name + " " + changed + ".", change}
+				}
+			}
+			return states
+		})
+	}
 }
 
 func pkgVersion(ctx context.Context, env Env, args packageArgs) (Result, error) {
-	m, unknown := env.packageManager()
-	wanted, err := args.wanted("")
-	if err := cmp.Or(err, unknown); err != nil {
-		return Result{}, err
-	}
-	installed, err := m.installed(ctx, env)
-	for name := range wanted {
-		if wanted[name] = installed[name]; len(wanted) == 1 {
-			return Result{Return: installed[name]}, err
-		}
-	}
-	return Result{Return: wanted}, err
-}
-
-func pkgListUpgrades(ctx context.Context, env Env, args refreshArgs) (Result, error) {
-	return askPackages(ctx, env, func(m *packageManager) (program, func(commandResult) any) {
-		return m.program(m.listUpgrades, args.refresh()), func(r commandResult) any { return m.readUpgrades(r.Stdout) }
-	})
-}
-
-func pkgRefresh(ctx context.Context, env Env, _ noArgs) (Result, error) {
-	return askPackages(ctx, env, func(m *packageManager) (program, func(commandResult) any) {
-		return m.program(m.refresh, false), m.readRefreshed
-	})
-}
-
-// askPackages runs a program that installs nothing, and reads its output.
-func askPackages(ctx context.Context, env Env, choose func(*packageManager) (program, func(commandResult) any)) (Result, error) {
-	m, err := env.packageManager()
+	wanted, err := args.required("")
 	if err != nil {
 		return Result{}, err
 	}
-	p, read := choose(m)
-	r, err := m.run(ctx, env, p)
-	if r.Retcode != 0 {
-		return r.as(r.output()), err
+	installed, err := env.installed(ctx)
+	versions := packages.Versions{}
+	for _, p := range wanted {
+		versions[p.Name] = installed.Version(p.Name)
 	}
-	return r.as(read(r)), err
+	if len(versions) == 1 {
+		return Result{Return: versions[wanted[0].Name]}, err
+	}
+	return Result{Return: versions}, err
+}
+
+type listArgs struct {
+	AsList bool `arg:"versions_as_list"`
+}
+
+func pkgList(ctx context.Context, env Env, args listArgs) (Result, error) {
+	installed, err := env.installed(ctx)
+	if !args.AsList {
+		return Result{Return: installed.Versions()}, err
+	}
+	lists := map[string][]string{}
+	for name, versions := range installed.Versions() {
+		lists[name] = strings.Split(versions, ",")
+	}
+	return Result{Return: lists}, err
+}
+
+func pkgListUpgrades(ctx context.Context, env Env, args refreshArgs) (Result, error) {
+	o := packages.Order{Action: packages.ListUpgrades, Refresh: args.refresh()}
+	return askPackages(ctx, env, o, func(report packages.Report) any { return report.Upgrades })
+}
+
+func pkgRefresh(ctx context.Context, env Env, _ noArgs) (Result, error) {
+	return askPackages(ctx, env, packages.Order{Action: packages.Refresh, Refresh: true}, func(report packages.Report) any {
+		if report.Repositories == nil {
+			return true
+		}
+		return report.Repositories
+	})
 }

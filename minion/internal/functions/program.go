@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/packages"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -39,6 +40,8 @@ type program struct {
 	merge      bool // Its stderr goes to stdout.
 	keepSpace  bool // White space at the end of its output stays.
 	background bool
+	// packageWorker says that it is [packages.Worker], which needs no argv and calls sudo by itself.
+	packageWorker bool
 	// prepare, if set, completes it. It is not called if an earlier agent has started it.
 	prepare func(*program) error
 }
@@ -50,6 +53,8 @@ type commandResult struct {
 	Stderr  string    `json:"stderr"`
 	Cut     []bus.Cut `json:"cut,omitempty"`
 	aborted bool
+	// note is what Brine has added to the end of stdout.
+	note string
 }
 
 // as returns a result with the command's retcode.
@@ -81,12 +86,15 @@ func (env Env) run(ctx context.Context, p program) (commandResult, error) {
 	}
 	switch {
 	case exit.TimedOut:
-		r.Retcode, r.Stdout = 1, addLine(r.Stdout, timedOut(p.label, env.within(p.timeout)))
+		r.Retcode, r.note = 1, timedOut(p.label, env.within(p.timeout))
 	case exit.Killed: // It was cut short, even if it left politely.
 		r.Retcode = cmp.Or(r.Retcode, 1)
 	}
 	if len(exit.Survivors) > 0 {
-		r.Stdout = addLine(r.Stdout, fmt.Sprintf("These processes could not be ended, and still run: %v", exit.Survivors))
+		r.note = addLine(r.note, fmt.Sprintf("These processes could not be ended, and still run: %v", exit.Survivors))
+	}
+	if r.note != "" {
+		r.Stdout = addLine(r.Stdout, r.note)
 	}
 	return r, ctx.Err()
 }
@@ -123,19 +131,11 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	if c.Dir, err = p.dir(home); err != nil {
 		return c, err
 	}
-	// A name is found by the agent's PATH, so that a call's variables cannot choose its shell.
-	search := []string{"PATH=" + strings.TrimPrefix(p.prependPath+":"+vars["PATH"], ":")}
-	for _, argv := range append(p.before, p.argv) {
-		argv = slices.Concat(prefix, argv)
-		if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
-			argv[0] = filepath.Join(c.Dir, argv[0])
-		}
-		if argv[0], err = process.LookPath(argv[0], search); err != nil {
-			return c, err
-		}
-		c.Before = append(c.Before, argv)
+	if p.packageWorker {
+		c.Argv, c.Self, c.Fragile, c.Grace = []string{packages.Worker}, true, packages.Fragile, env.PkgGrace
+	} else if c.Before, c.Argv, err = p.resolve(prefix, c.Dir, vars["PATH"]); err != nil {
+		return c, err
 	}
-	c.Before, c.Argv = c.Before[:len(p.before)], c.Before[len(p.before)]
 	if p.cleanEnv {
 		clear(vars)
 	}
@@ -145,6 +145,24 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	}
 	c.Env = pairs(vars)
 	return c, nil
+}
+
+// resolve returns the program's commands after a prefix, each with its path. A name is found by the agent's PATH,
+// so that a call's variables cannot choose its shell.
+func (p program) resolve(prefix []string, dir, path string) (before [][]string, last []string, err error) {
+	search := []string{"PATH=" + strings.TrimPrefix(p.prependPath+":"+path, ":")}
+	var all [][]string
+	for _, argv := range append(p.before, p.argv) {
+		argv = slices.Concat(prefix, argv)
+		if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
+			argv[0] = filepath.Join(dir, argv[0])
+		}
+		if argv[0], err = process.LookPath(argv[0], search); err != nil {
+			return nil, nil, err
+		}
+		all = append(all, argv)
+	}
+	return all[:len(p.before)], all[len(p.before)], nil
 }
 
 // dir returns the folder in which the program starts.
@@ -161,9 +179,18 @@ func (p program) dir(home string) (string, error) {
 
 // query runs, in the agent, a quick program that changes nothing. An exit status is no error.
 func (env Env) query(ctx context.Context, argv ...string) (process.Answer, error) {
+	return process.Query(ctx, env.within(queryTime), queryVariables(ctx), argv...)
+}
+
+func queryVariables(ctx context.Context) []string {
 	vars := environment(ctx)
 	vars["LC_ALL"] = "C"
-	return process.Query(ctx, env.within(queryTime), pairs(vars), argv...)
+	return pairs(vars)
+}
+
+// masked blanks the call's secrets out of text that has not come through a supervisor.
+func (env Env) masked(text string) string {
+	return process.Mask(text, slices.Collect(maps.Values(env.Secrets)))
 }
 
 func isDir(path string) bool {

@@ -12,6 +12,21 @@ import (
 	"github.com/brine/brine/bus"
 )
 
+// keptFromSalt reports whether a call is the minion's own even under salt_call.
+func (env Env) keptFromSalt(name string) bool {
+	switch name {
+	case "http.query", "network.connect", "service.status": // Salt's succeed whatever they find, so no canary would fail.
+		return true
+	case batch.Reboot, rebootRequiredName: // Salt's reboot would give up the slot at once.
+		return true
+	case refreshGrainsName:
+		return false
+	default: // Salt knows nothing of Brine's jobs and files.
+		_, builtIn := registry[name]
+		return builtIn && strings.HasPrefix(name, "saltutil.") || env.File != ""
+	}
+}
+
 // saltCall hands a call to the machine's own Salt.
 func saltCall(ctx context.Context, env Env, call batch.Call) (Result, error) {
 	words := append([]string{call.Fun}, call.Words...)
@@ -35,6 +50,10 @@ func saltCall(ctx context.Context, env Env, call batch.Call) (Result, error) {
 		r.Retcode = cmp.Or(r.Retcode, 1)
 		return r.as(cmp.Or(r.output(), "salt-call gave no answer")), err
 	}
+	// That is all that Salt says when it could not start, stop or enable a service.
+	if _, builtIn := registry[call.Fun]; builtIn && strings.HasPrefix(call.Fun, "service.") && string(output.Local) == "false" {
+		r.Retcode = cmp.Or(r.Retcode, 1)
+	}
 	return r.as(output.Local), err
 }
 
@@ -46,5 +65,6 @@ func saltWord(value any) string {
 		return text
 	}
 	data, _ := bus.Encode(value) // It was decoded from JSON.
-	return string(data)
+	// Salt takes a word with a # for one with a comment, and keeps it raw, with its quotes.
+	return strings.ReplaceAll(string(data), "#", `\u0023`)
 }

@@ -28,11 +28,9 @@ func (args nameArgs) matching(env Env) []string {
 
 func sysDoc(_ context.Context, env Env, args nameArgs) (Result, error) {
 	docs := map[string]string{}
+	env.Salt = false // These are the minion's own.
 	for _, name := range args.matching(env) {
-		f, builtIn := registry[name]
-		if !builtIn {
-			f = module(name)
-		}
+		f := env.Find(name, false)
 		docs[name] = f.doc + "\n\n    " + f.signature()
 	}
 	return ok(docs)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,3 +34,6 @@ func orphaned(group, session int) bool {
 	actual, err := unix.Getsid(group)
 	return err == nil && actual == session && syscall.Kill(session, 0) != nil
 }
+
+// Booted returns when the machine started.
+func Booted() (time.Time, error) { return time.Now().Add(-Clock()), nil }

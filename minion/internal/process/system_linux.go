@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -104,4 +105,19 @@ func orphaned(group, session int) (found bool) {
 func dead(pid int) bool {
 	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
 	return errors.Is(err, fs.ErrNotExist)
+}
+
+// Booted returns when the init process started, which in a container is later than the kernel.
+func Booted() (time.Time, error) {
+	const startField, tick = 19, 10 * time.Millisecond // The field is counted from the one after the name.
+	line, err := os.ReadFile("/proc/1/stat")
+	if err != nil {
+		return time.Time{}, err
+	}
+	fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
+	if len(fields) <= startField {
+		return time.Time{}, errors.New("/proc/1/stat has no start time")
+	}
+	ticks, err := strconv.ParseInt(string(fields[startField]), 10, 64)
+	return time.Now().Add(time.Duration(ticks)*tick - Clock()), err
 }

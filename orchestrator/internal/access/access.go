@@ -164,14 +164,20 @@ func (u User) Permit(spec batch.Spec, targets []string) error {
 	return nil
 }
 
+func installsFile(call batch.Call) bool {
+	isSources := func(word string) bool { return strings.HasPrefix(word, "sources=") }
+	return call.Fun == "pkg.install" && (call.Kwarg["sources"] != nil || slices.ContainsFunc(call.Words, isSources))
+}
+
 // powers returns all that a call needs where it runs. What is not a function is named like one.
 func powers(spec batch.Spec, call batch.Call) []string {
 	needed := []string{call.Fun}
-	if call.OnlyIf != "" || call.Unless != "" {
+	splay, manner := spec.Manner(batch.Tuning{})
+	// A package from a file brings its own scripts. Under salt_call alone, the power is that executor.
+	if call.OnlyIf != "" || call.Unless != "" || installsFile(call) && (!manner.Salt || manner.Direct || call.Source() != "") {
 		needed = append(needed, "cmd.run")
 	}
 	// Even direct_call is a power, since it replaces the master's default, which may be sudo to a lesser user.
-	splay, manner := spec.Manner(batch.Tuning{})
 	for name, used := range map[string]bool{
 		batch.Splay: splay > 0, batch.SaltCall: manner.Salt, batch.Sudo: manner.SudoUser != "" || spec.ExecutorOpts.SudoUser != "",
 		batch.DirectCall: len(spec.Executors) > 0 && manner.SudoUser == "" && (!manner.Salt || manner.Direct),

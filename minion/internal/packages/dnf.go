@@ -1,0 +1,154 @@
+package packages
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// dnf also stands for yum, whose commands it has inherited.
+type dnf struct {
+	rpm
+	program Manager
+}
+
+func (dnf) describe() habits {
+	return habits{
+		fine:   []int{100}, // There are upgrades.
+		locked: anyLine(`.*already locked by \d+`, `Existing lock `),
+		progress: anyLine(
+			`Last metadata expiration`, `Loaded plugins`, `Dependencies resolved`, `Downloading Packages`, `Total`,
+			`Running transaction`, `Transaction (check|test) succeeded`, `Installed size`, `Freed space`, `Complete!`,
+			`.* +\d+(\.\d+)? +[kM]?B/s \|`, `-{20}`, `  [A-Z][a-z ]+: .* \d+/\d+ *$`, `\[SKIPPED\]`,
+			// The table of packages, and the lists at the end.
+			`=+\n Package (?s:.*?)\nTransaction Summary\n=+(\n.* Packages?)*`, `(Installed|Upgraded|Removed):(\n  .*)*`,
+		),
+	}
+}
+
+func (d dnf) command(words ...string) []string {
+	return append([]string{
+		string(d.program), "-y", "--setopt=exit_on_lock=True",
+		// Or a repository out of reach counts as one with nothing new.
+		"--setopt=skip_if_unavailable=False", "--setopt=*.skip_if_unavailable=False",
+	}, words...)
+}
+
+func (d dnf) refresh() (Repositories, error) {
+	if _, err := d.prepare(d.command("-q", "clean", "expire-cache")...); err != nil {
+		return nil, err
+	}
+	_, err := d.prepare(d.command("-q", "makecache")...)
+	return nil, err
+}
+
+func (d dnf) upgrades() (Versions, error) { return d.checkUpdate() }
+
+func (d dnf) newer(security bool) (Versions, error) {
+	if security {
+		return d.checkUpdate("--disableplugin=versionlock", "--security")
+	}
+	return d.checkUpdate("--disableplugin=versionlock")
+}
+
+func (d dnf) checkUpdate(options ...string) (Versions, error) {
+	native, err := d.native()
+	if err != nil {
+		return nil, err
+	}
+	output, err := d.prepare(d.command(append(options, "-q", "check-update")...)...)
+	return readCheckUpdate(output, native), err
+}
+
+// NAME.ARCH VERSION REPOSITORY, wrapped after a long name.
+var dnfUpgrade = regexp.MustCompile(`(?m)^(\S+)\.(\w+)\s+(\S+-\S+)\s+\S+ *$`)
+
+func readCheckUpdate(output, native string) Versions {
+	output, _, _ = strings.Cut(output, "\nObsoleting")
+	upgrades := Versions{}
+	for _, match := range dnfUpgrade.FindAllStringSubmatch(output, -1) {
+		upgrades[rpmPackage(match[1], match[2], native).key()] = match[3]
+	}
+	return upgrades
+}
+
+func (d dnf) change(o Order) error {
+	words, err := d.words(o)
+	// yum's download ends in a failure on some releases.
+	if err == nil && o.Action != Remove && d.program != Yum {
+		_, err = d.prepare(d.command(append(words, "--downloadonly")...)...)
+	}
+	if err != nil {
+		return err
+	}
+	ended, err := d.commit(d.command(words...)...)
+	if err == nil {
+		d.warnOfScripts(ended.output)
+	}
+	return err
+}
+
+func (d dnf) words(o Order) ([]string, error) {
+	var names []string
+	for _, wanted := range o.Packages {
+		// The architecture goes after the version.
+		if name, arch := splitArch(wanted.Name); wanted.Version != "" {
+			wanted.Name, wanted.Version = name, wanted.Version+arch
+		}
+		names = append(names, wanted.word("-"))
+	}
+	switch {
+	case o.Action == Remove:
+		return append([]string{"remove"}, names...), nil
+	case len(names) > 0:
+		// Without these, a package that is installed is not upgraded, and an unknown one among several is skipped.
+		strict := []string{"--setopt=best=True", "--setopt=strict=True"}
+		if d.program == Yum {
+			strict = append(strict, "--setopt=skip_missing_names_on_install=False")
+		}
+		return append(append(strict, string(o.Action)), names...), nil
+	case o.Security:
+		return []string{"--security", "upgrade"}, d.checkAdvisories()
+	case o.Dist:
+		return []string{"distro-sync"}, nil
+	default:
+		return []string{"upgrade"}, nil
+	}
+}
+
+// An advisory's line: ID TYPE PACKAGE, after an i if it is installed.
+var dnfAdvisory = regexp.MustCompile(`(?m)^[i ]* *\S+ +\S+ +\S+-\S+-\S+\.\w+ *$|^\S+ +(security|bugfix|enhancement) `)
+
+func (d dnf) checkAdvisories() error {
+	all := map[Manager]string{Dnf: "--all", Yum: "all"}[d.program]
+	output, err := d.prepare(d.command("-q", "updateinfo", "list", all)...)
+	if err == nil && !dnfAdvisory.MatchString(output) {
+		return errNoAdvisories
+	}
+	return err
+}
+
+var errNoAdvisories = errors.New("the repositories publish no advisories, so nothing tells a security fix " +
+	"from another upgrade; upgrade without security=true")
+
+// NAME-EPOCH:VERSION-RELEASE.*, or from yum EPOCH:NAME-VERSION-RELEASE.*, or from dnf 5 "Package name: NAME".
+var dnfLock = regexp.MustCompile(`(?m)^(?:\d+:)?([^!\s]\S*)-[^-\s]+-[^-\s]+\.\*$|^Package name: (\S+)$`)
+
+func (d dnf) held() (names []string, err error) {
+	output, err := d.prepare(d.command("-q", "versionlock", "list")...)
+	if strings.Contains(output, "No such command") {
+		return nil, fmt.Errorf("%s lacks its versionlock plugin; install python3-dnf-plugin-versionlock, "+
+			"or for yum yum-plugin-versionlock", d.program)
+	}
+	for _, match := range dnfLock.FindAllStringSubmatch(output, -1) {
+		names = append(names, match[1]+match[2])
+	}
+	return names, err
+}
+
+func (d dnf) hold(names []string, on bool) error {
+	verb := map[bool]string{true: "add", false: "delete"}[on]
+	_, err := d.commit(d.command(append([]string{"versionlock", verb}, names...)...)...)
+	return err
+}
