@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	m.Run()
-	tellOfMissingTools()
+	tellOfSkips()
 	_ = os.RemoveAll(binDir)
 }
 

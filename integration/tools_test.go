@@ -6,35 +6,36 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 )
 
-var missingTools struct {
+var skipped = struct {
 	sync.Mutex
-	names map[string]bool
+	what map[string]bool
+}{what: map[string]bool{}}
+
+// skip leaves a test out, and has the run name it at its end.
+func skip(t *testing.T, what string) {
+	skipped.Lock()
+	defer skipped.Unlock()
+	skipped.what[what] = true
+	t.Skip(what)
 }
 
 // tool finds a program that Go alone does not provide. Only CI must have it.
 func tool(t *testing.T, name string) string {
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("BRINE_TEST_REQUIRE_TOOLS") == "" {
-		missingTools.Lock()
-		defer missingTools.Unlock()
-		if missingTools.names == nil {
-			missingTools.names = map[string]bool{}
-		}
-		missingTools.names[name] = true
-		t.Skipf("%s is not on the PATH; .ci/run installs it and runs this test", name)
+		skip(t, "the tests that need "+name+", which the PATH lacks; .ci/run installs it")
 	}
 	must(t, err)
 	return path
 }
 
-// tellOfMissingTools writes to the go command's own stderr or terminal, since that hides all that a passing package prints.
-func tellOfMissingTools() {
-	if len(missingTools.names) == 0 || testing.Verbose() {
+// tellOfSkips writes to the go command's own stderr or terminal, since that hides all that a passing package prints.
+func tellOfSkips() {
+	if len(skipped.what) == 0 || testing.Verbose() {
 		return
 	}
 	for _, path := range []string{fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), "/dev/tty", "/dev/stderr"} {
@@ -42,8 +43,9 @@ func tellOfMissingTools() {
 			continue
 		}
 		if out, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
-			fmt.Fprintf(out, "SKIPPED: the tests that need %s, which the PATH lacks. .ci/run installs them and skips nothing.\n",
-				strings.Join(slices.Sorted(maps.Keys(missingTools.names)), ", "))
+			for _, what := range slices.Sorted(maps.Keys(skipped.what)) {
+				fmt.Fprintf(out, "SKIPPED: %s.\n", what)
+			}
 			_ = out.Close()
 			return
 		}
