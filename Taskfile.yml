@@ -51,6 +51,7 @@ tasks:
     cmds:
       - go test ./batch/target -run '^$' -fuzz FuzzParse -fuzztime 1m
       - go test ./batch/target -run '^$' -fuzz FuzzRange -fuzztime 1m
+      - go test ./batch -run '^$' -fuzz FuzzNormalizing -fuzztime 1m
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m

@@ -48,6 +48,9 @@ type Manner struct {
 	TargetLost bool   `json:"target_lost,omitempty"`
 }
 
+// OnlySalt reports whether salt-call gets even the functions that a minion has, and so reads their words itself.
+func (m Manner) OnlySalt() bool { return m.Salt && !m.Direct }
+
 // Plan settles a valid spec for targets that are already in order. [Plan.Group] and [Plan.Schedule] complete it.
 //
 // The threshold decides whether a spec with BatchOptional keeps its window: N
@@ -67,10 +70,13 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 		Timeout:          cmp.Or(s.Timeout, defaults.Timeout, Duration(5*time.Second)),
 		GatherJobTimeout: gather,
 	}
+	plan.Splay, plan.Manner = s.Manner(defaults)
 	for _, call := range s.AllCalls() {
+		if !plan.OnlySalt() {
+			call, _ = call.Normalized() // Validate names the fault.
+		}
 		plan.Calls = append(plan.Calls, call.settled(s.Deadline))
 	}
-	plan.Splay, plan.Manner = s.Manner(defaults)
 	n := len(targets)
 	if plan.Subset > 0 {
 		n = min(n, plan.Subset)

@@ -84,8 +84,11 @@ func (f *faults) checkCalls(s Spec) {
 	}
 	f.check(len(s.Calls)+len(s.OnFailure) <= maxCalls, "calls: there are more than %d; join some in a script", maxCalls)
 	named := map[string]bool{}
+	_, manner := s.Manner(Tuning{})
 	for path, call := range s.AllCalls() {
 		f.checkCall(path, call.settled(s.Deadline))
+		_, err := call.Normalized()
+		f.check(err == nil || manner.OnlySalt(), "%sfun: %s %w", path, call.Fun, err)
 		f.check(call.Name == "" || !named[call.Name], "%sname: another call is named %.40q; choose another", path, call.Name)
 		named[call.Name] = true
 	}

@@ -102,6 +102,38 @@ func TestSaltAPIReplies(t *testing.T) {
 	}
 }
 
+func TestSaltAPIAndTheCLIReadTheSameWords(t *testing.T) {
+	t.Parallel()
+	f, url := newWebFleet(t, "a")
+	api := callerOf(t, url).logIn("admin", f.apiToken("admin"))
+	request := func(words []string) string {
+		body, err := json.Marshal(map[string]any{"client": "local", "tgt": "a", "fun": words[0], "arg": words[1:]})
+		must(t, err)
+		return string(body)
+	}
+	for want, words := range map[string][]string{
+		`"touch x"`:                       {"cmd.run", "cmd=echo touch x"},
+		`"quoted"`:                        {"cmd.run", `cmd="echo quoted"`},
+		`"one\ntwo"`:                      {"cmd.run", "cmd=echo one\necho two"},
+		`"1"`:                             {"cmd.run", "FOO=1 printenv FOO"},
+		`"/"`:                             {"cmd.run", "cwd=/", "python_shell=True", "pwd"},
+		`"{\"a\": 1}"`:                    {"cmd.run", "cat", `stdin={"a": 1}`},
+		`"x\ny"`:                          {"cmd.run", "cat", "stdin=x\ny"},
+		`"a=b"`:                           {"test.echo", "a=b"},
+		`{"args":["x"],"kwargs":{"n":2}}`: {"test.arg", "x", "n=2"},
+	} {
+		api.expect("POST /", request(words), 200, `{"return":[{"a":`+want+`}]}`)
+		got, err := json.Marshal(f.run(append([]string{"a"}, words...)...).record(0).Minions["a"].Return)
+		if err != nil || string(got) != want {
+			t.Errorf("%q returns %s (%v), want %s", words, got, err, want)
+		}
+	}
+	for _, word := range []string{"cwd=/", "stdin=echo touch x", "cmd="} {
+		api.expect("POST /", request([]string{"cmd.run", word}), 400, "cmd.run has ")
+		f.run("a", "cmd.run", word).expect(64)
+	}
+}
+
 func TestRevocationStopsAListOfCommands(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t, "a")

@@ -168,4 +168,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 
 // CheckCall judges a call by the built-in functions of this release, and runs nothing. It returns
 // the one whose name is nearest and, if that is the call's own, any fault in the arguments.
-func CheckCall(call batch.Call) (nearest string, err error) { return functions.Check(call) }
+func CheckCall(call batch.Call) (nearest string, err error) {
+	call, _ = call.Normalized() // As the master would. Its fault is that of the spec.
+	return functions.Check(call)
+}

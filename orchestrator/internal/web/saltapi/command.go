@@ -5,14 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/orchestrator/internal/web/door"
 )
 
@@ -78,10 +73,12 @@ func (c localCommand) spec() (batch.Spec, error) {
 	if spec.TargetType = cmp.Or(c.TargetType, c.ExprForm); c.ExprForm != "" && c.ExprForm != spec.TargetType {
 		return spec, door.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
 	}
-	spec.Arg, spec.Kwarg = splitArguments(c.Arg, c.Kwarg)
-	if strings.HasPrefix(c.Fun, "cmd.") && spec.Kwarg["python_shell"] == true { // Every command has a shell.
-		delete(spec.Kwarg, "python_shell")
+	_, manner := spec.Manner(batch.Tuning{})
+	call, err := readArguments(spec.Call, manner)
+	if err != nil {
+		return spec, door.Invalid(err)
 	}
+	spec.Call = call
 	if delay := cmp.Or(c.Delay, c.Wait); delay != nil {
 		spec.BatchDelay = *delay
 	} else if c.Client == localAsync && c.Batch != "" {
@@ -101,29 +98,4 @@ func (c localCommand) spec() (batch.Spec, error) {
 		return spec, door.Invalid(err)
 	}
 	return spec, nil
-}
-
-// keyword matches one line with a name, and one equals sign after it.
-var keyword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\pL_][\pL\pN_.-]*)=((?:[^=\n].*)?)\n?$`) })
-
-// splitArguments moves the keywords out of arg, as a Salt minion does: each name=value, and
-// each map marked __kwarg__. Other strings stay as they are.
-func splitArguments(arg []any, kwarg map[string]any) (positional []any, named map[string]any) {
-	named = map[string]any{}
-	for _, value := range arg {
-		text, _ := value.(string)
-		marked, _ := value.(map[string]any)
-		if match := keyword().FindStringSubmatch(text); match != nil {
-			named[match[1]] = document.Word(match[2])
-		} else if marked["__kwarg__"] == true {
-			maps.Copy(named, marked)
-		} else {
-			positional = append(positional, value)
-		}
-	}
-	maps.Copy(named, kwarg)
-	if delete(named, "__kwarg__"); len(named) == 0 { // Even an empty one cannot go with calls.
-		named = nil
-	}
-	return positional, named
 }

@@ -28,3 +28,28 @@ func TestSaltsFieldsBecomeASpec(t *testing.T) {
 		}
 	}
 }
+
+// The spec must be right as it stands, since an older leader passes it on unchanged.
+func TestACommandIsFoundAmongTheArguments(t *testing.T) {
+	for fields, want := range map[string]string{
+		`"arg": ["true"]`: `"arg":["true"]`,
+		`"arg": ["ls", "cwd=/", "python_shell=True"]`:                               `"words":["ls","cwd=/"]`,
+		`"arg": ["cwd=/", "ls"]`:                                                    `"arg":["ls"],"kwarg":{"cwd":"/"}`,
+		`"arg": ["cmd=[ -f x ]"]`:                                                   `"kwarg":{"cmd":"[ -f x ]"}`,
+		`"arg": ["cmd=a\nb"]`:                                                       `"kwarg":{"cmd":"a\nb"}`,
+		`"arg": ["A=1 env"], "kwarg": {"python_shell": true}`:                       `"arg":["A=1 env"]`,
+		`"arg": ["A=1 env", {"__kwarg__": true, "cwd": "/"}]`:                       `"arg":["A=1 env"],"kwarg":{"cwd":"/"}`,
+		`"arg": ["stdin=a b"], "kwarg": {"cmd": "cat"}`:                             `"kwarg":{"cmd":"cat","stdin":"a b"}`,
+		`"arg": ["true", "cwd=/"]`:                                                  `"arg":["true"],"kwarg":{"cwd":"/"}`,
+		`"arg": ["cmd=ls", "python_shell=True"], "module_executors": ["salt_call"]`: `"words":["cmd=ls","python_shell=True"],"module_executors":["salt_call"]`,
+	} {
+		var c localCommand
+		if err := part(`{"client": "local", "tgt": "*", "fun": "cmd.run", ` + fields + `}`).decode(&c); err != nil {
+			t.Fatal(err)
+		}
+		spec, err := c.spec()
+		if got := string(turn.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"cmd.run",`+want+`}` {
+			t.Errorf("%s\ngives %s (%v)", fields, got, err)
+		}
+	}
+}
