@@ -18,7 +18,8 @@ type pingRound struct {
 	sent    int
 	due     time.Time
 	awaited int
-	heard   int // In this round.
+	heard   int      // In this round.
+	answers []string // Since the last step.
 }
 
 // Heard tells the window that a minion answered a ping or has connected.
@@ -32,10 +33,15 @@ func (w *Window) Heard(now time.Time, id string) {
 		}
 	case m.outcome != Pending || m.up || w.ending != "":
 	case w.size > 0:
+		if m.awaited { // Its answer is late.
+			w.ping.answers = append(w.ping.answers, id)
+			w.await(m, false)
+		}
 		w.recordFor(now, []string{id}, Joined, "")
 	case w.open(): // Or it may be long until the start, and stale by then.
 		m.up = true
 		w.ping.heard++
+		w.ping.answers = append(w.ping.answers, id)
 		w.await(m, false)
 	}
 }
@@ -64,6 +70,7 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 			w.start(now)
 			return
 		}
+		fx.PingBegan = w.ping.sent == 0
 		w.ping.sent++
 		w.ping.due = now.Add(timeout / time.Duration(rounds))
 		fx.Ping = make([]string, 0, cmp.Or(w.ping.awaited, len(w.minions)))

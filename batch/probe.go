@@ -8,10 +8,11 @@ import (
 	"time"
 )
 
+// ProbeLimit is how many probes in a row a minion may miss before it is timed out. Each is sent a share
+// of the gather timeout after the last, so that a master that stalls loses only one.
+const ProbeLimit = 4
+
 const (
-	// Silence is counted in unanswered probes, each a share of the gather
-	// timeout after the last, so that a master that stalls loses only one.
-	probesPerSilence = 4
 	// A minion that misses its dispatch this often is withdrawn from, and is down.
 	maxResends = 10
 	// A call that outlives a kill is asked to end so many more times, so far apart, and then written off.
@@ -47,7 +48,8 @@ type slot struct {
 
 // inquiry is what has been asked and heard of a slot's try. None of it is stored.
 type inquiry struct {
-	probes   int // Sent since the minion was last heard.
+	probes   int  // Sent since the minion was last heard.
+	asked    bool // It has not answered the last probe.
 	resends  int
 	unseen   bool
 	stranger bool
@@ -61,6 +63,9 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 	s := m.running(try)
 	if s == nil {
 		return
+	}
+	if answer != Stranger {
+		w.noteAnswer(s)
 	}
 	switch answer {
 	case StillRunning, Finished:
@@ -90,6 +95,13 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 		}
 	case Stranger:
 		s.stranger = true
+	}
+}
+
+func (w *Window) noteAnswer(s *slot) {
+	if s.asked {
+		s.asked = false
+		w.answers = append(w.answers, s.minion.id)
 	}
 }
 
@@ -134,7 +146,7 @@ func (w *Window) postpone(s *slot, due time.Time) {
 }
 
 func (w *Window) probeInterval() time.Duration {
-	return time.Duration(w.plan.GatherJobTimeout) / probesPerSilence
+	return time.Duration(w.plan.GatherJobTimeout) / ProbeLimit
 }
 
 // withdrawing reports whether a slot's try must not start, if it has not yet.
@@ -157,7 +169,7 @@ func (w *Window) checkSlots(now time.Time, fx *Effects) {
 			w.send(now, s)
 		case s.unseen:
 			w.resend(now, s)
-		case s.probes < probesPerSilence || !w.writeOff(now, s):
+		case s.probes < ProbeLimit || !w.writeOff(now, s):
 			w.probe(now, s, fx)
 		}
 	}
@@ -176,8 +188,13 @@ func (w *Window) resend(now time.Time, s *slot) {
 }
 
 func (w *Window) probe(now time.Time, s *slot, fx *Effects) {
-	fx.Probes = append(fx.Probes, Probe{Minion: s.minion.id, Try: s.try, Withdraw: w.withdrawing(s), Kill: w.killed})
+	p := Probe{Minion: s.minion.id, Try: s.try, Withdraw: w.withdrawing(s), Kill: w.killed}
 	s.excused = w.hostPresence(s) == Expected
+	if s.asked && !s.excused && !w.rebooting(s.minion) {
+		p.Missed = s.probes
+	}
+	s.asked = true
+	fx.Probes = append(fx.Probes, p)
 	w.postpone(s, now.Add(w.probeInterval()))
 }
 

@@ -232,6 +232,7 @@ func (w *Window) conclude(now time.Time, s *slot) {
 func (w *Window) Return(now time.Time, id string, try Try, exit Exit) bool {
 	m := w.minion(id)
 	if s := m.running(try); s != nil {
+		w.noteAnswer(s)
 		if m.outcome == Pending && !w.plan.Single() {
 			w.recordFor(now, []string{id}, Adopted, "")
 		}

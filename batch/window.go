@@ -27,6 +27,10 @@ type Effects struct {
 	Changes []Change
 	Ping    []string
 	Probes  []Probe
+	// PingBegan says that the presence ping has begun. PingAnswers and ProbeAnswers are the minions that have
+	// answered since the last step, each once for each time that it was asked. These three only inform watchers.
+	PingBegan                 bool
+	PingAnswers, ProbeAnswers []string
 	// Freed are the minions that have left their slots, if the window avoids those of others.
 	Freed []string
 	// WakeAt is when to step again if nothing is heard; zero if it is done, or waits for the caller.
@@ -39,6 +43,9 @@ type Probe struct {
 	Try
 	// Withdraw forbids it to start if it has not yet, and Kill ends it if it has.
 	Withdraw, Kill bool
+	// Missed counts the probes in a row that went unanswered before this one, and is less than [ProbeLimit].
+	// It is 0 while silence does not count, as during a reboot.
+	Missed int
 }
 
 // A Window runs one batch. It is not safe for concurrent use. Apart from
@@ -61,6 +68,7 @@ type Window struct {
 	lost    map[string][]Change // The tries that were written off and have not returned, by minion.
 	doubt   bool                // Changes have been lost.
 	deaf    bool                // Silence so far proves nothing.
+	answers []string            // To probes, since the last step.
 	line
 	tally
 	sharing
@@ -142,6 +150,10 @@ func (w *Window) Step(now time.Time) Effects {
 	if w.ending == "" && w.plan.NotAfter.After(now) {
 		fx.wakeBy(now.Add(w.plan.NotAfter.Sub(now)))
 	}
+	if w.ping.sent > 0 {
+		fx.PingAnswers, w.ping.answers = w.ping.answers, nil
+	}
+	fx.ProbeAnswers, w.answers = w.answers, nil
 	fx.Changes, w.changes, w.pace, fx.Freed = w.changes, nil, len(w.changes), w.takeFreed()
 	return fx
 }

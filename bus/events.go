@@ -13,7 +13,8 @@ type Event struct {
 	Tag string `json:"tag"`
 	// ID stays the same when the event is sent again.
 	ID string `json:"id"`
-	// Seq counts a job's events from 1, so that a watcher can see a gap. Output is not stored, and has none.
+	// Seq counts a job's events from 1, so that a watcher can see a gap.
+	// Output, probes and the presence ping are not stored, and have none.
 	Seq  int             `json:"seq,omitempty"`
 	Data json.RawMessage `json:"data"`
 	// Truncated names the fields of Data that were too large and are left out.
@@ -29,6 +30,7 @@ const (
 	TopicReturn    = "ret"       // salt/job/<jid>/ret/<id>: [ReturnData]
 	TopicCall      = "call"      // brine/job/<jid>/call/<id>: [CallData]
 	TopicOutput    = "output"    // brine/job/<jid>/output/<id>: [OutputData]
+	TopicProbe     = "probe"     // brine/job/<jid>/probe: [ProbeData]
 	TopicNotice    = "notice"    // brine/job/<jid>/notice: [NoticeData]
 	TopicResized   = "resized"   // brine/job/<jid>/resized: [ResizedData]
 	TopicStopping  = "stopping"  // brine/job/<jid>/stopping, when a rule is broken: [StatusData]
@@ -130,6 +132,19 @@ type OutputData struct {
 	ID string `json:"id"`
 	batch.Try
 	Output
+	Stamped
+}
+
+// ProbeData says which running minions are being asked how they stand, and which have answered.
+// With run_on it names the target, though another minion is asked.
+type ProbeData struct {
+	// Answered have been heard since they were last asked. That was before any probe in Asked.
+	Answered []string `json:"answered"`
+	Asked    []string `json:"asked"`
+	// Missed counts, for those of Asked that are silent, the probes that they have missed in a row.
+	Missed map[string]int `json:"missed"`
+	// Limit is the count at which a minion is timed out.
+	Limit int `json:"limit"`
 	Stamped
 }
 

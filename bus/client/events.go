@@ -16,7 +16,7 @@ var ErrGap = errors.New("events of the fleet may have been missed")
 
 // A Stream is all events as they are on the bus, with large fields left out.
 // What it misses of a job it reads from the journal, so each job's events come
-// in order and none is lost. After a gap some may come twice, under one id.
+// in order and none that is stored is lost. After a gap some may come twice, under one id.
 type Stream struct {
 	client *Client
 	tap    *bus.Tap
@@ -80,7 +80,8 @@ func (s *Stream) listen(ctx context.Context) error {
 		return cmp.Or(s.resync(ctx), ErrGap)
 	}
 	jid, _ := event.Job()
-	if s.follow(jid) && event.Seq > s.seqs[jid]+1 {
+	// An event that is not stored shows no gap, and its jid may be that of a ping, which never ends.
+	if event.Seq > 0 && s.follow(jid) && event.Seq > s.seqs[jid]+1 {
 		s.behind = append(s.behind, jid)
 	} else {
 		s.queue(event)

@@ -31,7 +31,8 @@ type Update struct {
 //
 // If each is not nil it gets every event once and in order, across any lost
 // connection. It may be slow: what the watcher misses meanwhile it reads from
-// the journal. Only output, which is not stored, can have gaps. An error from it ends the watch.
+// the journal. Only output and probes, which are not stored, can have gaps.
+// An error from it ends the watch.
 func (c *Client) Watch(ctx context.Context, jid string, each func(Update) error) (*bus.Record, error) {
 	w := newWatcher(c, jid, each)
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: jid})

@@ -161,7 +161,7 @@ func (s *Submission) callEvent(e Entry) bus.Event {
 	return event
 }
 
-// outputEvent is the one event of a job that is not stored.
+// outputEvent is not stored.
 func (s *Submission) outputEvent(now time.Time, r Report) bus.Event {
 	event := s.event(0, "brine/job", bus.TopicOutput+"/"+r.target(), bus.OutputData{ID: r.target(), Try: r.Try, Output: *r.Output, Stamped: stamped(now)})
 	event.ID += fmt.Sprintf("/%d-%d/%t/%d", r.Call, r.Attempt, r.Output.Stderr, r.Output.To)

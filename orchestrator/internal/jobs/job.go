@@ -31,6 +31,7 @@ type job struct {
 	last     map[string]Entry      // Of the last main call that ran, for each target with more to do.
 	streamed map[string]time.Time  // Until when each target has used up its share of output.
 	sent     map[string]time.Time  // When each target was sent the try that it runs; nil unless calls have spans.
+	probed   int                   // How many probe events it has had in this term.
 	resume   string                // The id of the last request to resume.
 
 	provider string // That has lent it its targets.
@@ -80,6 +81,8 @@ func (b *Board) stepBatch(j *job) {
 	b.borrow(j)
 	j.window.Bar(j.state != queue.Admitted || j.borrowing())
 	fx := j.window.Step(b.now)
+	b.emitPing(j, fx)
+	b.emitProbes(j, fx)
 	for _, change := range fx.Changes {
 		b.store(j, Entry{Change: change})
 	}

@@ -229,12 +229,43 @@ func (o *oracle) emitted(e bus.Event) {
 	if jid == "" {
 		return
 	}
+	if e.Seq == 0 {
+		o.emittedUnstored(e)
+		return
+	}
 	earlier, repeated := o.events[e.ID]
 	if job := o.jobs[jid]; job == nil || e.Seq > job.events || repeated && !bytes.Equal(earlier, e.Data) {
 		o.w.failf("event %s is not stored, or differs from before", e.ID)
 		return
 	}
 	o.events[e.ID] = e.Data
+}
+
+// emittedUnstored allows only probes within their limit, and the ping of a job that is stored.
+func (o *oracle) emittedUnstored(e bus.Event) {
+	jid, topic := e.Job()
+	var data struct {
+		bus.ProbeData
+		Metadata map[string]any `json:"metadata"`
+	}
+	if err := bus.Decode(e.Data, &data); err != nil {
+		o.w.failf("event %s: %v", e.ID, err)
+	}
+	if topic != bus.TopicProbe {
+		batchJID, _ := data.Metadata["batch_jid"].(string)
+		if job := o.jobs[batchJID]; job == nil || job.PingJID != jid {
+			o.w.failf("event %s is not stored, and is no job's ping", e.ID)
+		}
+		return
+	}
+	if o.jobs[jid] == nil {
+		o.w.failf("event %s is of no job that is stored", e.ID)
+	}
+	for id, missed := range data.Missed {
+		if missed < 1 || missed >= data.Limit {
+			o.w.failf("job %s: %s has missed %d probes of %d", jid, id, missed, data.Limit)
+		}
+	}
 }
 
 // check holds the window and the racks against the commands that really run, but for those

@@ -44,6 +44,7 @@ type View struct {
 	pending  bytes.Buffer // For stdout, written a frame at a time.
 	frame    *time.Timer
 	progress progress
+	silence  silence
 	followed map[string]*followed
 	tree     []bus.NamedStep // A workflow's steps, in place of progress.
 	drawn    int             // Lines of the live display that are on the screen.
@@ -71,6 +72,7 @@ func (v *View) Update(u client.Update) error {
 	if v.live && u.Record.Flow == nil {
 		v.progress.update(u.Record, u.Minions)
 	}
+	v.followSilence(u)
 	v.tell(u)
 	switch _, topic := u.Event.Job(); {
 	case v.opts.Format == "raw":
@@ -261,6 +263,7 @@ func (v *View) drawFrame() {
 		lines := tree(v.tree, width, height, paletteFor(v.stderr))
 		if len(lines) == 0 {
 			lines = v.progress.lines(time.Now(), width, paletteFor(v.stderr))
+			lines = append(lines, v.silence.lines(width)...)
 		}
 		// Over the last frame and in one write, so that it does not flicker.
 		var up string
