@@ -97,6 +97,8 @@ func TestSourceIsFoundHoweverItIsGiven(t *testing.T) {
 		{Fun: "cp.get_file", Words: []string{"brine://a=b", "/x"}}, {Fun: "cp.get_file", Words: []string{"mode=0644", "brine://a=b", "/x"}},
 		{Fun: "cp.get_file", Words: []string{"/x", "path=brine://a=b"}}, {Fun: "cmd.script", Arg: []any{"brine://a=b"}},
 		{Fun: "cmd.script", Arg: []any{"x"}, Kwarg: map[string]any{"source": "brine://a=b"}},
+		{Fun: "pkg.install", Words: []string{"sources=[/on/minion.deb, {a: 'salt://a'}, {b: 'brine://a=b'}]"}},
+		{Fun: "pkg.install", Kwarg: map[string]any{"sources": "brine://a=b"}},
 	} {
 		if got := call.Source(); got != "brine://a=b" {
 			t.Errorf("%+v has the source %q", call, got)

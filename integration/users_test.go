@@ -134,7 +134,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 func TestRulesCoverAllThatAJobCanCause(t *testing.T) {
 	t.Parallel()
 	f := newLender(t, "web1", "db1", "test1")
-	f.addUser("ann", "--allow", "web*:test.*", "--allow", "db*:grains.get")
+	f.addUser("ann", "--allow", "web*:test.*", "--allow", "db*:grains.get", "--allow", "web*:pkg.*")
 	const ping = "tgt: web1, fun: test.ping"
 	f.as("ann", "run", "-f", f.write("batch.yaml", "{tgt: web1, calls: [{fun: test.ping}, {fun: grains.get, arg: [os], run_on: db1}]}")).expect(0)
 	refused := func(why string, args ...string) {
@@ -148,6 +148,7 @@ func TestRulesCoverAllThatAJobCanCause(t *testing.T) {
 		"tgt: web1, fun: cmd.run, arg: ['true']":                                "cmd.run",
 		"tgt: web1, calls: [{fun: test.ping}, {fun: grains.get, arg: [os]}]":    "grains.get on web1",
 		"tgt: web1, calls: [{fun: test.ping, onlyif: 'true'}]":                  "cmd.run",
+		"tgt: web1, fun: pkg.install, kwarg: {sources: /tmp/own.deb}":           "cmd.run",
 		"tgt: web1, calls: [{fun: test.ping, unless: 'true'}]":                  "cmd.run",
 		"tgt: web1, calls: [{fun: test.ping, run_on: db1}]":                     "test.ping on db1",
 		ping + ", on_failure: [{fun: cmd.run, arg: ['true']}]":                  "cmd.run",
