@@ -164,11 +164,11 @@ func (a *agent) commandDir(id bus.Execution) string {
 	return filepath.Join(a.cfg.DataDir, commandsDir, ledger.Key(id))
 }
 
-// resume takes up what an earlier agent left open, and clears away the rest.
-func (a *agent) resume(ctx context.Context) error {
+// unsettled returns what an earlier agent left open, and clears away the rest.
+func (a *agent) unsettled() ([]ledger.Entry, error) {
 	entries, err := a.ledger.Unsettled()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	inUse := map[string]bool{}
 	for _, entry := range entries {
@@ -177,11 +177,11 @@ func (a *agent) resume(ctx context.Context) error {
 	for _, name := range []string{commandsDir, filesDir} {
 		root := filepath.Join(a.cfg.DataDir, name)
 		if err := os.MkdirAll(root, 0o700); err != nil {
-			return err
+			return nil, err
 		}
 		found, err := os.ReadDir(root)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, item := range found {
 			if !inUse[item.Name()] {
@@ -189,12 +189,16 @@ func (a *agent) resume(ctx context.Context) error {
 			}
 		}
 	}
+	return entries, nil
+}
+
+// resume takes up what an earlier agent left open.
+func (a *agent) resume(ctx context.Context, entries []ledger.Entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, entry := range entries {
 		a.open(entry, func(x *execution) { a.carryOn(ctx, x, entry) })
 	}
-	return nil
 }
 
 // stop ends the agent's own work. Commands go on, unless nobody will come back for them.

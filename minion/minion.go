@@ -62,6 +62,8 @@ type Config struct {
 	// Throwaway says that the minion is only for trying things out. It refuses
 	// to reboot, and since its folder will not be used again, kills its commands when it stops.
 	Throwaway bool `json:"-"`
+	// Started, if set, is called once the minion has loaded its folder, before it connects or runs any program.
+	Started func() `json:"-"`
 	// Log gets no arguments, outputs or secrets. The zero value logs nothing.
 	Log zerolog.Logger `json:"-"`
 }
@@ -132,32 +134,53 @@ type agent struct {
 	stopping   bool
 }
 
+// newAgent reads the config and the files that it names. It writes nothing and takes no lock.
+func newAgent(cfg Config) (a *agent, err error) {
+	if err := cfg.settle(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	a = &agent{cfg: cfg, log: cfg.Log.With().Str("id", cfg.ID).Logger(), executions: map[bus.Execution]*execution{}}
+	if a.grains, err = grains.Load(cfg.ID, cfg.Grains, filepath.Join(cfg.DataDir, "grains.json")); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return a, nil
+}
+
+// CheckConfig returns the [ErrConfig] that [Run] would. It changes nothing, and the minion may be running.
+func CheckConfig(cfg Config) error {
+	_, err := newAgent(cfg)
+	return err
+}
+
 // Run is the minion, until the context ends. It fails only if it cannot start:
 // a master that is away or refuses it is tried for ever.
 func Run(ctx context.Context, cfg Config) (err error) {
-	if err := cfg.settle(); err != nil {
-		return fmt.Errorf("%w: %w", ErrConfig, err)
+	a, err := newAgent(cfg)
+	if err != nil {
+		return err
 	}
-	a := &agent{cfg: cfg, log: cfg.Log.With().Str("id", cfg.ID).Logger(), executions: map[bus.Execution]*execution{}}
-	if a.grains, err = grains.Load(cfg.ID, cfg.Grains, filepath.Join(cfg.DataDir, "grains.json")); err != nil {
-		return fmt.Errorf("%w: %w", ErrConfig, err)
-	}
-	if a.ledger, err = ledger.Open(cfg.DataDir, ledger.DefaultLimits); err != nil {
+	if a.ledger, err = ledger.Open(a.cfg.DataDir, ledger.DefaultLimits); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.ledger.Close()) }()
-	if a.identity, err = loadIdentity(cfg, a.log); err != nil {
+	if a.identity, err = loadIdentity(a.cfg, a.log); err != nil {
 		return err
 	}
 	a.link = bus.NewLink(a.dial, bus.Forever())
 	defer a.link.Close()
 
-	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	defer a.stop(stopWork)
-	if err := a.resume(work); err != nil {
+	unsettled, err := a.unsettled()
+	if err != nil {
 		return err
 	}
 	a.log.Info().Str("key", a.identity.fingerprint()).Str("release", bus.Release()).Msg("minion started")
+	if cfg.Started != nil {
+		cfg.Started()
+	}
+
+	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer a.stop(stopWork)
+	a.resume(work, unsettled)
 	for ctx.Err() == nil {
 		if conn, err := a.link.Conn(ctx); err == nil {
 			a.serve(ctx, work, conn)

@@ -75,6 +75,9 @@ type Config struct {
 	// MinFreeBytes is the free space below which new jobs are refused; 128 MiB by default.
 	MinFreeBytes int64 `json:"min_free_bytes"`
 
+	// Started, if set, is called once, when nothing is gained by waiting longer for this master. A lone master
+	// then serves, or has a fault that it will keep retrying. A cluster's member listens, and may lack its peers.
+	Started func() `json:"-"`
 	// Ready, if set, gets the admin's profile once a master first serves requests.
 	Ready func(bus.Profile) `json:"-"`
 	// Log gets no arguments, outputs or secrets. The zero value logs nothing.

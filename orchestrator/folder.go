@@ -47,7 +47,7 @@ type folderUse struct {
 
 // openFolder locks a folder. It writes nothing to one that it cannot read.
 func openFolder(path string) (*folder, error) {
-	f := &folder{path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY)), use: folderUse{Format: journal.Format}}
+	f := &folder{path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))}
 	err := os.MkdirAll(path, 0o700)
 	locked := false
 	if err == nil {
@@ -55,19 +55,26 @@ func openFolder(path string) (*folder, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%w; choose a folder that this user can write with --data-dir", err)
+		return nil, fmt.Errorf("%w; make the folder for this user, or choose another with --data-dir", err)
 	case !locked:
 		return nil, fmt.Errorf("%w %s; stop it, or choose another with --data-dir", errHeld, path)
 	}
-	if err = f.read(useFile, &f.use); f.use.Format != journal.Format {
-		err = fmt.Errorf("%w: %s is in format %d and this release reads format %d; upgrade brine-master", journal.ErrFormat, path, f.use.Format, journal.Format)
-	}
-	if err != nil {
+	if err := f.readUse(); err != nil {
 		f.close()
 		return nil, err
 	}
 	f.profile = readProfile(f.profilePath())
 	return f, nil
+}
+
+func (f *folder) readUse() error {
+	f.use = folderUse{Format: journal.Format}
+	err := f.read(useFile, &f.use)
+	if f.use.Format != journal.Format {
+		return fmt.Errorf("%w: %s is in format %d and this release reads format %d; upgrade brine-master",
+			journal.ErrFormat, f.path, f.use.Format, journal.Format)
+	}
+	return err
 }
 
 func (f *folder) close() { _ = f.lock.Unlock() }
@@ -101,15 +108,26 @@ func (f *folder) write(name string, value any) error {
 	return renameio.WriteFile(filepath.Join(f.path, name), append(data, '\n'), 0o600)
 }
 
-// claim refuses to use a journal in another way than it was made for.
+func (f *folder) hasStore() bool {
+	_, err := os.Stat(f.storePath())
+	return err == nil
+}
+
+// checkMember refuses to use a journal in another way than it was made for.
 // NATS would take a stream that its cluster does not know for an orphan, and delete it.
-func (f *folder) claim(member string) error {
-	if _, err := os.Stat(f.storePath()); err == nil && f.use.Member != member {
-		describe := func(name string) string { return cmp.Or(name, "a lone master") }
-		return fmt.Errorf("the journal in %s is that of %s, not of %s; to change that, use `brine-master backup` and `restore`",
-			f.path, describe(f.use.Member), describe(member))
-	} else if err == nil {
+func (f *folder) checkMember(member string) error {
+	if !f.hasStore() || f.use.Member == member {
 		return nil
+	}
+	describe := func(name string) string { return cmp.Or(name, "a lone master") }
+	return fmt.Errorf("the journal in %s is that of %s, not of %s; to change that, use `brine-master backup` and `restore`",
+		f.path, describe(f.use.Member), describe(member))
+}
+
+// claim notes whose folder it is.
+func (f *folder) claim(member string) error {
+	if f.hasStore() {
+		return f.checkMember(member)
 	}
 	f.use.Member = member
 	return f.write(useFile, f.use)
@@ -151,10 +169,30 @@ func (f *folder) secret(clusterKey string) (*broker.Secret, error) {
 		return nil, err
 	}
 	_, own, err := readSecret(path)
-	if err == nil && shared != nil && shared.Fingerprint() != own.Fingerprint() {
-		err = fmt.Errorf("%s is not the secret in %s; make the cluster's key from that with `brine-master keygen FILE --data-dir %[2]s`", clusterKey, f.path)
+	if err != nil {
+		return nil, err
 	}
-	return own, err
+	return own, f.checkClusterKey(clusterKey)
+}
+
+// checkClusterKey refuses a key that cannot be read, or that differs from a secret which the folder has.
+func (f *folder) checkClusterKey(clusterKey string) error {
+	if clusterKey == "" {
+		return nil
+	}
+	_, shared, err := readSecret(clusterKey)
+	if err != nil {
+		return err
+	}
+	_, own, err := readSecret(filepath.Join(f.path, secretFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err == nil && shared.Fingerprint() != own.Fingerprint():
+		return fmt.Errorf("%s is not the secret in %s; make the cluster's key from that with "+
+			"`brine-master keygen FILE --data-dir %[2]s`", clusterKey, f.path)
+	}
+	return err
 }
 
 // keys returns the copy of the keys. The journal replaces it soon, so a damaged one counts as empty.

@@ -36,7 +36,8 @@ type master struct {
 	log    zerolog.Logger
 	folder *folder
 	secret *broker.Secret
-	ready  sync.Once
+
+	started, ready sync.Once
 
 	monitor *monitor.Monitor
 	url     string // Of its HTTP address, if it has one.
@@ -83,6 +84,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	defer stopHTTP()
 	for err = m.serve(ctx); errors.Is(err, errReopen) && pause(ctx, time.Second); {
 		m.log.Warn().Err(err).Msg("restarting the broker")
+		m.announceStarted()
 		err = m.serve(ctx)
 	}
 	if ctx.Err() != nil {
@@ -122,6 +124,9 @@ func (m *master) serve(ctx context.Context) (err error) {
 	defer stopAnswering() // Before its minions go, so that the leader takes them for cut off and not for down.
 	m.log.Info().Strs("addresses", self.Addresses).Str("fingerprint", m.secret.Fingerprint()).
 		Str("profile", m.folder.profilePath()).Str("release", bus.Release()).Msg("master started")
+	if m.cfg.clusterSize() > 1 { // Its peers may be started only after it.
+		m.announceStarted()
+	}
 
 	var tasks sync.WaitGroup
 	defer tasks.Wait()

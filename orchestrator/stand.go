@@ -49,6 +49,9 @@ func (m *master) stand(ctx context.Context, store *nats.Conn) error {
 			}
 		}
 		m.fault(err)
+		if failing { // Or systemd would wait for a fault that only an operator can mend.
+			m.announceStarted()
+		}
 		if !pause(ctx, pauses.NextBackOff()) {
 			return ctx.Err()
 		}
@@ -108,7 +111,14 @@ func (m *master) follow(ctx context.Context) error {
 	return nil
 }
 
+func (m *master) announceStarted() {
+	if m.cfg.Started != nil {
+		m.started.Do(m.cfg.Started)
+	}
+}
+
 func (m *master) announceReady() {
+	m.announceStarted()
 	m.ready.Do(func() {
 		if m.cfg.Ready != nil {
 			m.cfg.Ready(m.secret.Profile(m.cfg.addresses()))

@@ -10,5 +10,6 @@ fi
 # A first install starts nothing, as it is not configured yet.
 if [ -d /run/systemd/system ]; then
   systemctl daemon-reload
+  # The daemon may be running this very upgrade, so the upgrade does not wait for it to stop or to be ready.
   systemctl --no-block try-restart @NAME@.service
 fi

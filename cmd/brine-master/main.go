@@ -56,12 +56,20 @@ func run(ctx context.Context, args []string) (err error) {
 	if err := flags.Load(args, &cfg); err != nil {
 		return err
 	}
+	if flags.NArg() > 0 && flags.CheckOnly {
+		return daemon.Usage(fmt.Errorf("--check-config does not go with %q; name the file with --config", flags.Arg(0)))
+	}
 	if flags.NArg() > 0 {
 		return maintain(ctx, flags, cfg.DataDir)
 	}
 	if cfg.Log, err = cfg.Logger(); err != nil {
 		return err
 	}
+	if flags.CheckOnly {
+		return flags.Verdict(orchestrator.CheckConfig(cfg.Config))
+	}
+	daemon.LogHangups(ctx, cfg.Log)
+	cfg.Started = func() { daemon.NotifyReady(cfg.Log) }
 	return orchestrator.Run(ctx, cfg.Config)
 }
 

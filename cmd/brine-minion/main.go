@@ -48,5 +48,10 @@ func run(ctx context.Context, args []string) (err error) {
 	if cfg.Log, err = cfg.Logger(); err != nil {
 		return err
 	}
+	if flags.CheckOnly {
+		return flags.Verdict(minion.CheckConfig(cfg.Config))
+	}
+	daemon.LogHangups(ctx, cfg.Log)
+	cfg.Started = func() { daemon.NotifyReady(cfg.Log) }
 	return minion.Run(ctx, cfg.Config)
 }

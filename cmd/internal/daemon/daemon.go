@@ -1,5 +1,5 @@
 // Package daemon is what brine-master and brine-minion share: how flags,
-// variables and a file become a config, and how they log and exit.
+// variables and a file become a config, and how they log, say that they are ready, and exit.
 package daemon
 
 import (
@@ -28,6 +28,7 @@ func Usage(err error) error { return UsageError{err} }
 
 // Main runs a daemon until SIGINT or SIGTERM, and exits. A second signal ends it at once.
 func Main(name string, errConfig error, run func(ctx context.Context, args []string) error) {
+	surviveSignals()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	err := run(ctx, os.Args[1:])

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,8 @@ type Flags struct {
 	role, help string
 	config     string
 	version    bool
+	// CheckOnly says that the config is to be judged, and the daemon not started.
+	CheckOnly bool
 }
 
 // NewFlags returns the flags that both daemons have. The help text precedes their list.
@@ -36,6 +39,7 @@ func NewFlags(role, help string, dataDir *string, logging *Logging) *Flags {
 	f.StringVar(&f.config, "config", "", "read settings from this `file` (default "+defaultConfig(role)+", if it exists)")
 	f.StringVar(dataDir, "data-dir", DataDir(role), "keep keys and state in this `folder`")
 	f.StringVar(&logging.LogLevel, "log-level", "info", "log from this `level`: debug, info, warn or error")
+	f.BoolVar(&f.CheckOnly, "check-config", false, "check the config and the files that it names, change nothing, and exit")
 	f.BoolVar(&f.version, "version", false, "print the version")
 	return f
 }
@@ -77,7 +81,7 @@ func (f *Flags) Load(args []string, cfg any) error {
 	})
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		fmt.Printf("%s\nFlags:\n%s\nEach flag is also a key of the config (data_dir) and a variable (BRINE_DATA_DIR).\n", f.help, f.FlagUsages())
+		fmt.Printf("%s\nFlags:\n%s\nEach setting is also a key of the config (data_dir) and a variable (BRINE_DATA_DIR).\n", f.help, f.FlagUsages())
 		return errDone
 	case err != nil:
 		return Usage(fmt.Errorf("%w; --help lists the flags", err))
@@ -94,7 +98,7 @@ func (f *Flags) Load(args []string, cfg any) error {
 	f.VisitAll(func(flag *pflag.Flag) {
 		variable := "BRINE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value, ok := given[flag.Name]
-		if !ok && flag.Name != "version" {
+		if !ok && flag.Name != "version" && flag.Name != "check-config" {
 			value = os.Getenv(variable)
 		}
 		if (ok || value != "") && flag.Value.Set(value) != nil {
@@ -104,11 +108,23 @@ func (f *Flags) Load(args []string, cfg any) error {
 	return err
 }
 
-func (f *Flags) read(cfg any) error {
-	path := f.config
-	if path == "" {
-		path = defaultConfig(f.role)
+// Verdict ends a run with --check-config. It names the file, since a check of the wrong one proves nothing.
+func (f *Flags) Verdict(fault error) error {
+	if fault != nil {
+		return fault
 	}
+	if _, err := os.Stat(f.path()); err != nil {
+		fmt.Printf("The config is valid. No file was read, since there is no %s.\n", f.path())
+	} else {
+		fmt.Printf("The config in %s is valid.\n", f.path())
+	}
+	return nil
+}
+
+func (f *Flags) path() string { return cmp.Or(f.config, defaultConfig(f.role)) }
+
+func (f *Flags) read(cfg any) error {
+	path := f.path()
 	data, err := os.ReadFile(path)
 	switch {
 	case f.config == "" && errors.Is(err, fs.ErrNotExist):
