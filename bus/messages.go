@@ -89,7 +89,7 @@ type Dispatch struct {
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
 	StartBy time.Duration `json:"start_by"`
-	// The rest is only shown, by saltutil.find_job. Target is left out if it is
+	// The rest is only shown, by saltutil.find_job and the log. Target is left out if it is
 	// a list or long, so that no minion learns of the others.
 	User       string       `json:"user,omitempty"`
 	Target     batch.Target `json:"tgt,omitempty"`

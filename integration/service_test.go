@@ -1,9 +1,11 @@
 package integration
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -141,4 +143,49 @@ func TestCheckConfigJudgesBesideARunningDaemonAndChangesNothing(t *testing.T) {
 	}
 	f.maintain("--check-config", "backup", "backup.gz", "--data-dir", "master").expect(64)
 	expectCounts(t, f.run("a", "test.ping").record(0), "1 ok")
+}
+
+// callsLogged returns what a minion has logged of a job.
+func callsLogged(minion *process, jid string) (lines []string) {
+	for line := range strings.Lines(minion.stderr.String()) {
+		entry := parse[struct {
+			JID, Message, Fun, User, Outcome string
+			Retcode                          int
+		}](minion.t, line)
+		if entry.JID == jid {
+			lines = append(lines, fmt.Sprintf("%s: %s by %s [%s %d]", entry.Message, entry.Fun, entry.User, entry.Outcome, entry.Retcode))
+		}
+	}
+	return lines
+}
+
+func TestMinionLogsWhoAskedForEachCallAndHowItEnded(t *testing.T) {
+	t.Parallel()
+	f, boot := newRebooter(t)
+	first := f.minions["a"]
+	ping := f.run("a", "test.ping").record(0)
+	failed := f.run("a", "cmd.run", "exit 7").record(1)
+	rebooting := f.run("a", "system.reboot")
+	f.awaitMarks(1, 0)
+	f.killMinion("a")
+	f.write("boot", "second")
+	boot()
+	reboot := rebooting.record(0)
+	second := f.minions["a"]
+	second.stop()
+
+	for _, c := range []struct {
+		minion *process
+		jid    string
+		want   []string
+	}{
+		{first, ping.JID, []string{"call started: test.ping by admin [ 0]", "call ended: test.ping by admin [ok 0]"}},
+		{first, failed.JID, []string{"call started: cmd.run by admin [ 0]", "call ended: cmd.run by admin [failed 7]"}},
+		{first, reboot.JID, []string{"call started: system.reboot by admin [ 0]"}},
+		{second, reboot.JID, []string{"call resumed: system.reboot by admin [ 0]", "call ended: system.reboot by admin [ok 0]"}},
+	} {
+		if got := callsLogged(c.minion, c.jid); !slices.Equal(got, c.want) {
+			t.Errorf("it logged %q, want %q", got, c.want)
+		}
+	}
 }

@@ -45,8 +45,10 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	if err != nil {
 		a.clear(x.id)
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger, so the call is not run")
-		a.deliverUnrecorded(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished,
-			Result: failure(notRun(fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)))})
+		end := ledger.Entry{Execution: x.id, State: bus.StateFinished,
+			Result: failure(notRun(fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)))}
+		a.logEnd(x, end)
+		a.deliverUnrecorded(ctx, x, end)
 		return
 	}
 	a.conclude(ctx, x, a.call(ctx, x, f, entry, false))
@@ -54,6 +56,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 
 // answer reports the end of a read-only call, which the ledger does not know of.
 func (a *agent) answer(ctx context.Context, x *execution, entry ledger.Entry) {
+	a.logEnd(x, entry)
 	switch {
 	case entry.State == bus.StateUnseen:
 		a.refuse(x)
@@ -136,6 +139,7 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 	}
 	result, err := functions.Result{}, process.ErrExpired
 	if resumed || !expired(d) {
+		a.logStart(x, resumed)
 		result, err = f.Run(ctx, env, d.Call)
 	}
 	entry := ledger.Entry{Execution: x.id, State: bus.StateFinished}
@@ -156,6 +160,7 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 
 // conclude writes a recorded execution's end to the ledger, and delivers it.
 func (a *agent) conclude(ctx context.Context, x *execution, entry ledger.Entry) {
+	a.logEnd(x, entry)
 	if entry.State == bus.StateRunning {
 		return
 	}
