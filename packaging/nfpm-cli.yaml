@@ -11,4 +11,4 @@ contents:
   - {src: ../common/brine.fish, dst: /usr/share/fish/vendor_completions.d/brine.fish}
   - {src: ../common/brine.zsh, dst: /usr/share/zsh/vendor-completions/_brine, packager: deb}
   - {src: ../common/brine.zsh, dst: /usr/share/zsh/site-functions/_brine, packager: rpm}
-  - {src: ../common/doc/*, dst: /usr/share/doc/brine/}
+  - {src: ../common/doc, dst: /usr/share/doc/brine, type: tree}
