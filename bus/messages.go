@@ -208,6 +208,8 @@ type Enrolment struct {
 	ID string `json:"id"`
 	// Token is the secret of a join token, if the minion has one.
 	Token string `json:"token,omitempty"`
+	// Agent is the name that the sender gives in a [Report].
+	Agent string `json:"agent,omitempty"`
 }
 
 // An Admission answers an [Enrolment].
@@ -216,4 +218,6 @@ type Admission struct {
 	State KeyState `json:"state"`
 	// Reason tells the minion's operator why the key is not accepted, and what to do.
 	Reason string `json:"reason,omitempty"`
+	// ID is set if the key has another id, under which the master has heard this very agent. So the sender is no clone.
+	ID string `json:"id,omitempty"`
 }

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -108,9 +110,72 @@ func TestRenamedMinionIsToldWhoseKeyItHas(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "old")
 	f.minions["old"].stop()
-	f.startMinion("new", "--data-dir", f.path("old")).awaitLog("this key is minion old's")
+	renamed := f.startMinion("new", "--data-dir", f.path("old"))
+	renamed.awaitLog("this minion enrolled as old, and its config now sets the id new")
+	renamed.awaitLog("this key is minion old's")
 	f.brine("keys", "delete", "old").expect(0)
 	f.awaitUp("new")
+
+	f.killMinion("new")
+	f.startUnnamed("old")
+	f.awaitUp("new")
+}
+
+// startUnnamed starts a minion with no id. To a folder that enrolled under one, that is a host with a new name.
+func (f *fleet) startUnnamed(folder string) *process {
+	return start(f.t, f.command("brine-minion", "--master", f.address, "--data-dir", folder))
+}
+
+func TestRenamedHostKeepsItsIDAndACloneDoesNotTakeIt(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "old")
+	f.killMinion("old")
+	f.master.kill()
+	f.startMaster() // Only the folder knows now.
+
+	f.copyFolder("old", "clone")
+	f.write("clone/id.json", `{"id": "old", "machine": "another"}`)
+	clone := f.startUnnamed("clone")
+	clone.awaitLog("enrolled as old on another machine")
+	clone.awaitLog("this key is minion old's")
+
+	f.startUnnamed("old").awaitLog("keeps the id old")
+	f.awaitUp("old")
+	if got := string(f.run("old", "grains.get", "id").record(0).Minions["old"].Return); got != `"old"` {
+		t.Errorf("its id grain is %s", got)
+	}
+}
+
+func TestFolderThatKeptNoIDLearnsItFromTheMaster(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux does an agent keep its name across a restart")
+	}
+	f := newFleet(t, "old")
+	f.killMinion("old")
+	must(t, os.Remove(f.path("old", "id.json")))
+
+	f.copyFolder("old", "clone")
+	f.startUnnamed("clone").awaitLog("this key is minion old's")
+
+	f.startUnnamed("old").awaitLog("keeps the id old")
+	f.awaitUp("old")
+	expectCounts(t, f.run("old", "cmd.run", "grep -q old "+f.path("old", "id.json")).record(0), "1 ok")
+}
+
+func TestClusterMemberKeepsItsNameOnARenamedHost(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.maintain("keygen", "cluster.pem").expect(0)
+	flags := []string{"--data-dir", "master", "--listen", f.address,
+		"--cluster-key", "cluster.pem", "--cluster-listen", freeAddress(), "--peers", freeAddress() + "," + freeAddress()}
+	first := f.maintain(append(flags, "--name", "earlier")...)
+	first.awaitLog("master started")
+	first.stop()
+	f.maintain(flags...).awaitLog("master started")
+	if status := f.brine("status", "--out", "json").expect(69); !strings.Contains(status, `"earlier"`) {
+		t.Errorf("its status is %s", status)
+	}
 }
 
 func TestMinionTrustsOnlyTheMasterItHasPinned(t *testing.T) {

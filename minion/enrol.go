@@ -64,7 +64,7 @@ func (a *agent) enrol(ctx context.Context) error {
 		return err
 	}
 	secret, _, _ := strings.Cut(a.cfg.Token, ".")
-	request, err := bus.Encode(bus.Enrolment{Versioned: bus.Current(), ID: a.cfg.ID, Token: secret})
+	request, err := bus.Encode(bus.Enrolment{Versioned: bus.Current(), ID: a.cfg.ID, Token: secret, Agent: a.ledger.Agent()})
 	for wait := time.Second; err == nil; wait = min(2*wait, 5*time.Second) {
 		if err = nc.Publish(ask, request); err != nil {
 			break
@@ -92,6 +92,10 @@ func (a *agent) awaitAdmission(ctx context.Context, answers *nats.Subscription, 
 		}
 		if err != nil || admission.State == bus.KeyAccepted {
 			return err == nil, err
+		}
+		if admission.ID != "" && !a.idIsSet {
+			a.end(enrolledAs{admission.ID})
+			return false, ctx.Err()
 		}
 		a.complain("key " + string(admission.State) + ": " + admission.Reason)
 	}

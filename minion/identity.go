@@ -115,10 +115,7 @@ func (id *identity) save() error {
 	if id.masters.Fingerprint == id.saved.Fingerprint && slices.Equal(id.masters.Addresses, id.saved.Addresses) {
 		return nil
 	}
-	data, err := bus.Encode(id.masters)
-	if err == nil {
-		err = renameio.WriteFile(id.path, data, 0o600)
-	}
+	err := writeJSON(id.path, id.masters)
 	if err == nil {
 		id.saved = id.masters
 	}

@@ -37,7 +37,7 @@ type Config struct {
 	// Masters are addresses, HOST or HOST:PORT; one entry may hold several, with commas.
 	Masters []string `json:"master"`
 	DataDir string   `json:"data_dir"`
-	// ID defaults to the host name.
+	// ID defaults to the id that the data folder enrolled with, and before that to the host name.
 	ID string `json:"id"`
 	// Grains is the path of a file of grains.
 	Grains string `json:"grains"`
@@ -76,8 +76,7 @@ func (c *Config) settle() error {
 	if err != nil {
 		return fmt.Errorf("master: %w", err)
 	}
-	host, _ := os.Hostname() // An empty id is refused below.
-	c.Masters, c.ID = addresses, cmp.Or(c.ID, host)
+	c.Masters = addresses
 	c.MaxOutput, c.KillGrace = cmp.Or(c.MaxOutput, 16<<20), cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
 	c.PkgGrace = cmp.Or(c.PkgGrace, batch.Duration(10*time.Minute))
 	_, pinned, _ := strings.Cut(c.Token, ".")
@@ -128,6 +127,9 @@ type agent struct {
 	hello     greeter
 	complaint string // Used by one dial at a time.
 	tasks     sync.WaitGroup
+	idIsSet   bool // By the config, so that the master cannot correct it.
+	idNotice  string
+	end       context.CancelCauseFunc
 
 	mu         sync.Mutex
 	executions map[bus.Execution]*execution // Running, or not yet acknowledged.
@@ -136,10 +138,17 @@ type agent struct {
 
 // newAgent reads the config and the files that it names. It writes nothing and takes no lock.
 func newAgent(cfg Config) (a *agent, err error) {
+	a = &agent{idIsSet: cfg.ID != "", executions: map[bus.Execution]*execution{}}
+	kept, err := readKeptID(cfg.DataDir)
+	if err != nil {
+		cfg.Log.Warn().Err(err).Msg("the id that this minion enrolled with is not known")
+	}
+	host, _ := os.Hostname() // An empty id is refused below.
+	cfg.ID, a.idNotice = kept.choose(cfg.ID, host, thisMachine())
 	if err := cfg.settle(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
-	a = &agent{cfg: cfg, log: cfg.Log.With().Str("id", cfg.ID).Logger(), executions: map[bus.Execution]*execution{}}
+	a.cfg, a.log = cfg, cfg.Log.With().Str("id", cfg.ID).Logger()
 	if a.grains, err = grains.Load(cfg.ID, cfg.Grains, filepath.Join(cfg.DataDir, "grains.json")); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
@@ -148,13 +157,26 @@ func newAgent(cfg Config) (a *agent, err error) {
 
 // CheckConfig returns the [ErrConfig] that [Run] would. It changes nothing, and the minion may be running.
 func CheckConfig(cfg Config) error {
-	_, err := newAgent(cfg)
+	a, err := newAgent(cfg)
+	if err == nil {
+		a.explainID()
+	}
 	return err
 }
 
 // Run is the minion, until the context ends. It fails only if it cannot start:
 // a master that is away or refuses it is tried for ever.
-func Run(ctx context.Context, cfg Config) (err error) {
+func Run(ctx context.Context, cfg Config) error {
+	err := runAgent(ctx, cfg)
+	if earlier, renamed := errors.AsType[enrolledAs](err); renamed {
+		cfg.Log.Warn().Msgf("the host was renamed, and keeps the id %s that it enrolled with; set id to change that", earlier.id)
+		cfg.ID, cfg.Started = earlier.id, nil
+		return runAgent(ctx, cfg)
+	}
+	return err
+}
+
+func runAgent(ctx context.Context, cfg Config) (err error) {
 	a, err := newAgent(cfg)
 	if err != nil {
 		return err
@@ -174,6 +196,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	a.log.Info().Str("key", a.identity.fingerprint()).Str("release", bus.Release()).Msg("minion started")
+	a.explainID()
 	if cfg.Started != nil {
 		cfg.Started()
 	}
@@ -181,10 +204,16 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer a.stop(stopWork)
 	a.resume(work, unsettled)
+	ctx, a.end = context.WithCancelCause(ctx)
+	defer a.end(nil)
 	for ctx.Err() == nil {
 		if conn, err := a.link.Conn(ctx); err == nil {
+			a.keepID()
 			a.serve(ctx, work, conn)
 		}
+	}
+	if earlier, renamed := errors.AsType[enrolledAs](context.Cause(ctx)); renamed {
+		return earlier
 	}
 	return nil
 }

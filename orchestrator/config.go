@@ -39,6 +39,7 @@ type Config struct {
 	// Advertise are the addresses at which others reach this master, if not those that it listens on.
 	Advertise []string `json:"advertise"`
 	// Name is how the master appears in its status; by default the host name.
+	// A cluster's member keeps the name that it first had.
 	Name string `json:"name"`
 	// ClusterKey, ClusterListen and Peers make it one of several masters: the path of
 	// their shared secret, where it listens for the others, and where they listen.
@@ -98,6 +99,9 @@ type BatchAsync struct {
 // settle checks the config, and fills in its defaults.
 func (c *Config) settle() error {
 	host, _ := os.Hostname()
+	if c.Name == "" && len(c.Peers) > 0 {
+		c.Name = earlierMember(c.DataDir)
+	}
 	c.Name, c.Listen = cmp.Or(c.Name, host, "master"), cmp.Or(c.Listen, ":"+bus.DefaultPort)
 	c.ReconnectGrace = cmp.Or(c.ReconnectGrace, batch.Duration(30*time.Second))
 	c.BatchAsync.Threshold = cmp.Or(c.BatchAsync.Threshold, new(1))

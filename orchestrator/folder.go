@@ -113,6 +113,15 @@ func (f *folder) hasStore() bool {
 	return err == nil
 }
 
+// earlierMember returns the name under which a folder's journal is part of a cluster, if it is.
+func earlierMember(path string) string {
+	f := &folder{path: path}
+	if f.readUse() != nil || !f.hasStore() { // Opening the folder reports the fault.
+		return ""
+	}
+	return f.use.Member
+}
+
 // checkMember refuses to use a journal in another way than it was made for.
 // NATS would take a stream that its cluster does not know for an orphan, and delete it.
 func (f *folder) checkMember(member string) error {

@@ -33,7 +33,7 @@ func run(ctx context.Context, args []string) (err error) {
 	var cfg config
 	flags := daemon.NewFlags("minion", help, &cfg.DataDir, &cfg.Logging)
 	flags.ListVar(&cfg.Masters, "master", "the masters' `addresses`, with commas between them")
-	flags.StringVar(&cfg.ID, "id", "", "this minion's `id` (default the host name)")
+	flags.StringVar(&cfg.ID, "id", "", "this minion's `id` (default the one it enrolled with, or else the host name)")
 	flags.StringVar(&cfg.Grains, "grains", "", "add the grains in this `file` to those detected")
 	flags.StringVar(&cfg.Token, "token", "", "join with this `token`")
 	flags.StringVar(&cfg.MasterFingerprint, "master-fingerprint", "", "trust only the master with this `fingerprint`")

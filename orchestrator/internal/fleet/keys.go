@@ -41,12 +41,17 @@ func fingerprint(key string) string { return bus.Fingerprint([]byte(key)) }
 // Enrol decides on a key that asks for an id, and answers it.
 func (f *Fleet) Enrol(now time.Time, key string, request bus.Enrolment) {
 	state, reason := f.enrol(now, key, request)
-	f.admit(key, state, reason)
+	admission := bus.Admission{State: state, Reason: reason}
+	if id, owned := f.owners[key]; owned && id != request.ID && f.minions[id].agent(request.Agent) != nil {
+		admission.ID = id
+	}
+	f.admit(key, admission)
 }
 
-func (f *Fleet) admit(key string, state bus.KeyState, reason string) {
+func (f *Fleet) admit(key string, admission bus.Admission) {
 	_, answer := bus.EnrolSubjects(key)
-	f.turn.Sends = append(f.turn.Sends, turn.Send{Subject: answer, Message: bus.Admission{Versioned: bus.Current(), State: state, Reason: reason}})
+	admission.Versioned = bus.Current()
+	f.turn.Sends = append(f.turn.Sends, turn.Send{Subject: answer, Message: admission})
 }
 
 func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.KeyState, string) {
@@ -55,7 +60,8 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (bus.Key
 		return bus.KeyRejected, err.Error()
 	}
 	if owner, ok := f.owners[key]; ok && owner != id {
-		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; keep that --id, or `brine keys delete %[1]s` if this machine was renamed, or empty its data folder if it is a clone", owner)
+		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; set `id: %[1]s` to keep that id, "+
+			"or run `brine keys delete %[1]s` to rename the minion, or empty its data folder if it is a clone", owner)
 	}
 	m := cmp.Or(f.minions[id], &minion{keys: keys{State: bus.KeyDeleted}})
 	var deleted time.Time
@@ -218,7 +224,7 @@ func (f *Fleet) Change(now time.Time, by string, key bus.Key, to bus.KeyState) b
 	case key.State == bus.KeyPending && (to == bus.KeyRejected || !taken):
 		f.set(now, by, key.ID, m, m.Key, to)
 		if to == bus.KeyAccepted {
-			f.admit(m.Key, to, "")
+			f.admit(m.Key, bus.Admission{State: to})
 		}
 	default:
 		return false
