@@ -15,6 +15,14 @@ tasks:
     desc: Run every test
     cmd: go test ./...
 
+  hosts:
+    desc: Install the packages on containers that boot systemd, and patch them; it needs root, mmdebstrap and iproute2
+    vars:
+      DIR: {sh: 'echo "${XDG_CACHE_HOME:-$HOME/.cache}/brine-hosts"'}
+    cmds:
+      - integration/testdata/hosts/prepare {{.DIR}}
+      - go test ./integration -count 1 -run '^TestHost' -hosts {{.DIR}} {{.CLI_ARGS}}
+
   race:
     desc: Run every test, and the commands that they start, under the race detector
     # A simulation has one goroutine, so here its seeds would only take the cores from the rest.
@@ -55,6 +63,8 @@ tasks:
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m
+      - go test ./minion/internal/functions -run '^$' -fuzz FuzzReadShebang -fuzztime 1m
+      - go test ./minion/internal/packages -run '^$' -fuzz FuzzOutputs -fuzztime 1m
 
   bench:
     desc: Measure Brine beside its yardsticks; name suites after -- to run only those
