@@ -188,6 +188,7 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	case Adopted:
 		w.move(m, Running)
 		w.section, m.slot.since, m.slot.began = w.sectionOf(m), at, at
+		m.slot.opened = at // The true time was lost.
 	case Cleared, Joined:
 		w.vacate(m)
 		m.up = true

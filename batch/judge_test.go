@@ -31,6 +31,7 @@ type judged struct {
 	calls      int  // Main calls that have succeeded or been skipped.
 	worked     bool // One of them was not skipped.
 	outOfReach bool
+	opened     time.Time // When its first try was last sent.
 }
 
 func newJudge(spec Spec, plan Plan, grains map[string]map[string]any) *judge {
@@ -137,10 +138,10 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 			return "it has had its turn"
 		}
 		if m.outcome, m.holds = Running, true; c.Kind == Dispatched {
-			m.sent = []Try{{}}
+			m.sent, m.opened = []Try{{}}, at
 		}
 	case Called, Resent:
-		return j.noteSent(m, c)
+		return j.noteSent(m, at, c)
 	case Advanced:
 		if m.begun = true; !j.plan.OnFailure(c.Call) && c.Outcome != "" {
 			if m.failed = c.Outcome.failure(); !m.failed {
@@ -167,7 +168,10 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 	return fault
 }
 
-func (j *judge) noteSent(m *judged, c Change) (fault string) {
+func (j *judge) noteSent(m *judged, at time.Time, c Change) (fault string) {
+	if c.Try == (Try{}) {
+		m.opened = at
+	}
 	switch n := len(m.sent); {
 	case m.outcome != Running || j.killed || !m.begun && (j.stopped || j.paused):
 		return "nothing may start on it"
@@ -177,6 +181,8 @@ func (j *judge) noteSent(m *judged, c Change) (fault string) {
 		return "that call is not next"
 	case m.outOfReach && j.plan.Calls[c.Call].RunOn == "":
 		return "it is out of reach"
+	case !m.failed && j.spec.SlotDeadline > 0 && at.Sub(m.opened) >= time.Duration(j.spec.SlotDeadline):
+		return "its slot's time is up"
 	}
 	m.sent = append(m.sent, c.Try)
 	return ""

@@ -15,6 +15,8 @@ type Plan struct {
 	// Calls ends with those on failure, which Cleanup counts.
 	Calls   []Call `json:"calls"`
 	Cleanup int    `json:"cleanup,omitempty"`
+	// SlotDeadline bounds a minion's calls together, but for those on failure. Zero is no bound.
+	SlotDeadline Duration `json:"slot_deadline,omitempty"`
 
 	Window Size     `json:"window,omitempty"`
 	Waves  bool     `json:"waves,omitempty"`
@@ -61,6 +63,7 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	plan = Plan{
 		Targets:          targets,
 		Cleanup:          len(s.OnFailure),
+		SlotDeadline:     s.SlotDeadline,
 		Window:           s.Batch,
 		Waves:            s.BatchMode == "waves",
 		Delay:            s.BatchDelay,

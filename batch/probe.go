@@ -3,7 +3,6 @@ package batch
 import (
 	"cmp"
 	"container/heap"
-	"fmt"
 	"strings"
 	"time"
 )
@@ -53,6 +52,7 @@ type inquiry struct {
 	resends  int
 	unseen   bool
 	stranger bool
+	expired  bool      // It was never seen, and the slot deadline has passed since.
 	defiant  time.Time // When it first said that it runs, after a kill.
 	excused  bool      // The last probe went out while the minion was looking for a master.
 }
@@ -151,7 +151,7 @@ func (w *Window) probeInterval() time.Duration {
 
 // withdrawing reports whether a slot's try must not start, if it has not yet.
 func (w *Window) withdrawing(s *slot) bool {
-	return w.killed || w.ending != "" && !s.begun() || s.resends > maxResends
+	return w.killed || w.ending != "" && !s.begun() || s.resends > maxResends || s.expired
 }
 
 // checkSlots sends to, probes or writes off every minion that is due.
@@ -180,6 +180,7 @@ func (w *Window) resend(now time.Time, s *slot) {
 	if !s.begun() && w.pastEnd(now) {
 		w.timeUp(now)
 	}
+	s.expired = w.overdue(now, s)
 	if s.unseen = false; w.holdsBack(s) { // It keeps its slot, and is asked again.
 		w.reschedule(s, now.Add(w.probeInterval()))
 	} else if s.resends++; !w.withdrawing(s) {
@@ -213,18 +214,18 @@ func (w *Window) rebooting(m *minion) bool {
 // writeOff ends the try of a slot that has been silent throughout, unless there is a reason to wait.
 func (w *Window) writeOff(now time.Time, s *slot) bool {
 	presence, call := w.hostPresence(s), &w.plan.Calls[s.try.Call]
-	rebooting := w.rebooting(s.minion)
+	rebooting, deadline := w.rebooting(s.minion), w.deadline(s.since, s, s.try)
 	end := Change{Outcome: TimedOut, Lost: true}
 	switch {
 	case presence == Present && s.excused: // It has been heard in some other matter, and never got the probes.
 		s.probes = 0
 		return false
-	case presence == Expected, rebooting && now.Sub(s.since) < time.Duration(call.Deadline):
+	case presence == Expected, rebooting && now.Sub(s.since) < time.Duration(deadline):
 		return false
 	case s.stranger:
 		end.Outcome = Interrupted
 	case rebooting:
-		end.Outcome, end.Reason = Failed, fmt.Sprintf("the machine is not back after %s; look at its console, or raise the call's deadline", call.Deadline)
+		end.Outcome, end.Reason = Failed, notBack(call, deadline)
 	case call.RunOn != "":
 		w.hostDown(now, call.RunOn)
 	}

@@ -27,6 +27,7 @@ func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
 	for _, want := range []string{
 		"done success", "done error", "done canceled", "passed paused", "seated", "killed", "resized", "lingering", "late",
 		"advanced skipped", "advanced timedout", "stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
+		"not run: the slot_", "not repeated: the ",
 	} {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
@@ -90,6 +91,7 @@ func addRules(r *rand.Rand, spec *Spec) {
 	spec.MaxPer = pick(r, nil, map[string]Count{"rack": 1}, map[string]Count{"rack": 1, "role": 2}, map[string]Count{"zone": 2, "role": 1})
 	spec.GroupBy, spec.Executors = pick(r, "", "", "zone"), pick(r, nil, nil, nil, []string{Splay})
 	spec.ExecutorOpts.SplayTime = Duration(3 * time.Second)
+	spec.SlotDeadline = pick(r, 0, 0, Duration(8*time.Second))
 	spec.Rules = Rules{
 		Canary: pick(r, nil, nil, []Size{"1"}, []Size{"1", "30%"}), Approve: r.IntN(3) == 0, HoldFailed: r.IntN(4) == 0,
 		MaxFailures: pick[Limit](r, "", "", "0", "2", "20%"), MaxDown: pick[Limit](r, "", "", "", "3"), WaitForDown: pick(r, 0, 0, Duration(20*time.Second)),

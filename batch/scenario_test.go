@@ -195,6 +195,9 @@ func (s *story) step() {
 			if detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]")); manner.TargetLost {
 				detail += " (lost in " + manner.FailedCall + ")"
 			}
+			if s.w.plan.SlotDeadline > 0 && call.Deadline > 0 {
+				detail += " within " + call.Deadline.String()
+			}
 		default:
 		}
 		say(string(c.Kind), strings.Join(c.Minions, " "), detail, string(c.Outcome), string(c.Status), c.Reason)

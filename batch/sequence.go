@@ -28,6 +28,8 @@ type sequence struct {
 	sent bool
 	// since is when the try was sent or, until then, when it may be.
 	since time.Time
+	// opened is when the first try was sent. The slot deadline counts from then.
+	opened time.Time
 	// began is when the call first ran, and healthy since when its attempts have succeeded.
 	// That is not stored: a new leader has not seen the time between, so it counts afresh.
 	began, healthy time.Time
@@ -48,11 +50,12 @@ func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
 		failed := &w.plan.Calls[s.failed]
 		manner.FailedCall, manner.TargetLost = cmp.Or(failed.Name, failed.Fun), s.away
 	}
+	deadline := w.deadline(now, s, try)
 	if guards := c.guards(); try.Attempt < len(guards) {
 		manner.Salt, manner.Direct, manner.Returners = false, false, nil
-		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: c.Deadline}, manner
+		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: deadline}, manner
 	}
-	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: c.Deadline}
+	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: deadline}
 	if c.Until != nil && s != nil { // A check that hangs must not outlast the timeout by much.
 		left := max(c.Until.Timeout-Duration(now.Sub(s.began)), min(c.Until.Timeout, leastAttempt))
 		call.Deadline = min(cmp.Or(call.Deadline, left), left)
@@ -81,8 +84,8 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.withdrawn(now, s)
 	case w.holdsBack(s): // Resuming makes it due.
 		w.reschedule(s, now.Add(time.Hour))
-	case now.Before(s.since):
-		w.reschedule(s, s.since)
+	case now.Before(w.sendAt(s)):
+		w.reschedule(s, w.sendAt(s))
 	case !s.begun() && w.isTaken(s.minion): // Another job has come to it while it waited in its slot.
 		w.reschedule(s, now.Add(recheck))
 	default:
@@ -90,6 +93,8 @@ func (w *Window) send(now time.Time, s *slot) {
 		switch presence := w.presence(host, ""); {
 		case w.rebooting(w.minion(host)): // The run_on minion is a target too.
 			w.reschedule(s, now.Add(recheck))
+		case presence == Present && w.overdue(now, s): // One that is away must still be found to be lost.
+			w.failOverdue(now, s)
 		case presence == Present:
 			w.record(now, Change{Kind: Called, Minions: []string{id}, Try: s.try})
 		case presence == Absent && time.Duration(s.probes)*recheck >= time.Duration(w.plan.GatherJobTimeout):
@@ -112,6 +117,8 @@ func (w *Window) withdrawn(now time.Time, s *slot) {
 		w.recordFor(now, []string{s.minion.id}, Ended, Skipped)
 	case w.killed:
 		w.settle(now, s, Change{Outcome: Failed, Reason: "not run: the job was killed"})
+	case s.sent && w.overdue(now, s):
+		w.failOverdue(now, s)
 	case host != "":
 		w.hostDown(now, host)
 		w.settle(now, s, Change{Outcome: Failed, Reason: fmt.Sprintf("not run: the run_on minion %s is down", host)})
@@ -143,7 +150,7 @@ func (w *Window) judge(now time.Time, s *slot, exit Exit) Outcome {
 	switch u := call.Until; {
 	case exit == Zero && (u == nil || now.Sub(s.healthy) >= time.Duration(u.Stable)):
 		return OK
-	case exit != Zero && (u == nil || now.Sub(s.began) >= time.Duration(u.Timeout)):
+	case exit != Zero && (u == nil || now.Sub(s.began) >= time.Duration(u.Timeout) || w.pastSlotEnd(now, s)):
 		return Failed
 	default:
 		return ""
@@ -214,6 +221,9 @@ func (w *Window) advance(s *slot, at time.Time, c Change) {
 
 // noteSent applies a change that sends a slot's try.
 func (w *Window) noteSent(s *slot, at time.Time) {
+	if !s.begun() {
+		s.opened = at
+	}
 	if s.sent, s.since = true, at; w.plan.Runs(s.try) == 1 {
 		s.began = at
 	}

@@ -22,6 +22,8 @@ type Spec struct {
 	Calls []Call `json:"calls,omitempty"`
 	// OnFailure then runs in the same way. If the minion is out of reach, only its calls with RunOn do.
 	OnFailure []Call `json:"on_failure,omitempty"`
+	// SlotDeadline is the longest that one minion's calls may take together, but for those on failure.
+	SlotDeadline Duration `json:"slot_deadline,omitempty"`
 	// Files has the SHA-256 of each file that was uploaded for the calls, by name.
 	Files map[string]string `json:"files,omitempty"`
 	// Returners are programs on the minion that also get each call's return.

@@ -91,7 +91,12 @@ func (f *faults) checkCalls(s Spec) {
 		f.check(err == nil || manner.OnlySalt(), "%sfun: %s %w", path, call.Fun, err)
 		f.check(call.Name == "" || !named[call.Name], "%sname: another call is named %.40q; choose another", path, call.Name)
 		named[call.Name] = true
+		if u := call.Until; u != nil && s.SlotDeadline > 0 && !strings.HasPrefix(path, "on_failure") {
+			f.check(u.Stable < s.SlotDeadline,
+				"%suntil.stable: %s does not fit in the slot_deadline of %s; raise that", path, u.Stable, s.SlotDeadline)
+		}
 	}
+	f.check(s.SlotDeadline >= 0, "slot_deadline: it cannot be negative; leave it out")
 	for _, name := range splitCommas(s.Returners) {
 		f.check(isName(name), "ret: %.80q is not a returner's name; give that of a program in the minions' returners_dir", name)
 	}

@@ -166,6 +166,7 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	f.text("gather-job-timeout", "", "time out a minion that is silent for this `time` (default 10)", func(s *batch.Spec) text { return &s.GatherJobTimeout })
 	f.text("ping-timeout", "", "wait at most this `time` for pings (default the gather timeout)", func(s *batch.Spec) text { return &s.PingTimeout })
 	f.text("deadline", "", "kill a call that runs for longer than this `time`", func(s *batch.Spec) text { return &s.Deadline })
+	f.text("slot-deadline", "", "fail a minion whose calls together take longer than this `time`", func(s *batch.Spec) text { return &s.SlotDeadline })
 	f.rolloutFlags()
 	f.queueFlags()
 	f.mannerFlags()

@@ -103,6 +103,7 @@ func limits(spec batch.Spec) (lines []string) {
 	add(spec.MaxFailures != "", "max_failures %s", spec.MaxFailures)
 	add(spec.MaxFailures == "", "no max_failures, so only a failed canary or time-outs in a row stop it")
 	add(spec.MaxDown != "", "max_down %s", spec.MaxDown)
+	add(spec.SlotDeadline > 0, "slot_deadline %s", spec.SlotDeadline)
 	add(spec.Approve, "a pause for approval after each canary stage")
 	add(spec.HoldFailed, "failed minions hold their slots")
 	add(spec.BatchMode == "waves", "in waves")
