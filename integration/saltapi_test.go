@@ -63,6 +63,8 @@ func TestSaltAPIReplies(t *testing.T) {
 		`[{"client": "local", "tgt": "a", "fun": "test.echo", "arg": ["x"], "ret": "", "batch": null}, {"client": "runner", "fun": "manage.status"}]`: `{"return":[{"a":"x"},{"up":["a","b"],"down":["gone"]}]}`,
 		`{"client": "local", "tgt": "a", "calls": [{"fun": "test.ping"}, {"fun": "test.echo", "arg": ["x=1"]}]}`:                                      `{"return":[{"a":"x=1"}]}`,
 		`client=local&tgt=a&fun=cmd.run&arg=echo+hi&arg=python_shell%3DTrue`:                                                                          `{"return":[{"a":"hi"}]}`,
+		`client=local&tgt=*&limit=L@a,b&exclude=b&exclude=c&fun=test.ping`:                                                                            `{"return":[{"a":true}]}`,
+		`client=local&tgt=a,n[1-2]&tgt_type=range&fun=test.ping&slot_deadline=60`:                                                                     `{"return":[{"a":true,"n1":false,"n2":false}]}`,
 		`client=runner&fun=manage.status&arg=timeout%3D3`:                                                                                             `"down":["gone"]`,
 		`{"client": "runner", "fun": "jobs.lookup_jid", "jid": "20000101000000000000"}`:                                                               `{"return":[{}]}`,
 	} {
@@ -84,6 +86,8 @@ func TestSaltAPIReplies(t *testing.T) {
 		`client=runner&fun=jobs.lookup_jid`:                                  "takes one",
 		`client=local&tgt=a:b&tgt_type=pillar&fun=test.ping`:                 "pillar",
 		`client=local&tgt=a&fun=test.echo&arg=%ff`:                           "not UTF-8",
+		`client=local&tgt=*&limit=&fun=test.ping`:                            "limit",
+		ping + `, "limit": []}`:                                              "limit: the list is empty",
 		`tgt=a&fun=test.ping`:                                                "names one",
 		`{"client": "local", "tgt": "a", "fun": ["test.ping", "test.ping"]}`: "a list of functions in fun is not supported",
 		ping + `, "bach": 1}`:                                                `does not support the key \"bach\"; the nearest known key is \"batch\"`,
