@@ -13,6 +13,7 @@ func CheckConfig(cfg Config) error {
 	if err := cfg.settle(); err != nil {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
+	cfg.logWarnings()
 	f := &folder{path: cfg.DataDir}
 	if err := f.readUse(); err != nil {
 		return err

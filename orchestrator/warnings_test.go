@@ -13,10 +13,9 @@ func TestUnusableNodegroupIsOnlyAWarning(t *testing.T) {
 		DataDir: t.TempDir(), Name: "master", Log: zerolog.New(&log),
 		Nodegroups: map[string][]string{"pillar": {"I@role:web"}, "east": {"G@site:New York", "or", "db*"}},
 	}
-	if err := cfg.settle(); err != nil {
+	if err := CheckConfig(cfg); err != nil {
 		t.Fatal(err)
 	}
-	cfg.logWarnings()
 	if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, `"level":"warn","nodegroup":"pillar"`) {
 		t.Errorf("the log has %s", got)
 	}
