@@ -29,8 +29,7 @@ type parser struct {
 	depth      int
 	stored     bool // Plain ranges in patterns pass.
 	uses       []grainUse
-	// What the ranges so far stand for.
-	rangeIDs, rangeBytes int
+	ranges     rangeSize // Of those so far.
 }
 
 func (p *parser) compound(words []string) (matcher, error) {

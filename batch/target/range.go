@@ -19,6 +19,29 @@ const (
 var errRangeTooLarge = fmt.Errorf("its ranges stand for more than %d ids or %d MiB; use a glob",
 	maxRangeIDs, maxRangeBytes>>20)
 
+// A rangeSize is the most that some ranges stand for.
+type rangeSize struct{ ids, bytes int }
+
+func (s *rangeSize) add(more rangeSize) error {
+	s.ids += more.ids
+	s.bytes += more.bytes
+	if s.ids > maxRangeIDs || s.bytes > maxRangeBytes {
+		return errRangeTooLarge
+	}
+	return nil
+}
+
+// CheckTogether refuses targets whose ranges together stand for more than those of one target may.
+func CheckTogether(targets []*Target) error {
+	var total rangeSize
+	for _, t := range targets {
+		if err := total.add(t.size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A span is the numbers from low to high, padded with zeros to a width.
 type span struct {
 	low, high uint64
@@ -48,10 +71,8 @@ func (p *parser) parseRange(expr string) (matcher, error) {
 		if err := CheckID(longest); err != nil {
 			return nil, fmt.Errorf("a range takes no patterns: %w", err)
 		}
-		p.rangeIDs += count
-		p.rangeBytes += count * len(longest)
-		if p.rangeIDs > maxRangeIDs || p.rangeBytes > maxRangeBytes {
-			return nil, errRangeTooLarge
+		if err := p.ranges.add(rangeSize{count, count * len(longest)}); err != nil {
+			return nil, err
 		}
 		all = append(all, h)
 	}

@@ -42,6 +42,7 @@ const (
 type Target struct {
 	root matcher
 	uses []grainUse
+	size rangeSize
 }
 
 // Parse reads an expression. The error says what is wrong with it and how to write it.
@@ -60,7 +61,7 @@ func parse(expr string, opts Options, stored bool) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("target %.80q: %w", expr, err)
 	}
-	return &Target{root, p.uses}, nil
+	return &Target{root, p.uses, p.ranges}, nil
 }
 
 // Match judges one minion; nil grains are grains not known yet.

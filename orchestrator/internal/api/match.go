@@ -63,12 +63,17 @@ func (s *Server) filters(field string, texts batch.Target, delimiter string) (fi
 	if texts != nil && len(texts) == 0 || len(texts) > maxFilters {
 		return nil, fmt.Errorf("%s: it has %d targets; give from 1 to %d, or remove it", field, len(texts), maxFilters)
 	}
+	var parsed []*target.Target
 	for _, text := range texts {
 		t, err := target.Parse(text, target.Options{Type: "compound", Delimiter: delimiter, Nodegroups: s.Nodegroups})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", field, err)
 		}
 		filters = append(filters, fleet.Filter{Text: text, Target: t})
+		parsed = append(parsed, t)
+	}
+	if err := target.CheckTogether(parsed); err != nil {
+		return nil, fmt.Errorf("%s: %w", field, err)
 	}
 	return filters, nil
 }
