@@ -302,6 +302,8 @@ type Minion struct {
 	Release string `json:"release,omitempty"`
 	// Conflict is set while several agents are connected with its key, as clones are.
 	Conflict bool `json:"conflict,omitempty"`
+	// ConfigFault says why it runs, or last ran, on its last good config.
+	ConfigFault string `json:"config_fault,omitempty"`
 	// Grains are those that count: its claims, less the trusted ones, and what is pinned.
 	Grains json.RawMessage `json:"grains,omitempty"`
 	// Pinned names the pinned ones.

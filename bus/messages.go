@@ -2,6 +2,8 @@ package bus
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -140,6 +142,13 @@ type Hello struct {
 	Connected time.Duration   `json:"connected"`
 	Release   string          `json:"release"`
 	Grains    json.RawMessage `json:"grains"`
+	// ConfigFault says why the minion runs on its last good config, if it does.
+	ConfigFault string `json:"config_fault,omitempty"`
+}
+
+// ConfigFault makes text fit for [Hello.ConfigFault]: one line of at most 500 characters.
+func ConfigFault(text string) string {
+	return fmt.Sprintf("%.500s", strings.ReplaceAll(text, "\n", "; "))
 }
 
 // A State is how an execution stands on a minion.

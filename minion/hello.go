@@ -38,6 +38,7 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 	}
 	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
 	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Grains: grains}
+	hello.ConfigFault = a.configFault()
 	a.tasks.Go(func() {
 		// A whole fleet says hello at once, and must not keep a master too busy to answer.
 		repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })

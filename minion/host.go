@@ -37,6 +37,7 @@ func (a *agent) RefreshGrains(ctx context.Context) (<-chan struct{}, error) {
 	if err := a.grains.Reload(); err != nil {
 		return nil, err
 	}
+	a.keepLastGood()
 	return a.greet(ctx, false), nil
 }
 

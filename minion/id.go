@@ -7,12 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/brine/brine/bus"
 )
-
-const idFile = "id.json"
 
 // A keptID is the id under which a master last admitted the folder's key.
 type keptID struct {
@@ -23,13 +19,9 @@ type keptID struct {
 
 // readKeptID returns the zero value for a folder that has not been admitted.
 func readKeptID(dataDir string) (kept keptID, err error) {
-	path := filepath.Join(dataDir, idFile)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = bus.Decode(data, &kept)
-	}
+	err = readJSON(filepath.Join(dataDir, idFile), &kept)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return keptID{}, fmt.Errorf("read %s: %w", path, err)
+		return keptID{}, err
 	}
 	return kept, nil
 }
@@ -72,9 +64,6 @@ func (a *agent) explainID() {
 // keepID notes the id, once a master has admitted the minion under it. A failure is tried again at the next connection.
 func (a *agent) keepID() {
 	current := keptID{ID: a.cfg.ID, Machine: thisMachine()}
-	if kept, _ := readKeptID(a.cfg.DataDir); kept == current {
-		return
-	}
 	if err := writeJSON(filepath.Join(a.cfg.DataDir, idFile), current); err != nil {
 		a.log.Error().Err(err).Msg("cannot note the id, so a change of the host's name would lock this minion out")
 	}
@@ -84,11 +73,3 @@ func (a *agent) keepID() {
 type enrolledAs struct{ id string }
 
 func (e enrolledAs) Error() string { return "this minion enrolled as " + e.id }
-
-func writeJSON(path string, value any) error {
-	data, err := bus.Encode(value)
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(path, data, 0o600)
-}

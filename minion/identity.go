@@ -41,16 +41,13 @@ type knownMasters struct {
 }
 
 func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
-	id := &identity{path: filepath.Join(cfg.DataDir, "masters.json")}
+	id := &identity{path: filepath.Join(cfg.DataDir, mastersFile)}
 	if err := id.loadKey(filepath.Join(cfg.DataDir, "minion.key")); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(id.path)
-	if err == nil {
-		err = bus.Decode(data, &id.saved)
-	}
+	err := readJSON(id.path, &id.saved)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read %s: %w; remove it, and give --master-fingerprint", id.path, err)
+		return nil, fmt.Errorf("%w; remove it, and give --master-fingerprint", err)
 	}
 	if id.masters = id.saved; cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
 		id.masters = knownMasters{Fingerprint: cfg.MasterFingerprint}

@@ -66,6 +66,8 @@ type Config struct {
 	Started func() `json:"-"`
 	// Log gets no arguments, outputs or secrets. The zero value logs nothing.
 	Log zerolog.Logger `json:"-"`
+
+	fallback *fallback // Set by [LastGood].
 }
 
 const largestMaxOutput = 64 << 20
@@ -149,7 +151,13 @@ func newAgent(cfg Config) (a *agent, err error) {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	a.cfg, a.log = cfg, cfg.Log.With().Str("id", cfg.ID).Logger()
-	if a.grains, err = grains.Load(cfg.ID, cfg.Grains, filepath.Join(cfg.DataDir, "grains.json")); err != nil {
+	setPath := filepath.Join(cfg.DataDir, "grains.json")
+	if cfg.fallback == nil {
+		a.grains, err = grains.Load(cfg.ID, cfg.Grains, setPath)
+	} else {
+		a.grains, err = grains.LoadOr(cfg.fallback.grains, cfg.ID, cfg.Grains, setPath)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return a, nil
@@ -197,6 +205,10 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	}
 	a.log.Info().Str("key", a.identity.fingerprint()).Str("release", bus.Release()).Msg("minion started")
 	a.explainID()
+	a.keepLastGood()
+	if fault := a.configFault(); fault != "" {
+		a.log.Error().Str("fault", fault).Msg("running on the last good config; correct the config and restart this minion")
+	}
 	if cfg.Started != nil {
 		cfg.Started()
 	}

@@ -50,6 +50,10 @@ func (a *agent) callReturners(ctx context.Context, x *execution, result *bus.Res
 	if d == nil || result == nil || len(d.Returners) == 0 {
 		return
 	}
+	if a.cfg.fallback != nil { // The call was refused, or an earlier agent began it.
+		a.log.Warn().Str("jid", x.id.JID).Msg("no returner is run on the last good config")
+		return
+	}
 	input, _ := bus.Encode(returned{ // All of it has been JSON before.
 		ID: a.cfg.ID, Target: cmp.Or(x.id.Target, a.cfg.ID), JID: x.id.JID, Fun: d.Fun, FunArgs: d.Shown(),
 		Return: result.Return, Retcode: result.Retcode, Success: result.Retcode == 0, Cut: result.Cut,

@@ -19,7 +19,7 @@ import (
 func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	a.log.Debug().Str("jid", x.id.JID).Str("fun", d.Fun).Msg("call dispatched")
 	// A file is fetched before anything starts. If the dispatch expires meanwhile, the next one finds it here.
-	err := a.checkReturners(d)
+	err := cmp.Or(a.checkFallback(d), a.checkReturners(d))
 	if err == nil {
 		err = a.fetchFile(ctx, x, d)
 	}

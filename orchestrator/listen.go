@@ -23,6 +23,9 @@ var reportKinds = []bus.Kind{bus.KindHello, bus.KindPing, bus.KindProbe, bus.Kin
 // complaints keeps a minion that sends garbage from filling the log.
 var complaints = &zerolog.BurstSampler{Burst: 10, Period: time.Minute}
 
+// configFaults does the same for a faulty config that was given to a whole fleet.
+var configFaults = &zerolog.BurstSampler{Burst: 100, Period: time.Minute}
+
 // listen feeds the loop with enrolments, and with the reports that no job in memory takes.
 // Reply subjects are never looked at: a minion is answered only on its own subjects.
 func (t *term) listen(ctx context.Context, nc *nats.Conn) error {
@@ -47,6 +50,13 @@ func (t *term) complain(minion string, err error) {
 	log.Warn().Str("id", minion).Err(err).Msg("ignored a message from a minion")
 }
 
+func (t *term) logConfigFault(report jobs.Report) {
+	if report.Hello != nil && report.Hello.ConfigFault != "" {
+		log := t.log.Sample(configFaults)
+		log.Warn().Str("id", report.Minion).Str("fault", report.Hello.ConfigFault).Msg("a minion runs on its last good config")
+	}
+}
+
 // tap takes a share of the channel, and reads its reports into the loop until it is released.
 func (t *term) tap(ctx context.Context, route bus.Route) (*bus.Tap, error) {
 	tap, err := t.channel.Take(ctx, route)
@@ -65,6 +75,7 @@ func (t *term) tap(ctx context.Context, route bus.Route) (*bus.Tap, error) {
 			} else if report, err := jobs.ReadReport(message); err != nil {
 				t.complain(message.Minion, err)
 			} else {
+				t.logConfigFault(report)
 				t.post(ctx, func(now time.Time) { t.state.Hear(now, report) })
 			}
 		}

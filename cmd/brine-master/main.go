@@ -53,7 +53,10 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.StringVar(&cfg.ClusterListen, "cluster-listen", "", "listen for the other masters on this `address`")
 	flags.ListVar(&cfg.Peers, "peers", "the `addresses` on which the masters listen for each other")
 	flags.ListVar(&cfg.FileRoots, "file-roots", "look for brine:// files in these `folders`")
-	if err := flags.Load(args, &cfg); err != nil {
+	if err := flags.ReadArgs(args); err != nil {
+		return err
+	}
+	if err := flags.Load(&cfg); err != nil {
 		return err
 	}
 	if flags.NArg() > 0 && flags.CheckOnly {

@@ -2,9 +2,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/cmd/internal/daemon"
 	"github.com/brine/brine/minion"
 )
@@ -29,7 +32,7 @@ type config struct {
 
 func main() { daemon.Main("brine-minion", minion.ErrConfig, run) }
 
-func run(ctx context.Context, args []string) (err error) {
+func run(ctx context.Context, args []string) error {
 	var cfg config
 	flags := daemon.NewFlags("minion", help, &cfg.DataDir, &cfg.Logging)
 	flags.ListVar(&cfg.Masters, "master", "the masters' `addresses`, with commas between them")
@@ -39,19 +42,68 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.StringVar(&cfg.MasterFingerprint, "master-fingerprint", "", "trust only the master with this `fingerprint`")
 	flags.StringVar(&cfg.ModulesDir, "modules-dir", "", "offer each program in this `folder` as a function")
 	flags.StringVar(&cfg.ReturnersDir, "returners-dir", "", "offer each program in this `folder` as a returner")
-	if err := flags.Load(args, &cfg); err != nil {
+	if err := flags.ReadArgs(args); err != nil {
 		return err
 	}
 	if flags.NArg() > 0 {
 		return daemon.Usage(fmt.Errorf("%q is not a flag; --help lists them", flags.Arg(0)))
 	}
-	if cfg.Log, err = cfg.Logger(); err != nil {
-		return err
+	err := flags.Load(&cfg)
+	if err == nil {
+		cfg.Log, err = cfg.Logger()
 	}
 	if flags.CheckOnly {
-		return flags.Verdict(minion.CheckConfig(cfg.Config))
+		if err == nil {
+			err = minion.CheckConfig(cfg.Config)
+		}
+		return flags.Verdict(err)
 	}
+	if err == nil {
+		if err = serve(ctx, cfg.Config); !errors.Is(err, minion.ErrConfig) {
+			return err
+		}
+	}
+	return fallBack(ctx, flags, &cfg, err)
+}
+
+func serve(ctx context.Context, cfg minion.Config) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	daemon.LogHangups(ctx, cfg.Log)
 	cfg.Started = func() { daemon.NotifyReady(cfg.Log) }
-	return minion.Run(ctx, cfg.Config)
+	return minion.Run(ctx, cfg)
+}
+
+// fallBack runs the minion on its last good config, under the same flags and variables. If it cannot, it returns the fault.
+func fallBack(ctx context.Context, flags *daemon.Flags, cfg *config, fault error) error {
+	// The folder has the last good config, and a file that does not parse may be what names the folder.
+	for line := range bytes.Lines(flags.Text()) {
+		if bytes.HasPrefix(line, []byte("data_dir:")) {
+			_ = document.Decode("", line, cfg) // The fault may be on this very line.
+		}
+	}
+	if flags.Override() != nil {
+		return fault
+	}
+	lastGood, err := minion.LastGood(cfg.DataDir, flags.Text(), fault)
+	if errors.Is(err, minion.ErrNoLastGood) {
+		return fault
+	} else if err != nil {
+		return fmt.Errorf("%w\nthe last good config is not used: %w", fault, err)
+	}
+
+	*cfg = config{Config: lastGood}
+	if flags.Override() != nil {
+		return fault
+	}
+	if len(cfg.Masters) == 0 {
+		return fmt.Errorf("%w\nthe last good config is not used: its masters are no longer named", fault)
+	}
+	if cfg.Log, err = cfg.Logger(); err != nil {
+		return fault
+	}
+	if err = serve(ctx, cfg.Config); errors.Is(err, minion.ErrConfig) { // The fault is in a flag or a variable.
+		return fault
+	}
+	return err
 }

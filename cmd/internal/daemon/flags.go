@@ -27,6 +27,8 @@ type Flags struct {
 	role, help string
 	config     string
 	version    bool
+	given      map[string]string // The flags on the command line.
+	text       []byte
 	// CheckOnly says that the config is to be judged, and the daemon not started.
 	CheckOnly bool
 }
@@ -66,17 +68,17 @@ func (l *listValue) Set(text string) error {
 	return nil
 }
 
-// Load fills cfg, into which the flags point. A flag beats a variable, and that beats the file.
-func (f *Flags) Load(args []string, cfg any) error {
-	given := map[string]string{}
+// ReadArgs reads the command line.
+func (f *Flags) ReadArgs(args []string) error {
+	f.given = map[string]string{}
 	err := f.ParseAll(args, func(flag *pflag.Flag, value string) error {
 		if value == "" {
 			return fmt.Errorf("--%s: %w", flag.Name, ErrEmpty)
 		}
-		if earlier, ok := given[flag.Name]; ok && flag.Value.Type() == "list" {
+		if earlier, ok := f.given[flag.Name]; ok && flag.Value.Type() == "list" {
 			value = earlier + "," + value
 		}
-		given[flag.Name] = value
+		f.given[flag.Name] = value
 		return f.Set(flag.Name, value)
 	})
 	switch {
@@ -92,12 +94,26 @@ func (f *Flags) Load(args []string, cfg any) error {
 	if f.config == "" {
 		f.config = os.Getenv("BRINE_CONFIG")
 	}
+	return nil
+}
+
+// Load fills cfg, into which the flags point. A flag beats a variable, and that beats the file.
+// After an error, cfg has what could be read of the file.
+func (f *Flags) Load(cfg any) error {
 	if err := f.read(cfg); err != nil {
 		return Usage(err)
 	}
+	return f.Override()
+}
+
+// Text returns the file as Load found it: empty if there is none, and nil if it cannot be read.
+func (f *Flags) Text() []byte { return f.text }
+
+// Override sets in the config what the flags and variables give.
+func (f *Flags) Override() (err error) {
 	f.VisitAll(func(flag *pflag.Flag) {
 		variable := "BRINE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value, ok := given[flag.Name]
+		value, ok := f.given[flag.Name]
 		if !ok && flag.Name != "version" && flag.Name != "check-config" {
 			value = os.Getenv(variable)
 		}
@@ -126,6 +142,9 @@ func (f *Flags) path() string { return cmp.Or(f.config, defaultConfig(f.role)) }
 func (f *Flags) read(cfg any) error {
 	path := f.path()
 	data, err := os.ReadFile(path)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		f.text = append([]byte{}, data...)
+	}
 	switch {
 	case f.config == "" && errors.Is(err, fs.ErrNotExist):
 		return nil

@@ -33,12 +33,32 @@ func Load(id, file, setPath string) (*Grains, error) {
 			return nil, err
 		}
 	}
-	if err := read(setPath, &g.set); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	return g, g.loadSet()
+}
+
+// LoadOr is [Load], but takes earlier in place of the operator's file if that has a fault.
+func LoadOr(earlier map[string]any, id, file, setPath string) (*Grains, error) {
+	g := &Grains{id: id, file: file, setPath: setPath, fromFile: earlier}
+	if err := g.loadSet(); err != nil {
 		return nil, err
 	}
-	var err error
+	_ = g.Reload() // A fault leaves them as they are.
+	return g, nil
+}
+
+func (g *Grains) loadSet() (err error) {
+	if err := read(g.setPath, &g.set); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	g.all, err = g.merge(g.fromFile, g.set)
-	return g, err
+	return err
+}
+
+// FromFile returns the grains of the operator's file. The caller must not change them.
+func (g *Grains) FromFile() map[string]any {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.fromFile
 }
 
 func read(path string, into *map[string]any) error {

@@ -155,3 +155,21 @@ func (s *Server) match(ctx context.Context, user caller, r bus.MatchRequest) (bu
 	page.Notices = notices
 	return page, err
 }
+
+// configNotice names the chosen minions that run on their last good config.
+func (r resolution) configNotice() []string {
+	if !slices.ContainsFunc(r.members, func(m *fleet.Member) bool { return m.ConfigFault != "" }) {
+		return nil // As is usual, and then a large job is spared a search for each target.
+	}
+	var faulty []string
+	for _, id := range r.ids {
+		if m := r.members.Find(id); m != nil && m.ConfigFault != "" {
+			faulty = append(faulty, id)
+		}
+	}
+	if len(faulty) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("a fault in the config leaves %s on the last good one; `brine minions` shows the fault",
+		target.Names(faulty))}
+}

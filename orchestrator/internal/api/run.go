@@ -139,7 +139,7 @@ func (s *Server) planOn(user caller, spec batch.Spec, found resolution) (jobs.Su
 	if err := user.Permit(spec, found.ids); err != nil {
 		return jobs.Submission{}, err
 	}
-	notices := slices.Concat(found.notices, found.cloneNotice())
+	notices := slices.Concat(found.notices, found.cloneNotice(), found.configNotice())
 	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
 	spec.Reorder(found.ids, found.members.Grains, rand.New(rand.NewChaCha8(seed)))
 	plan, more := spec.Plan(found.ids, s.Defaults, s.Threshold)

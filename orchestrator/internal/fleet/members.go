@@ -19,6 +19,8 @@ type Facts struct {
 	Key     string          `json:"key"`
 	Release string          `json:"release"`
 	Grains  json.RawMessage `json:"grains"`
+	// ConfigFault is set while the minion runs on its last good config.
+	ConfigFault string `json:"config_fault,omitempty"`
 }
 
 // A Member is an accepted minion. It never changes, so any goroutine may use it.

@@ -68,8 +68,9 @@ func (m *minion) agent(name string) *agent {
 }
 
 func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
-	if known := m.member.Facts; known.Release != hello.Release || !bytes.Equal(known.Grains, hello.Grains) {
-		f.setMember(id, m, f.newMember(id, Facts{m.Key, hello.Release, hello.Grains}, m.Pinned))
+	known, told := m.member.Facts, Facts{m.Key, hello.Release, hello.Grains, hello.ConfigFault}
+	if known.Release != told.Release || known.ConfigFault != told.ConfigFault || !bytes.Equal(known.Grains, told.Grains) {
+		f.setMember(id, m, f.newMember(id, told, m.Pinned))
 		f.dirty[subject(grainsKind, id)] = m.member.Facts
 	}
 	a := m.agents[0]
@@ -185,6 +186,7 @@ func (f *Fleet) Clock(id, name string, at time.Time) time.Duration {
 // Describe says how a member stands.
 func (f *Fleet) Describe(member *Member) bus.Minion {
 	description := bus.Minion{ID: member.ID, Release: member.Release, Pinned: slices.Sorted(maps.Keys(member.pinned))}
+	description.ConfigFault = member.ConfigFault
 	var newest *agent
 	for _, a := range f.minions[member.ID].agents {
 		if !f.opts.Connected(member.ID, a.name) {

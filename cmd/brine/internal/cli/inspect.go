@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,15 +45,31 @@ func minionsCommand() *cobra.Command {
 				defer tell("Several agents hold the key of %s, as clones do. On all but one, empty the data folder and set another --id.", m.ID)
 			}
 		}
+		defer tellConfigFaults(minions.Items)
 		return show(*format, minions.Items, rows)
 	})
 	return cmd
+}
+
+// tellConfigFaults tells each fault once, since a whole fleet may have been given the same file.
+func tellConfigFaults(minions []bus.Minion) {
+	ids := map[string][]string{}
+	for _, m := range minions {
+		if m.ConfigFault != "" {
+			ids[m.ConfigFault] = append(ids[m.ConfigFault], m.ID)
+		}
+	}
+	for _, fault := range slices.Sorted(maps.Keys(ids)) {
+		tell("On the last good config until it is corrected and the agent restarted: %s: %s", render.Names(ids[fault], 10), fault)
+	}
 }
 
 func minionState(m bus.Minion) string {
 	switch {
 	case m.Conflict:
 		return "conflict"
+	case m.Up && m.ConfigFault != "":
+		return "misconfigured"
 	case m.Up:
 		return "up"
 	default:

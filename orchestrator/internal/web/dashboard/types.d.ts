@@ -54,7 +54,7 @@ interface LockState { name: string; mode?: string; holders: JobOf[]; waiters: Jo
 interface QueuePage { drained: boolean; drained_by?: string; jobs: Table<QueuedJob>; locks: Table<LockState> }
 
 type Grains = Record<string, unknown>;
-interface Minion { id: string; up: boolean; conflict?: boolean; release?: string; grains?: Grains; pinned?: string[] }
+interface Minion { id: string; up: boolean; conflict?: boolean; config_fault?: string; release?: string; grains?: Grains; pinned?: string[] }
 interface Key { id: string; fingerprint: string; since: string }
 interface MinionsPage { minions: Table<Minion>; from: number; size: number; pending: Table<Key>; notices?: string[] }
 

@@ -40,8 +40,14 @@ export function minionsPage(query, changed) {
 
 /** @type {Record<string, (minion: Minion) => Child>} */
 const minionColumns = {
-  Minion: (minion) => h('details', {}, h('summary', {}, h('strong', {}, minion.id)), grainList(minion)),
-  State: (minion) => [badge(minion.up ? 'up' : 'down'), minion.conflict && h('span', { class: 'tag' }, 'several agents have its key')],
+  Minion: (minion) => h('details', {}, h('summary', {}, h('strong', {}, minion.id)),
+    !!minion.config_fault && h('p', { class: 'notice' }, minion.config_fault),
+    grainList(minion)),
+  State: (minion) => [
+    badge(minion.up ? 'up' : 'down'),
+    minion.conflict && h('span', { class: 'tag' }, 'several agents have its key'),
+    !!minion.config_fault && h('span', { class: 'tag' }, 'on its last good config'),
+  ],
   System: ({ grains = {} }) => h('span', { class: 'clipped' }, `${grainText(grains.os)} ${grainText(grains.osrelease)}`),
   Addresses: ({ grains = {} }) => h('span', { class: 'clipped' }, grainText(grains.ipv4)),
   Release: (minion) => h('span', { class: 'clipped' }, grainText(minion.release)),
