@@ -94,7 +94,7 @@ func (a *agent) awaitAdmission(ctx context.Context, answers *nats.Subscription, 
 			return err == nil, err
 		}
 		if admission.ID != "" && !a.idIsSet {
-			a.end(enrolledAs{admission.ID})
+			a.end(renamedError{admission.ID})
 			return false, ctx.Err()
 		}
 		a.complain("key " + string(admission.State) + ": " + admission.Reason)

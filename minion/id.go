@@ -69,7 +69,7 @@ func (a *agent) keepID() {
 	}
 }
 
-// An enrolledAs ends an agent that took its id from the host's name, when the master knows it by an earlier one.
-type enrolledAs struct{ id string }
+// A renamedError ends an agent that took its id from the host's name, when the master knows it by an earlier one.
+type renamedError struct{ id string }
 
-func (e enrolledAs) Error() string { return "this minion enrolled as " + e.id }
+func (e renamedError) Error() string { return "this minion enrolled as " + e.id }

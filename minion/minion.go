@@ -176,7 +176,7 @@ func CheckConfig(cfg Config) error {
 // a master that is away or refuses it is tried for ever.
 func Run(ctx context.Context, cfg Config) error {
 	err := runAgent(ctx, cfg)
-	if earlier, renamed := errors.AsType[enrolledAs](err); renamed {
+	if earlier, renamed := errors.AsType[renamedError](err); renamed {
 		cfg.Log.Warn().Msgf("the host was renamed, and keeps the id %s that it enrolled with; set id to change that", earlier.id)
 		cfg.ID, cfg.Started = earlier.id, nil
 		return runAgent(ctx, cfg)
@@ -224,7 +224,7 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 			a.serve(ctx, work, conn)
 		}
 	}
-	if earlier, renamed := errors.AsType[enrolledAs](context.Cause(ctx)); renamed {
+	if earlier, renamed := errors.AsType[renamedError](context.Cause(ctx)); renamed {
 		return earlier
 	}
 	return nil
