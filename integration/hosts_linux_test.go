@@ -111,7 +111,14 @@ func (h *host) command(script string) *exec.Cmd {
 // sh runs a script that must succeed, and returns its stdout.
 func (h *host) sh(script string) string {
 	h.t.Helper()
-	return strings.TrimSpace(start(h.t, h.command(script)).expect(0))
+	var stderr strings.Builder
+	cmd := h.command(script)
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		h.t.Fatalf("on %s, %s: %v\n%s%s", h.name, script, err, stdout, &stderr)
+	}
+	return strings.TrimSpace(string(stdout))
 }
 
 func (h *host) await(script string) {
@@ -159,11 +166,15 @@ func (h *host) enrol(build, master, token, grains string) {
 	h.sh("cd " + build + "\n" + strings.Replace(lines, enable, setGrains+enable, 1))
 }
 
+type hostKey struct{}
+
 // TestHostScripts gives each script a host of its own, h, with a master and a minion installed as the manual says.
-// The script's folder is /share there. Beside `exits`, it has the programs in testdata/hosts:
+// The script's folder is /share there, and the programs in testdata/hosts/tools are on its PATH. A script has:
 //
-//	on COMMAND      run a shell command on the host, with those in testdata/hosts/tools on its PATH
-//	brine ARG...    run the host's CLI
+//	exec on COMMAND      run a shell command on the host
+//	exec brine ARG...    run the host's CLI
+//	exits CODE CMD...    run one of those, which must exit with CODE
+//	await COMMAND        repeat a shell command on the host until it succeeds, also across a reboot
 func TestHostScripts(t *testing.T) {
 	needHosts(t)
 	testscript.Run(t, testscript.Params{
@@ -176,10 +187,14 @@ func TestHostScripts(t *testing.T) {
 			h.sh("cd current\n" + manual(t, "Install"))
 			h.enrol("current", "localhost", h.sh("brine keys token"), "{}")
 			h.await("brine run h test.ping")
+			env.Values[hostKey{}] = h
 			env.Setenv("HOST_CGROUP", h.cgroup)
 			env.Setenv("PATH", hostsFile(t, "")+":"+os.Getenv("PATH"))
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": scriptExits,
+			"await": func(ts *testscript.TestScript, _ bool, args []string) { ts.Value(hostKey{}).(*host).await(args[0]) },
+		},
 	})
 }

@@ -81,9 +81,9 @@ func (h *host) publish(version string) {
 		cp -r /srv/main .`, "V", version))
 }
 
-func (h *host) run(code int, arguments string) *bus.Record {
+func (h *host) run(arguments string) *bus.Record {
 	h.t.Helper()
-	return start(h.t, h.command("brine run --out record "+arguments)).record(code)
+	return start(h.t, h.command("brine run --out record "+arguments)).record(0)
 }
 
 // The master and two agents begin as the latest release, and all end as this one.
@@ -110,15 +110,15 @@ func TestHostsPatchNight(t *testing.T) {
 	}
 
 	master.publish("1")
-	master.run(0, `'*' cmd.run 'echo "deb [trusted=yes] copy:/share/main ./" >/etc/apt/sources.list'`)
-	master.run(0, `'web*' pkg.install app refresh=true`)
-	master.run(0, `-L web1,web2 pkg.install linux-image-test`)
+	master.run(`'*' cmd.run 'echo "deb [trusted=yes] copy:/share/main ./" >/etc/apt/sources.list'`)
+	master.run(`'web*' pkg.install app refresh=true`)
+	master.run(`-L web1,web2 pkg.install linux-image-test`)
 	l.write("haproxy.cfg", haproxyConfig)
 	balancer.sh("install tools/lb /usr/local/bin; cp haproxy.cfg /etc/haproxy; systemctl start haproxy")
 	requests := startTraffic(t, filepath.Join(l.share, "site.sock"))
 
 	// The control: a reboot that is not drained does fail requests.
-	expectCounts(t, master.run(0, `-L web1,web2 system.reboot if_required=true`), "2 ok")
+	expectCounts(t, master.run(`-L web1,web2 system.reboot if_required=true`), "2 ok")
 	master.await(`brine run 'web*' http.query http://localhost:8080/health`)
 	served := requests.served.Load()
 	eventually(t, "the requests of that time are over", func() bool { return requests.served.Load() > served+10 })
@@ -163,7 +163,7 @@ func TestHostsPatchNight(t *testing.T) {
 	}
 
 	master.sh("cp current/brine-minion_* /srv/main; mkdeb main index 1; cp -r /srv/main .")
-	record = master.run(0, strings.TrimPrefix(manual(t, "Upgrade"), "brine run"))
+	record = master.run(strings.TrimPrefix(manual(t, "Upgrade"), "brine run"))
 	expectCounts(t, record, "5 ok")
 	for _, id := range []string{"master", "lb01"} {
 		if got := fmt.Sprint(parse[any](t, string(record.Minions[id].Return))); got != "map[brine-minion:map[new:0.2.0 old:0.1.0]]" {

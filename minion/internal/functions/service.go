@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -39,7 +41,8 @@ type unit map[string]string
 
 func (env Env) unit(ctx context.Context, name string) (unit, error) {
 	answer, err := env.query(ctx, "systemctl", "show", name, "--property",
-		"Id,Type,LoadState,ActiveState,SubState,Result,InvocationID,ConditionResult,NeedDaemonReload,UnitFileState")
+		"Id,Type,LoadState,ActiveState,SubState,Result,InvocationID,ConditionResult,ConditionTimestamp,"+
+			"NeedDaemonReload,FragmentPath,DropInPaths")
 	if err == nil && answer.Code != 0 {
 		err = fmt.Errorf("systemd does not tell of %s: %s", name, strings.TrimSpace(answer.Stderr))
 	}
@@ -54,6 +57,35 @@ func (env Env) unit(ctx context.Context, name string) (unit, error) {
 // unknown reports whether there is no such unit. One whose file has gone may still run.
 func (u unit) unknown() bool { return u["LoadState"] == "not-found" && u["ActiveState"] != "active" }
 
+// stale reports whether the unit's files have changed since systemd read them.
+// systemd itself notices only a change to a file that it has read, and not a new one.
+func (u unit) stale() bool {
+	if u["NeedDaemonReload"] == "yes" {
+		return true
+	}
+	if u["LoadState"] != "loaded" {
+		return false
+	}
+	own, err := os.Lstat("/etc/systemd/system/" + u["Id"])
+	if err == nil && own.Mode().IsRegular() && !strings.HasPrefix(u["FragmentPath"], "/etc/") {
+		return true
+	}
+	isNew := func(entry os.DirEntry) bool {
+		return strings.HasSuffix(entry.Name(), ".conf") && !strings.Contains(u["DropInPaths"], ".d/"+entry.Name())
+	}
+	kind := filepath.Ext(u["Id"])
+	template, _, _ := strings.Cut(u["Id"], "@")
+	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib"} {
+		for _, name := range []string{u["Id"], template + "@" + kind, strings.TrimPrefix(kind, ".")} {
+			dropIns, _ := os.ReadDir(dir + "/systemd/system/" + name + ".d") // Most units have none.
+			if slices.ContainsFunc(dropIns, isNew) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func unknownUnit(name string) string {
 	return fmt.Sprintf("This minion has no unit %s; `systemctl list-unit-files` lists those that it has.", name)
 }
@@ -67,7 +99,7 @@ func systemctl(verb string) func(context.Context, Env, serviceArgs) (Result, err
 		p.prepare = func(p *program) error {
 			// Or systemd would run the unit as it was before its file changed. Where systemd does not run, as in an
 			// image that is being built, enable and disable work all the same.
-			if u, _ := env.unit(ctx, args.Name); u["NeedDaemonReload"] == "yes" {
+			if u, _ := env.unit(ctx, args.Name); u.stale() {
 				p.before = [][]string{{"systemctl", "daemon-reload"}}
 			}
 			return ctx.Err()
@@ -119,11 +151,28 @@ func (env Env) verifyUnit(ctx context.Context, verb, name string) (fault string,
 	case u["ActiveState"] == "failed", strings.HasPrefix(u["SubState"], "auto-restart"),
 		running && u["InvocationID"] != first["InvocationID"]:
 		return fmt.Sprintf("%s has ended right after its %s.", name, verb), nil
-	case !running && u["ConditionResult"] == "no", u["Result"] == "exec-condition":
+	case !running && env.wasSkipped(ctx, u):
 		return name + " was not started, since a condition in its unit does not hold.", nil
 	default:
 		return "", nil
 	}
+}
+
+// wasSkipped tells a unit that systemd has not started from one that has done its work and ended.
+func (env Env) wasSkipped(ctx context.Context, u unit) bool {
+	if u["ConditionTimestamp"] != "" {
+		return u["ConditionResult"] == "no" || u["Result"] == "exec-condition"
+	}
+	// systemd has already forgotten it, as it does any that nothing refers to.
+	last := env.journal(ctx, "--lines", "1", "--output", "cat", "_PID=1", "UNIT="+u["Id"])
+	return strings.Contains(last, " skipped") && strings.Contains(strings.ToLower(last), "condition")
+}
+
+// journal returns lines of this boot's log, or none if the minion may not read it.
+func (env Env) journal(ctx context.Context, choice ...string) string {
+	_, _ = env.query(ctx, "journalctl", "--sync") // The last may still be on their way.
+	log, _ := env.query(ctx, append([]string{"journalctl", "--quiet", "--no-pager", "--boot"}, choice...)...)
+	return strings.TrimSpace(log.Stdout)
 }
 
 // explainUnit adds to a fault what systemd knows of it.
@@ -135,12 +184,11 @@ func (env Env) explainUnit(ctx context.Context, name, fault string) string {
 	if u.unknown() {
 		return addLine(unknownUnit(name), fault)
 	}
-	_, _ = env.query(ctx, "journalctl", "--sync") // Its last words may still be on their way.
-	log, _ := env.query(ctx, "journalctl", "--quiet", "--no-pager", "--boot", "--lines", logLines, "--unit", u["Id"])
-	if log.Stdout == "" { // A minion that is not root may not read it.
+	log := env.journal(ctx, "--lines", logLines, "--unit", u["Id"])
+	if log == "" {
 		return fault
 	}
-	return env.masked(fault + "\n\nIts last log lines:\n" + strings.TrimSpace(log.Stdout))
+	return env.masked(fault + "\n\nIts last log lines:\n" + log)
 }
 
 func serviceStatus(ctx context.Context, env Env, args serviceArgs) (Result, error) {

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"regexp"
@@ -25,6 +26,8 @@ func (apt) describe() habits {
 		),
 	}
 }
+
+const onlyUpgrade = "--only-upgrade"
 
 func aptGet(words ...string) []string {
 	return append([]string{
@@ -176,15 +179,36 @@ func (a apt) change(o Order) error {
 			err = errors.Join(unfinished, err)
 		}
 	}
-	if err == nil {
-		_, err = a.commit(aptGet(words...)...)
+	if err != nil {
+		return err
 	}
-	return err
+	if !slices.Contains(words, onlyUpgrade) {
+		_, err = a.commit(aptGet(words...)...)
+		return err
+	}
+	return a.keepingMarks(aptGet(words...))
+}
+
+// keepingMarks runs an upgrade by name. apt takes each name for a wish to have that package, and would never again
+// remove it as unneeded.
+func (a apt) keepingMarks(upgrade []string) error {
+	before, err := a.query("apt-mark", "showauto")
+	if err != nil {
+		return err
+	}
+	_, failed := a.commit(upgrade...)
+	manual, err := a.query("apt-mark", "showmanual")
+	wasAuto := strings.Fields(before)
+	lost := slices.DeleteFunc(strings.Fields(manual), func(name string) bool { return !slices.Contains(wasAuto, name) })
+	if len(lost) > 0 { // Even after a stop.
+		_, err = a.once(context.WithoutCancel(a.ctx), append([]string{"apt-mark", "auto"}, lost...))
+	}
+	return errors.Join(failed, err)
 }
 
 // words returns apt-get's command for an order, or nil if there is nothing to do.
 func (a apt) words(o Order) ([]string, error) {
-	upgradeOnly := []string{"--only-upgrade", "--no-remove", "install"}
+	upgradeOnly := []string{onlyUpgrade, "--no-remove", "install"}
 	var names []string
 	for _, wanted := range o.Packages {
 		names = append(names, wanted.word("="))
@@ -192,8 +216,10 @@ func (a apt) words(o Order) ([]string, error) {
 	switch {
 	case o.Action == Remove:
 		return append([]string{"remove"}, names...), nil
+	case o.Action == Install && o.OnlyUpgrade:
+		return append([]string{onlyUpgrade, "--allow-downgrades", "install"}, names...), nil
 	case o.Action == Install:
-		return append([]string{"--allow-downgrades", "--only-upgrade=" + strconv.FormatBool(o.OnlyUpgrade), "install"}, names...), nil
+		return append([]string{"--allow-downgrades", "install"}, names...), nil
 	case len(names) > 0:
 		return append(upgradeOnly, names...), nil
 	case o.Security:
