@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"strconv"
@@ -119,9 +120,7 @@ func become(ctx context.Context, name, group string, vars map[string]string) (*s
 		return nil, fmt.Errorf("only root can become %q; run brine-minion as root", cmp.Or(name, group))
 	case !sameUser:
 		forOtherUser(vars)
-		for variable, value := range a.variables() {
-			vars[variable] = value
-		}
+		maps.Copy(vars, a.variables())
 	}
 	groups, err := a.groups(ctx)
 	return &syscall.Credential{Uid: a.uid, Gid: a.gid, Groups: groups}, err

@@ -71,7 +71,7 @@ func renameOver(path, source string, wanted metadata) error {
 	if err != nil {
 		return fmt.Errorf("cannot write in %s: %w", dir, errors.Unwrap(err))
 	}
-	defer os.Remove(file.Name())
+	defer func() { _ = os.Remove(file.Name()) }() // It is gone if the rename has worked.
 	defer file.Close()
 	// Some flags can only be given to an empty file.
 	if err := addFlags(file, wanted.flags); err != nil {
