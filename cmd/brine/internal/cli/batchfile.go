@@ -130,8 +130,8 @@ func checkCalls(prefix string, spec batch.Spec) error {
 		if nearest, err := minion.CheckCall(call); err != nil && !workflow.HasReference(fmt.Sprint(call.Shown())) {
 			faults = append(faults, fmt.Errorf("%sfun: %s", path, strings.ReplaceAll(err.Error(), "\n", "; ")))
 		} else if nearest != call.Fun && call.Fun != "" && !workflow.HasReference(call.Fun) {
-			tell("Notice: %sfun: %.80s is not built in, so it fails where it is not a module; the nearest built-in is %s, "+
-				"and one of Salt's needs the executor salt_call", path, call.Fun, nearest)
+			tell("Notice: %sfun: %.80s is not built in, so it fails where it is not a module, "+
+				"and one of Salt's needs the executor salt_call; the nearest built-in is %s", path, call.Fun, nearest)
 		}
 	}
 	return errors.Join(faults...)
