@@ -106,7 +106,7 @@ func TestApt(t *testing.T) {
 	call("pkg.version brine-one", 0, `"1.9"`)
 	call("pkg.version brine-one brine-two", 0, `{"brine-one":"1.9","brine-two":""}`)
 	call(`pkg.install pkgs=["brine-broken",{"brine-two":"1"}]`, 1, `{"changes":{"brine-two":{"old":"","new":"1"}},"errors":["dpkg: error`)
-	call("pkg.remove brine-broken brine-two:all", 0, `{"brine-two":{"old":"1","new":""}}`)
+	call("pkg.remove brine-broken brine-two:all", 0, `{"brine-broken":{"old":"1","new":""},"brine-two":{"old":"1","new":""}}`)
 	if _, err := os.Stat(a.path("root", "brine-broken")); err == nil {
 		t.Error("the package whose install failed was not removed")
 	}

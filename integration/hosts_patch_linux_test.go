@@ -171,4 +171,12 @@ func TestHostsPatchNight(t *testing.T) {
 		}
 		master.await("brine run " + id + " test.version | grep v0.2.0")
 	}
+
+	// The way back: the released agent finishes a call that this one has begun.
+	master.sh("cp released/brine-minion_* /srv/main; mkdeb main index 2; cp -r /srv/main .")
+	record = master.run("lb01 pkg.install brine-minion version=0.1.0 refresh=true")
+	if got := fmt.Sprint(parse[any](t, string(record.Minions["lb01"].Return))); got != "map[brine-minion:map[new:0.1.0 old:0.2.0]]" {
+		t.Errorf("lb01 has downgraded %s", got)
+	}
+	master.await("brine run lb01 test.version | grep v0.1.0")
 }

@@ -54,7 +54,7 @@ func (o shellOptions) program(label string) (program, error) {
 	p := program{
 		label: label, shell: cmp.Or(o.Shell, "/bin/sh"), cwd: o.Cwd, stdin: o.Stdin, runAs: o.RunAs, group: o.Group,
 		env: o.Env, cleanEnv: o.CleanEnv, prependPath: o.PrependPath, timeout: time.Duration(o.Timeout),
-		merge: o.RedirectStderr, keepSpace: o.RStrip != nil && !*o.RStrip,
+		merge: o.RedirectStderr, hidden: o.HideOutput, keepSpace: o.RStrip != nil && !*o.RStrip,
 	}
 	if o.Umask != "" {
 		umask, err := strconv.ParseUint(strings.TrimPrefix(o.Umask, "0o"), 8, 9)
@@ -66,13 +66,18 @@ func (o shellOptions) program(label string) (program, error) {
 	return p, nil
 }
 
+// inShell returns the words that have a program's shell run a command.
+func (env Env) inShell(p program, command string) []string {
+	if p.umask != nil && env.SudoUser != "" { // sudo adds a mask of its own.
+		command = fmt.Sprintf("umask %03o; %s", *p.umask, command)
+	}
+	return []string{p.shell, "-c", command}
+}
+
 // result judges a command's exit as its keywords ask. None of them makes a success of a command that was cut short.
 func (o shellOptions) result(r commandResult, shape func(commandResult) any) Result {
 	if slices.Contains(o.SuccessRetcodes, r.Retcode) && !r.aborted {
 		r.Retcode = 0
-	}
-	if o.HideOutput {
-		r.Stdout, r.Stderr, r.Cut = "", "", nil
 	}
 	result := r.as(shape(r))
 	if o.IgnoreRetcode && !r.aborted {
@@ -89,7 +94,7 @@ type commandArgs struct {
 
 func (args commandArgs) program(env Env) (program, error) {
 	p, err := args.shellOptions.program(args.Cmd)
-	p.argv, p.background = []string{p.shell, "-c", args.Cmd}, args.Background
+	p.argv, p.background = env.inShell(p, args.Cmd), args.Background
 	switch {
 	case err != nil:
 		return p, err
@@ -97,8 +102,10 @@ func (args commandArgs) program(env Env) (program, error) {
 		return p, errors.New("bg: nothing watches such a command, so it takes no timeout, stdin or sudo; drop one of them")
 	case args.usesShell():
 		return p, nil
+	case p.umask != nil && env.SudoUser != "":
+		return p, errors.New("umask: sudo sets its own, and only a shell can set it again; drop python_shell")
 	}
-	p.shell = ""
+	p.shell, p.usersOwn = "", true
 	p.argv, err = shellquote.Split(args.Cmd)
 	if err != nil || len(p.argv) == 0 {
 		return p, fmt.Errorf("cmd: %.80q is not a program and its words; close its quotes, or drop python_shell", args.Cmd)

@@ -72,9 +72,10 @@ func matches(pattern, name string) bool {
 	return matched
 }
 
+// isOwnDir leaves out a folder such as /tmp, which is root's and everybody's.
 func isOwnDir(dir string) bool {
 	var info syscall.Stat_t
-	return isDir(dir) && syscall.Stat(dir, &info) == nil && int(info.Uid) == os.Geteuid()
+	return isDir(dir) && syscall.Stat(dir, &info) == nil && int(info.Uid) == os.Geteuid() && info.Mode&0o002 == 0
 }
 
 // completePath adds the standard folders that a PATH lacks, as cron's does.

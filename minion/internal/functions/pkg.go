@@ -140,7 +140,7 @@ type installArgs struct {
 }
 
 func pkgInstall(ctx context.Context, env Env, args installArgs) (Result, error) {
-	wanted, err := args.required(args.Version)
+	wanted, err := args.required(args.version())
 	if args.Sources != nil {
 		wanted, err = args.files(env)
 	}
@@ -152,9 +152,12 @@ func pkgInstall(ctx context.Context, env Env, args installArgs) (Result, error) 
 }
 
 func pkgRemove(ctx context.Context, env Env, args versionedArgs) (Result, error) {
-	wanted, err := args.required(args.Version)
+	wanted, err := args.required(args.version())
 	if err != nil {
 		return Result{}, err
+	}
+	if args.hasBlankVersion() {
+		return Result{}, errors.New("a version is blank; give one, or give the name alone to remove every version")
 	}
 	return changePackages(ctx, env, packages.Order{Action: packages.Remove, Packages: wanted})
 }

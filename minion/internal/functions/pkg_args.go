@@ -26,7 +26,22 @@ type packageArgs struct {
 
 type versionedArgs struct {
 	packageArgs
-	Version string `arg:"version,keyword"`
+	Version *string `arg:"version,keyword"`
+}
+
+func (args versionedArgs) version() string { return *cmp.Or(args.Version, new("")) }
+
+// hasBlankVersion reports whether a version is given and empty, as a variable that is not set leaves it.
+func (args versionedArgs) hasBlankVersion() bool {
+	for _, item := range args.Pkgs {
+		pinned, _ := item.(map[string]any)
+		for _, version := range pinned {
+			if version == nil || version == "" {
+				return true
+			}
+		}
+	}
+	return args.Version != nil && *args.Version == ""
 }
 
 func (args packageArgs) given() bool {
@@ -103,7 +118,7 @@ func (args installArgs) files(env Env) (all []packages.Wanted, err error) {
 			all = append(all, packages.Wanted{Name: name, File: fmt.Sprint(named[name])})
 		}
 	}
-	if len(all) == 0 || args.given() || args.Version != "" {
+	if len(all) == 0 || args.given() || args.Version != nil {
 		return nil, errors.New("sources: give one file or more, and no names or version beside them")
 	}
 	sent := env.File

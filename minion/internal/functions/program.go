@@ -28,6 +28,8 @@ type program struct {
 	argv   []string
 	// shell, if it is run by one, is that shell.
 	shell string
+	// usersOwn says that the user has named the program itself.
+	usersOwn bool
 
 	cwd, stdin   string
 	runAs, group string
@@ -39,6 +41,7 @@ type program struct {
 
 	merge      bool // Its stderr goes to stdout.
 	keepSpace  bool // White space at the end of its output stays.
+	hidden     bool // Its output is not kept, or streamed.
 	background bool
 	// packageWorker says that it is [packages.Worker], which needs no argv and calls sudo by itself.
 	packageWorker bool
@@ -89,6 +92,8 @@ func (env Env) run(ctx context.Context, p program) (commandResult, error) {
 		r.Retcode, r.note = 1, timedOut(p.label, env.within(p.timeout))
 	case exit.Killed: // It was cut short, even if it left politely.
 		r.Retcode = cmp.Or(r.Retcode, 1)
+	case p.background:
+		r.note = fmt.Sprintf("Started in the background, with pid %d; how it ends is not known", exit.PID)
 	}
 	if len(exit.Survivors) > 0 {
 		r.note = addLine(r.note, fmt.Sprintf("These processes could not be ended, and still run: %v", exit.Survivors))
@@ -114,7 +119,7 @@ func (env Env) callVariables(p program) map[string]string {
 
 func (env Env) command(ctx context.Context, p program) (c process.Command, err error) {
 	c = process.Command{
-		Stdin: p.stdin, MergeOutput: p.merge, Background: p.background, Timeout: env.within(p.timeout),
+		Stdin: p.stdin, MergeOutput: p.merge, Discard: p.hidden, Background: p.background, Timeout: env.within(p.timeout),
 		Umask: *cmp.Or(p.umask, new(defaultUmask)), Mask: slices.Collect(maps.Values(env.Secrets)),
 	}
 	vars := environment(ctx)
@@ -131,11 +136,7 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	if c.Dir, err = p.dir(home); err != nil {
 		return c, err
 	}
-	if p.packageWorker {
-		c.Argv, c.Self, c.Fragile, c.Grace = []string{packages.Worker}, true, packages.Fragile, env.PkgGrace
-	} else if c.Before, c.Argv, err = p.resolve(prefix, c.Dir, vars["PATH"]); err != nil {
-		return c, err
-	}
+	path := vars["PATH"]
 	if p.cleanEnv {
 		clear(vars)
 	}
@@ -144,20 +145,27 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 		vars["PATH"] = strings.TrimSuffix(p.prependPath+":"+vars["PATH"], ":")
 	}
 	c.Env = pairs(vars)
-	return c, nil
+	if p.packageWorker {
+		c.Argv, c.Self, c.Fragile, c.Grace = []string{packages.Worker}, true, packages.Fragile, env.PkgGrace
+		return c, nil
+	}
+	// Any other program is found by the agent's PATH, so that a call's variables choose neither its shell nor sudo.
+	if p.usersOwn && prefix == nil {
+		path = cmp.Or(vars["PATH"], path)
+	}
+	c.Before, c.Argv, err = p.resolve(prefix, c.Dir, path)
+	return c, err
 }
 
-// resolve returns the program's commands after a prefix, each with its path. A name is found by the agent's PATH,
-// so that a call's variables cannot choose its shell.
+// resolve returns the program's commands after a prefix, each with its path.
 func (p program) resolve(prefix []string, dir, path string) (before [][]string, last []string, err error) {
-	search := []string{"PATH=" + strings.TrimPrefix(p.prependPath+":"+path, ":")}
 	var all [][]string
 	for _, argv := range append(p.before, p.argv) {
 		argv = slices.Concat(prefix, argv)
 		if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
 			argv[0] = filepath.Join(dir, argv[0])
 		}
-		if argv[0], err = process.LookPath(argv[0], search); err != nil {
+		if argv[0], err = process.LookPath(argv[0], []string{"PATH=" + path}); err != nil {
 			return nil, nil, err
 		}
 		all = append(all, argv)

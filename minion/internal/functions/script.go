@@ -56,14 +56,32 @@ func script(ctx context.Context, env Env, args scriptArgs) (Result, error) {
 	}
 	p.prepare = func(p *program) error {
 		words, err := env.stageScript(ctx, args, *p)
-		p.argv = []string{p.shell, "-c", "exec " + shellquote.Join(words...) + " " + args.Args}
+		p.argv = env.inShell(*p, "exec "+shellquote.Join(words...)+" "+args.Args)
 		return err
 	}
 	r, err := env.run(ctx, p)
 	if ctx.Err() == nil { // Or it still runs, and the next agent gets here.
 		env.removeScript()
 	}
+	if name := missedByEnv(env.File, r); name != "" {
+		r.Stderr = addLine(r.Stderr, fmt.Sprintf("The script %s %s", args.Source, lacksInterpreter(name)))
+	}
 	return args.result(r, func(r commandResult) any { return r }), err
+}
+
+// missedByEnv returns the interpreter of a script that starts with #!/usr/bin/env, if env has not found it.
+// That cannot be known sooner, since the call and sudo both have a say in the PATH.
+func missedByEnv(script string, r commandResult) string {
+	const notFound = 127
+	words, _ := interpreterOf(script) // Its faults have been reported.
+	if r.Retcode != notFound || len(words) < 2 || path.Base(words[0]) != "env" || !strings.HasPrefix(r.output(), words[0]+":") {
+		return ""
+	}
+	return strings.TrimPrefix(words[1], "-S ")
+}
+
+func lacksInterpreter(name string) error {
+	return fmt.Errorf("needs the interpreter %s, which this minion lacks; install it, or change the #! line", name)
 }
 
 // stageScript gives a script a file under its own name that its user can read, and returns the words that run it.
@@ -174,7 +192,7 @@ func interpreterOf(path string) ([]string, error) {
 	words, err := readShebang(start)
 	if err == nil && words != nil {
 		if _, missing := process.LookPath(words[0], nil); missing != nil {
-			err = fmt.Errorf("needs the interpreter %s, which this minion lacks; install it, or change the #! line", words[0])
+			err = lacksInterpreter(words[0])
 		}
 	}
 	return words, err

@@ -108,6 +108,9 @@ func systemctl(verb string) func(context.Context, Env, serviceArgs) (Result, err
 		if err != nil {
 			return Result{}, err
 		}
+		if r.aborted {
+			r.Stdout = addLine(r.Stdout, "systemd goes on with the "+verb+" all the same.")
+		}
 		if r.Retcode != 0 {
 			return r.as(env.explainUnit(ctx, args.Name, cmp.Or(r.Stdout, "systemctl failed without a word"))), ctx.Err()
 		}

@@ -22,7 +22,7 @@ func (apt) describe() habits {
 			`Selecting previously`, `Preparing to unpack`, `Preconfiguring`, `Unpacking `, `Setting up `, `Removing `,
 			`Processing triggers`, `debconf: delaying`,
 			// Lists of packages.
-			`(The following .*(will be|automatically|kept back)|(Suggested|Recommended) packages).*(\n  .*)*`,
+			`(The following .*(will be (installed|upgraded)|automatically|kept back)|(Suggested|Recommended) packages).*(\n  .*)*`,
 		),
 	}
 }
@@ -64,11 +64,17 @@ func readDpkg(text, native string) (list List) {
 		if len(f) < 4 || f[0] == "not-installed" || f[0] == "config-files" {
 			continue
 		}
-		list = append(list, Package{
+		p := Package{
 			Name: f[1], Qualified: f[1] + ":" + f[2], Version: f[3], Since: unixTime(f[4:]),
+			Aliases: []string{f[1], f[1] + ":any"},
 			Foreign: f[2] != "all" && f[2] != native,
 			Broken:  f[0] != "installed" && !strings.HasPrefix(f[0], "triggers-"),
-		})
+		}
+		if f[2] == "all" {
+			p.Aliases = append(p.Aliases, f[1]+":"+native)
+		}
+		p.Plain = p.key()
+		list = append(list, p)
 	}
 	return list
 }
@@ -110,18 +116,18 @@ func pairs(pattern *regexp.Regexp, text string) Versions {
 }
 
 func (a apt) refresh() (Repositories, error) {
-	output, err := a.prepare(aptGet("update")...)
+	ended, err := a.prepare(aptGet("update")...)
 	states := map[string]*bool{"Get": new(true), "Hit": nil, "Ign": new(false)}
 	sources := Repositories{}
-	for _, match := range aptSource.FindAllStringSubmatch(output, -1) {
+	for _, match := range aptSource.FindAllStringSubmatch(ended.output, -1) {
 		sources[match[2]] = states[match[1]]
 	}
 	return sources, err
 }
 
 func (a apt) upgrades() (Versions, error) {
-	output, err := a.prepare(aptGet("--simulate", "dist-upgrade")...)
-	return pairs(aptUpgrade, output), err
+	ended, err := a.prepare(aptGet("--simulate", "dist-upgrade")...)
+	return pairs(aptUpgrade, ended.output), err
 }
 
 func (a apt) newer(security bool) (Versions, error) {
@@ -164,16 +170,36 @@ func (a apt) securityFixes(newer Versions) (Versions, error) {
 	return fixes, nil
 }
 
+func (a apt) providers(name string) (found []string, err error) {
+	text, err := a.query("dpkg-query", "--show", "--showformat", `${db:Status-Status} ${Package} ${Provides}\n`)
+	for line := range strings.Lines(text) {
+		f := strings.Fields(strings.ReplaceAll(line, ",", " "))
+		if len(f) > 2 && f[0] == "installed" && slices.Contains(f[2:], name) {
+			found = append(found, f[1])
+		}
+	}
+	return found, err
+}
+
+// awaitTurn matters since a package counts as broken while dpkg is upgrading it.
+func (a apt) awaitTurn() error {
+	ended, err := a.prepare(aptGet("-qq", "check")...)
+	if _, failed := errors.AsType[*failure](err); failed && !a.lockedOut(ended) && a.ctx.Err() == nil {
+		return nil // The change may mend what it has found, and otherwise says so itself.
+	}
+	return err
+}
+
 func (a apt) change(o Order) error {
 	words, err := a.words(o)
-	if err != nil || words == nil {
+	if err != nil {
 		return err
 	}
 	download := aptGet(append([]string{"--download-only"}, words...)...)
-	output, err := a.prepare(download...)
+	ended, err := a.prepare(download...)
 	// A crash or a power cut has left that, and apt does nothing more until dpkg has caught up.
-	if err != nil && strings.Contains(output, "dpkg was interrupted") {
-		a.warnings = append(a.warnings, "an earlier run of dpkg was interrupted, so `dpkg --configure -a` was run first")
+	if err != nil && strings.Contains(ended.output, "dpkg was interrupted") {
+		a.warn("an earlier run of dpkg was interrupted, so `dpkg --configure -a` was run first")
 		_, unfinished := a.commit("dpkg", "--force-confold", "--force-confdef", "--configure", "-a")
 		if _, err = a.prepare(download...); err != nil {
 			err = errors.Join(unfinished, err)
@@ -206,7 +232,7 @@ func (a apt) keepingMarks(upgrade []string) error {
 	return errors.Join(failed, err)
 }
 
-// words returns apt-get's command for an order, or nil if there is nothing to do.
+// words returns apt-get's command for an order.
 func (a apt) words(o Order) ([]string, error) {
 	upgradeOnly := []string{onlyUpgrade, "--no-remove", "install"}
 	var names []string
@@ -217,21 +243,19 @@ func (a apt) words(o Order) ([]string, error) {
 	case o.Action == Remove:
 		return append([]string{"remove"}, names...), nil
 	case o.Action == Install && o.OnlyUpgrade:
-		return append([]string{onlyUpgrade, "--allow-downgrades", "install"}, names...), nil
+		return append([]string{onlyUpgrade, "install"}, names...), nil
 	case o.Action == Install:
 		return append([]string{"--allow-downgrades", "install"}, names...), nil
 	case len(names) > 0:
 		return append(upgradeOnly, names...), nil
 	case o.Security:
 		fixes, err := a.newer(true)
-		held, unknown := a.held()
+		held, unknown := a.holds()
 		for _, name := range held {
 			delete(fixes, name)
 		}
-		if len(fixes) == 0 {
-			return nil, errors.Join(err, unknown)
-		}
-		return append(upgradeOnly, slices.Sorted(maps.Keys(fixes))...), unknown
+		// With no names it still finishes what an earlier try has left half installed.
+		return append(upgradeOnly, slices.Sorted(maps.Keys(fixes))...), errors.Join(err, unknown)
 	case o.Dist:
 		return []string{"dist-upgrade"}, nil
 	case o.WithNew:
@@ -241,7 +265,7 @@ func (a apt) words(o Order) ([]string, error) {
 	}
 }
 
-func (a apt) held() ([]string, error) {
+func (a apt) holds() ([]string, error) {
 	names, err := a.query("apt-mark", "showhold")
 	return strings.Fields(names), err
 }

@@ -46,10 +46,11 @@ func (d dnf) refresh() (Repositories, error) {
 func (d dnf) upgrades() (Versions, error) { return d.checkUpdate() }
 
 func (d dnf) newer(security bool) (Versions, error) {
+	options := []string{"--disableplugin=versionlock", "--setopt=disable_excludes=main"}
 	if security {
-		return d.checkUpdate("--disableplugin=versionlock", "--security")
+		options = append(options, "--security")
 	}
-	return d.checkUpdate("--disableplugin=versionlock")
+	return d.checkUpdate(options...)
 }
 
 func (d dnf) checkUpdate(options ...string) (Versions, error) {
@@ -57,8 +58,8 @@ func (d dnf) checkUpdate(options ...string) (Versions, error) {
 	if err != nil {
 		return nil, err
 	}
-	output, err := d.prepare(d.command(append(options, "-q", "check-update")...)...)
-	return readCheckUpdate(output, native), err
+	ended, err := d.prepare(d.command(append(options, "-q", "check-update")...)...)
+	return readCheckUpdate(ended.output, native), err
 }
 
 // NAME.ARCH VERSION REPOSITORY, wrapped after a long name.
@@ -74,6 +75,9 @@ func readCheckUpdate(output, native string) Versions {
 }
 
 func (d dnf) change(o Order) error {
+	if err := d.refuseHeldFiles(o); err != nil {
+		return err
+	}
 	words, err := d.words(o)
 	// yum's download ends in a failure on some releases.
 	if err == nil && o.Action != Remove && d.program != Yum {
@@ -87,6 +91,26 @@ func (d dnf) change(o Order) error {
 		d.warnOfScripts(ended.output)
 	}
 	return err
+}
+
+// refuseHeldFiles does what the versionlock plugin does only for packages from a repository.
+func (d dnf) refuseHeldFiles(o Order) error {
+	if !o.hasFiles() {
+		return nil
+	}
+	holds, err := d.holds()
+	if errors.Is(err, errNoVersionlock) {
+		return nil
+	}
+	installed, unknown := d.list()
+	for _, wanted := range o.Packages {
+		name, _ := splitArch(wanted.Name)
+		held := installed.named(name).where(func(p Package) bool { return p.isHeld(holds) })
+		if len(held) > 0 && !installed.has(wanted) {
+			return fmt.Errorf("%s is held; release it with pkg.unhold first", name)
+		}
+	}
+	return errors.Join(err, unknown)
 }
 
 func (d dnf) words(o Order) ([]string, error) {
@@ -107,7 +131,10 @@ func (d dnf) words(o Order) ([]string, error) {
 		if d.program == Yum {
 			strict = append(strict, "--setopt=skip_missing_names_on_install=False")
 		}
-		return append(append(strict, string(o.Action)), names...), nil
+		if o.Action == Upgrade || o.OnlyUpgrade {
+			return append(append(strict, "upgrade"), names...), nil
+		}
+		return append(append(strict, "install"), names...), nil
 	case o.Security:
 		return []string{"--security", "upgrade"}, d.checkAdvisories()
 	case o.Dist:
@@ -122,27 +149,34 @@ var dnfAdvisory = regexp.MustCompile(`(?m)^[i ]* *\S+ +\S+ +\S+-\S+-\S+\.\w+ *$|
 
 func (d dnf) checkAdvisories() error {
 	all := map[Manager]string{Dnf: "--all", Yum: "all"}[d.program]
-	output, err := d.prepare(d.command("-q", "updateinfo", "list", all)...)
-	if err == nil && !dnfAdvisory.MatchString(output) {
+	ended, err := d.prepare(d.command("-q", "--disableplugin=versionlock", "--setopt=disable_excludes=all", "updateinfo", "list", all)...)
+	if err == nil && !dnfAdvisory.MatchString(ended.output) {
 		return errNoAdvisories
 	}
 	return err
 }
 
-var errNoAdvisories = errors.New("the repositories publish no advisories, so nothing tells a security fix " +
-	"from another upgrade; upgrade without security=true")
+var (
+	errNoAdvisories = errors.New("the repositories have no advisories for what is installed, old or new, so nothing " +
+		"tells a security fix from another upgrade; check that they publish any")
+	errNoVersionlock = errors.New("holds need the versionlock plugin; install python3-dnf-plugin-versionlock, " +
+		"or for yum yum-plugin-versionlock")
+)
 
 // NAME-EPOCH:VERSION-RELEASE.*, or from yum EPOCH:NAME-VERSION-RELEASE.*, or from dnf 5 "Package name: NAME".
-var dnfLock = regexp.MustCompile(`(?m)^(?:\d+:)?([^!\s]\S*)-[^-\s]+-[^-\s]+\.\*$|^Package name: (\S+)$`)
+var dnfLock = regexp.MustCompile(`^(?:\d+:)?([^!\s]\S*)-[^-\s]+-[^-\s]+\.\*$|^Package name: (\S+)$`)
 
-func (d dnf) held() (names []string, err error) {
-	output, err := d.prepare(d.command("-q", "versionlock", "list")...)
-	if strings.Contains(output, "No such command") {
-		return nil, fmt.Errorf("%s lacks its versionlock plugin; install python3-dnf-plugin-versionlock, "+
-			"or for yum yum-plugin-versionlock", d.program)
+func (d dnf) holds() (names []string, err error) {
+	ended, err := d.prepare(d.command("-q", "versionlock", "list")...)
+	if strings.Contains(ended.output, "No such command") {
+		return nil, errNoVersionlock
 	}
-	for _, match := range dnfLock.FindAllStringSubmatch(output, -1) {
-		names = append(names, match[1]+match[2])
+	for line := range strings.Lines(ended.output) {
+		line = strings.TrimSpace(line)
+		if match := dnfLock.FindStringSubmatch(line); match != nil {
+			line = match[1] + match[2]
+		}
+		names = append(names, line) // Any other line may be a glob of the user's.
 	}
 	return names, err
 }

@@ -46,6 +46,10 @@ type Order struct {
 	Dir string `json:"dir"`
 }
 
+func (o Order) hasFiles() bool {
+	return slices.ContainsFunc(o.Packages, func(wanted Wanted) bool { return wanted.File != "" })
+}
+
 // A Change is a package's versions before and after, where "" is none.
 type Change struct {
 	Old string `json:"old"`

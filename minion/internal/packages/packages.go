@@ -7,12 +7,8 @@
 package packages
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/brine/brine/minion/internal/process"
 )
@@ -62,9 +58,14 @@ type dialect interface {
 	upgrades() (Versions, error)
 	// newer returns every newer version, or every security fix, even if it is held or cannot be installed.
 	newer(security bool) (Versions, error)
+	// providers returns the installed packages that provide a name.
+	providers(name string) ([]string, error)
+	// awaitTurn returns once no other program is half way through a change that list would show.
+	awaitTurn() error
 	// change carries out an install, an upgrade or a removal.
 	change(o Order) error
-	held() ([]string, error)
+	// holds returns the names, or the globs, of what is held.
+	holds() ([]string, error)
 	hold(names []string, on bool) error
 }
 
@@ -92,96 +93,3 @@ type Versions map[string]string
 
 // Repositories says of each whether it was fetched, or nil if it was up to date. It is nil if the manager does not tell.
 type Repositories map[string]*bool
-
-// A Package is one entry in the package database.
-type Package struct {
-	Name, Version string
-	// Qualified is the name with its architecture, as the manager writes that.
-	Qualified string
-	// Foreign says that the architecture is not the machine's own.
-	Foreign bool
-	// Broken says that its install or removal has failed half way.
-	Broken bool
-	Since  time.Time
-}
-
-// key is the name under which the package is reported.
-func (p Package) key() string {
-	if p.Foreign {
-		return p.Qualified
-	}
-	return p.Name
-}
-
-// hasVersion takes a version with or without its epoch and its release.
-func (p Package) hasVersion(wanted string) bool {
-	have := p.Version
-	if !strings.Contains(have, ":") {
-		have = "0:" + have
-	}
-	if !strings.Contains(wanted, ":") {
-		_, have, _ = strings.Cut(have, ":")
-	}
-	release := strings.LastIndexByte(have, '-')
-	return have == wanted || release > 0 && have[:release] == wanted
-}
-
-// A Wanted is a package as a user names it. Without a version it stands for any.
-type Wanted struct {
-	Name    string `json:"name"`
-	Version string `json:"version,omitempty"`
-	// File, if set, is the path of the package. The name is then optional, and checked.
-	File string `json:"file,omitempty"`
-}
-
-// joined writes the name and the version, if there is one, with a separator between them.
-func (w Wanted) joined(separator string) string {
-	if w.Version == "" {
-		return w.Name
-	}
-	return w.Name + separator + w.Version
-}
-
-// word returns what a manager is given for the package.
-func (w Wanted) word(separator string) string { return cmp.Or(w.File, w.joined(separator)) }
-
-// A List is a package database.
-type List []Package
-
-// matching returns the entries that a user means, broken ones too.
-func (l List) matching(w Wanted) (found List) {
-	for _, p := range l {
-		if (p.Name == w.Name || p.Qualified == w.Name) && (w.Version == "" || p.hasVersion(w.Version)) {
-			found = append(found, p)
-		}
-	}
-	return found
-}
-
-// Versions returns what is installed.
-func (l List) Versions() Versions {
-	all := map[string][]string{}
-	for _, p := range l {
-		if !p.Broken {
-			all[p.key()] = append(all[p.key()], p.Version)
-		}
-	}
-	versions := Versions{}
-	for key, found := range all {
-		slices.Sort(found)
-		versions[key] = strings.Join(slices.Compact(found), ",")
-	}
-	return versions
-}
-
-// Version returns the installed version of a package, or "". A plain name means the machine's own architecture.
-func (l List) Version(name string) string {
-	found := l.matching(Wanted{Name: name})
-	if len(found) > 0 && found[0].Qualified == name {
-		name = found[0].key()
-	}
-	return found.Versions()[name]
-}
-
-// has reports whether any package that a user means is installed.
-func (l List) has(w Wanted) bool { return len(l.matching(w).Versions()) > 0 }

@@ -26,6 +26,8 @@ func TestNamesAndVersionsMeanWhatUsersMean(t *testing.T) {
 		{Name: "kern"}:                    "[{kern.noarch 1.0-1 } {kern.noarch 2.0-1 }]",
 		{Name: "kern", Version: "1.0-1"}:  "[{kern.noarch 1.0-1 }]",
 		{Name: "kern", Version: "0:2.0"}:  "[{kern.noarch 2.0-1 }]",
+		{Name: "kern-1.0-1.noarch"}:       "[{kern.noarch 1.0-1 }]",
+		{Name: "multi-1-2"}:               "[{multi.i686 3:1-2 }]",
 		{Name: "kern", Version: "1"}:      "[]",
 		{Name: "multi", Version: "1-2"}:   "[{multi.i686 3:1-2 }]",
 		{Name: "multi", Version: "2:1-2"}: "[]",
@@ -45,6 +47,8 @@ func TestAManagersSuccessIsCheckedAgainstTheDatabase(t *testing.T) {
 		{Install, Wanted{Name: "kern", Version: "2.0"}, true},
 		{Install, Wanted{Name: "kern", Version: "3.0"}, false},
 		{Install, Wanted{Name: "provided-by-another"}, true},
+		{Install, Wanted{Name: "kern.i686"}, false},
+		{Upgrade, Wanted{Name: "kern-3.0-1"}, false},
 		{Remove, Wanted{Name: "kern", Version: "1.0"}, false},
 		{Remove, Wanted{Name: "kern", Version: "3.0"}, true},
 	} {
@@ -55,6 +59,18 @@ func TestAManagersSuccessIsCheckedAgainstTheDatabase(t *testing.T) {
 	broken := readDpkg("half-configured app all 1 10\n", "amd64")
 	if (Order{Action: Install, Packages: []Wanted{{Name: "app"}}}).unmet(broken) == nil {
 		t.Error("a package that is half configured counts as installed")
+	}
+}
+
+func TestAPlainNameIsAptsOwnArchitectureIfThatIsThere(t *testing.T) {
+	list := readDpkg("installed lib amd64 1\ninstalled lib i386 2\ninstalled steam i386 3\ninstalled docs all 4\n", "amd64")
+	for name, want := range map[string]string{"lib": "lib", "lib:i386": "lib:i386", "steam": "steam:i386", "docs:amd64": "docs"} {
+		if found := list.named(name); len(found) != 1 || found[0].Plain != want {
+			t.Errorf("%s means %v, want %s", name, found, want)
+		}
+	}
+	if list.named("lib:i386")[0].isHeld([]string{"lib"}) || !list.named("steam")[0].isHeld([]string{"steam:i386"}) {
+		t.Error("a hold does not go by the architecture")
 	}
 }
 

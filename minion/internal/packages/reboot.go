@@ -1,7 +1,6 @@
 package packages
 
 import (
-	"path"
 	"slices"
 	"time"
 )
@@ -21,10 +20,6 @@ var corePackages = []string{
 // NeedsReboot reports whether a package that only a reboot puts to use was installed after a time.
 func (l List) NeedsReboot(booted time.Time) bool {
 	return slices.ContainsFunc(l, func(p Package) bool {
-		isCore := func(pattern string) bool {
-			matched, _ := path.Match(pattern, p.Name) // The patterns are well formed.
-			return matched
-		}
-		return p.Since.After(booted) && !p.Foreign && slices.ContainsFunc(corePackages, isCore)
+		return p.Since.After(booted) && !p.Foreign && matchesAny(corePackages, p.Name)
 	})
 }

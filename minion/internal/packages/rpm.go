@@ -2,6 +2,7 @@ package packages
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -34,29 +35,51 @@ func readRPM(text, native string) (list List) {
 	for line := range strings.Lines(text) {
 		if f := strings.Fields(line); len(f) == 4 {
 			p := rpmPackage(f[0], f[1], native)
-			p.Version, p.Since = f[2], unixTime(f[3:])
+			p.Version, p.Since, p.Aliases = f[2], unixTime(f[3:]), fullNames(f[0], f[2], f[1])
 			list = append(list, p)
 		}
 	}
 	return list
 }
 
+// fullNames returns the forms from NAME-VERSION to NAME-EPOCH:VERSION-RELEASE.ARCH, one of which `rpm -q` prints.
+func fullNames(name, version, arch string) (names []string) {
+	_, bare, _ := strings.Cut(withEpoch(version), ":")
+	for _, full := range []string{name + "-" + bare, name + "-" + withEpoch(version)} {
+		names = append(names, full[:strings.LastIndexByte(full, '-')], full, full+"."+arch)
+	}
+	return names
+}
+
+func (r rpm) providers(name string) ([]string, error) {
+	names, err := r.query("rpm", "--query", "--queryformat", `%{NAME}\n`, "--whatprovides", name)
+	if strings.HasPrefix(names, "no package provides") {
+		return nil, nil
+	}
+	return slices.Compact(strings.Fields(names)), err
+}
+
+// awaitTurn has nothing to wait for, since rpm lists a package throughout its upgrade.
+func (rpm) awaitTurn() error { return nil }
+
 // The 32-bit processors have many names each, of which rpm's %{_arch} gives only one.
 var families = map[string]*regexp.Regexp{"i386": regexp.MustCompile(`^i\d86$`), "arm": regexp.MustCompile(`^arm`)}
 
 func rpmPackage(name, arch, native string) Package {
 	if arch == "(none)" { // A signing key.
-		return Package{Name: name, Qualified: name}
+		return Package{Name: name, Plain: name, Qualified: name}
 	}
 	own := arch == "noarch" || strings.HasPrefix(arch, native) || families[native] != nil && families[native].MatchString(arch)
-	return Package{Name: name, Qualified: name + "." + arch, Foreign: !own}
+	return Package{Name: name, Plain: name, Qualified: name + "." + arch, Foreign: !own}
 }
 
 // scriptFailure matches rpm's word on a script that has failed after its package was in place, which fails nothing.
 var scriptFailure = anyLine(`error: lua script failed`, `(error|warning): %\w+\(.*scriptlet failed`)
 
 func (r rpm) warnOfScripts(output string) {
-	r.warnings = append(r.warnings, scriptFailure.FindAllString(output, causeLines)...)
+	for _, line := range scriptFailure.FindAllString(output, maxWarnings) {
+		r.warn("%s", line)
+	}
 }
 
 // archSuffix matches the architectures that may follow a name, which may well have other dots.

@@ -25,7 +25,8 @@ const (
 	// keptOutput is how much of the end of a command's output is read.
 	keptOutput = 4 << 20
 	// causeLines is how many lines of it may explain a failure.
-	causeLines = 40
+	causeLines  = 40
+	maxWarnings = 100
 )
 
 var errStopped = errors.New("it was ended before it had changed any more packages")
@@ -48,7 +49,15 @@ type runner struct {
 	sudo []string
 	out  io.Writer
 
-	warnings []string
+	// firstCommit, if set, is called before each try at a commit, and is cleared once one has had the lock.
+	firstCommit func() error
+	warnings    []string
+}
+
+func (r *runner) warn(format string, args ...any) {
+	if len(r.warnings) < maxWarnings {
+		r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
+	}
 }
 
 // A failure is a command's exit with a bad status.
@@ -80,34 +89,48 @@ func (r *runner) query(argv ...string) (string, error) {
 }
 
 // prepare runs a command that changes no package, and so may be ended at any point.
-func (r *runner) prepare(argv ...string) (string, error) {
-	ended, err := r.run(r.ctx, argv)
-	return ended.output, err
+func (r *runner) prepare(argv ...string) (outcome, error) {
+	return r.patiently(argv[0], func() (outcome, error) { return r.once(r.ctx, argv) })
 }
 
 // commit runs a command that changes packages. Once it has begun, it is left to finish.
 func (r *runner) commit(argv ...string) (outcome, error) {
-	return r.run(context.WithoutCancel(r.ctx), argv)
+	return r.patiently(argv[0], func() (outcome, error) {
+		if r.firstCommit != nil {
+			if err := r.firstCommit(); err != nil {
+				return outcome{}, err
+			}
+		}
+		ended, err := r.once(context.WithoutCancel(r.ctx), argv)
+		if !r.lockedOut(ended) {
+			r.firstCommit = nil
+		}
+		return ended, err
+	})
 }
 
-// run repeats a command while another program has the lock. The managers can wait by themselves, but apt for only one
-// of its three locks, and none in a way that tells a wait, which may be ended, from work, which may not.
-func (r *runner) run(ctx context.Context, argv []string) (outcome, error) {
+func (h habits) lockedOut(ended outcome) bool {
+	return ended.status != 0 && h.locked.MatchString(ended.output)
+}
+
+// patiently repeats a command while another program has the lock. The managers can wait by themselves, but apt for
+// only one of its three locks, and none in a way that tells a wait, which may be ended, from work, which may not.
+func (r *runner) patiently(program string, try func() (outcome, error)) (outcome, error) {
 	pauses := backoff.NewExponentialBackOff(backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(lockWait))
 	var last error
 	ended, err := backoff.RetryWithData(func() (outcome, error) {
 		if r.ctx.Err() != nil {
 			return outcome{}, backoff.Permanent(r.ctx.Err())
 		}
-		ended, err := r.once(ctx, argv)
+		ended, err := try()
 		switch {
 		case err != nil:
 			return ended, backoff.Permanent(err)
 		case ended.status == 0 || slices.Contains(r.fine, ended.status):
 			return ended, nil
 		}
-		failed := &failure{ended.status, r.cause(argv[0], ended)}
-		if !r.locked.MatchString(ended.output) {
+		failed := &failure{ended.status, r.cause(program, ended)}
+		if !r.lockedOut(ended) {
 			return ended, backoff.Permanent(failed)
 		}
 		last = failed

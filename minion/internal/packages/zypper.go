@@ -37,7 +37,7 @@ func zypperDo(words ...string) []string {
 var zypperRepository = regexp.MustCompile(`(?m)^(?:Building repository '(.*)' cache|Repository '(.*)' is up to date)`)
 
 func (z zypper) refresh() (Repositories, error) {
-	ended, err := z.run(z.ctx, []string{"zypper", "--non-interactive", "refresh"})
+	ended, err := z.prepare("zypper", "--non-interactive", "refresh")
 	if ended.status == zypperSkippedRepo {
 		err = &failure{ended.status, z.cause("zypper", ended)}
 	}
@@ -60,12 +60,12 @@ type zypperStream struct {
 }
 
 func (z zypper) ask(words ...string) (stream zypperStream, err error) {
-	output, err := z.prepare(zypperDo(append([]string{"--xmlout"}, words...)...)...)
+	ended, err := z.prepare(zypperDo(append([]string{"--xmlout"}, words...)...)...)
 	if err != nil {
 		return stream, err
 	}
 	// sudo may have printed a warning first.
-	if err := xml.Unmarshal([]byte(output[max(strings.Index(output, "<?xml"), 0):]), &stream); err != nil {
+	if err := xml.Unmarshal([]byte(ended.output[max(strings.Index(ended.output, "<?xml"), 0):]), &stream); err != nil {
 		return stream, fmt.Errorf("cannot read what zypper %s says: %w", words[0], err)
 	}
 	return stream, nil
@@ -110,7 +110,7 @@ func (z zypper) change(o Order) error {
 			return err
 		}
 		if ended.status == zypperSkippedRepo || ended.status == zypperScriptFailed {
-			z.warnings = append(z.warnings, z.cause("zypper", ended))
+			z.warn("%s", z.cause("zypper", ended))
 		} else {
 			z.warnOfScripts(ended.output)
 		}
@@ -128,14 +128,18 @@ func (z zypper) words(o Order) ([]string, error) {
 	for _, wanted := range o.Packages {
 		names = append(names, wanted.word("="))
 	}
-	isFile := func(wanted Wanted) bool { return wanted.File != "" }
 	switch {
 	case o.Action == Remove:
 		return append([]string{"remove"}, names...), nil
-	case slices.ContainsFunc(o.Packages, isFile): // Neither apt nor dnf asks a file for a signature.
-		return append([]string{"install", agree, "--oldpackage", "--allow-unsigned-rpm"}, names...), nil
 	case o.Action == Install:
-		return append([]string{"install", agree, "--oldpackage"}, names...), nil
+		words := []string{"install", agree}
+		if !o.OnlyUpgrade {
+			words = append(words, "--oldpackage")
+		}
+		if o.hasFiles() { // Neither apt nor dnf asks a file for a signature.
+			words = append(words, "--allow-unsigned-rpm")
+		}
+		return append(words, names...), nil
 	case o.Security:
 		patches, err := z.updates("list-patches", "--all")
 		if err == nil && len(patches) == 0 {
@@ -150,7 +154,7 @@ func (z zypper) words(o Order) ([]string, error) {
 	}
 }
 
-func (z zypper) held() ([]string, error) {
+func (z zypper) holds() ([]string, error) {
 	stream, err := z.ask("locks")
 	return stream.Locks, err
 }

@@ -20,6 +20,7 @@ const (
 type capture struct {
 	name           string
 	limit          int64
+	discard        bool
 	mask           mask
 	reader, writer *os.File
 	file           *os.File
@@ -32,7 +33,7 @@ type capture struct {
 func newCapture(name string, c Command) (*capture, error) {
 	reader, writer, err := os.Pipe()
 	return &capture{
-		name: name, limit: c.MaxOutput, mask: newMask(c.Mask), reader: reader, writer: writer,
+		name: name, limit: c.MaxOutput, discard: c.Discard, mask: newMask(c.Mask), reader: reader, writer: writer,
 		wrote: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}, err
 }
@@ -56,7 +57,7 @@ func (c *capture) Write(data []byte) (int, error) {
 
 // keep counts what the limit or a full disk refuses as cut.
 func (c *capture) keep(data []byte) {
-	if len(data) == 0 {
+	if len(data) == 0 || c.discard {
 		return
 	}
 	kept := 0
@@ -107,7 +108,7 @@ func (c *capture) finish() Output {
 	_ = c.reader.SetReadDeadline(time.Now())
 	<-c.stopped
 	if errors.Is(c.err, os.ErrDeadlineExceeded) && !c.readRest() {
-		c.output.Open = true
+		c.output.Open = !c.discard
 		c.leaveReader()
 	}
 	c.keep(c.mask.apply(nil, true))

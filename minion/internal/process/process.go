@@ -55,6 +55,8 @@ type Command struct {
 	Mask []string `json:"mask,omitempty"`
 	// MergeOutput sends stderr to stdout.
 	MergeOutput bool `json:"merge_output,omitempty"`
+	// Discard keeps none of the output, and does not count it as cut.
+	Discard bool `json:"discard,omitempty"`
 	// MaxOutput is how many bytes of each stream are kept.
 	MaxOutput int64 `json:"max_output"`
 	// Timeout, if set, is when the command is ended, with all that it has started.

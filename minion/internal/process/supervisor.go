@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
@@ -22,6 +23,7 @@ func init() {
 	}
 	keepDescriptorsFromCommand()
 	resetSignals()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // The command may outlive one that goes to the whole service.
 	var c Command
 	if json.NewDecoder(os.Stdin).Decode(&c) != nil { // The agent died while it gave the orders.
 		syscall.Exit(1)
@@ -56,9 +58,8 @@ func supervise(c Command) Exit {
 		Sys: &syscall.SysProcAttr{Setpgid: true, Credential: c.User},
 	}
 	for _, pipe := range []*os.File{stdin, stdout.writer, stderr.writer} {
-		if c.User != nil { // Or it could not open /dev/stderr.
-			_ = pipe.Chown(int(c.User.Uid), int(c.User.Gid))
-		}
+		// Or another user could not open /dev/stderr. Only a process that has a pipe can reach it.
+		_ = pipe.Chmod(0o666)
 	}
 	if err := os.Rename("unstarted", "pid"); err != nil {
 		return Exit{Failure: err.Error()}
