@@ -23,6 +23,9 @@ type Change struct {
 	Status Status `json:"status,omitempty"`
 	// Reason, where a try has failed, stands in for a return that there is not.
 	Reason string `json:"reason,omitempty"`
+	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt before.
+	// Reason then goes beside that return.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 // A ChangeKind says what happened, and so which fields of a [Change] are set.

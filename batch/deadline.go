@@ -43,11 +43,36 @@ func (w *Window) sendAt(s *slot) time.Time {
 
 // failOverdue ends a call whose try has not started, and for which no time is left.
 func (w *Window) failOverdue(now time.Time, s *slot) {
-	what := "not run"
 	if w.plan.Runs(s.try) > 1 {
-		what = "not repeated"
+		w.settle(now, s, Change{Outcome: Failed, Reason: w.tooLate("not repeated"), Overdue: true})
+	} else {
+		w.settle(now, s, Change{Outcome: Failed, Reason: w.tooLate("not run")})
 	}
-	w.settle(now, s, Change{Outcome: Failed, Reason: fmt.Sprintf("%s: the slot_deadline of %s has passed", what, w.plan.SlotDeadline)})
+}
+
+// overdueReason says how the slot deadline has failed a call whose try has just returned, or is empty if it has not.
+func (w *Window) overdueReason(now time.Time, s *slot, exit Exit) string {
+	if w.killed || !w.pastSlotEnd(now, s) {
+		return ""
+	}
+	sent, _ := w.Call(s.since, s.minion.id, s.try)
+	left := w.slotEnd(s, s.try).Sub(s.since).Round(time.Millisecond)
+	bySlot := time.Duration(sent.Deadline) >= left // No deadline of its own came first.
+	until := w.plan.Calls[s.try.Call].Until
+	switch {
+	case bySlot && exit == Aborted:
+		return w.tooLate("cut short")
+	case until != nil && w.plan.Runs(s.try) > 0 && now.Sub(s.began) < time.Duration(until.Timeout):
+		return w.tooLate("not repeated")
+	case bySlot: // To a probe such as http.query, a time-out is a failure like any other.
+		return w.tooLate("perhaps cut short")
+	default:
+		return ""
+	}
+}
+
+func (w *Window) tooLate(what string) string {
+	return fmt.Sprintf("%s: the slot_deadline of %s has passed", what, w.plan.SlotDeadline)
 }
 
 // notBack is why a reboot has failed that was given so long.

@@ -246,7 +246,12 @@ func (w *Window) Return(now time.Time, id string, try Try, exit Exit) bool {
 		if m.outcome == Pending && !w.plan.Single() {
 			w.recordFor(now, []string{id}, Adopted, "")
 		}
-		w.settle(now, s, Change{Outcome: w.judge(now, s, exit)})
+		end := Change{Outcome: w.judge(now, s, exit)}
+		if end.Outcome == Failed {
+			end.Reason = w.overdueReason(now, s, exit)
+			end.Overdue = end.Reason != ""
+		}
+		w.settle(now, s, end)
 		return true
 	}
 	i := slices.IndexFunc(w.lost[id], func(c Change) bool { return c.Try == try })

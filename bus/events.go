@@ -107,6 +107,7 @@ type ReturnData struct {
 	Retcode int             `json:"retcode"`
 	Success bool            `json:"success"`
 	Cut     []Cut           `json:"cut,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
 	Outcome batch.Outcome   `json:"outcome"`
 	// Late is set if the minion had been written off. It keeps that outcome.
 	Late     bool           `json:"late,omitempty"`

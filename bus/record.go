@@ -73,6 +73,8 @@ type Returned struct {
 	Return  json.RawMessage `json:"return,omitempty"`
 	// Cut marks output that the minion did not keep whole.
 	Cut []Cut `json:"cut,omitempty"`
+	// Reason is set if the slot deadline has failed the call, which the return does not show.
+	Reason string `json:"reason,omitempty"`
 	// Truncated holds "return" if that was too large for a reply and is left out.
 	Truncated []string `json:"truncated,omitempty"`
 }
@@ -172,13 +174,14 @@ type returnedData struct {
 	Return  json.RawMessage `json:"return"`
 	Retcode int             `json:"retcode"`
 	Cut     []Cut           `json:"cut"`
+	Reason  string          `json:"reason"`
 	Outcome batch.Outcome   `json:"outcome"`
 	Late    bool            `json:"late"`
 	Stamped
 }
 
 func (r *Record) applyReturn(d returnedData) []string {
-	returned := (&Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut}).marked()
+	returned := (&Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut, Reason: d.Reason}).marked()
 	switch m := r.Minions[d.ID]; {
 	case m == nil:
 		return nil

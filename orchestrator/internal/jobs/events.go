@@ -129,7 +129,7 @@ func (s *Submission) lastEvent(e Entry) bus.Event {
 func (s *Submission) returnEvent(e Entry) bus.Event {
 	id, call := e.Minions[0], s.Plan.Calls[e.From.Call]
 	event := s.event(e.Seq, "salt/job", bus.TopicReturn+"/"+id, bus.ReturnData{
-		ID: id, JID: s.JID, Fun: call.Fun, FunArgs: call.Shown(), Return: e.Result.Return, Cut: e.Result.Cut,
+		ID: id, JID: s.JID, Fun: call.Fun, FunArgs: call.Shown(), Return: e.Result.Return, Cut: e.Result.Cut, Reason: e.reasonBeside(),
 		Retcode: e.Result.Retcode, Success: e.Result.Retcode == 0, Outcome: e.Outcome, Late: e.Kind == batch.Late,
 		User: s.User, Metadata: s.metadata(), Stamped: stamped(e.At),
 	})
@@ -140,25 +140,36 @@ func (s *Submission) returnEvent(e Entry) bus.Event {
 }
 
 func (s *Submission) callEvent(e Entry) bus.Event {
-	id, call := e.Minions[0], s.Plan.Calls[e.Call]
+	id, call, try := e.Minions[0], s.Plan.Calls[e.Call], e.Try
+	if e.Overdue {
+		try = e.From
+	}
 	data := bus.CallData{
 		ID: id, Index: e.Call, OnFailure: s.Plan.OnFailure(e.Call), Late: e.Kind == batch.Late, Stamped: stamped(e.At),
 		CallRecord: bus.CallRecord{
-			Name: call.Name, Fun: call.Fun, RunOn: call.RunOn, Outcome: e.Outcome, Attempts: s.Plan.Runs(e.Try), Ended: bus.Time{Time: e.At},
+			Name: call.Name, Fun: call.Fun, RunOn: call.RunOn, Outcome: e.Outcome, Attempts: s.Plan.Runs(try), Ended: bus.Time{Time: e.At},
 		},
 	}
 	if data.OnFailure {
 		data.Index -= len(s.Plan.Calls) - s.Plan.Cleanup
 	}
 	if e.Result != nil {
-		data.Returned = &bus.Returned{Retcode: e.Result.Retcode, Return: e.Result.Return, Cut: e.Result.Cut}
+		data.Returned = &bus.Returned{Retcode: e.Result.Retcode, Return: e.Result.Return, Cut: e.Result.Cut, Reason: e.reasonBeside()}
 	}
 	event := s.event(e.Seq, "brine/job", bus.TopicCall+"/"+id, data)
-	event.ID = s.JID + "/" + map[bool]string{false: bus.TopicCall, true: "late"}[data.Late] + "/" + ReturnName(id, e.Try)
+	event.ID = s.JID + "/" + map[bool]string{false: bus.TopicCall, true: "late"}[data.Late] + "/" + ReturnName(id, try)
 	if e.Result != nil && e.Result.Size > 0 {
 		event.Truncated = []string{"return"}
 	}
 	return event
+}
+
+// reasonBeside returns the reason of an entry with a result, unless that stands in for the return.
+func (e Entry) reasonBeside() string {
+	if !e.Overdue {
+		return ""
+	}
+	return e.Reason
 }
 
 // outputEvent is not stored.

@@ -28,7 +28,7 @@ type job struct {
 	// agents are those that were sent the current try of each target with a slot.
 	agents   map[string]string
 	results  map[tryOf]*bus.Result // That the next step will store.
-	last     map[string]Entry      // Of the last main call that ran, for each target with more to do.
+	last     map[string]Entry      // With the last result of a main call, for each target with more to do.
 	streamed map[string]time.Time  // Until when each target has used up its share of output.
 	sent     map[string]time.Time  // When each target was sent the try that it runs; nil unless calls have spans.
 	probed   int                   // How many probe events it has had in this term.
@@ -153,6 +153,9 @@ func (b *Board) describe(j *job, entry Entry) Entry {
 		}
 	case batch.Advanced, batch.Returned, batch.Late:
 		entry.Result, entry.From = j.takeResult(change)
+		if last := j.last[change.Minions[0]]; change.Kind == batch.Returned && last.Overdue {
+			entry.Reason, entry.Overdue = last.Reason, true
+		}
 	case batch.Enlisted:
 		entry.Provider = b.nodes.Request(j.JID).Provider
 	case batch.Resumed:
@@ -180,8 +183,14 @@ func (j *job) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 	switch last := j.last[key.target]; {
 	case c.Kind == batch.Late:
 		return result, c.Try
-	case c.Reason != "":
+	case c.Overdue && result == nil && last.Result != nil:
+		failed := *last.Result
+		failed.Retcode = cmp.Or(failed.Retcode, 1) // The attempt may have passed, though not yet for long enough.
+		return &failed, last.From
+	case c.Reason != "" && (!c.Overdue || result == nil):
 		return &bus.Result{Retcode: 1, Return: turn.Encode(c.Reason), Aborted: true}, c.Try
+	case c.Outcome == "" && j.Plan.SlotDeadline > 0 && j.Plan.Runs(c.Try) > 0 && !j.Plan.OnFailure(c.Call):
+		return result, c.Try // It is the call's last if no time is left for another.
 	case c.Outcome != batch.OK && c.Outcome != batch.Failed:
 		return nil, batch.Try{}
 	case c.Kind == batch.Advanced && j.Plan.Runs(c.Try) == 0:

@@ -79,6 +79,9 @@ func (r results) one(id string, m *bus.MinionRecord) error {
 		fmt.Fprint(r.w, escape(text.String(), `\u%04x`))
 	case "txt":
 		text := scalar(decode(returned(m)))
+		if note := reasonOf(m.Returned); note != "" {
+			text += "\n" + note
+		}
 		if m.Late != nil {
 			text += "\n" + lateHeading(m) + "\n" + scalar(decode(m.Late.Return))
 		}
@@ -96,10 +99,21 @@ func lateHeading(m *bus.MinionRecord) string {
 	return fmt.Sprintf("It returned late, with retcode %d:", m.Late.Retcode)
 }
 
+// reasonOf returns the line that follows a return, if one does.
+func reasonOf(r *bus.Returned) string {
+	if r == nil || r.Reason == "" {
+		return ""
+	}
+	return "[" + oneLine(r.Reason) + "]"
+}
+
 func body(w io.Writer, m *bus.MinionRecord) {
 	calls(w, m.Calls, "")
 	if m.Returned == nil || len(m.Calls) == 0 {
 		nested(w, decode(returned(m)), "    ", "")
+		if note := reasonOf(m.Returned); note != "" {
+			nested(w, note, "    ", "")
+		}
 	}
 	calls(w, m.OnFailure, "on failure, ")
 	if m.Late != nil {
@@ -120,6 +134,9 @@ func calls(w io.Writer, all []bus.CallRecord, prefix string) {
 		}
 		if nested(w, oneLine(heading), "    ", ""); call.Returned != nil {
 			nested(w, decode(call.Return), "        ", "")
+		}
+		if note := reasonOf(call.Returned); note != "" {
+			nested(w, note, "        ", "")
 		}
 	}
 }

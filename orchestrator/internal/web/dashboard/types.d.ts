@@ -29,7 +29,7 @@ interface Call { fun: string; name?: string; run_on?: string }
 interface Spec { batch?: string; stream?: boolean; group_by?: string; max_per?: Record<string, number>; calls?: Call[] }
 /** Its return is a place in the list of outputs. */
 interface Cut { stream: string; cause: string; kept: number }
-interface Returned { retcode?: number; return?: number; cut?: Cut[] }
+interface Returned { retcode?: number; return?: number; cut?: Cut[]; reason?: string }
 interface CallRecord extends Call, Returned { outcome: Outcome; attempts: number }
 interface MinionRecord extends Returned {
   outcome: Outcome; started?: string; ended?: string; late?: Returned; calls?: CallRecord[]; on_failure?: CallRecord[];

@@ -53,6 +53,7 @@ type fullReturn struct {
 	Retcode int             `json:"retcode"`
 	Outcome batch.Outcome   `json:"outcome"`
 	Cut     []bus.Cut       `json:"cut,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
 }
 
 // noReturn is what Salt's `local` has for a minion that did not answer.
@@ -77,7 +78,7 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 		if c.Raw {
 			value = r.event
 		} else if c.FullReturn {
-			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut}
+			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut, m.Reason}
 		}
 		switch {
 		case c.Client != localBatch:

@@ -115,6 +115,7 @@ type jobResult struct {
 	Retcode int             `json:"retcode"`
 	Success bool            `json:"success"`
 	Cut     []bus.Cut       `json:"cut,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
 }
 
 func jobOf(r *bus.Record) job {
@@ -146,7 +147,7 @@ func (x *exchange) showJob(jid string) (job, error) {
 	j.JID, j.Minions, j.Result = jid, idsOf(record), map[string]jobResult{}
 	for id, m := range record.Minions {
 		if r := cmp.Or(m.Returned, m.Late); r != nil {
-			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut}
+			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason}
 		}
 	}
 	return j, nil

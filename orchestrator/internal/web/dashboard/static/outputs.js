@@ -1,7 +1,7 @@
 // Equal outputs, folded together.
 
 import { draw, h } from './dom.js';
-import { count, outcomes, plain } from './format.js';
+import { count, outcomes, plain, sentence } from './format.js';
 import { badge, empty, prose } from './widgets.js';
 
 const foldsAtOnce = 20, maxNamed = 10, previewLength = 2000;
@@ -14,7 +14,9 @@ export function output(batch, returned, length = Infinity) {
   const shown = text === ''
     ? h('p', { class: 'faint' }, 'No output.')
     : h('pre', { tabindex: 0 }, text.length > length && '[… choose a minion for the start …]\n', plain(text.slice(-length)));
-  return returned.cut ? h('div', {}, shown, returned.cut.map(cutNote)) : shown;
+  const notes = (returned.cut ?? []).map(cutNote);
+  if (returned.reason) notes.push(h('p', { class: 'faint' }, sentence(returned.reason)));
+  return notes.length > 0 ? h('div', {}, shown, notes) : shown;
 }
 
 /** @param {Cut} cut */
@@ -41,7 +43,7 @@ export function folds(batch, onSelect) {
   function redraw() {
     const ended = [...batch.targets.values()].filter((t) => t.outcome !== 'pending' && t.outcome !== 'running');
     const rank = (/** @type {Target[]} */ [t]) => (outcomes.indexOf(t.outcome) || outcomes.length); // Trouble comes first.
-    const all = [...Map.groupBy(ended, (t) => `${t.outcome} ${t.retcode} ${t.return} ${JSON.stringify(t.cut)}`)].sort(([, a], [, b]) => rank(a) - rank(b) || b.length - a.length);
+    const all = [...Map.groupBy(ended, (t) => `${t.outcome} ${t.retcode} ${t.return} ${t.reason} ${JSON.stringify(t.cut)}`)].sort(([, a], [, b]) => rank(a) - rank(b) || b.length - a.length);
     // Many kinds of failure must not hide what the others said.
     const usual = all.findIndex(([, [t]]) => t.outcome === 'ok'), shown = all.filter((_, i) => i < limit || i === usual);
     draw(root,
