@@ -181,11 +181,27 @@ func TestMinionLogsWhoAskedForEachCallAndHowItEnded(t *testing.T) {
 	}{
 		{first, ping.JID, []string{"call started: test.ping by admin [ 0]", "call ended: test.ping by admin [ok 0]"}},
 		{first, failed.JID, []string{"call started: cmd.run by admin [ 0]", "call ended: cmd.run by admin [failed 7]"}},
-		{first, reboot.JID, []string{"call started: system.reboot by admin [ 0]"}},
+		{first, reboot.JID, []string{"call started: system.reboot by admin [ 0]", "starting the reboot command: system.reboot by admin [ 0]"}},
 		{second, reboot.JID, []string{"call resumed: system.reboot by admin [ 0]", "call ended: system.reboot by admin [ok 0]"}},
 	} {
 		if got := callsLogged(c.minion, c.jid); !slices.Equal(got, c.want) {
 			t.Errorf("it logged %q, want %q", got, c.want)
 		}
+	}
+}
+
+func TestMinionLogsNoRebootThatItDoesNotStart(t *testing.T) {
+	t.Parallel()
+	f, _ := newRebooter(t)
+	f.standIn("dpkg-query", "") // No package is newer than the boot.
+	asked := f.run("a", "system.reboot_required")
+	if code := asked.wait(); code != 0 || string(asked.record(0).Minions["a"].Return) != "false" {
+		t.Skipf("this machine requires a reboot, or cannot tell: %s", asked.record(code).Minions["a"].Return)
+	}
+	jid := f.run("a", "system.reboot", "if_required=true").record(0).JID
+	f.minions["a"].stop()
+	want := []string{"call started: system.reboot by admin [ 0]", "call ended: system.reboot by admin [ok 0]"}
+	if got := callsLogged(f.minions["a"], jid); !slices.Equal(got, want) {
+		t.Errorf("it logged %q, want %q", got, want)
 	}
 }

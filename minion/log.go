@@ -17,6 +17,11 @@ func (a *agent) logStart(x *execution, resumed bool) {
 	}
 }
 
+// logReboot tells a reboot from a call that found none to be required. The manual has operators search for its message.
+func (a *agent) logReboot(x *execution) {
+	a.callLog(x).Warn().Msg("starting the reboot command")
+}
+
 // logEnd logs nothing of an execution that still runs, or never started.
 func (a *agent) logEnd(x *execution, end ledger.Entry) {
 	switch end.State {

@@ -131,6 +131,9 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 		}
 		c.StartBy, c.MaxOutput = d.StartBy, a.cfg.MaxOutput
 		c.Grace = cmp.Or(c.Grace, time.Duration(a.cfg.KillGrace))
+		if d.Fun == batch.Reboot && !expired(d) {
+			a.logReboot(x)
+		}
 		p, err := process.Start(env.Dir, c)
 		if err != nil {
 			return process.Exit{}, notRun(err)
