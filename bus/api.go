@@ -302,7 +302,7 @@ type Minion struct {
 	Release string `json:"release,omitempty"`
 	// Conflict is set while several agents are connected with its key, as clones are.
 	Conflict bool `json:"conflict,omitempty"`
-	// ConfigFault says why it runs, or last ran, on its last good config.
+	// ConfigFault says why it runs on its last good config. It is empty while the minion is down.
 	ConfigFault string `json:"config_fault,omitempty"`
 	// Grains are those that count: its claims, less the trusted ones, and what is pinned.
 	Grains json.RawMessage `json:"grains,omitempty"`

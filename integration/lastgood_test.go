@@ -91,11 +91,18 @@ func TestLastGoodConfigIsShownAndRunsNoneOfItsPrograms(t *testing.T) {
 	}
 	start(t, f.command("brine-minion", "--check-config", "--config", "minion.yaml")).expect(64)
 
-	f.killMinion("a")
 	f.master.kill()
 	f.startMaster()
-	if out := f.brine("minions", "--out", "json").expect(0); !strings.Contains(out, `"config_fault"`) {
-		t.Errorf("a new leader has lost the fault: %s", out)
+	f.awaitFault("typo")
+
+	f.killMinion("a")
+	eventually(t, "a is down", func() bool { return strings.Contains(f.brine("minions").expect(0), "down") })
+	list = f.brine("minions", "--out", "json")
+	if said := list.expect(0) + list.stderr.String(); strings.Contains(said, "typo") {
+		t.Errorf("of a minion that is down, the list says %s", said)
+	}
+	if notices := f.run("--ping-timeout", "0.1", "a", "test.ping").record(3).Notices; len(notices) > 0 {
+		t.Errorf("of a minion that is down, a job's notices are %q", notices)
 	}
 	f.startConfigured(good)
 	f.awaitFault("")

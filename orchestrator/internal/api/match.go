@@ -34,6 +34,8 @@ type resolution struct {
 	notices []string
 	// clones are all the minions of the fleet that have one, in natural order.
 	clones []string
+	// misconfigured are all that are up on their last good config, in the same order.
+	misconfigured []string
 }
 
 func requestOf(spec batch.Spec) bus.MatchRequest {
@@ -87,7 +89,35 @@ func (s *Server) snapshot(ctx context.Context) (resolution, error) {
 	}); err != nil {
 		return resolution{}, err
 	}
-	return found, nil
+	var err error
+	found.misconfigured, err = s.misconfigured(ctx, found.members)
+	return found, err
+}
+
+// misconfigured returns the members that are up on their last good config. The loop is asked only about those
+// that have told of a fault, and usually none has.
+func (s *Server) misconfigured(ctx context.Context, members fleet.Members) ([]string, error) {
+	var faulty fleet.Members
+	for _, m := range members {
+		if m.ConfigFault != "" {
+			faulty = append(faulty, m)
+		}
+	}
+	if len(faulty) == 0 {
+		return nil, nil
+	}
+	var ids []string
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+		for _, m := range faulty {
+			if st.Fleet.Describe(m).Up {
+				ids = append(ids, m.ID)
+			}
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	return ids, nil
 }
 
 func (s *Server) resolve(ctx context.Context, user caller, r bus.MatchRequest, parse parser) (resolution, error) {
@@ -112,14 +142,19 @@ func (s *Server) resolve(ctx context.Context, user caller, r bus.MatchRequest, p
 	return found, err
 }
 
-// cloneNotice names the chosen minions that have a clone.
-func (r resolution) cloneNotice() []string {
-	var cloned []string
+// chosenAmong returns the chosen minions that are in a list, which is in natural order.
+func (r resolution) chosenAmong(sorted []string) (ids []string) {
 	for _, id := range r.ids {
-		if _, found := slices.BinarySearchFunc(r.clones, id, batch.CompareIDs); found {
-			cloned = append(cloned, id)
+		if _, found := slices.BinarySearchFunc(sorted, id, batch.CompareIDs); found {
+			ids = append(ids, id)
 		}
 	}
+	return ids
+}
+
+// cloneNotice names the chosen minions that have a clone.
+func (r resolution) cloneNotice() []string {
+	cloned := r.chosenAmong(r.clones)
 	if len(cloned) == 0 {
 		return nil
 	}
@@ -158,15 +193,7 @@ func (s *Server) match(ctx context.Context, user caller, r bus.MatchRequest) (bu
 
 // configNotice names the chosen minions that run on their last good config.
 func (r resolution) configNotice() []string {
-	if !slices.ContainsFunc(r.members, func(m *fleet.Member) bool { return m.ConfigFault != "" }) {
-		return nil // As is usual, and then a large job is spared a search for each target.
-	}
-	var faulty []string
-	for _, id := range r.ids {
-		if m := r.members.Find(id); m != nil && m.ConfigFault != "" {
-			faulty = append(faulty, id)
-		}
-	}
+	faulty := r.chosenAmong(r.misconfigured)
 	if len(faulty) == 0 {
 		return nil
 	}

@@ -186,7 +186,6 @@ func (f *Fleet) Clock(id, name string, at time.Time) time.Duration {
 // Describe says how a member stands.
 func (f *Fleet) Describe(member *Member) bus.Minion {
 	description := bus.Minion{ID: member.ID, Release: member.Release, Pinned: slices.Sorted(maps.Keys(member.pinned))}
-	description.ConfigFault = member.ConfigFault
 	var newest *agent
 	for _, a := range f.minions[member.ID].agents {
 		if !f.opts.Connected(member.ID, a.name) {
@@ -200,6 +199,9 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 		}
 	}
 	description.Up = newest != nil
+	if description.Up { // One that is down may have been mended since, or have stopped for another fault.
+		description.ConfigFault = member.ConfigFault
+	}
 	return description
 }
 

@@ -68,7 +68,7 @@ func minionState(m bus.Minion) string {
 	switch {
 	case m.Conflict:
 		return "conflict"
-	case m.Up && m.ConfigFault != "":
+	case m.ConfigFault != "":
 		return "misconfigured"
 	case m.Up:
 		return "up"
