@@ -128,6 +128,9 @@ func (f *fleet) startUnnamed(folder string) *process {
 
 func TestRenamedHostKeepsItsIDAndACloneDoesNotTakeIt(t *testing.T) {
 	t.Parallel()
+	if id, _ := os.ReadFile("/etc/machine-id"); len(id) < 32 {
+		t.Skip("this machine has no id by which to know it again")
+	}
 	f := newFleet(t, "old")
 	f.killMinion("old")
 	f.master.kill()

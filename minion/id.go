@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/brine/brine/bus"
 )
@@ -14,6 +15,7 @@ import (
 type keptID struct {
 	ID string `json:"id"`
 	// Machine tells a renamed host, which keeps the id, from a clone, which must not take it.
+	// It is empty for a machine that has nothing to be told by.
 	Machine string `json:"machine"`
 }
 
@@ -26,12 +28,20 @@ func readKeptID(dataDir string) (kept keptID, err error) {
 	return kept, nil
 }
 
-// thisMachine returns a hash of what a clone has of its own, and a change of name leaves alone.
-func thisMachine() string {
+func thisMachine() string { return machineOf("/etc/machine-id", "/sys/class/dmi/id/product_uuid") }
+
+// machineOf returns a hash of the ids in some files, which a change of name leaves alone. It is empty if they hold none.
+func machineOf(paths ...string) string {
 	var ids []byte
-	for _, path := range []string{"/etc/machine-id", "/sys/class/dmi/id/product_uuid"} {
-		id, _ := os.ReadFile(path) // Not every machine has both.
-		ids = append(ids, id...)
+	for _, path := range paths {
+		id, _ := os.ReadFile(path) // Not every machine has each.
+		// An image has a blank, or systemd's word for one, until it is booted.
+		if text := strings.TrimSpace(string(id)); text != "" && text != "uninitialized" {
+			ids = append(ids, id...)
+		}
+	}
+	if len(ids) == 0 {
+		return ""
 	}
 	return bus.Fingerprint(ids)
 }
@@ -46,6 +56,9 @@ func (kept keptID) choose(configured, host, machine string) (id, notice string) 
 		return configured, ""
 	case kept.ID == "" || kept.ID == host:
 		return host, ""
+	case kept.Machine == "" || machine == "":
+		return host, fmt.Sprintf("the data folder enrolled as %s, and no machine id shows that it was on this machine, "+
+			"so this one asks under its host name; empty the folder if this is a clone, or else set `id: %[1]s`", kept.ID)
 	case kept.Machine != machine:
 		return host, fmt.Sprintf("the data folder enrolled as %s on another machine, so this one asks under its host name; "+
 			"empty the folder if this is a clone, or else set `id: %[1]s`", kept.ID)
