@@ -49,7 +49,8 @@ type Config struct {
 	// AutoAccept accepts the first key that asks for an id, whoever holds it.
 	AutoAccept bool `json:"auto_accept"`
 	// Nodegroups are named targets: each a compound target, a regex, or a list of ids.
-	Nodegroups map[string][]string `json:"nodegroups" list:"merge"`
+	// An item such as "G@site:New York" is one operand. A string in the file is read as the list of its words.
+	Nodegroups map[string][]string `json:"nodegroups" list:"merge" single:"words"`
 	// TrustedGrains are those that count only where they are pinned.
 	TrustedGrains []string `json:"trusted_grains"`
 	// Providers are the sources of borrowed machines, in the order in which they are offered a request.

@@ -29,7 +29,8 @@ const (
 // that the document omits or sets to null keep their values. A single value
 // is accepted for a list. A field tagged `blank:"refuse"` is a safeguard, which an unset
 // variable in a template must not switch off. A map tagged `list:"merge"` may also be written as a
-// list of maps. Numbers that land in an `any` are [encoding/json.Number].
+// list of maps. In a map of lists tagged `single:"words"`, a single value is the list of its words.
+// Numbers that land in an `any` are [encoding/json.Number].
 //
 // The error has one line per fault, each starting with name and a line number.
 func Decode(name string, data []byte, v any) error {
@@ -163,16 +164,41 @@ func (d *decoder) assignStruct(dst reflect.Value, n *yaml.Node, path string) {
 		switch i := slices.Index(names, key); {
 		case i >= 0 && blank && fields[i].Tag.Get("blank") == "refuse":
 			d.fail(p.key, join(path, key), "it is blank; give it a value, or remove it")
-		case i >= 0 && fields[i].Tag.Get("list") == "merge":
-			d.assign(dst.FieldByIndex(fields[i].Index), mergeList(p.value), join(path, key))
 		case i >= 0:
-			d.assign(dst.FieldByIndex(fields[i].Index), p.value, join(path, key))
+			d.assignField(dst.FieldByIndex(fields[i].Index), fields[i].Tag, p.value, join(path, key))
 		case len(names) == 0:
 			d.fail(p.key, path, "unknown key %q; none is taken here", key)
 		default:
 			d.fail(p.key, path, "unknown key %q; the nearest known key is %q", key, Nearest(key, names))
 		}
 	}
+}
+
+func (d *decoder) assignField(dst reflect.Value, tag reflect.StructTag, n *yaml.Node, path string) {
+	if tag.Get("list") == "merge" {
+		n = mergeList(n)
+	}
+	if tag.Get("single") == "words" && n.Kind == yaml.MappingNode {
+		split := &yaml.Node{Kind: yaml.MappingNode, Line: n.Line}
+		for _, p := range d.pairs(n, path) {
+			split.Content = append(split.Content, p.key, splitWords(p.value))
+		}
+		n = split
+	}
+	d.assign(dst, n, path)
+}
+
+// splitWords turns a single value into the list of its words, and leaves any other node as it is.
+func splitWords(n *yaml.Node) *yaml.Node {
+	if n.Kind != yaml.ScalarNode || scalar(n) == nil {
+		return n
+	}
+	list := &yaml.Node{Kind: yaml.SequenceNode, Line: n.Line}
+	for word := range strings.FieldsSeq(n.Value) {
+		item := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Tag: "!!str", Value: word, Line: n.Line}
+		list.Content = append(list.Content, item)
+	}
+	return list
 }
 
 // mergeList turns a list of maps into one map with all their entries, and leaves any other node as it is.
