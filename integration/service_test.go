@@ -128,6 +128,8 @@ func TestCheckConfigJudgesBesideARunningDaemonAndChangesNothing(t *testing.T) {
 		{"brine-minion", "a", "master: " + f.address, 0, "The config in checked.yaml is valid."},
 		{"brine-minion", "new", "master: " + f.address, 0, "is valid"},
 		{"brine-minion", "a", "mastr: " + f.address, 64, `checked.yaml:1: unknown key "mastr"`},
+		{"brine-master", "grains.yaml", "", 64, "data_dir: grains.yaml can be neither used nor made"},
+		{"brine-minion", "grains.yaml/new", "master: " + f.address, 64, "data_dir: grains.yaml/new can be neither used nor made"},
 		{"brine-minion", "a", "id: a", 64, "no master is named"},
 		{"brine-minion", "a", "grains: grains.yaml\nmaster: " + f.address, 64, "grains.yaml"},
 	} {

@@ -40,9 +40,17 @@ type knownMasters struct {
 	Addresses []string `json:"addresses,omitempty"`
 }
 
+const keyFile = "minion.key"
+
+// HasKey reports whether a data folder has a minion's key. Without one a start makes a new key, which must enrol.
+func HasKey(dataDir string) bool {
+	_, err := os.Stat(filepath.Join(dataDir, keyFile))
+	return err == nil
+}
+
 func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
 	id := &identity{path: filepath.Join(cfg.DataDir, mastersFile)}
-	if err := id.loadKey(filepath.Join(cfg.DataDir, "minion.key")); err != nil {
+	if err := id.loadKey(filepath.Join(cfg.DataDir, keyFile)); err != nil {
 		return nil, err
 	}
 	err := readJSON(id.path, &id.saved)

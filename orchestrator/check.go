@@ -3,6 +3,8 @@ package orchestrator
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/brine/brine/orchestrator/internal/web"
 )
@@ -27,4 +29,10 @@ func CheckConfig(cfg Config) error {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return nil
+}
+
+// HasKey reports whether a data folder has a master's secret, which a start would otherwise make or copy.
+func HasKey(dataDir string) bool {
+	_, err := os.Stat(filepath.Join(dataDir, secretFile))
+	return err == nil
 }

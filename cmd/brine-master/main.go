@@ -69,7 +69,7 @@ func run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	if flags.CheckOnly {
-		return flags.Verdict(orchestrator.CheckConfig(cfg.Config))
+		return flags.Check(func() error { return orchestrator.CheckConfig(cfg.Config) }, orchestrator.HasKey)
 	}
 	daemon.LogHangups(ctx, cfg.Log)
 	cfg.Started = func() { daemon.NotifyReady(cfg.Log) }

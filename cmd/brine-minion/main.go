@@ -53,10 +53,10 @@ func run(ctx context.Context, args []string) error {
 		cfg.Log, err = cfg.Logger()
 	}
 	if flags.CheckOnly {
-		if err == nil {
-			err = minion.CheckConfig(cfg.Config)
+		if err != nil {
+			return err
 		}
-		return flags.Verdict(err)
+		return flags.Check(func() error { return minion.CheckConfig(cfg.Config) }, minion.HasKey)
 	}
 	if err == nil {
 		if err = serve(ctx, cfg.Config); !errors.Is(err, minion.ErrConfig) {

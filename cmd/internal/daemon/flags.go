@@ -26,6 +26,7 @@ type Flags struct {
 	*pflag.FlagSet
 	role, help string
 	config     string
+	dataDir    *string
 	version    bool
 	given      map[string]string // The flags on the command line.
 	text       []byte
@@ -35,7 +36,7 @@ type Flags struct {
 
 // NewFlags returns the flags that both daemons have. The help text precedes their list.
 func NewFlags(role, help string, dataDir *string, logging *Logging) *Flags {
-	f := &Flags{FlagSet: pflag.NewFlagSet(role, pflag.ContinueOnError), role: role, help: help}
+	f := &Flags{FlagSet: pflag.NewFlagSet(role, pflag.ContinueOnError), role: role, help: help, dataDir: dataDir}
 	f.SetOutput(io.Discard)
 	f.SortFlags = false
 	f.StringVar(&f.config, "config", "", "read settings from this `file` (default "+defaultConfig(role)+", if it exists)")
@@ -122,19 +123,6 @@ func (f *Flags) Override() (err error) {
 		}
 	})
 	return err
-}
-
-// Verdict ends a run with --check-config. It names the file, since a check of the wrong one proves nothing.
-func (f *Flags) Verdict(fault error) error {
-	if fault != nil {
-		return fault
-	}
-	if _, err := os.Stat(f.path()); err != nil {
-		fmt.Printf("The config is valid. No file was read, since there is no %s.\n", f.path())
-	} else {
-		fmt.Printf("The config in %s is valid.\n", f.path())
-	}
-	return nil
 }
 
 func (f *Flags) path() string { return cmp.Or(f.config, defaultConfig(f.role)) }
