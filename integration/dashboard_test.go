@@ -139,6 +139,10 @@ func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
 	b.visit("jobs")
 	b.await("td code", "*"+markup+"*")
 	harmless()
+
+	// What a command leaves running holds its output, and the page says so.
+	b.visit("jobs/" + f.submit("sly", "cmd.run", "echo first; while [ -e marks ]; do sleep 0.1; done &"))
+	b.await(".folds p.faint", "Its stdout is cut after 6 bytes: a process that it left running may have written more.")
 }
 
 func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {

@@ -159,7 +159,10 @@ func TestHostsPatchNight(t *testing.T) {
 			t.Errorf("%s has upgraded %s; rebooted: %t", id, got, rebooted)
 		}
 		// The host itself can say which job has rebooted it, and for whom.
-		h.sh(fmt.Sprintf("journalctl --unit brine-minion | grep %s | grep system.reboot | grep admin", record.JID))
+		log := h.sh("journalctl --unit brine-minion --grep 'starting the reboot command' | grep " + record.JID + " || true")
+		if strings.Contains(log, `"user":"admin"`) != hasKernel {
+			t.Errorf("%s has logged %q", id, log)
+		}
 	}
 
 	master.sh("cp current/brine-minion_* /srv/main; mkdeb main index 1; cp -r /srv/main .")

@@ -203,6 +203,8 @@ func readShebang(start []byte) ([]string, error) {
 	line, _, _ := strings.Cut(string(start), "\n")
 	hasMark := func(mark string) bool { return strings.HasPrefix(line, mark) }
 	switch {
+	case len(start) == 0:
+		return nil, errors.New("is empty; check what has written it")
 	case slices.ContainsFunc([]string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"}, hasMark):
 		return nil, errors.New("starts with a byte order mark (BOM), which no shell reads; save it as UTF-8 without one")
 	case strings.HasSuffix(line, "\r") && !strings.Contains(line, "\x00"):
