@@ -134,7 +134,8 @@ func (h *host) await(script string) {
 func (h *host) expectContainer() {
 	own, err := os.Readlink("/proc/self/ns/pid")
 	must(h.t, err)
-	if got := h.sh("readlink /proc/self/ns/pid; systemd-detect-virt"); strings.Contains(got, own) || !strings.HasSuffix(got, "systemd-nspawn") {
+	got := h.sh("readlink /proc/self/ns/pid; systemd-detect-virt")
+	if strings.Contains(got, own) || !strings.HasSuffix(got, "systemd-nspawn") {
 		h.t.Fatalf("%s is no container: %s", h.name, got)
 	}
 }
@@ -162,7 +163,8 @@ func (h *host) enrol(build, master, token, grains string) {
 	h.t.Helper()
 	lines := strings.NewReplacer("brine.example.com", master, "TOKEN", token).Replace(manual(h.t, "Enrol a fleet"))
 	const enable = "systemctl enable"
-	setGrains := fmt.Sprintf("echo '%s' >/etc/brine/grains.yaml; echo 'grains: /etc/brine/grains.yaml' >>/etc/brine/minion.yaml\n", grains)
+	setGrains := "echo '" + grains + "' >/etc/brine/grains.yaml\n" +
+		"echo 'grains: /etc/brine/grains.yaml' >>/etc/brine/minion.yaml\n"
 	h.sh("cd " + build + "\n" + strings.Replace(lines, enable, setGrains+enable, 1))
 }
 

@@ -146,8 +146,9 @@ func TestHostsPatchNight(t *testing.T) {
 	if requests.failed.Load() > 0 || requests.served.Load() < 100 || requests.last.Load() != "2" {
 		t.Errorf("%d requests failed; the last answer is %v", requests.failed.Load(), requests.last.Load())
 	}
-	if log := strings.Join(strings.Fields(master.sh("cat lb.log")), " "); log != "drain web1 enable web1 drain web2 enable web2 drain web3 enable web3" {
-		t.Errorf("the balancer was told: %s", log)
+	told := master.sh("xargs <lb.log")
+	if told != "drain web1 enable web1 drain web2 enable web2 drain web3 enable web3" {
+		t.Errorf("the balancer was told: %s", told)
 	}
 	for id, hasKernel := range map[string]bool{"web1": true, "web2": true, "web3": false} {
 		h, upgrade := l.hosts[id], parse[map[string]map[string]string](t, string(record.Minions[id].Calls[1].Return))
