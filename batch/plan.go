@@ -50,8 +50,8 @@ type Manner struct {
 	TargetLost bool   `json:"target_lost,omitempty"`
 }
 
-// OnlySalt reports whether salt-call gets even the functions that a minion has, and so reads their words itself.
-func (m Manner) OnlySalt() bool { return m.Salt && !m.Direct }
+// onlySalt reports whether salt-call gets even the functions that a minion has, and so reads their words itself.
+func (m Manner) onlySalt() bool { return m.Salt && !m.Direct }
 
 // Plan settles a valid spec for targets that are already in order. [Plan.Group] and [Plan.Schedule] complete it.
 //
@@ -75,7 +75,7 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	}
 	plan.Splay, plan.Manner = s.Manner(defaults)
 	for _, call := range s.AllCalls() {
-		if !plan.OnlySalt() {
+		if !plan.onlySalt() {
 			call, _ = call.Normalized() // Validate names the fault.
 		}
 		plan.Calls = append(plan.Calls, call.settled(s.Deadline))

@@ -125,17 +125,6 @@ func (s Spec) Funs() string {
 	return strings.Join(funs, ",")
 }
 
-// Narrowing describes each limit and exclude, for people. A long one is cut short.
-func (s Spec) Narrowing() (phrases []string) {
-	for _, limit := range s.Limit {
-		phrases = append(phrases, fmt.Sprintf("limited to %.200q", limit))
-	}
-	for _, exclude := range s.Exclude {
-		phrases = append(phrases, fmt.Sprintf("excluding %.200q", exclude))
-	}
-	return phrases
-}
-
 // Append adds a call after the others.
 func (s *Spec) Append(call Call) {
 	if len(s.Calls) == 0 && s.Fun != "" {

@@ -88,7 +88,7 @@ func (f *faults) checkCalls(s Spec) {
 	for path, call := range s.AllCalls() {
 		f.checkCall(path, call.settled(s.Deadline))
 		_, err := call.Normalized()
-		f.check(err == nil || manner.OnlySalt(), "%sfun: %s %w", path, call.Fun, err)
+		f.check(err == nil || manner.onlySalt(), "%sfun: %s %w", path, call.Fun, err)
 		f.check(call.Name == "" || !named[call.Name], "%sname: another call is named %.40q; choose another", path, call.Name)
 		named[call.Name] = true
 		if u := call.Until; u != nil && s.SlotDeadline > 0 && !strings.HasPrefix(path, "on_failure") {

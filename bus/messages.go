@@ -2,8 +2,6 @@ package bus
 
 import (
 	"encoding/json"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -144,11 +142,6 @@ type Hello struct {
 	Grains    json.RawMessage `json:"grains"`
 	// ConfigFault says why the minion runs on its last good config, if it does.
 	ConfigFault string `json:"config_fault,omitempty"`
-}
-
-// ConfigFault makes text fit for [Hello.ConfigFault]: one line of at most 500 characters.
-func ConfigFault(text string) string {
-	return fmt.Sprintf("%.500s", strings.ReplaceAll(text, "\n", "; "))
 }
 
 // A State is how an execution stands on a minion.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/internal/phrase"
 	"github.com/brine/brine/minion/internal/functions"
 )
 
@@ -106,7 +107,7 @@ func describeFault(fault error) string {
 		}
 		return `"..."`
 	})
-	return bus.ConfigFault(text)
+	return phrase.ConfigFault(text)
 }
 
 // keepLastGood notes the config, unless that is itself the last good one.

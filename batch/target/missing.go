@@ -26,7 +26,7 @@ func (p *parser) use(keys []string, delimiter string) {
 // holders yields the grains of minions. It may pass over those that lack the top-level grain which it is given.
 func (t *Target) MissingGrains(holders func(grain string) iter.Seq[map[string]any]) (names []string) {
 	missing := 0
-	for _, u := range t.uses {
+	for _, u := range *t.uses {
 		found := 0
 		for grains := range holders(u.keys[0]) {
 			found = max(found, keysFound(u.keys, grains))

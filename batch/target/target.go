@@ -41,9 +41,11 @@ const (
 // A Target is a parsed expression. It is safe for concurrent use.
 type Target struct {
 	root matcher
-	uses []grainUse
+	uses *[]grainUse // A pointer keeps the type comparable.
 	size rangeSize
 }
+
+var _ map[Target]bool // As in programs that were built against a release.
 
 // Parse reads an expression. The error says what is wrong with it and how to write it.
 func Parse(expr string, opts Options) (*Target, error) { return parse(expr, opts, false) }
@@ -61,7 +63,7 @@ func parse(expr string, opts Options, stored bool) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("target %.80q: %w", expr, err)
 	}
-	return &Target{root, p.uses, p.ranges}, nil
+	return &Target{root, &p.uses, p.ranges}, nil
 }
 
 // Match judges one minion; nil grains are grains not known yet.

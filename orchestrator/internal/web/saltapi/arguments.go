@@ -29,9 +29,10 @@ func readArguments(c batch.Call, manner batch.Manner) (batch.Call, error) {
 	c.Arg, c.Kwarg = liftMarked(c.Arg, c.Kwarg)
 	words := stringsOf(c.Arg)
 	asWords := len(c.Kwarg)+len(c.Words) == 0 && fitAsWords(words)
+	onlySalt := manner.Salt && !manner.Direct
 	var command []any // If it is given by position.
 
-	if _, named := c.Kwarg["cmd"]; len(words) > 0 && !named && !manner.OnlySalt() {
+	if _, named := c.Kwarg["cmd"]; len(words) > 0 && !named && !onlySalt {
 		normal, err := batch.Call{Fun: c.Fun, Words: words}.Normalized()
 		if err != nil {
 			return c, fmt.Errorf("arg: %s %w", c.Fun, err)
@@ -52,7 +53,7 @@ func readArguments(c batch.Call, manner batch.Manner) (batch.Call, error) {
 	}
 	c.Arg, c.Kwarg = splitArguments(c.Arg, c.Kwarg)
 	c.Arg = append(command, c.Arg...)
-	if strings.HasPrefix(c.Fun, "cmd.") && c.Kwarg["python_shell"] == true && !manner.OnlySalt() {
+	if strings.HasPrefix(c.Fun, "cmd.") && c.Kwarg["python_shell"] == true && !onlySalt {
 		delete(c.Kwarg, "python_shell")
 	}
 	return c, nil
