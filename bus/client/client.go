@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -192,12 +193,20 @@ func callOnce[Reply any](ctx context.Context, c *Client, verb string, request an
 	case msg.Header.Get(errorHeader) != "":
 		refusal := &bus.Error{Code: bus.CodeInternal, Message: "the master's refusal cannot be read"}
 		_ = bus.Decode(msg.Data, refusal)
+		refusal.Message = adviseUpgrade(refusal.Message)
 		return reply, refusal.Code == bus.CodeUncertain || refusal.Code == bus.CodePreparing, refusal
 	}
 	if err := bus.Decode(msg.Data, &reply); err != nil {
 		return reply, false, &bus.Error{Code: bus.CodeInternal, Message: "the master's reply cannot be read: " + err.Error()}
 	}
 	return reply, false, nil
+}
+
+var unknownKey = regexp.MustCompile(`(?m)^(request:\d+: .*unknown key "\w+"); the nearest known key is .*$`)
+
+// adviseUpgrade corrects a master's advice on a key that it does not know. A client misspells none.
+func adviseUpgrade(message string) string {
+	return unknownKey.ReplaceAllString(message, "$1; the leader is too old for it, so upgrade brine-master")
 }
 
 func code(err error) bus.Code {
