@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/internal/compat"
 )
 
 var commandFunctions = []string{"cmd.run", "cmd.run_all", "cmd.retcode"}
@@ -56,6 +57,35 @@ func withoutPythonShell(words []string) []string {
 		value, named := strings.CutPrefix(word, "python_shell=")
 		return named && document.Word(value) == true
 	})
+}
+
+// textKeywords are those of a script's newer keywords that take a word exactly as it was typed.
+var textKeywords = []string{"group", "output_loglevel", "prepend_path", "umask"}
+
+// withScriptKeywordsNamed moves the newer keywords of cmd.script from Words to Kwarg, where an older minion refuses them.
+// As a word it would take one for the script's arguments. Its other functions have no place for such a word.
+func (c Call) withScriptKeywordsNamed() Call {
+	if c.Fun != "cmd.script" {
+		return c
+	}
+	var words []string
+	kwarg := maps.Collect(maps.All(c.Kwarg))
+	for _, word := range c.Words {
+		name, value, named := strings.Cut(word, "=")
+		_, repeated := kwarg[name]
+		switch {
+		case !named || repeated || !slices.Contains(compat.Keywords[c.Fun], name):
+			words = append(words, word)
+		case slices.Contains(textKeywords, name):
+			kwarg[name] = value
+		default:
+			kwarg[name] = document.Word(value)
+		}
+	}
+	if len(words) < len(c.Words) {
+		c.Words, c.Kwarg = words, kwarg
+	}
+	return c
 }
 
 func (c Call) withCommandFirst() (Call, error) {

@@ -78,7 +78,7 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 		if !plan.onlySalt() {
 			call, _ = call.Normalized() // Validate names the fault.
 		}
-		plan.Calls = append(plan.Calls, call.settled(s.Deadline))
+		plan.Calls = append(plan.Calls, call.withScriptKeywordsNamed().settled(s.Deadline))
 	}
 	n := len(targets)
 	if plan.Subset > 0 {

@@ -140,6 +140,8 @@ type Hello struct {
 	Connected time.Duration   `json:"connected"`
 	Release   string          `json:"release"`
 	Grains    json.RawMessage `json:"grains"`
+	// Level rises with each release that has new functions or keywords. The first release does not say.
+	Level int `json:"level,omitempty"`
 	// ConfigFault says why the minion runs on its last good config, if it does.
 	ConfigFault string `json:"config_fault,omitempty"`
 }

@@ -28,6 +28,9 @@ const (
 	storeDir    = "store"      // JetStream's files.
 )
 
+// folderFormat is that of the folder's own files. The journal has its own.
+const folderFormat = 1
+
 var errHeld = errors.New("another process holds the data folder")
 
 // A folder is a master's data folder, which one process holds at a time.
@@ -68,11 +71,11 @@ func openFolder(path string) (*folder, error) {
 }
 
 func (f *folder) readUse() error {
-	f.use = folderUse{Format: journal.Format}
+	f.use = folderUse{Format: folderFormat}
 	err := f.read(useFile, &f.use)
-	if f.use.Format != journal.Format {
+	if f.use.Format != folderFormat {
 		return fmt.Errorf("%w: %s is in format %d and this release reads format %d; upgrade brine-master",
-			journal.ErrFormat, f.path, f.use.Format, journal.Format)
+			journal.ErrFormat, f.path, f.use.Format, folderFormat)
 	}
 	return err
 }

@@ -46,6 +46,9 @@ func (t *term) loop(ctx context.Context) error {
 func (t *term) step(ctx context.Context) (wake time.Time, err error) {
 	decided, chores := t.state.Step(time.Now())
 	began := time.Now()
+	if err := t.journal.Raise(ctx, decided.Format); err != nil {
+		return wake, err
+	}
 	if err := t.journal.Commit(ctx, decided.Writes); err != nil {
 		return wake, err
 	}

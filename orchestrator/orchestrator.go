@@ -100,7 +100,9 @@ func (m *master) serve(ctx context.Context) (err error) {
 	}
 	defer m.broker.Stop()
 	m.cfg.fixPort(m.broker.Port())
-	self := election.Heartbeat{Name: m.cfg.Name, Addresses: m.cfg.addresses(), URL: m.url, Restoring: m.folder.hasBackup()}
+	self := election.Heartbeat{
+		Name: m.cfg.Name, Addresses: m.cfg.addresses(), URL: m.url, Restoring: m.folder.hasBackup(), Format: journal.Format,
+	}
 	m.election = election.New(self, m.cfg.clusterSize(), func() bool { return m.broker.Leads(journal.Stream) })
 	m.lastElection.Store(m.election)
 	if err := m.writeProfile(); err != nil {

@@ -137,6 +137,7 @@ func (t *term) server() *api.Server {
 		Loop: t, Journal: t.journal, Log: t.log, Term: rand.Text()[:8], Name: t.cfg.Name, Fingerprint: t.secret.Fingerprint(),
 		Nodegroups: t.cfg.Nodegroups, Defaults: t.cfg.Tuning, Threshold: *t.cfg.BatchAsync.Threshold,
 		Standing: t.standing, Room: func() error { return t.room(0) }, Files: t.files, Providers: t.cfg.Providers, Seal: t.secret.Seal,
+		Behind: t.election.Behind,
 	}
 }
 

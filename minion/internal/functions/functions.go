@@ -14,6 +14,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/internal/compat"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -132,16 +133,13 @@ func newFunction[Args any](name string, nature Nature, doc string, run func(cont
 	}
 }
 
-// newcomers were not built in at first, so a module or Salt may already do the work under their names, and goes on to.
-var newcomers = []string{"pkg.hold", "pkg.list_pkgs", "pkg.unhold", refreshGrainsName, rebootRequiredName}
-
 // Check returns the built-in function nearest to a call's and, if that is the very one, any fault in the arguments.
 func Check(call batch.Call) (nearest string, err error) {
 	f, known := registry[call.Fun]
 	switch {
 	case !known:
 		return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
-	case slices.Contains(newcomers, call.Fun):
+	case slices.Contains(compat.Functions, call.Fun):
 		return call.Fun, nil
 	default:
 		return call.Fun, f.check(call)
@@ -152,7 +150,7 @@ func Check(call batch.Call) (nearest string, err error) {
 // A call that is being resumed was known, even if its module has gone since.
 func (env Env) Find(name string, resumed bool) Function {
 	f, builtIn := registry[name]
-	settled := builtIn && !slices.Contains(newcomers, name)
+	settled := builtIn && !slices.Contains(compat.Functions, name)
 	isModule := !settled && env.hasModule(name) || !builtIn && resumed && !env.Salt
 	switch {
 	case env.Salt && !env.keptFromSalt(name) && (!env.Direct || !settled && !isModule):

@@ -73,6 +73,8 @@ type Server struct {
 	Standing func() bus.Standing
 	// Room says why no new job can be taken, if none can.
 	Room func() error
+	// Behind says which masters may not read a format of the journal, if any.
+	Behind func(format int) error
 
 	young    young
 	held     heldEvents

@@ -92,6 +92,7 @@ func (s *Server) prepareFlow(ctx context.Context, user caller, op bus.Op, r bus.
 		return flow, nil, err
 	}
 	notices = append(notices, s.missingGrains(ctx, user, flow.Plan, found.members)...)
+	notices = append(notices, s.oldMinionsInFlow(ctx, user, flow.Plan, found.members)...)
 	return flow, notices, s.Files.Pin(ctx, r.Workflow)
 }
 
@@ -184,6 +185,9 @@ func (s *Server) retryFlow(ctx context.Context, user caller, first jobs.Submissi
 func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanRequest) (reply bus.FlowPlan, err error) {
 	flow, notices, err := s.prepareFlow(ctx, user, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
 	if err != nil {
+		return reply, err
+	}
+	if _, err := s.formatFor(ctx, jobs.Submission{Flow: &flow}); err != nil {
 		return reply, err
 	}
 	var plan traversal.Plan

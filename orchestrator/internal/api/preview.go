@@ -19,6 +19,9 @@ func (s *Server) preview(ctx context.Context, user caller, r bus.PlanRequest) (r
 	if err := s.Files.Check(r.Spec, submission.Plan); err != nil {
 		return reply, invalid(err)
 	}
+	if _, err := s.formatFor(ctx, submission); err != nil {
+		return reply, err
+	}
 	var census func() map[string]bool
 	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
 		census = st.Fleet.Census()

@@ -52,6 +52,10 @@ func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, 
 	if err := s.Room(); err != nil && refusal == nil {
 		refusal = turn.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
 	}
+	var format int
+	if refusal == nil {
+		format, refusal = s.formatFor(ctx, submission)
+	}
 	var jid string
 	repeated := false
 	err = s.Loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
@@ -68,6 +72,7 @@ func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, 
 			}
 		}
 		if jid, err = admit(st.Board, now, request, submission); err == nil {
+			st.Require(format)
 			user.did(now, st, entryOf(jid, submission))
 		}
 		return err
@@ -147,7 +152,8 @@ func (s *Server) planOn(user caller, spec batch.Spec, found resolution) (jobs.Su
 	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, found.members.Grains), plan.Schedule(spec, time.Now())); err != nil {
 		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
 	}
-	return jobs.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: append(notices, more...)}, nil
+	notices = slices.Concat(notices, more, oldMinionNotices(user, spec, plan, found.members))
+	return jobs.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: notices}, nil
 }
 
 var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}

@@ -19,8 +19,18 @@ import (
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
-// maxFlowNotices bounds what a workflow is told of its steps' targets.
-const maxFlowNotices = 20
+// maxNotices bounds those of one kind that a job gets.
+const maxNotices = 20
+
+// addNotices adds those that are new, as far as there is room.
+func addNotices(notices []string, more ...string) []string {
+	for _, notice := range more {
+		if len(notices) < maxNotices && !slices.Contains(notices, notice) {
+			notices = append(notices, notice)
+		}
+	}
+	return notices
+}
 
 // scopeOf settles which minions a workflow's limit and exclude leave. The scope is nil if the request has neither.
 func (s *Server) scopeOf(ctx context.Context, user caller, r bus.FlowRequest, plan traversal.Plan) (*traversal.Scope, []string, error) {
@@ -140,11 +150,7 @@ func (s *Server) missingGrains(ctx context.Context, user caller, plan traversal.
 	defer cancel()
 	s.knownQueries(ctx, plan, func(q fleet.Query) {
 		q.Sees = user.sight()
-		for _, notice := range members.MissingGrains(ctx, q) {
-			if len(notices) < maxFlowNotices && !slices.Contains(notices, notice) {
-				notices = append(notices, notice)
-			}
-		}
+		notices = addNotices(notices, members.MissingGrains(ctx, q)...)
 	})
 	return notices
 }

@@ -8,6 +8,7 @@ package backup
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -44,9 +45,13 @@ type line struct {
 // has been in. Retention may meanwhile take part of a job; but it takes the
 // submission first, so a job that still has one at the end was copied whole.
 func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte) error {
+	format, err := j.StoredFormat(ctx)
+	if err != nil {
+		return err
+	}
 	zip := gzip.NewWriter(to)
 	out := json.NewEncoder(zip)
-	if err := out.Encode(line{Format: journal.Format, Secret: secret}); err != nil {
+	if err := out.Encode(line{Format: format, Secret: secret}); err != nil {
 		return err
 	}
 	if err := errors.Join(
@@ -58,6 +63,9 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	subjects, err := j.Subjects(ctx, jobs.SubmissionSubject("*"))
 	if err != nil {
 		return err
+	}
+	if now, err := j.StoredFormat(ctx); err != nil || now != format {
+		return cmp.Or(err, errors.New("the journal's format rose meanwhile; try again"))
 	}
 	end := line{End: true}
 	for _, subject := range subjects {
@@ -81,6 +89,7 @@ func copyRecords(out *json.Encoder, records iter.Seq2[journal.Record, error], as
 // Contents is what [Check] finds in a backup.
 type Contents struct {
 	Secret []byte
+	format int
 	jobs   map[string]bool
 }
 
@@ -89,7 +98,7 @@ func Check(from io.Reader) (Contents, error) {
 	c := Contents{jobs: map[string]bool{}}
 	return c, each(from, func(l line) error {
 		if l.Format != 0 {
-			c.Secret = l.Secret
+			c.Secret, c.format = l.Secret, l.Format
 		}
 		for _, jid := range l.Jobs {
 			c.jobs[jid] = true
@@ -112,7 +121,7 @@ func each(from io.Reader, visit func(line) error) error {
 			return nil
 		case err != nil:
 			return damaged(err)
-		case first && l.Format != journal.Format:
+		case first && (l.Format < journal.FirstFormat || l.Format > journal.Format):
 			return fmt.Errorf("%w: it is in format %d and this release reads format %d; upgrade brine-master", journal.ErrFormat, l.Format, journal.Format)
 		}
 		if err := visit(l); err != nil {
@@ -130,6 +139,9 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	contents, err := Check(from)
 	if err == nil {
 		_, err = from.Seek(0, io.SeekStart)
+	}
+	if err == nil {
+		err = j.Raise(ctx, contents.format)
 	}
 	for _, filter := range append([]string{jobs.Subjects, fleet.Subjects, jobs.DrainSubject}, lasting...) {
 		err = errors.Join(err, j.Purge(ctx, filter))

@@ -45,6 +45,8 @@ type Heartbeat struct {
 	Keys uint64 `json:"keys,omitempty"`
 	// Fault is why it last failed to lead.
 	Fault string `json:"fault,omitempty"`
+	// Format is the latest of the journal that it reads. The first release does not say.
+	Format int `json:"format,omitempty"`
 }
 
 type peer struct {
@@ -156,6 +158,30 @@ func (e *Election) Heard(now time.Time) (beats []Heartbeat, all bool) {
 		}
 	}
 	return beats, len(beats) >= e.size
+}
+
+// Behind says which masters may not read a format, if any. One that is down counts as what it last said.
+func (e *Election) Behind(format int) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	ready, oldIsUp := []string{e.self.Name}, false
+	var old []string
+	for _, name := range slices.Sorted(maps.Keys(e.peers)) {
+		if p := e.peers[name]; p.Format >= format {
+			ready = append(ready, name)
+		} else {
+			old, oldIsUp = append(old, name), oldIsUp || !p.lost
+		}
+	}
+	switch {
+	case len(ready) >= e.size && !oldIsUp: // Any other has been replaced.
+		return nil
+	case len(old) > 0:
+		return fmt.Errorf("brine-master is older on %s; upgrade it there first", strings.Join(old, " and "))
+	default:
+		return fmt.Errorf("of %d masters only %s have said that they are new enough; upgrade and start the rest",
+			e.size, strings.Join(ready, " and "))
+	}
 }
 
 // ErrNotPicked means that another master leads the journal, or none does.

@@ -37,3 +37,28 @@ func TestStandingFollowsTheLeaderAndItsLoss(t *testing.T) {
 		t.Errorf("got %+v", s)
 	}
 }
+
+func TestAMasterIsBehindUntilItSaysOtherwise(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	e := New(Heartbeat{Name: "a", Format: 2}, 3, func() bool { return true })
+	expect := func(want string) {
+		t.Helper()
+		if err := e.Behind(2); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	e.hear(now, Heartbeat{Name: "b", Format: 2})
+	expect("of 3 masters only a and b have said")
+	e.hear(now, Heartbeat{Name: "c"})
+	expect("older on c;")
+	e.check(now.Add(time.Hour))
+	expect("older on c;") // Though it is down.
+	e.hear(now, Heartbeat{Name: "c", Format: 2})
+	e.check(now.Add(time.Hour))
+	expect("") // Though it is down.
+	e.hear(now, Heartbeat{Name: "c"})
+	expect("older on c;") // It was downgraded.
+	e.check(now.Add(time.Hour))
+	e.hear(now, Heartbeat{Name: "d", Format: 2})
+	expect("") // It was replaced.
+}

@@ -37,14 +37,19 @@ type source struct {
 // sources lists what a spec's calls need from the master.
 func sources(spec batch.Spec, plan batch.Plan) (all []source) {
 	for field, call := range spec.AllCalls() {
-		text := call.Source()
-		name, own := strings.CutPrefix(text, scheme)
-		// Salt fetches its own files, and a missing argument is the minion's to explain.
-		if digest := spec.Files[name]; text != "" && (own || digest != "" || !plan.Salt) {
-			all = append(all, source{field + "fun", text, digest})
+		if text := call.Source(); Sends(spec, plan, call) {
+			all = append(all, source{field + "fun", text, spec.Files[strings.TrimPrefix(text, scheme)]})
 		}
 	}
 	return all
+}
+
+// Sends reports whether a call gets a file from the master.
+// Salt fetches its own files, and a missing argument is the minion's to explain.
+func Sends(spec batch.Spec, plan batch.Plan, call batch.Call) bool {
+	text := call.Source()
+	name, own := strings.CutPrefix(text, scheme)
+	return text != "" && (own || spec.Files[name] != "" || !plan.Salt)
 }
 
 // open finds a source under the first root that has it. Neither its path nor a link can lead out of that.

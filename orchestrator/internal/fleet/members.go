@@ -19,6 +19,8 @@ type Facts struct {
 	Key     string          `json:"key"`
 	Release string          `json:"release"`
 	Grains  json.RawMessage `json:"grains"`
+	// Level is that of its hello.
+	Level int `json:"level,omitempty"`
 	// ConfigFault is set while the minion runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
 }

@@ -68,8 +68,9 @@ func (m *minion) agent(name string) *agent {
 }
 
 func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
-	known, told := m.member.Facts, Facts{m.Key, hello.Release, hello.Grains, hello.ConfigFault}
-	if known.Release != told.Release || known.ConfigFault != told.ConfigFault || !bytes.Equal(known.Grains, told.Grains) {
+	known, told := m.member.Facts, Facts{m.Key, hello.Release, hello.Grains, hello.Level, hello.ConfigFault}
+	if known.Release != told.Release || known.Level != told.Level || known.ConfigFault != told.ConfigFault ||
+		!bytes.Equal(known.Grains, told.Grains) {
 		f.setMember(id, m, f.newMember(id, told, m.Pinned))
 		f.dirty[subject(grainsKind, id)] = m.member.Facts
 	}

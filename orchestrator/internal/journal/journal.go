@@ -24,9 +24,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Format is the version of what this release stores.
-const Format = 1
-
 // Stream is the name of the chain's stream.
 const Stream = "JOURNAL"
 
@@ -71,6 +68,7 @@ type Journal struct {
 	js             jetstream.JetStream
 	chain, returns jetstream.Stream
 	last           atomic.Uint64
+	format         int // The writer's own.
 }
 
 // Open finds the streams, or makes them with so many replicas. With 0 it makes
@@ -80,7 +78,7 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{js: js}
+	j := &Journal{js: js, format: FirstFormat}
 	open := func(config jetstream.StreamConfig) (jetstream.Stream, error) {
 		// Direct gets stay off: a replica that lags would answer them.
 		config.Storage, config.Discard, config.Replicas = jetstream.FileStorage, jetstream.DiscardNew, replicas
@@ -116,11 +114,12 @@ func (j *Journal) TakeOver(ctx context.Context, decide func(previous string) (st
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	j.last.Store(info.CachedInfo().State.LastSeq)
-	previous, err := j.Last(ctx, leaderSubject)
+	previous, format, err := j.leader(ctx)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	name, err := decide(string(previous))
+	j.format = format
+	name, err := decide(previous)
 	if err != nil {
 		return err
 	}
@@ -139,6 +138,9 @@ func (j *Journal) Commit(ctx context.Context, writes []Write) error {
 	var messages []*nats.Msg
 	for _, w := range writes {
 		messages = append(messages, w.messages()...)
+		if w.Subject == leaderSubject {
+			messages[len(messages)-1].Header.Set(formatHeader, strconv.Itoa(j.format))
+		}
 	}
 	for len(messages) > 0 {
 		n, size := 0, 0
@@ -162,7 +164,7 @@ func (w Write) messages() (messages []*nats.Msg) {
 		pieces = [][]byte{nil}
 	}
 	for i, piece := range pieces {
-		m := &nats.Msg{Subject: prefix + w.Subject, Data: piece, Header: nats.Header{formatHeader: {strconv.Itoa(Format)}}}
+		m := &nats.Msg{Subject: prefix + w.Subject, Data: piece, Header: nats.Header{formatHeader: {strconv.Itoa(FirstFormat)}}}
 		if len(pieces) > 1 {
 			m.Header.Set(pieceHeader, fmt.Sprintf("%d/%d", i+1, len(pieces)))
 		}

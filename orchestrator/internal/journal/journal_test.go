@@ -111,7 +111,7 @@ func TestTornRecordIsPassedOver(t *testing.T) {
 func TestJournalThatANewerReleaseHasLedIsLeftAlone(t *testing.T) {
 	j := takeOver(t, connect(t))
 	newer := Write{Subject: leaderSubject}.messages()
-	newer[0].Header.Set(formatHeader, "2")
+	newer[0].Header.Set(formatHeader, fmt.Sprint(Format+1))
 	must(t, j.append(t.Context(), newer))
 	if err := j.TakeOver(t.Context(), named); !errors.Is(err, ErrFormat) {
 		t.Errorf("got %v", err)

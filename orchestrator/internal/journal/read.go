@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -68,7 +67,7 @@ func checked(m *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, err
 		return nil, ErrNotFound
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	case m.Header.Get(formatHeader) != strconv.Itoa(Format):
+	case formatOf(m) < FirstFormat || formatOf(m) > Format:
 		return nil, fmt.Errorf("%w: %s is in format %s and this release reads format %d; upgrade brine-master",
 			ErrFormat, m.Subject, m.Header.Get(formatHeader), Format)
 	}

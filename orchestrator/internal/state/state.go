@@ -54,6 +54,9 @@ func (s *State) Hear(now time.Time, report jobs.Report) {
 // Note adds an entry to the audit trail, which is stored before whatever else this turn does.
 func (s *State) Note(now time.Time, entry bus.AuditEntry) { s.turn.Note(now, entry) }
 
+// Require has the journal raised to a format, before whatever else this turn does.
+func (s *State) Require(format int) { s.turn.Format = max(s.turn.Format, format) }
+
 // Step ends a turn. The caller stores its writes, and only then does the rest.
 func (s *State) Step(now time.Time) (turn.Turn, jobs.Chores) {
 	wake := s.Fleet.Step(now)

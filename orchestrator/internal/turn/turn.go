@@ -14,6 +14,8 @@ import (
 // done until every write is stored.
 type Turn struct {
 	Writes []journal.Write
+	// Format is what the journal is raised to before the writes.
+	Format int
 	// Audit goes before the writes, so that nothing is done without its entry.
 	Audit []bus.AuditEntry
 	// Access has the key that may connect as each minion or user; an empty one cuts it off.

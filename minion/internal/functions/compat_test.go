@@ -1,0 +1,55 @@
+package functions
+
+import (
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/internal/compat"
+)
+
+// testdata/level0.txt has the signatures of the first release.
+func TestTheMasterKnowsAllThatOlderMinionsLack(t *testing.T) {
+	data, err := os.ReadFile("testdata/level0.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	released := map[string]string{}
+	for line := range strings.Lines(string(data)) {
+		released[strings.Fields(line)[0]] = line
+	}
+	for name, f := range registry {
+		old, had := released[name]
+		if had == slices.Contains(compat.Functions, name) {
+			t.Errorf("compat.Functions is wrong about %s", name)
+		}
+		var added []string
+		for _, match := range regexp.MustCompile(`\[(\w+)=\.\.\.\]`).FindAllStringSubmatch(f.signature(), -1) {
+			if had && !strings.Contains(old, match[0]) {
+				added = append(added, match[1])
+			}
+		}
+		slices.Sort(added)
+		if known := slices.Sorted(slices.Values(compat.Keywords[name])); !slices.Equal(known, added) {
+			t.Errorf("compat.Keywords has %v for %s, which has gained %v", known, name, added)
+		}
+	}
+}
+
+func TestAScriptsKeywordMeansTheSameOncePlanned(t *testing.T) {
+	for _, name := range compat.Keywords["cmd.script"] {
+		for _, value := range []string{"077", "False", "None", "'a b'", "[1]"} {
+			typed := batch.Call{Fun: "cmd.script", Words: []string{"a.sh", name + "=" + value}}
+			plan, _ := batch.Spec{Call: typed}.Plan(nil, batch.Tuning{}, 0)
+			var want, got scriptArgs
+			wantErr, gotErr := bind(&want, typed), bind(&got, plan.Calls[0])
+			if !reflect.DeepEqual(got, want) || (wantErr == nil) != (gotErr == nil) {
+				t.Errorf("%s=%s: got %+v and %v, want %+v and %v", name, value, got, gotErr, want, wantErr)
+			}
+		}
+	}
+}
