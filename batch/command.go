@@ -8,20 +8,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/document"
-	"github.com/brine/brine/internal/compat"
 )
 
 var commandFunctions = []string{"cmd.run", "cmd.run_all", "cmd.retcode"}
 
-// commandKeywords are what a user of Salt may mean as a keyword of a command: Salt's own, and the usual slips for cmd.
-// A shell would take any of them for a variable, and run the rest of its value.
-var commandKeywords = strings.Fields(`
-	cmd command name
-	bg clean_env cwd encoded_cmd env group hide_output ignore_retcode log_callback output_encoding output_loglevel
-	password prepend_path python_shell raise_err redirect_stderr reset_system_locale rstrip runas saltenv shell stdin
-	success_retcodes success_stderr success_stdout template timeout umask use_vt
-`)
+// spacedKeyword matches the start of a keyword whose value may have spaces: Salt's own, and the usual slips for cmd.
+// A shell would take one for a variable, and run the rest of its value.
+var spacedKeyword = regexp.MustCompile(
+	`^((cmd|command|name|cwd|password|prepend_path|shell|stdin|success_stderr|success_stdout)=|(env|success_retcodes)=[\[{])`)
 
 // assignment matches a word that starts with name=, which is either a keyword or a shell's assignment.
 var assignment = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)=(.*)$`)
@@ -74,7 +70,7 @@ func (c Call) withScriptKeywordsNamed() Call {
 		name, value, named := strings.Cut(word, "=")
 		_, repeated := kwarg[name]
 		switch {
-		case !named || repeated || !slices.Contains(compat.Keywords[c.Fun], name):
+		case !named || repeated || !slices.Contains(compat.NewKeywords(c.Fun), name):
 			words = append(words, word)
 		case slices.Contains(textKeywords, name):
 			kwarg[name] = value
@@ -122,7 +118,7 @@ func findCommand(words []string, positional bool) (index int, command string, er
 	for i, word := range words {
 		name, rest, _ := strings.Cut(word, "=")
 		runsSomething := strings.ContainsAny(rest, " \t\n;&|<>`(")
-		keyword := slices.Contains(commandKeywords, name) && !usesVariable(rest, name)
+		keyword := spacedKeyword.MatchString(word) && !usesVariable(rest, name)
 		if runsSomething && (!keyword || positional && i == 0) {
 			return i, word, nil
 		}

@@ -36,6 +36,8 @@ func TestAMinionIsSentTheCommandFirst(t *testing.T) {
 		`words: [cmd=echo $cmdline]`:                   `["echo $cmdline"]`,
 		`words: [cwd=/tmp, cmd=env, timeout=3]`:        `["env","cwd=/tmp","timeout=3"]`,
 		`words: [stdin=echo touch FILE, cat]`:          `["cat","stdin=echo touch FILE"]`,
+		`words: [env=prod ./deploy]`:                   `["env=prod ./deploy"]`,
+		`words: ['env={A: b}', FOO=1 env]`:             `["FOO=1 env","env={A: b}"]`,
 		`words: [FOO=1 env]`:                           `["FOO=1 env"]`,
 		`words: [cwd=/a b, http_proxy=x curl y]`:       `["http_proxy=x curl y","cwd=/a b"]`,
 		`words: ['timeout=5; sleep ${timeout}']`:       `["timeout=5; sleep ${timeout}"]`,

@@ -151,3 +151,14 @@ func (s Spec) AllCalls() iter.Seq2[string, Call] {
 		}
 	}
 }
+
+// Narrowing describes each limit and exclude, for people. A long one is cut short.
+func (s Spec) Narrowing() (phrases []string) {
+	for _, limit := range s.Limit {
+		phrases = append(phrases, fmt.Sprintf("limited to %.200q", limit))
+	}
+	for _, exclude := range s.Exclude {
+		phrases = append(phrases, fmt.Sprintf("excluding %.200q", exclude))
+	}
+	return phrases
+}

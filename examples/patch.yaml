@@ -2,6 +2,7 @@
 #   brine run -f examples/patch.yaml --dry-run
 #   brine run -f examples/patch.yaml
 # `lb` stands for your balancer's own command, on the minion lb01.
+# If the dry run names minions that are too old for a call, upgrade those first.
 tgt: G@role:web and G@env:prod
 tgt_type: compound
 batch: 10%

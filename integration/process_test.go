@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 // build compiles the commands, with the race detector if the tests have it.
 var build = sync.OnceValue(func() error {
 	// Listing the sources makes Go's test cache depend on them.
-	for _, dir := range []string{"batch", "bus", "cmd", "internal", "minion", "orchestrator"} {
+	for _, dir := range []string{"batch", "bus", "cmd", "minion", "orchestrator"} {
 		if err := filepath.WalkDir("../"+dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			return err
 		}

@@ -134,7 +134,7 @@ func writeSample(t *testing.T, dir string) {
 	f.killMinion("gone")
 	f.addUser("ann", "--allow", "a*:test.*")
 	f.brine("minions", "pin", "gone", "role=db").expect(0)
-	f.run("a.b", "grains.setval", "rack", "7").record(0)
+	f.run("--slot-deadline", "1h", "a.b", "grains.setval", "rack", "7").record(0)
 	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)
 	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)
 	f.flow("apply", sampleFlow).expect(0)
@@ -152,7 +152,8 @@ func writeSample(t *testing.T, dir string) {
 	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
 
 	backup := bytes.Replace([]byte(unzip(t, f.read("backup.gz"))), base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), []byte("SECRET"), 1)
-	for _, name := range []string{"master/secret.pem", "master/admin.yaml", "a.b/minion.key", "a.b/masters.json", command + "control"} {
+	keys := []string{"master/secret.pem", "master/admin.yaml", "a.b/minion.key", "a.b/masters.json"}
+	for _, name := range append(keys, "a.b/last-good.json", command+"control") { // Those two hold only on this machine.
 		must(t, os.Remove(f.path(name)))
 	}
 	for _, name := range []string{"master", "a.b"} {

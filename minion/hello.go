@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/compat"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -38,7 +38,7 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 		g.stored = make(chan struct{})
 	}
 	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
-	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Level: compat.Level, Grains: grains}
+	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Level: compat.Level(), Grains: grains}
 	hello.ConfigFault = a.configFault()
 	a.tasks.Go(func() {
 		// A whole fleet says hello at once, and must not keep a master too busy to answer.

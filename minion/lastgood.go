@@ -15,7 +15,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 	"github.com/brine/brine/minion/internal/functions"
 )
 
@@ -107,7 +106,7 @@ func describeFault(fault error) string {
 		}
 		return `"..."`
 	})
-	return phrase.ConfigFault(text)
+	return fmt.Sprintf("%.500s", strings.ReplaceAll(text, "\n", "; ")) // It must fit in a hello.
 }
 
 // keepLastGood notes the config, unless that is itself the last good one.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/internal/compat"
+	"github.com/brine/brine/batch/compat"
 )
 
 // testdata/level0.txt has the signatures of the first release.
@@ -24,8 +24,8 @@ func TestTheMasterKnowsAllThatOlderMinionsLack(t *testing.T) {
 	}
 	for name, f := range registry {
 		old, had := released[name]
-		if had == slices.Contains(compat.Functions, name) {
-			t.Errorf("compat.Functions is wrong about %s", name)
+		if had == compat.IsNewFunction(name) {
+			t.Errorf("compat.IsNewFunction is wrong about %s", name)
 		}
 		var added []string
 		for _, match := range regexp.MustCompile(`\[(\w+)=\.\.\.\]`).FindAllStringSubmatch(f.signature(), -1) {
@@ -34,14 +34,14 @@ func TestTheMasterKnowsAllThatOlderMinionsLack(t *testing.T) {
 			}
 		}
 		slices.Sort(added)
-		if known := slices.Sorted(slices.Values(compat.Keywords[name])); !slices.Equal(known, added) {
-			t.Errorf("compat.Keywords has %v for %s, which has gained %v", known, name, added)
+		if known := slices.Sorted(slices.Values(compat.NewKeywords(name))); !slices.Equal(known, added) {
+			t.Errorf("compat.NewKeywords has %v for %s, which has gained %v", known, name, added)
 		}
 	}
 }
 
 func TestAScriptsKeywordMeansTheSameOncePlanned(t *testing.T) {
-	for _, name := range compat.Keywords["cmd.script"] {
+	for _, name := range compat.NewKeywords("cmd.script") {
 		for _, value := range []string{"077", "False", "None", "'a b'", "[1]"} {
 			typed := batch.Call{Fun: "cmd.script", Words: []string{"a.sh", name + "=" + value}}
 			plan, _ := batch.Spec{Call: typed}.Plan(nil, batch.Tuning{}, 0)

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/compat"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -139,7 +139,7 @@ func Check(call batch.Call) (nearest string, err error) {
 	switch {
 	case !known:
 		return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
-	case slices.Contains(compat.Functions, call.Fun):
+	case compat.IsNewFunction(call.Fun):
 		return call.Fun, nil
 	default:
 		return call.Fun, f.check(call)
@@ -150,7 +150,7 @@ func Check(call batch.Call) (nearest string, err error) {
 // A call that is being resumed was known, even if its module has gone since.
 func (env Env) Find(name string, resumed bool) Function {
 	f, builtIn := registry[name]
-	settled := builtIn && !slices.Contains(compat.Functions, name)
+	settled := builtIn && !compat.IsNewFunction(name)
 	isModule := !settled && env.hasModule(name) || !builtIn && resumed && !env.Salt
 	switch {
 	case env.Salt && !env.keptFromSalt(name) && (!env.Direct || !settled && !isModule):

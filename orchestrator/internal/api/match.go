@@ -11,7 +11,6 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/turn"
@@ -164,7 +163,7 @@ func (r resolution) cloneNotice() []string {
 }
 
 func noMatch(spec batch.Spec, notices []string) error {
-	asked := strings.Join(append([]string{fmt.Sprintf("%.80q", spec.Target)}, phrase.Narrowing(spec)...), ", ")
+	asked := strings.Join(append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...), ", ")
 	parts := append([]string{"no minion matches " + asked, "`brine minions` lists those that are accepted"}, notices...)
 	return turn.Refuse(bus.CodeNoMatch, "%s", strings.Join(parts, "; "))
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
-	"github.com/brine/brine/internal/compat"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/fleet"
 	"github.com/brine/brine/orchestrator/internal/traversal"
@@ -39,11 +39,11 @@ func oldMinionNotices(user caller, spec batch.Spec, plan batch.Plan, members fle
 }
 
 // isOld is false for a minion that has never said hello.
-func isOld(m *fleet.Member) bool { return m != nil && m.Key != "" && m.Level < compat.Level }
+func isOld(m *fleet.Member) bool { return m != nil && m.Key != "" && m.Level < compat.Level() }
 
 // lackedByOldMinions describes what a call needs that a minion at level 0 lacks, if anything.
 func lackedByOldMinions(spec batch.Spec, plan batch.Plan, call batch.Call) string {
-	if slices.Contains(compat.Functions, call.Fun) && !plan.Salt {
+	if compat.IsNewFunction(call.Fun) && !plan.Salt {
 		return call.Fun + ", which will fail there unless a module has that name"
 	}
 	if plan.Salt && !plan.Direct && call.Fun != batch.Reboot && !files.Sends(spec, plan, call) {
@@ -54,7 +54,7 @@ func lackedByOldMinions(spec batch.Spec, plan batch.Plan, call batch.Call) strin
 		words = words[1:] // The command may look like a keyword.
 	}
 	var lacked []string
-	for _, name := range compat.Keywords[call.Fun] {
+	for _, name := range compat.NewKeywords(call.Fun) {
 		_, named := call.Kwarg[name]
 		if named || slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, name+"=") }) {
 			lacked = append(lacked, name)

@@ -11,7 +11,6 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -45,7 +44,7 @@ func ReadReport(m bus.Message) (Report, error) {
 			return r, errors.New("its hello is too large")
 		}
 		h.Grains = bus.Tame(h.Grains)
-		h.ConfigFault = phrase.ConfigFault(h.ConfigFault)
+		h.ConfigFault = fmt.Sprintf("%.500s", strings.ReplaceAll(h.ConfigFault, "\n", "; "))
 	}
 	if r.Kind == bus.KindOutput && (r.Output == nil || len(r.Output.Text) > 3*bus.MaxOutput) { // A bad byte becomes three.
 		return r, errors.New("its output is malformed")

@@ -21,7 +21,6 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
-	"github.com/brine/brine/internal/phrase"
 )
 
 type runner struct {
@@ -199,7 +198,7 @@ func preview(ctx context.Context, c *client.Client, spec batch.Spec, format stri
 	if err := show(format, matches.Items, rows); err != nil || len(rows) > 0 {
 		return err
 	}
-	asked := append([]string{fmt.Sprintf("%.80q", spec.Target)}, phrase.Narrowing(spec)...)
+	asked := append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...)
 	return exit(exitNoMatch, "no minion matches %s; `brine minions` lists those that are accepted", strings.Join(asked, ", "))
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 )
 
 // plan is what a dry run prints for programs.
@@ -66,7 +65,7 @@ func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) erro
 		}
 	}
 	section("Targets:", fmt.Sprintf("%d, of which %d down", len(reply.Items), len(p.Down)))
-	section("Narrowed:", phrase.Narrowing(spec)...)
+	section("Narrowed:", spec.Narrowing()...)
 	section("Window:", strconv.Itoa(p.Window))
 	section("Limits:", limits(spec)...)
 	section("Calls:", callLines(spec.MainCalls())...)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 )
 
 const namesShown = 20
@@ -92,7 +91,7 @@ func Job(out *os.File, record *bus.Record, format string) error {
 		}
 		rows := [][]string{
 			{"Job:", record.JID}, {"Status:", status}, {"Call:", Work(record)},
-			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"Narrowed:", strings.Join(phrase.Narrowing(record.Spec), ", ")},
+			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"Narrowed:", strings.Join(record.Spec.Narrowing(), ", ")},
 			{"User:", record.User}, {"Received:", When(record.Received)},
 		}
 		if record.Status.Ended() {

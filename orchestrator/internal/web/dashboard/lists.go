@@ -11,7 +11,6 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/phrase"
 	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
@@ -29,7 +28,7 @@ type summary struct {
 
 // summarize returns what shares nothing that changes with the record.
 func summarize(r *bus.Record) summary {
-	target := strings.Join(append([]string{r.Spec.Target.String()}, phrase.Narrowing(r.Spec)...), ", ")
+	target := strings.Join(append([]string{r.Spec.Target.String()}, r.Spec.Narrowing()...), ", ")
 	s := summary{Record: *r, What: r.What(), Target: shorten(strings.TrimPrefix(target, ", "), 300)} // A workflow has no target.
 	s.Counts, s.Spec, s.Minions, s.Steps = maps.Clone(r.Counts), batch.Spec{}, nil, nil
 	var names, words []string
