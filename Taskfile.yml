@@ -23,6 +23,10 @@ tasks:
       - integration/testdata/hosts/prepare {{.DIR}}
       - go test ./integration -count 1 -run '^TestHost' -hosts {{.DIR}} {{.CLI_ARGS}}
 
+  compatibility:
+    desc: Check the exported API against the latest release, and upgrade a cluster of that release during a batch
+    cmd: .ci/compatibility
+
   race:
     desc: Run every test, and the commands that they start, under the race detector
     # A simulation has one goroutine, so here its seeds would only take the cores from the rest.

@@ -29,16 +29,20 @@ func (f *fleet) asCluster() *cluster {
 	return c
 }
 
-// newCluster starts three masters, and minions that are each told the address of just one.
 func newCluster(t testing.TB, ids ...string) *cluster {
 	c := emptyFleet(t).asCluster()
-	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
+	c.startFleet(ids...)
+	return c
+}
+
+// startFleet starts three masters, and minions that are each told the address of just one.
+func (c *cluster) startFleet(ids ...string) {
+	start(c.t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	c.startAll()
 	for i, id := range ids {
 		c.startMinion(id, "--master", c.addresses[c.names[i%3]])
 	}
 	c.awaitUp(ids...)
-	return c
 }
 
 func (c *cluster) startMember(name string, flags ...string) {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -37,9 +38,11 @@ type fleet struct {
 	address string
 	flags   []string // The master's.
 	env     []string // Every command's, beyond the usual.
-	master  *process
-	minions map[string]*process
-	client  *client.Client
+	// programs, if set, is the folder from which commands are started in place of this build.
+	programs string
+	master   *process
+	minions  map[string]*process
+	client   *client.Client
 }
 
 func emptyFleet(t testing.TB) *fleet {
@@ -80,7 +83,7 @@ func (f *fleet) standIn(name, script string) {
 }
 
 func (f *fleet) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(binDir, program), args...)
+	cmd := exec.Command(filepath.Join(cmp.Or(f.programs, binDir), program), args...)
 	cmd.Dir, cmd.Env = f.dir, append(environment(f.dir), "BRINE_PROFILE="+f.path("master", "admin.yaml"))
 	cmd.Env = append(cmd.Env, f.env...)
 	return cmd
