@@ -50,6 +50,16 @@ func TestTerminalShowsProgressAndNothingRawFromAMinion(t *testing.T) {
 	}
 }
 
+func TestEveryFlagOfRunHasAHeading(t *testing.T) {
+	t.Parallel()
+	help := emptyFleet(t).brine("run", "--help").expect(0)
+	_, others, _ := strings.Cut(help, "Other flags:")
+	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(others, -1)
+	if slices.Sort(flags); !slices.Equal(flags, []string{"--help", "--profile"}) {
+		t.Errorf("these have none: %v", flags)
+	}
+}
+
 func TestEveryHelpHasAnExample(t *testing.T) {
 	t.Parallel()
 	f := emptyFleet(t)
@@ -60,7 +70,7 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 		if checked++; !strings.Contains(help, "Examples:\n  ") {
 			t.Errorf("%s %v has no example", program, words)
 		}
-		_, commands, _ := strings.Cut(help, "Available Commands:")
+		_, commands, _ := strings.Cut(help, "Examples:")
 		for _, match := range subcommand.FindAllStringSubmatch(commands, -1) {
 			check(program, append(slices.Clip(words), match[1])...)
 		}

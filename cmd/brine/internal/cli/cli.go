@@ -64,6 +64,7 @@ func NewRoot() *cobra.Command {
 	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")
 	root.PersistentPreRunE = refuseEmpty
 	root.SetFlagErrorFunc(flagError)
+	groupCommands(root, commandHeadings)
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {

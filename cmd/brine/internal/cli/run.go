@@ -68,6 +68,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show who would run, in which stages and under which limits, and run nothing")
 	cmd.Flags().BoolVar(&r.preview, "preview-target", false, "list the minions that match, and run nothing")
 	r.addFlags(cmd)
+	groupFlags(cmd, runHeadings)
 	return cmd
 }
 
