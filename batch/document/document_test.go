@@ -38,7 +38,6 @@ func TestEverySpellingReadsTheSame(t *testing.T) {
 		"document markers": "---\n" + text + "---\n",
 		"UTF-16LE":         inUTF16(binary.LittleEndian, "\ufeff"+text),
 		"UTF-16BE":         inUTF16(binary.BigEndian, "\ufeff"+text),
-		"UTF-16, no BOM":   inUTF16(binary.LittleEndian, text),
 		"merge":            "<<: {port: 1, hosts: [a]}\n" + strings.Replace(text, "hosts: a\n", "", 1),
 		"JSON": "{\n\t" + `"id": "007", "port": 4555, "auto_accept": true, "hosts": ["a"], "grains": {` +
 			`"site": "Z\u00fcrich \ud83d\ude00", "release": "22.10", "cpus": 4, "none": null, "script": "a\nb\n"}}`,
@@ -56,22 +55,23 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		bomb += fmt.Sprintf("  a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for data, want := range map[string]string{
-		"id: a\nprot: 1\nauto-accept: true": "f:2: unknown key \"prot\"; the nearest known key is \"port\"\nf:3: unknown key \"auto-accept\"; the nearest known key is \"auto_accept\"",
-		"{\"id\": \"a\",\n\"Port\": 1}":     `f:2: unknown key "Port"; the nearest known key is "port"`,
-		"id: a\nport:\u00a01\nhosts: a":     "line 2 has a no-break space",
-		"```yaml\nid: a":                    "line 1: ``` is neither",
-		"id: a\nid: b":                      `f:2: key "id" is already set on line 1`,
-		"port: many":                        `f:1: port: want a whole number, not "many"`,
-		"auto_accept: maybe":                "f:1: auto_accept: want true or false",
-		"id: [a]":                           "f:1: id: want a single value, not a list",
-		"- a":                               "f:1: want `key: value` pairs, not a list",
-		"id: a\n---\nid: b":                 "a second document",
-		"id: a\nhosts: Z\xfcrich":           "line 2 is neither UTF-8 nor UTF-16",
-		"grains:\n\tos: x":                  "line 2",
-		"grains: &a {self: *a}":             "nested more than 32 deep",
-		`{"grains":{"a":` + deep(40) + `}}`: "nested more than 32 deep",
-		bomb:                                "expands to more than",
-		"id: " + strings.Repeat("x", 5<<20): "larger than 4 MiB",
+		"id: a\nprot: 1\nauto-accept: true":   "f:2: unknown key \"prot\"; the nearest known key is \"port\"\nf:3: unknown key \"auto-accept\"; the nearest known key is \"auto_accept\"",
+		"{\"id\": \"a\",\n\"Port\": 1}":       `f:2: unknown key "Port"; the nearest known key is "port"`,
+		"id: a\nport:\u00a01\nhosts: a":       "line 2 has a no-break space",
+		"```yaml\nid: a":                      "line 1: ``` is neither",
+		"id: a\nid: b":                        `f:2: key "id" is already set on line 1`,
+		"port: many":                          `f:1: port: want a whole number, not "many"`,
+		"auto_accept: maybe":                  "f:1: auto_accept: want true or false",
+		"id: [a]":                             "f:1: id: want a single value, not a list",
+		"- a":                                 "f:1: want `key: value` pairs, not a list",
+		"id: a\n---\nid: b":                   "a second document",
+		"id: a\nhosts: Z\xfcrich":             "line 2 is neither UTF-8 nor UTF-16",
+		inUTF16(binary.LittleEndian, "id: a"): "line 1 has a zero byte, as UTF-16 without a byte order mark does",
+		"grains:\n\tos: x":                    "line 2",
+		"grains: &a {self: *a}":               "nested more than 32 deep",
+		`{"grains":{"a":` + deep(40) + `}}`:   "nested more than 32 deep",
+		bomb:                                  "expands to more than",
+		"id: " + strings.Repeat("x", 5<<20):   "larger than 4 MiB",
 	} {
 		if err := Decode("f", []byte(data), new(sample)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", data, err, want)

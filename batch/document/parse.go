@@ -2,16 +2,16 @@ package document
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // parse returns the document's tree, or nil if it is empty.
@@ -70,30 +70,17 @@ func explain(data []byte, err error) error {
 }
 
 func toUTF8(data []byte) ([]byte, error) {
-	// Without a byte order mark, UTF-16 shows in the zero half of its first character.
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
 	}
-	if order != nil {
-		if len(data)%2 != 0 {
-			return nil, errors.New("it starts as UTF-16 but ends in half a character; save it as UTF-8")
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	data = bytes.TrimLeft(data, "\ufeff")
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		if bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d has a zero byte, as UTF-16 without a byte order mark does; save the file as UTF-8", number)
+		}
+		if !utf8.Valid(line) {
 			return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 text; save the file as UTF-8", number)
 		}
 	}
