@@ -65,12 +65,13 @@ func (a *agent) enrol(ctx context.Context) error {
 	}
 	secret, _, _ := strings.Cut(a.cfg.Token, ".")
 	request, err := bus.Encode(bus.Enrolment{Versioned: bus.Current(), ID: a.cfg.ID, Token: secret, Agent: a.ledger.Agent()})
-	for wait := time.Second; err == nil; wait = min(2*wait, 5*time.Second) {
+	waits := doubling(time.Second, 5*time.Second, 0)
+	for err == nil {
 		if err = nc.Publish(ask, request); err != nil {
 			break
 		}
 		var accepted bool
-		if accepted, err = a.awaitAdmission(ctx, answers, wait); accepted {
+		if accepted, err = a.awaitAdmission(ctx, answers, waits.NextBackOff()); accepted {
 			break
 		}
 	}

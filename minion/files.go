@@ -65,9 +65,10 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 }
 
 func (a *agent) fetchChunk(ctx context.Context, x *execution, number int, deadline <-chan time.Time) ([]byte, error) {
-	for began, wait := time.Now(), time.Second; time.Since(began) < stallTime; wait = min(2*wait, 16*time.Second) {
+	waits := doubling(time.Second, 16*time.Second, 0)
+	for began := time.Now(); time.Since(began) < stallTime; {
 		a.report(bus.KindFile, bus.Report{Execution: x.id, Chunk: number})
-		for again := time.After(wait); again != nil; {
+		for again := time.After(waits.NextBackOff()); again != nil; {
 			select {
 			case order := <-x.chunks:
 				if order.Chunk == number && len(order.Data) == 0 {

@@ -2,7 +2,6 @@ package minion
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -68,14 +67,15 @@ func (g *greeter) settle() {
 // repeat sends until it is acknowledged, and reports whether it was. It is in
 // no hurry: the master asks for what it misses, and a busy one needs no more load.
 func repeat(ctx context.Context, acknowledged <-chan struct{}, longest time.Duration, send func()) bool {
-	for wait := repeatTime; ; wait = min(2*wait, longest) {
+	waits := doubling(repeatTime, longest, 0.4)
+	for {
 		send()
 		select {
 		case <-acknowledged:
 			return true
 		case <-ctx.Done():
 			return false
-		case <-time.After(wait*3/5 + rand.N(wait*4/5)):
+		case <-time.After(waits.NextBackOff()):
 		}
 	}
 }
