@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"container/heap"
 	"fmt"
 	"slices"
 	"time"
@@ -233,13 +232,13 @@ func (w *Window) move(m *minion, to Outcome) {
 
 func (w *Window) occupy(m *minion, due time.Time) {
 	m.slot = &slot{minion: m, due: due}
-	heap.Push(&w.slots, m.slot)
+	w.slots.Push(m.slot)
 	w.charge(m, +1)
 }
 
 func (w *Window) vacate(m *minion) {
 	if m.slot != nil {
-		heap.Remove(&w.slots, m.slot.index)
+		w.slots.Remove(m.slot.index)
 		if m.slot = nil; w.taken != nil {
 			m.leaving, w.freed = true, append(w.freed, m.id)
 		}

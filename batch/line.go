@@ -1,21 +1,27 @@
 package batch
 
-import "container/heap"
+import (
+	"cmp"
+
+	"github.com/brine/brine/batch/minheap"
+)
 
 // line finds the first minion in order that no full quota holds back.
 //
 // One that is held back is set aside with that quota. Whenever a quota has
 // room, the first of those is back in line, so nobody is looked at over and over.
 type line struct {
-	cursor int      // Minions from this rank on have not had their turn.
-	behind rankHeap // Those that are in line again after the cursor has passed them.
+	cursor int                // Minions from this rank on have not had their turn.
+	behind *minheap.Heap[int] // Those that are in line again after the cursor has passed them.
 	quotas []quota
 }
 
 type quota struct {
 	room  int
-	aside rankHeap
+	aside *minheap.Heap[int]
 }
+
+func newRankHeap() *minheap.Heap[int] { return minheap.New(cmp.Compare[int], nil) }
 
 func (w *Window) quotasOf(m *minion) []int {
 	if w.plan.QuotasOf == nil {
@@ -26,11 +32,11 @@ func (w *Window) quotasOf(m *minion) []int {
 
 // next returns the minion whose turn it is, if any.
 func (w *Window) next() *minion {
-	for len(w.behind) > 0 {
-		if m := &w.minions[w.behind[0]]; w.mayGo(m) {
+	for w.behind.Len() > 0 {
+		if m := &w.minions[w.behind.First()]; w.mayGo(m) {
 			return m
 		}
-		w.recall(&w.minions[heap.Pop(&w.behind).(int)])
+		w.recall(&w.minions[w.behind.Pop()])
 	}
 	for ; w.cursor < len(w.minions); w.cursor++ {
 		if m := &w.minions[w.cursor]; w.mayGo(m) {
@@ -51,7 +57,7 @@ func (w *Window) mayGo(m *minion) bool {
 	}
 	for _, i := range w.quotasOf(m) {
 		if q := &w.quotas[i]; q.room <= 0 {
-			heap.Push(&q.aside, m.rank)
+			q.aside.Push(m.rank)
 			return false
 		}
 	}
@@ -61,8 +67,8 @@ func (w *Window) mayGo(m *minion) bool {
 // recall puts back in line the first that is set aside with each of a minion's quotas that has room.
 func (w *Window) recall(m *minion) {
 	for _, i := range w.quotasOf(m) {
-		if q := &w.quotas[i]; q.room > 0 && len(q.aside) > 0 {
-			heap.Push(&w.behind, heap.Pop(&q.aside))
+		if q := &w.quotas[i]; q.room > 0 && q.aside.Len() > 0 {
+			w.behind.Push(q.aside.Pop())
 		}
 	}
 }
@@ -80,7 +86,7 @@ func (w *Window) charge(m *minion, sign int) {
 // rejoin gives a minion its place again, if its turn has passed.
 func (w *Window) rejoin(m *minion) {
 	if m.rank < w.cursor {
-		heap.Push(&w.behind, m.rank)
+		w.behind.Push(m.rank)
 	}
 }
 

@@ -47,8 +47,8 @@ func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 			default:
 			}
 		}
-		for len(w.slots) > 0 {
-			w.conclude(now, w.slots[0])
+		for w.slots.Len() > 0 {
+			w.conclude(now, w.slots.First())
 		}
 	}
 	return preview

@@ -2,9 +2,10 @@ package batch
 
 import (
 	"cmp"
-	"container/heap"
 	"strings"
 	"time"
+
+	"github.com/brine/brine/batch/minheap"
 )
 
 // ProbeLimit is how many probes in a row a minion may miss before it is timed out. Each is sent a share
@@ -43,6 +44,28 @@ type slot struct {
 	index  int // In the heap.
 	sequence
 	inquiry
+}
+
+// newSlotHeap returns a heap that puts first the slot that is due first, and among equals the first in order.
+func newSlotHeap() *minheap.Heap[*slot] {
+	compare := func(a, b *slot) int {
+		if order := a.due.Compare(b.due); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.minion.rank, b.minion.rank)
+	}
+	return minheap.New(compare, func(s *slot, index int) { s.index = index })
+}
+
+// updateSlots lets update change every slot, including when it is due.
+func (w *Window) updateSlots(update func(*slot)) {
+	updated := newSlotHeap()
+	for w.slots.Len() > 0 {
+		s := w.slots.Pop()
+		update(s)
+		updated.Push(s)
+	}
+	w.slots = updated
 }
 
 // inquiry is what has been asked and heard of a slot's try. None of it is stored.
@@ -124,25 +147,24 @@ func (w *Window) Resync() { w.deaf = true }
 
 // hurry makes every slot due, but for those whose silence is being counted, which will be soon.
 func (w *Window) hurry(now time.Time) {
-	for _, s := range w.slots {
+	w.updateSlots(func(s *slot) {
 		if s.probes == 0 {
 			s.due = now
 		}
-	}
-	heap.Init(&w.slots)
+	})
 }
 
 // reschedule sets when a slot is next looked at, and forgets its silence.
 func (w *Window) reschedule(s *slot, due time.Time) {
 	s.due, s.probes = due, 0
-	heap.Fix(&w.slots, s.index)
+	w.slots.Fix(s.index)
 }
 
 // postpone does so after one more look that found nothing.
 func (w *Window) postpone(s *slot, due time.Time) {
 	s.due = due
 	s.probes++
-	heap.Fix(&w.slots, s.index)
+	w.slots.Fix(s.index)
 }
 
 func (w *Window) probeInterval() time.Duration {
@@ -158,13 +180,13 @@ func (w *Window) withdrawing(s *slot) bool {
 func (w *Window) checkSlots(now time.Time, fx *Effects) {
 	if w.deaf {
 		w.deaf = false
-		for _, s := range w.slots {
+		w.updateSlots(func(s *slot) {
 			s.probes = 0
-		}
-		w.hurry(now)
+			s.due = now
+		})
 	}
-	for len(w.slots) > 0 && !w.slots[0].due.After(now) {
-		switch s := w.slots[0]; {
+	for w.slots.Len() > 0 && !w.slots.First().due.After(now) {
+		switch s := w.slots.First(); {
 		case !s.sent:
 			w.send(now, s)
 		case s.unseen:

@@ -145,7 +145,13 @@ func (tr *trial) run() error {
 func (tr *trial) disturb() {
 	id := pick(tr.Rand, tr.plan.Targets...)
 	var try Try
-	if slots := tr.w.slots; len(slots) > 0 && tr.IntN(3) > 0 { // Or little would get past the first call.
+	var slots []*slot
+	for _, m := range tr.w.minions {
+		if m.slot != nil {
+			slots = append(slots, m.slot)
+		}
+	}
+	if len(slots) > 0 && tr.IntN(3) > 0 { // Or little would get past the first call.
 		s := pick(tr.Rand, slots...)
 		id, try = s.minion.id, s.try
 	}

@@ -40,7 +40,7 @@ func (p *Plan) stages(answered int) (stages []int) {
 
 // enforce stops the batch if a rule is broken, or else lets it past a canary stage that has succeeded.
 func (w *Window) enforce(now time.Time) {
-	if w.ending != "" || w.size == 0 || len(w.slots) == 0 && w.counts[Pending] == 0 {
+	if w.ending != "" || w.size == 0 || w.slots.Len() == 0 && w.counts[Pending] == 0 {
 		return
 	}
 	if breach := w.breach(); breach != "" {
@@ -94,11 +94,11 @@ func (w *Window) hostDown(now time.Time, host string) {
 
 // room returns how many more minions may take a slot.
 func (w *Window) room() int {
-	room := w.size - len(w.slots) - len(w.held) - len(w.resting)
+	room := w.size - w.slots.Len() - len(w.held) - len(w.resting)
 	if len(w.stages) > 0 {
-		room = min(room, w.stages[0]-(w.counts[OK]-w.idle)-len(w.slots))
+		room = min(room, w.stages[0]-(w.counts[OK]-w.idle)-w.slots.Len())
 	}
-	if w.plan.Waves && len(w.slots)+len(w.resting) > 0 {
+	if w.plan.Waves && w.slots.Len()+len(w.resting) > 0 {
 		return 0
 	}
 	return room

@@ -49,7 +49,7 @@ func (w *Window) Freed(id string) bool {
 
 // Stalled returns the first of the minions that were passed over, if nothing runs for want of them.
 func (w *Window) Stalled() (id string) {
-	if len(w.slots) > 0 || w.ending != "" {
+	if w.slots.Len() > 0 || w.ending != "" {
 		return ""
 	}
 	for busy := range w.busy {
@@ -69,10 +69,13 @@ func (w *Window) pastEnd(now time.Time) bool {
 func (w *Window) keepTime(now time.Time) {
 	if !w.closed && w.pastEnd(now) {
 		w.closed = true
-		if w.counts[Pending] > 0 || len(w.minions) == 0 || slices.ContainsFunc(w.slots, func(s *slot) bool { return !s.sent && !s.begun() }) {
+		if w.counts[Pending] > 0 || len(w.minions) == 0 || slices.ContainsFunc(w.minions, seatedOnly) {
 			w.timeUp(now)
 		}
 	}
 }
+
+// seatedOnly reports whether a minion has a slot, and has been sent nothing in it.
+func seatedOnly(m minion) bool { return m.slot != nil && !m.slot.sent && !m.slot.begun() }
 
 func (w *Window) timeUp(now time.Time) { w.Abort(now, "stopped at not_after") }

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"github.com/brine/brine/batch/minheap"
 )
 
 // Presence is what the master knows of a minion's connection right now.
@@ -61,14 +63,14 @@ type Window struct {
 	pace     int      // How many that step had, which tells what room to make for the next.
 
 	ping    pingRound
-	size    int                 // Zero until the batch has started.
-	slots   slotHeap            // The running minions.
-	resting []time.Time         // When freed slots may be used again, earliest first.
-	section int                 // That of the minions with slots.
-	lost    map[string][]Change // The tries that were written off and have not returned, by minion.
-	doubt   bool                // Changes have been lost.
-	deaf    bool                // Silence so far proves nothing.
-	answers []string            // To probes, since the last step.
+	size    int                  // Zero until the batch has started.
+	slots   *minheap.Heap[*slot] // The running minions.
+	resting []time.Time          // When freed slots may be used again, earliest first.
+	section int                  // That of the minions with slots.
+	lost    map[string][]Change  // The tries that were written off and have not returned, by minion.
+	doubt   bool                 // Changes have been lost.
+	deaf    bool                 // Silence so far proves nothing.
+	answers []string             // To probes, since the last step.
 	line
 	tally
 	sharing
@@ -96,9 +98,11 @@ type minion struct {
 // that was sent that target's try.
 func New(plan Plan, presence func(id, sentFor string) Presence) *Window {
 	w := &Window{plan: plan, presence: presence, lost: map[string][]Change{}}
+	w.slots = newSlotHeap()
+	w.behind = newRankHeap()
 	w.setTargets(plan.Targets)
 	for _, q := range plan.Quotas {
-		w.quotas = append(w.quotas, quota{room: q.Slots})
+		w.quotas = append(w.quotas, quota{room: q.Slots, aside: newRankHeap()})
 	}
 	return w
 }
@@ -175,7 +179,7 @@ func (w *Window) run(now time.Time, fx *Effects) {
 	switch {
 	case w.ending != "":
 		w.closePending(now)
-	case len(w.slots) > 0, w.waiting > 0 && !w.open():
+	case w.slots.Len() > 0, w.waiting > 0 && !w.open():
 	case len(w.busy) > 0:
 		if !w.told {
 			w.record(now, Change{Kind: Blocked, Reason: fmt.Sprintf("waiting for %s, on which another exclusive job is running", w.Stalled())})
@@ -189,8 +193,8 @@ func (w *Window) run(now time.Time, fx *Effects) {
 		w.closePending(now)
 	}
 	switch {
-	case len(w.slots) > 0:
-		fx.wakeBy(w.slots[0].due)
+	case w.slots.Len() > 0:
+		fx.wakeBy(w.slots.First().due)
 	case w.counts[Pending] == 0:
 		w.finish(now)
 		fx.WakeAt = time.Time{}
@@ -217,7 +221,7 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	}
 	for room := w.room(); len(taken.Minions) < room && w.breach() == ""; {
 		m := w.next()
-		if m == nil || w.sectionOf(m) != w.section && len(w.slots)+len(w.held)+len(w.busy) > 0 {
+		if m == nil || w.sectionOf(m) != w.section && w.slots.Len()+len(w.held)+len(w.busy) > 0 {
 			break
 		}
 		if w.isTaken(m) { // Before its presence is judged, since the other job may be rebooting it.
