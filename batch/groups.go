@@ -2,12 +2,12 @@ package batch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
 )
 
@@ -33,7 +33,7 @@ const maxValues = 16
 // Group applies a spec's group_by and max_per to the plan. It fails, naming
 // them, if there are targets for which those cannot be kept.
 func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
-	var f faults
+	var f document.FaultList
 	valuesOf := func(field, grain string, most int) map[string][]string {
 		all := make(map[string][]string, len(p.Targets))
 		var lacking []string
@@ -42,7 +42,7 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 				lacking = append(lacking, id)
 			}
 		}
-		f.check(len(lacking) == 0, "%s: the grain %.40q is missing, or is not %s, on %s; set it there, or leave them out of the target",
+		f.Check(len(lacking) == 0, "%s: the grain %.40q is missing, or is not %s, on %s; set it there, or leave them out of the target",
 			field, grain, map[bool]string{true: "one plain value", false: "a plain value or a short list"}[most == 1], target.Names(lacking))
 		return all
 	}
@@ -67,7 +67,7 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 			}
 		}
 	}
-	return errors.Join(f...)
+	return f.Err()
 }
 
 // section orders the targets by their one value each. Among equals they keep their order.

@@ -2,11 +2,12 @@ package batch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/brine/brine/batch/document"
 )
 
 const maxNodes = 1000
@@ -57,14 +58,14 @@ func (n Nodes) String() string {
 
 // Validate returns every fault, one a line. Whether any provider has the labels is for the master to say.
 func (n Nodes) Validate() error {
-	var f faults
-	f.check(n.Label != "" || len(n.Labels) > 0, "label: none is given; name one of the providers' labels")
-	f.check(len(n.Labels) == 0 || n.Label == "" && n.Count == 0, "labels: they stand in place of label and count; give one or the other")
+	var f document.FaultList
+	f.Check(n.Label != "" || len(n.Labels) > 0, "label: none is given; name one of the providers' labels")
+	f.Check(len(n.Labels) == 0 || n.Label == "" && n.Count == 0, "labels: they stand in place of label and count; give one or the other")
 	for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
-		f.check(isName(label) && n.Wanted()[label] > 0, "label: %.40q needs a name and a count from 1", label)
+		f.Check(isName(label) && n.Wanted()[label] > 0, "label: %.40q needs a name and a count from 1", label)
 	}
-	f.check(n.Total() <= maxNodes, "count: a request is for at most %d machines; split it", maxNodes)
-	f.check(n.Provider == "" || isName(n.Provider), "provider: %.40q is not a provider's name; `brine nodes providers` lists them", n.Provider)
-	f.check(n.Wait >= 0, "wait: it cannot be negative; leave it out")
-	return errors.Join(f...)
+	f.Check(n.Total() <= maxNodes, "count: a request is for at most %d machines; split it", maxNodes)
+	f.Check(n.Provider == "" || isName(n.Provider), "provider: %.40q is not a provider's name; `brine nodes providers` lists them", n.Provider)
+	f.Check(n.Wait >= 0, "wait: it cannot be negative; leave it out")
+	return f.Err()
 }

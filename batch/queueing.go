@@ -1,11 +1,12 @@
 package batch
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/brine/brine/batch/document"
 )
 
 // The range of priorities. The default is 0.
@@ -85,34 +86,33 @@ func CheckPriority(priority int) error {
 
 // Validate returns every fault, one a line. The times are left to [Plan.Schedule].
 func (q Queueing) Validate() error {
-	var f faults
-	err := CheckPriority(q.Priority)
-	f.check(err == nil, "%w", err)
-	f.check(len(q.Locks) <= maxLocks, "locks: there are more than %d; let one stand for several", maxLocks)
+	var f document.FaultList
+	f.Add(CheckPriority(q.Priority))
+	f.Check(len(q.Locks) <= maxLocks, "locks: there are more than %d; let one stand for several", maxLocks)
 	for i, lock := range q.Locks[:min(len(q.Locks), maxLocks)] {
-		f.check(lock.valid(), "locks[%d]: %.80q is not a lock; write NAME or NAME:shared, with letters, digits and . _ - / in the name", i, string(lock))
-		f.check(!slices.ContainsFunc(q.Locks[:i], func(earlier Lock) bool { return earlier.Name() == lock.Name() }),
+		f.Check(lock.valid(), "locks[%d]: %.80q is not a lock; write NAME or NAME:shared, with letters, digits and . _ - / in the name", i, string(lock))
+		f.Check(!slices.ContainsFunc(q.Locks[:i], func(earlier Lock) bool { return earlier.Name() == lock.Name() }),
 			"locks[%d]: %.80q is named twice; keep one", i, lock.Name())
 	}
-	return errors.Join(f...)
+	return f.Err()
 }
 
 // Schedule settles a spec's not_before and not_after for a job that is submitted now. It fails if no minion could start.
 func (p *Plan) Schedule(s Spec, now time.Time) error {
-	var f faults
+	var f document.FaultList
 	at := func(field string, m Moment) time.Time {
 		t, err := m.At(now)
-		f.check(m == "" || err == nil, "%s: %w", field, err)
+		f.Check(m == "" || err == nil, "%s: %w", field, err)
 		return t
 	}
 	p.NotBefore, p.NotAfter = at("not_before", s.NotBefore), at("not_after", s.NotAfter)
 	if !p.NotAfter.IsZero() {
 		end := p.NotAfter.Format(time.RFC3339)
-		f.check(p.NotAfter.After(now), "not_after: %s has passed, as it is %s on the master; write a later time", end, now.UTC().Format(time.RFC3339))
-		f.check(p.NotAfter.After(p.NotBefore), "not_after: %s is not after not_before, %s; a duration counts from now, so write a later time",
+		f.Check(p.NotAfter.After(now), "not_after: %s has passed, as it is %s on the master; write a later time", end, now.UTC().Format(time.RFC3339))
+		f.Check(p.NotAfter.After(p.NotBefore), "not_after: %s is not after not_before, %s; a duration counts from now, so write a later time",
 			end, p.NotBefore.Format(time.RFC3339))
 	}
-	return errors.Join(f...)
+	return f.Err()
 }
 
 // OnlyCalls reports whether the batch runs nothing but functions for which ok holds.

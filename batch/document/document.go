@@ -8,7 +8,6 @@ package document
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -42,14 +41,14 @@ func Decode(name string, data []byte, v any) error {
 	if root != nil && d.withinLimits(root, 0) {
 		d.assign(reflect.ValueOf(v).Elem(), root, "")
 	}
-	return errors.Join(d.faults...)
+	return d.faults.Err()
 }
 
 type decoder struct {
 	name   string
 	values int
 	bytes  int
-	faults []error
+	faults FaultList
 }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
@@ -59,7 +58,7 @@ func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
 	if path != "" {
 		path += ": "
 	}
-	d.faults = append(d.faults, fmt.Errorf("%s:%d: %s%s", d.name, n.Line, path, fmt.Sprintf(format, args...)))
+	d.faults.Addf("%s:%d: %s%s", d.name, n.Line, path, fmt.Sprintf(format, args...))
 }
 
 // withinLimits walks the tree as it would be expanded, so that nothing after

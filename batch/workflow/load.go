@@ -22,7 +22,7 @@ func Load(path string, read func(path string) ([]byte, error), more func(w *Work
 	}
 	l := loader{read: read, more: more, told: map[string]bool{}}
 	w := l.load([]string{filepath.Clean(path)}, data)
-	if err := l.faults.joined(); err != nil {
+	if err := joinFaults(l.faults); err != nil {
 		return nil, err
 	}
 	return w, w.Validate() // Definitions that were written in place are left.
@@ -32,7 +32,7 @@ type loader struct {
 	read   func(path string) ([]byte, error)
 	more   func(w *Workflow, nested bool) error
 	steps  int
-	faults faults
+	faults document.FaultList
 	told   map[string]bool // The files whose faults are known.
 }
 
@@ -40,30 +40,30 @@ type loader struct {
 func (l *loader) load(chain []string, data []byte) *Workflow {
 	path, w := chain[len(chain)-1], new(Workflow)
 	reading := document.Decode(path, data, w)
-	var f faults
+	var f document.FaultList
 	switch l.steps += max(len(w.Steps), 1); {
 	case reading != nil && reflect.ValueOf(*w).IsZero():
 		w = nil
 	case l.steps > maxSteps:
-		f.add("steps: ", errTooMany)
+		f.AddLines("steps: ", errTooMany)
 		w = nil
 	default:
 		for _, name := range w.names() {
 			if s := w.Steps[name]; s != nil && s.Workflow != "" && l.steps <= maxSteps {
-				f.add("steps."+name+".workflow: ", l.include(chain, s))
+				f.AddLines("steps."+name+".workflow: ", l.include(chain, s))
 			}
 		}
-		if f.add("", w.check(true)); l.more != nil {
-			f.add("", l.more(w, len(chain) > 1))
+		if f.AddLines("", w.check(true)); l.more != nil {
+			f.AddLines("", l.more(w, len(chain) > 1))
 		}
 	}
-	if err := document.Faults(path, data, reading, f.joined()); err != nil && !l.told[path] {
+	if err := document.Faults(path, data, reading, joinFaults(f)); err != nil && !l.told[path] {
 		l.told[path] = true
 		for fault := range strings.SplitSeq(err.Error(), "\n") {
 			if !strings.HasPrefix(fault, path+":") { // What a file lacks has no line.
 				fault = path + ": " + fault
 			}
-			l.faults.add("", errors.New(fault))
+			l.faults.Add(errors.New(fault))
 		}
 	}
 	return w

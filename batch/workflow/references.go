@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 )
 
 const (
@@ -71,14 +72,14 @@ func (s *Step) Resolve(lookUp func(Reference) (any, error)) (Step, error) {
 		return descend(value, ref.keys)
 	}}
 	resolved := r.step("", *s)
-	return resolved, errors.Join(r.faults...)
+	return resolved, r.faults.Err()
 }
 
 // A resolver knows where references may stand. It both checks a step and resolves it, so the two cannot disagree.
 type resolver struct {
 	lookUp func(Reference) (any, error)
 	added  int
-	faults []error
+	faults document.FaultList
 }
 
 // A ban says why a reference may not stand somewhere, or nothing if it may.
@@ -102,7 +103,7 @@ func (r *resolver) step(path string, s Step) Step {
 	s.Spec, s.With = r.spec(path, s.Spec), r.fields(path+"with", s.With, anywhere)
 	if s.Undo != nil {
 		if s.Undo = new(r.spec(path+"undo.", *s.Undo)); len(asText(s.Undo)) > maxUndo {
-			r.faults = append(r.faults, fmt.Errorf("%sundo: with its values it is larger than %d KiB; put the long parts in a script", path, maxUndo>>10))
+			r.faults.Addf("%sundo: with its values it is larger than %d KiB; put the long parts in a script", path, maxUndo>>10)
 		}
 	}
 	return s
@@ -251,7 +252,7 @@ func (r *resolver) expand(path, match string, banned ban) (value any) {
 		err = errors.New("a reference lacks its }}; add that, or write $${{ for the text")
 	case err != nil:
 	case banned(ref) != "":
-		r.faults = append(r.faults, fmt.Errorf("%s: %s", path, banned(ref)))
+		r.faults.Addf("%s: %s", path, banned(ref))
 		return "x" // Which is valid anywhere, so that this is the only fault.
 	default:
 		value, err = r.lookUp(ref)
@@ -260,7 +261,7 @@ func (r *resolver) expand(path, match string, banned ban) (value any) {
 		err = fmt.Errorf("the values of the step's references come to more than %d KiB; pass less, or a file's path", maxExpansion>>10)
 	}
 	if err != nil {
-		r.faults = append(r.faults, fmt.Errorf("%s: %w", path, err))
+		r.faults.Addf("%s: %w", path, err)
 		return "?"
 	}
 	return value

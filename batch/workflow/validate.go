@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
 )
 
@@ -43,56 +44,40 @@ func (w *Workflow) Validate() error {
 			return fmt.Errorf("%ssteps: %w", path, errTooDeep)
 		}
 	}
-	var f faults
+	var f document.FaultList
 	for path, level := range w.Levels() {
-		f.add(path, level.check(false))
+		f.AddLines(path, level.check(false))
 	}
-	return f.joined()
+	return joinFaults(f)
 }
 
-type faults []error
-
-// add takes each line of an error under a path.
-func (f *faults) add(path string, err error) {
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			*f = append(*f, errors.New(path+line))
-		}
-	}
-}
-
-func (f *faults) check(ok bool, format string, args ...any) {
-	if !ok {
-		*f = append(*f, fmt.Errorf(format, args...))
-	}
-}
-
-func (f faults) joined() error { return errors.Join(f[:min(len(f), maxFaults)]...) }
+// joinFaults returns the first maxFaults faults as one error.
+func joinFaults(f document.FaultList) error { return errors.Join(f[:min(len(f), maxFaults)]...) }
 
 // check returns the faults of one level. While loading, a nested workflow that is missing has had its own fault.
 func (w *Workflow) check(loading bool) error {
-	var f faults
+	var f document.FaultList
 	if w.Name != "" {
-		f.add("", CheckName(w.Name))
+		f.AddLines("", CheckName(w.Name))
 	}
-	f.add("", batch.Queueing{Priority: w.Priority, Locks: w.Locks}.Validate())
+	f.AddLines("", batch.Queueing{Priority: w.Priority, Locks: w.Locks}.Validate())
 	for _, name := range slices.Sorted(maps.Keys(w.Inputs)) {
-		f.check(isPlainName(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
+		f.Check(isPlainName(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
 	}
-	f.check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
+	f.Check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
 	g, names := w.graph(), w.names()
 	for _, cycle := range g.cycles {
-		f.check(false, "steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs", cycle[0], strings.Join(cycle, " -> "))
+		f.Addf("steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs", cycle[0], strings.Join(cycle, " -> "))
 	}
 	for _, name := range names {
 		s, path := w.Steps[name], "steps."+name+"."
-		f.check(isPlainName(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
-		if f.check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name); s == nil || len(f) > maxFaults {
+		f.Check(isPlainName(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
+		if f.Check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name); s == nil || len(f) > maxFaults {
 			continue
 		}
 		for i, need := range s.Needs {
 			if _, exists := w.Steps[need]; !exists && len(f) <= maxFaults {
-				f.check(false, "%sneeds[%d]: there is no step %.80q; %s", path, i, need, nearest(need, names, ""))
+				f.Addf("%sneeds[%d]: there is no step %.80q; %s", path, i, need, nearest(need, names, ""))
 			}
 		}
 		r := resolver{lookUp: func(ref Reference) (any, error) { return "x", w.checkReference(g, name, ref) }}
@@ -101,12 +86,12 @@ func (w *Workflow) check(loading bool) error {
 			resolved.Spec.Priority = *s.Priority
 		}
 		if s.nests() {
-			f.add(path, resolved.checkNesting(loading))
+			f.AddLines(path, resolved.checkNesting(loading))
 		} else {
-			f.add(path, resolved.checkBatch(!HasReference(s.Target.String())))
+			f.AddLines(path, resolved.checkBatch(!HasReference(s.Target.String())))
 		}
 	}
-	return f.joined()
+	return joinFaults(f)
 }
 
 func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
@@ -130,59 +115,59 @@ func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
 }
 
 func (s *Step) checkNesting(loading bool) error {
-	var f faults
+	var f document.FaultList
 	allowed := batch.Spec{Queueing: batch.Queueing{Priority: s.Spec.Priority, Locks: s.Locks}}
-	f.check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil && s.Nodes == nil && !s.Hold,
+	f.Check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil && s.Nodes == nil && !s.Hold,
 		"workflow: such a step takes only needs, with, priority and locks; move the rest to a step of the nested workflow")
-	f.add("", allowed.Queueing.Validate())
-	f.check(s.Definition != nil || loading, "workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
+	f.AddLines("", allowed.Queueing.Validate())
+	f.Check(s.Definition != nil || loading, "workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
 	if s.Definition != nil {
 		if _, err := s.Definition.Bind(s.With); err != nil {
-			f.add("", errors.New(strings.ReplaceAll("\n"+err.Error(), "\ninputs", "\nwith")[1:]))
+			f.AddLines("", errors.New(strings.ReplaceAll("\n"+err.Error(), "\ninputs", "\nwith")[1:]))
 		}
 	}
-	return f.joined()
+	return joinFaults(f)
 }
 
 func (s *Step) checkBatch(targetKnown bool) error {
-	var f faults
-	if f.check(s.Nodes != nil || !s.Hold, "hold: there are no nodes to hold; add nodes, or remove it"); s.Nodes != nil {
-		f.add("nodes.", s.Nodes.Validate())
-		f.check(s.Target == nil && s.TargetType == "", "nodes: they stand in place of tgt; give one or the other")
-		f.check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
+	var f document.FaultList
+	if f.Check(s.Nodes != nil || !s.Hold, "hold: there are no nodes to hold; add nodes, or remove it"); s.Nodes != nil {
+		f.AddLines("nodes.", s.Nodes.Validate())
+		f.Check(s.Target == nil && s.TargetType == "", "nodes: they stand in place of tgt; give one or the other")
+		f.Check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
 			"nodes: the machines are not known beforehand, so subset, order, max_per and group_by do not apply; remove them")
-		f.check(s.Limit == nil && s.Exclude == nil, "nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
-		f.check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")
+		f.Check(s.Limit == nil && s.Exclude == nil, "nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
+		f.Check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")
 		s.Target, s.TargetType = batch.Target{"*"}, ""
 	}
-	f.add("", s.Validate())
-	f.check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
-	f.check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil), "secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
-	f.check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
+	f.AddLines("", s.Validate())
+	f.Check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
+	f.Check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil), "secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
+	f.Check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
-		f.add("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+		f.AddLines("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
 	}
 	for _, text := range s.Limit {
-		f.add("limit: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
+		f.AddLines("limit: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
 	}
 	for _, text := range s.Exclude {
-		f.add("exclude: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
+		f.AddLines("exclude: ", target.Check(text, target.Options{Type: "compound", Delimiter: s.Delimiter}))
 	}
 	if s.Undo != nil {
 		undo := *s.Undo
-		f.check(undo.Limit == nil && undo.Exclude == nil, "undo: it runs where the step has run, so it takes no limit or exclude; move them to the step")
-		f.check(undo.Target == nil && undo.TargetType == "" && undo.Subset == 0 && undo.RequestID == "",
+		f.Check(undo.Limit == nil && undo.Exclude == nil, "undo: it runs where the step has run, so it takes no limit or exclude; move them to the step")
+		f.Check(undo.Target == nil && undo.TargetType == "" && undo.Subset == 0 && undo.RequestID == "",
 			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; to run it elsewhere, write run_on")
 		undo.Target, undo.TargetType = batch.Target{"*"}, ""
-		f.add("undo.", undo.Validate())
+		f.AddLines("undo.", undo.Validate())
 	}
-	return f.joined()
+	return joinFaults(f)
 }
 
 // Rehearse returns the faults that the values of its inputs would give a valid workflow on the way. It shows
 // visit, if that is not nil, each step that is a batch, as far as it can be resolved, and says whether that includes its target.
 func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnown bool)) error {
-	var f faults
+	var f document.FaultList
 	for _, name := range w.names() {
 		s, path, later := w.Steps[name], "steps."+name+".", 0
 		r := resolver{lookUp: func(ref Reference) (any, error) {
@@ -195,7 +180,7 @@ func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnow
 		resolved := r.step(path, *s)
 		switch f = append(f, r.faults...); {
 		case len(f) > maxFaults:
-			return f.joined()
+			return joinFaults(f)
 		case len(r.faults) > 0:
 		case s.Definition != nil:
 			values, _ := s.Definition.Bind(resolved.With) // It is valid.
@@ -205,10 +190,10 @@ func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnow
 					delete(values, input)
 				}
 			}
-			f.add(path+"definition.", s.Definition.Rehearse(values, visit))
+			f.AddLines(path+"definition.", s.Definition.Rehearse(values, visit))
 		default:
 			if HasReference(s.Target.String()) {
-				f.add(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+				f.AddLines(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
 			}
 			before := later
 			if r.target("", s.Spec); visit != nil {
@@ -216,5 +201,5 @@ func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnow
 			}
 		}
 	}
-	return f.joined()
+	return joinFaults(f)
 }
