@@ -1,10 +1,12 @@
 package bus
 
 import (
+	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nkeys"
 
@@ -26,6 +28,38 @@ type Profile struct {
 	ReconnectTries batch.Count `json:"subscriber_reconnect_tries,omitempty"`
 	// ReconnectInterval is the wait before the first of them, which then doubles; 1 s by default.
 	ReconnectInterval batch.Duration `json:"subscriber_reconnect_interval,omitempty"`
+}
+
+// YAML returns the text of the profile's file. Each line of comment, if there is any, leads it after a "# ".
+// The user's name and key are written without quotes, so they must be ones that [Profile.Endpoint] accepts.
+func (p Profile) YAML(comment string) []byte {
+	var text bytes.Buffer
+	writeLines := func(prefix, lines string) {
+		for line := range strings.Lines(lines) {
+			text.WriteString(prefix + strings.TrimSuffix(line, "\n") + "\n")
+		}
+	}
+	writeLines("# ", comment)
+	text.WriteString("masters:\n")
+	for _, address := range p.Masters {
+		fmt.Fprintf(&text, "  - %q\n", address)
+	}
+	user := p.User
+	if user == "null" { // The one valid name that would not read back as text.
+		user = `"null"`
+	}
+	fmt.Fprintf(&text, "user: %s\nkey: %s\nca: |\n", user, p.Key)
+	writeLines("  ", p.CA)
+	if p.OwnEvents {
+		text.WriteString("own_events: true\n")
+	}
+	if p.ReconnectTries != 0 {
+		fmt.Fprintf(&text, "subscriber_reconnect_tries: %d\n", p.ReconnectTries)
+	}
+	if p.ReconnectInterval != 0 {
+		fmt.Fprintf(&text, "subscriber_reconnect_interval: %s\n", p.ReconnectInterval)
+	}
+	return text.Bytes()
 }
 
 // Endpoint checks the profile, and returns how to dial with it.
