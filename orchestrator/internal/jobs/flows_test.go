@@ -24,16 +24,18 @@ var seeds = flag.Uint64("seeds", 200, "how many seeds to simulate")
 // on minions that fail at random, and recovers the board from any prefix of its last writes.
 // A judge reads the journal. In the end one more apply must leave just its definition on the machines.
 func TestSimulationOfWorkflows(t *testing.T) {
-	reached := map[string]int{}
+	reached, transcript := map[string]int{}, newTranscript()
 	for seed := range *seeds {
 		tr := &flowTrial{
-			Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: time.Unix(1e9, 0), reached: reached,
+			Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: time.Unix(1e9, 0), reached: reached, transcript: transcript,
 			jobs: map[string]*judgedJob{}, machines: map[string]string{}, ledger: map[string]*bus.Result{},
 		}
 		if tr.run(); tr.err != nil {
 			t.Fatalf("seed %d: %v", seed, tr.err)
 		}
+		transcript.endSeed(seed)
 	}
+	transcript.check(t, "workflows")
 	for _, want := range []string{"kept", "undo", "rolled back", "superseded", "preceding step failed", "nested", "no minion is left", "waiting", "paused", "within a limit"} {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
@@ -45,13 +47,14 @@ var flowMinions = []string{"a", "b", "c"}
 
 type flowTrial struct {
 	*rand.Rand
-	t       *testing.T
-	now     time.Time
-	journal records
-	board   *Board
-	decided turn.Turn
-	pending []func() // Answers that are on their way to this board.
-	calm    bool
+	t          *testing.T
+	now        time.Time
+	journal    records
+	board      *Board
+	decided    turn.Turn
+	transcript *transcript
+	pending    []func() // Answers that are on their way to this board.
+	calm       bool
 
 	// machines has the version of each step that is on each minion, under "STEP on MINION".
 	machines map[string]string
@@ -241,6 +244,7 @@ func (tr *flowTrial) turn() {
 		return due
 	})
 	chores, decided := tr.board.Step(tr.now), tr.decided
+	tr.transcript.add(decided)
 	tr.decided = turn.Turn{}
 	crash := !tr.calm && len(decided.Writes) > 0 && tr.IntN(10) == 0
 	if crash {

@@ -23,16 +23,18 @@ import (
 // go offline and return late, and recovers the board from any prefix of its last writes.
 // It judges the journal and the machines that really exist. In the end only the warm ones may.
 func TestSimulationOfNodes(t *testing.T) {
-	reached := map[string]int{}
+	reached, transcript := map[string]int{}, newTranscript()
 	for seed := range *seeds {
 		tr := &lendingTrial{
-			Rand: rand.New(rand.NewPCG(seed, 1)), t: t, now: time.Unix(1e9, 0), reached: reached, offline: map[string]bool{},
+			Rand: rand.New(rand.NewPCG(seed, 1)), t: t, now: time.Unix(1e9, 0), reached: reached, transcript: transcript, offline: map[string]bool{},
 			machines: map[string]string{}, keys: map[string]bool{}, ledger: map[string]*bus.Result{}, requests: map[string]*nodes.Request{},
 		}
 		if tr.run(); tr.err != nil {
 			t.Fatalf("seed %d: %v", seed, tr.err)
 		}
+		transcript.endSeed(seed)
 	}
+	transcript.check(t, "nodes")
 	for _, want := range lendingCases {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %s", want)
@@ -59,13 +61,14 @@ var (
 type lendingTrial struct {
 	allPresent
 	*rand.Rand
-	t       *testing.T
-	now     time.Time
-	journal records
-	board   *Board
-	decided turn.Turn
-	pending []func()
-	calm    bool
+	t          *testing.T
+	now        time.Time
+	journal    records
+	board      *Board
+	decided    turn.Turn
+	transcript *transcript
+	pending    []func()
+	calm       bool
 
 	offline  map[string]bool
 	machines map[string]string // Those that really exist, with their providers.
@@ -185,6 +188,7 @@ func (tr *lendingTrial) turn() {
 	}
 	expelled := len(writes)
 	chores, decided := tr.board.Step(tr.now), tr.decided
+	tr.transcript.add(decided)
 	tr.decided, tr.expelled, writes = turn.Turn{}, tr.expelled[expelled:], append(writes, decided.Writes...)
 	crash := !tr.calm && len(writes) > 0 && tr.IntN(10) == 0
 	if crash {

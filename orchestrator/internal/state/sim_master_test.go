@@ -71,7 +71,7 @@ func (w *world) elect() {
 	var err error
 	m.state, err = Recover(context.Background(), w.now, w.journal, Options{
 		Fleet: fleet.Options{AutoAccept: true, Grace: 30 * time.Second, Connected: w.connected, Masters: func() int { return 1 }},
-		Board: jobs.Options{Options: queue.Options{Places: w.places, Aging: 5 * time.Second}, Length: 100},
+		Board: jobs.Options{Options: queue.Options{Places: w.places, Aging: 5 * time.Second}, Length: 100, CallSpans: true},
 	})
 	w.must(err)
 	m.state.Fleet.Expect(w.now)
@@ -135,6 +135,7 @@ func (m *simMaster) turn() {
 		input()
 	}
 	decided, chores := m.state.Step(m.now)
+	m.transcript.add(decided)
 	if m.defect == actBeforeStoring {
 		m.send(&decided)
 	}

@@ -22,9 +22,10 @@ var (
 //
 // The journal and the minions are models: see sim_master_test.go and sim_minion_test.go.
 func TestSimulation(t *testing.T) {
-	seen := map[string]int{}
+	seen, transcript := map[string]int{}, newTranscript()
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w := newWorld(seed, none)
+		w.transcript = transcript
 		if *seeds == 1 {
 			w.trace = t.Logf
 		}
@@ -34,6 +35,10 @@ func TestSimulation(t *testing.T) {
 		for what := range w.oracle.seen {
 			seen[what]++
 		}
+		transcript.endSeed(seed)
+	}
+	if *firstSeed == 0 {
+		transcript.check(t, "batches")
 	}
 	t.Logf("seeds that reached each case: %v", seen)
 	for _, what := range []string{
@@ -100,6 +105,7 @@ type world struct {
 	// mastersOnly spares the minions and the network, so that every target must end ok.
 	mastersOnly bool
 	trace       func(string, ...any)
+	transcript  *transcript
 
 	began, now time.Time
 	agenda     agenda
