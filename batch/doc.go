@@ -9,4 +9,6 @@
 // inputs always yield the same effects. The caller tells a window what it has
 // heard, calls [Window.Step], stores the changes, and only then acts on them.
 // A window rebuilt from stored changes carries on where its predecessor stopped.
+//
+// The files are grouped in the same way: spec_*.go, plan_*.go and window_*.go.
 package batch

@@ -29,7 +29,8 @@ type Counts map[Outcome]int
 // Move counts a target that went from one outcome to another. An empty
 // outcome stands for not being a target.
 func (c Counts) Move(from, to Outcome) {
-	if c[from]--; c[from] <= 0 {
+	c[from]--
+	if c[from] <= 0 {
 		delete(c, from)
 	}
 	if to != "" {
@@ -53,7 +54,7 @@ type Status string
 
 // The statuses. A job ends with one of the last three.
 const (
-	StatusQueued    Status = "queued"  // For a place among the jobs that run.
+	StatusQueued    Status = "queued"  // For its turn among the jobs that run.
 	StatusWaiting   Status = "waiting" // For locks, or for its time.
 	StatusRunning   Status = "running"
 	StatusPaused    Status = "paused"

@@ -92,15 +92,20 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 	switch {
 	case (s.Batch == "" || !windowed) && limit > 0 && n >= limit:
 		plan.Window = cmp.Or(s.SafeSize, defaults.SafeSize, "8")
-		notices = append(notices, fmt.Sprintf("%d targets reach the safe limit of %d, so the window is %s", n, limit, plan.Window))
+		notices = append(notices,
+			fmt.Sprintf("%d targets reach the safe limit of %d, so the window is %s", n, limit, plan.Window))
 	case !windowed:
-		plan.Window, plan.PingTimeout = "", 0
+		plan.Window = ""
+		plan.PingTimeout = 0
 	}
 	if s.MaxFailures != "" && plan.Window.all() && len(s.Canary)+len(s.MaxPer) == 0 && s.GroupBy == "" {
-		notices = append(notices, "max_failures can stop nothing, since all targets start at once; add a window or a canary")
+		notices = append(notices,
+			"max_failures can stop nothing, since all targets start at once; add a window or a canary")
 	}
-	if i := slices.IndexFunc(plan.Calls, func(c Call) bool { return c.RunOn != "" && slices.Contains(targets, c.RunOn) }); i >= 0 && n > 1 {
-		notices = append(notices, fmt.Sprintf("the run_on minion %s is a target too, and its own turn can cut short the calls that it makes for others", plan.Calls[i].RunOn))
+	runsOnTarget := func(c Call) bool { return c.RunOn != "" && slices.Contains(targets, c.RunOn) }
+	if i := slices.IndexFunc(plan.Calls, runsOnTarget); i >= 0 && n > 1 {
+		notices = append(notices, fmt.Sprintf("the run_on minion %s is a target too, "+
+			"and its own turn can cut short the calls that it makes for others", plan.Calls[i].RunOn))
 	}
 	return plan, notices
 }
@@ -118,7 +123,8 @@ func (s Spec) Manner(defaults Tuning) (splay Duration, m Manner) {
 		m.SudoUser = cmp.Or(s.ExecutorOpts.SudoUser, defaults.ExecutorOpts.SudoUser, "root")
 	}
 	m.Salt = slices.Contains(executors, SaltCall)
-	m.Direct, m.Returners = m.Salt && slices.Contains(executors, DirectCall), splitCommas(s.Returners)
+	m.Direct = m.Salt && slices.Contains(executors, DirectCall)
+	m.Returners = splitCommas(s.Returners)
 	return splay, m
 }
 

@@ -28,7 +28,8 @@ type Spec struct {
 	Files map[string]string `json:"files,omitempty"`
 	// Returners are programs on the minion that also get each call's return.
 	Returners []string `json:"ret,omitempty"`
-	// Secrets names variables of the calls' commands. Their values come in SecretValues, which the master takes out of the spec at once.
+	// Secrets names variables of the calls' commands.
+	// Their values come in SecretValues, which the master takes out of the spec at once.
 	Secrets      []string          `json:"secrets,omitempty"`
 	SecretValues map[string]string `json:"secret_values,omitempty"`
 	// Stream has commands' output sent as it is written.
@@ -128,7 +129,8 @@ func (s Spec) Funs() string {
 // Append adds a call after the others.
 func (s *Spec) Append(call Call) {
 	if len(s.Calls) == 0 && s.Fun != "" {
-		s.Calls, s.Call = []Call{s.Call}, Call{Deadline: s.Deadline}
+		s.Calls = []Call{s.Call}
+		s.Call = Call{Deadline: s.Deadline}
 	}
 	s.Calls = append(s.Calls, call)
 }

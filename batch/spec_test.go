@@ -17,7 +17,8 @@ import (
 )
 
 func read(fields string) (spec Spec, err error) {
-	if err = document.Decode("f", []byte("<<: {tgt: '*', fun: test.ping}\n"+fields), &spec); err == nil {
+	err = document.Decode("f", []byte("<<: {tgt: '*', fun: test.ping}\n"+fields), &spec)
+	if err == nil {
 		err = spec.Validate()
 	}
 	return spec, err
@@ -32,23 +33,60 @@ func names(n int) (ids []string) {
 
 func TestBadSpecsAreRefused(t *testing.T) {
 	for fields, want := range map[string]string{
-		"batch: 0": "not a window", "batch: abc": "not a window", "batch: -1": "not a window", "batch: 0%": "not a window",
-		"batch: 101%": "not a window", "batch: ''": "not a window", "batch: 1.5": "not a window", "batch: NaN%": "not a window",
-		"batch:": "not a window", "subset: 0": "not a count", "timeout: -1": "not a duration", "timeout: soon": "not a duration",
-		"timeout: NaN": "not a duration", "deadline: 1e30": "not a duration", "gather_job_timeout: 1ms": "too short",
-		"tgt: ' '": "target is empty", "tgt: [a, b]": "tgt_type: list", "fun: ''": "no function", "fun: ls -l": "use cmd.run",
-		"words: [a]\narg: [b]": "one or the other", "batch_mode: wave": "sliding or waves", "order: 'grain:'": "grain:NAME",
-		"max_failures: -1": "not a limit", "max_failures:": "not a limit", "max_down: all": "not a limit", "max_failures: 101%": "not a limit",
-		"canary: [5, 2]": "cumulative", "canary: [10%, 1, 5%]": "cumulative", "canary: 0": "not a window", "approve: true": "no canary",
-		"canary:": "blank", "onlyif: ''": "blank", "run_on:": "blank", "max_per: {rack: 0}": "not a count", "max_per: {rack: null}": "count from 1",
-		"subset: 2\nmax_down: 1": "drop one", "subset: 2\nwait_for_down: 1": "drop one", "calls: [{fun: a}]": "in place of calls",
-		"fun: ''\nonlyif: x\ncalls: [{fun: a}]": "belong to one call", "on_failure: [{fun: a}, {arg: x}]": "on_failure[1].fun: no function",
-		"on_failure: [{fun: a, name: x}, {fun: b, name: x}]": "another call is named", "run_on: 'lb*'": "run_on: ",
-		"fun: system.reboot\nuntil: {}": "never repeated", "fun: system.reboot\nrun_on: lb": "once for every target",
-		"until: {stable: 2m}": "does not fit", "until: {timeout: 1h, interval: 1ms}": "attempts", "fun: ../x": "not a function's name",
-		"module_executors: docker": "is unknown", "module_executors: [salt_call, direct_call]": "would get none",
-		"executor_opts: {sudo_user: -s}": "not a user's name", "ret: ../x": "returner's name", "files: {a: b}": "not a SHA-256",
-		"bacth: 1": `nearest known key is "batch"`, "metadata: {a: " + strings.Repeat("x", 20000) + "}": "at most 16 KiB",
+		"batch: 0":                              "not a window",
+		"batch: abc":                            "not a window",
+		"batch: -1":                             "not a window",
+		"batch: 0%":                             "not a window",
+		"batch: 101%":                           "not a window",
+		"batch: ''":                             "not a window",
+		"batch: 1.5":                            "not a window",
+		"batch: NaN%":                           "not a window",
+		"batch:":                                "not a window",
+		"subset: 0":                             "not a count",
+		"timeout: -1":                           "not a duration",
+		"timeout: soon":                         "not a duration",
+		"timeout: NaN":                          "not a duration",
+		"deadline: 1e30":                        "not a duration",
+		"gather_job_timeout: 1ms":               "too short",
+		"tgt: ' '":                              "target is empty",
+		"tgt: [a, b]":                           "tgt_type: list",
+		"fun: ''":                               "no function",
+		"fun: ls -l":                            "use cmd.run",
+		"words: [a]\narg: [b]":                  "one or the other",
+		"batch_mode: wave":                      "sliding or waves",
+		"order: 'grain:'":                       "grain:NAME",
+		"max_failures: -1":                      "not a limit",
+		"max_failures:":                         "not a limit",
+		"max_down: all":                         "not a limit",
+		"max_failures: 101%":                    "not a limit",
+		"canary: [5, 2]":                        "cumulative",
+		"canary: [10%, 1, 5%]":                  "cumulative",
+		"canary: 0":                             "not a window",
+		"approve: true":                         "no canary",
+		"canary:":                               "blank",
+		"onlyif: ''":                            "blank",
+		"run_on:":                               "blank",
+		"max_per: {rack: 0}":                    "not a count",
+		"max_per: {rack: null}":                 "count from 1",
+		"subset: 2\nmax_down: 1":                "drop one",
+		"subset: 2\nwait_for_down: 1":           "drop one",
+		"calls: [{fun: a}]":                     "in place of calls",
+		"fun: ''\nonlyif: x\ncalls: [{fun: a}]": "belong to one call",
+		"on_failure: [{fun: a}, {arg: x}]":      "on_failure[1].fun: no function",
+		"on_failure: [{fun: a, name: x}, {fun: b, name: x}]": "another call is named",
+		"run_on: 'lb*'":                                     "run_on: ",
+		"fun: system.reboot\nuntil: {}":                     "never repeated",
+		"fun: system.reboot\nrun_on: lb":                    "once for every target",
+		"until: {stable: 2m}":                               "does not fit",
+		"until: {timeout: 1h, interval: 1ms}":               "attempts",
+		"fun: ../x":                                         "not a function's name",
+		"module_executors: docker":                          "is unknown",
+		"module_executors: [salt_call, direct_call]":        "would get none",
+		"executor_opts: {sudo_user: -s}":                    "not a user's name",
+		"ret: ../x":                                         "returner's name",
+		"files: {a: b}":                                     "not a SHA-256",
+		"bacth: 1":                                          `nearest known key is "batch"`,
+		"metadata: {a: " + strings.Repeat("x", 20000) + "}": "at most 16 KiB",
 	} {
 		if _, err := read(fields); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", fields, err, want)
@@ -82,11 +120,20 @@ func TestLimitsAreExceededPastTheirCountOrShare(t *testing.T) {
 }
 
 func TestTargetsThatLackAGrainAreNamed(t *testing.T) {
-	grains := map[string]map[string]any{"a": {"rack": 1}, "b": {"rack": ""}, "c": {"rack": []any{"x", "y"}}, "d": {"rack": map[string]any{}}}
-	for fields, want := range map[string]string{"max_per: {rack: 1}": "on b, d, e;", "group_by: rack": "on b, c, d, e;"} {
+	grains := map[string]map[string]any{
+		"a": {"rack": 1},
+		"b": {"rack": ""},
+		"c": {"rack": []any{"x", "y"}},
+		"d": {"rack": map[string]any{}},
+	}
+	for fields, want := range map[string]string{
+		"max_per: {rack: 1}": "on b, d, e;",
+		"group_by: rack":     "on b, c, d, e;",
+	} {
 		spec, _ := read(fields)
 		plan, _ := spec.Plan([]string{"a", "b", "c", "d", "e"}, Tuning{}, 1)
-		if err := plan.Group(spec, func(id string) map[string]any { return grains[id] }); err == nil || !strings.Contains(err.Error(), want) {
+		err := plan.Group(spec, func(id string) map[string]any { return grains[id] })
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
 		}
 	}
@@ -94,8 +141,10 @@ func TestTargetsThatLackAGrainAreNamed(t *testing.T) {
 
 func TestSourceIsFoundHoweverItIsGiven(t *testing.T) {
 	for _, call := range []Call{
-		{Fun: "cp.get_file", Words: []string{"brine://a=b", "/x"}}, {Fun: "cp.get_file", Words: []string{"mode=0644", "brine://a=b", "/x"}},
-		{Fun: "cp.get_file", Words: []string{"/x", "path=brine://a=b"}}, {Fun: "cmd.script", Arg: []any{"brine://a=b"}},
+		{Fun: "cp.get_file", Words: []string{"brine://a=b", "/x"}},
+		{Fun: "cp.get_file", Words: []string{"mode=0644", "brine://a=b", "/x"}},
+		{Fun: "cp.get_file", Words: []string{"/x", "path=brine://a=b"}},
+		{Fun: "cmd.script", Arg: []any{"brine://a=b"}},
 		{Fun: "cmd.script", Arg: []any{"x"}, Kwarg: map[string]any{"source": "brine://a=b"}},
 		{Fun: "pkg.install", Words: []string{"sources=[/on/minion.deb, {a: 'salt://a'}, {b: 'brine://a=b'}]"}},
 		{Fun: "pkg.install", Kwarg: map[string]any{"sources": "brine://a=b"}},
@@ -110,7 +159,8 @@ func TestSourceIsFoundHoweverItIsGiven(t *testing.T) {
 }
 
 func TestSpecSurvivesJSON(t *testing.T) {
-	spec, err := read("tgt: [a, 1001]\ntgt_type: list\nbatch: 10\nbatch_delay: 0.5\ntimeout: 90s\nsubset: 3\narg: ['007']")
+	spec, err := read("tgt: [a, 1001]\ntgt_type: list\nbatch: 10\n" +
+		"batch_delay: 0.5\ntimeout: 90s\nsubset: 3\narg: ['007']")
 	if err != nil || spec.BatchDelay != Duration(time.Second/2) || spec.Timeout != Duration(90*time.Second) {
 		t.Fatalf("read %+v, %v", spec, err)
 	}
@@ -125,7 +175,15 @@ func TestPercentRoundsDownToAtLeastOne(t *testing.T) {
 	for _, c := range []struct {
 		size     Size
 		of, want int
-	}{{"29%", 100, 29}, {"57%", 100, 57}, {"10%", 19, 1}, {"10%", 3, 1}, {"12.5%", 16, 2}, {"100%", 7, 7}, {"9", 3, 9}} {
+	}{
+		{"29%", 100, 29},
+		{"57%", 100, 57},
+		{"10%", 19, 1},
+		{"10%", 3, 1},
+		{"12.5%", 16, 2},
+		{"100%", 7, 7},
+		{"9", 3, 9},
+	} {
 		if got := c.size.of(c.of); got != c.want {
 			t.Errorf("%s of %d is %d, want %d", c.size, c.of, got, c.want)
 		}
@@ -166,13 +224,26 @@ func TestThresholdAndSafeLimit(t *testing.T) {
 }
 
 func TestOrders(t *testing.T) {
-	natural := []string{"9", "10", "WEB9", "db1", "web", "web01", "web1", "web1a", "web2", "web10", "web99999999999999999999"}
+	natural := []string{
+		"9",
+		"10",
+		"WEB9",
+		"db1",
+		"web",
+		"web01",
+		"web1",
+		"web1a",
+		"web2",
+		"web10",
+		"web99999999999999999999",
+	}
 	ids := slices.Clone(natural)
 	Spec{Order: "random"}.Reorder(ids, nil, rand.New(rand.NewPCG(1, 2)))
 	if slices.Equal(ids, natural) {
 		t.Error("a random order changed nothing")
 	}
-	if slices.SortFunc(ids, CompareIDs); !slices.Equal(ids, natural) {
+	slices.SortFunc(ids, CompareIDs)
+	if !slices.Equal(ids, natural) {
 		t.Errorf("natural order is %v", ids)
 	}
 	grains := map[string]map[string]any{"b": {"rack": "r10"}, "c": {"rack": "r9"}, "d": {"rack": "r10"}}

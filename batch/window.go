@@ -21,7 +21,7 @@ const (
 	Present
 )
 
-// recheck is how often a window looks again at a minion that it expects.
+// recheck is how often a window checks on a minion that it expects.
 const recheck = 250 * time.Millisecond
 
 // Effects are what a step asks of the caller: store Changes, then do the rest.
@@ -53,25 +53,25 @@ type Probe struct {
 // A Window runs one batch. It is not safe for concurrent use. Apart from
 // starting and stopping, its work per event does not grow with the targets.
 type Window struct {
-	plan     Plan
-	presence func(id, sentFor string) Presence
-	minions  []minion
-	ranks    map[string]int
-	found    int // The rank that was last looked up.
-	counts   Counts
-	changes  []Change // Made since the last step.
-	pace     int      // How many that step had, which tells what room to make for the next.
+	plan        Plan
+	presence    func(id, sentFor string) Presence
+	minions     []minion
+	ranks       map[string]int
+	found       int // The rank that was last looked up.
+	counts      Counts
+	changes     []Change // Made since the last step.
+	lastChanges int      // How many changes the last step had, to size the next step's slice.
 
-	ping    pingRound
-	size    int                  // Zero until the batch has started.
-	slots   *minheap.Heap[*slot] // The running minions.
-	resting []time.Time          // When freed slots may be used again, earliest first.
-	section int                  // That of the minions with slots.
-	lost    map[string][]Change  // The tries that were written off and have not returned, by minion.
-	doubt   bool                 // Changes have been lost.
-	deaf    bool                 // Silence so far proves nothing.
-	answers []string             // To probes, since the last step.
-	line
+	ping        pingRound
+	size        int                  // Zero until the batch has started.
+	slots       *minheap.Heap[*slot] // The running minions.
+	resting     []time.Time          // When freed slots may be used again, earliest first.
+	section     int                  // The section of the minions with slots.
+	lost        map[string][]Change  // The tries that were written off and have not returned, by minion.
+	changesLost bool                 // A restore has lost changes, so a pending minion may have run.
+	resyncDue   bool                 // Messages may have been lost, so silence so far proves nothing.
+	answers     []string             // Who has answered a probe since the last step.
+	waitList
 	tally
 	sharing
 
@@ -108,9 +108,12 @@ func New(plan Plan, presence func(id, sentFor string) Presence) *Window {
 }
 
 func (w *Window) setTargets(ids []string) {
-	w.minions, w.ranks, w.counts = make([]minion, len(ids)), make(map[string]int, len(ids)), Counts{}
+	w.minions = make([]minion, len(ids))
+	w.ranks = make(map[string]int, len(ids))
+	w.counts = Counts{}
 	for rank, id := range ids {
-		w.minions[rank], w.ranks[id] = minion{id: id, rank: rank, outcome: Pending}, rank
+		w.minions[rank] = minion{id: id, rank: rank, outcome: Pending}
+		w.ranks[id] = rank
 	}
 	if len(ids) > 0 {
 		w.counts[Pending] = len(ids)
@@ -155,10 +158,15 @@ func (w *Window) Step(now time.Time) Effects {
 		fx.wakeBy(now.Add(w.plan.NotAfter.Sub(now)))
 	}
 	if w.ping.sent > 0 {
-		fx.PingAnswers, w.ping.answers = w.ping.answers, nil
+		fx.PingAnswers = w.ping.answers
+		w.ping.answers = nil
 	}
-	fx.ProbeAnswers, w.answers = w.answers, nil
-	fx.Changes, w.changes, w.pace, fx.Freed = w.changes, nil, len(w.changes), w.takeFreed()
+	fx.ProbeAnswers = w.answers
+	w.answers = nil
+	fx.Changes = w.changes
+	w.lastChanges = len(w.changes)
+	w.changes = nil
+	fx.Freed = w.takeFreed()
 	return fx
 }
 
@@ -176,21 +184,10 @@ func (w *Window) run(now time.Time, fx *Effects) {
 		w.fill(now, fx)
 		w.checkSlots(now, fx)
 	}
-	switch {
-	case w.ending != "":
+	if w.ending != "" {
 		w.closePending(now)
-	case w.slots.Len() > 0, w.waiting > 0 && !w.open():
-	case len(w.busy) > 0:
-		if !w.told {
-			w.record(now, Change{Kind: Blocked, Reason: fmt.Sprintf("waiting for %s, on which another exclusive job is running", w.Stalled())})
-		}
-	case w.waiting > 0 && len(w.held) > 0 && fx.WakeAt.IsZero():
-		w.Pause(now, fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held)))
-	case w.waiting > 0:
-	case w.lingers(now):
-		fx.wakeBy(w.closeAt)
-	default:
-		w.closePending(now)
+	} else if w.slots.Len() == 0 {
+		w.handleIdle(now, fx)
 	}
 	switch {
 	case w.slots.Len() > 0:
@@ -198,6 +195,28 @@ func (w *Window) run(now time.Time, fx *Effects) {
 	case w.counts[Pending] == 0:
 		w.finish(now)
 		fx.WakeAt = time.Time{}
+	}
+}
+
+// handleIdle decides whether a batch in which nothing runs waits, pauses, or gives up on its pending minions.
+func (w *Window) handleIdle(now time.Time, fx *Effects) {
+	if w.waiting > 0 && !w.open() {
+		return
+	}
+	switch {
+	case len(w.busy) > 0:
+		if !w.blockedNoted {
+			reason := fmt.Sprintf("waiting for %s, on which another exclusive job is running", w.Stalled())
+			w.record(now, Change{Kind: Blocked, Reason: reason})
+		}
+	case w.waiting > 0:
+		if len(w.held) > 0 && fx.WakeAt.IsZero() {
+			w.Pause(now, fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held)))
+		}
+	case w.lingers(now):
+		fx.wakeBy(w.closeAt)
+	default:
+		w.closePending(now)
 	}
 }
 
@@ -215,17 +234,20 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	if len(w.resting) > 0 {
 		fx.wakeBy(w.resting[0])
 	}
-	taken, left := Change{Kind: Seated}, Change{Kind: Left}
+	taken := Change{Kind: Seated}
+	left := Change{Kind: Left}
 	if w.plan.immediate() {
 		taken.Kind = Dispatched
 	}
 	for room := w.room(); len(taken.Minions) < room && w.breach() == ""; {
 		m := w.next()
-		if m == nil || w.sectionOf(m) != w.section && w.slots.Len()+len(w.held)+len(w.busy) > 0 {
+		sectionUnfinished := w.slots.Len()+len(w.held)+len(w.busy) > 0
+		if m == nil || sectionUnfinished && w.sectionOf(m) != w.section {
 			break
 		}
 		if w.isTaken(m) { // Before its presence is judged, since the other job may be rebooting it.
-			w.section, w.busy[m.id] = w.sectionOf(m), true
+			w.section = w.sectionOf(m)
+			w.busy[m.id] = true
 			continue
 		}
 		presence := w.presence(m.id, "")
@@ -256,11 +278,12 @@ func (w *Window) closePending(now time.Time) {
 	}
 	var down, skipped []string
 	for _, m := range w.minions {
-		switch {
-		case m.outcome != Pending || m.slot != nil:
-		case m.up || w.size == 0:
+		if m.outcome != Pending || m.slot != nil {
+			continue
+		}
+		if m.up || w.size == 0 {
 			skipped = append(skipped, m.id)
-		default:
+		} else {
 			down = append(down, m.id)
 		}
 	}
@@ -271,9 +294,11 @@ func (w *Window) closePending(now time.Time) {
 func (w *Window) finish(now time.Time) {
 	troubles := maps.Clone(w.counts)
 	delete(troubles, OK)
-	status, reason := cmp.Or(w.ending, StatusError), troubles.String()
+	status := cmp.Or(w.ending, StatusError)
+	reason := troubles.String()
 	if len(troubles) == 0 {
-		status, reason = cmp.Or(w.ending, StatusSuccess), w.counts.String()
+		status = cmp.Or(w.ending, StatusSuccess)
+		reason = w.counts.String()
 	}
 	if w.ending != "" {
 		reason = strings.TrimSuffix(w.reason+": "+reason, ": ")

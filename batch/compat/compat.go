@@ -13,7 +13,13 @@ func IsNewFunction(name string) bool { return slices.Contains(newFunctions, name
 // NewKeywords returns those of a function that a minion at level 0 lacks, though it has the function.
 func NewKeywords(function string) []string { return slices.Clone(newKeywords[function]) }
 
-var newFunctions = []string{"pkg.hold", "pkg.list_pkgs", "pkg.unhold", "saltutil.refresh_grains", "system.reboot_required"}
+var newFunctions = []string{
+	"pkg.hold",
+	"pkg.list_pkgs",
+	"pkg.unhold",
+	"saltutil.refresh_grains",
+	"system.reboot_required",
+}
 
 var shellKeywords = []string{
 	"clean_env", "group", "hide_output", "ignore_retcode", "output_loglevel", "prepend_path", "python_shell",

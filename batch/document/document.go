@@ -155,11 +155,13 @@ func (d *decoder) assignStruct(dst reflect.Value, n *yaml.Node, path string) {
 	var fields []reflect.StructField
 	for _, f := range reflect.VisibleFields(dst.Type()) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			names, fields = append(names, name), append(fields, f)
+			names = append(names, name)
+			fields = append(fields, f)
 		}
 	}
 	for _, p := range d.pairs(n, path) {
-		key, blank := p.key.Value, p.value.Kind == yaml.ScalarNode && p.value.Value == ""
+		key := p.key.Value
+		blank := p.value.Kind == yaml.ScalarNode && p.value.Value == ""
 		switch i := slices.Index(names, key); {
 		case i >= 0 && blank && fields[i].Tag.Get("blank") == "refuse":
 			d.fail(p.key, join(path, key), "it is blank; give it a value, or remove it")
@@ -194,7 +196,13 @@ func splitWords(n *yaml.Node) *yaml.Node {
 	}
 	list := &yaml.Node{Kind: yaml.SequenceNode, Line: n.Line}
 	for word := range strings.FieldsSeq(n.Value) {
-		item := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Tag: "!!str", Value: word, Line: n.Line}
+		item := &yaml.Node{
+			Kind:  yaml.ScalarNode,
+			Style: yaml.DoubleQuotedStyle,
+			Tag:   "!!str",
+			Value: word,
+			Line:  n.Line,
+		}
 		list.Content = append(list.Content, item)
 	}
 	return list

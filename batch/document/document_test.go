@@ -29,8 +29,9 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 func TestEverySpellingReadsTheSame(t *testing.T) {
 	const text = "id: 007\nport: 4555\nauto_accept: yes\nhosts: a\ngrains:\n  site: Zürich 😀\n  release: 22.10\n" +
 		"  cpus: 4\n  none:\n  script: |\n    a\n    b\n"
-	want := sample{"007", 4555, true, []string{"a"},
-		map[string]any{"site": "Zürich 😀", "release": "22.10", "cpus": json.Number("4"), "none": nil, "script": "a\nb\n"}}
+	want := sample{"007", 4555, true, []string{"a"}, map[string]any{
+		"site": "Zürich 😀", "release": "22.10", "cpus": json.Number("4"), "none": nil, "script": "a\nb\n",
+	}}
 	for name, data := range map[string]string{
 		"plain":            text,
 		"CRLF":             strings.ReplaceAll(text, "\n", "\r\n"),
@@ -55,7 +56,9 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		bomb += fmt.Sprintf("  a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
 	}
 	for data, want := range map[string]string{
-		"id: a\nprot: 1\nauto-accept: true":   "f:2: unknown key \"prot\"; the nearest known key is \"port\"\nf:3: unknown key \"auto-accept\"; the nearest known key is \"auto_accept\"",
+		"id: a\nprot: 1\nauto-accept: true": `f:2: unknown key "prot"; the nearest known key is "port"` + "\n" +
+			`f:3: unknown key "auto-accept"; the nearest known key is "auto_accept"`,
+
 		"{\"id\": \"a\",\n\"Port\": 1}":       `f:2: unknown key "Port"; the nearest known key is "port"`,
 		"id: a\nport:\u00a01\nhosts: a":       "line 2 has a no-break space",
 		"```yaml\nid: a":                      "line 1: ``` is neither",

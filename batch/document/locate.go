@@ -31,14 +31,18 @@ func lineOf(n *yaml.Node, path string) (line int) {
 			break
 		}
 		n = resolve(n)
-		if i, err := strconv.Atoi(part); err == nil && n.Kind == yaml.SequenceNode && i >= 0 && i < len(n.Content) {
-			n, line = n.Content[i], n.Content[i].Line
+		i, err := strconv.Atoi(part)
+		if err == nil && n.Kind == yaml.SequenceNode && i >= 0 && i < len(n.Content) {
+			n = n.Content[i]
+			line = n.Line
 		} else if err != nil && n.Kind == yaml.MappingNode {
 			pairs := slices.Collect(slices.Chunk(n.Content, 2))
 			i := slices.IndexFunc(pairs, func(pair []*yaml.Node) bool { return pair[0].Value == part })
-			if n = nil; i >= 0 {
-				n, line = pairs[i][1], pairs[i][0].Line
+			if i < 0 {
+				break
 			}
+			n = pairs[i][1]
+			line = pairs[i][0].Line
 		}
 	}
 	return line
@@ -51,10 +55,12 @@ func Faults(name string, data []byte, reading, judging error) error {
 	if reading != nil {
 		lines = strings.Split(reading.Error(), "\n")
 	}
+	// A fault starts with "FILE:LINE: PATH", which tells the field.
 	field := func(line string) string { return strings.Join(strings.SplitN(line+": : ", ": ", 3)[:2], ": ") }
-	if read := lines; judging != nil {
+	if judging != nil {
+		readingFaults := lines
 		for line := range strings.SplitSeq(locate(name, data, judging.Error()), "\n") {
-			if !slices.ContainsFunc(read, func(other string) bool { return field(other) == field(line) }) {
+			if !slices.ContainsFunc(readingFaults, func(other string) bool { return field(other) == field(line) }) {
 				lines = append(lines, line)
 			}
 		}

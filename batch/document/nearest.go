@@ -11,10 +11,12 @@ import (
 func Nearest(name string, known []string) string {
 	const longest = 200 // The distance costs time in proportion to the length.
 	name = strings.ToLower(name[:min(len(name), longest)])
-	best, least := "", -1
+	best := ""
+	least := -1
 	for _, k := range known {
 		if d := levenshtein.ComputeDistance(name, strings.ToLower(k)); least < 0 || d < least {
-			best, least = k, d
+			best = k
+			least = d
 		}
 	}
 	return best

@@ -34,7 +34,8 @@ func parse(data []byte) (*yaml.Node, error) {
 
 func parseYAML(data []byte) (*yaml.Node, error) {
 	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	documents := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var doc yaml.Node
 		err := documents.Decode(&doc)
 		switch {
@@ -43,6 +44,7 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		case err != nil:
 			return nil, explain(data, err)
 		case doc.Content[0].Tag == "!!null":
+			continue
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; remove the --- or split the file", doc.Line)
 		default:
@@ -55,7 +57,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 func explain(data []byte, err error) error {
 	number := 0
 	for line := range strings.Lines(string(data)) {
-		switch number++; {
+		number++
+		switch {
 		case strings.HasPrefix(line, "```"), strings.HasPrefix(line, "//"):
 			return fmt.Errorf("line %d: %.3s is neither YAML nor JSON; remove the line", number, line)
 		case strings.Contains(line, ":\u00a0"), strings.HasPrefix(line, "\u00a0"):
@@ -78,7 +81,8 @@ func toUTF8(data []byte) ([]byte, error) {
 	for line := range bytes.Lines(data) {
 		number++
 		if bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d has a zero byte, as UTF-16 without a byte order mark does; save the file as UTF-8", number)
+			return nil, fmt.Errorf("line %d has a zero byte, as UTF-16 without a byte order mark does; "+
+				"save the file as UTF-8", number)
 		}
 		if !utf8.Valid(line) {
 			return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 text; save the file as UTF-8", number)
@@ -118,9 +122,12 @@ func (r *jsonReader) value() (*yaml.Node, error) {
 		}
 		_, err = r.tokens.Token()
 	case string:
-		n.Style, n.Value = yaml.DoubleQuotedStyle, token
+		n.Style = yaml.DoubleQuotedStyle
+		n.Value = token
 	case json.Number:
-		n.Style, n.Tag, n.Value = yaml.TaggedStyle, "!!float", token.String()
+		n.Style = yaml.TaggedStyle
+		n.Tag = "!!float"
+		n.Value = token.String()
 	case bool:
 		n.Value = fmt.Sprint(token)
 	default:

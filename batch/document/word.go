@@ -57,7 +57,9 @@ func plain(text string) any {
 		return json.Number(text)
 	}
 	f, err := strconv.ParseFloat(text, 64)
-	if printed := strconv.FormatFloat(f, 'f', -1, 64); err == nil && text != "-0" && (text == printed || text == printed+".0") {
+	printed := strconv.FormatFloat(f, 'f', -1, 64)
+	printsBack := text == printed || text == printed+".0"
+	if err == nil && text != "-0" && printsBack {
 		return json.Number(text)
 	}
 	return text

@@ -111,31 +111,37 @@ func isOperator(word string) bool {
 
 // word reads a glob, or an operand with a prefix such as L@ or, naming a delimiter, G|@.
 func (p *parser) word(word string) (matcher, error) {
-	if p.operands++; p.operands > maxOperands {
+	p.operands++
+	if p.operands > maxOperands {
 		return nil, fmt.Errorf("it has more than %d operands; put ids in one L@ list", maxOperands)
 	}
 	prefix, expr, prefixed := strings.Cut(word, "@")
 	if strings.HasPrefix(word, "(") || strings.Count(word, ")")-strings.Count(word, `\)`) > strings.Count(word, "(") {
-		return nil, fmt.Errorf("%q holds a parenthesis; put spaces around those that group, and E@ before a regex", word)
+		return nil, fmt.Errorf("%q holds a parenthesis; "+
+			"put spaces around those that group, and E@ before a regex", word)
 	}
 	if !prefixed {
 		if err := p.refuseRange(word); err != nil { // Before its comma is taken for a list's.
 			return nil, err
 		}
 		if strings.ContainsAny(word, "()|&,") || strings.HasPrefix(word, "!") {
-			return nil, fmt.Errorf(`%q can match no id; the operators are "and", "or" and "not", a list needs L@ and a regex E@`, word)
+			return nil, fmt.Errorf(`%q can match no id; `+
+				`the operators are "and", "or" and "not", a list needs L@ and a regex E@`, word)
 		}
 		return p.operand("glob", word, "")
 	}
-	typ, delimiter := "", p.delimiter
+	typ := ""
+	delimiter := p.delimiter
 	if len(prefix) == 1 {
 		typ = prefixes[prefix[0]]
 	} else if len(prefix) == 2 && (prefix[0] == 'G' || prefix[0] == 'P') {
-		typ, delimiter = prefixes[prefix[0]], prefix[1:]
+		typ = prefixes[prefix[0]]
+		delimiter = prefix[1:]
 	}
 	switch {
 	case typ == "" && len(prefix) <= 2 && strings.IndexAny(prefix, "IJ") == 0:
-		return nil, fmt.Errorf("%s@ matches Salt's pillar, which Brine does not have; match a grain with G@ or P@", prefix)
+		return nil, fmt.Errorf("%s@ matches Salt's pillar, which Brine does not have; "+
+			"match a grain with G@ or P@", prefix)
 	case typ == "":
 		return nil, fmt.Errorf("unknown prefix %s@; use one of E@ L@ R@ G@ P@ S@ N@", prefix)
 	case expr == "":

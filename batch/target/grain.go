@@ -47,7 +47,8 @@ func (g grain) match(_ string, grains map[string]any) (Verdict, error) {
 
 // matchFrom matches parts[i:] against value.
 func (g grain) matchFrom(i int, value any) (bool, error) {
-	part, last := g.parts[i], i == len(g.parts)-1
+	part := g.parts[i]
+	last := i == len(g.parts)-1
 	switch value := value.(type) {
 	case map[string]any:
 		child, has := value[part]
@@ -96,7 +97,8 @@ func Grain(grains map[string]any, key, delimiter string) (value any, ok bool) {
 	for part := range strings.SplitSeq(key, delimiter) {
 		switch v := value.(type) {
 		case map[string]any:
-			if value, ok = v[part]; !ok {
+			value, ok = v[part]
+			if !ok {
 				return nil, false
 			}
 		case []any:

@@ -19,8 +19,8 @@ func CheckID(id string) error {
 			i > 0 && (c == '.' || c == '-' || c == '_')
 	}
 	if !valid {
-		return fmt.Errorf("%.80q is not a valid id; use up to %d letters, digits, '.', '-' and '_', starting with a letter or digit",
-			id, maxIDLength)
+		return fmt.Errorf("%.80q is not a valid id; "+
+			"use up to %d letters, digits, '.', '-' and '_', starting with a letter or digit", id, maxIDLength)
 	}
 	return nil
 }

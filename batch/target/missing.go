@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// maxMissing bounds the grains that one target is told of, since finding each takes a look at every minion.
+// maxMissing bounds the grains that one target is told of, since finding each means checking every minion.
 const maxMissing = 5
 
 // A grainUse is a grain that a target tests. Its last keys may turn out to be the start of the pattern.

@@ -24,7 +24,8 @@ func TestMissingGrainsAreThoseThatNoMinionHas(t *testing.T) {
 		"G@dsn:pg://db:5432 or G@app:*:front": "",
 		"G@disks:name:x or G@disks:0:name:x":  "",
 	} {
-		target := mustParse(t, expr, Options{Type: "compound", Nodegroups: map[string][]string{"metal": {"G@virtual:physical"}}})
+		nodegroups := map[string][]string{"metal": {"G@virtual:physical"}}
+		target := mustParse(t, expr, Options{Type: "compound", Nodegroups: nodegroups})
 		if got := strings.Join(target.MissingGrains(holders), " "); got != want {
 			t.Errorf("%q lacks %q, want %q", expr, got, want)
 		}

@@ -68,7 +68,10 @@ var (
 // isOneOperand tells an item such as "G@site:New York" from one that holds several words of a compound target.
 // An item that stands alone and has an operator is always the latter.
 func isOneOperand(fields []string, amongOthers bool) bool {
-	if len(fields) < 2 || !spacedPrefix.MatchString(fields[0]) || slices.ContainsFunc(fields[1:], anyPrefix.MatchString) {
+	if len(fields) < 2 || !spacedPrefix.MatchString(fields[0]) {
+		return false
+	}
+	if slices.ContainsFunc(fields[1:], anyPrefix.MatchString) {
 		return false
 	}
 	if !amongOthers {

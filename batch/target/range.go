@@ -90,7 +90,8 @@ func (p *parser) parseRange(expr string) (matcher, error) {
 
 // splitRange cuts at the commas and spaces that are outside brackets.
 func splitRange(expr string) (items []string) {
-	start, inBrackets := 0, false
+	start := 0
+	inBrackets := false
 	for i, r := range expr + "]," { // What is added ends the last item, even inside brackets.
 		switch {
 		case r == '[' || r == ']':
@@ -151,7 +152,8 @@ func (h hosts) measure() (count int, longest string) {
 	var id strings.Builder
 	count = 1
 	for _, seg := range h {
-		numbers, widest := 0, ""
+		numbers := 0
+		widest := ""
 		for _, s := range seg.spans {
 			numbers += int(s.high-s.low) + 1 //nolint:gosec // parseSpans has bounded it.
 			if last := s.format(s.high); len(last) > len(widest) {

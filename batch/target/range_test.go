@@ -42,7 +42,15 @@ func TestRangeListsItsIDsInOrder(t *testing.T) {
 
 func TestRangeIsAnOperand(t *testing.T) {
 	target := mustParse(t, "R@n[10-16],db1 and not R@n[12,14]", Options{Type: "compound"})
-	for id, want := range map[string]Verdict{"n10": Yes, "n16": Yes, "db1": Yes, "n12": No, "n1": No, "n6": No, "n010": No} {
+	for id, want := range map[string]Verdict{
+		"n10":  Yes,
+		"n16":  Yes,
+		"db1":  Yes,
+		"n12":  No,
+		"n1":   No,
+		"n6":   No,
+		"n010": No,
+	} {
 		if got, err := target.Match(id, nil); got != want || err != nil {
 			t.Errorf("%s: got %v, %v; want %v", id, got, err, want)
 		}
@@ -116,7 +124,14 @@ func TestStoredGlobKeepsItsMeaning(t *testing.T) {
 
 // A range that parses stands for a bounded number of distinct, valid ids, and matches each of them.
 func FuzzRange(f *testing.F) {
-	for _, seed := range []string{"web[01-20,25],db[1-3]", "r[1-2]n[008-11] x", "n[1-", "]n[", "[0-9][0-9]", "a\u2003b\xff"} {
+	for _, seed := range []string{
+		"web[01-20,25],db[1-3]",
+		"r[1-2]n[008-11] x",
+		"n[1-",
+		"]n[",
+		"[0-9][0-9]",
+		"a\u2003b\xff",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, expr string) {

@@ -100,7 +100,8 @@ func TestMistakesAreRefusedWithTheRemedy(t *testing.T) {
 		strings.Repeat("not ", 100) + "a":   "nested more than",
 		strings.Repeat("a or ", 3000) + "a": "more than 2000 operands",
 	} {
-		if _, err := Parse(expr, Options{Type: "compound", Nodegroups: groups}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse(expr, Options{Type: "compound", Nodegroups: groups})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", expr, err, want)
 		}
 	}

@@ -54,7 +54,8 @@ func (g *graph) visit(path []string) *node {
 		return n
 	}
 	n = &node{index: len(g.nodes), visiting: true}
-	if g.nodes[name] = n; g.steps[name] != nil {
+	g.nodes[name] = n
+	if g.steps[name] != nil {
 		for _, need := range g.steps[name].Needs {
 			if _, exists := g.steps[need]; exists {
 				first := g.visit(append(path, need))

@@ -15,12 +15,16 @@ import (
 //
 // Its error has every fault of every file, one a line, each with its file and any line. If more is
 // not nil it is shown each workflow, and may add faults, which start with their path within that one.
-func Load(path string, read func(path string) ([]byte, error), more func(w *Workflow, nested bool) error) (*Workflow, error) {
+func Load(
+	path string,
+	read func(path string) ([]byte, error),
+	more func(w *Workflow, nested bool) error,
+) (*Workflow, error) {
 	data, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	l := loader{read: read, more: more, told: map[string]bool{}}
+	l := loader{read: read, more: more, reported: map[string]bool{}}
 	w := l.load([]string{filepath.Clean(path)}, data)
 	if err := joinFaults(l.faults); err != nil {
 		return nil, err
@@ -29,19 +33,22 @@ func Load(path string, read func(path string) ([]byte, error), more func(w *Work
 }
 
 type loader struct {
-	read   func(path string) ([]byte, error)
-	more   func(w *Workflow, nested bool) error
-	steps  int
-	faults document.FaultList
-	told   map[string]bool // The files whose faults are known.
+	read     func(path string) ([]byte, error)
+	more     func(w *Workflow, nested bool) error
+	steps    int
+	faults   document.FaultList
+	reported map[string]bool // The files whose faults are known.
 }
 
-// load reads the last of a chain of files, each of which includes the next. It returns nil if there is nothing to judge.
+// load reads the last of a chain of files, each of which includes the next.
+// It returns nil if there is nothing to judge.
 func (l *loader) load(chain []string, data []byte) *Workflow {
-	path, w := chain[len(chain)-1], new(Workflow)
+	path := chain[len(chain)-1]
+	w := new(Workflow)
 	reading := document.Decode(path, data, w)
 	var f document.FaultList
-	switch l.steps += max(len(w.Steps), 1); {
+	l.steps += max(len(w.Steps), 1)
+	switch {
 	case reading != nil && reflect.ValueOf(*w).IsZero():
 		w = nil
 	case l.steps > maxSteps:
@@ -53,12 +60,13 @@ func (l *loader) load(chain []string, data []byte) *Workflow {
 				f.AddLines("steps."+name+".workflow: ", l.include(chain, s))
 			}
 		}
-		if f.AddLines("", w.check(true)); l.more != nil {
+		f.AddLines("", w.check(true))
+		if l.more != nil {
 			f.AddLines("", l.more(w, len(chain) > 1))
 		}
 	}
-	if err := document.Faults(path, data, reading, joinFaults(f)); err != nil && !l.told[path] {
-		l.told[path] = true
+	if err := document.Faults(path, data, reading, joinFaults(f)); err != nil && !l.reported[path] {
+		l.reported[path] = true
 		for fault := range strings.SplitSeq(err.Error(), "\n") {
 			if !strings.HasPrefix(fault, path+":") { // What a file lacks has no line.
 				fault = path + ": " + fault
@@ -78,7 +86,8 @@ func (l *loader) include(chain []string, s *Step) error {
 	case s.Definition != nil:
 		return errors.New("it stands in place of definition; keep one")
 	case first >= 0:
-		return fmt.Errorf("the file includes itself: %s -> %s; remove one of these steps", strings.Join(chain[first:], " -> "), path)
+		cycle := strings.Join(chain[first:], " -> ")
+		return fmt.Errorf("the file includes itself: %s -> %s; remove one of these steps", cycle, path)
 	case len(chain) == maxDepth:
 		return errTooDeep
 	}

@@ -16,8 +16,8 @@ import (
 
 const (
 	maxReference = 400
-	// maxExpansion bounds what references add to one step, and maxUndo what is remembered of it.
-	maxExpansion, maxUndo = 384 << 10, 16 << 10
+	maxExpansion = 384 << 10 // What references may add to one step.
+	maxUndo      = 16 << 10  // What is stored of one step's undo.
 )
 
 // A reference may lack its end. With a second dollar sign its start is only text.
@@ -26,7 +26,8 @@ var reference = regexp.MustCompile(`(?s)\$\$\{\{|\$\{\{(.*?)(\}\}|$)`)
 // A Reference is to an input, or to what a step has returned.
 type Reference struct {
 	Input, Step string
-	// Part, of a step, is "return" for that of its only minion, "returns" for a map of each minion's, or "minions" for their ids.
+	// Part says what of a step is meant: "return" for the return of its only minion,
+	// "returns" for a map of each minion's return, or "minions" for their ids.
 	Part string
 	// keys lead into the value.
 	keys []string
@@ -35,16 +36,19 @@ type Reference struct {
 // HasReference reports whether a text is settled only when its step starts.
 func HasReference(text string) bool { return strings.Contains(text, "${{") }
 
+var stepParts = []string{"return", "returns", "minions"}
+
 func parseReference(text string) (Reference, error) {
 	parts := strings.Split(strings.TrimSpace(text), ".")
-	switch {
-	case slices.Contains(parts, ""), len(text) > maxReference:
-	case len(parts) >= 2 && parts[0] == "inputs":
+	wellFormed := !slices.Contains(parts, "") && len(text) <= maxReference
+	if wellFormed && len(parts) >= 2 && parts[0] == "inputs" {
 		return Reference{Input: parts[1], keys: parts[2:]}, nil
-	case len(parts) >= 3 && parts[0] == "steps" && slices.Contains([]string{"return", "returns", "minions"}, parts[2]):
+	}
+	if wellFormed && len(parts) >= 3 && parts[0] == "steps" && slices.Contains(stepParts, parts[2]) {
 		return Reference{Step: parts[1], Part: parts[2], keys: parts[3:]}, nil
 	}
-	return Reference{}, fmt.Errorf("%.60q is not a reference; write inputs.NAME, steps.NAME.return, .returns or .minions, or $${{ for the text", text)
+	return Reference{}, fmt.Errorf("%.60q is not a reference; "+
+		"write inputs.NAME, steps.NAME.return, .returns or .minions, or $${{ for the text", text)
 }
 
 // descend follows keys into a value. A key, such as a minion's id, may have dots of its own.
@@ -88,7 +92,8 @@ type ban func(Reference) string
 func anywhere(Reference) string { return "" }
 
 func inShell(Reference) string {
-	return `a reference must not stand in shell text, where its value would run; pass it through env, as in kwarg: {cmd: echo "$V", env: {V: '${{ ... }}'}}`
+	return `a reference must not stand in shell text, where its value would run; ` +
+		`pass it through env, as in kwarg: {cmd: echo "$V", env: {V: '${{ ... }}'}}`
 }
 
 func elsewhere(Reference) string {
@@ -100,27 +105,36 @@ func inWords(Reference) string {
 }
 
 func (r *resolver) step(path string, s Step) Step {
-	s.Spec, s.With = r.spec(path, s.Spec), r.fields(path+"with", s.With, anywhere)
+	s.Spec = r.spec(path, s.Spec)
+	s.With = r.fields(path+"with", s.With, anywhere)
 	if s.Undo != nil {
-		if s.Undo = new(r.spec(path+"undo.", *s.Undo)); len(asText(s.Undo)) > maxUndo {
-			r.faults.Addf("%sundo: with its values it is larger than %d KiB; put the long parts in a script", path, maxUndo>>10)
+		s.Undo = new(r.spec(path+"undo.", *s.Undo))
+		if len(asText(s.Undo)) > maxUndo {
+			r.faults.Addf("%sundo: with its values it is larger than %d KiB; "+
+				"put the long parts in a script", path, maxUndo>>10)
 		}
 	}
 	return s
 }
 
 func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
-	s.Target, s.Metadata = r.target(path+"tgt", s), r.fields(path+"metadata", s.Metadata, anywhere)
-	s.Order, s.GroupBy = r.text(path+"order", s.Order, elsewhere), r.text(path+"group_by", s.GroupBy, elsewhere)
-	s.Limit, s.Exclude = r.filters(path+"limit", s.Limit), r.filters(path+"exclude", s.Exclude)
-	s.Locks, s.Returners = slices.Clone(s.Locks), slices.Clone(s.Returners)
+	s.Target = r.target(path+"tgt", s)
+	s.Metadata = r.fields(path+"metadata", s.Metadata, anywhere)
+	s.Order = r.text(path+"order", s.Order, elsewhere)
+	s.GroupBy = r.text(path+"group_by", s.GroupBy, elsewhere)
+	s.Limit = r.filters(path+"limit", s.Limit)
+	s.Exclude = r.filters(path+"exclude", s.Exclude)
+	s.Locks = slices.Clone(s.Locks)
+	s.Returners = slices.Clone(s.Returners)
 	for i, lock := range s.Locks {
 		s.Locks[i] = batch.Lock(r.text(path+"locks", string(lock), elsewhere))
 	}
 	for i, name := range s.Returners {
 		s.Returners[i] = r.text(path+"ret", name, elsewhere)
 	}
-	s.Call, s.Calls, s.OnFailure = r.call(path, s.Call), slices.Clone(s.Calls), slices.Clone(s.OnFailure)
+	s.Call = r.call(path, s.Call)
+	s.Calls = slices.Clone(s.Calls)
+	s.OnFailure = slices.Clone(s.OnFailure)
 	for i, call := range s.Calls {
 		s.Calls[i] = r.call(fmt.Sprintf("%scalls[%d].", path, i), call)
 	}
@@ -159,10 +173,15 @@ func (r *resolver) target(path string, s batch.Spec) (words batch.Target) {
 }
 
 func (r *resolver) call(path string, c batch.Call) batch.Call {
-	c.OnlyIf, c.Unless = r.text(path+"onlyif", c.OnlyIf, inShell), r.text(path+"unless", c.Unless, inShell)
-	c.Fun, c.RunOn = r.text(path+"fun", c.Fun, elsewhere), r.text(path+"run_on", c.RunOn, elsewhere)
-	c.Name, c.Arg, c.Words = r.text(path+"name", c.Name, elsewhere), slices.Clone(c.Arg), slices.Clone(c.Words)
-	shell, args, words := strings.HasPrefix(c.Fun, "cmd."), ban(anywhere), ban(inWords)
+	c.OnlyIf = r.text(path+"onlyif", c.OnlyIf, inShell)
+	c.Unless = r.text(path+"unless", c.Unless, inShell)
+	c.Fun = r.text(path+"fun", c.Fun, elsewhere)
+	c.RunOn = r.text(path+"run_on", c.RunOn, elsewhere)
+	c.Name = r.text(path+"name", c.Name, elsewhere)
+	c.Arg = slices.Clone(c.Arg)
+	c.Words = slices.Clone(c.Words)
+	shell := strings.HasPrefix(c.Fun, "cmd.")
+	args, words := ban(anywhere), ban(inWords)
 	if shell {
 		args, words = inShell, inShell
 	}
@@ -246,19 +265,21 @@ func (r *resolver) expand(path, match string, banned ban) (value any) {
 	inner, closed := strings.CutSuffix(strings.TrimPrefix(match, "${{"), "}}")
 	ref, err := parseReference(inner)
 	switch {
-	case r.added > maxExpansion: // That has been said.
+	case r.added > maxExpansion: // That fault has been reported.
 		return ""
 	case !closed:
 		err = errors.New("a reference lacks its }}; add that, or write $${{ for the text")
-	case err != nil:
+	case err != nil: // It is reported below.
 	case banned(ref) != "":
 		r.faults.Addf("%s: %s", path, banned(ref))
 		return "x" // Which is valid anywhere, so that this is the only fault.
 	default:
 		value, err = r.lookUp(ref)
 	}
-	if r.added += len(asText(value)); r.added > maxExpansion {
-		err = fmt.Errorf("the values of the step's references come to more than %d KiB; pass less, or a file's path", maxExpansion>>10)
+	r.added += len(asText(value))
+	if r.added > maxExpansion {
+		err = fmt.Errorf("the values of the step's references come to more than %d KiB; "+
+			"pass less, or a file's path", maxExpansion>>10)
 	}
 	if err != nil {
 		r.faults.Addf("%s: %w", path, err)

@@ -70,9 +70,12 @@ func schemaOf(t *testing.T, typ reflect.Type, defs map[string]*schema) *schema {
 func TestSchemaIsThatOfTheTypes(t *testing.T) {
 	defs := map[string]*schema{}
 	root := schemaOf(t, reflect.TypeFor[Workflow](), defs)
-	root.Schema, root.Defs, defs["Workflow"].Required = "https://json-schema.org/draft/2020-12/schema", defs, []string{"steps"}
+	root.Schema = "https://json-schema.org/draft/2020-12/schema"
+	root.Defs = defs
+	defs["Workflow"].Required = []string{"steps"}
 	want, err := json.MarshalIndent(root, "", " ")
-	if want = append(want, '\n'); err == nil && *update {
+	want = append(want, '\n')
+	if err == nil && *update {
 		err = os.WriteFile(schemaPath, want, 0o600)
 	}
 	if got, _ := os.ReadFile(schemaPath); err != nil || !bytes.Equal(got, want) {

@@ -38,9 +38,11 @@ func CheckName(name string) error {
 func (w *Workflow) Validate() error {
 	steps := 0
 	for path, level := range w.Levels() {
-		if steps += len(level.Steps); steps > maxSteps {
+		steps += len(level.Steps)
+		if steps > maxSteps {
 			return fmt.Errorf("steps: %w", errTooMany)
-		} else if strings.Count(path, ".definition.") >= maxDepth {
+		}
+		if strings.Count(path, ".definition.") >= maxDepth {
 			return fmt.Errorf("%ssteps: %w", path, errTooDeep)
 		}
 	}
@@ -65,14 +67,18 @@ func (w *Workflow) check(loading bool) error {
 		f.Check(isPlainName(name), "inputs: %.80q is not a name; write up to 64 letters, digits, - and _", name)
 	}
 	f.Check(len(w.Steps) > 0, "steps: there are none; add some, each under its name")
-	g, names := w.graph(), w.names()
+	g := w.graph()
+	names := w.names()
 	for _, cycle := range g.cycles {
-		f.Addf("steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs", cycle[0], strings.Join(cycle, " -> "))
+		f.Addf("steps.%s.needs: the steps need each other in a cycle: %.1000s; remove one of these needs",
+			cycle[0], strings.Join(cycle, " -> "))
 	}
 	for _, name := range names {
-		s, path := w.Steps[name], "steps."+name+"."
+		s := w.Steps[name]
+		path := "steps." + name + "."
 		f.Check(isPlainName(name), "steps: %.80q is not a step's name; write up to 64 letters, digits, - and _", name)
-		if f.Check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name); s == nil || len(f) > maxFaults {
+		f.Check(s != nil, "steps.%.80s: it is blank; give it tgt and fun, or a workflow", name)
+		if s == nil || len(f) > maxFaults {
 			continue
 		}
 		for i, need := range s.Needs {
@@ -82,7 +88,8 @@ func (w *Workflow) check(loading bool) error {
 		}
 		r := resolver{lookUp: func(ref Reference) (any, error) { return "x", w.checkReference(g, name, ref) }}
 		resolved := r.step(path, *s)
-		if f = append(f, r.faults...); s.Priority != nil {
+		f = append(f, r.faults...)
+		if s.Priority != nil {
 			resolved.Spec.Priority = *s.Priority
 		}
 		if s.nests() {
@@ -98,7 +105,9 @@ func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
 	_, declared := w.Inputs[ref.Input]
 	switch other, exists := w.Steps[ref.Step]; {
 	case ref.Input != "" && !declared:
-		return fmt.Errorf("there is no input %.40q; %s", ref.Input, nearest(ref.Input, slices.Sorted(maps.Keys(w.Inputs)), "declare it under inputs"))
+		known := slices.Sorted(maps.Keys(w.Inputs))
+		return fmt.Errorf("there is no input %.40q; %s",
+			ref.Input, nearest(ref.Input, known, "declare it under inputs"))
 	case ref.Input != "":
 		return nil
 	case !exists:
@@ -108,7 +117,8 @@ func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
 	case !g.needs(from, ref.Step):
 		return fmt.Errorf("step %s is not needed first, so it may not have run; add it to needs", ref.Step)
 	case other != nil && other.nests():
-		return fmt.Errorf("step %s is a workflow, and has no return; move the step whose return you need out of it", ref.Step)
+		return fmt.Errorf("step %s is a workflow, and has no return; "+
+			"move the step whose return you need out of it", ref.Step)
 	default:
 		return nil
 	}
@@ -118,12 +128,16 @@ func (s *Step) checkNesting(loading bool) error {
 	var f document.FaultList
 	allowed := batch.Spec{Queueing: batch.Queueing{Priority: s.Spec.Priority, Locks: s.Locks}}
 	f.Check(reflect.DeepEqual(s.Spec, allowed) && s.Undo == nil && s.Nodes == nil && !s.Hold,
-		"workflow: such a step takes only needs, with, priority and locks; move the rest to a step of the nested workflow")
+		"workflow: such a step takes only needs, with, priority and locks; "+
+			"move the rest to a step of the nested workflow")
 	f.AddLines("", allowed.Queueing.Validate())
-	f.Check(s.Definition != nil || loading, "workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
+	f.Check(s.Definition != nil || loading,
+		"workflow: the master reads no files; put the workflow itself under definition, as `brine flow` does")
 	if s.Definition != nil {
 		if _, err := s.Definition.Bind(s.With); err != nil {
-			f.AddLines("", errors.New(strings.ReplaceAll("\n"+err.Error(), "\ninputs", "\nwith")[1:]))
+			// Bind starts each fault with "inputs", which a step calls "with".
+			renamed := strings.ReplaceAll("\n"+err.Error(), "\ninputs", "\nwith")
+			f.AddLines("", errors.New(renamed[1:]))
 		}
 	}
 	return joinFaults(f)
@@ -131,18 +145,23 @@ func (s *Step) checkNesting(loading bool) error {
 
 func (s *Step) checkBatch(targetKnown bool) error {
 	var f document.FaultList
-	if f.Check(s.Nodes != nil || !s.Hold, "hold: there are no nodes to hold; add nodes, or remove it"); s.Nodes != nil {
+	f.Check(s.Nodes != nil || !s.Hold, "hold: there are no nodes to hold; add nodes, or remove it")
+	if s.Nodes != nil {
 		f.AddLines("nodes.", s.Nodes.Validate())
 		f.Check(s.Target == nil && s.TargetType == "", "nodes: they stand in place of tgt; give one or the other")
 		f.Check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
-			"nodes: the machines are not known beforehand, so subset, order, max_per and group_by do not apply; remove them")
-		f.Check(s.Limit == nil && s.Exclude == nil, "nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
+			"nodes: the machines are not known beforehand, "+
+				"so subset, order, max_per and group_by do not apply; remove them")
+		f.Check(s.Limit == nil && s.Exclude == nil,
+			"nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
 		f.Check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")
-		s.Target, s.TargetType = batch.Target{"*"}, ""
+		s.Target = batch.Target{"*"}
+		s.TargetType = ""
 	}
 	f.AddLines("", s.Validate())
 	f.Check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
-	f.Check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil), "secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
+	f.Check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil),
+		"secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
 	f.Check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
 		f.AddLines("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
@@ -155,21 +174,27 @@ func (s *Step) checkBatch(targetKnown bool) error {
 	}
 	if s.Undo != nil {
 		undo := *s.Undo
-		f.Check(undo.Limit == nil && undo.Exclude == nil, "undo: it runs where the step has run, so it takes no limit or exclude; move them to the step")
+		f.Check(undo.Limit == nil && undo.Exclude == nil,
+			"undo: it runs where the step has run, so it takes no limit or exclude; move them to the step")
 		f.Check(undo.Target == nil && undo.TargetType == "" && undo.Subset == 0 && undo.RequestID == "",
-			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; to run it elsewhere, write run_on")
-		undo.Target, undo.TargetType = batch.Target{"*"}, ""
+			"undo: it runs where the step has run, so it takes no tgt, subset or request_id; "+
+				"to run it elsewhere, write run_on")
+		undo.Target = batch.Target{"*"}
+		undo.TargetType = ""
 		f.AddLines("undo.", undo.Validate())
 	}
 	return joinFaults(f)
 }
 
-// Rehearse returns the faults that the values of its inputs would give a valid workflow on the way. It shows
-// visit, if that is not nil, each step that is a batch, as far as it can be resolved, and says whether that includes its target.
+// Rehearse returns the faults that the values of its inputs would give a valid workflow on the way.
+// If visit is not nil, it is shown each step that is a batch, resolved as far as the inputs allow,
+// and is told whether the step's target is among what was resolved.
 func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnown bool)) error {
 	var f document.FaultList
 	for _, name := range w.names() {
-		s, path, later := w.Steps[name], "steps."+name+".", 0
+		s := w.Steps[name]
+		path := "steps." + name + "."
+		later := 0 // Counts the references whose values are known only when the step starts.
 		r := resolver{lookUp: func(ref Reference) (any, error) {
 			if _, known := inputs[ref.Input]; !known {
 				later++
@@ -178,25 +203,32 @@ func (w *Workflow) Rehearse(inputs map[string]any, visit func(s Step, targetKnow
 			return descend(inputs[ref.Input], ref.keys)
 		}}
 		resolved := r.step(path, *s)
-		switch f = append(f, r.faults...); {
-		case len(f) > maxFaults:
+		f = append(f, r.faults...)
+		if len(f) > maxFaults {
 			return joinFaults(f)
-		case len(r.faults) > 0:
+		}
+		if len(r.faults) > 0 {
+			continue
+		}
+		switch {
 		case s.Definition != nil:
 			values, _ := s.Definition.Bind(resolved.With) // It is valid.
 			for input, value := range s.With {
 				before := later
-				if r.value("", value, anywhere); later > before {
+				r.value("", value, anywhere)
+				if later > before {
 					delete(values, input)
 				}
 			}
 			f.AddLines(path+"definition.", s.Definition.Rehearse(values, visit))
 		default:
 			if HasReference(s.Target.String()) {
-				f.AddLines(path+"tgt: ", target.Check(resolved.Target.String(), target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))
+				opts := target.Options{Type: s.TargetType, Delimiter: s.Delimiter}
+				f.AddLines(path+"tgt: ", target.Check(resolved.Target.String(), opts))
 			}
 			before := later
-			if r.target("", s.Spec); visit != nil {
+			r.target("", s.Spec)
+			if visit != nil {
 				visit(resolved, later == before && s.Nodes == nil)
 			}
 		}

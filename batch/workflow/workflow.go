@@ -6,7 +6,6 @@
 package workflow
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -47,7 +46,8 @@ type Step struct {
 	// Undo is a batch without a target, which runs where the step has run.
 	Undo *batch.Spec `json:"undo,omitempty" blank:"refuse"`
 
-	// Nodes are borrowed machines, in place of a target. With Hold they are kept until the steps that need this one have ended.
+	// Nodes are borrowed machines, in place of a target.
+	// With Hold they are kept until the steps that need this one have ended.
 	Nodes *batch.Nodes `json:"nodes,omitempty"`
 	Hold  bool         `json:"hold,omitempty" blank:"refuse"`
 
@@ -68,8 +68,15 @@ func (w *Workflow) Batches() iter.Seq2[string, *batch.Spec] {
 	return func(yield func(string, *batch.Spec) bool) {
 		for path, level := range w.Levels() {
 			for _, name := range level.names() {
-				s, path := level.Steps[name], path+"steps."+name+"."
-				if s != nil && !s.nests() && (!yield(path, &s.Spec) || s.Undo != nil && !yield(path+"undo.", s.Undo)) {
+				s := level.Steps[name]
+				if s == nil || s.nests() {
+					continue
+				}
+				stepPath := path + "steps." + name + "."
+				if !yield(stepPath, &s.Spec) {
+					return
+				}
+				if s.Undo != nil && !yield(stepPath+"undo.", s.Undo) {
 					return
 				}
 			}
@@ -83,31 +90,40 @@ func (w *Workflow) Levels() iter.Seq2[string, *Workflow] {
 }
 
 func (w *Workflow) levels(path string, yield func(string, *Workflow) bool) bool {
-	return yield(path, w) && !slices.ContainsFunc(w.names(), func(name string) bool {
+	if !yield(path, w) {
+		return false
+	}
+	for _, name := range w.names() {
 		s := w.Steps[name]
-		return s != nil && s.Definition != nil && !s.Definition.levels(path+"steps."+name+".definition.", yield)
-	})
+		if s == nil || s.Definition == nil {
+			continue
+		}
+		if !s.Definition.levels(path+"steps."+name+".definition.", yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // Bind returns the value of every input, from those given and the defaults.
 func (w *Workflow) Bind(given map[string]any) (map[string]any, error) {
 	values := map[string]any{}
 	maps.Copy(values, w.Inputs)
-	var faults []error
+	var f document.FaultList
 	known := slices.Sorted(maps.Keys(w.Inputs))
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if _, declared := w.Inputs[name]; declared {
 			values[name] = given[name]
 		} else {
-			faults = append(faults, fmt.Errorf("inputs: there is no input %.40q; %s", name, nearest(name, known, "declare it under inputs")))
+			f.Addf("inputs: there is no input %.40q; %s", name, nearest(name, known, "declare it under inputs"))
 		}
 	}
 	for _, name := range known {
 		if values[name] == nil {
-			faults = append(faults, fmt.Errorf("inputs.%s: it is required and has no value; give one with --set, or in a step under with", name))
+			f.Addf("inputs.%s: it is required and has no value; give one with --set, or in a step under with", name)
 		}
 	}
-	return values, errors.Join(faults...)
+	return values, f.Err()
 }
 
 func nearest(name string, known []string, otherwise string) string {

@@ -47,7 +47,8 @@ steps:
 		`f0:4: steps.b.needs[1]: there is no step "bb"; the nearest is "b"`,
 		`f0:6: steps.d.arg[0]: there is no input "release"; the nearest is "version"`,
 		"f0:6: steps.d.arg[0]: step a is not needed first",
-		"f0:7: steps.e.arg[0]: a reference must not stand in shell text, where its value would run; pass it through env",
+		"f0:7: steps.e.arg[0]: a reference must not stand in shell text, where its value would run; " +
+			"pass it through env",
 		`f0:8: steps.f.with: there is no input "colour"`,
 		"f0:8: steps.f.with.size: it is required",
 		"f0:10: steps.h.undo: it runs where the step has run",
@@ -72,11 +73,24 @@ func TestFaultWithNoLineNamesItsFile(t *testing.T) {
 
 func TestReferenceIsRefusedWhereItsValueWouldBeMoreThanData(t *testing.T) {
 	for _, call := range []string{
-		"fun: cmd.run, arg: [REF]", "fun: cmd.run, words: [REF]", "fun: cmd.run_all, kwarg: {cmd: REF}", "fun: cmd.shell, kwarg: {cmd: [REF]}",
-		"fun: cmd.run, arg: [x], kwarg: {env: REF}", "fun: cmd.run, arg: [x], kwarg: {env: {REF: x}}", "fun: cmd.run, arg: [x], kwarg: {shell: REF}",
-		"fun: cmd.script, arg: [REF]", "fun: cmd.script, arg: [x], kwarg: {args: REF}", "fun: test.ping, onlyif: REF", "fun: test.ping, unless: REF",
-		"fun: test.echo, words: [REF]", "fun: REF", "fun: test.ping, run_on: REF", "fun: test.ping, locks: [REF]", "fun: test.ping, undo: {fun: cmd.run, arg: [REF]}",
-		"calls: [{fun: cmd.run, arg: [REF]}]", "fun: test.ping, on_failure: [{fun: cmd.run, arg: [REF]}]",
+		"fun: cmd.run, arg: [REF]",
+		"fun: cmd.run, words: [REF]",
+		"fun: cmd.run_all, kwarg: {cmd: REF}",
+		"fun: cmd.shell, kwarg: {cmd: [REF]}",
+		"fun: cmd.run, arg: [x], kwarg: {env: REF}",
+		"fun: cmd.run, arg: [x], kwarg: {env: {REF: x}}",
+		"fun: cmd.run, arg: [x], kwarg: {shell: REF}",
+		"fun: cmd.script, arg: [REF]",
+		"fun: cmd.script, arg: [x], kwarg: {args: REF}",
+		"fun: test.ping, onlyif: REF",
+		"fun: test.ping, unless: REF",
+		"fun: test.echo, words: [REF]",
+		"fun: REF",
+		"fun: test.ping, run_on: REF",
+		"fun: test.ping, locks: [REF]",
+		"fun: test.ping, undo: {fun: cmd.run, arg: [REF]}",
+		"calls: [{fun: cmd.run, arg: [REF]}]",
+		"fun: test.ping, on_failure: [{fun: cmd.run, arg: [REF]}]",
 	} {
 		text := "steps: {a: {" + ping + "}, b: {needs: a, tgt: a, " + call + "}}"
 		if _, err := load(strings.ReplaceAll(text, "REF", "'${{ steps.a.return }}'")); err == nil {
@@ -86,7 +100,8 @@ func TestReferenceIsRefusedWhereItsValueWouldBeMoreThanData(t *testing.T) {
 			t.Errorf("%s is refused without its reference: %v", call, err)
 		}
 	}
-	if _, err := load("steps: {a: {" + ping + "}, b: {needs: a, tgt: '${{ steps.a.return }}', fun: test.ping}}"); !strings.Contains(fmt.Sprint(err), "tgt_type: list") {
+	_, err := load("steps: {a: {" + ping + "}, b: {needs: a, tgt: '${{ steps.a.return }}', fun: test.ping}}")
+	if !strings.Contains(fmt.Sprint(err), "tgt_type: list") {
 		t.Errorf("a return as a glob gives %v", err)
 	}
 }
@@ -98,22 +113,34 @@ steps:
     tgt: ${{ inputs.list }}
     tgt_type: list
     calls:
-      - {fun: test.arg, arg: ['${{inputs.list}}', 'is ${{ inputs.map }}', '${{ inputs.map.web.1 }}', '${{ inputs.text }}!', '$${{ inputs.text }}']}
+      - fun: test.arg
+        arg:
+          - '${{inputs.list}}'
+          - 'is ${{ inputs.map }}'
+          - '${{ inputs.map.web.1 }}'
+          - '${{ inputs.text }}!'
+          - '$${{ inputs.text }}'
       - {fun: cmd.run, kwarg: {cmd: 'echo $${{', env: {L: '${{ inputs.list }}'}}}
 `)
 	if err != nil {
 		t.Fatal(err)
 	}
-	values := map[string]any{"text": "${{ inputs.list }} $${{", "list": []any{"a", "b"}, "map": map[string]any{"web.1": 7}}
+	values := map[string]any{
+		"text": "${{ inputs.list }} $${{",
+		"list": []any{"a", "b"},
+		"map":  map[string]any{"web.1": 7},
+	}
 	before, _ := json.Marshal(w)
 	s, err := w.Steps["a"].Resolve(func(ref Reference) (any, error) { return values[ref.Input], nil })
 	got, _ := json.Marshal([]any{s.Target, s.Calls[0].Arg, s.Calls[1].Kwarg})
-	const want = `[["a","b"],[["a","b"],"is {\"web.1\":7}",7,"${{ inputs.list }} $${{!","${{ inputs.text }}"],{"cmd":"echo ${{","env":{"L":"[\"a\",\"b\"]"}}]`
+	const want = `[["a","b"],[["a","b"],"is {\"web.1\":7}",7,"${{ inputs.list }} $${{!","${{ inputs.text }}"],` +
+		`{"cmd":"echo ${{","env":{"L":"[\"a\",\"b\"]"}}]`
 	if after, _ := json.Marshal(w); err != nil || string(got) != want || string(after) != string(before) {
 		t.Errorf("it resolves to %s (%v), and leaves %s", got, err, after)
 	}
 	values["text"] = strings.Repeat("x", 1<<20)
-	if _, err := w.Steps["a"].Resolve(func(ref Reference) (any, error) { return values[ref.Input], nil }); !strings.Contains(fmt.Sprint(err), "KiB") {
+	_, err = w.Steps["a"].Resolve(func(ref Reference) (any, error) { return values[ref.Input], nil })
+	if !strings.Contains(fmt.Sprint(err), "KiB") {
 		t.Errorf("a huge value gives %.200v", err)
 	}
 }
@@ -132,6 +159,7 @@ func TestLimits(t *testing.T) {
 		}
 		return append(files, steps(width, ping))
 	}
+	longReference := "'${{ inputs.v" + strings.Repeat(".b", 1000) + " }}'"
 	bomb := "inputs:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("  a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
@@ -141,7 +169,7 @@ func TestLimits(t *testing.T) {
 		"nested more than 5 deep": chain(maxDepth+1, 1),
 		"more than 2000 steps":    chain(maxDepth, 100),
 		"f0:1: steps: there are":  {steps(maxSteps+1, ping)},
-		"is not a reference":      {"inputs: {v: 1}\n" + steps(1, ping+", arg: '${{ inputs.v"+strings.Repeat(".b", 1000)+" }}'")},
+		"is not a reference":      {"inputs: {v: 1}\n" + steps(1, ping+", arg: "+longReference)},
 		"larger than 16 KiB":      {steps(1, ping+", undo: {fun: test.echo, arg: "+strings.Repeat("x", maxUndo)+"}")},
 		"expands to more than":    {bomb + steps(1, ping)},
 	} {

@@ -22,7 +22,7 @@ type tally struct {
 }
 
 func (w *Window) count(m *minion, sign int) {
-	if m.inLine() {
+	if m.ready() {
 		w.waiting += sign
 	} else if m.missing() {
 		w.missing += sign
@@ -50,7 +50,8 @@ func (w *Window) enforce(now time.Time) {
 	for len(w.stages) > 0 && w.counts[OK]-w.idle >= w.stages[0] && w.waiting > 0 {
 		passed := Change{Kind: Passed, Reason: fmt.Sprintf("the canary stage of %d has passed", w.stages[0])}
 		if w.plan.Approve {
-			passed.Status, passed.Reason = StatusPaused, "paused for approval, as "+passed.Reason
+			passed.Status = StatusPaused
+			passed.Reason = "paused for approval, as " + passed.Reason
 		}
 		w.record(now, passed)
 	}
@@ -77,13 +78,16 @@ func (r Rules) Passes(counts Counts) bool {
 	for _, n := range counts {
 		targets += n
 	}
-	return counts[Skipped] == 0 && !cmp.Or(r.MaxDown, "0").exceeded(counts[Down], targets) &&
-		!cmp.Or(r.MaxFailures, "0").exceeded(counts[Failed]+counts[TimedOut]+counts[Interrupted], targets)
+	failures := counts[Failed] + counts[TimedOut] + counts[Interrupted]
+	tooManyFailed := cmp.Or(r.MaxFailures, "0").exceeded(failures, targets)
+	tooManyDown := cmp.Or(r.MaxDown, "0").exceeded(counts[Down], targets)
+	return counts[Skipped] == 0 && !tooManyDown && !tooManyFailed
 }
 
 // requireHosts stops a batch that would need a minion, for run_on, that is not there.
 func (w *Window) requireHosts(now time.Time) {
-	if i := slices.IndexFunc(w.plan.Calls, func(c Call) bool { return c.RunOn != "" && w.presence(c.RunOn, "") == Absent }); i >= 0 {
+	hostAbsent := func(c Call) bool { return c.RunOn != "" && w.presence(c.RunOn, "") == Absent }
+	if i := slices.IndexFunc(w.plan.Calls, hostAbsent); i >= 0 {
 		w.hostDown(now, w.plan.Calls[i].RunOn)
 	}
 }
@@ -107,7 +111,8 @@ func (w *Window) room() int {
 // lingers reports whether the batch, with nobody else left, still waits for those that are down.
 func (w *Window) lingers(now time.Time) bool {
 	if w.missing > 0 && w.plan.WaitForDown > 0 && w.closeAt.IsZero() {
-		w.record(now, Change{Kind: Lingering, Reason: fmt.Sprintf("waiting up to %s for %d down", w.plan.WaitForDown, w.missing)})
+		reason := fmt.Sprintf("waiting up to %s for %d down", w.plan.WaitForDown, w.missing)
+		w.record(now, Change{Kind: Lingering, Reason: reason})
 	}
 	return w.missing > 0 && now.Before(w.closeAt)
 }

@@ -39,7 +39,13 @@ func TestScenarios(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := story{t: t, now: epoch, presence: map[string]Presence{}, tries: map[string]Try{}, taken: map[string]bool{}}
+			s := story{
+				t:        t,
+				now:      epoch,
+				presence: map[string]Presence{},
+				tries:    map[string]Try{},
+				taken:    map[string]bool{},
+			}
 			for block := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {
 				commands, _, _ := strings.Cut(block, "----")
 				fmt.Fprintf(&s.out, "%s----\n", commands)
@@ -112,7 +118,8 @@ func (s *story) do(line string) {
 			s.presence[call.RunOn] = Present
 		}
 		// An id's letter is its rack, and its last digit its row.
-		s.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": id[:1], "row": id[len(id)-1:]} }))
+		grains := func(id string) map[string]any { return map[string]any{"rack": id[:1], "row": id[len(id)-1:]} }
+		s.must(plan.Group(spec, grains))
 		s.must(plan.Schedule(spec, s.now))
 		s.w = New(plan, func(id, _ string) Presence { return s.presence[id] })
 		s.w.Avoid(func(id string) bool { return s.taken[id] })
@@ -161,7 +168,8 @@ func (s *story) tell(verb, id string) {
 	case "late":
 		s.w.Return(s.now, id, s.w.lost[id][0].Try, Zero)
 	case "taken", "freed":
-		if s.taken[id] = verb == "taken"; verb == "freed" {
+		s.taken[id] = verb == "taken"
+		if verb == "freed" {
 			s.w.Freed(id)
 		}
 	case "heard":
@@ -192,7 +200,8 @@ func (s *story) step() {
 		case Called:
 			s.tries[c.Minions[0]] = c.Try
 			call, manner := s.w.Call(s.now, c.Minions[0], c.Try)
-			if detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]")); manner.TargetLost {
+			detail = fmt.Sprint(call.Fun, " ", strings.Trim(fmt.Sprint(call.Arg), "[]"))
+			if manner.TargetLost {
 				detail += " (lost in " + manner.FailedCall + ")"
 			}
 			if s.w.plan.SlotDeadline > 0 && call.Deadline > 0 {
@@ -204,7 +213,8 @@ func (s *story) step() {
 	}
 	orders := map[string][]string{"ping": fx.Ping}
 	for _, p := range fx.Probes {
-		verb := map[Probe]string{{}: "probe", {Withdraw: true}: "withdraw", {Withdraw: true, Kill: true}: "kill"}[Probe{Withdraw: p.Withdraw, Kill: p.Kill}]
+		verbs := map[Probe]string{{}: "probe", {Withdraw: true}: "withdraw", {Withdraw: true, Kill: true}: "kill"}
+		verb := verbs[Probe{Withdraw: p.Withdraw, Kill: p.Kill}]
 		orders[verb] = append(orders[verb], p.Minion)
 	}
 	for _, verb := range []string{"ping", "probe", "withdraw", "kill"} {

@@ -25,7 +25,8 @@ func (w *Window) overdue(now time.Time, s *slot) bool { return s.begun() && w.pa
 
 // deadline returns how long a try that is sent at some time may run: its call's deadline, or what is left of the slot.
 func (w *Window) deadline(sent time.Time, s *slot, try Try) Duration {
-	own, end := w.plan.Calls[try.Call].Deadline, w.slotEnd(s, try)
+	own := w.plan.Calls[try.Call].Deadline
+	end := w.slotEnd(s, try)
 	if end.IsZero() {
 		return own
 	}
@@ -33,7 +34,7 @@ func (w *Window) deadline(sent time.Time, s *slot, try Try) Duration {
 	return min(cmp.Or(own, left), left)
 }
 
-// sendAt returns when to look at a try that has not been sent: when it may be, or else when its slot's time is up.
+// sendAt returns when to check an unsent try: when it may be sent, or else when its slot's time is up.
 func (w *Window) sendAt(s *slot) time.Time {
 	if w.overdue(s.since, s) {
 		return w.slotEnd(s, s.try)

@@ -99,14 +99,18 @@ func TestOnlyBrinesOwnCommandsAreNormalized(t *testing.T) {
 // An older minion takes a word that it does not know for the script's arguments, and refuses such a keyword.
 func TestAScriptsNewerKeywordsAreNeverWords(t *testing.T) {
 	for fields, want := range map[string]string{
-		"words: [a.sh, umask=077]":                                   `["a.sh",{"umask":"077"}]`,
-		"words: [group=None, a.sh, cwd=/, hide_output=True]":         `["a.sh","cwd=/",{"group":"None","hide_output":true}]`,
-		"words: [a.sh, 'success_retcodes=[2]', python_shell=false]":  `["a.sh",{"python_shell":false,"success_retcodes":[2]}]`,
+		"words: [a.sh, umask=077]": `["a.sh",{"umask":"077"}]`,
+
 		"words: [a.sh, umask=1, umask=2]":                            `["a.sh","umask=2",{"umask":"1"}]`,
 		"words: [a.sh, clean_env=true]\nmodule_executors: salt_call": `["a.sh",{"clean_env":true}]`,
 		"words: [a.sh, args=umask=077]":                              `["a.sh","args=umask=077"]`,
 		"words: [a.sh, size=1]":                                      `["a.sh","size=1"]`,
 		"arg: [a.sh, umask=077]":                                     `["a.sh","umask=077"]`,
+
+		"words: [group=None, a.sh, cwd=/, hide_output=True]": `["a.sh","cwd=/",{"group":"None","hide_output":true}]`,
+
+		"words: [a.sh, 'success_retcodes=[2]', python_shell=false]": `["a.sh",` +
+			`{"python_shell":false,"success_retcodes":[2]}]`,
 	} {
 		if got := sent(t, "fun: cmd.script\n"+fields, Tuning{}); got != want {
 			t.Errorf("%s: got %s, want %s", fields, got, want)

@@ -38,16 +38,23 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 		all := make(map[string][]string, len(p.Targets))
 		var lacking []string
 		for _, id := range p.Targets {
-			if all[id] = grainValues(grains(id), grain, cmp.Or(s.Delimiter, ":")); len(all[id]) == 0 || len(all[id]) > most {
+			all[id] = grainValues(grains(id), grain, cmp.Or(s.Delimiter, ":"))
+			if len(all[id]) == 0 || len(all[id]) > most {
 				lacking = append(lacking, id)
 			}
 		}
-		f.Check(len(lacking) == 0, "%s: the grain %.40q is missing, or is not %s, on %s; set it there, or leave them out of the target",
-			field, grain, map[bool]string{true: "one plain value", false: "a plain value or a short list"}[most == 1], target.Names(lacking))
+		wanted := "a plain value or a short list"
+		if most == 1 {
+			wanted = "one plain value"
+		}
+		f.Check(len(lacking) == 0,
+			"%s: the grain %.40q is missing, or is not %s, on %s; set it there, or leave them out of the target",
+			field, grain, wanted, target.Names(lacking))
 		return all
 	}
 	if s.GroupBy != "" {
-		if values := valuesOf("group_by", s.GroupBy, 1); len(f) == 0 {
+		values := valuesOf("group_by", s.GroupBy, 1)
+		if len(f) == 0 {
 			p.section(values)
 		}
 	}
@@ -59,9 +66,10 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 		values := valuesOf("max_per", grain, maxValues)
 		for rank, id := range p.Targets {
 			for _, value := range values[id] {
-				quota := Quota{grain + "=" + value, int(s.MaxPer[grain])}
+				quota := Quota{Name: grain + "=" + value, Slots: int(s.MaxPer[grain])}
 				if _, known := indexes[quota]; !known {
-					indexes[quota], p.Quotas = len(p.Quotas), append(p.Quotas, quota)
+					indexes[quota] = len(p.Quotas)
+					p.Quotas = append(p.Quotas, quota)
 				}
 				p.QuotasOf[rank] = append(p.QuotasOf[rank], indexes[quota])
 			}
@@ -75,7 +83,8 @@ func (p *Plan) section(values map[string][]string) {
 	slices.SortStableFunc(p.Targets, func(a, b string) int { return CompareIDs(values[a][0], values[b][0]) })
 	p.Sections = make([]int, len(p.Targets))
 	for rank := 1; rank < len(p.Targets); rank++ {
-		if p.Sections[rank] = p.Sections[rank-1]; values[p.Targets[rank]][0] != values[p.Targets[rank-1]][0] {
+		p.Sections[rank] = p.Sections[rank-1]
+		if values[p.Targets[rank]][0] != values[p.Targets[rank-1]][0] {
 			p.Sections[rank]++
 		}
 	}

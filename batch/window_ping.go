@@ -25,20 +25,26 @@ type pingRound struct {
 // Heard tells the window that a minion answered a ping or has connected.
 func (w *Window) Heard(now time.Time, id string) {
 	m := w.minion(id)
-	switch {
-	case m == nil:
-	case m.slot != nil: // Its dispatch or its return may have gone with its last connection.
+	if m == nil {
+		return
+	}
+	if m.slot != nil { // Its dispatch or its return may have gone with its last connection.
 		if !m.slot.sent || w.plan.Host(id, m.slot.try) == id {
 			w.reschedule(m.slot, now)
 		}
-	case m.outcome != Pending || m.up || w.ending != "":
+		return
+	}
+	if !m.missing() || w.ending != "" {
+		return
+	}
+	switch {
 	case w.size > 0:
 		if m.awaited { // Its answer is late.
 			w.ping.answers = append(w.ping.answers, id)
 			w.await(m, false)
 		}
 		w.recordFor(now, []string{id}, Joined, "")
-	case w.open(): // Or it may be long until the start, and stale by then.
+	case w.open(): // Otherwise the start may be far off, and the answer stale by then.
 		m.up = true
 		w.ping.heard++
 		w.ping.answers = append(w.ping.answers, id)
@@ -50,7 +56,8 @@ func (w *Window) await(m *minion, awaited bool) {
 	if m.awaited {
 		w.ping.awaited--
 	}
-	if m.awaited = awaited; awaited {
+	m.awaited = awaited
+	if awaited {
 		w.ping.awaited++
 	}
 }
@@ -78,7 +85,8 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 		w.ping.heard = 0
 		for i := range w.minions {
 			m := &w.minions[i]
-			if w.await(m, !m.up && w.presence(m.id, "") != Absent); m.awaited && !busy {
+			w.await(m, !m.up && w.presence(m.id, "") != Absent)
+			if m.awaited && !busy {
 				fx.Ping = append(fx.Ping, m.id)
 			}
 		}
@@ -90,7 +98,8 @@ func (w *Window) awaitPings(now time.Time, fx *Effects) {
 }
 
 func (w *Window) start(now time.Time) {
-	up, down := make([]string, 0, len(w.minions)), []string(nil)
+	up := make([]string, 0, len(w.minions))
+	var down []string
 	for i := range w.minions {
 		if m := &w.minions[i]; m.up || w.isTaken(m) { // The job that has it may be rebooting it.
 			up = append(up, m.id)
@@ -102,10 +111,13 @@ func (w *Window) start(now time.Time) {
 	if n := w.plan.Subset; n > 0 && len(up) > 0 {
 		taken := func(id string) bool { return w.isTaken(w.minion(id)) }
 		busy := slices.DeleteFunc(slices.Clone(up), func(id string) bool { return !taken(id) })
-		up, down = append(slices.DeleteFunc(up, taken), busy...)[:min(n, len(up))], nil
+		freeFirst := append(slices.DeleteFunc(up, taken), busy...)
+		up = freeFirst[:min(n, len(freeFirst))]
+		down = nil
 	} else if n > 0 {
 		down = down[:min(n, len(down))]
 	}
-	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: w.plan.Window.slots(len(up), len(up)+len(down))})
+	slots := w.plan.Window.slots(len(up), len(up)+len(down))
+	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: slots})
 	w.requireHosts(now)
 }

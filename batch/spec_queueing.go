@@ -71,7 +71,8 @@ func (m Moment) At(now time.Time) (time.Time, error) {
 	// RFC 3339 also allows lower case, and a space as date(1) writes it.
 	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(string(m)), " ", "T", 1))
 	if err != nil || t.Year() < 1970 || t.Year() > 2200 {
-		return time.Time{}, fmt.Errorf("%.40q is not a time; write one with its zone, like 2027-01-05T22:00:00Z, or a duration from now, like 2h", string(m))
+		return time.Time{}, fmt.Errorf("%.40q is not a time; "+
+			"write one with its zone, like 2027-01-05T22:00:00Z, or a duration from now, like 2h", string(m))
 	}
 	return t.UTC(), nil
 }
@@ -79,7 +80,8 @@ func (m Moment) At(now time.Time) (time.Time, error) {
 // CheckPriority refuses a priority that is out of range.
 func CheckPriority(priority int) error {
 	if priority < FirstPriority || priority > LastPriority {
-		return fmt.Errorf("priority: %d is out of range; write a number from %d (first) to %d (last)", priority, FirstPriority, LastPriority)
+		return fmt.Errorf("priority: %d is out of range; write a number from %d (first) to %d (last)",
+			priority, FirstPriority, LastPriority)
 	}
 	return nil
 }
@@ -90,14 +92,17 @@ func (q Queueing) Validate() error {
 	f.Add(CheckPriority(q.Priority))
 	f.Check(len(q.Locks) <= maxLocks, "locks: there are more than %d; let one stand for several", maxLocks)
 	for i, lock := range q.Locks[:min(len(q.Locks), maxLocks)] {
-		f.Check(lock.valid(), "locks[%d]: %.80q is not a lock; write NAME or NAME:shared, with letters, digits and . _ - / in the name", i, string(lock))
+		f.Check(lock.valid(),
+			"locks[%d]: %.80q is not a lock; write NAME or NAME:shared, with letters, digits and . _ - / in the name",
+			i, string(lock))
 		f.Check(!slices.ContainsFunc(q.Locks[:i], func(earlier Lock) bool { return earlier.Name() == lock.Name() }),
 			"locks[%d]: %.80q is named twice; keep one", i, lock.Name())
 	}
 	return f.Err()
 }
 
-// Schedule settles a spec's not_before and not_after for a job that is submitted now. It fails if no minion could start.
+// Schedule settles a spec's not_before and not_after for a job that is submitted now.
+// It fails if no minion could start.
 func (p *Plan) Schedule(s Spec, now time.Time) error {
 	var f document.FaultList
 	at := func(field string, m Moment) time.Time {
@@ -105,11 +110,15 @@ func (p *Plan) Schedule(s Spec, now time.Time) error {
 		f.Check(m == "" || err == nil, "%s: %w", field, err)
 		return t
 	}
-	p.NotBefore, p.NotAfter = at("not_before", s.NotBefore), at("not_after", s.NotAfter)
+	p.NotBefore = at("not_before", s.NotBefore)
+	p.NotAfter = at("not_after", s.NotAfter)
 	if !p.NotAfter.IsZero() {
 		end := p.NotAfter.Format(time.RFC3339)
-		f.Check(p.NotAfter.After(now), "not_after: %s has passed, as it is %s on the master; write a later time", end, now.UTC().Format(time.RFC3339))
-		f.Check(p.NotAfter.After(p.NotBefore), "not_after: %s is not after not_before, %s; a duration counts from now, so write a later time",
+		f.Check(p.NotAfter.After(now),
+			"not_after: %s has passed, as it is %s on the master; write a later time",
+			end, now.UTC().Format(time.RFC3339))
+		f.Check(p.NotAfter.After(p.NotBefore),
+			"not_after: %s is not after not_before, %s; a duration counts from now, so write a later time",
 			end, p.NotBefore.Format(time.RFC3339))
 	}
 	return f.Err()

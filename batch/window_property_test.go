@@ -25,8 +25,9 @@ func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
 		}
 	}
 	for _, want := range []string{
-		"done success", "done error", "done canceled", "passed paused", "seated", "killed", "resized", "lingering", "late",
-		"advanced skipped", "advanced timedout", "stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
+		"done success", "done error", "done canceled", "passed paused",
+		"seated", "killed", "resized", "lingering", "late", "advanced skipped", "advanced timedout",
+		"stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
 		"not run: the slot_", "not repeated: the ",
 	} {
 		if reached[want] == 0 {
@@ -69,7 +70,11 @@ func newTrial(seed uint64) *trial {
 	tr.plan, _ = spec.Plan(ids, Tuning{}, 0)
 	grains := map[string]map[string]any{}
 	for _, id := range ids {
-		grains[id] = map[string]any{"rack": r.IntN(3), "zone": r.IntN(2), "role": pick[any](r, "a", "b", []any{"a", "b"})}
+		grains[id] = map[string]any{
+			"rack": r.IntN(3),
+			"zone": r.IntN(2),
+			"role": pick[any](r, "a", "b", []any{"a", "b"}),
+		}
 	}
 	if err := tr.plan.Group(spec, func(id string) map[string]any { return grains[id] }); err != nil {
 		panic(err)
@@ -82,19 +87,38 @@ func newTrial(seed uint64) *trial {
 func addRules(r *rand.Rand, spec *Spec) {
 	calls := func(n int) (calls []Call) {
 		for range n {
-			calls = append(calls, pick(r, Call{}, Call{}, Call{RunOn: "lb"}, Call{OnlyIf: "x"}, Call{OnlyIf: "x", Unless: "y"},
-				Call{Fun: Reboot, Deadline: Duration(30 * time.Second)}, Call{Until: &Until{Timeout: Duration(5 * time.Second), Stable: Duration(time.Second)}}))
+			calls = append(calls, pick(r,
+				Call{},
+				Call{},
+				Call{RunOn: "lb"},
+				Call{OnlyIf: "x"},
+				Call{OnlyIf: "x", Unless: "y"},
+				Call{Fun: Reboot, Deadline: Duration(30 * time.Second)},
+				Call{Until: &Until{Timeout: Duration(5 * time.Second), Stable: Duration(time.Second)}},
+			))
 		}
 		return calls
 	}
-	spec.Calls, spec.OnFailure = calls(r.IntN(4)), calls(pick(r, 0, 0, 1, 2))
-	spec.MaxPer = pick(r, nil, map[string]Count{"rack": 1}, map[string]Count{"rack": 1, "role": 2}, map[string]Count{"zone": 2, "role": 1})
-	spec.GroupBy, spec.Executors = pick(r, "", "", "zone"), pick(r, nil, nil, nil, []string{Splay})
+	spec.Calls = calls(r.IntN(4))
+	spec.OnFailure = calls(pick(r, 0, 0, 1, 2))
+	spec.MaxPer = pick(
+		r,
+		nil,
+		map[string]Count{"rack": 1},
+		map[string]Count{"rack": 1, "role": 2},
+		map[string]Count{"zone": 2, "role": 1},
+	)
+	spec.GroupBy = pick(r, "", "", "zone")
+	spec.Executors = pick(r, nil, nil, nil, []string{Splay})
 	spec.ExecutorOpts.SplayTime = Duration(3 * time.Second)
 	spec.SlotDeadline = pick(r, 0, 0, Duration(8*time.Second))
 	spec.Rules = Rules{
-		Canary: pick(r, nil, nil, []Size{"1"}, []Size{"1", "30%"}), Approve: r.IntN(3) == 0, HoldFailed: r.IntN(4) == 0,
-		MaxFailures: pick[Limit](r, "", "", "0", "2", "20%"), MaxDown: pick[Limit](r, "", "", "", "3"), WaitForDown: pick(r, 0, 0, Duration(20*time.Second)),
+		Canary:      pick(r, nil, nil, []Size{"1"}, []Size{"1", "30%"}),
+		Approve:     r.IntN(3) == 0,
+		HoldFailed:  r.IntN(4) == 0,
+		MaxFailures: pick[Limit](r, "", "", "0", "2", "20%"),
+		MaxDown:     pick[Limit](r, "", "", "", "3"),
+		WaitForDown: pick(r, 0, 0, Duration(20*time.Second)),
 	}
 }
 
@@ -153,7 +177,8 @@ func (tr *trial) disturb() {
 	}
 	if len(slots) > 0 && tr.IntN(3) > 0 { // Or little would get past the first call.
 		s := pick(tr.Rand, slots...)
-		id, try = s.minion.id, s.try
+		id = s.minion.id
+		try = s.try
 	}
 	switch n := tr.IntN(400); {
 	case n < 80:

@@ -18,15 +18,20 @@ const longestDuration = 10 * 365 * 24 * time.Hour
 // UnmarshalText reads either form. It refuses a negative duration.
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
-	number, unit := string(text), float64(time.Second)
+	number := string(text)
+	unit := float64(time.Second)
 	if days, inDays := strings.CutSuffix(number, "d"); inDays {
-		number, unit = days, float64(24*time.Hour)
+		number = days
+		unit = float64(24 * time.Hour)
 	}
-	if n, notBare := strconv.ParseFloat(number, 64); notBare == nil && math.Abs(n*unit) <= float64(longestDuration) {
-		parsed, err = time.Duration(math.Round(n*unit)), nil
+	n, numberErr := strconv.ParseFloat(number, 64)
+	if numberErr == nil && math.Abs(n*unit) <= float64(longestDuration) {
+		parsed = time.Duration(math.Round(n * unit))
+		err = nil
 	}
 	if err != nil || parsed < 0 || parsed > longestDuration {
-		return fmt.Errorf("%.40q is not a duration from 0 to ten years; write seconds (5, 0.5) or add a unit (90s, 10m, 2h)", text)
+		return fmt.Errorf("%.40q is not a duration from 0 to ten years; "+
+			"write seconds (5, 0.5) or add a unit (90s, 10m, 2h)", text)
 	}
 	*d = Duration(parsed)
 	return nil
@@ -72,7 +77,8 @@ func (s Size) parse() (count, millionths int, err error) {
 	} else if n, err := strconv.Atoi(string(s)); err == nil && n > 0 {
 		return n, 0, nil
 	}
-	return 0, 0, fmt.Errorf("%.40q is not a window; write a number from 1, or a percent up to 100, like 10 or 25%%", string(s))
+	return 0, 0, fmt.Errorf("%.40q is not a window; "+
+		"write a number from 1, or a percent up to 100, like 10 or 25%%", string(s))
 }
 
 // of returns the size among n minions. A share rounds down, to at least 1.

@@ -45,14 +45,19 @@ func (s *sequence) begun() bool { return s.try != Try{} }
 
 // Call returns what to send for a try that a step has just dispatched, and in what manner it is to be made.
 func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
-	c, s, manner := &w.plan.Calls[try.Call], w.minion(id).slot, w.plan.Manner
+	c := &w.plan.Calls[try.Call]
+	s := w.minion(id).slot
+	manner := w.plan.Manner
 	if s != nil && s.verdict != "" {
 		failed := &w.plan.Calls[s.failed]
-		manner.FailedCall, manner.TargetLost = cmp.Or(failed.Name, failed.Fun), s.away
+		manner.FailedCall = cmp.Or(failed.Name, failed.Fun)
+		manner.TargetLost = s.away
 	}
 	deadline := w.deadline(now, s, try)
 	if guards := c.guards(); try.Attempt < len(guards) {
-		manner.Salt, manner.Direct, manner.Returners = false, false, nil
+		manner.Salt = false
+		manner.Direct = false
+		manner.Returners = nil
 		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: deadline}, manner
 	}
 	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: deadline}
@@ -93,7 +98,7 @@ func (w *Window) send(now time.Time, s *slot) {
 		switch presence := w.presence(host, ""); {
 		case w.rebooting(w.minion(host)): // The run_on minion is a target too.
 			w.reschedule(s, now.Add(recheck))
-		case presence == Present && w.overdue(now, s): // One that is away must still be found to be lost.
+		case presence == Present && w.overdue(now, s): // A minion that is away must still be found to be lost.
 			w.failOverdue(now, s)
 		case presence == Present:
 			w.record(now, Change{Kind: Called, Minions: []string{id}, Try: s.try})
@@ -105,7 +110,7 @@ func (w *Window) send(now time.Time, s *slot) {
 	}
 }
 
-// holdsBack reports whether a pause keeps a slot's try from being sent. That after a restore
+// holdsBack reports whether a pause keeps a slot's try from being sent. The pause after a restore
 // also holds a minion that has begun, since the job may have been killed in the time that was lost.
 func (w *Window) holdsBack(s *slot) bool { return w.paused && (!s.begun() || w.restored) }
 
@@ -159,11 +164,14 @@ func (w *Window) judge(now time.Time, s *slot, exit Exit) Outcome {
 
 // settle ends a slot's try with what end says of its call: its Outcome, and perhaps a Reason or that it is Lost.
 func (w *Window) settle(now time.Time, s *slot, end Change) {
-	end.Minions, end.Try = []string{s.minion.id}, s.try
-	if w.plan.Single() || s.minion.outcome == Pending { // One that was doubted, and has not answered.
+	end.Minions = []string{s.minion.id}
+	end.Try = s.try
+	unconfirmed := s.minion.outcome == Pending // It has not answered since changes were lost.
+	if w.plan.Single() || unconfirmed {
 		end.Kind = endOf(end.Outcome)
 	} else {
-		end.Kind, end.Next = Advanced, w.after(s, end)
+		end.Kind = Advanced
+		end.Next = w.after(s, end)
 	}
 	w.record(now, end)
 	w.enforce(now)
@@ -178,16 +186,21 @@ func endOf(outcome Outcome) ChangeKind {
 
 // after returns the try that follows. Its call is past the last if there is none.
 func (w *Window) after(s *slot, end Change) Try {
-	calls, main := w.plan.Calls, len(w.plan.Calls)-w.plan.Cleanup
-	next, away := s.try.Call+1, s.away
-	switch {
-	case end.Outcome == "":
-		return Try{s.try.Call, s.try.Attempt + 1}
-	case !end.Outcome.failure() && next != main:
-	case !end.Outcome.failure() || s.verdict != "" || w.killed: // A failed rollback must not be followed by an undrain.
-		next = len(calls)
-	default:
-		next, away = main, w.outOfReach(end)
+	if end.Outcome == "" {
+		return Try{Call: s.try.Call, Attempt: s.try.Attempt + 1}
+	}
+	calls := w.plan.Calls
+	firstOnFailure := len(calls) - w.plan.Cleanup
+	next := s.try.Call + 1
+	away := s.away
+	if end.Outcome.failure() {
+		if s.verdict != "" || w.killed { // A failed rollback must not be followed by an undrain.
+			return Try{Call: len(calls)}
+		}
+		next = firstOnFailure
+		away = w.outOfReach(end)
+	} else if next == firstOnFailure { // No main call has failed.
+		return Try{Call: len(calls)}
 	}
 	for away && next < len(calls) && calls[next].RunOn == "" {
 		next++
@@ -203,7 +216,9 @@ func (w *Window) outOfReach(c Change) bool {
 // advance applies a change of kind Advanced.
 func (w *Window) advance(s *slot, at time.Time, c Change) {
 	if c.Outcome.failure() && s.verdict == "" {
-		s.verdict, s.failed, s.away = c.Outcome, c.Call, w.outOfReach(c)
+		s.verdict = c.Outcome
+		s.failed = c.Call
+		s.away = w.outOfReach(c)
 		w.failures++
 	}
 	if c.Outcome != "" {
@@ -215,7 +230,9 @@ func (w *Window) advance(s *slot, at time.Time, c Change) {
 	} else if w.plan.Runs(c.Try) > 0 {
 		s.since = at.Add(time.Duration(w.plan.Calls[c.Call].Until.Interval))
 	}
-	s.try, s.sent, s.inquiry = c.Next, false, inquiry{}
+	s.try = c.Next
+	s.sent = false
+	s.probeState = probeState{}
 	w.reschedule(s, at)
 }
 
@@ -224,7 +241,9 @@ func (w *Window) noteSent(s *slot, at time.Time) {
 	if !s.begun() {
 		s.opened = at
 	}
-	if s.sent, s.since = true, at; w.plan.Runs(s.try) == 1 {
+	s.sent = true
+	s.since = at
+	if w.plan.Runs(s.try) == 1 {
 		s.began = at
 	}
 	w.reschedule(s, at.Add(time.Duration(w.plan.Timeout)))
@@ -271,7 +290,10 @@ func (m *minion) running(try Try) *slot {
 
 // Awaits reports whether the return of an execution would be news.
 func (w *Window) Awaits(id string, try Try) bool {
-	return w.minion(id).running(try) != nil || slices.ContainsFunc(w.lost[id], func(c Change) bool { return c.Try == try })
+	if w.minion(id).running(try) != nil {
+		return true
+	}
+	return slices.ContainsFunc(w.lost[id], func(c Change) bool { return c.Try == try })
 }
 
 // AwaitsLate reports whether any execution was written off and may yet return.

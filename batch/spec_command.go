@@ -17,7 +17,8 @@ var commandFunctions = []string{"cmd.run", "cmd.run_all", "cmd.retcode"}
 // spacedKeyword matches the start of a keyword whose value may have spaces: Salt's own, and the usual slips for cmd.
 // A shell would take one for a variable, and run the rest of its value.
 var spacedKeyword = regexp.MustCompile(
-	`^((cmd|command|name|cwd|password|prepend_path|shell|stdin|success_stderr|success_stdout)=|(env|success_retcodes)=[\[{])`)
+	`^((cmd|command|name|cwd|password|prepend_path|shell|stdin|success_stderr|success_stdout)=` +
+		`|(env|success_retcodes)=[\[{])`)
 
 // assignment matches a word that starts with name=, which is either a keyword or a shell's assignment.
 var assignment = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)=(.*)$`)
@@ -58,8 +59,8 @@ func withoutPythonShell(words []string) []string {
 // textKeywords are those of a script's newer keywords that take a word exactly as it was typed.
 var textKeywords = []string{"group", "output_loglevel", "prepend_path", "umask"}
 
-// withScriptKeywordsNamed moves the newer keywords of cmd.script from Words to Kwarg, where an older minion refuses them.
-// As a word it would take one for the script's arguments. Its other functions have no place for such a word.
+// withScriptKeywordsNamed moves the newer keywords of cmd.script from Words to Kwarg, where an older minion refuses
+// them. Left as a word, such a keyword would pass for the script's arguments. Other functions have no place for one.
 func (c Call) withScriptKeywordsNamed() Call {
 	if c.Fun != "cmd.script" {
 		return c
@@ -79,7 +80,8 @@ func (c Call) withScriptKeywordsNamed() Call {
 		}
 	}
 	if len(words) < len(c.Words) {
-		c.Words, c.Kwarg = words, kwarg
+		c.Words = words
+		c.Kwarg = kwarg
 	}
 	return c
 }
@@ -123,7 +125,8 @@ func findCommand(words []string, positional bool) (index int, command string, er
 			return i, word, nil
 		}
 	}
-	return 0, "", errors.New("has only keywords and no command; give one, and write cmd= before one that starts with name=")
+	return 0, "", errors.New("has only keywords and no command; " +
+		"give one, and write cmd= before one that starts with name=")
 }
 
 // namedCommand reads the value of cmd=. Quotes around all of it are dropped, as in Salt.
@@ -135,7 +138,8 @@ func namedCommand(value string) (string, error) {
 	case strings.TrimSpace(value) == "":
 		return "", errors.New("has nothing after cmd=; put the command there")
 	case usesVariable(value, "cmd"):
-		return "", fmt.Errorf("has %.60q, which may be a keyword or may set the variable cmd; rename the variable", "cmd="+value)
+		return "", fmt.Errorf("has %.60q, which may be a keyword or may set the variable cmd; "+
+			"rename the variable", "cmd="+value)
 	default:
 		return value, nil
 	}

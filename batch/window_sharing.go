@@ -7,37 +7,44 @@ import (
 
 // sharing is how a window fits in with other jobs. The caller tells it afresh after a restart.
 type sharing struct {
-	barred bool
-	taken  func(id string) bool
-	busy   map[string]bool // Minions that were passed over, because another job had them.
-	freed  []string
-	told   bool // That it waits for those, since a minion last took a slot.
-	closed bool // The slots have been looked at since not_after.
+	barred       bool
+	taken        func(id string) bool
+	busy         map[string]bool // Minions that were passed over, because another job had them.
+	freed        []string
+	blockedNoted bool // Blocked has been recorded since a minion last took a slot.
+	closed       bool // The slots have been checked since not_after.
 }
 
 // Bar keeps the batch from starting, or from filling slots, until it is called with false. Minions with slots go on.
 func (w *Window) Bar(barred bool) { w.barred = barred }
 
 // Avoid has the window pass over any minion that is taken, until [Window.Freed] names it.
-func (w *Window) Avoid(taken func(id string) bool) { w.taken, w.busy = taken, map[string]bool{} }
+func (w *Window) Avoid(taken func(id string) bool) {
+	w.taken = taken
+	w.busy = map[string]bool{}
+}
 
 func (w *Window) isTaken(m *minion) bool { return w.taken != nil && w.taken(m.id) }
 
 // Occupies reports whether a minion has been sent anything in its slot, or has left one and no step has said so yet.
 func (w *Window) Occupies(id string) bool {
 	m := w.minion(id)
-	return m != nil && (m.slot != nil && (m.slot.sent || m.slot.begun()) || m.leaving)
+	if m == nil {
+		return false
+	}
+	return m.leaving || m.slot != nil && (m.slot.sent || m.slot.begun())
 }
 
-func (w *Window) takeFreed() (ids []string) {
-	for _, id := range w.freed {
+func (w *Window) takeFreed() []string {
+	ids := w.freed
+	w.freed = nil
+	for _, id := range ids {
 		w.minion(id).leaving = false
 	}
-	ids, w.freed = w.freed, nil
 	return ids
 }
 
-// Freed gives a minion that was passed over its place again, and reports whether it was one.
+// Freed gives a minion that was passed over its turn again, and reports whether it was one.
 func (w *Window) Freed(id string) bool {
 	if !w.busy[id] {
 		return false

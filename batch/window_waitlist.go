@@ -6,13 +6,13 @@ import (
 	"github.com/brine/brine/batch/minheap"
 )
 
-// line finds the first minion in order that no full quota holds back.
+// waitList finds the first minion in order that no full quota holds back.
 //
-// One that is held back is set aside with that quota. Whenever a quota has
-// room, the first of those is back in line, so nobody is looked at over and over.
-type line struct {
+// A minion that is held back is set aside with that quota. Whenever a quota has room,
+// its first such minion returns to the wait list, so no minion is checked over and over.
+type waitList struct {
 	cursor int                // Minions from this rank on have not had their turn.
-	behind *minheap.Heap[int] // Those that are in line again after the cursor has passed them.
+	behind *minheap.Heap[int] // The ranks that wait again after the cursor has passed them.
 	quotas []quota
 }
 
@@ -46,13 +46,13 @@ func (w *Window) next() *minion {
 	return nil
 }
 
-func (m *minion) inLine() bool { return m.up && m.outcome == Pending && m.slot == nil }
+func (m *minion) ready() bool { return m.up && m.outcome == Pending && m.slot == nil }
 
 func (m *minion) missing() bool { return !m.up && m.outcome == Pending && m.slot == nil }
 
-// mayGo reports whether a minion is in line and its quotas have room. If one has not, it is set aside.
+// mayGo reports whether a minion is ready and its quotas have room. If a quota is full, the minion is set aside.
 func (w *Window) mayGo(m *minion) bool {
-	if !m.inLine() || w.busy[m.id] {
+	if !m.ready() || w.busy[m.id] {
 		return false
 	}
 	for _, i := range w.quotasOf(m) {
@@ -64,7 +64,7 @@ func (w *Window) mayGo(m *minion) bool {
 	return true
 }
 
-// recall puts back in line the first that is set aside with each of a minion's quotas that has room.
+// recall takes each of a minion's quotas that has room, and returns the first that it has set aside to the wait list.
 func (w *Window) recall(m *minion) {
 	for _, i := range w.quotasOf(m) {
 		if q := &w.quotas[i]; q.room > 0 && q.aside.Len() > 0 {
@@ -83,7 +83,7 @@ func (w *Window) charge(m *minion, sign int) {
 	}
 }
 
-// rejoin gives a minion its place again, if its turn has passed.
+// rejoin gives a minion its position in the wait list again, if its turn has passed.
 func (w *Window) rejoin(m *minion) {
 	if m.rank < w.cursor {
 		w.behind.Push(m.rank)

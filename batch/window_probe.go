@@ -16,7 +16,8 @@ const (
 	// A minion that misses its dispatch this often is withdrawn from, and is down.
 	maxResends = 10
 	// A call that outlives a kill is asked to end so many more times, so far apart, and then written off.
-	killRepeats, killInterval = 3, 5 * time.Second
+	killRepeats  = 3
+	killInterval = 5 * time.Second
 	// A minion lets its package manager finish, and the slot is not free until then.
 	packageKillWait = time.Hour
 )
@@ -43,7 +44,7 @@ type slot struct {
 	due    time.Time
 	index  int // In the heap.
 	sequence
-	inquiry
+	probeState
 }
 
 // newSlotHeap returns a heap that puts first the slot that is due first, and among equals the first in order.
@@ -68,16 +69,16 @@ func (w *Window) updateSlots(update func(*slot)) {
 	w.slots = updated
 }
 
-// inquiry is what has been asked and heard of a slot's try. None of it is stored.
-type inquiry struct {
-	probes   int  // Sent since the minion was last heard.
-	asked    bool // It has not answered the last probe.
-	resends  int
-	unseen   bool
-	stranger bool
-	expired  bool      // It was never seen, and the slot deadline has passed since.
-	defiant  time.Time // When it first said that it runs, after a kill.
-	excused  bool      // The last probe went out while the minion was looking for a master.
+// probeState is what has been asked and heard of a slot's try. None of it is stored.
+type probeState struct {
+	probes       int  // Sent since the minion was last heard.
+	asked        bool // It has not answered the last probe.
+	resends      int
+	unseen       bool
+	stranger     bool
+	expired      bool      // It was never seen, and the slot deadline has passed since.
+	outlivedKill time.Time // When it first said that it runs, after a kill.
+	excused      bool      // The last probe went out while the minion was looking for a master.
 }
 
 // Answer tells the window what was said of an execution. Only a minion's current one counts.
@@ -95,9 +96,10 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 		if m.outcome == Pending {
 			w.recordFor(now, []string{id}, Adopted, "")
 		}
-		s.unseen, s.stranger = false, false
+		s.unseen = false
+		s.stranger = false
 		if w.killed && answer == StillRunning {
-			w.insist(now, s)
+			w.repeatKill(now, s)
 		} else {
 			w.reschedule(s, now.Add(max(time.Duration(w.plan.Timeout), w.probeInterval())))
 		}
@@ -111,7 +113,8 @@ func (w *Window) Answer(now time.Time, id string, try Try, answer Answer) {
 	case Withdrawn:
 		w.withdrawn(now, s)
 	case Died:
-		if w.plan.Calls[try.Call].Until != nil && w.plan.Runs(try) > 0 && m.outcome == Running { // It is meant to be repeated.
+		repeatable := w.plan.Calls[try.Call].Until != nil && w.plan.Runs(try) > 0
+		if repeatable && m.outcome == Running {
 			w.settle(now, s, Change{Outcome: w.judge(now, s, Aborted), Reason: "its last attempt was interrupted"})
 		} else {
 			w.settle(now, s, Change{Outcome: Interrupted, Lost: true})
@@ -128,13 +131,14 @@ func (w *Window) noteAnswer(s *slot) {
 	}
 }
 
-func (w *Window) insist(now time.Time, s *slot) {
+// repeatKill has a call that outlives a kill asked to end again, until it is time to write the call off.
+func (w *Window) repeatKill(now time.Time, s *slot) {
 	wait := killRepeats * killInterval
 	if strings.HasPrefix(w.plan.Calls[s.try.Call].Fun, "pkg.") && w.plan.Runs(s.try) > 0 {
 		wait = packageKillWait
 	}
-	s.defiant = cmp.Or(s.defiant, now)
-	if now.Sub(s.defiant) < wait {
+	s.outlivedKill = cmp.Or(s.outlivedKill, now)
+	if now.Sub(s.outlivedKill) < wait {
 		w.reschedule(s, now.Add(killInterval))
 	} else {
 		w.settle(now, s, Change{Outcome: TimedOut, Lost: true})
@@ -143,9 +147,9 @@ func (w *Window) insist(now time.Time, s *slot) {
 
 // Resync tells the window that messages may have been lost. It asks again,
 // and counts nobody's silence so far against them.
-func (w *Window) Resync() { w.deaf = true }
+func (w *Window) Resync() { w.resyncDue = true }
 
-// hurry makes every slot due, but for those whose silence is being counted, which will be soon.
+// hurry makes every slot due now. A slot whose silence is being counted is left alone, as it is due soon.
 func (w *Window) hurry(now time.Time) {
 	w.updateSlots(func(s *slot) {
 		if s.probes == 0 {
@@ -154,13 +158,14 @@ func (w *Window) hurry(now time.Time) {
 	})
 }
 
-// reschedule sets when a slot is next looked at, and forgets its silence.
+// reschedule sets when a slot is next checked, and forgets its silence.
 func (w *Window) reschedule(s *slot, due time.Time) {
-	s.due, s.probes = due, 0
+	s.due = due
+	s.probes = 0
 	w.slots.Fix(s.index)
 }
 
-// postpone does so after one more look that found nothing.
+// postpone sets when a slot is next checked, and counts one more check that found nothing.
 func (w *Window) postpone(s *slot, due time.Time) {
 	s.due = due
 	s.probes++
@@ -178,8 +183,8 @@ func (w *Window) withdrawing(s *slot) bool {
 
 // checkSlots sends to, probes or writes off every minion that is due.
 func (w *Window) checkSlots(now time.Time, fx *Effects) {
-	if w.deaf {
-		w.deaf = false
+	if w.resyncDue {
+		w.resyncDue = false
 		w.updateSlots(func(s *slot) {
 			s.probes = 0
 			s.due = now
@@ -191,8 +196,12 @@ func (w *Window) checkSlots(now time.Time, fx *Effects) {
 			w.send(now, s)
 		case s.unseen:
 			w.resend(now, s)
-		case s.probes < ProbeLimit || !w.writeOff(now, s):
+		case s.probes < ProbeLimit:
 			w.probe(now, s, fx)
+		default:
+			if ended := w.writeOff(now, s); !ended {
+				w.probe(now, s, fx)
+			}
 		}
 	}
 }
@@ -203,9 +212,13 @@ func (w *Window) resend(now time.Time, s *slot) {
 		w.timeUp(now)
 	}
 	s.expired = w.overdue(now, s)
-	if s.unseen = false; w.holdsBack(s) { // It keeps its slot, and is asked again.
+	s.unseen = false
+	if w.holdsBack(s) { // It keeps its slot, and is asked again.
 		w.reschedule(s, now.Add(w.probeInterval()))
-	} else if s.resends++; !w.withdrawing(s) {
+		return
+	}
+	s.resends++
+	if !w.withdrawing(s) {
 		w.record(now, Change{Kind: Resent, Minions: []string{s.minion.id}, Try: s.try})
 	}
 }
@@ -235,8 +248,10 @@ func (w *Window) rebooting(m *minion) bool {
 
 // writeOff ends the try of a slot that has been silent throughout, unless there is a reason to wait.
 func (w *Window) writeOff(now time.Time, s *slot) bool {
-	presence, call := w.hostPresence(s), &w.plan.Calls[s.try.Call]
-	rebooting, deadline := w.rebooting(s.minion), w.deadline(s.since, s, s.try)
+	presence := w.hostPresence(s)
+	call := &w.plan.Calls[s.try.Call]
+	rebooting := w.rebooting(s.minion)
+	deadline := w.deadline(s.since, s, s.try)
 	end := Change{Outcome: TimedOut, Lost: true}
 	switch {
 	case presence == Present && s.excused: // It has been heard in some other matter, and never got the probes.
@@ -247,7 +262,8 @@ func (w *Window) writeOff(now time.Time, s *slot) bool {
 	case s.stranger:
 		end.Outcome = Interrupted
 	case rebooting:
-		end.Outcome, end.Reason = Failed, notBack(call, deadline)
+		end.Outcome = Failed
+		end.Reason = notBack(call, deadline)
 	case call.RunOn != "":
 		w.hostDown(now, call.RunOn)
 	}

@@ -48,7 +48,8 @@ func (w *Window) Cancel(now time.Time, reason string) bool {
 	return !w.done
 }
 
-// Kill cancels the batch, ends the calls that run, and lets no more start. It reports false if the batch is already done.
+// Kill cancels the batch, ends the calls that run, and lets no more start.
+// It reports false if the batch is already done.
 func (w *Window) Kill(now time.Time, reason string) bool {
 	if w.Cancel(now, reason) && !w.killed {
 		w.record(now, Change{Kind: Killed, Reason: reason})

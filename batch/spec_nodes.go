@@ -60,12 +60,14 @@ func (n Nodes) String() string {
 func (n Nodes) Validate() error {
 	var f document.FaultList
 	f.Check(n.Label != "" || len(n.Labels) > 0, "label: none is given; name one of the providers' labels")
-	f.Check(len(n.Labels) == 0 || n.Label == "" && n.Count == 0, "labels: they stand in place of label and count; give one or the other")
+	f.Check(len(n.Labels) == 0 || n.Label == "" && n.Count == 0,
+		"labels: they stand in place of label and count; give one or the other")
 	for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
 		f.Check(isName(label) && n.Wanted()[label] > 0, "label: %.40q needs a name and a count from 1", label)
 	}
 	f.Check(n.Total() <= maxNodes, "count: a request is for at most %d machines; split it", maxNodes)
-	f.Check(n.Provider == "" || isName(n.Provider), "provider: %.40q is not a provider's name; `brine nodes providers` lists them", n.Provider)
+	f.Check(n.Provider == "" || isName(n.Provider),
+		"provider: %.40q is not a provider's name; `brine nodes providers` lists them", n.Provider)
 	f.Check(n.Wait >= 0, "wait: it cannot be negative; leave it out")
 	return f.Err()
 }

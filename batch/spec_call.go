@@ -148,11 +148,16 @@ func (c Call) guards() (guards []guard) {
 
 // settled returns the call with its defaults filled in.
 func (c Call) settled(deadline Duration) Call {
-	if c.Deadline = cmp.Or(c.Deadline, deadline); c.Fun == Reboot {
+	c.Deadline = cmp.Or(c.Deadline, deadline)
+	if c.Fun == Reboot {
 		c.Deadline = cmp.Or(c.Deadline, rebootDeadline)
 	}
 	if u := c.Until; u != nil {
-		c.Until = &Until{cmp.Or(u.Timeout, untilTimeout), cmp.Or(u.Interval, untilInterval), u.Stable}
+		c.Until = &Until{
+			Timeout:  cmp.Or(u.Timeout, untilTimeout),
+			Interval: cmp.Or(u.Interval, untilInterval),
+			Stable:   u.Stable,
+		}
 	}
 	return c
 }

@@ -34,7 +34,8 @@ func checkFilters(f *document.FaultList, field string, filters Target) {
 // is left to package target, which needs the master's nodegroups.
 func (s Spec) Validate() error {
 	var f document.FaultList
-	f.Check(strings.TrimSpace(s.Target.String()) != "", "tgt: the target is empty; name some minions, or write '*' for all")
+	f.Check(strings.TrimSpace(s.Target.String()) != "",
+		"tgt: the target is empty; name some minions, or write '*' for all")
 	f.Check(len(s.Target) <= 1 || slices.Contains([]string{"list", "range", "compound"}, s.TargetType),
 		"tgt: only a list, range or compound target may be a list; add tgt_type: list")
 	checkFilters(&f, "limit", s.Limit)
@@ -46,12 +47,14 @@ func (s Spec) Validate() error {
 	grain, byGrain := strings.CutPrefix(s.Order, "grain:")
 	f.Check(s.Order == "" || s.Order == "id" || s.Order == "random" || byGrain && grain != "",
 		"order: %.40q is unknown; write id, random or grain:NAME", s.Order)
-	f.Check(s.Subset >= 0 && s.BatchDelay >= 0 && s.WaitForDown >= 0, "subset, batch_delay and wait_for_down cannot be negative; leave them out")
+	f.Check(s.Subset >= 0 && s.BatchDelay >= 0 && s.WaitForDown >= 0,
+		"subset, batch_delay and wait_for_down cannot be negative; leave them out")
 	checkRules(&f, s)
 	checkSecrets(&f, s.Secrets)
 	f.Check(len(s.RequestID) <= maxNameLength, "request_id: longer than %d bytes; shorten it", maxNameLength)
 	metadata, err := json.Marshal(s.Metadata)
-	f.Check(err == nil && len(metadata) <= maxMetadataBytes, "metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)
+	f.Check(err == nil && len(metadata) <= maxMetadataBytes,
+		"metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)
 	f.Add(s.Queueing.Validate())
 	f.Add(s.Tuning.Validate())
 	return f.Err()
@@ -80,63 +83,79 @@ func checkCalls(f *document.FaultList, s Spec) {
 		checkCall(f, path, call.settled(s.Deadline))
 		_, err := call.Normalized()
 		f.Check(err == nil || manner.onlySalt(), "%sfun: %s %w", path, call.Fun, err)
-		f.Check(call.Name == "" || !named[call.Name], "%sname: another call is named %.40q; choose another", path, call.Name)
+		f.Check(call.Name == "" || !named[call.Name],
+			"%sname: another call is named %.40q; choose another", path, call.Name)
 		named[call.Name] = true
 		if u := call.Until; u != nil && s.SlotDeadline > 0 && !strings.HasPrefix(path, "on_failure") {
 			f.Check(u.Stable < s.SlotDeadline,
-				"%suntil.stable: %s does not fit in the slot_deadline of %s; raise that", path, u.Stable, s.SlotDeadline)
+				"%suntil.stable: %s does not fit in the slot_deadline of %s; raise that",
+				path, u.Stable, s.SlotDeadline)
 		}
 	}
 	f.Check(s.SlotDeadline >= 0, "slot_deadline: it cannot be negative; leave it out")
 	for _, name := range splitCommas(s.Returners) {
-		f.Check(isName(name), "ret: %.80q is not a returner's name; give that of a program in the minions' returners_dir", name)
+		f.Check(isName(name),
+			"ret: %.80q is not a returner's name; give that of a program in the minions' returners_dir", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
-		f.Check(IsDigest(s.Files[name]), "files.%.80s: this is not a SHA-256 in lower-case hex; give files with `brine run --file`", name)
+		f.Check(IsDigest(s.Files[name]),
+			"files.%.80s: this is not a SHA-256 in lower-case hex; give files with `brine run --file`", name)
 	}
 }
 
 func checkCall(f *document.FaultList, path string, c Call) {
 	f.Check(c.Fun != "", "%sfun: no function is named; give one, such as test.ping", path)
 	f.Check(c.Fun == "" || isName(c.Fun),
-		"%sfun: %.80q is not a function's name; for a shell command use cmd.run, with the command as its argument", path, c.Fun)
-	f.Check(len(c.Words) == 0 || len(c.Arg)+len(c.Kwarg) == 0, "%swords: they stand in place of arg and kwarg; give one or the other", path)
+		"%sfun: %.80q is not a function's name; for a shell command use cmd.run, with the command as its argument",
+		path, c.Fun)
+	f.Check(len(c.Words) == 0 || len(c.Arg)+len(c.Kwarg) == 0,
+		"%swords: they stand in place of arg and kwarg; give one or the other", path)
 	f.Check(len(c.Name) <= maxNameLength, "%sname: longer than %d bytes; shorten it", path, maxNameLength)
 	f.Check(c.Deadline >= 0, "%sdeadline: it cannot be negative; leave it out", path)
 	err := target.CheckID(c.RunOn)
 	f.Check(c.RunOn == "" || err == nil, "%srun_on: %w", path, err)
 	f.Check(c.Fun != Reboot || c.RunOn == "", "%srun_on: that minion would reboot once for every target; drop it", path)
 	if u := c.Until; u != nil {
-		f.Check(c.Fun != Reboot, "%suntil: a reboot is never repeated, and waits for its machine by itself; drop it", path)
-		f.Check(u.Timeout > 0 && u.Interval > 0 && u.Stable >= 0, "%suntil: its times cannot be negative; leave them out", path)
-		f.Check(u.Stable < u.Timeout, "%suntil.stable: %s does not fit in the timeout of %s; raise that", path, u.Stable, u.Timeout)
+		f.Check(c.Fun != Reboot,
+			"%suntil: a reboot is never repeated, and waits for its machine by itself; drop it", path)
+		f.Check(u.Timeout > 0 && u.Interval > 0 && u.Stable >= 0,
+			"%suntil: its times cannot be negative; leave them out", path)
+		f.Check(u.Stable < u.Timeout,
+			"%suntil.stable: %s does not fit in the timeout of %s; raise that", path, u.Stable, u.Timeout)
 		f.Check(u.Interval <= 0 || (u.Timeout+u.Stable)/u.Interval <= maxAttempts,
 			"%suntil.interval: that could make more than %d attempts; raise it", path, maxAttempts)
 	}
 }
 
 func checkRules(f *document.FaultList, s Spec) {
-	var last [2]int // The largest count and share so far.
+	var largestCount, largestShare int
 	for _, stage := range s.Canary {
 		count, share, err := stage.parse()
 		f.Check(err == nil, "canary: %w", err)
-		f.Check(err != nil || count > last[0] || share > last[1],
+		f.Check(err != nil || count > largestCount || share > largestShare,
 			"canary: %s is no larger than a stage before it; stages are cumulative, like 1,5,25%%", stage)
-		last = [2]int{max(last[0], count), max(last[1], share)}
+		largestCount = max(largestCount, count)
+		largestShare = max(largestShare, share)
 	}
-	f.Check(!s.Approve || len(s.Canary) > 0, "approve: there is no canary stage to pause after; add one, such as canary: 1")
+	f.Check(!s.Approve || len(s.Canary) > 0,
+		"approve: there is no canary stage to pause after; add one, such as canary: 1")
 	f.Check(s.MaxFailures.valid(), "max_failures: %w", s.MaxFailures.fault())
 	f.Check(s.MaxDown.valid(), "max_down: %w", s.MaxDown.fault())
 	f.Check(s.Subset == 0 || s.MaxDown == "", "max_down: a subset has only minions that are up; drop one of the two")
-	f.Check(s.Subset == 0 || s.WaitForDown == 0, "wait_for_down: a subset has only minions that are up; drop one of the two")
+	f.Check(s.Subset == 0 || s.WaitForDown == 0,
+		"wait_for_down: a subset has only minions that are up; drop one of the two")
 	f.Check(len(s.MaxPer) <= maxMaxPer, "max_per: it names more than %d grains; drop some", maxMaxPer)
 	for _, grain := range slices.Sorted(maps.Keys(s.MaxPer)) {
-		f.Check(grain != "" && s.MaxPer[grain] > 0, "max_per: %.40q needs a grain's name and a count from 1, like rack: 1", grain)
+		f.Check(grain != "" && s.MaxPer[grain] > 0,
+			"max_per: %.40q needs a grain's name and a count from 1, like rack: 1", grain)
 	}
 }
 
 func isName(name string) bool {
-	return name != "" && name[0] != '.' && name[0] != '-' && len(name) <= maxNameLength && !strings.ContainsFunc(name, notInName)
+	if name == "" || len(name) > maxNameLength {
+		return false
+	}
+	return name[0] != '.' && name[0] != '-' && !strings.ContainsFunc(name, notInName)
 }
 
 func notInName(r rune) bool {
@@ -159,7 +178,8 @@ func (t Tuning) Validate() error {
 	f.Check(t.PingTimeout >= 0 && t.Timeout >= 0 && t.SafeLimit >= 0 && t.ExecutorOpts.SplayTime >= 0,
 		"timeout, batch_presence_ping_timeout, batch_safe_limit and splaytime cannot be negative; leave them out")
 	f.Check(t.GatherJobTimeout == 0 || t.GatherJobTimeout >= shortestGather,
-		"gather_job_timeout: %s is too short for any minion to answer; write at least %s", t.GatherJobTimeout, shortestGather)
+		"gather_job_timeout: %s is too short for any minion to answer; write at least %s",
+		t.GatherJobTimeout, shortestGather)
 	checkSize(&f, "batch_safe_size", t.SafeSize)
 	executors := splitCommas(t.Executors)
 	for _, name := range executors {
@@ -168,7 +188,8 @@ func (t Tuning) Validate() error {
 	}
 	salt := slices.Index(executors, SaltCall)
 	f.Check(salt < 0 || !slices.Contains(executors[salt:], DirectCall),
-		"module_executors: salt_call takes every call, so direct_call would get none; put direct_call first, or drop it")
+		"module_executors: salt_call takes every call, so direct_call would get none; "+
+			"put direct_call first, or drop it")
 	user := t.ExecutorOpts.SudoUser
 	f.Check(user == "" || isName(user), "executor_opts.sudo_user: %.40q is not a user's name; correct it", user)
 	return f.Err()

@@ -100,11 +100,14 @@ func (j *judge) note(at time.Time, c Change) error {
 	}
 	switch c.Kind {
 	case Started:
-		j.slots, j.answered, j.targets = c.Slots, len(c.Minions), slices.Concat(c.Minions, c.Down)
+		j.slots = c.Slots
+		j.answered = len(c.Minions)
+		j.targets = slices.Concat(c.Minions, c.Down)
 	case Resized:
 		j.slots = c.Slots
 	case Passed:
-		if j.paused = j.paused || j.spec.Approve; j.spec.Approve != (c.Status == StatusPaused) {
+		j.paused = j.paused || j.spec.Approve
+		if j.spec.Approve != (c.Status == StatusPaused) {
 			return errors.New("a stage has passed without the approval that was asked for, or with one that was not")
 		}
 	case Paused:
@@ -115,7 +118,9 @@ func (j *judge) note(at time.Time, c Change) error {
 			m.holds = m.outcome == Running
 		}
 	case Stopped, Killed:
-		j.stopped, j.paused, j.killed = true, false, j.killed || c.Kind == Killed
+		j.stopped = true
+		j.paused = false
+		j.killed = j.killed || c.Kind == Killed
 	case Done:
 		j.done = true
 		open := j.count(func(_ string, m *judged) bool { return m.outcome == "" || m.outcome == Running })
@@ -134,17 +139,23 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 	case Started, Joined, Left:
 		m.up = c.Kind != Left
 	case Dispatched, Seated:
-		if fault = j.obstacle(id); m.outcome != "" {
+		fault = j.obstacle(id)
+		if m.outcome != "" {
 			return "it has had its turn"
 		}
-		if m.outcome, m.holds = Running, true; c.Kind == Dispatched {
-			m.sent, m.opened = []Try{{}}, at
+		m.outcome = Running
+		m.holds = true
+		if c.Kind == Dispatched {
+			m.sent = []Try{{}}
+			m.opened = at
 		}
 	case Called, Resent:
 		return j.noteSent(m, at, c)
 	case Advanced:
-		if m.begun = true; !j.plan.OnFailure(c.Call) && c.Outcome != "" {
-			if m.failed = c.Outcome.failure(); !m.failed {
+		m.begun = true
+		if !j.plan.OnFailure(c.Call) && c.Outcome != "" {
+			m.failed = c.Outcome.failure()
+			if !m.failed {
 				m.calls++
 			}
 			m.worked = m.worked || c.Outcome == OK
@@ -154,18 +165,25 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 		switch ran := m.outcome == Running; {
 		case m.outcome != "" && !ran:
 			return "it has an outcome already"
-		case !j.plan.Single() && (m.failed != c.Outcome.failure() || c.Outcome == OK && m.calls != len(j.spec.MainCalls())):
+		case !j.plan.Single() && !j.followsFromCalls(m, c.Outcome):
 			return "its outcome is not that of its calls"
 		case m.begun && (c.Outcome == Skipped || c.Outcome == Down):
 			return "it was left half way"
 		case c.Outcome.failure() && j.spec.HoldFailed:
 		case ran:
-			m.holds, j.resting = false, append(j.resting, at.Add(time.Duration(j.spec.BatchDelay)))
+			m.holds = false
+			j.resting = append(j.resting, at.Add(time.Duration(j.spec.BatchDelay)))
 		}
-		m.outcome, m.failed = c.Outcome, c.Outcome.failure()
+		m.outcome = c.Outcome
+		m.failed = c.Outcome.failure()
 	default:
 	}
 	return fault
+}
+
+// followsFromCalls reports whether an outcome is the one that a minion's calls add up to.
+func (j *judge) followsFromCalls(m *judged, outcome Outcome) bool {
+	return m.failed == outcome.failure() && (outcome != OK || m.calls == len(j.spec.MainCalls()))
 }
 
 func (j *judge) noteSent(m *judged, at time.Time, c Change) (fault string) {

@@ -22,8 +22,8 @@ type Change struct {
 	Status Status `json:"status,omitempty"`
 	// Reason, where a try has failed, stands in for a return that there is not.
 	Reason string `json:"reason,omitempty"`
-	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt before.
-	// Reason then goes beside that return.
+	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt
+	// before. Reason then goes beside that return.
 	Overdue bool `json:"overdue,omitempty"`
 }
 
@@ -72,9 +72,9 @@ const (
 	// Doubted: the changes after this one were lost, so any pending minion may have
 	// been sent its first try. Each holds a slot until it is Adopted, Cleared or has ended.
 	Doubted ChangeKind = "doubted"
-	// Adopted: the one minion in Minions was doubted, and has begun.
+	// Adopted: the one minion in Minions was unconfirmed since Doubted, and has begun.
 	Adopted ChangeKind = "adopted"
-	// Cleared: the one minion in Minions was doubted, and has not.
+	// Cleared: the one minion in Minions was unconfirmed since Doubted, and has not.
 	Cleared ChangeKind = "cleared"
 	// Stopped: no more minions start, for Reason, and the job will end with Status.
 	Stopped ChangeKind = "stopped"
@@ -92,14 +92,15 @@ func (w *Window) Replay(at time.Time, c Change) error {
 		if m == nil && c.Kind != Enlisted {
 			return fmt.Errorf("change %q names %q, which is not a target", c.Kind, id)
 		}
-		if (c.Kind == Called || c.Kind == Resent || c.Kind == Advanced) && (m.slot == nil || m.slot.try.Call == len(w.plan.Calls)) {
+		needsTry := c.Kind == Called || c.Kind == Resent || c.Kind == Advanced
+		if needsTry && (m.slot == nil || m.slot.try.Call == len(w.plan.Calls)) {
 			return fmt.Errorf("change %q names %q, which is not running", c.Kind, id)
 		}
 	}
 	if !w.apply(at, c) {
 		return fmt.Errorf("unknown change %q", c.Kind)
 	}
-	w.deaf = true
+	w.resyncDue = true
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (w *Window) Replay(at time.Time, c Change) error {
 func (w *Window) record(now time.Time, c Change) {
 	w.apply(now, c)
 	if w.changes == nil {
-		w.changes = make([]Change, 0, w.pace)
+		w.changes = make([]Change, 0, w.lastChanges)
 	}
 	w.changes = append(w.changes, c)
 }
@@ -126,26 +127,33 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 	case Started:
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:
-		w.ending, w.reason, w.paused, w.done = c.Status, c.Reason, c.Kind == Paused, c.Kind == Done
-		w.restored = w.restored && c.Kind != Resumed
-		for ; c.Kind == Resumed && len(w.held) > 0; w.held = w.held[1:] {
-			w.charge(w.held[0], -1)
+		w.ending = c.Status
+		w.reason = c.Reason
+		w.paused = c.Kind == Paused
+		w.done = c.Kind == Done
+		if c.Kind == Resumed {
+			w.restored = false
+			w.releaseHeld()
 		}
 	case Passed:
-		if w.stages = w.stages[min(1, len(w.stages)):]; c.Status == StatusPaused {
-			w.paused, w.reason = true, c.Reason
+		w.stages = w.stages[min(1, len(w.stages)):]
+		if c.Status == StatusPaused {
+			w.paused = true
+			w.reason = c.Reason
 		}
 	case Resized:
-		w.plan.Window, w.size = c.Size, c.Slots
+		w.plan.Window = c.Size
+		w.size = c.Slots
 	case Lingering:
 		w.closeAt = at.Add(time.Duration(w.plan.WaitForDown))
 	case Blocked:
-		w.told = true
+		w.blockedNoted = true
 	case Killed:
 		w.killed = true
 	case Doubted:
-		w.doubt, w.restored = true, true
-		w.applyDoubt()
+		w.changesLost = true
+		w.restored = true
+		w.seatUnconfirmed()
 	case Adopted, Cleared, Joined, Left, Dispatched, Seated, Called, Resent, Advanced, Returned, Ended, Late:
 		for _, id := range c.Minions {
 			w.applyTo(w.minion(id), at, c)
@@ -156,26 +164,41 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 	return true
 }
 
+// releaseHeld frees the slots that failed minions hold.
+func (w *Window) releaseHeld() {
+	for _, m := range w.held {
+		w.charge(m, -1)
+	}
+	w.held = nil
+}
+
 func (w *Window) applyStart(c Change) {
 	for i := range w.minions {
-		w.minions[i].outcome, w.minions[i].up = "", false
+		w.minions[i].outcome = ""
+		w.minions[i].up = false
 	}
 	for _, id := range c.Minions {
 		m := w.minion(id)
-		m.outcome, m.up = Pending, true
+		m.outcome = Pending
+		m.up = true
 	}
 	for _, id := range c.Down {
 		w.minion(id).outcome = Pending
 	}
 	up, down := len(c.Minions), len(c.Down)
-	w.size, w.counts = c.Slots, Counts{Pending: up + down}
+	w.size = c.Slots
+	w.counts = Counts{Pending: up + down}
 	w.tally = tally{answered: up, targets: up + down, waiting: up, missing: down, stages: w.plan.stages(up)}
-	w.applyDoubt()
+	w.seatUnconfirmed()
 }
 
-// applyDoubt takes effect once the batch has started, and its targets are settled.
-func (w *Window) applyDoubt() {
-	for i := 0; w.doubt && w.size > 0 && i < len(w.minions); i++ {
+// seatUnconfirmed gives every pending minion a slot if changes were lost, since any may have been sent its first try.
+// It waits until the batch has started, and its targets are settled.
+func (w *Window) seatUnconfirmed() {
+	if !w.changesLost || w.size <= 0 {
+		return
+	}
+	for i := range w.minions {
 		if m := &w.minions[i]; m.outcome == Pending && m.slot == nil {
 			w.count(m, -1)
 			w.occupy(m, time.Time{})
@@ -189,7 +212,9 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	switch c.Kind {
 	case Adopted:
 		w.move(m, Running)
-		w.section, m.slot.since, m.slot.began = w.sectionOf(m), at, at
+		w.section = w.sectionOf(m)
+		m.slot.since = at
+		m.slot.began = at
 		m.slot.opened = at // The true time was lost.
 	case Cleared, Joined:
 		w.vacate(m)
@@ -204,8 +229,10 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 			due = at.Add(time.Duration(w.plan.Timeout))
 		}
 		w.occupy(m, due)
-		w.told = false
-		if w.section, m.slot.since = w.sectionOf(m), at.Add(w.plan.splay(m.id)); c.Kind == Dispatched {
+		w.blockedNoted = false
+		w.section = w.sectionOf(m)
+		m.slot.since = at.Add(w.plan.splay(m.id))
+		if c.Kind == Dispatched {
 			w.noteSent(m.slot, at)
 		}
 	case Called, Resent:
@@ -213,7 +240,8 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 	case Advanced:
 		w.advance(m.slot, at, c)
 	case Late:
-		if w.lost[m.id] = slices.DeleteFunc(w.lost[m.id], func(lost Change) bool { return lost.Try == c.Try }); len(w.lost[m.id]) == 0 {
+		w.lost[m.id] = slices.DeleteFunc(w.lost[m.id], func(lost Change) bool { return lost.Try == c.Try })
+		if len(w.lost[m.id]) == 0 {
 			delete(w.lost, m.id)
 		}
 	default:
@@ -239,8 +267,10 @@ func (w *Window) occupy(m *minion, due time.Time) {
 func (w *Window) vacate(m *minion) {
 	if m.slot != nil {
 		w.slots.Remove(m.slot.index)
-		if m.slot = nil; w.taken != nil {
-			m.leaving, w.freed = true, append(w.freed, m.id)
+		m.slot = nil
+		if w.taken != nil {
+			m.leaving = true
+			w.freed = append(w.freed, m.id)
 		}
 		w.charge(m, -1)
 	}
@@ -248,12 +278,14 @@ func (w *Window) vacate(m *minion) {
 
 // end gives a minion its outcome, and accounts for the slot that it leaves.
 func (w *Window) end(m *minion, at time.Time, c Change) {
-	ran, outcome := m.outcome == Running, c.Outcome
+	ran := m.outcome == Running
+	outcome := c.Outcome
 	if ran && outcome == OK && m.slot.idle {
 		w.idle++
 	}
 	// A failure with no word from the minion is a reboot that it has not come back from.
-	if ran && (outcome == TimedOut || outcome == Failed && (c.Lost || m.slot.away)) {
+	lostInReboot := ran && outcome == Failed && (c.Lost || m.slot.away)
+	if lostInReboot || ran && outcome == TimedOut {
 		w.silentRun++
 	} else if ran && (outcome == OK || outcome == Failed) {
 		w.silentRun = 0
@@ -262,7 +294,8 @@ func (w *Window) end(m *minion, at time.Time, c Change) {
 		w.failures++
 	}
 	w.move(m, outcome)
-	switch w.vacate(m); {
+	w.vacate(m)
+	switch {
 	case outcome.failure() && w.plan.HoldFailed:
 		w.held = append(w.held, m)
 		w.charge(m, +1)

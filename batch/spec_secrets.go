@@ -8,17 +8,25 @@ import (
 	"github.com/brine/brine/batch/document"
 )
 
-const maxSecrets, maxSecretBytes = 32, 64 << 10
+const (
+	maxSecrets     = 32
+	maxSecretBytes = 64 << 10
+)
 
 func isVariable(name string) bool {
-	return isName(name) && !strings.ContainsAny(name, ".-") && (name[0] < '0' || name[0] > '9') && !strings.HasPrefix(name, "BRINE_")
+	if !isName(name) || strings.ContainsAny(name, ".-") {
+		return false
+	}
+	startsWithDigit := '0' <= name[0] && name[0] <= '9'
+	return !startsWithDigit && !strings.HasPrefix(name, "BRINE_")
 }
 
 func checkSecrets(f *document.FaultList, names []string) {
 	f.Check(len(names) <= maxSecrets, "secrets: there are more than %d; join some in a file's worth", maxSecrets)
 	for i, name := range names[:min(len(names), maxSecrets)] {
 		// It is not shown, in case it is a value.
-		f.Check(isVariable(name), "secrets[%d]: that is not the name of a variable, or it starts with BRINE_; give only the name, like DB_PASSWORD", i)
+		f.Check(isVariable(name), "secrets[%d]: that is not the name of a variable, or it starts with BRINE_; "+
+			"give only the name, like DB_PASSWORD", i)
 	}
 }
 
@@ -28,12 +36,14 @@ func CheckSecrets(names []string, values map[string]string) error {
 	checkSecrets(&f, slices.Sorted(maps.Keys(values)))
 	size := 0
 	for _, value := range values {
-		f.Check(value != "" && !strings.Contains(value, "\x00"), "secret_values: one is empty or has a zero byte; encode it, as in base64")
+		f.Check(value != "" && !strings.Contains(value, "\x00"),
+			"secret_values: one is empty or has a zero byte; encode it, as in base64")
 		size += len(value)
 	}
 	f.Check(size <= maxSecretBytes, "secret_values: they come to more than %d KiB; pass less", maxSecretBytes>>10)
 	for _, name := range names {
-		f.Check(values[name] != "" || !isVariable(name), "secrets: %s has no value; set that variable, and add --secret %[1]s", name)
+		f.Check(values[name] != "" || !isVariable(name),
+			"secrets: %s has no value; set that variable, and add --secret %[1]s", name)
 	}
 	return f.Err()
 }

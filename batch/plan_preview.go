@@ -19,11 +19,16 @@ type Preview struct {
 // Preview runs the plan's own window, so it cannot disagree with a real run.
 func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 	plan := *p
-	plan.Calls, plan.Cleanup = nil, 0
+	plan.Calls = nil
+	plan.Cleanup = 0
 	for _, call := range p.Calls {
 		plan.Calls = append(plan.Calls, Call{RunOn: call.RunOn})
 	}
-	plan.PingTimeout, plan.Delay, plan.Splay, plan.WaitForDown, plan.Approve = 0, 0, 0, 0, false
+	plan.PingTimeout = 0
+	plan.Delay = 0
+	plan.Splay = 0
+	plan.WaitForDown = 0
+	plan.Approve = false
 	plan.NotAfter = time.Time{}
 	w := New(plan, func(id, _ string) Presence {
 		if up(id) {
@@ -35,7 +40,9 @@ func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 		for _, c := range w.Step(now).Changes {
 			switch c.Kind {
 			case Started:
-				preview.Window, preview.Down, preview.Stages = c.Slots, c.Down, p.stages(len(c.Minions))
+				preview.Window = c.Slots
+				preview.Down = c.Down
+				preview.Stages = p.stages(len(c.Minions))
 			case Dispatched, Seated:
 				preview.Rounds = append(preview.Rounds, c.Minions)
 			case Stopped:
