@@ -84,7 +84,8 @@ func (p Profile) Endpoint() (Endpoint, error) {
 		return e, errors.New("ca: not a certificate in PEM; copy the profile from the master again")
 	}
 	e.Trust = Pin(Fingerprint(ca.RawSubjectPublicKeyInfo))
-	if e.Key, err = nkeys.FromSeed([]byte(p.Key)); err != nil {
+	e.Key, err = nkeys.FromSeed([]byte(p.Key))
+	if err != nil {
 		return e, errors.New("key: not the seed of an nkey; copy the profile from the master again")
 	}
 	return e, nil

@@ -44,7 +44,8 @@ func (c *Client) Events(ctx context.Context) (*Stream, error) {
 		return nil, err
 	}
 	for _, job := range newest {
-		if s.newest = max(s.newest, job.JID); !job.Status.Ended() {
+		s.newest = max(s.newest, job.JID)
+		if !job.Status.Ended() {
 			s.seqs[job.JID] = job.Seq
 		}
 	}
@@ -66,7 +67,8 @@ func (s *Stream) Next(ctx context.Context) (event bus.Event, err error) {
 	if err != nil {
 		return event, err
 	}
-	event, s.backlog = s.backlog[0], s.backlog[1:]
+	event = s.backlog[0]
+	s.backlog = s.backlog[1:]
 	return event, nil
 }
 
@@ -92,7 +94,8 @@ func (s *Stream) listen(ctx context.Context) error {
 // follow starts to follow a job if it is new, and reports whether it is followed.
 func (s *Stream) follow(jid string) bool {
 	if jid > s.newest {
-		s.newest, s.seqs[jid] = jid, 0
+		s.newest = jid
+		s.seqs[jid] = 0
 	}
 	_, followed := s.seqs[jid]
 	return followed
@@ -126,12 +129,16 @@ func (s *Stream) catchUp(ctx context.Context) error {
 		return err
 	}
 	for _, event := range reply.Events {
-		if _, topic := event.Job(); s.follow(jid) && (event.Seq > s.seqs[jid] || topic == bus.TopicDone) {
+		_, topic := event.Job()
+		followed := s.follow(jid)
+		if followed && (event.Seq > s.seqs[jid] || topic == bus.TopicDone) {
 			s.queue(event)
 		}
 	}
-	if s.cursor = reply.Cursor; !reply.More {
-		s.behind, s.cursor = s.behind[1:], ""
+	s.cursor = reply.Cursor
+	if !reply.More {
+		s.behind = s.behind[1:]
+		s.cursor = ""
 	}
 	return nil
 }

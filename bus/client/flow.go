@@ -8,7 +8,8 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// SubmitFlow starts a workflow job, and returns once the master has stored it. Its RequestID works as in [Client.Submit].
+// SubmitFlow starts a workflow job, and returns once the master has stored it.
+// Its RequestID works as in [Client.Submit].
 func (c *Client) SubmitFlow(ctx context.Context, op bus.Op, request bus.FlowRequest) (bus.RunReply, error) {
 	request.RequestID = cmp.Or(request.RequestID, rand.Text())
 	return call[bus.RunReply](ctx, c, "flow."+string(op), request)
@@ -31,7 +32,8 @@ func (c *Client) Flow(ctx context.Context, name string) (bus.Flow, error) {
 	return call[bus.Flow](ctx, c, bus.VerbFlowShow, bus.NameRequest{Name: name})
 }
 
-// Progress returns the steps of an unfinished workflow job in order, with those of its running nested workflows and with current counts.
+// Progress returns the steps of an unfinished workflow job in order, with their current counts.
+// The steps of its running nested workflows are included.
 func (c *Client) Progress(ctx context.Context, jid string) ([]bus.NamedStep, error) {
 	page, err := call[bus.Page[bus.NamedStep]](ctx, c, bus.VerbFlowProgress, bus.JobRequest{JID: jid})
 	return page.Items, err

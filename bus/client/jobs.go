@@ -24,10 +24,13 @@ func (c *Client) Submit(ctx context.Context, spec batch.Spec) (bus.RunReply, err
 func (c *Client) Plan(ctx context.Context, spec batch.Spec) (bus.PlanReply, error) {
 	spec.RequestID = cmp.Or(spec.RequestID, rand.Text()) // It seeds a random order, so that the pages agree.
 	var minions []bus.PlannedMinion
-	for request := (bus.PlanRequest{Spec: spec}); ; {
+	request := bus.PlanRequest{Spec: spec}
+	for {
 		reply, err := call[bus.PlanReply](ctx, c, bus.VerbPlan, request)
-		minions, request.Cursor = append(minions, reply.Items...), reply.Next
-		if reply.Items = minions; err != nil || reply.Next == "" {
+		minions = append(minions, reply.Items...)
+		request.Cursor = reply.Next
+		reply.Items = minions
+		if err != nil || reply.Next == "" {
 			return reply, err
 		}
 	}
@@ -87,7 +90,8 @@ func (c *Client) appendJobs(ctx context.Context, jobs []bus.Record, request bus.
 		if err != nil || page.Next == "" || request.Limit > 0 && len(page.Items) == request.Limit {
 			return jobs, err
 		}
-		request.Limit, request.Cursor = max(request.Limit-len(page.Items), 0), page.Next
+		request.Limit = max(request.Limit-len(page.Items), 0)
+		request.Cursor = page.Next
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// RequestNodes asks for machines, and returns once the master has stored the request. Its RequestID works as in [Client.Submit].
+// RequestNodes asks for machines, and returns once the master has stored the request.
+// Its RequestID works as in [Client.Submit].
 func (c *Client) RequestNodes(ctx context.Context, request bus.LoanRequest) (bus.Loan, error) {
 	request.RequestID = cmp.Or(request.RequestID, rand.Text())
 	return call[bus.Loan](ctx, c, bus.VerbNodesRequest, request)

@@ -10,10 +10,13 @@ import (
 // A queue of thousands is read in pages, between which a job may move past the reader.
 func (c *Client) Queue(ctx context.Context) (bus.QueueReply, error) {
 	jobs := []bus.QueuedJob{}
-	for request := (bus.PageRequest{}); ; {
+	var request bus.PageRequest
+	for {
 		reply, err := call[bus.QueueReply](ctx, c, bus.VerbQueueList, request)
-		jobs, request.Cursor = append(jobs, reply.Items...), reply.Next
-		if reply.Items = jobs; err != nil || reply.Next == "" {
+		jobs = append(jobs, reply.Items...)
+		request.Cursor = reply.Next
+		reply.Items = jobs
+		if err != nil || reply.Next == "" {
 			return reply, err
 		}
 	}

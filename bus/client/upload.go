@@ -25,7 +25,8 @@ func (c *Client) Upload(ctx context.Context, content io.ReaderAt) (string, error
 		if err != nil {
 			return bus.PutReply{}, err
 		}
-		return call[bus.PutReply](ctx, c, bus.VerbFilePut, bus.PutRequest{File: file, Chunk: number, Data: base64.StdEncoding.EncodeToString(data)})
+		request := bus.PutRequest{File: file, Chunk: number, Data: base64.StdEncoding.EncodeToString(data)}
+		return call[bus.PutReply](ctx, c, bus.VerbFilePut, request)
 	}
 	if first, err := put(ctx, 0); err != nil || first.Whole {
 		return file.SHA256, err

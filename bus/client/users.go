@@ -53,7 +53,8 @@ func (c *Client) RevokeAPITokens(ctx context.Context, request bus.APITokenRevoca
 	return err
 }
 
-// NewLink returns a link to the dashboard at a [bus.Master]'s URL, which logs the profile's user in once, and when it expires.
+// NewLink returns a link to the dashboard at a [bus.Master]'s URL, and when the link expires.
+// The link logs the profile's user in once.
 func (c *Client) NewLink(ctx context.Context, url string) (link string, expires time.Time, err error) {
 	once, err := call[bus.APIToken](ctx, c, bus.VerbUserLink, struct{}{})
 	if err != nil {
@@ -76,7 +77,8 @@ func (c *Client) Audit(ctx context.Context, request bus.AuditRequest, each func(
 		for i := 0; i < len(page.Items) && err == nil; i++ {
 			err = each(page.Items[i])
 		}
-		if request.Cursor = page.Next; err != nil || page.Next == "" {
+		request.Cursor = page.Next
+		if err != nil || page.Next == "" {
 			return err
 		}
 	}

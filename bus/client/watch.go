@@ -87,7 +87,8 @@ func (w *watcher) follow(ctx context.Context, tap *bus.Tap) error {
 // catchUp reads what the journal has and the watcher has not.
 func (w *watcher) catchUp(ctx context.Context) error {
 	for more := true; more; {
-		reply, err := call[bus.EventsReply](ctx, w.client, bus.VerbJobEvents, bus.EventsRequest{JID: w.jid, Cursor: w.cursor})
+		request := bus.EventsRequest{JID: w.jid, Cursor: w.cursor}
+		reply, err := call[bus.EventsReply](ctx, w.client, bus.VerbJobEvents, request)
 		if err != nil {
 			return err
 		}
@@ -97,13 +98,16 @@ func (w *watcher) catchUp(ctx context.Context) error {
 				return err
 			}
 		}
-		w.cursor, w.more, more = reply.Cursor, false, reply.More
+		w.cursor = reply.Cursor
+		w.more = false
+		more = reply.More
 	}
 	return nil
 }
 
 func (w *watcher) deliver(ctx context.Context, event bus.Event) error {
-	if w.seq = event.Seq; w.seen[event.ID] {
+	w.seq = event.Seq
+	if w.seen[event.ID] {
 		return nil
 	}
 	w.seen[event.ID] = true
@@ -154,9 +158,11 @@ func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) 
 
 func (c *Client) field(ctx context.Context, event bus.Event, name string) (value []byte, fits bool, err error) {
 	jid, _ := event.Job()
-	for request := (bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: name}); ; {
+	request := bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: name}
+	for {
 		reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
-		value, request.Cursor = append(value, reply.Data...), reply.Next
+		value = append(value, reply.Data...)
+		request.Cursor = reply.Next
 		fits = name != "return" || c.MaxReturn == 0 || len(value) <= c.MaxReturn
 		if err != nil || !fits || reply.Next == "" {
 			return value, fits, err

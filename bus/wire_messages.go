@@ -84,7 +84,8 @@ type Dispatch struct {
 	// File is what the call's source stands for.
 	File   *File   `json:"file,omitempty"`
 	Stream *Stream `json:"stream,omitempty"`
-	// Env and Secrets are variables for the call's commands. The minion stores no secret, and masks each in their output.
+	// Env and Secrets are variables for the call's commands.
+	// The minion stores no secret, and masks each in their output.
 	Env     map[string]string `json:"env,omitempty"`
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
@@ -190,7 +191,8 @@ const (
 
 // Offer returns the result with a Size in place of its return.
 func (r Result) Offer() *Result {
-	r.Return, r.Size = nil, len(r.Return)
+	r.Size = len(r.Return)
+	r.Return = nil
 	return &r
 }
 

@@ -30,7 +30,8 @@ func newBench(t *testing.T, retry backoff.BackOff) *bench {
 	b := &bench{T: t, port: server.RANDOM_PORT}
 	b.startServer()
 	url := b.server.ClientURL()
-	b.link = NewLink(func(_ context.Context, opts ...nats.Option) (*nats.Conn, error) { return nats.Connect(url, opts...) }, retry)
+	dial := func(_ context.Context, opts ...nats.Option) (*nats.Conn, error) { return nats.Connect(url, opts...) }
+	b.link = NewLink(dial, retry)
 	b.channel = NewChannel(b.link, AllReports)
 	t.Cleanup(b.link.Close)
 	return b
@@ -46,11 +47,13 @@ func (b *bench) must(err error) {
 func (b *bench) startServer() {
 	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: b.port, NoSigs: true})
 	b.must(err)
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		b.Fatal("the server did not start")
 	}
 	b.Cleanup(s.Shutdown)
-	b.server, b.port = s, s.Addr().(*net.TCPAddr).Port
+	b.server = s
+	b.port = s.Addr().(*net.TCPAddr).Port
 }
 
 func jid(n int) string { return fmt.Sprintf("%020d", n) }
@@ -66,7 +69,11 @@ func (b *bench) take(route Route) *Tap {
 }
 
 func (b *bench) send(minion string, kind Kind, job int, data string) {
-	b.must(b.link.Current().PublishMsg(&nats.Msg{Subject: ReportSubject(minion, kind), Header: nats.Header{JobHeader: {jid(job)}}, Data: []byte(data)}))
+	b.must(b.link.Current().PublishMsg(&nats.Msg{
+		Subject: ReportSubject(minion, kind),
+		Header:  nats.Header{JobHeader: {jid(job)}},
+		Data:    []byte(data),
+	}))
 }
 
 func (b *bench) next(tap *Tap) Message {
@@ -116,8 +123,10 @@ func TestHundredUsersShareOneSubscriptionUntilTheLastReleases(t *testing.T) {
 
 func TestMessagesAreRoutedByJobKindAndMinion(t *testing.T) {
 	b := newBench(t, Forever())
-	all, rest := b.take(Route{}), b.take(Route{Unclaimed: true})
-	pings, own := b.take(Route{Kinds: []Kind{KindPing}, JID: jid(1)}), b.take(Route{JID: jid(1), Minion: "a"})
+	all := b.take(Route{})
+	rest := b.take(Route{Unclaimed: true})
+	pings := b.take(Route{Kinds: []Kind{KindPing}, JID: jid(1)})
+	own := b.take(Route{JID: jid(1), Minion: "a"})
 	b.send("a", KindReturn, 1, "first")
 	b.send("b", KindReturn, 1, "second")
 	b.send("a", KindPing, 2, "nobody's")
@@ -149,7 +158,8 @@ func TestSlowUserHoldsUpNobodyAndIsToldOfItsGap(t *testing.T) {
 
 func TestFloodFromOneMinionCrowdsOutNoOther(t *testing.T) {
 	b := newBench(t, Forever())
-	tap, fence := b.take(Route{JID: jid(1)}), b.take(Route{JID: jid(2)})
+	tap := b.take(Route{JID: jid(1)})
+	fence := b.take(Route{JID: jid(2)})
 	for range 2 * maxQueued >> 19 {
 		b.send("loud", KindReturn, 1, string(make([]byte, 512<<10)))
 		b.send("a", KindReturn, 2, "")

@@ -49,7 +49,8 @@ const (
 
 // Job returns the job that an event is about and its topic, or two empty strings.
 func (e Event) Job() (jid, topic string) {
-	if parts := strings.SplitN(e.Tag, "/", 5); len(parts) >= 4 && (parts[1] == "job" || parts[1] == "batch" || parts[1] == "flow") {
+	parts := strings.SplitN(e.Tag, "/", 5)
+	if len(parts) >= 4 && (parts[1] == "job" || parts[1] == "batch" || parts[1] == "flow") {
 		return parts[2], parts[3]
 	}
 	return "", ""

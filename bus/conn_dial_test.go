@@ -10,10 +10,12 @@ import (
 )
 
 func TestShowingTheCAsCertificateIsNotEnough(t *testing.T) {
-	issue := func(template, parent *x509.Certificate, signer ed25519.PrivateKey) (*x509.Certificate, ed25519.PrivateKey) {
+	type certificate = x509.Certificate
+	issue := func(template, parent *certificate, signer ed25519.PrivateKey) (*certificate, ed25519.PrivateKey) {
 		public, private, _ := ed25519.GenerateKey(nil)
 		if parent == nil {
-			parent, signer = template, private
+			parent = template
+			signer = private
 		}
 		der, err := x509.CreateCertificate(rand.Reader, template, parent, public, signer)
 		if err != nil {

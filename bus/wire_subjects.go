@@ -1,10 +1,3 @@
-// Package bus is what Brine's processes say to each other over NATS, and how
-// they stay connected: subjects, messages, events, the API's types, the
-// redialling [Link] and the shared [Channel].
-//
-// Who sent a message is read from its subject, which the server has checked
-// against the sender's key, and never from its payload. Programs that only
-// drive a master want package client.
 package bus
 
 import (

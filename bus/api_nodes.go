@@ -126,7 +126,8 @@ type Node struct {
 	Since  Time   `json:"since"`
 }
 
-// A NodesReply has the requests that wait or are fulfilled, in the order in which they are served, and then the last that ended.
+// A NodesReply has the requests that wait or are fulfilled, in the order in which they are served.
+// The last requests that ended follow.
 type NodesReply struct {
 	Requests []Loan   `json:"requests"`
 	Nodes    []Node   `json:"nodes"`
@@ -149,7 +150,8 @@ type ProviderState struct {
 	Launchers []string `json:"launchers"`
 	Paused    bool     `json:"paused"`
 	MaxNodes  int      `json:"max_nodes,omitempty"`
-	// Usage is of all machines that it has made or, if it is static, that it lends. Users has what is lent to each that has ever borrowed.
+	// Usage is of all machines that the provider has made or, if it is static, that it lends.
+	// Users has what is lent to each user who has ever borrowed.
 	Usage
 	Users map[string]Usage `json:"users"`
 }

@@ -62,8 +62,10 @@ func (t *Tap) Release() {
 func (t *Tap) put(m Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	own := t.byMinion[m.Minion]
+	halfFull := own >= maxQueuedPerMinion/2 || t.queued >= maxQueued/2
 	// Output always leaves room for what matters.
-	if own := t.byMinion[m.Minion]; own >= maxQueuedPerMinion || m.Kind == KindOutput && (own >= maxQueuedPerMinion/2 || t.queued >= maxQueued/2) {
+	if own >= maxQueuedPerMinion || m.Kind == KindOutput && halfFull {
 		return
 	}
 	if t.queued >= maxQueued {
@@ -83,7 +85,9 @@ func (t *Tap) pop() (m Message, ok bool, err error) {
 	if len(t.queue) == 0 {
 		return m, false, t.err
 	}
-	m, t.queue[0], t.queue = t.queue[0], Message{}, t.queue[1:]
+	m = t.queue[0]
+	t.queue[0] = Message{}
+	t.queue = t.queue[1:]
 	t.charge(m, -1)
 	return m, true, nil
 }
@@ -93,7 +97,8 @@ func (t *Tap) charge(m Message, sign int) {
 	if m.Minion == "" {
 		return
 	}
-	if t.byMinion[m.Minion] += sign * (minionMessageCost + len(m.Data)); t.byMinion[m.Minion] == 0 {
+	t.byMinion[m.Minion] += sign * (minionMessageCost + len(m.Data))
+	if t.byMinion[m.Minion] == 0 {
 		delete(t.byMinion, m.Minion)
 	}
 }

@@ -80,19 +80,21 @@ func Tame(value []byte) json.RawMessage {
 	if depth(value) <= 64 && json.Valid(value) {
 		return value
 	}
-	text, _ := Encode(fmt.Sprintf("malformed value from the minion, starting %.200q", value)) // A string always encodes.
+	// A string always encodes.
+	text, _ := Encode(fmt.Sprintf("malformed value from the minion, starting %.200q", value))
 	return text
 }
 
 func depth(value []byte) (deepest int) {
-	level, inString := 0, false
+	level := 0
+	inString := false
 	for i := 0; i < len(value); i++ {
 		switch c := value[i]; {
 		case c == '"':
 			inString = !inString
 		case c == '\\':
 			i++
-		case inString:
+		case inString: // A bracket here is only text.
 		case c == '[' || c == '{':
 			level++
 			deepest = max(deepest, level)

@@ -21,8 +21,13 @@ func TestUnknownVersionIsRefusedByName(t *testing.T) {
 func TestTame(t *testing.T) {
 	deep := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
 	for value, want := range map[string]string{
-		"": "null", `{"a": 1.10}`: `{"a": 1.10}`, "\"\xff\"": `"?"`, deep(64): deep(64), `"\"` + deep(99) + `"`: `"\"` + deep(99) + `"`,
-		deep(65): `"malformed value`, `1, "forged": 2`: `"malformed value`,
+		"":                     "null",
+		`{"a": 1.10}`:          `{"a": 1.10}`,
+		"\"\xff\"":             `"?"`,
+		deep(64):               deep(64),
+		`"\"` + deep(99) + `"`: `"\"` + deep(99) + `"`,
+		deep(65):               `"malformed value`,
+		`1, "forged": 2`:       `"malformed value`,
 	} {
 		if got := string(Tame([]byte(value))); !strings.HasPrefix(got, want) {
 			t.Errorf("%.40q became %.40s", value, got)

@@ -53,7 +53,8 @@ type APIToken struct {
 	Expires Time   `json:"expires,omitzero"`
 }
 
-// An APITokenRevocation ends one of a user's tokens with the sessions that it has opened or, with no ID, all its tokens and sessions.
+// An APITokenRevocation ends one of a user's tokens, with the sessions that the token has opened.
+// With no ID it ends all the user's tokens and sessions.
 type APITokenRevocation struct {
 	Name string `json:"name"`
 	ID   string `json:"id,omitempty"`

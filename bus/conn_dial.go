@@ -129,7 +129,8 @@ type dialled struct{ conn net.Conn }
 func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
 
 func (e Endpoint) verify(state tls.ConnectionState) error {
-	leaf, ca := state.PeerCertificates[0], state.PeerCertificates[len(state.PeerCertificates)-1]
+	leaf := state.PeerCertificates[0]
+	ca := state.PeerCertificates[len(state.PeerCertificates)-1]
 	// Dates are not checked: a machine with a wrong clock is one that most needs managing,
 	// and a master's certificate is no easier to steal than the CA's key beside it.
 	if err := leaf.CheckSignatureFrom(ca); err != nil {

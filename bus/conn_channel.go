@@ -86,7 +86,8 @@ func (c *Channel) release(tap *Tap) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	jid := tap.route.JID
-	if c.taps[jid] = slices.DeleteFunc(c.taps[jid], func(t *Tap) bool { return t == tap }); len(c.taps[jid]) == 0 {
+	c.taps[jid] = slices.DeleteFunc(c.taps[jid], func(t *Tap) bool { return t == tap })
+	if len(c.taps[jid]) == 0 {
 		delete(c.taps, jid)
 	}
 	if len(c.taps) == 0 && c.open != nil {
@@ -151,11 +152,14 @@ func (c *Channel) forEachTap(s *subscription, ended bool, visit func(*Tap)) {
 func (c *Channel) route(s *subscription, msg *nats.Msg) {
 	t := tokens(msg.Subject)
 	m := Message{Kind: KindEvent, Data: msg.Data}
+	jid := t[4]
 	if t[1] != "event" {
-		m.Kind, m.Minion, t[4] = Kind(t[3]), Unescape(t[2]), msg.Header.Get(JobHeader)
+		m.Kind = Kind(t[3])
+		m.Minion = Unescape(t[2])
+		jid = msg.Header.Get(JobHeader)
 	}
-	if IsJID(t[4]) {
-		m.JID = t[4]
+	if IsJID(jid) {
+		m.JID = jid
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

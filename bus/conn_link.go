@@ -66,7 +66,8 @@ func (l *Link) Conn(ctx context.Context) (Conn, error) {
 		return Conn{}, ctx.Err()
 	}
 	l.mu.Lock()
-	conn, since := l.conn, l.since
+	conn := l.conn
+	since := l.since
 	l.mu.Unlock()
 	if conn.Conn != nil && !conn.IsClosed() {
 		return conn, nil
@@ -102,7 +103,8 @@ func (l *Link) connect(ctx context.Context) (Conn, error) {
 		nc.Close()
 		return Conn{}, backoff.Permanent(nats.ErrConnectionClosed)
 	}
-	l.conn, l.since = Conn{nc, lost}, time.Now()
+	l.conn = Conn{nc, lost}
+	l.since = time.Now()
 	return l.conn, nil
 }
 

@@ -104,7 +104,8 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 		})
 	case TopicNodes:
 		return apply(e, func(d NodesData) []string {
-			r.Minions, r.Counts = map[string]*MinionRecord{}, batch.Counts{batch.Pending: len(d.Minions)}
+			r.Minions = map[string]*MinionRecord{}
+			r.Counts = batch.Counts{batch.Pending: len(d.Minions)}
 			for _, id := range d.Minions {
 				r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
 			}
@@ -117,12 +118,16 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 		})
 	case TopicQueued, TopicWaiting, TopicRunning, TopicPaused, TopicStopping, TopicCanceling:
 		return apply(e, func(d StatusData) []string {
-			r.Status, r.Reason = d.Status, d.Reason
+			r.Status = d.Status
+			r.Reason = d.Reason
 			return nil
 		})
 	case TopicDone:
 		return apply(e, func(d DoneData) []string {
-			r.Status, r.Reason, r.Counts, r.Ended = d.Status, d.Reason, d.Counts, Time(d.Stamp)
+			r.Status = d.Status
+			r.Reason = d.Reason
+			r.Counts = d.Counts
+			r.Ended = Time(d.Stamp)
 			return nil
 		})
 	}
@@ -139,8 +144,17 @@ func apply[Data any](e Event, change func(Data) []string) ([]string, error) {
 
 func (r *Record) applyNew(d NewData) []string {
 	*r = Record{
-		JID: d.JID, Status: batch.StatusQueued, User: d.User, Priority: d.Spec.Priority, Received: Time(d.Stamp), Spec: d.Spec,
-		Notices: d.Notices, RetryOf: d.RetryOf, Lineage: d.Lineage, Counts: d.Counts, Minions: make(map[string]*MinionRecord, len(d.Minions)),
+		JID:      d.JID,
+		Status:   batch.StatusQueued,
+		User:     d.User,
+		Priority: d.Spec.Priority,
+		Received: Time(d.Stamp),
+		Spec:     d.Spec,
+		Notices:  d.Notices,
+		RetryOf:  d.RetryOf,
+		Lineage:  d.Lineage,
+		Counts:   d.Counts,
+		Minions:  make(map[string]*MinionRecord, len(d.Minions)),
 	}
 	for _, id := range d.Minions {
 		r.Minions[id] = &MinionRecord{Outcome: batch.Pending}
@@ -149,7 +163,9 @@ func (r *Record) applyNew(d NewData) []string {
 }
 
 func (r *Record) applyStart(d BatchData) []string {
-	r.Started, r.Window, r.Counts = Time(d.Stamp), d.Window, d.Counts
+	r.Started = Time(d.Stamp)
+	r.Window = d.Window
+	r.Counts = d.Counts
 	if n := len(d.Available) + len(d.Down); len(r.Minions) != n { // A subset was taken.
 		r.Minions = make(map[string]*MinionRecord, n)
 		for _, id := range slices.Concat(d.Available, d.Down) {
@@ -182,12 +198,15 @@ type returnedData struct {
 
 func (r *Record) applyReturn(d returnedData) []string {
 	returned := (&Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut, Reason: d.Reason}).marked()
-	switch m := r.Minions[d.ID]; {
-	case m == nil:
+	m := r.Minions[d.ID]
+	if m == nil {
 		return nil
-	case !d.Late && r.move(d.ID, d.Outcome, d.Stamp):
+	}
+	if d.Late {
+		m.Late = returned
+	} else if moved := r.move(d.ID, d.Outcome, d.Stamp); moved {
 		m.Returned = returned
-	default:
+	} else {
 		m.Late = returned
 	}
 	return []string{d.ID}
@@ -203,7 +222,8 @@ func (r *Returned) marked() *Returned {
 
 func (r *Record) applyCall(d CallData) []string {
 	m := r.Minions[d.ID]
-	switch d.marked(); {
+	d.marked()
+	switch {
 	case m == nil:
 		return nil
 	case d.Late:

@@ -29,8 +29,8 @@ type FlowRequest struct {
 	// IfCurrent refuses the request unless the name's current traversal has this jid or, with "none", there is none.
 	IfCurrent string `json:"if_current,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
-	// Limit and Exclude keep a run or an apply, with all its steps and undos, to the minions that they leave at present.
-	// Each item is a whole compound target.
+	// Limit and Exclude keep a run or an apply, with all its steps and undos, to the minions that they leave at
+	// present. Each item is a whole compound target.
 	Limit   batch.Target `json:"limit,omitempty" blank:"refuse"`
 	Exclude batch.Target `json:"exclude,omitempty" blank:"refuse"`
 }
@@ -155,8 +155,18 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 	case TopicNew:
 		return apply(e, func(d FlowNewData) []string {
 			*r = Record{
-				JID: d.JID, Status: batch.StatusQueued, User: d.User, Priority: d.Spec.Priority, Received: Time(d.Stamp), Spec: d.Spec,
-				Notices: d.Notices, RetryOf: d.RetryOf, Flow: &d.Flow, Lineage: d.Lineage, Counts: batch.Counts{}, Steps: map[string]StepRecord{},
+				JID:      d.JID,
+				Status:   batch.StatusQueued,
+				User:     d.User,
+				Priority: d.Spec.Priority,
+				Received: Time(d.Stamp),
+				Spec:     d.Spec,
+				Notices:  d.Notices,
+				RetryOf:  d.RetryOf,
+				Flow:     &d.Flow,
+				Lineage:  d.Lineage,
+				Counts:   batch.Counts{},
+				Steps:    map[string]StepRecord{},
 			}
 			for _, name := range d.Steps {
 				r.Steps[name] = StepRecord{Status: StepPending}
@@ -177,7 +187,11 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 		})
 	case TopicDone:
 		return apply(e, func(d FlowDoneData) []string {
-			r.Status, r.Reason, r.Counts, r.Unconfirmed, r.Ended = d.Status, d.Reason, d.Counts, d.Unconfirmed, Time(d.Stamp)
+			r.Status = d.Status
+			r.Reason = d.Reason
+			r.Counts = d.Counts
+			r.Unconfirmed = d.Unconfirmed
+			r.Ended = Time(d.Stamp)
 			return nil
 		})
 	}

@@ -42,7 +42,8 @@ func (m *Masters) learn(nc *nats.Conn) {
 		}
 	}
 	if len(m.Learnt) > known {
-		if m.Learnt = m.Learnt[max(len(m.Learnt)-maxLearnt, 0):]; m.OnLearn != nil {
+		m.Learnt = m.Learnt[max(len(m.Learnt)-maxLearnt, 0):]
+		if m.OnLearn != nil {
 			m.OnLearn(slices.Clone(m.Learnt))
 		}
 	}
@@ -51,16 +52,25 @@ func (m *Masters) learn(nc *nats.Conn) {
 // Addresses checks masters' addresses, and adds the default port to any that
 // has none. One entry may hold several, with commas between them.
 func Addresses(entries []string) (addresses []string, err error) {
-	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+	isSeparator := func(r rune) bool { return r == ',' || r == ' ' }
+	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), isSeparator) {
 		host, port, err := net.SplitHostPort(address)
 		if err != nil {
 			host, port = strings.Trim(address, "[]"), DefaultPort
 		}
 		n, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || n == 0 || host == "" || strings.ContainsAny(host, "/@") || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+		if err != nil || n == 0 || !isHost(host) {
 			return nil, fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
 		}
 		addresses = append(addresses, net.JoinHostPort(host, port))
 	}
 	return addresses, nil
+}
+
+// isHost reports whether host could be a name or an IP address. Only an IPv6 address has colons.
+func isHost(host string) bool {
+	if strings.Contains(host, ":") {
+		return net.ParseIP(host) != nil
+	}
+	return host != "" && !strings.ContainsAny(host, "/@")
 }

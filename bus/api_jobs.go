@@ -1,0 +1,139 @@
+package bus
+
+import "github.com/brine/brine/batch"
+
+// A RunReply says that a job is stored.
+type RunReply struct {
+	JID     string   `json:"jid"`
+	Minions []string `json:"minions"`
+	Count   int      `json:"count"`
+	Notices []string `json:"notices,omitempty"`
+	// Truncated holds "minions" if the list was too long. The job's first event has it.
+	Truncated []string `json:"truncated,omitempty"`
+}
+
+// A ListRequest asks for jobs.
+type ListRequest struct {
+	// Limit is the most that a page holds; 100 by default.
+	Limit int `json:"limit,omitempty"`
+	// After leaves out that job and all older ones, and Unfinished all that have ended.
+	After      string `json:"after,omitempty"`
+	Unfinished bool   `json:"unfinished,omitempty"`
+	// Status leaves only jobs that have one of these.
+	Status []batch.Status `json:"status,omitempty"`
+	// User, Fun and Minion are globs, which the job's user, one of its calls and one of its targets must match.
+	User   string `json:"user,omitempty"`
+	Fun    string `json:"fun,omitempty"`
+	Minion string `json:"minion,omitempty"`
+	// NewerThan and OlderThan bound the time since a job was received.
+	NewerThan batch.Duration `json:"newer_than,omitempty"`
+	OlderThan batch.Duration `json:"older_than,omitempty"`
+	// Cursor is a jid, and leaves out that job and all newer ones. With a filter, a page may be empty and not the last.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A JobRequest names a job.
+type JobRequest struct {
+	JID string `json:"jid"`
+}
+
+// A CancelRequest lets no more of a job's minions start.
+type CancelRequest struct {
+	JID string `json:"jid"`
+	// Kill also ends the calls that run, and lets no more calls start.
+	Kill bool `json:"kill,omitempty"`
+}
+
+// A ResumeRequest carries a job on.
+type ResumeRequest struct {
+	JID string `json:"jid"`
+	// RequestID keeps a repeat from also ending a later pause.
+	RequestID string `json:"request_id,omitempty"`
+}
+
+// A ResizeRequest changes a job's window.
+type ResizeRequest struct {
+	JID   string     `json:"jid"`
+	Batch batch.Size `json:"batch"`
+}
+
+// A RetryRequest asks for a new job like one that has ended, on those of its minions that had certain outcomes.
+type RetryRequest struct {
+	JID string `json:"jid"`
+	// Outcomes is only failed by default.
+	Outcomes  []batch.Outcome `json:"outcomes,omitempty"`
+	RequestID string          `json:"request_id,omitempty"`
+}
+
+// A PlanRequest asks how a batch would go, and runs nothing.
+type PlanRequest struct {
+	batch.Spec
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A PlanReply is how a batch would go if every call succeeded. Its minions are paged, in order of id.
+type PlanReply struct {
+	Window int `json:"window"`
+	// Stages are the cumulative sizes of the canary stages.
+	Stages []int `json:"stages,omitempty"`
+	// Stop is why nothing would start.
+	Stop string `json:"stop,omitempty"`
+	Page[PlannedMinion]
+}
+
+// A PlannedMinion is a target's place in a plan.
+type PlannedMinion struct {
+	ID string `json:"id"`
+	Up bool   `json:"up"`
+	// Place in the order, Stage and Round count from 1, and are 0 if it would not run.
+	// The minions of one round would run together if all calls took as long.
+	Place int `json:"place,omitempty"`
+	Stage int `json:"stage,omitempty"`
+	Round int `json:"round,omitempty"`
+}
+
+// A PutRequest uploads one chunk of a file. An empty file has one, which is empty.
+type PutRequest struct {
+	File
+	Chunk int `json:"chunk,omitempty"`
+	// Data is in base64.
+	Data string `json:"data"`
+}
+
+// A PutReply answers a [PutRequest].
+type PutReply struct {
+	// Whole says that the master has the file already, and needs no more of it.
+	Whole bool `json:"whole"`
+}
+
+// An EventsRequest asks for a job's stored events.
+type EventsRequest struct {
+	JID string `json:"jid"`
+	// Cursor is from an earlier reply. If it is empty, or from an earlier
+	// leader, the events start from the first.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// An EventsReply holds a job's events in order.
+type EventsReply struct {
+	Events []Event `json:"events"`
+	Cursor string  `json:"cursor"`
+	More   bool    `json:"more"`
+}
+
+// A FieldRequest asks for a chunk of a field that an event had to leave out.
+type FieldRequest struct {
+	JID   string `json:"jid"`
+	ID    string `json:"id"`
+	Field string `json:"field"`
+	// Seq, if it is the event's, spares the master a search.
+	Seq int `json:"seq,omitempty"`
+	// Cursor is from the previous reply, and empty at first.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A FieldReply is a chunk of a field's JSON.
+type FieldReply struct {
+	Data []byte `json:"data"`
+	Next string `json:"next,omitempty"`
+}

@@ -1,0 +1,145 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brine/brine/bus"
+)
+
+const (
+	// A request that a dying leader swallows is repeated soon, and then with a longer timeout.
+	firstTimeout   = 4 * time.Second
+	longestTimeout = 16 * time.Second
+	// askAgain is the pause between requests while the connection is good and nobody leads.
+	askAgain = 200 * time.Millisecond
+	// errorHeader marks an error reply, as in every NATS micro service.
+	errorHeader = "Nats-Service-Error-Code"
+)
+
+// call makes a request that is safe to repeat, and repeats it until a leader answers.
+func call[Reply any](ctx context.Context, c *Client, verb string, request any) (reply Reply, err error) {
+	uncertain := false // An attempt may have been carried out.
+	told := false      // Waiting has had its one call.
+	began := time.Now()
+	timeout := firstTimeout
+	if strings.HasPrefix(verb, "keys.") { // Its repeat would report that nothing changed.
+		timeout = longestTimeout
+	}
+	for again := true; again; {
+		reply, again, err = callOnce[Reply](ctx, c, verb, request, timeout)
+		if code(err) == bus.CodeUncertain {
+			uncertain = true
+			timeout = min(2*timeout, longestTimeout)
+		}
+		if !again {
+			break
+		}
+		if code(err) == bus.CodePreparing { // The leader is there, and at work.
+			began = time.Now()
+			if !told && c.Waiting != nil {
+				c.Waiting(err.Error())
+			}
+			told = true
+		} else if waited := time.Since(began); waited > c.leaderTimeout() {
+			_, err = c.explain(ctx, err)
+			break
+		} else if waited > time.Second && !told && c.Waiting != nil {
+			_, why := c.explain(ctx, err)
+			told = true
+			c.Waiting(why.Error())
+		}
+		select {
+		case <-time.After(askAgain):
+		case <-ctx.Done():
+			return reply, ctx.Err()
+		}
+	}
+	if uncertain && (code(err) == bus.CodeUnavailable || code(err) == bus.CodeForbidden) {
+		err = errorf(bus.CodeUncertain, "contact was lost after the request was sent: %v", err)
+	}
+	return reply, err
+}
+
+// explain asks any master why no leader has answered, and returns its view with the better error.
+func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, error) {
+	cluster, _, err := callOnce[bus.Standing](ctx, c, bus.VerbStanding, struct{}{}, time.Second)
+	if err != nil || cluster.Reason == "" {
+		return cluster, silence
+	}
+	return cluster, errorf(bus.CodeUnavailable, "no master is leading: %s", cluster.Reason)
+}
+
+// callOnce makes a request, and says whether making it again might do better.
+func callOnce[Reply any](
+	ctx context.Context, c *Client, verb string, request any, timeout time.Duration,
+) (reply Reply, again bool, err error) {
+	data, err := bus.Encode(request)
+	if err == nil && len(data) > bus.MaxRequest {
+		err = fmt.Errorf("it is %d KiB and the limit is %d KiB; shorten the target or the arguments",
+			len(data)>>10, bus.MaxRequest>>10)
+	}
+	if err != nil {
+		return reply, false, errorf(bus.CodeInvalid, "the request cannot be sent: %v", err)
+	}
+	conn, err := c.link.Conn(ctx)
+	if err != nil { // The link has used up the retries.
+		return reply, false, cmp.Or(ctx.Err(), unreachable(err))
+	}
+	attempt, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	msg, err := conn.RequestWithContext(attempt, bus.APISubject(c.profile.User, verb), data)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return reply, false, ctx.Err()
+	case errors.Is(err, nats.ErrNoResponders):
+		return reply, true, errorf(bus.CodeUnavailable,
+			"no master is leading yet, or the leader is too old for %s; try again, and check `brine status`", verb)
+	case err != nil:
+		return reply, true, errorf(bus.CodeUncertain, "the master did not answer (%v); check `brine status`", err)
+	case msg.Header.Get(errorHeader) != "":
+		refusal := &bus.Error{Code: bus.CodeInternal, Message: "the master's refusal cannot be read"}
+		_ = bus.Decode(msg.Data, refusal)
+		refusal.Message = adviseUpgrade(refusal.Message)
+		return reply, refusal.Code == bus.CodeUncertain || refusal.Code == bus.CodePreparing, refusal
+	}
+	if err := bus.Decode(msg.Data, &reply); err != nil {
+		return reply, false, errorf(bus.CodeInternal, "the master's reply cannot be read: %v", err)
+	}
+	return reply, false, nil
+}
+
+var unknownKey = regexp.MustCompile(`(?m)^(request:\d+: .*unknown key "\w+"); the nearest known key is .*$`)
+
+// adviseUpgrade corrects a master's advice on a key that it does not know. A client misspells none.
+func adviseUpgrade(message string) string {
+	return unknownKey.ReplaceAllString(message, "$1; the leader is too old for it, so upgrade brine-master")
+}
+
+func code(err error) bus.Code {
+	if refusal, ok := errors.AsType[*bus.Error](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// allPages joins the pages of a list. The cursor points into the request.
+func allPages[T any](ctx context.Context, c *Client, verb string, request any, cursor *string) (bus.Page[T], error) {
+	all := bus.Page[T]{Items: []T{}}
+	for {
+		page, err := call[bus.Page[T]](ctx, c, verb, request)
+		all.Items = append(all.Items, page.Items...)
+		all.Notices = page.Notices
+		*cursor = page.Next
+		if err != nil || page.Next == "" {
+			return all, err
+		}
+	}
+}
