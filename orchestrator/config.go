@@ -18,7 +18,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/nodes"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 )
 
 // ErrConfig marks an error in a [Config].

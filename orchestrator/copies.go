@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brine/brine/orchestrator/internal/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
 )
 
 // Every master has its own copy of the keys, in memory and in its folder, so

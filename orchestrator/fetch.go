@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 // What does not fit in these bounds is dropped, and its minion offers it again.
@@ -108,7 +108,7 @@ func (t *term) fetchReturn(ctx context.Context, r jobs.Report) error {
 	} else if err != nil {
 		return err
 	}
-	return t.Do(ctx, func(now time.Time, s *state.State) error {
+	return t.Do(ctx, func(now time.Time, s *core.Core) error {
 		s.Board.Report(now, r)
 		return nil
 	})

@@ -15,11 +15,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/monitor"
-	"github.com/brine/brine/orchestrator/internal/state"
 	"github.com/brine/brine/orchestrator/internal/web"
 	"github.com/brine/brine/orchestrator/internal/web/dashboard"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/web/saltapi"
 )
 
@@ -87,7 +87,7 @@ func (m *master) openDoor(fleet *nats.Conn) {
 		return
 	}
 	own := m.cfg.addresses()[:1]
-	d := door.New(door.Options{
+	d := httpauth.New(httpauth.Options{
 		Conn: fleet, Standing: m.lastStanding, URL: m.url, Log: m.log,
 		Profile: func(user bus.User) bus.Profile { return m.secret.DeputyProfile(own, user) },
 	})
@@ -123,7 +123,7 @@ func (m *master) look() monitor.View {
 	defer cancel()
 	var census func() map[string]bool
 	var f monitor.Figures
-	if t.Peek(ctx, func(now time.Time, st *state.State) error {
+	if t.Peek(ctx, func(now time.Time, st *core.Core) error {
 		f = monitor.Figures{Queue: st.Board.QueueState(), Providers: st.Board.Providers(now), Minions: len(st.Fleet.Members()), KeysPending: st.Fleet.Pending()}
 		f.SlotsTaken, f.Slots = st.Board.Slots()
 		census = st.Fleet.Census()

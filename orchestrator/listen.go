@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 )
 
 const (
@@ -109,7 +109,7 @@ func (t *term) revive(ctx context.Context) {
 func (t *term) reviveFor(ctx context.Context, report jobs.Report) error {
 	// Only this goroutine revives, so a job that is out of memory now stays as it is read.
 	var inMemory bool
-	err := t.Do(ctx, func(now time.Time, s *state.State) error {
+	err := t.Do(ctx, func(now time.Time, s *core.Core) error {
 		if _, inMemory = s.Board.Summary(report.JID); inMemory {
 			s.Board.Report(now, report)
 		}
@@ -122,7 +122,7 @@ func (t *term) reviveFor(ctx context.Context, report jobs.Report) error {
 	if err != nil {
 		return err
 	}
-	return t.Do(ctx, func(now time.Time, s *state.State) error {
+	return t.Do(ctx, func(now time.Time, s *core.Core) error {
 		s.Board.Restore(now, job)
 		s.Board.Report(now, report)
 		return nil

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/election"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
 )
 
 // inboxSize also bounds a turn. Behind the inbox, reports wait in their taps.
@@ -62,7 +62,7 @@ func (t *term) step(ctx context.Context) (wake time.Time, err error) {
 }
 
 // act carries out a turn that is stored.
-func (t *term) act(ctx context.Context, decided turn.Turn, chores jobs.Chores) error {
+func (t *term) act(ctx context.Context, decided effects.Turn, chores jobs.Chores) error {
 	if len(decided.Access) > 0 {
 		t.broker.SetKeys(decided.Access, false)
 		t.election.Announce(func(self *election.Heartbeat) { self.Keys++ })
@@ -154,16 +154,16 @@ func (t *term) post(ctx context.Context, input func(now time.Time)) {
 }
 
 // Do implements [api.Loop].
-func (t *term) Do(ctx context.Context, f func(time.Time, *state.State) error) error {
+func (t *term) Do(ctx context.Context, f func(time.Time, *core.Core) error) error {
 	return t.await(ctx, f, func(done chan struct{}) { t.waiters = append(t.waiters, done) })
 }
 
 // Peek implements [api.Loop].
-func (t *term) Peek(ctx context.Context, f func(time.Time, *state.State) error) error {
+func (t *term) Peek(ctx context.Context, f func(time.Time, *core.Core) error) error {
 	return t.await(ctx, f, func(done chan struct{}) { close(done) })
 }
 
-func (t *term) await(ctx context.Context, f func(time.Time, *state.State) error, then func(done chan struct{})) error {
+func (t *term) await(ctx context.Context, f func(time.Time, *core.Core) error, then func(done chan struct{})) error {
 	var err error
 	done := make(chan struct{})
 	t.post(ctx, func(now time.Time) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 )
 
 // retain drops finished jobs that are too old, and then the oldest while the journal is too large.
@@ -25,7 +25,7 @@ func (t *term) retain(ctx context.Context) {
 // sweepFiles goes first, since a file can be given again and a job's results cannot.
 func (t *term) sweepFiles(ctx context.Context, cutoff time.Time) error {
 	var inUse map[string]bool
-	if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+	if err := t.Do(ctx, func(_ time.Time, s *core.Core) error {
 		inUse = s.Board.FilesInUse()
 		return nil
 	}); err != nil {
@@ -37,7 +37,7 @@ func (t *term) sweepFiles(ctx context.Context, cutoff time.Time) error {
 // sweepOutdated drops the states of named workflows and of nodes that newer ones have replaced.
 func (t *term) sweepOutdated(ctx context.Context) error {
 	var outdated []string
-	if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+	if err := t.Do(ctx, func(_ time.Time, s *core.Core) error {
 		outdated = s.Board.Outdated()
 		return nil
 	}); err != nil {
@@ -67,7 +67,7 @@ func (t *term) sweep(ctx context.Context, cutoff time.Time) error {
 	for after := ""; ; {
 		// A job that the board has forgotten can no longer be revived, so purging it harms nobody.
 		var forgotten []string
-		if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+		if err := t.Do(ctx, func(_ time.Time, s *core.Core) error {
 			forgotten, after = s.Board.Forgotten(), s.Board.NextFinished(after)
 			return nil
 		}); err != nil {
@@ -89,7 +89,7 @@ func (t *term) sweep(ctx context.Context, cutoff time.Time) error {
 			return err
 		}
 		if jid := after; tooLarge || summary.Ended.Before(cutoff) {
-			if err := t.Do(ctx, func(_ time.Time, s *state.State) error {
+			if err := t.Do(ctx, func(_ time.Time, s *core.Core) error {
 				s.Board.Forget(jid)
 				return nil
 			}); err != nil {
@@ -112,7 +112,7 @@ func (t *term) purge(ctx context.Context, jid string) error {
 	if err != nil {
 		return err
 	}
-	return t.Peek(ctx, func(_ time.Time, s *state.State) error {
+	return t.Peek(ctx, func(_ time.Time, s *core.Core) error {
 		s.Board.Purged(jid)
 		return nil
 	})

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/queue"
 	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/files"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/queue"
-	"github.com/brine/brine/orchestrator/internal/state"
 )
 
 // A term is one spell of leading. All of it is rebuilt from the journal, lives
@@ -39,7 +39,7 @@ type term struct {
 	fileRequests fileRequests
 
 	// The loop's own.
-	state   *state.State
+	state   *core.Core
 	waiters []chan struct{} // Closed when the turn is stored.
 	taps    map[string]*bus.Tap
 }
@@ -111,7 +111,7 @@ func (t *term) takeOver(ctx context.Context) error {
 		return err
 	}
 	t.log.Info().Msg("reading the journal")
-	t.state, err = state.Recover(ctx, time.Now(), t.journal, state.Options{
+	t.state, err = core.Recover(ctx, time.Now(), t.journal, core.Options{
 		Fleet: fleet.Options{
 			AutoAccept: t.cfg.AutoAccept, Grace: time.Duration(t.cfg.ReconnectGrace), Connected: t.broker.Connected, Masters: t.broker.Masters,
 			Nodegroups: t.cfg.Nodegroups, Trusted: t.cfg.TrustedGrains,

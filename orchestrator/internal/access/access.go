@@ -17,7 +17,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const maxRules, maxRuleLength = 100, 1000
@@ -120,7 +120,7 @@ func (u User) shown(id string) string {
 
 // Forbid returns the refusal of something, such as "use keys.accept".
 func (u User) Forbid(format string, args ...any) error {
-	return turn.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`", u.Name, fmt.Sprintf(format, args...))
+	return wire.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`", u.Name, fmt.Sprintf(format, args...))
 }
 
 // May refuses a function unless rules allow it on all of some minions or, if those are not known yet, on any.

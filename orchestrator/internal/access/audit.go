@@ -5,7 +5,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // AuditSubjects matches audit.<day>, whose records have an entry a line.
@@ -24,7 +24,7 @@ func AuditWrites(now time.Time, entries []bus.AuditEntry) (writes []journal.Writ
 			writes = append(writes, journal.Write{Subject: AuditSubject(now)})
 		}
 		last := &writes[len(writes)-1]
-		last.Data = append(append(last.Data, turn.Encode(entry)...), '\n')
+		last.Data = append(append(last.Data, wire.Encode(entry)...), '\n')
 	}
 	return writes
 }

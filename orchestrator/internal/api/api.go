@@ -6,7 +6,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -21,11 +20,11 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/nodes"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -36,15 +35,15 @@ const (
 // A Loop runs functions on the state, one at a time.
 type Loop interface {
 	// Do returns once all that has been decided until then is stored.
-	Do(ctx context.Context, f func(now time.Time, s *state.State) error) error
+	Do(ctx context.Context, f func(now time.Time, s *core.Core) error) error
 	// Peek returns at once, so f may see what will never be stored.
-	Peek(ctx context.Context, f func(now time.Time, s *state.State) error) error
+	Peek(ctx context.Context, f func(now time.Time, s *core.Core) error) error
 }
 
 // ask is [Loop.Do] for a function with a result. That is not read after an error, when the loop may yet be writing it.
-func ask[T any](ctx context.Context, loop Loop, f func(time.Time, *state.State) (T, error)) (none T, err error) {
+func ask[T any](ctx context.Context, loop Loop, f func(time.Time, *core.Core) (T, error)) (none T, err error) {
 	var result T
-	if err := loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
+	if err := loop.Do(ctx, func(now time.Time, st *core.Core) (err error) {
 		result, err = f(now, st)
 		return err
 	}); err != nil {
@@ -79,12 +78,6 @@ type Server struct {
 	young    young
 	held     heldEvents
 	refusals refusals
-}
-
-func invalid(err error) error { return turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error()) }
-
-func tooLarge() error {
-	return turn.Refuse(bus.CodeInvalid, "the request is larger than %d KiB; shorten the target or the arguments", bus.MaxRequest>>10)
 }
 
 // Serve answers on nc until the context ends or the service fails. It calls ready once requests can reach it.
@@ -154,21 +147,13 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb
 	}
 	if err != nil {
 		refusal := s.refusal(ctx, err)
-		msg.Data = turn.Encode(refusal)
+		msg.Data = wire.Encode(refusal)
 		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))
-		msg.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(Status(refusal.Code)))
+		msg.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(wire.HTTPStatus(refusal.Code)))
 	}
 	if err := nc.PublishMsg(msg); err != nil && term.Err() == nil {
 		s.Log.Error().Err(err).Str("subject", r.Subject()).Msg("cannot send a reply")
 	}
-}
-
-// Status returns HTTP's number for a code, which generic micro clients expect too.
-func Status(code bus.Code) int {
-	return cmp.Or(map[bus.Code]int{
-		bus.CodeInvalid: 400, bus.CodeForbidden: 403, bus.CodeNoMatch: 404, bus.CodeNotFound: 404, bus.CodeTooLate: 409,
-		bus.CodeUnavailable: 503, bus.CodePreparing: 503, bus.CodeUncertain: 504,
-	}[code], 500)
 }
 
 func (s *Server) refusal(ctx context.Context, err error) *bus.Error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func (s *Server) audit(ctx context.Context, _ caller, r bus.AuditRequest) (page bus.Page[bus.AuditEntry], err error) {
@@ -21,7 +22,7 @@ func (s *Server) audit(ctx context.Context, _ caller, r bus.AuditRequest) (page 
 		g = append(g, errors.New("cursor: it is not from an earlier reply; leave it out to start again"))
 	}
 	if len(g) > 0 {
-		return page, invalid(errors.Join(g...))
+		return page, wire.Invalid(errors.Join(g...))
 	}
 	var oldest time.Time
 	if r.NewerThan > 0 {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const maxHeld, holdTime = 8, 30 * time.Second
@@ -50,7 +50,7 @@ func (h *heldEvents) hold(id string) *heldEvent {
 func (s *Server) jobField(ctx context.Context, _ caller, r bus.FieldRequest) (reply bus.FieldReply, err error) {
 	number, err := strconv.ParseUint("0"+r.Cursor, 10, 16)
 	if err != nil {
-		return reply, invalid(errors.New("cursor: it is not from an earlier reply; leave it out to start again"))
+		return reply, wire.Invalid(errors.New("cursor: it is not from an earlier reply; leave it out to start again"))
 	}
 	if reply.Data, err = s.chunk(ctx, r, int(number)); len(reply.Data) == bus.ChunkSize {
 		reply.Next = strconv.FormatUint(number+1, 10)
@@ -90,5 +90,5 @@ func (s *Server) fields(ctx context.Context, r bus.FieldRequest) (map[string]jso
 			return jobs.Fields(at.event), nil
 		}
 	}
-	return nil, turn.Refuse(bus.CodeNotFound, "job %s has no event %.80q; take the id from one of its events", r.JID, r.ID)
+	return nil, wire.Refuse(bus.CodeNotFound, "job %s has no event %.80q; take the id from one of its events", r.JID, r.ID)
 }

@@ -11,17 +11,17 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func keyID(k bus.Key) string { return k.ID }
 
 func (s *Server) listKeys(ctx context.Context, _ caller, r bus.KeysRequest) (bus.Page[bus.Key], error) {
 	var keys []bus.Key
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) (err error) {
 		keys, err = st.Fleet.Keys(r)
 		return err
 	}); err != nil {
@@ -34,10 +34,10 @@ func (s *Server) listKeys(ctx context.Context, _ caller, r bus.KeysRequest) (bus
 func (s *Server) changeKeys(to bus.KeyState) func(context.Context, caller, bus.KeysRequest) (bus.Page[bus.Key], error) {
 	return func(ctx context.Context, user caller, r bus.KeysRequest) (bus.Page[bus.Key], error) {
 		if r.Match == "" {
-			return bus.Page[bus.Key]{}, invalid(errors.New("match: no keys are named; give an id or a glob, or '*' for all"))
+			return bus.Page[bus.Key]{}, wire.Invalid(errors.New("match: no keys are named; give an id or a glob, or '*' for all"))
 		}
 		changed := bus.Page[bus.Key]{Items: []bus.Key{}}
-		if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+		if err := s.Loop.Do(ctx, func(now time.Time, st *core.Core) error {
 			keys, err := st.Fleet.Keys(r)
 			page := pageByID(keys, r.Cursor, keyID)
 			for _, key := range page.Items {
@@ -59,7 +59,7 @@ func (s *Server) changeKeys(to bus.KeyState) func(context.Context, caller, bus.K
 func (s *Server) newToken(ctx context.Context, user caller, r bus.TokenRequest) (bus.Token, error) {
 	secret, expires := rand.Text(), time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
 	token := bus.Token{Token: secret + "." + s.Fingerprint, Expires: bus.Time{Time: expires}, Uses: int(cmp.Or(r.Uses, 1))}
-	return token, s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+	return token, s.Loop.Do(ctx, func(now time.Time, st *core.Core) error {
 		err := st.Fleet.AddToken(now, secret, expires, token.Uses)
 		if err == nil {
 			user.did(now, st, bus.AuditEntry{Name: tokenName(secret), Detail: fmt.Sprintf("for %d, until %s", token.Uses, expires.UTC().Format(time.RFC3339))})
@@ -70,7 +70,7 @@ func (s *Server) newToken(ctx context.Context, user caller, r bus.TokenRequest) 
 
 func (s *Server) revokeToken(ctx context.Context, user caller, r bus.RevokeRequest) (struct{}, error) {
 	secret, _, _ := strings.Cut(r.Token, ".")
-	return struct{}{}, s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+	return struct{}{}, s.Loop.Do(ctx, func(now time.Time, st *core.Core) error {
 		err := st.Fleet.RevokeToken(secret)
 		if err == nil {
 			user.did(now, st, bus.AuditEntry{Name: tokenName(secret)})
@@ -92,7 +92,7 @@ func (s *Server) listMinions(ctx context.Context, user caller, r bus.MinionsRequ
 	}
 	members = after(members, r.Cursor, func(m *fleet.Member) string { return m.ID })
 	var minions []bus.Minion
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *core.Core) error {
 		for _, member := range members {
 			minions = append(minions, st.Fleet.Describe(member))
 		}
@@ -102,7 +102,7 @@ func (s *Server) listMinions(ctx context.Context, user caller, r bus.MinionsRequ
 	}
 	for i, size := 0, 0; r.Grains && i < len(minions) && size <= jobs.MaxData; i++ { // No more fit in the page.
 		if grains := members[i].Decoded(); grains != nil {
-			minions[i].Grains = turn.Encode(grains)
+			minions[i].Grains = wire.Encode(grains)
 		}
 		size += len(minions[i].Grains)
 	}
@@ -119,7 +119,7 @@ func (s *Server) status(ctx context.Context, _ caller, _ struct{}) (bus.Status, 
 	}
 	var census func() map[string]bool
 	var members int
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) error {
 		census, members = st.Fleet.Census(), len(st.Fleet.Members())
 		jobs := st.Board.QueueState().Counts
 		status.KeysPending, status.JobsRunning = st.Fleet.Pending(), jobs[batch.StatusRunning]+jobs[batch.StatusCanceling]

@@ -14,11 +14,11 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/traversal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func (s *Server) flow(op bus.Op) func(context.Context, caller, bus.FlowRequest) (bus.RunReply, error) {
@@ -28,7 +28,7 @@ func (s *Server) flow(op bus.Op) func(context.Context, caller, bus.FlowRequest) 
 		request := jobs.RequestOf(user.Name, r.RequestID, bus.FlowPlanRequest{FlowRequest: r, Op: op})
 		flow, notices, refusal := s.prepareFlow(ctx, user, op, r)
 		if err := batch.CheckSecrets(nil, values); err != nil && refusal == nil {
-			refusal = invalid(err)
+			refusal = wire.Invalid(err)
 		}
 		asked := jobs.Submission{User: user.Name, Flow: &flow, Sealed: s.Seal(values), Notices: notices}
 		return s.submitFlow(ctx, user, request, asked, refusal, r.IfCurrent)
@@ -42,7 +42,7 @@ func (s *Server) submitFlow(ctx context.Context, user caller, request jobs.Reque
 }
 
 // ownsName keeps a restricted user from a named workflow whose current traversal is another's.
-func ownsName(st *state.State, user caller, info bus.FlowInfo) error {
+func ownsName(st *core.Core, user caller, info bus.FlowInfo) error {
 	if flow, _, err := st.Board.Flow(info.Name); info.Op != bus.OpRun && err == nil && !user.Sees(flow.User) {
 		return user.Forbid("see or change the workflow %s, which is another user's", info.Name)
 	}
@@ -102,17 +102,17 @@ func (s *Server) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) 
 	switch w := r.Workflow; {
 	case op == bus.OpRollback || op == bus.OpDestroy:
 		if w != nil || r.Inputs != nil || r.Limit != nil || r.Exclude != nil {
-			return flow, invalid(fmt.Errorf("workflow: a %s takes only a name; remove the rest", op))
+			return flow, wire.Invalid(fmt.Errorf("workflow: a %s takes only a name; remove the rest", op))
 		}
 		return flow, nil
 	case op != bus.OpRun && op != bus.OpApply:
-		return flow, invalid(fmt.Errorf("op: %.40q is unknown; write run, apply, rollback or destroy", op))
+		return flow, wire.Invalid(fmt.Errorf("op: %.40q is unknown; write run, apply, rollback or destroy", op))
 	case w == nil || r.Name != "":
-		return flow, invalid(errors.New("workflow: give the workflow, with its name inside it"))
+		return flow, wire.Invalid(errors.New("workflow: give the workflow, with its name inside it"))
 	case op == bus.OpRun && r.IfCurrent != "":
-		return flow, invalid(errors.New("if_current: a run has no name to converge; apply it, or drop this"))
-	case len(turn.Encode(r)) > bus.MaxRequest:
-		return flow, tooLarge()
+		return flow, wire.Invalid(errors.New("if_current: a run has no name to converge; apply it, or drop this"))
+	case len(wire.Encode(r)) > bus.MaxRequest:
+		return flow, wire.TooLarge()
 	}
 	var unbound, nameless error
 	if flow.Name, flow.Plan.Workflow = r.Workflow.Name, *r.Workflow; op == bus.OpApply && flow.Name == "" {
@@ -120,7 +120,7 @@ func (s *Server) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) 
 	}
 	flow.Plan.Inputs, unbound = r.Workflow.Bind(r.Inputs)
 	if err := r.Workflow.Validate(); err != nil {
-		return flow, invalid(errors.Join(nameless, unbound, err))
+		return flow, wire.Invalid(errors.Join(nameless, unbound, err))
 	}
 	faults := []error{nameless, cmp.Or(unbound, r.Workflow.Rehearse(flow.Plan.Inputs, nil))}
 	for path, spec := range r.Workflow.Batches() {
@@ -134,7 +134,7 @@ func (s *Server) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) 
 		}
 	}
 	if err := errors.Join(faults...); err != nil {
-		return flow, invalid(err)
+		return flow, wire.Invalid(err)
 	}
 	return flow, nil
 }
@@ -165,7 +165,7 @@ func (s *Server) checkStep(spec batch.Spec, members fleet.Members) error {
 // retryFlow carries a workflow on from the steps that did not pass.
 func (s *Server) retryFlow(ctx context.Context, user caller, first jobs.Submission, r bus.RetryRequest) (reply bus.RunReply, err error) {
 	if first.Parent != "" {
-		return reply, invalid(fmt.Errorf("job %s is a step of the workflow %s; retry that", first.JID, first.Parent))
+		return reply, wire.Invalid(fmt.Errorf("job %s is a step of the workflow %s; retry that", first.JID, first.Parent))
 	}
 	// It reads nothing of a board's, and its job is never stepped.
 	rebuilt, err := new(jobs.Board).Rebuild(ctx, time.Now(), s.Journal, first.JID)
@@ -192,7 +192,7 @@ func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanReques
 	}
 	var plan traversal.Plan
 	var current string
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) (err error) {
 		if err := ownsName(st, user, flow.FlowInfo); err != nil {
 			return err
 		}
@@ -214,7 +214,7 @@ func (s *Server) planFlow(ctx context.Context, user caller, r bus.FlowPlanReques
 }
 
 func (s *Server) listFlows(ctx context.Context, user caller, r bus.PageRequest) (page bus.Page[bus.Flow], err error) {
-	flows, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.Flow, error) { return st.Board.Flows(), nil })
+	flows, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) ([]bus.Flow, error) { return st.Board.Flows(), nil })
 	flows = slices.DeleteFunc(flows, func(f bus.Flow) bool { return !user.Sees(f.User) })
 	return pageByID(flows, r.Cursor, func(f bus.Flow) string { return f.Name }), err
 }
@@ -222,7 +222,7 @@ func (s *Server) listFlows(ctx context.Context, user caller, r bus.PageRequest) 
 func (s *Server) showFlow(ctx context.Context, user caller, r bus.NameRequest) (bus.Flow, error) {
 	var flow bus.Flow
 	var left *traversal.State
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) (err error) {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) (err error) {
 		flow, left, err = st.Board.Flow(r.Name)
 		return cmp.Or(err, ownsName(st, user, bus.FlowInfo{Name: r.Name}))
 	}); err != nil {
@@ -239,7 +239,7 @@ func (s *Server) showFlow(ctx context.Context, user caller, r bus.NameRequest) (
 }
 
 func (s *Server) flowProgress(ctx context.Context, _ caller, r bus.JobRequest) (page bus.Page[bus.NamedStep], err error) {
-	steps, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]bus.NamedStep, error) { return st.Board.Progress(r.JID), nil })
+	steps, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) ([]bus.NamedStep, error) { return st.Board.Progress(r.JID), nil })
 	page.Items = fitting(new(budget), "steps", steps, &page.Notices)
 	return page, err
 }

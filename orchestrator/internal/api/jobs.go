@@ -7,8 +7,8 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 )
 
 // complete reads the summary of a job that the board had no more than a jid for.
@@ -25,7 +25,7 @@ func (s *Server) complete(ctx context.Context, record *bus.Record) error {
 
 func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
 	var record bus.Record
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) error {
 		record, _ = st.Board.Summary(jid)
 		return nil
 	}); err != nil {

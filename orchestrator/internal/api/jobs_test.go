@@ -6,7 +6,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // An estimate above the true size would withhold a record that fits.
@@ -18,7 +18,7 @@ func TestTargetsSizeIsThatOfTheSmallestRecord(t *testing.T) {
 		plan.Targets, minions[id] = append(plan.Targets, id), &bus.MinionRecord{Outcome: batch.OK}
 	}
 	bracesAndCommas := len(minions) + 1
-	if got, want := targetsSize(plan), len(turn.Encode(minions))-bracesAndCommas; got != want {
+	if got, want := targetsSize(plan), len(wire.Encode(minions))-bracesAndCommas; got != want {
 		t.Errorf("the targets take %d bytes, want %d", got, want)
 	}
 	plan.Subset = 1

@@ -10,9 +10,9 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // launchTries bounds how often a step is planned while the journal does not answer.
@@ -33,7 +33,7 @@ func (s *Server) Launch(ctx context.Context, l jobs.Launch) {
 		case <-ctx.Done():
 		}
 	}
-	_ = s.Loop.Peek(ctx, func(now time.Time, st *state.State) error { // The next leader launches it otherwise.
+	_ = s.Loop.Peek(ctx, func(now time.Time, st *core.Core) error { // The next leader launches it otherwise.
 		if refusal, refused := errors.AsType[*bus.Error](fault); refused && refusal.Code == bus.CodeForbidden {
 			st.Board.NoteRefusal(now, l.User, l.Parent, fault)
 		}
@@ -43,8 +43,8 @@ func (s *Server) Launch(ctx context.Context, l jobs.Launch) {
 }
 
 func (s *Server) planStep(ctx context.Context, l jobs.Launch) (submission jobs.Submission, err error) {
-	if len(turn.Encode(l.Spec)) > bus.MaxRequest {
-		return submission, tooLarge()
+	if len(wire.Encode(l.Spec)) > bus.MaxRequest {
+		return submission, wire.TooLarge()
 	}
 	user, err := s.user(ctx, l.User) // Its rules as they are now, since the targets are.
 	switch {
@@ -96,7 +96,7 @@ func (s *Server) planTargeted(ctx context.Context, user caller, l jobs.Launch) (
 		return s.planOn(user, spec, found)
 	}
 	var census func() map[string]bool
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *core.Core) error {
 		census = sync.OnceValue(st.Fleet.Census())
 		return nil
 	}); err != nil {
@@ -113,7 +113,7 @@ func (s *Server) planLoan(l jobs.Launch) (jobs.Submission, error) {
 	plan, notices := spec.Plan(make([]string, l.Loan.Total()), s.Defaults, s.Threshold) // Only their number is known.
 	plan.Targets = nil
 	if err := plan.Schedule(spec, time.Now()); err != nil {
-		return jobs.Submission{}, invalid(err)
+		return jobs.Submission{}, wire.Invalid(err)
 	}
 	return jobs.Submission{User: l.User, Spec: spec, Plan: plan, Notices: notices}, nil
 }

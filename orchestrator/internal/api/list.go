@@ -12,9 +12,10 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -98,7 +99,7 @@ func (s *Server) takes(ctx context.Context, f filter, record *bus.Record) (bool,
 func (s *Server) listJobs(ctx context.Context, user caller, r bus.ListRequest) (page bus.Page[bus.Record], err error) {
 	f, err := newFilter(r)
 	if err != nil {
-		return page, invalid(err)
+		return page, wire.Invalid(err)
 	}
 	f.viewer = user.User
 	r.Unfinished = r.Unfinished || len(r.Status) > 0 && !slices.ContainsFunc(r.Status, batch.Status.Ended)
@@ -108,7 +109,7 @@ func (s *Server) listJobs(ctx context.Context, user caller, r bus.ListRequest) (
 		most = searchLimit
 	}
 	var records []bus.Record
-	if err := s.Loop.Do(ctx, func(now time.Time, st *state.State) error {
+	if err := s.Loop.Do(ctx, func(now time.Time, st *core.Core) error {
 		records = st.Board.List(now, r, most+1)
 		return nil
 	}); err != nil {

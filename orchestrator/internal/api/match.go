@@ -11,9 +11,9 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -83,7 +83,7 @@ func (s *Server) filters(field string, texts batch.Target, delimiter string) (fi
 // snapshot returns the fleet as it is, with no ids chosen.
 func (s *Server) snapshot(ctx context.Context) (resolution, error) {
 	var found resolution
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *core.Core) error {
 		found.members, found.clones = st.Fleet.Members(), st.Fleet.Clones()
 		return nil
 	}); err != nil {
@@ -107,7 +107,7 @@ func (s *Server) misconfigured(ctx context.Context, members fleet.Members) ([]st
 		return nil, nil
 	}
 	var ids []string
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *core.Core) error {
 		for _, m := range faulty {
 			if st.Fleet.Describe(m).Up {
 				ids = append(ids, m.ID)
@@ -123,7 +123,7 @@ func (s *Server) misconfigured(ctx context.Context, members fleet.Members) ([]st
 func (s *Server) resolve(ctx context.Context, user caller, r bus.MatchRequest, parse parser) (resolution, error) {
 	q, err := s.query(r, parse)
 	if err != nil {
-		return resolution{}, invalid(err)
+		return resolution{}, wire.Invalid(err)
 	}
 	q.Sees = user.sight()
 	found, err := s.snapshot(ctx)
@@ -134,7 +134,7 @@ func (s *Server) resolve(ctx context.Context, user caller, r bus.MatchRequest, p
 	defer cancel()
 	found.ids, found.notices, err = found.members.Resolve(matching, q)
 	if err != nil && ctx.Err() == nil {
-		return found, invalid(err)
+		return found, wire.Invalid(err)
 	}
 	searching, stop := context.WithTimeout(ctx, noticeTime)
 	defer stop()
@@ -165,7 +165,7 @@ func (r resolution) cloneNotice() []string {
 func noMatch(spec batch.Spec, notices []string) error {
 	asked := strings.Join(append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...), ", ")
 	parts := append([]string{"no minion matches " + asked, "`brine minions` lists those that are accepted"}, notices...)
-	return turn.Refuse(bus.CodeNoMatch, "%s", strings.Join(parts, "; "))
+	return wire.Refuse(bus.CodeNoMatch, "%s", strings.Join(parts, "; "))
 }
 
 // matching returns the members that a target names, in order of id.

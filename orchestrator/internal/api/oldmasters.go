@@ -9,10 +9,10 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/traversal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // formatFor returns the format that the journal must have for a job. It refuses a job that some master would misread.
@@ -33,7 +33,7 @@ func (s *Server) formatFor(ctx context.Context, job jobs.Submission) (int, error
 	if err != nil || stored == journal.Format {
 		return stored, err
 	}
-	return 0, turn.Refuse(bus.CodeUnavailable, "the job has %s, which an older master would misread, and %v", feature, behind)
+	return 0, wire.Refuse(bus.CodeUnavailable, "the job has %s, which an older master would misread, and %v", feature, behind)
 }
 
 // misreadInPlan names something of a batch that the first format lacks.

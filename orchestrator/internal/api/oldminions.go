@@ -10,9 +10,9 @@ import (
 	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/files"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/traversal"
 )
 
 // oldMinionNotices names, for each call of a plan, the minions that would get it and are too old for it.

@@ -6,15 +6,15 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A budget is what has gone into a reply so far.
 type budget int
 
 // admits counts an item, and reports whether it fits. The first always does.
-func (b *budget) admits(item any) bool { return b.takes(len(turn.Encode(item)) + 1) }
+func (b *budget) admits(item any) bool { return b.takes(len(wire.Encode(item)) + 1) }
 
 func (b *budget) takes(size int) bool {
 	first := *b == 0

@@ -7,7 +7,8 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func (s *Server) preview(ctx context.Context, user caller, r bus.PlanRequest) (reply bus.PlanReply, err error) {
@@ -17,13 +18,13 @@ func (s *Server) preview(ctx context.Context, user caller, r bus.PlanRequest) (r
 		return reply, err
 	}
 	if err := s.Files.Check(r.Spec, submission.Plan); err != nil {
-		return reply, invalid(err)
+		return reply, wire.Invalid(err)
 	}
 	if _, err := s.formatFor(ctx, submission); err != nil {
 		return reply, err
 	}
 	var census func() map[string]bool
-	if err := s.Loop.Peek(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Peek(ctx, func(_ time.Time, st *core.Core) error {
 		census = st.Fleet.Census()
 		return nil
 	}); err != nil {

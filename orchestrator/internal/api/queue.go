@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
 )
 
 const queuePage = 2500
@@ -14,7 +14,7 @@ func (s *Server) listQueue(ctx context.Context, user caller, r bus.PageRequest) 
 	var whole bus.QueueState
 	var jobs []bus.QueuedJob
 	var cursors []string
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *state.State) error {
+	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) error {
 		whole = st.Board.QueueState()
 		jobs, cursors = st.Board.Queue(r.Cursor, queuePage+1)
 		return nil
@@ -36,17 +36,17 @@ func (s *Server) listQueue(ctx context.Context, user caller, r bus.PageRequest) 
 }
 
 func (s *Server) listLocks(ctx context.Context, _ caller, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
-	locks, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) ([]*bus.LockState, error) { return st.Board.Locks(), nil })
+	locks, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) ([]*bus.LockState, error) { return st.Board.Locks(), nil })
 	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), err
 }
 
 func (s *Server) queueState(ctx context.Context, _ caller, _ struct{}) (bus.QueueState, error) {
-	return ask(ctx, s.Loop, func(_ time.Time, st *state.State) (bus.QueueState, error) { return st.Board.QueueState(), nil })
+	return ask(ctx, s.Loop, func(_ time.Time, st *core.Core) (bus.QueueState, error) { return st.Board.QueueState(), nil })
 }
 
 func (s *Server) drain(on bool) func(context.Context, caller, struct{}) (bus.QueueState, error) {
 	return func(ctx context.Context, user caller, _ struct{}) (bus.QueueState, error) {
-		whole, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.QueueState, error) {
+		whole, err := ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.QueueState, error) {
 			st.Board.Drain(now, user.Name, on)
 			user.did(now, st, bus.AuditEntry{})
 			return st.Board.QueueState(), nil

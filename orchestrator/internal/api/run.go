@@ -16,9 +16,9 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func (s *Server) run(ctx context.Context, user caller, spec batch.Spec) (bus.RunReply, error) {
@@ -26,7 +26,7 @@ func (s *Server) run(ctx context.Context, user caller, spec batch.Spec) (bus.Run
 	spec.SecretValues, spec.Secrets = nil, slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(spec.Secrets, maps.Keys(values)))))
 	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
 		if err := batch.CheckSecrets(spec.Secrets, values); err != nil {
-			return jobs.Submission{}, invalid(err)
+			return jobs.Submission{}, wire.Invalid(err)
 		}
 		submission, err := s.plan(ctx, user, spec)
 		if submission.Sealed = s.Seal(values); err == nil {
@@ -38,8 +38,8 @@ func (s *Server) run(ctx context.Context, user caller, spec batch.Spec) (bus.Run
 
 // submitBatch admits the batch that prepare describes.
 func (s *Server) submitBatch(ctx context.Context, user caller, spec batch.Spec, prepare func() (jobs.Submission, error)) (bus.RunReply, error) {
-	if len(turn.Encode(spec)) > bus.MaxRequest { // Aliases or escapes have made it grow.
-		return bus.RunReply{}, tooLarge()
+	if len(wire.Encode(spec)) > bus.MaxRequest { // Aliases or escapes have made it grow.
+		return bus.RunReply{}, wire.TooLarge()
 	}
 	submission, refusal := prepare()
 	return s.submit(ctx, user, jobs.RequestOf(user.Name, spec.RequestID, spec), submission, refusal, (*jobs.Board).Submit)
@@ -50,7 +50,7 @@ func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, 
 	admit func(*jobs.Board, time.Time, jobs.Request, jobs.Submission) (string, error),
 ) (reply bus.RunReply, err error) {
 	if err := s.Room(); err != nil && refusal == nil {
-		refusal = turn.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
+		refusal = wire.Refuse(bus.CodeUnavailable, "no new jobs are taken: %v", err)
 	}
 	var format int
 	if refusal == nil {
@@ -58,7 +58,7 @@ func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, 
 	}
 	var jid string
 	repeated := false
-	err = s.Loop.Do(ctx, func(now time.Time, st *state.State) (err error) {
+	err = s.Loop.Do(ctx, func(now time.Time, st *core.Core) (err error) {
 		if jid, err = st.Board.Repeated(request); jid != "" || err != nil {
 			repeated = true
 			return err
@@ -84,7 +84,7 @@ func (s *Server) submit(ctx context.Context, user caller, request jobs.Request, 
 		return reply, err
 	}
 	reply = bus.RunReply{JID: jid, Minions: submission.Plan.Targets, Count: len(submission.Plan.Targets), Notices: submission.Notices}
-	if len(turn.Encode(reply.Minions)) > jobs.MaxData {
+	if len(wire.Encode(reply.Minions)) > jobs.MaxData {
 		reply.Minions, reply.Truncated = nil, []string{"minions"}
 	}
 	if !repeated {
@@ -106,11 +106,11 @@ func entryOf(jid string, job jobs.Submission) bus.AuditEntry {
 				[]string(scope.Limit), []string(scope.Exclude), target.Names(scope.Minions))
 			plan.Scope = nil
 		}
-		entry.Name, entry.Detail = job.Flow.Name, entry.Detail+string(turn.Encode(plan))
+		entry.Name, entry.Detail = job.Flow.Name, entry.Detail+string(wire.Encode(plan))
 		return entry
 	}
 	job.Spec.RequestID = "" // The spec goes last, as the detail is cut short.
-	entry.Detail += fmt.Sprintf("%s on %s: %s", job.What(), target.Names(job.Plan.Targets), turn.Encode(job.Spec))
+	entry.Detail += fmt.Sprintf("%s on %s: %s", job.What(), target.Names(job.Plan.Targets), wire.Encode(job.Spec))
 	return entry
 }
 
@@ -130,11 +130,11 @@ func (s *Server) plan(ctx context.Context, user caller, spec batch.Spec) (jobs.S
 // targets resolves a spec's target. If that has a fault, it names the spec's others too.
 func (s *Server) targets(ctx context.Context, user caller, spec batch.Spec, parse parser) (resolution, error) {
 	if err := spec.Validate(); err != nil && spec.Target.String() == "" {
-		return resolution{}, invalid(err)
+		return resolution{}, wire.Invalid(err)
 	}
 	found, err := s.resolve(ctx, user, requestOf(spec), parse)
 	if refusal, ok := errors.AsType[*bus.Error](err); ok && refusal.Code == bus.CodeInvalid {
-		err = invalid(errors.Join(spec.Validate(), err))
+		err = wire.Invalid(errors.Join(spec.Validate(), err))
 	}
 	return found, err
 }
@@ -150,7 +150,7 @@ func (s *Server) planOn(user caller, spec batch.Spec, found resolution) (jobs.Su
 	plan, more := spec.Plan(found.ids, s.Defaults, s.Threshold)
 	hosts := spec.CheckHosts(func(id string) bool { return found.members.Find(id) != nil })
 	if err := errors.Join(spec.Validate(), hosts, plan.Group(spec, found.members.Grains), plan.Schedule(spec, time.Now())); err != nil {
-		return jobs.Submission{}, invalid(errors.Join(err, s.Files.Check(spec, plan)))
+		return jobs.Submission{}, wire.Invalid(errors.Join(err, s.Files.Check(spec, plan)))
 	}
 	notices = slices.Concat(notices, more, oldMinionNotices(user, spec, plan, found.members))
 	return jobs.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: notices}, nil
@@ -163,7 +163,7 @@ func (s *Server) retryJob(ctx context.Context, user caller, r bus.RetryRequest) 
 		r.Outcomes = []batch.Outcome{batch.Failed}
 	}
 	if slices.ContainsFunc(r.Outcomes, func(o batch.Outcome) bool { return !slices.Contains(retriable, o) }) {
-		return reply, invalid(fmt.Errorf("outcomes: write some of %v", retriable))
+		return reply, wire.Invalid(fmt.Errorf("outcomes: write some of %v", retriable))
 	}
 	first, err := s.submission(ctx, r.JID)
 	if err != nil {
@@ -176,7 +176,7 @@ func (s *Server) retryJob(ctx context.Context, user caller, r bus.RetryRequest) 
 		return s.retryFlow(ctx, user, first, r)
 	}
 	if first.Loan != nil || first.Task != nil {
-		return reply, invalid(fmt.Errorf("job %s ran on borrowed machines, or to make or delete one; retry its workflow, if it has one", first.JID))
+		return reply, wire.Invalid(fmt.Errorf("job %s ran on borrowed machines, or to make or delete one; retry its workflow, if it has one", first.JID))
 	}
 	spec := first.Spec
 	if spec.Target, err = first.WithOutcome(ctx, s.Journal, r.Outcomes); err != nil {
@@ -187,7 +187,7 @@ func (s *Server) retryJob(ctx context.Context, user caller, r bus.RetryRequest) 
 	spec.NotBefore, spec.NotAfter = ifAhead(first.Plan.NotBefore), ifAhead(first.Plan.NotAfter)
 	return s.submitBatch(ctx, user, spec, func() (jobs.Submission, error) {
 		if len(spec.Target) == 0 {
-			return jobs.Submission{}, turn.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
+			return jobs.Submission{}, wire.Refuse(bus.CodeNoMatch, "no minion of job %s is left as %s; `brine jobs show %[1]s` has their outcomes",
 				r.JID, strings.ReplaceAll(strings.Trim(fmt.Sprint(r.Outcomes), "[]"), " ", " or "))
 		}
 		submission, err := s.plan(ctx, user, spec)
@@ -211,7 +211,7 @@ func ifAhead(t time.Time) batch.Moment {
 func (s *Server) putFile(ctx context.Context, _ caller, r bus.PutRequest) (reply bus.PutReply, err error) {
 	data, err := base64.StdEncoding.DecodeString(r.Data)
 	if err != nil || !batch.IsDigest(r.SHA256) || r.Size < 0 || r.Chunk < 0 || r.Chunk >= max(r.Chunks(), 1) || len(data) != r.ChunkLen(r.Chunk) {
-		return reply, invalid(fmt.Errorf("give sha256 in hex, size, and in data one chunk of %d KiB, or the last, in base64", bus.ChunkSize>>10))
+		return reply, wire.Invalid(fmt.Errorf("give sha256 in hex, size, and in data one chunk of %d KiB, or the last, in base64", bus.ChunkSize>>10))
 	}
 	reply.Whole, err = s.Files.Put(ctx, r.File, r.Chunk, data)
 	return reply, err

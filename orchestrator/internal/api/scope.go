@@ -12,11 +12,11 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/fleet"
-	"github.com/brine/brine/orchestrator/internal/jobs"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/traversal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // maxNotices bounds those of one kind that a job gets.
@@ -38,7 +38,7 @@ func (s *Server) scopeOf(ctx context.Context, user caller, r bus.FlowRequest, pl
 		return nil, nil, nil
 	}
 	if err := refuseBorrowing(r.Workflow); err != nil {
-		return nil, nil, invalid(err)
+		return nil, nil, wire.Invalid(err)
 	}
 	narrowed := batch.Spec{Target: batch.Target{"*"}, Limit: r.Limit, Exclude: r.Exclude}
 	request := requestOf(narrowed)
@@ -75,7 +75,7 @@ func (s *Server) refuseIdle(ctx context.Context, flow jobs.Flow, members fleet.M
 		reached = reached || !targetKnown || s.reaches(ctx, step.Spec, members, scope)
 	})
 	if !reached && flow.Op == bus.OpApply { // It may have something to undo there.
-		left, err := ask(ctx, s.Loop, func(_ time.Time, st *state.State) (*traversal.State, error) {
+		left, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) (*traversal.State, error) {
 			_, left, _ := st.Board.Flow(flow.Name) // A new name has left nothing.
 			return left, nil
 		})
@@ -87,7 +87,7 @@ func (s *Server) refuseIdle(ctx context.Context, flow jobs.Flow, members fleet.M
 	if reached {
 		return nil
 	}
-	return turn.Refuse(bus.CodeNoMatch, "no step of the workflow has a minion that is left by the limit and the exclude; "+
+	return wire.Refuse(bus.CodeNoMatch, "no step of the workflow has a minion that is left by the limit and the exclude; "+
 		"`brine flow plan` without them shows the steps' minions")
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/state"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func (s *Server) addUser(ctx context.Context, by caller, r bus.UserRequest) (bus.User, error) {
@@ -30,19 +30,19 @@ func (s *Server) addUser(ctx context.Context, by caller, r bus.UserRequest) (bus
 		err = errors.Join(err, errors.New("expires: that time has passed; write a later one"))
 	}
 	if err != nil {
-		return stored, invalid(err)
+		return stored, wire.Invalid(err)
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.User, error) {
+	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.User, error) {
 		added, err := st.Fleet.AddUser(now, user)
 		if added {
-			by.did(now, st, bus.AuditEntry{Name: user.Name, Detail: string(turn.Encode(stored))})
+			by.did(now, st, bus.AuditEntry{Name: user.Name, Detail: string(wire.Encode(stored))})
 		}
 		return stored, err
 	})
 }
 
 func (s *Server) removeUser(ctx context.Context, by caller, r bus.NameRequest) (bus.User, error) {
-	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.User, error) {
+	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.User, error) {
 		user, err := st.Fleet.RemoveUser(r.Name)
 		if err == nil {
 			by.did(now, st, bus.AuditEntry{Name: user.Name})
@@ -52,7 +52,7 @@ func (s *Server) removeUser(ctx context.Context, by caller, r bus.NameRequest) (
 }
 
 func (s *Server) listUsers(ctx context.Context, _ caller, r bus.PageRequest) (bus.Page[bus.User], error) {
-	users, err := ask(ctx, s.Loop, func(now time.Time, st *state.State) ([]bus.User, error) {
+	users, err := ask(ctx, s.Loop, func(now time.Time, st *core.Core) ([]bus.User, error) {
 		users := st.Fleet.Users()
 		for i, user := range users {
 			users[i].Tokens = st.Fleet.APITokens(now, user)
@@ -65,13 +65,13 @@ func (s *Server) listUsers(ctx context.Context, _ caller, r bus.PageRequest) (bu
 func (s *Server) pin(ctx context.Context, by caller, r bus.PinRequest) (bus.PinReply, error) {
 	for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
 		if name == "" || strings.Contains(name, ":") {
-			return bus.PinReply{}, invalid(fmt.Errorf("%.40q is not the name of a whole grain; for one that is nested, pin a map, like app='{tier: web}'", name))
+			return bus.PinReply{}, wire.Invalid(fmt.Errorf("%.40q is not the name of a whole grain; for one that is nested, pin a map, like app='{tier: web}'", name))
 		}
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (bus.PinReply, error) {
+	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.PinReply, error) {
 		pinned, err := st.Fleet.Pin(r)
 		if err == nil {
-			by.did(now, st, bus.AuditEntry{Name: r.ID, Detail: string(turn.Encode(pinned))})
+			by.did(now, st, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(pinned))})
 		}
 		return bus.PinReply{Pinned: pinned}, err
 	})

@@ -11,7 +11,8 @@ import (
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/state"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A need says which roles may use a verb. An admin may use all.
@@ -40,7 +41,7 @@ type caller struct {
 }
 
 // did notes in the audit trail what the caller has just done, within the turn that does it.
-func (c caller) did(now time.Time, st *state.State, entry bus.AuditEntry) {
+func (c caller) did(now time.Time, st *core.Core, entry bus.AuditEntry) {
 	entry.User, entry.Action = c.Name, c.verb
 	st.Note(now, entry)
 }
@@ -108,7 +109,7 @@ func handle[Request, Reply any](n need, f func(context.Context, caller, Request)
 	return verb{n, func(ctx context.Context, user caller, data []byte) (any, error) {
 		var request Request
 		if err := document.Decode("request", data, &request); err != nil {
-			return nil, invalid(err)
+			return nil, wire.Invalid(err)
 		}
 		return f(ctx, user, request)
 	}}
@@ -143,7 +144,7 @@ func (s *Server) call(ctx context.Context, name, verbName string, v verb, data [
 	case !v.metBy(user.Role):
 		err = user.Forbid("use %s", verbName)
 	case len(data) > bus.MaxRequest:
-		err = tooLarge()
+		err = wire.TooLarge()
 	default:
 		reply, err = v.handler(ctx, caller{user, verbName}, data)
 	}
@@ -157,7 +158,7 @@ func (s *Server) user(ctx context.Context, name string) (access.User, error) {
 	if name == access.Admin.Name {
 		return access.Admin, nil
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *state.State) (access.User, error) { return st.Fleet.User(now, name) })
+	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (access.User, error) { return st.Fleet.User(now, name) })
 }
 
 // refusals bounds the entries of each user's refusals, so that nobody can fill the disk with them.
@@ -183,7 +184,7 @@ func (s *Server) noteRefusal(ctx context.Context, entry bus.AuditEntry) {
 		entry.Detail = ""
 	}
 	if s.refusals.allow(entry.User) {
-		_ = s.Loop.Do(ctx, func(now time.Time, st *state.State) error { // The refusal stands in any case.
+		_ = s.Loop.Do(ctx, func(now time.Time, st *core.Core) error { // The refusal stands in any case.
 			st.Note(now, entry)
 			return nil
 		})

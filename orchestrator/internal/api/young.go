@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/brine/brine/orchestrator/internal/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 

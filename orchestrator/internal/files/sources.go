@@ -16,7 +16,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -145,9 +145,9 @@ func (s *Store) store(ctx context.Context, request string, needed []source) (map
 		return nil, nil
 	}
 	if err := s.check(needed); err != nil {
-		return nil, turn.Refuse(bus.CodeInvalid, "%.4000s", err.Error())
+		return nil, wire.Refuse(bus.CodeInvalid, "%.4000s", err.Error())
 	}
-	preparing := turn.Refuse(bus.CodePreparing, "the master is storing the job's files")
+	preparing := wire.Refuse(bus.CodePreparing, "the master is storing the job's files")
 	flight := s.flights.DoChan(fmt.Sprint(request, needed), func() (any, error) {
 		select {
 		case s.places <- struct{}{}:
@@ -188,7 +188,7 @@ func (s *Store) prepare(ctx context.Context, needed []source) (files map[string]
 func (s *Store) copyIn(ctx context.Context, src source) (digest string, err error) {
 	content, err := s.open(src)
 	if err != nil {
-		return "", turn.Refuse(bus.CodeInvalid, "%v", err)
+		return "", wire.Refuse(bus.CodeInvalid, "%v", err)
 	}
 	defer content.Close()
 	file, err := bus.Identify(content)

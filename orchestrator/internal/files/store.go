@@ -16,7 +16,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // Owner is the first token in the name of all that a store keeps.
@@ -85,7 +85,7 @@ func (s *Store) touch(ctx context.Context, digest string, change func(*label) er
 		return l, err
 	}
 	l.Used = time.Now().UTC()
-	return l, s.journal.PutChunk(ctx, labelName(digest), turn.Encode(l))
+	return l, s.journal.PutChunk(ctx, labelName(digest), wire.Encode(l))
 }
 
 // begin makes room for the rest of a file, unless it is whole already.
@@ -95,10 +95,10 @@ func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole b
 			return nil
 		}
 		if file.Size > s.Budget/2 {
-			return turn.Refuse(bus.CodeInvalid, "a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
+			return wire.Refuse(bus.CodeInvalid, "a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
 		}
 		if err := s.Room(file.Size - stored); err != nil {
-			return turn.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
+			return wire.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
 		}
 		l.File = file
 		return nil
@@ -125,7 +125,7 @@ func (s *Store) Chunk(ctx context.Context, file bus.File, number int) ([]byte, e
 
 // seal checks what is stored of a file against its SHA-256, once, and renews its label.
 func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
-	damaged := turn.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, or it changed as it was read; give it again", digest)
+	damaged := wire.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, or it changed as it was read; give it again", digest)
 	l, err := s.touch(ctx, digest, func(l *label) error {
 		if l.SHA256 == "" {
 			return damaged
@@ -159,7 +159,7 @@ func (s *Store) Keep(ctx context.Context, files map[string]bus.File) error {
 	for source, file := range files {
 		if _, err := s.touch(ctx, file.SHA256, func(l *label) error {
 			if !l.Whole {
-				return turn.Refuse(bus.CodeInvalid, "the master no longer has the job's copy of %s; start a new job with `brine run`", source)
+				return wire.Refuse(bus.CodeInvalid, "the master no longer has the job's copy of %s; start a new job with `brine run`", source)
 			}
 			return nil
 		}); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
 )
 
 const maxScrapes = 4 // At once.
@@ -61,8 +61,8 @@ func New(ctx context.Context, opts Options) (*Monitor, error) {
 	}
 	// A rate needs the zero before the first.
 	for _, status := range []batch.Status{batch.StatusSuccess, batch.StatusError, batch.StatusCanceled} {
-		m.jobs.WithLabelValues(string(turn.OfBatch), string(status))
-		m.jobs.WithLabelValues(string(turn.OfWorkflow), string(status))
+		m.jobs.WithLabelValues(string(effects.OfBatch), string(status))
+		m.jobs.WithLabelValues(string(effects.OfWorkflow), string(status))
 	}
 	for _, outcome := range []batch.Outcome{batch.OK, batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped} {
 		m.outcomes.WithLabelValues(string(outcome))
@@ -84,7 +84,7 @@ func (m *Monitor) Traces() bool { return m.tracer != nil }
 func (m *Monitor) Leading() { m.terms.Inc() }
 
 // Stored notes a turn, and how long its writes took.
-func (m *Monitor) Stored(ctx context.Context, t turn.Turn, took time.Duration) {
+func (m *Monitor) Stored(ctx context.Context, t effects.Turn, took time.Duration) {
 	if len(t.Writes) > 0 {
 		m.write.Observe(took.Seconds())
 	}
@@ -95,9 +95,9 @@ func (m *Monitor) Stored(ctx context.Context, t turn.Turn, took time.Duration) {
 	}
 	for _, span := range t.Spans {
 		switch span.Kind {
-		case turn.OfWait:
+		case effects.OfWait:
 			m.wait.Observe(span.End.Sub(span.Start).Seconds())
-		case turn.OfBatch, turn.OfWorkflow:
+		case effects.OfBatch, effects.OfWorkflow:
 			m.jobs.WithLabelValues(string(span.Kind), span.Status).Inc()
 		default:
 		}

@@ -17,7 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
 )
 
 // spanQueue holds the calls of a large batch, which may all end within a second.
@@ -65,7 +65,7 @@ func (t *tracer) contextOf(root, id string) trace.SpanContext {
 	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(ofRoot[:]), SpanID: trace.SpanID(ofSpan[:]), TraceFlags: trace.FlagsSampled})
 }
 
-func (t *tracer) export(ctx context.Context, s turn.Span) {
+func (t *tracer) export(ctx context.Context, s effects.Span) {
 	ctx = context.WithValue(ctx, givenIDs{}, t.contextOf(s.Root, s.ID))
 	if s.Parent != "" {
 		// The root ends last. One that is never ended tells now whether the sampler will take it.

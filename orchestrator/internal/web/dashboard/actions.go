@@ -6,7 +6,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 )
 
 // An action is one request of the API.
@@ -51,10 +51,10 @@ func actionOf[Request, Reply any](call func(*client.Client, context.Context, Req
 
 func (s server) do(act action) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.admit(r, func(_ context.Context, v *door.Visit) error {
+		return s.admit(r, func(_ context.Context, v *httpauth.Visit) error {
 			reply, err := act(v.Client, r)
 			if err == nil {
-				door.Reply(w, http.StatusOK, reply)
+				httpauth.Reply(w, http.StatusOK, reply)
 			}
 			return err
 		})

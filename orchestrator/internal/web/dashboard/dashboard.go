@@ -14,7 +14,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 )
 
 //go:embed static
@@ -29,12 +29,12 @@ const (
 )
 
 type server struct {
-	door   *door.Door
+	door   *httpauth.Authenticator
 	cookie string
 }
 
 // Routes adds all under /ui/. The masters' fingerprint keeps apart the cookies of fleets on one host.
-func Routes(mux *http.ServeMux, d *door.Door, fingerprint string) {
+func Routes(mux *http.ServeMux, d *httpauth.Authenticator, fingerprint string) {
 	s := server{d, "brine-" + fingerprint[len(fingerprint)-8:]}
 	files, _ := fs.Sub(static, "static") // It is there.
 	mux.Handle("GET /ui/", http.StripPrefix("/ui/", http.FileServerFS(files)))
@@ -43,8 +43,8 @@ func Routes(mux *http.ServeMux, d *door.Door, fingerprint string) {
 	handle := func(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := handler(w, r); err != nil {
-				refusal, status := door.Refusal(err)
-				door.Reply(w, status, refusal)
+				refusal, status := httpauth.Refusal(err)
+				httpauth.Reply(w, status, refusal)
 			}
 		})
 	}
@@ -59,12 +59,12 @@ func Routes(mux *http.ServeMux, d *door.Door, fingerprint string) {
 }
 
 func read[T any](r *http.Request) (request T, err error) {
-	body, err := door.Body(r)
+	body, err := httpauth.Body(r)
 	if err != nil {
 		return request, err
 	}
 	if err := bus.Decode(body, &request); err != nil {
-		return request, door.Invalid(err)
+		return request, httpauth.Invalid(err)
 	}
 	return request, nil
 }
@@ -86,7 +86,7 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	cookie, proof := door.NewSession(), door.NewSession()
+	cookie, proof := httpauth.NewSession(), httpauth.NewSession()
 	login, err := s.door.Ask(r, 5*patience, access.LoginRequest{
 		Op: access.Open, Name: given.Name, Token: given.Token, Link: given.Link, Session: cookie + proof, Dashboard: true,
 	})
@@ -94,12 +94,12 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.door.SetCookie(w, r, s.cookie, cookie, login.Expires)
-	door.Reply(w, http.StatusOK, loginReply{login.User.Name, login.User.Role, proof})
+	httpauth.Reply(w, http.StatusOK, loginReply{login.User.Name, login.User.Role, proof})
 	return nil
 }
 
 func (s server) session(r *http.Request, op access.LoginOp) access.LoginRequest {
-	return access.LoginRequest{Op: op, Session: door.Cookie(r, s.cookie) + r.Header.Get(proofHeader), Dashboard: true}
+	return access.LoginRequest{Op: op, Session: httpauth.Cookie(r, s.cookie) + r.Header.Get(proofHeader), Dashboard: true}
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {
@@ -107,10 +107,10 @@ func (s server) logout(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.door.SetCookie(w, r, s.cookie, "", time.Time{})
-	door.Reply(w, http.StatusOK, struct{}{})
+	httpauth.Reply(w, http.StatusOK, struct{}{})
 	return nil
 }
 
-func (s server) admit(r *http.Request, use func(context.Context, *door.Visit) error) error {
+func (s server) admit(r *http.Request, use func(context.Context, *httpauth.Visit) error) error {
 	return s.door.Admit(r, patience, s.session(r, access.Resume), use)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -70,9 +70,9 @@ func followJob(ctx context.Context, v viewer, send func(any) error) error {
 		return nil
 	}
 	tasks, life := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return door.Every(life, newsPause, flush) })
+	tasks.Go(func() error { return httpauth.Every(life, newsPause, flush) })
 	tasks.Go(func() error {
-		return door.Every(life, progressPause, func() error {
+		return httpauth.Every(life, progressPause, func() error {
 			if !d.runsSteps() {
 				return nil
 			}
@@ -124,7 +124,7 @@ func (d *digest) add(u client.Update) error {
 			n.Minions = map[string]json.RawMessage{}
 		}
 		n.Outputs = append(n.Outputs, d.outputs.number(r.Minions[id])...)
-		n.Minions[id] = turn.Encode(r.Minions[id])
+		n.Minions[id] = wire.Encode(r.Minions[id])
 	}
 	if n.Job != nil && len(u.Minions) > 0 { // Of its summary, only this has changed.
 		n.Job.Counts = maps.Clone(r.Counts)

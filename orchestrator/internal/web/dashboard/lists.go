@@ -11,7 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // pageRows is the most that a table shows.
@@ -39,7 +39,7 @@ func summarize(r *bus.Record) summary {
 	for _, argument := range r.Spec.Shown() {
 		text, isText := argument.(string)
 		if !isText {
-			text = string(turn.Encode(argument))
+			text = string(wire.Encode(argument))
 		}
 		words = append(words, text)
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // statusPause is also how a page knows that its stream is alive.
@@ -45,11 +45,11 @@ var feeds = map[string]feed{
 
 func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.admit(r, func(session context.Context, c *door.Visit) error {
+		return s.admit(r, func(session context.Context, c *httpauth.Visit) error {
 			c.MaxReturn = bus.ChunkSize
-			out := door.NewStream(w, "application/x-ndjson")
+			out := httpauth.NewStream(w, "application/x-ndjson")
 			send := func(l line) error {
-				_, err := out.Write(append(turn.Encode(l), '\n'))
+				_, err := out.Write(append(wire.Encode(l), '\n'))
 				return err
 			}
 			tasks, ctx := errgroup.WithContext(session)
@@ -67,19 +67,19 @@ func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 			v := viewer{c.Client, r.URL.Query(), !c.User.Restricted()}
 			tasks.Go(func() error { return f(ctx, v, func(data any) error { return send(line{Data: data}) }) })
 			err := tasks.Wait()
-			refusal, _ := door.Refusal(cmp.Or(context.Cause(session), err))
+			refusal, _ := httpauth.Refusal(cmp.Or(context.Cause(session), err))
 			_ = send(line{Error: refusal}) // Its page may have gone.
 			return nil
 		})
 	}
 }
 
-// repeat is [door.Every] with a first call at once.
+// repeat is [httpauth.Every] with a first call at once.
 func repeat(ctx context.Context, pause time.Duration, f func() error) error {
 	if err := f(); err != nil {
 		return err
 	}
-	return door.Every(ctx, pause, f)
+	return httpauth.Every(ctx, pause, f)
 }
 
 // polled makes a feed of a look at the present, which it sends whenever that differs.
@@ -91,7 +91,7 @@ func polled[T any](pause time.Duration, look func(context.Context, viewer) (T, e
 			if err != nil {
 				return err
 			}
-			if encoded := turn.Encode(data); !bytes.Equal(encoded, last) {
+			if encoded := wire.Encode(data); !bytes.Equal(encoded, last) {
 				last = encoded
 				return send(data)
 			}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 )
 
 // The clients.
@@ -33,7 +33,7 @@ func readCommand(p part) (command, error) {
 		Fun    json.RawMessage `json:"fun"`
 	}
 	if json.Unmarshal(p, &head) != nil || head.Client == "" {
-		return command{}, door.Invalid(errors.New(`client: a command is an object that names one; add "client": "local"`))
+		return command{}, httpauth.Invalid(errors.New(`client: a command is an object that names one; add "client": "local"`))
 	}
 	if len(head.Fun) > 0 && head.Fun[0] == '[' {
 		return command{}, unsupported("a list of functions in fun", "send a command for each, or list them under calls")
@@ -71,12 +71,12 @@ type localCommand struct {
 func (c localCommand) spec() (batch.Spec, error) {
 	spec := c.Spec
 	if spec.TargetType = cmp.Or(c.TargetType, c.ExprForm); c.ExprForm != "" && c.ExprForm != spec.TargetType {
-		return spec, door.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
+		return spec, httpauth.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
 	}
 	_, manner := spec.Manner(batch.Tuning{})
 	call, err := readArguments(spec.Call, manner)
 	if err != nil {
-		return spec, door.Invalid(err)
+		return spec, httpauth.Invalid(err)
 	}
 	spec.Call = call
 	if delay := cmp.Or(c.Delay, c.Wait); delay != nil {
@@ -95,7 +95,7 @@ func (c localCommand) spec() (batch.Spec, error) {
 	}
 	spec.BatchOptional = c.BatchOptional || c.Client == localAsync
 	if err := spec.Validate(); err != nil {
-		return spec, door.Invalid(err)
+		return spec, httpauth.Invalid(err)
 	}
 	return spec, nil
 }

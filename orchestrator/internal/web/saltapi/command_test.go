@@ -3,7 +3,7 @@ package saltapi
 import (
 	"testing"
 
-	"github.com/brine/brine/orchestrator/internal/turn"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 func TestSaltsFieldsBecomeASpec(t *testing.T) {
@@ -23,7 +23,7 @@ func TestSaltsFieldsBecomeASpec(t *testing.T) {
 			t.Fatal(err)
 		}
 		spec, err := c.spec()
-		if got := string(turn.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"test.arg",`+want+`}` {
+		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"test.arg",`+want+`}` {
 			t.Errorf("%s\ngives %s (%v)", fields, got, err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestACommandIsFoundAmongTheArguments(t *testing.T) {
 			t.Fatal(err)
 		}
 		spec, err := c.spec()
-		if got := string(turn.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"cmd.run",`+want+`}` {
+		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"cmd.run",`+want+`}` {
 			t.Errorf("%s\ngives %s (%v)", fields, got, err)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // keepAlive is well within the minute after which proxies drop a silent connection.
@@ -21,18 +21,18 @@ const keepAlive = 20 * time.Second
 // events sends those that the user may hear, until its session ends. A browser's EventSource can give a token only in the query.
 func (s server) events(w http.ResponseWriter, r *http.Request) error {
 	session := cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"), sessionOf(r))
-	return s.admit(r, credentials{Token: session}, func(ctx context.Context, v *door.Visit) error {
+	return s.admit(r, credentials{Token: session}, func(ctx context.Context, v *httpauth.Visit) error {
 		events, err := v.Events(ctx)
 		if err != nil {
 			return err
 		}
 		defer events.Close()
-		out := door.NewStream(w, "text/event-stream")
+		out := httpauth.NewStream(w, "text/event-stream")
 		fmt.Fprint(out, "retry: 400\n\n") // If that fails, so does the next.
 		tasks, ctx := errgroup.WithContext(ctx)
 		tasks.Go(func() error { return relay(ctx, events, out) })
 		tasks.Go(func() error {
-			return door.Every(ctx, keepAlive, func() error {
+			return httpauth.Every(ctx, keepAlive, func() error {
 				_, err := fmt.Fprint(out, ":\n\n")
 				return err
 			})
@@ -42,14 +42,14 @@ func (s server) events(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func relay(ctx context.Context, events *client.Stream, out *door.Stream) error {
+func relay(ctx context.Context, events *client.Stream, out *httpauth.Stream) error {
 	for {
 		event, err := events.Next(ctx)
 		switch {
 		case errors.Is(err, client.ErrGap):
 			_, err = fmt.Fprintf(out, ": %v\n\n", err)
 		case err == nil:
-			_, err = fmt.Fprintf(out, "tag: %s\ndata: %s\n\n", event.Tag, turn.Encode(event))
+			_, err = fmt.Fprintf(out, "tag: %s\ndata: %s\n\n", event.Tag, wire.Encode(event))
 		}
 		if err != nil {
 			return err

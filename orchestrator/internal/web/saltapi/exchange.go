@@ -9,8 +9,8 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // The master holds a reply several times over while it sends it. So any request
@@ -24,7 +24,7 @@ const (
 // An exchange is one request that is being answered.
 type exchange struct {
 	ctx   context.Context
-	visit *door.Visit
+	visit *httpauth.Visit
 	// started names its jobs.
 	started []string
 
@@ -73,19 +73,19 @@ func (x *exchange) run(commands []command) (made reply, err error) {
 
 // explain keeps an error from passing for "nothing was done" once a job has been started.
 func (x *exchange) explain(err error) error {
-	refusal, _ := door.Refusal(cmp.Or(context.Cause(x.ctx), err))
+	refusal, _ := httpauth.Refusal(cmp.Or(context.Cause(x.ctx), err))
 	if len(x.started) == 0 {
 		return refusal
 	}
 	code := refusal.Code
 	switch code { // Clients repeat these by themselves.
-	case bus.CodeUnavailable, door.CodeTooMany:
+	case bus.CodeUnavailable, httpauth.CodeTooMany:
 		code = bus.CodeUncertain
-	case door.CodeUnauthenticated:
+	case httpauth.CodeUnauthenticated:
 		code = bus.CodeForbidden
 	default:
 	}
-	return turn.Refuse(code, "%s. This request has started %s, so do not repeat it; see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
+	return wire.Refuse(code, "%s. This request has started %s, so do not repeat it; see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
 }
 
 // enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions after those.
@@ -98,7 +98,7 @@ func (x *exchange) enlarge() error {
 		x.isLarge = true
 		return nil
 	case <-time.After(largeWait):
-		return turn.Refuse(door.CodeTooMany, "this master is busy with other large replies; ask for this one later")
+		return wire.Refuse(httpauth.CodeTooMany, "this master is busy with other large replies; ask for this one later")
 	case <-x.ctx.Done():
 		return x.ctx.Err()
 	}
@@ -159,7 +159,7 @@ func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, e
 		x.size = size
 		return record, returns, err
 	case x.isLarge:
-		return nil, nil, turn.Refuse(door.CodeTooLarge, "the returns are larger than the %d MiB of a reply; read them with `brine jobs show %s`", largeReply>>20, jid)
+		return nil, nil, wire.Refuse(httpauth.CodeTooLarge, "the returns are larger than the %d MiB of a reply; read them with `brine jobs show %s`", largeReply>>20, jid)
 	}
 	if err := x.enlarge(); err != nil {
 		return nil, nil, err

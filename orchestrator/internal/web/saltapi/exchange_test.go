@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 )
 
 func TestLargeRepliesTakeTurns(t *testing.T) {
@@ -34,10 +34,10 @@ func TestAWaitForATurnEndsAndInvitesNoSecondRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		x := &exchange{ctx: t.Context(), large: make(chan struct{})}
 		err := x.enlarge()
-		if !door.Is(x.explain(err), door.CodeTooMany) {
+		if !httpauth.Is(x.explain(err), httpauth.CodeTooMany) {
 			t.Errorf("a read ends with %v", err)
 		}
-		if x.started = []string{"20260101000000000000"}; !door.Is(x.explain(err), bus.CodeUncertain) {
+		if x.started = []string{"20260101000000000000"}; !httpauth.Is(x.explain(err), bus.CodeUncertain) {
 			t.Errorf("a request that has started a job ends with %#v", x.explain(err))
 		}
 	})

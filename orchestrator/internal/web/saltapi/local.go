@@ -8,8 +8,8 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 type started struct {
@@ -20,10 +20,10 @@ type started struct {
 // runLocal submits a batch and, unless its client is local_async, waits for its end.
 func (x *exchange) runLocal(c localCommand, spec batch.Spec) (answer, error) {
 	job, err := x.visit.Submit(x.ctx, spec)
-	if door.Is(err, bus.CodeNoMatch) {
+	if httpauth.Is(err, bus.CodeNoMatch) {
 		return ready(struct{}{}), nil
 	} else if err != nil {
-		if x.ctx.Err() != nil || door.Is(err, bus.CodeUncertain) {
+		if x.ctx.Err() != nil || httpauth.Is(err, bus.CodeUncertain) {
 			x.started = append(x.started, "perhaps a job whose jid it was not told")
 		}
 		return nil, err
@@ -98,7 +98,7 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 // standIn is the event of a minion that has no return.
 func standIn(record *bus.Record, id string) bus.Event {
 	outcome := record.Minions[id].Outcome
-	return bus.Event{Tag: fmt.Sprintf("brine/job/%s/%s/%s", record.JID, outcome, id), ID: record.JID + "/" + id, Data: turn.Encode(bus.ReturnData{
+	return bus.Event{Tag: fmt.Sprintf("brine/job/%s/%s/%s", record.JID, outcome, id), ID: record.JID + "/" + id, Data: wire.Encode(bus.ReturnData{
 		ID: id, JID: record.JID, Fun: record.Spec.Funs(), FunArgs: record.Spec.Shown(), Return: noReturn, Retcode: 1, Outcome: outcome,
 		User: record.User, Metadata: record.Spec.Metadata, Stamped: bus.Stamped{Stamp: bus.Stamp(record.Ended)},
 	})}

@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/brine/brine/batch/document"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const maxParts = 100
@@ -23,14 +23,14 @@ type part json.RawMessage
 
 func (p part) decode(v any) error {
 	if err := document.Decode("request", p, v); err != nil {
-		return door.Invalid(errors.New(strings.ReplaceAll(err.Error(), "unknown key", "Brine does not support the key")))
+		return httpauth.Invalid(errors.New(strings.ReplaceAll(err.Error(), "unknown key", "Brine does not support the key")))
 	}
 	return nil
 }
 
 // readParts returns at least one, from a JSON list, a JSON object or a form.
 func readParts(r *http.Request) ([]part, error) {
-	body, err := door.Body(r)
+	body, err := httpauth.Body(r)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func readParts(r *http.Request) ([]part, error) {
 		err = fmt.Errorf("it has %d commands", len(list))
 	}
 	if err != nil {
-		return nil, door.Invalid(fmt.Errorf("the body cannot be read: %w; send a form, a JSON object, or a list of up to %d", err, maxParts))
+		return nil, httpauth.Invalid(fmt.Errorf("the body cannot be read: %w; send a form, a JSON object, or a list of up to %d", err, maxParts))
 	}
 	parts := make([]part, len(list))
 	for i, raw := range list {
@@ -82,5 +82,5 @@ func readForm(body string) (json.RawMessage, error) {
 			fields[key] = values[0]
 		}
 	}
-	return turn.Encode(fields), err
+	return wire.Encode(fields), err
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 )
 
 // maxJobs is how many of the newest a list has.
@@ -24,7 +24,7 @@ var runners = map[string]struct {
 }{
 	"jobs.lookup_jid": {true, func(x *exchange, jid string) (answer, error) {
 		err := x.find(jid)
-		if door.Is(err, bus.CodeNotFound) { // As in Salt.
+		if httpauth.Is(err, bus.CodeNotFound) { // As in Salt.
 			return ready(struct{}{}), nil
 		}
 		return later(func() (any, error) {
@@ -84,7 +84,7 @@ func readRunner(p part) (command, error) {
 	case !r.takesJID && len(jids) > 0:
 		return command{}, unsupported("an argument of "+c.Fun, "leave it out")
 	case r.takesJID && len(jids) != 1:
-		return command{}, door.Invalid(errors.New("jid: " + c.Fun + " takes one; give it in kwarg"))
+		return command{}, httpauth.Invalid(errors.New("jid: " + c.Fun + " takes one; give it in kwarg"))
 	case r.takesJID:
 		jid = fmt.Sprint(jids[0])
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/turn"
-	"github.com/brine/brine/orchestrator/internal/web/door"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -38,13 +38,13 @@ type notice struct {
 }
 
 type server struct {
-	door *door.Door
+	door *httpauth.Authenticator
 	// large has a place for each large reply that is being made or sent.
 	large chan struct{}
 }
 
 // Routes adds salt-api's, which take every path that no other does.
-func Routes(mux *http.ServeMux, d *door.Door) {
+func Routes(mux *http.ServeMux, d *httpauth.Authenticator) {
 	s := server{d, make(chan struct{}, maxLarge)}
 	for pattern, handler := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET /{$}": welcome, "POST /login": s.login, "POST /logout": s.logout, "POST /{$}": s.run, "POST /run": s.run, "GET /events": s.events,
@@ -54,19 +54,19 @@ func Routes(mux *http.ServeMux, d *door.Door) {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := handler(w, r); err != nil {
-				refusal, status := door.Refusal(err)
-				door.Reply(w, status, notice{Return: refusal.Message, Status: status, Code: refusal.Code})
+				refusal, status := httpauth.Refusal(err)
+				httpauth.Reply(w, status, notice{Return: refusal.Message, Status: status, Code: refusal.Code})
 			}
 		})
 	}
 }
 
 func unsupported(what, instead string) error {
-	return turn.Refuse(door.CodeUnsupported, "%s is not supported by Brine; %s", what, instead)
+	return wire.Refuse(httpauth.CodeUnsupported, "%s is not supported by Brine; %s", what, instead)
 }
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
-	return turn.Refuse(bus.CodeNotFound, "%v", unsupported(fmt.Sprintf("%.20s %.80q", r.Method, r.URL.Path),
+	return wire.Refuse(bus.CodeNotFound, "%v", unsupported(fmt.Sprintf("%.20s %.80q", r.Method, r.URL.Path),
 		"it has POST /login, /logout, / and /run, GET /jobs, /minions and /events, and the dashboard at /ui/"))
 }
 
@@ -74,7 +74,7 @@ func welcome(w http.ResponseWriter, r *http.Request) error {
 	if strings.Contains(r.Header.Get("Accept"), "text/html") {
 		http.Redirect(w, r, "/ui/", http.StatusFound)
 	} else {
-		door.Reply(w, http.StatusOK, notice{Return: "Welcome", Clients: []string{local, localAsync, localBatch, runner}})
+		httpauth.Reply(w, http.StatusOK, notice{Return: "Welcome", Clients: []string{local, localAsync, localBatch, runner}})
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	if err := parts[0].decode(&request); err != nil {
 		return err
 	}
-	session := door.NewSession()
+	session := httpauth.NewSession()
 	login, err := s.door.Ask(r, patience, access.LoginRequest{
 		Op: access.Open, Name: request.Username, Token: request.Password, Session: session, Life: time.Duration(request.Life),
 	})
@@ -124,12 +124,12 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	seconds := func(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 	w.Header().Set(sessionHeader, session)
 	s.door.SetCookie(w, r, cookieName, session, login.Expires)
-	door.Reply(w, http.StatusOK, reply{Return: []any{loginReply{session, seconds(time.Now()), seconds(login.Expires), login.User.Name, request.Eauth, perms}}})
+	httpauth.Reply(w, http.StatusOK, reply{Return: []any{loginReply{session, seconds(time.Now()), seconds(login.Expires), login.User.Name, request.Eauth, perms}}})
 	return nil
 }
 
 func sessionOf(r *http.Request) string {
-	return cmp.Or(r.Header.Get(sessionHeader), door.Cookie(r, cookieName))
+	return cmp.Or(r.Header.Get(sessionHeader), httpauth.Cookie(r, cookieName))
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {
@@ -137,12 +137,12 @@ func (s server) logout(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.door.SetCookie(w, r, cookieName, "", time.Time{})
-	door.Reply(w, http.StatusOK, notice{Return: "Your token has been cleared"})
+	httpauth.Reply(w, http.StatusOK, notice{Return: "Your token has been cleared"})
 	return nil
 }
 
 // admit calls use as the user that some credentials prove or, with none, that the request's session does.
-func (s server) admit(r *http.Request, given credentials, use func(context.Context, *door.Visit) error) error {
+func (s server) admit(r *http.Request, given credentials, use func(context.Context, *httpauth.Visit) error) error {
 	proof := access.LoginRequest{Op: access.Resume, Session: cmp.Or(given.Token, sessionOf(r))}
 	if given.Password != "" {
 		proof = access.LoginRequest{Op: access.Verify, Name: given.Username, Token: given.Password}
@@ -152,7 +152,7 @@ func (s server) admit(r *http.Request, given credentials, use func(context.Conte
 
 // answer replies with what do makes.
 func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error)) error {
-	return s.admit(r, given, func(ctx context.Context, v *door.Visit) error {
+	return s.admit(r, given, func(ctx context.Context, v *httpauth.Visit) error {
 		v.Outlast()
 		x := &exchange{ctx: ctx, visit: v, large: s.large}
 		defer x.release()
@@ -160,7 +160,7 @@ func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials
 		if err != nil {
 			return x.explain(err)
 		}
-		door.Reply(w, http.StatusOK, made)
+		httpauth.Reply(w, http.StatusOK, made)
 		return nil
 	})
 }
@@ -183,7 +183,7 @@ func (s server) run(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		if commands[i].credentials != commands[0].credentials {
-			return door.Invalid(errors.New("the commands have different credentials; send those of each user in a request of their own"))
+			return httpauth.Invalid(errors.New("the commands have different credentials; send those of each user in a request of their own"))
 		}
 	}
 	return s.answer(w, r, commands[0].credentials, func(x *exchange) (reply, error) { return x.run(commands) })

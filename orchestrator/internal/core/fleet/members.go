@@ -1,0 +1,136 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// Facts is the stored record of what a minion has said of itself.
+type Facts struct {
+	// Key is the key that said it, so that it never describes a successor.
+	Key     string          `json:"key"`
+	Release string          `json:"release"`
+	Grains  json.RawMessage `json:"grains"`
+	// Level is that of its hello.
+	Level int `json:"level,omitempty"`
+	// ConfigFault is set while the minion runs on its last good config.
+	ConfigFault string `json:"config_fault,omitempty"`
+}
+
+// A Member is an accepted minion. It never changes, so any goroutine may use it.
+type Member struct {
+	ID string
+	Facts
+	// Decoded returns the grains that count, or nil if they are not known. Most jobs never ask.
+	Decoded func() map[string]any
+	pinned  map[string]any
+}
+
+func (f *Fleet) newMember(id string, facts Facts, pinned map[string]any) *Member {
+	trusted := f.opts.Trusted
+	return &Member{id, facts, sync.OnceValue(func() (grains map[string]any) {
+		_ = bus.Decode(facts.Grains, &grains) // What is not a map leaves them unknown.
+		for _, name := range trusted {
+			delete(grains, name)
+		}
+		if len(pinned) > 0 { // Or a minion could hide from a target by claiming nothing.
+			grains = maps.Collect(maps.All(grains))
+			maps.Copy(grains, pinned)
+		}
+		return grains
+	}), pinned}
+}
+
+// Pin changes the grains that the master sets for a minion, and returns them all. They go with its key.
+func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
+	m := f.minions[r.ID]
+	if m == nil || m.member == nil {
+		return nil, wire.Refuse(bus.CodeNoMatch, "no key is accepted for %.80q; `brine minions` lists the minions", r.ID)
+	}
+	pinned := maps.Collect(maps.All(m.Pinned))
+	maps.DeleteFunc(pinned, func(name string, _ any) bool { return slices.Contains(r.Unpin, name) })
+	if maps.Copy(pinned, r.Pin); len(wire.Encode(pinned)) > bus.MaxGrains {
+		return nil, wire.Refuse(bus.CodeInvalid, "the pinned grains would be larger than %d KiB; unpin some", bus.MaxGrains>>10)
+	}
+	m.Pinned, f.dirty[subject(keysKind, r.ID)] = pinned, &m.keys
+	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, pinned))
+	return pinned, nil
+}
+
+// Members are the accepted minions at one moment, in natural order.
+type Members []*Member
+
+// Members returns a snapshot, which the caller must not change.
+func (f *Fleet) Members() Members {
+	if len(f.altered) == 0 {
+		return f.members
+	}
+	// Merged rather than sorted again, since it may be asked for all the while that a large fleet enrols.
+	slices.SortFunc(f.altered, batch.CompareIDs)
+	rest, merged := f.members, make(Members, 0, len(f.owners))
+	for _, id := range slices.Compact(f.altered) {
+		i, found := rest.search(id)
+		if merged, rest = append(merged, rest[:i]...), rest[i:]; found {
+			rest = rest[1:]
+		}
+		if member := f.minions[id].member; member != nil {
+			merged = append(merged, member)
+		}
+	}
+	f.members, f.altered, f.selected = slices.Concat(merged, rest), nil, nil
+	return f.members
+}
+
+// Select returns the members that a compound target of the master's config names. The caller must not change them.
+func (f *Fleet) Select(text string) []string {
+	members := f.Members()
+	ids, known := f.selected[text]
+	if known {
+		return ids
+	}
+	if t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups}); err == nil { // One from an earlier config may not parse.
+		ids, _, _ = members.Resolve(context.Background(), Query{Target: t})
+		ids = slices.DeleteFunc(ids, func(id string) bool { return members.Find(id) == nil })
+	}
+	if f.selected == nil {
+		f.selected = map[string][]string{}
+	}
+	f.selected[text] = ids
+	return ids
+}
+
+// setMember replaces a minion's member, or with nil removes it.
+func (f *Fleet) setMember(id string, m *minion, member *Member) {
+	if len(f.altered) > 2*len(f.minions) { // A minion can change its grains without end.
+		f.Members()
+	}
+	m.member, f.altered = member, append(f.altered, id)
+}
+
+func (ms Members) search(id string) (int, bool) {
+	return slices.BinarySearchFunc(ms, id, func(m *Member, id string) int { return batch.CompareIDs(m.ID, id) })
+}
+
+// Find returns the member with an id, or nil.
+func (ms Members) Find(id string) *Member {
+	if i, ok := ms.search(id); ok {
+		return ms[i]
+	}
+	return nil
+}
+
+// Grains returns a minion's grains, or nil if they are not known.
+func (ms Members) Grains(id string) map[string]any {
+	if m := ms.Find(id); m != nil {
+		return m.Decoded()
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+// Package httpauth says who is behind an HTTP request, and connects to the API as that user.
+//
+// It keeps no sessions. The leader does, in the journal, so any master takes
+// any session, and a logout or a revocation holds on all of them at once.
+package httpauth
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+const askTime, askAgain = 3 * time.Second, 200 * time.Millisecond
+
+// Options are a door's settings.
+type Options struct {
+	// Conn is the master's own, in the account of minions and users.
+	Conn *nats.Conn
+	// Profile returns that with which the master acts for a user.
+	Profile  func(bus.User) bus.Profile
+	Standing func() bus.Standing
+	// URL is where users reach this master.
+	URL string
+	Log zerolog.Logger
+}
+
+// An Authenticator is safe for concurrent use.
+type Authenticator struct {
+	opts     Options
+	attempts attempts
+	places   places
+	refusals zerolog.BurstSampler
+}
+
+// New returns a door, which works for as long as its connection does.
+func New(opts Options) *Authenticator {
+	return &Authenticator{opts: opts, refusals: zerolog.BurstSampler{Burst: 100, Period: time.Minute}}
+}
+
+// NewSession returns the secret of a session that is yet to be opened. Salt's clients expect hex.
+func NewSession() string {
+	secret := make([]byte, 32)
+	_, _ = rand.Read(secret) // It never fails.
+	return hex.EncodeToString(secret)
+}
+
+// Ask has the leader judge a request's secrets, and waits so long for there to be a leader.
+func (d *Authenticator) Ask(r *http.Request, patience time.Duration, request access.LoginRequest) (login access.Login, err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	request.From = r.RemoteAddr
+	if request.Op != access.Open && request.Op != access.Verify {
+		return d.ask(ctx, request)
+	}
+	if request.Link != "" {
+		request.Name, request.Token = "", ""
+	}
+	if !d.attempts.try(time.Now, originOf(r, request.Name), func() (cost int) {
+		if login, err = d.ask(ctx, request); Is(err, CodeUnauthenticated) {
+			log := d.opts.Log.Sample(&d.refusals)
+			log.Warn().Str("from", r.RemoteAddr).Msg("login refused") // Not its name, which may be a misplaced secret.
+			return failureCost
+		} else if err == nil && request.Op == access.Open {
+			return 1
+		}
+		return 0
+	}) {
+		err = wire.Refuse(CodeTooMany, "there have been too many such logins from this address; wait a few seconds, and check the user and its token")
+	}
+	return login, err
+}
+
+func disproof(request access.LoginRequest) error {
+	switch {
+	case request.Link != "":
+		return wire.Refuse(CodeUnauthenticated, "this link has been used or has expired; `brine ui` makes another")
+	case request.Op == access.Open || request.Op == access.Verify:
+		return wire.Refuse(CodeUnauthenticated, "the user or its token is wrong, or has ended; the password is a token from `brine users token NAME`")
+	default:
+		return wire.Refuse(CodeUnauthenticated, "there is no such session, or it has ended; log in again")
+	}
+}
+
+// ask tries until the context ends.
+func (d *Authenticator) ask(ctx context.Context, request access.LoginRequest) (login access.Login, err error) {
+	if request.Session+request.Token+request.Link == "" || len(request.Name+request.Session+request.Token+request.Link) > 1024 {
+		return login, disproof(request)
+	}
+	if backoff.Retry(func() error {
+		attempt, cancel := context.WithTimeout(ctx, askTime)
+		defer cancel()
+		msg, err := d.opts.Conn.RequestWithContext(attempt, access.LoginSubject, wire.Encode(request))
+		if err != nil {
+			return err
+		}
+		return bus.Decode(msg.Data, &login)
+	}, backoff.WithContext(backoff.NewConstantBackOff(askAgain), ctx)) == nil {
+		if login.User.Name == "" {
+			return login, disproof(request)
+		}
+		return login, nil
+	}
+	if reason := d.opts.Standing().Reason; reason != "" {
+		return login, wire.Refuse(bus.CodeUnavailable, "no master is leading: %s", reason)
+	}
+	return login, wire.Refuse(bus.CodeUnavailable, "the leader does not answer; try again, and check `brine status`")
+}
+
+// SetCookie sets one that no script can read and no other site can have sent or, with no value, removes it.
+func (d *Authenticator) SetCookie(w http.ResponseWriter, r *http.Request, name, value string, expires time.Time) {
+	cookie := http.Cookie{ //nolint:gosec // On loopback there may be no TLS.
+		Name: name, Value: value, Path: "/", Expires: expires,
+		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: r.TLS != nil || strings.HasPrefix(d.opts.URL, "https:"),
+	}
+	if value == "" {
+		cookie.MaxAge = -1
+	}
+	http.SetCookie(w, &cookie)
+}
+
+// Cookie returns the value of a request's cookie, if it has it.
+func Cookie(r *http.Request, name string) string {
+	if cookie, err := r.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}

@@ -1,0 +1,107 @@
+package httpauth
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// An address may open sessions or fail about 100 times at once and then ten times a second, but for one user fail only a tenth as often.
+	loginRate, loginBurst, failureCost = 10, 100, 10
+	maxOrigins                         = 10_000
+	// maxRequests is for one user, and leaves most of the port's connections to the others.
+	maxRequests = 128
+)
+
+// An origin is who claims to log in, and from where. A limit by name alone would let anyone lock a user out.
+// That of a whole address is the looser, so that one user's stale script does not lock out all behind its proxy.
+type origin struct {
+	// network is an address or, since one machine has all of them, its IPv6 network.
+	network netip.Prefix
+	user    string
+	anyone  bool
+}
+
+func originOf(r *http.Request, user string) origin {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // The server wrote it.
+	address := peer.Addr().Unmap()
+	network, _ := address.Prefix(min(address.BitLen(), 64))
+	return origin{network: network, user: fmt.Sprintf("%.80s", user)}
+}
+
+// attempts limits logins.
+type attempts struct {
+	mu      sync.Mutex
+	budgets map[origin]*budget
+}
+
+// try makes an attempt if its address and its origin can pay for a failure.
+func (a *attempts) try(now func() time.Time, from origin, attempt func() (cost int)) (made bool) {
+	a.of(origin{network: from.network, anyone: true}).try(now, func() (cost int) {
+		a.of(from).try(now, func() int {
+			made, cost = true, attempt()
+			return cost
+		})
+		return min(cost, 1)
+	})
+	return made
+}
+
+func (a *attempts) of(from origin) *budget {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.budgets[from] == nil {
+		if a.budgets == nil || len(a.budgets) == maxOrigins { // No token can be guessed, so forgetting costs only load.
+			a.budgets = map[origin]*budget{}
+		}
+		a.budgets[from] = &budget{left: rate.NewLimiter(loginRate, loginBurst)}
+	}
+	return a.budgets[from]
+}
+
+type budget struct {
+	mu   sync.Mutex
+	left *rate.Limiter
+}
+
+// try makes an attempt if a failure can be paid for. They go one at a time, so that a burst cannot outrun its costs.
+func (b *budget) try(now func() time.Time, attempt func() (cost int)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.left.TokensAt(now()) >= failureCost {
+		cost := attempt()
+		b.left.ReserveN(now(), cost)
+	}
+}
+
+// places counts each user's requests that are under way.
+type places struct {
+	mu    sync.Mutex
+	taken map[string]int
+}
+
+func (p *places) take(user string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.taken == nil {
+		p.taken = map[string]int{}
+	}
+	if p.taken[user] == maxRequests {
+		return false
+	}
+	p.taken[user]++
+	return true
+}
+
+func (p *places) release(user string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.taken[user]--; p.taken[user] == 0 {
+		delete(p.taken, user)
+	}
+}

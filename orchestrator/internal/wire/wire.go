@@ -1,0 +1,48 @@
+// Package wire encodes what the master stores and sends, and makes the refusals that users get.
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/brine/brine/bus"
+)
+
+// Encode encodes a value that is made only of what has been decoded or tamed.
+// Such a value always encodes.
+func Encode(v any) []byte {
+	data, err := bus.Encode(v)
+	if err != nil {
+		panic(fmt.Sprintf("encode a %T: %v", v, err))
+	}
+	return data
+}
+
+// Refuse returns an error for the API.
+func Refuse(code bus.Code, format string, args ...any) error {
+	return &bus.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Invalid returns the refusal of a request that has a fault.
+func Invalid(fault error) error { return Refuse(bus.CodeInvalid, "%.4000s", fault.Error()) }
+
+// TooLarge returns the refusal of a request that exceeds [bus.MaxRequest].
+func TooLarge() error {
+	const text = "the request is larger than %d KiB; shorten the target or the arguments"
+	return Refuse(bus.CodeInvalid, text, bus.MaxRequest>>10)
+}
+
+var httpStatuses = map[bus.Code]int{
+	bus.CodeInvalid:     http.StatusBadRequest,
+	bus.CodeForbidden:   http.StatusForbidden,
+	bus.CodeNoMatch:     http.StatusNotFound,
+	bus.CodeNotFound:    http.StatusNotFound,
+	bus.CodeTooLate:     http.StatusConflict,
+	bus.CodeUnavailable: http.StatusServiceUnavailable,
+	bus.CodePreparing:   http.StatusServiceUnavailable,
+	bus.CodeUncertain:   http.StatusGatewayTimeout,
+}
+
+// HTTPStatus returns HTTP's number for a code, which generic micro clients expect too.
+func HTTPStatus(code bus.Code) int { return cmp.Or(httpStatuses[code], http.StatusInternalServerError) }
