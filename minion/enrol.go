@@ -26,18 +26,22 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 	if err == nil {
 		nc, err = id.endpoint(bus.RoleMinion+" "+a.cfg.ID).Dial(ctx, opts...)
 		// A master that does not lead hears of a new key a little later.
-		if id.unaccepted = errors.Is(err, nats.ErrAuthorization) && time.Since(id.admitted) > spreadTime; err == nil {
+		id.unaccepted = errors.Is(err, nats.ErrAuthorization) && time.Since(id.admitted) > spreadTime
+		if err == nil {
 			id.admitted = time.Time{}
 		}
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		err = fmt.Errorf("%w; the port is closed, so check that brine-master runs and listens there", err)
 	}
-	switch {
-	case id.unaccepted && errors.Is(err, nats.ErrAuthorization) && !enrolled: // The next try enrols, and says how that goes.
-	case err != nil && ctx.Err() == nil:
+	// Such a refusal needs no complaint: the next try enrols, and says how that goes.
+	willEnrol := id.unaccepted && errors.Is(err, nats.ErrAuthorization) && !enrolled
+	if willEnrol {
+		return nc, err
+	}
+	if err != nil && ctx.Err() == nil {
 		a.complain("cannot connect to a master, and will keep trying: " + err.Error())
-	default:
+	} else {
 		a.complaint = ""
 	}
 	return nc, err
@@ -64,18 +68,21 @@ func (a *agent) enrol(ctx context.Context) error {
 		return err
 	}
 	secret, _, _ := strings.Cut(a.cfg.Token, ".")
-	request, err := bus.Encode(bus.Enrolment{Versioned: bus.Current(), ID: a.cfg.ID, Token: secret, Agent: a.ledger.Agent()})
+	enrolment := bus.Enrolment{Versioned: bus.Current(), ID: a.cfg.ID, Token: secret, Agent: a.ledger.Agent()}
+	request, err := bus.Encode(enrolment)
+	if err != nil {
+		return err
+	}
 	waits := doubling(time.Second, 5*time.Second, 0)
-	for err == nil {
-		if err = nc.Publish(ask, request); err != nil {
-			break
+	for {
+		if err := nc.Publish(ask, request); err != nil {
+			return err
 		}
-		var accepted bool
-		if accepted, err = a.awaitAdmission(ctx, answers, waits.NextBackOff()); accepted {
-			break
+		accepted, err := a.awaitAdmission(ctx, answers, waits.NextBackOff())
+		if accepted || err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 // awaitAdmission listens for a while. The master also answers unasked, when an operator accepts the key.
@@ -91,8 +98,11 @@ func (a *agent) awaitAdmission(ctx context.Context, answers *nats.Subscription, 
 		if err == nil {
 			err = bus.Decode(msg.Data, &admission)
 		}
-		if err != nil || admission.State == bus.KeyAccepted {
-			return err == nil, err
+		if err != nil {
+			return false, err
+		}
+		if admission.State == bus.KeyAccepted {
+			return true, nil
 		}
 		if admission.ID != "" && !a.idIsSet {
 			a.end(renamedError{admission.ID})

@@ -18,12 +18,12 @@ import (
 const maxExecutions = 4096
 
 // An execution is in the agent's table from its dispatch until the master has its result.
-// Meanwhile the table answers for it, and afterwards the ledger.
+// Meanwhile probes about the execution are answered from the table, and afterwards from the ledger.
 type execution struct {
 	id           bus.Execution
 	dispatch     *bus.Dispatch // Nil unless this agent starts it or waits for it.
 	signals      chan syscall.Signal
-	chunks       chan bus.Order // Of its file.
+	chunks       chan bus.Order // The chunks of the dispatch's file.
 	acknowledged chan struct{}
 	acknowledge  func()
 
@@ -39,9 +39,9 @@ func (x *execution) signal(signal syscall.Signal) {
 	}
 }
 
-// attend answers a dispatch or a probe. Only a dispatch for an execution that
+// answerOrder answers a dispatch or a probe. Only a dispatch for an execution that
 // neither the table nor the ledger knows starts anything.
-func (a *agent) attend(ctx context.Context, order bus.Order) {
+func (a *agent) answerOrder(ctx context.Context, order bus.Order) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	x := a.executions[order.Execution]
@@ -52,7 +52,7 @@ func (a *agent) attend(ctx context.Context, order bus.Order) {
 		if order.Kill {
 			x.signal(syscall.SIGTERM)
 		}
-		a.tell(x.entry)
+		a.reportState(x.entry)
 		return
 	case len(a.executions) >= maxExecutions && order.Kind == bus.KindDispatch:
 		return
@@ -62,16 +62,16 @@ func (a *agent) attend(ctx context.Context, order bus.Order) {
 	case err != nil:
 		a.log.Error().Err(err).Str("jid", order.JID).Msg("cannot read the ledger, so nothing is run or answered")
 	case entry.State == bus.StateRunning: // Its end could not be written.
-		a.tell(ledger.Entry{Execution: entry.Execution, State: bus.StateInterrupted})
+		a.reportState(ledger.Entry{Execution: entry.Execution, State: bus.StateInterrupted})
 	case entry.State != bus.StateUnseen:
-		a.tell(entry)
+		a.reportState(entry)
 	case order.Kind == bus.KindDispatch:
 		entry.Dispatch = order.Dispatch
 		a.open(entry, func(x *execution) { a.start(ctx, x, order.Dispatch) })
 	case order.Withdraw && order.Agent == a.ledger.Agent():
 		a.open(entry, a.withdraw)
 	default:
-		a.tell(entry)
+		a.reportState(entry)
 	}
 }
 
@@ -82,8 +82,12 @@ func (a *agent) open(entry ledger.Entry, work func(*execution)) {
 		entry.State = bus.StateRunning
 	}
 	x := &execution{
-		id: entry.Execution, dispatch: entry.Dispatch, entry: entry,
-		signals: make(chan syscall.Signal, 2), chunks: make(chan bus.Order, 4), acknowledged: make(chan struct{}),
+		id:           entry.Execution,
+		dispatch:     entry.Dispatch,
+		entry:        entry,
+		signals:      make(chan syscall.Signal, 2),
+		chunks:       make(chan bus.Order, 4),
+		acknowledged: make(chan struct{}),
 	}
 	x.acknowledge = sync.OnceFunc(func() { close(x.acknowledged) })
 	a.executions[x.id] = x
@@ -101,8 +105,8 @@ func (a *agent) close(x *execution) {
 	}
 }
 
-// tell reports how an execution stands.
-func (a *agent) tell(entry ledger.Entry) {
+// reportState tells the master the state of an execution.
+func (a *agent) reportState(entry ledger.Entry) {
 	kind := bus.KindProbe
 	if entry.State == bus.StateFinished || entry.State == bus.StateInterrupted {
 		kind = bus.KindReturn
@@ -118,19 +122,21 @@ func (a *agent) withdraw(x *execution) {
 		return
 	}
 	a.ledger.Settle(x.id)
-	a.tell(entry)
+	a.reportState(entry)
 }
 
 // deliver reports an execution's end until the master has stored it.
 func (a *agent) deliver(ctx context.Context, x *execution, entry ledger.Entry) (stored bool) {
 	var large []byte
 	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
-		large, entry.Result = r.Return, r.Offer()
+		large = r.Return
+		entry.Result = r.Offer()
 	}
 	a.mu.Lock()
-	x.entry, x.large = entry, large
+	x.entry = entry
+	x.large = large
 	a.mu.Unlock()
-	return repeat(ctx, x.acknowledged, repeatTime, func() { a.tell(entry) })
+	return repeat(ctx, x.acknowledged, repeatTime, func() { a.reportState(entry) })
 }
 
 func (a *agent) acknowledge(id bus.Execution) {
@@ -150,7 +156,8 @@ func (a *agent) sendChunk(id bus.Execution, number int) {
 	a.mu.Unlock()
 	if len(chunk) == 0 {
 		var err error
-		if chunk, err = a.ledger.Chunk(id, number); err != nil { // An empty chunk tells the master that it is lost.
+		chunk, err = a.ledger.Chunk(id, number)
+		if err != nil { // An empty chunk tells the master that it is lost.
 			a.log.Error().Err(err).Str("jid", id.JID).Msg("cannot read a return")
 		}
 	}
@@ -197,7 +204,7 @@ func (a *agent) resume(ctx context.Context, entries []ledger.Entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, entry := range entries {
-		a.open(entry, func(x *execution) { a.carryOn(ctx, x, entry) })
+		a.open(entry, func(x *execution) { a.resumeExecution(ctx, x, entry) })
 	}
 }
 
@@ -206,17 +213,26 @@ func (a *agent) stop(stopWork func()) {
 	a.mu.Lock()
 	a.stopping = true
 	a.mu.Unlock()
-	for deadline := time.Now().Add(2 * time.Second); a.cfg.Throwaway && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	if a.cfg.Throwaway {
+		a.killCommands()
+	}
+	stopWork()
+	a.tasks.Wait()
+}
+
+// killCommands kills every running call, and waits a short while for all of them to end.
+func (a *agent) killCommands() {
+	deadline := time.Now().Add(2 * time.Second)
+	for time.Now().Before(deadline) {
 		running := a.Running()
 		if len(running) == 0 {
-			break
+			return
 		}
 		for _, job := range running {
 			a.Signal(job.JID, syscall.SIGKILL)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
-	stopWork()
-	a.tasks.Wait()
 }
 
 // expired reports whether it is too late to start a dispatch.

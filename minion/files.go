@@ -29,7 +29,7 @@ func (a *agent) filePath(id bus.Execution) string {
 	return filepath.Join(a.cfg.DataDir, filesDir, ledger.Key(id))
 }
 
-// fetchFile downloads a dispatch's file, a chunk at a time, unless it has none or that has been done.
+// fetchFile downloads a dispatch's file, a chunk at a time, unless there is no file or it is already here.
 func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) error {
 	if d.File == nil || expired(d) {
 		return nil
@@ -38,7 +38,8 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o400))
+	file, err := renameio.NewPendingFile(path,
+		renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o400))
 	if err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (a *agent) fetchChunk(ctx context.Context, x *execution, number int, deadli
 	return nil, fmt.Errorf("no master has answered for %s", stallTime)
 }
 
-// takeChunk passes a chunk on to its download. If that is busy with a repeated one, it is asked for again.
+// takeChunk passes a chunk on to its download. If the download is busy, the chunk is dropped and asked for again.
 func (a *agent) takeChunk(order bus.Order) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

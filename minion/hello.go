@@ -17,8 +17,8 @@ type greeter struct {
 	mu           sync.Mutex
 	number       int64
 	connected    time.Duration
-	acknowledged chan struct{} // Closed by that, or by a newer hello.
-	stored       chan struct{} // Closed only by that. Hellos that replace one another share it.
+	acknowledged chan struct{} // Closed by the acknowledgement, or by a newer hello.
+	stored       chan struct{} // Closed only by the acknowledgement. Hellos that replace one another share it.
 }
 
 // greet tells the master the grains as they are now, until it has stored them, a newer hello takes over, or the
@@ -28,7 +28,8 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.settle()
-	if g.number++; newConnection {
+	g.number++
+	if newConnection {
 		g.connected = process.Clock()
 	}
 	acknowledged := make(chan struct{})
@@ -37,8 +38,14 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 		g.stored = make(chan struct{})
 	}
 	grains, _ := bus.Encode(a.grains.All()) // They were encoded when they were set.
-	hello := &bus.Hello{Number: g.number, Connected: g.connected, Release: bus.Release(), Level: compat.Level(), Grains: grains}
-	hello.ConfigFault = a.configFault()
+	hello := &bus.Hello{
+		Number:      g.number,
+		Connected:   g.connected,
+		Release:     bus.Release(),
+		Level:       compat.Level(),
+		Grains:      grains,
+		ConfigFault: a.configFault(),
+	}
 	a.tasks.Go(func() {
 		// A whole fleet says hello at once, and must not keep a master too busy to answer.
 		repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })
@@ -64,8 +71,8 @@ func (g *greeter) settle() {
 	}
 }
 
-// repeat sends until it is acknowledged, and reports whether it was. It is in
-// no hurry: the master asks for what it misses, and a busy one needs no more load.
+// repeat calls send until the acknowledgement comes, and reports whether it came. The waits are long,
+// because the master asks for what it misses, and a busy master needs no more load.
 func repeat(ctx context.Context, acknowledged <-chan struct{}, longest time.Duration, send func()) bool {
 	waits := doubling(repeatTime, longest, 0.4)
 	for {

@@ -47,8 +47,13 @@ func (a *agent) Running() (jobs []functions.Job) {
 	for _, x := range a.executions {
 		if d := x.entry.Dispatch; x.entry.State == bus.StateRunning && d != nil {
 			jobs = append(jobs, functions.Job{
-				PID: cmp.Or(process.Attach(a.commandDir(x.id)).PID(), os.Getpid()), JID: x.id.JID, User: d.User,
-				Fun: d.Fun, Arg: d.Shown(), Target: d.Target, TargetType: cmp.Or(d.TargetType, "glob"),
+				PID:        cmp.Or(process.Attach(a.commandDir(x.id)).PID(), os.Getpid()),
+				JID:        x.id.JID,
+				User:       d.User,
+				Fun:        d.Fun,
+				Arg:        d.Shown(),
+				Target:     d.Target,
+				TargetType: cmp.Or(d.TargetType, "glob"),
 			})
 		}
 	}

@@ -15,7 +15,7 @@ import (
 type keptID struct {
 	ID string `json:"id"`
 	// Machine tells a renamed host, which keeps the id, from a clone, which must not take it.
-	// It is empty for a machine that has nothing to be told by.
+	// It is empty for a machine that has no machine id.
 	Machine string `json:"machine"`
 }
 
@@ -30,7 +30,8 @@ func readKeptID(dataDir string) (kept keptID, err error) {
 
 func thisMachine() string { return machineOf("/etc/machine-id", "/sys/class/dmi/id/product_uuid") }
 
-// machineOf returns a hash of the ids in some files, which a change of name leaves alone. It is empty if they hold none.
+// machineOf returns a hash of the machine ids in some files, or "" if the files hold no id.
+// Renaming the host does not change the hash.
 func machineOf(paths ...string) string {
 	var ids []byte
 	for _, path := range paths {
@@ -51,20 +52,24 @@ func (kept keptID) choose(configured, host, machine string) (id, notice string) 
 	switch {
 	case configured != "" && kept.ID != "" && configured != kept.ID:
 		return configured, fmt.Sprintf("this minion enrolled as %s, and its config now sets the id %s; "+
-			"to rename it run `brine keys delete %[1]s` and accept it again, or else remove the id", kept.ID, configured)
+			"to rename it run `brine keys delete %[1]s` and accept it again, or else remove the id",
+			kept.ID, configured)
 	case configured != "":
 		return configured, ""
 	case kept.ID == "" || kept.ID == host:
 		return host, ""
 	case kept.Machine == "" || machine == "":
-		return host, fmt.Sprintf("the data folder enrolled as %s, and no machine id shows that it was on this machine, "+
-			"so this one asks under its host name; empty the folder if this is a clone, or else set `id: %[1]s`", kept.ID)
+		return host, fmt.Sprintf("the data folder enrolled as %s, "+
+			"and no machine id shows that it was on this machine, "+
+			"so this one asks under its host name; "+
+			"empty the folder if this is a clone, or else set `id: %[1]s`", kept.ID)
 	case kept.Machine != machine:
-		return host, fmt.Sprintf("the data folder enrolled as %s on another machine, so this one asks under its host name; "+
+		return host, fmt.Sprintf("the data folder enrolled as %s on another machine, "+
+			"so this one asks under its host name; "+
 			"empty the folder if this is a clone, or else set `id: %[1]s`", kept.ID)
 	default:
-		return kept.ID, fmt.Sprintf("the host is named %s, and keeps the id %s that it enrolled with; set id to change that",
-			host, kept.ID)
+		return kept.ID, fmt.Sprintf("the host is named %s, and keeps the id %s that it enrolled with; "+
+			"set id to change that", host, kept.ID)
 	}
 }
 

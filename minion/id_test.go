@@ -28,10 +28,12 @@ func TestRenamedHostKeepsItsIDOnlyIfKnownToBeTheSameMachine(t *testing.T) {
 	} {
 		kept := keptID{ID: "old", Machine: machine(c.then)}
 		if id, notice := kept.choose("", "new", machine(c.now)); id != c.want || notice == "" {
-			t.Errorf("from machine %q to %q the id is %s, with the notice %q; want %s", c.then, c.now, id, notice, c.want)
+			t.Errorf("from machine %q to %q the id is %s, with the notice %q; want %s",
+				c.then, c.now, id, notice, c.want)
 		}
 		if id, notice := kept.choose("", "old", machine(c.now)); id != "old" || notice != "" {
-			t.Errorf("from machine %q to %q under the same name, the id is %s, with the notice %q", c.then, c.now, id, notice)
+			t.Errorf("from machine %q to %q under the same name, the id is %s, with the notice %q",
+				c.then, c.now, id, notice)
 		}
 	}
 }

@@ -25,7 +25,7 @@ type identity struct {
 	public string
 	// unaccepted is set when connecting as a minion would be a wasted handshake.
 	unaccepted bool
-	admitted   time.Time // When it was last told that it is accepted, until it has connected.
+	admitted   time.Time // When a master last accepted the key. It is zero once the minion has connected.
 	addresses  *bus.Masters
 	path       string
 
@@ -57,22 +57,31 @@ func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; remove it, and give --master-fingerprint", err)
 	}
-	if id.masters = id.saved; cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
+	id.masters = id.saved
+	if cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
 		id.masters = knownMasters{Fingerprint: cfg.MasterFingerprint}
 	}
-	rand.Shuffle(len(cfg.Masters), func(i, j int) { cfg.Masters[i], cfg.Masters[j] = cfg.Masters[j], cfg.Masters[i] }) // To spread the fleet.
-	id.addresses = &bus.Masters{Configured: cfg.Masters, Learnt: slices.Clone(id.masters.Addresses), OnLearn: func(addresses []string) {
-		if err := id.learn(addresses); err != nil {
-			log.Error().Err(err).Msg("cannot note the masters' addresses")
-		}
-	}}
+	rand.Shuffle(len(cfg.Masters), func(i, j int) { // To spread the fleet over the masters.
+		cfg.Masters[i], cfg.Masters[j] = cfg.Masters[j], cfg.Masters[i]
+	})
+	id.addresses = &bus.Masters{
+		Configured: cfg.Masters,
+		Learnt:     slices.Clone(id.masters.Addresses),
+		OnLearn: func(addresses []string) {
+			if err := id.learn(addresses); err != nil {
+				log.Error().Err(err).Msg("cannot note the masters' addresses")
+			}
+		},
+	}
 	return id, nil
 }
 
 func (id *identity) loadKey(path string) error {
 	seed, err := os.ReadFile(path)
-	if id.unaccepted = errors.Is(err, fs.ErrNotExist); id.unaccepted {
-		if id.key, err = nkeys.CreateUser(); err == nil {
+	id.unaccepted = errors.Is(err, fs.ErrNotExist)
+	if id.unaccepted {
+		id.key, err = nkeys.CreateUser()
+		if err == nil {
 			seed, err = id.key.Seed()
 		}
 		if err == nil {
@@ -98,12 +107,13 @@ func (id *identity) endpoint(role string) bus.Endpoint {
 	return bus.Endpoint{Masters: id.addresses, Trust: id.trust, Key: id.key, Role: role, Stagger: 8 * time.Second}
 }
 
-// trust takes the pinned CA or, if there is none, pins this one.
+// trust accepts only the pinned CA. If none is pinned yet, it pins the CA with this fingerprint.
 func (id *identity) trust(fingerprint string) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if err := bus.Pin(cmp.Or(id.masters.Fingerprint, fingerprint))(fingerprint); err != nil {
-		return fmt.Errorf("%w; if the master was replaced, restart this minion with its --master-fingerprint, and without the old token", err)
+		return fmt.Errorf("%w; if the master was replaced, "+
+			"restart this minion with its --master-fingerprint, and without the old token", err)
 	}
 	id.masters.Fingerprint = fingerprint
 	return id.save()

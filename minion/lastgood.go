@@ -31,7 +31,7 @@ type lastGood struct {
 	Grains map[string]any `json:"grains"`
 }
 
-// A fallback is what a minion on its last good config has beyond that.
+// A fallback is what a minion needs, beside its last good config, to run on that config.
 type fallback struct {
 	fault  string
 	grains map[string]any

@@ -79,7 +79,8 @@ func (c *Config) settle() error {
 		return fmt.Errorf("master: %w", err)
 	}
 	c.Masters = addresses
-	c.MaxOutput, c.KillGrace = cmp.Or(c.MaxOutput, 16<<20), cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
+	c.MaxOutput = cmp.Or(c.MaxOutput, 16<<20)
+	c.KillGrace = cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
 	c.PkgGrace = cmp.Or(c.PkgGrace, batch.Duration(10*time.Minute))
 	_, pinned, _ := strings.Cut(c.Token, ".")
 	switch err := target.CheckID(c.ID); {
@@ -150,7 +151,8 @@ func newAgent(cfg Config) (a *agent, err error) {
 	if err := cfg.settle(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
-	a.cfg, a.log = cfg, cfg.Log.With().Str("id", cfg.ID).Logger()
+	a.cfg = cfg
+	a.log = cfg.Log.With().Str("id", cfg.ID).Logger()
 	setPath := filepath.Join(cfg.DataDir, "grains.json")
 	if cfg.fallback == nil {
 		a.grains, err = grains.Load(cfg.ID, cfg.Grains, setPath)
@@ -177,8 +179,10 @@ func CheckConfig(cfg Config) error {
 func Run(ctx context.Context, cfg Config) error {
 	err := runAgent(ctx, cfg)
 	if earlier, renamed := errors.AsType[renamedError](err); renamed {
-		cfg.Log.Warn().Msgf("the host was renamed, and keeps the id %s that it enrolled with; set id to change that", earlier.id)
-		cfg.ID, cfg.Started = earlier.id, nil
+		cfg.Log.Warn().Msgf("the host was renamed, and keeps the id %s that it enrolled with; "+
+			"set id to change that", earlier.id)
+		cfg.ID = earlier.id
+		cfg.Started = nil
 		return runAgent(ctx, cfg)
 	}
 	return err
@@ -189,11 +193,13 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if a.ledger, err = ledger.Open(a.cfg.DataDir, ledger.DefaultLimits); err != nil {
+	a.ledger, err = ledger.Open(a.cfg.DataDir, ledger.DefaultLimits)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.ledger.Close()) }()
-	if a.identity, err = loadIdentity(a.cfg, a.log); err != nil {
+	a.identity, err = loadIdentity(a.cfg, a.log)
+	if err != nil {
 		return err
 	}
 	a.link = bus.NewLink(a.dial, bus.Forever())
@@ -207,7 +213,8 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	a.explainID()
 	a.keepLastGood()
 	if fault := a.configFault(); fault != "" {
-		a.log.Error().Str("fault", fault).Msg("running on the last good config; correct the config and restart this minion")
+		a.log.Error().Str("fault", fault).
+			Msg("running on the last good config; correct the config and restart this minion")
 	}
 	if cfg.Started != nil {
 		cfg.Started()
@@ -230,8 +237,8 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	return nil
 }
 
-// CheckCall judges a call by the built-in functions of this release, and runs nothing. It returns
-// the one whose name is nearest and, if that is the call's own, any fault in the arguments.
+// CheckCall judges a call by the built-in functions of this release, and runs nothing. It returns the name of the
+// nearest function and, if the call names that very function, any fault in the arguments.
 func CheckCall(call batch.Call) (nearest string, err error) {
 	call, _ = call.Normalized() // As the master would. Its fault is that of the spec.
 	return functions.Check(call)

@@ -13,8 +13,9 @@ import (
 
 // serve takes orders until the connection is lost or ctx ends. What they start lives under work.
 func (a *agent) serve(ctx, work context.Context, conn bus.Conn) {
+	obey := func(msg *nats.Msg) { a.obey(work, msg.Data) }
 	for _, agent := range []string{"", a.ledger.Agent()} {
-		if _, err := conn.Subscribe(bus.OrderSubject(a.cfg.ID, agent), func(msg *nats.Msg) { a.obey(work, msg.Data) }); err != nil {
+		if _, err := conn.Subscribe(bus.OrderSubject(a.cfg.ID, agent), obey); err != nil {
 			conn.Close()
 		}
 	}
@@ -43,7 +44,7 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 	case order.Kind == bus.KindPing && (valid || x.JID == ""):
 		a.report(bus.KindPing, bus.Report{Execution: x})
 	case order.Kind == bus.KindDispatch && valid && order.Dispatch != nil, order.Kind == bus.KindProbe && valid:
-		a.attend(ctx, order)
+		a.answerOrder(ctx, order)
 	case order.Kind == bus.KindReturn && valid:
 		a.acknowledge(x)
 	case order.Kind == bus.KindChunk && valid && order.Chunk >= 0:
@@ -57,7 +58,9 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 
 // report sends once. Whatever matters is repeated until it is acknowledged, or is asked for again.
 func (a *agent) report(kind bus.Kind, r bus.Report) {
-	r.Versioned, r.Agent, r.Clock = bus.Current(), a.ledger.Agent(), process.Clock()
+	r.Versioned = bus.Current()
+	r.Agent = a.ledger.Agent()
+	r.Clock = process.Clock()
 	if err := a.link.Report(a.cfg.ID, kind, &r); err != nil {
 		a.log.Debug().Err(err).Str("kind", string(kind)).Msg("report not sent")
 	}

@@ -6,7 +6,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 )
 
-// doubling returns waits that double up to a longest one, and never end. Each is off by up to a share, the jitter.
+// doubling returns an endless series of waits that double from first up to longest.
+// The jitter is the fraction by which each wait may differ at random.
 func doubling(first, longest time.Duration, jitter float64) backoff.BackOff {
 	return backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(first),

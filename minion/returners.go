@@ -35,7 +35,8 @@ func (a *agent) checkReturners(d *bus.Dispatch) error {
 	for _, name := range d.Returners {
 		path := functions.Executable(a.cfg.ReturnersDir, name)
 		if path == "" {
-			return fmt.Errorf("this minion has no returner %.80q; put a program of that name in its returners_dir", name)
+			return fmt.Errorf("this minion has no returner %.80q; "+
+				"put a program of that name in its returners_dir", name)
 		}
 		if err := functions.CheckProgram(path); err != nil {
 			return err
@@ -44,7 +45,7 @@ func (a *agent) checkReturners(d *bus.Dispatch) error {
 	return nil
 }
 
-// callReturners runs each at most once, after the result is safe in the ledger. A failure is only logged.
+// callReturners runs each returner at most once, after the result is safe in the ledger. A failure is only logged.
 func (a *agent) callReturners(ctx context.Context, x *execution, result *bus.Result) {
 	d := x.dispatch
 	if d == nil || result == nil || len(d.Returners) == 0 {
@@ -55,8 +56,15 @@ func (a *agent) callReturners(ctx context.Context, x *execution, result *bus.Res
 		return
 	}
 	input, _ := bus.Encode(returned{ // All of it has been JSON before.
-		ID: a.cfg.ID, Target: cmp.Or(x.id.Target, a.cfg.ID), JID: x.id.JID, Fun: d.Fun, FunArgs: d.Shown(),
-		Return: result.Return, Retcode: result.Retcode, Success: result.Retcode == 0, Cut: result.Cut,
+		ID:      a.cfg.ID,
+		Target:  cmp.Or(x.id.Target, a.cfg.ID),
+		JID:     x.id.JID,
+		Fun:     d.Fun,
+		FunArgs: d.Shown(),
+		Return:  result.Return,
+		Retcode: result.Retcode,
+		Success: result.Retcode == 0,
+		Cut:     result.Cut,
 	})
 	for i, name := range d.Returners {
 		dir := filepath.Join(a.commandDir(x.id), "returner"+strconv.Itoa(i))
@@ -75,7 +83,9 @@ func (a *agent) callReturner(ctx context.Context, name, dir, input string) error
 		return err
 	}
 	c := functions.PlainCommand(ctx, functions.Executable(a.cfg.ReturnersDir, name))
-	c.Stdin, c.Timeout, c.StartBy = input, returnerTime, process.Clock()+returnerTime
+	c.Stdin = input
+	c.Timeout = returnerTime
+	c.StartBy = process.Clock() + returnerTime
 	p, err := process.Start(dir, c)
 	if err != nil {
 		return err

@@ -37,16 +37,18 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 		return
 	}
 	if d.Fun == batch.Reboot {
-		entry.BootID, entry.Began = env.ReadBootID(), process.Clock()
+		entry.BootID = env.ReadBootID()
+		entry.Began = process.Clock()
 	}
-	if err = process.Prepare(a.commandDir(x.id)); err == nil {
+	err = process.Prepare(a.commandDir(x.id))
+	if err == nil {
 		_, err = a.ledger.Record(entry)
 	}
 	if err != nil {
 		a.clear(x.id)
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger, so the call is not run")
-		end := ledger.Entry{Execution: x.id, State: bus.StateFinished,
-			Result: failure(notRun(fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)))}
+		cause := fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)
+		end := ledger.Entry{Execution: x.id, State: bus.StateFinished, Result: failure(notRun(cause))}
 		a.logEnd(x, end)
 		a.deliverUnrecorded(ctx, x, end)
 		return
@@ -57,18 +59,22 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 // answer reports the end of a read-only call, which the ledger does not know of.
 func (a *agent) answer(ctx context.Context, x *execution, entry ledger.Entry) {
 	a.logEnd(x, entry)
-	switch {
-	case entry.State == bus.StateUnseen:
+	if entry.State == bus.StateUnseen {
 		a.refuse(x)
-	case entry.State != bus.StateFinished:
-	case len(entry.Result.Return) > bus.MaxInlineReturn:
-		a.deliver(ctx, x, entry)
-	default:
-		a.report(bus.KindReturn, bus.Report{Execution: x.id, State: entry.State, Result: entry.Result, Once: true})
+		return
 	}
+	if entry.State != bus.StateFinished {
+		return
+	}
+	if len(entry.Result.Return) > bus.MaxInlineReturn {
+		a.deliver(ctx, x, entry)
+		return
+	}
+	a.report(bus.KindReturn, bus.Report{Execution: x.id, State: entry.State, Result: entry.Result, Once: true})
 }
 
-// deliverUnrecorded delivers an end that only the table knows of. So it stays there while a copy of the dispatch could still start.
+// deliverUnrecorded delivers a result that is not in the ledger. Only the table then stops a second run,
+// so the execution stays in the table for as long as a copy of the dispatch could still start.
 func (a *agent) deliverUnrecorded(ctx context.Context, x *execution, entry ledger.Entry) {
 	a.deliver(ctx, x, entry)
 	if d := x.dispatch; d != nil {
@@ -79,8 +85,8 @@ func (a *agent) deliverUnrecorded(ctx context.Context, x *execution, entry ledge
 	}
 }
 
-// carryOn takes up an execution that an earlier agent left open.
-func (a *agent) carryOn(ctx context.Context, x *execution, entry ledger.Entry) {
+// resumeExecution takes up an execution that an earlier agent left open.
+func (a *agent) resumeExecution(ctx context.Context, x *execution, entry ledger.Entry) {
 	switch entry.State {
 	case bus.StateWithdrawn:
 		a.ledger.Settle(x.id)
@@ -97,15 +103,26 @@ func (a *agent) carryOn(ctx context.Context, x *execution, entry ledger.Entry) {
 	}
 }
 
-// env returns what an execution runs in, but for its command.
+// env returns what an execution runs in. The caller adds the Command.
 func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
 	d, cfg := begun.Dispatch, &a.cfg
 	env := functions.Env{
-		Minion: a, Manner: d.Manner, Vars: d.Env, Secrets: d.Secrets, JID: x.id.JID, Target: cmp.Or(x.id.Target, cfg.ID),
-		Deadline: time.Duration(d.Deadline), Signals: x.signals, BootID: begun.BootID, Began: begun.Began,
+		Minion:   a,
+		Manner:   d.Manner,
+		Vars:     d.Env,
+		Secrets:  d.Secrets,
+		JID:      x.id.JID,
+		Target:   cmp.Or(x.id.Target, cfg.ID),
+		Deadline: time.Duration(d.Deadline),
+		Signals:  x.signals,
+		BootID:   begun.BootID,
+		Began:    begun.Began,
 		Settings: functions.Settings{
-			RebootCommand: cfg.RebootCommand, BootIDFile: cfg.BootIDFile, ModulesDir: cfg.ModulesDir,
-			PkgGrace: time.Duration(cfg.PkgGrace), Throwaway: cfg.Throwaway,
+			RebootCommand: cfg.RebootCommand,
+			BootIDFile:    cfg.BootIDFile,
+			ModulesDir:    cfg.ModulesDir,
+			PkgGrace:      time.Duration(cfg.PkgGrace),
+			Throwaway:     cfg.Throwaway,
 		},
 	}
 	if d.File != nil {
@@ -116,7 +133,9 @@ func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
 
 // call runs the function, and returns how the execution then stands: still
 // running if the agent is stopping, and unseen if it certainly never started.
-func (a *agent) call(ctx context.Context, x *execution, f functions.Function, begun ledger.Entry, resumed bool) ledger.Entry {
+func (a *agent) call(
+	ctx context.Context, x *execution, f functions.Function, begun ledger.Entry, resumed bool,
+) ledger.Entry {
 	d, env := begun.Dispatch, a.env(x, begun)
 	if f.Nature == functions.Supervised {
 		env.Dir = a.commandDir(x.id)
@@ -129,7 +148,8 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 		if err != nil {
 			return process.Exit{}, err
 		}
-		c.StartBy, c.MaxOutput = d.StartBy, a.cfg.MaxOutput
+		c.StartBy = d.StartBy
+		c.MaxOutput = a.cfg.MaxOutput
 		c.Grace = cmp.Or(c.Grace, time.Duration(a.cfg.KillGrace))
 		if d.Fun == batch.Reboot && !expired(d) {
 			a.logReboot(x)
@@ -140,18 +160,20 @@ func (a *agent) call(ctx context.Context, x *execution, f functions.Function, be
 		}
 		return a.await(ctx, x, p)
 	}
-	result, err := functions.Result{}, process.ErrExpired
+	result := functions.Result{}
+	err := process.ErrExpired
 	if resumed || !expired(d) {
 		a.logStart(x, resumed)
 		result, err = f.Run(ctx, env, d.Call)
 	}
 	entry := ledger.Entry{Execution: x.id, State: bus.StateFinished}
+	unstarted := resumed && errors.Is(err, process.ErrUnstarted)
 	switch {
 	case errors.Is(err, context.Canceled):
 		entry.State = bus.StateRunning
-	case errors.Is(err, process.ErrExpired), errors.Is(err, process.ErrUnstarted) && resumed && begun.Agent == a.ledger.Agent():
+	case errors.Is(err, process.ErrExpired), unstarted && begun.Agent == a.ledger.Agent():
 		entry.State = bus.StateUnseen
-	case errors.Is(err, process.ErrInterrupted), errors.Is(err, process.ErrUnstarted) && resumed:
+	case errors.Is(err, process.ErrInterrupted), unstarted:
 		entry.State = bus.StateInterrupted
 	case err != nil:
 		entry.Result = failure(err)
@@ -189,14 +211,15 @@ func (a *agent) conclude(ctx context.Context, x *execution, entry ledger.Entry) 
 
 // clear removes what an execution has on the disk. If that fails, the next agent tries again.
 func (a *agent) clear(id bus.Execution) {
-	_, _ = os.RemoveAll(a.commandDir(id)), os.Remove(a.filePath(id))
+	_ = os.RemoveAll(a.commandDir(id))
+	_ = os.Remove(a.filePath(id))
 }
 
 // refuse says that a dispatch has not started, and will not. The master may send a new one.
 func (a *agent) refuse(x *execution) {
 	a.log.Warn().Str("jid", x.id.JID).Msg("a dispatch was not started by its start-by time, and is dropped")
 	a.close(x)
-	a.tell(ledger.Entry{Execution: x.id, State: bus.StateUnseen})
+	a.reportState(ledger.Entry{Execution: x.id, State: bus.StateUnseen})
 }
 
 func notRun(cause error) error { return fmt.Errorf("not run: %w", cause) }
@@ -211,7 +234,8 @@ func encode(result functions.Result) *bus.Result {
 		err = fmt.Errorf("it is larger than %d MiB as JSON; send the output to a file", bus.MaxReturn>>20)
 	}
 	if err != nil {
-		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w", result.Retcode, err))
+		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w",
+			result.Retcode, err))
 	}
 	return &bus.Result{Retcode: result.Retcode, Return: data, Aborted: result.Aborted, Cut: result.Cut}
 }

@@ -18,16 +18,20 @@ func (a *agent) await(ctx context.Context, x *execution, p *process.Process) (pr
 	stdout, stderr := p.Tails()
 	send := func(last bool) {
 		for _, tail := range []*process.Tail{stdout, stderr} {
-			if lines, from := tail.Next(int64(min(max(stream.Bytes, 1), bus.MaxOutput)), last); len(lines) > 0 {
-				output := bus.Output{Stderr: tail == stderr, From: from, To: from + int64(len(lines)), Text: string(lines)}
-				a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &output})
+			limit := int64(min(max(stream.Bytes, 1), bus.MaxOutput))
+			lines, from := tail.Next(limit, last)
+			if len(lines) == 0 {
+				continue
 			}
+			output := bus.Output{Stderr: tail == stderr, From: from, To: from + int64(len(lines)), Text: string(lines)}
+			a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &output})
 		}
 	}
 	var following sync.WaitGroup
 	ended := make(chan struct{})
 	following.Go(func() {
-		for tick := time.Tick(max(stream.Every, 10*time.Millisecond)); ; {
+		tick := time.Tick(max(stream.Every, 10*time.Millisecond))
+		for {
 			select {
 			case <-tick:
 				send(false)
@@ -38,11 +42,14 @@ func (a *agent) await(ctx context.Context, x *execution, p *process.Process) (pr
 	})
 	exit, err := p.Wait(ctx, x.signals)
 	close(ended)
-	if following.Wait(); err == nil {
+	following.Wait()
+	if err == nil {
 		send(true)
 		for i, out := range []process.Output{exit.Stdout, exit.Stderr} {
-			if end := out.Kept + out.Cut; out.Cut > 0 { // The gap before it marks what max_output has dropped.
-				a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &bus.Output{Stderr: i == 1, From: end, To: end}})
+			if out.Cut > 0 { // The gap before this empty output marks what max_output has dropped.
+				end := out.Kept + out.Cut
+				output := bus.Output{Stderr: i == 1, From: end, To: end}
+				a.report(bus.KindOutput, bus.Report{Execution: x.id, Output: &output})
 			}
 		}
 	}

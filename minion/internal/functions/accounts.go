@@ -33,7 +33,7 @@ func (a account) variables() map[string]string {
 
 var knownOwnAccount atomic.Pointer[account]
 
-// ownAccount returns the agent's, which it asks for only until it has an answer.
+// ownAccount returns the agent's account. It is looked up only until a lookup succeeds.
 func ownAccount(ctx context.Context) (account, error) {
 	if known := knownOwnAccount.Load(); known != nil {
 		return *known, nil
@@ -78,7 +78,7 @@ func lookUpGroup(ctx context.Context, name string) (uint32, error) {
 	return uint32(gid), nil
 }
 
-// groups returns all that a user is a member of.
+// groups returns the ids of all groups that the user is a member of.
 func (a account) groups(ctx context.Context) (ids []uint32, err error) {
 	for text := range strings.FieldsSeq(ask(ctx, "id", "-G", "--", a.name)) {
 		id, err := strconv.ParseUint(text, 10, 32)
@@ -88,7 +88,8 @@ func (a account) groups(ctx context.Context) (ids []uint32, err error) {
 		ids = append(ids, uint32(id))
 	}
 	if len(ids) == 0 {
-		return nil, fmt.Errorf("the groups of %s cannot be listed; check that `id -G %[1]s` works on this minion", a.name)
+		return nil, fmt.Errorf("the groups of %s cannot be listed; "+
+			"check that `id -G %[1]s` works on this minion", a.name)
 	}
 	return ids, nil
 }
@@ -103,8 +104,8 @@ func ask(ctx context.Context, argv ...string) string {
 	return strings.TrimSpace(answer.Stdout)
 }
 
-// become returns the credentials of a user and a group, either of which may be empty for the usual one, or nil if
-// they are the agent's own. For another user it makes vars that user's environment.
+// become returns the credentials of a user and a group, or nil if they are the agent's own. An empty name or group
+// stands for the default. If the user is not the agent's, become changes vars into that user's environment.
 func become(ctx context.Context, name, group string, vars map[string]string) (*syscall.Credential, error) {
 	a, err := lookUpUser(ctx, cmp.Or(name, strconv.Itoa(os.Geteuid())))
 	if err == nil && group != "" {

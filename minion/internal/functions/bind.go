@@ -38,7 +38,8 @@ type parameters []*parameter
 func parametersOf(args any) (all parameters) {
 	v := reflect.ValueOf(args).Elem()
 	for _, field := range reflect.VisibleFields(v.Type()) {
-		if name, kind, _ := strings.Cut(field.Tag.Get("arg"), ","); !field.Anonymous {
+		name, kind, _ := strings.Cut(field.Tag.Get("arg"), ",")
+		if !field.Anonymous {
 			all = append(all, &parameter{name: name, kind: kind, value: v.FieldByIndex(field.Index)})
 		}
 	}
@@ -94,7 +95,8 @@ func bind(args any, call batch.Call) error {
 			return unknownKeyword(name)
 		}
 		if p == nil {
-			return fmt.Errorf("%.40q is one argument too many; put quotes around words that belong together", fmt.Sprint(value))
+			return fmt.Errorf("%.40q is one argument too many; "+
+				"put quotes around words that belong together", fmt.Sprint(value))
 		}
 		faults = append(faults, p.take(p.name, value))
 	}
@@ -108,15 +110,18 @@ func unknownKeyword(name string) error { return fmt.Errorf("it has no parameter 
 
 // saltKeywords are those of Salt that Brine lacks, on functions that would take such a word for an optional argument.
 var saltKeywords = []string{
-	"attr", "bg", "delimiter", "ordered", "output_encoding", "password", "purge_desired", "removed", "reset_system_locale",
-	"saltenv", "stdin_raw_newlines", "success_stderr", "success_stdout", "template", "use_vt",
+	"attr", "bg", "delimiter", "ordered", "output_encoding", "password", "purge_desired", "removed",
+	"reset_system_locale", "saltenv", "stdin_raw_newlines", "success_stderr", "success_stdout", "template", "use_vt",
 }
 
 // meantKeyword returns the name in a word such as name=value, unless the word may well be meant for a parameter.
 func meantKeyword(value any, p *parameter) string {
 	w, _ := value.(word)
 	name, _, hasName := strings.Cut(string(w), "=")
-	if hasName && isIdentifier(name) && (p == nil || p.kind == rest || p.kind == "" && slices.Contains(saltKeywords, name)) {
+	if !hasName || !isIdentifier(name) {
+		return ""
+	}
+	if p == nil || p.kind == rest || (p.kind == "" && slices.Contains(saltKeywords, name)) {
 		return name
 	}
 	return ""
@@ -177,12 +182,12 @@ func convert(name string, dst reflect.Value, value any) error {
 // signature shows how a function is called, such as `grains.get KEY [DEFAULT]`.
 func signature[Args any](name string) string {
 	words := []string{name}
+	forms := map[string]string{required: "%s", verbatim: "%s", "": "[%s]", rest: "[%s...]", others: "[%s=VALUE...]"}
 	for _, p := range parametersOf(new(Args)) {
-		form := map[string]string{required: "%s", verbatim: "%s", "": "[%s]", rest: "[%s...]", others: "[%s=VALUE...]"}[p.kind]
 		if p.kind == keyword {
 			words = append(words, "["+p.name+"=...]")
 		} else {
-			words = append(words, fmt.Sprintf(form, strings.ToUpper(p.name)))
+			words = append(words, fmt.Sprintf(forms[p.kind], strings.ToUpper(p.name)))
 		}
 	}
 	return strings.Join(words, " ")

@@ -18,9 +18,21 @@ func TestParametersDecideWhatArgumentsMean(t *testing.T) {
 		call batch.Call
 		want string
 	}{
-		{new(commandArgs), words("cwd=/x make", "cwd=/y", "timeout=0.5"), "&{Cmd:cwd=/x make shellOptions:{Cwd:/y Env:map[] Stdin: RunAs: Shell: Timeout:500ms "},
-		{new(commandArgs), words("[ -f x ]", "stdin=null", "env={A: 007, B: 1}"), "&{Cmd:[ -f x ] shellOptions:{Cwd: Env:map[A:007 B:1] Stdin:null"},
-		{new(commandArgs), batch.Call{Arg: []any{true}, Kwarg: map[string]any{"stdin": json.Number("1.10")}}, "&{Cmd:true shellOptions:{Cwd: Env:map[] Stdin:1.10"},
+		{
+			new(commandArgs),
+			words("cwd=/x make", "cwd=/y", "timeout=0.5"),
+			"&{Cmd:cwd=/x make shellOptions:{Cwd:/y Env:map[] Stdin: RunAs: Shell: Timeout:500ms ",
+		},
+		{
+			new(commandArgs),
+			words("[ -f x ]", "stdin=null", "env={A: 007, B: 1}"),
+			"&{Cmd:[ -f x ] shellOptions:{Cwd: Env:map[A:007 B:1] Stdin:null",
+		},
+		{
+			new(commandArgs),
+			batch.Call{Arg: []any{true}, Kwarg: map[string]any{"stdin": json.Number("1.10")}},
+			"&{Cmd:true shellOptions:{Cwd: Env:map[] Stdin:1.10",
+		},
 		{new(commandArgs), batch.Call{Arg: []any{"ls", "cwd=/x"}}, `"cwd=/x" is one argument too many`},
 		{new(commandArgs), batch.Call{Kwarg: map[string]any{"cmd": "ls", "cdw": "/"}}, `no parameter "cdw"`},
 		{new(commandArgs), batch.Call{Arg: []any{[]any{"ls"}}}, "cmd: want a single value, not a list"},
@@ -56,7 +68,12 @@ func TestRunAsLeaksNoneOfTheAgentsEnvironment(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "only root") {
 			t.Errorf("got %v", err)
 		}
-	} else if err != nil || user.Uid == 0 || user.Gid == 0 || vars["SECRET"] != "" || vars["USER"] != "daemon" || vars["HOME"] == "/root" {
-		t.Errorf("got %+v, %v, %v", user, vars, err)
+		return
+	}
+	if err != nil || user.Uid == 0 || user.Gid == 0 {
+		t.Errorf("got %+v, %v", user, err)
+	}
+	if vars["SECRET"] != "" || vars["USER"] != "daemon" || vars["HOME"] == "/root" {
+		t.Errorf("got %v", vars)
 	}
 }

@@ -49,12 +49,22 @@ type shellOptions struct {
 
 func (o shellOptions) usesShell() bool { return o.PythonShell == nil || *o.PythonShell }
 
-// program returns one that still lacks its argv.
+// program returns a program with these options. The caller adds its argv.
 func (o shellOptions) program(label string) (program, error) {
 	p := program{
-		label: label, shell: cmp.Or(o.Shell, "/bin/sh"), cwd: o.Cwd, stdin: o.Stdin, runAs: o.RunAs, group: o.Group,
-		env: o.Env, cleanEnv: o.CleanEnv, prependPath: o.PrependPath, timeout: time.Duration(o.Timeout),
-		merge: o.RedirectStderr, hidden: o.HideOutput, keepSpace: o.RStrip != nil && !*o.RStrip,
+		label:       label,
+		shell:       cmp.Or(o.Shell, "/bin/sh"),
+		cwd:         o.Cwd,
+		stdin:       o.Stdin,
+		runAs:       o.RunAs,
+		group:       o.Group,
+		env:         o.Env,
+		cleanEnv:    o.CleanEnv,
+		prependPath: o.PrependPath,
+		timeout:     time.Duration(o.Timeout),
+		merge:       o.RedirectStderr,
+		hidden:      o.HideOutput,
+		keepSpace:   o.RStrip != nil && !*o.RStrip,
 	}
 	if o.Umask != "" {
 		umask, err := strconv.ParseUint(strings.TrimPrefix(o.Umask, "0o"), 8, 9)
@@ -94,21 +104,25 @@ type commandArgs struct {
 
 func (args commandArgs) program(env Env) (program, error) {
 	p, err := args.shellOptions.program(args.Cmd)
-	p.argv, p.background = env.inShell(p, args.Cmd), args.Background
+	p.argv = env.inShell(p, args.Cmd)
+	p.background = args.Background
 	switch {
 	case err != nil:
 		return p, err
 	case args.Background && (args.Timeout > 0 || args.Stdin != "" || env.SudoUser != ""):
-		return p, errors.New("bg: nothing watches such a command, so it takes no timeout, stdin or sudo; drop one of them")
+		return p, errors.New("bg: nothing watches such a command, so it takes no timeout, stdin or sudo; " +
+			"drop one of them")
 	case args.usesShell():
 		return p, nil
 	case p.umask != nil && env.SudoUser != "":
 		return p, errors.New("umask: sudo sets its own, and only a shell can set it again; drop python_shell")
 	}
-	p.shell, p.usersOwn = "", true
+	p.shell = ""
+	p.usersOwn = true
 	p.argv, err = shellquote.Split(args.Cmd)
 	if err != nil || len(p.argv) == 0 {
-		return p, fmt.Errorf("cmd: %.80q is not a program and its words; close its quotes, or drop python_shell", args.Cmd)
+		return p, fmt.Errorf("cmd: %.80q is not a program and its words; "+
+			"close its quotes, or drop python_shell", args.Cmd)
 	}
 	return p, nil
 }

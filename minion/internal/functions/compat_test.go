@@ -46,7 +46,8 @@ func TestAScriptsKeywordMeansTheSameOncePlanned(t *testing.T) {
 			typed := batch.Call{Fun: "cmd.script", Words: []string{"a.sh", name + "=" + value}}
 			plan, _ := batch.Spec{Call: typed}.Plan(nil, batch.Tuning{}, 0)
 			var want, got scriptArgs
-			wantErr, gotErr := bind(&want, typed), bind(&got, plan.Calls[0])
+			wantErr := bind(&want, typed)
+			gotErr := bind(&got, plan.Calls[0])
 			if !reflect.DeepEqual(got, want) || (wantErr == nil) != (gotErr == nil) {
 				t.Errorf("%s=%s: got %+v and %v, want %+v and %v", name, value, got, gotErr, want, wantErr)
 			}

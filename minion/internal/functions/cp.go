@@ -41,7 +41,8 @@ func getFile(ctx context.Context, env Env, args getFileArgs) (Result, error) {
 	case env.File == "":
 		return Result{}, noFile(args.Path)
 	case env.SudoUser != "":
-		return Result{}, errors.New("cp.get_file writes as the minion's user, so it cannot go through sudo; drop that executor")
+		return Result{}, errors.New("cp.get_file writes as the minion's user, so it cannot go through sudo; " +
+			"drop that executor")
 	case !filepath.IsAbs(dest):
 		return Result{}, fmt.Errorf("dest: %.80q is not an absolute path; write one", dest)
 	case strings.HasSuffix(dest, "/") || isDir(dest):
@@ -72,7 +73,8 @@ func (args getFileArgs) options(ctx context.Context) (replace.Options, error) {
 		options.Mode = new(uint32(mode))
 	}
 	user, group, _ := strings.Cut(args.Owner, ":")
-	user, group = cmp.Or(args.User, user), cmp.Or(args.Group, group)
+	user = cmp.Or(args.User, user)
+	group = cmp.Or(args.Group, group)
 	if uid, err := strconv.ParseUint(user, 10, 31); err == nil { // A number need not have an account.
 		options.UID = new(uint32(uid))
 	} else if user != "" {
@@ -80,7 +82,8 @@ func (args getFileArgs) options(ctx context.Context) (replace.Options, error) {
 		if err != nil {
 			return options, err
 		}
-		options.UID, options.GID = &a.uid, &a.gid
+		options.UID = &a.uid
+		options.GID = &a.gid
 	}
 	if group != "" {
 		gid, err := lookUpGroup(ctx, group)

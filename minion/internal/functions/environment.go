@@ -60,7 +60,7 @@ func environment(ctx context.Context) map[string]string {
 	if own, err := ownAccount(ctx); err == nil { // A container may run as a user that has no name.
 		maps.Copy(vars, own.variables())
 	}
-	if isOwnDir(home) { // It was chosen for the agent, where another user's is left over from sudo.
+	if isOwnDir(home) { // A HOME that another user owns is left over from sudo, and is not kept.
 		vars["HOME"] = home
 	}
 	vars["PATH"] = completePath(vars["PATH"])

@@ -109,16 +109,22 @@ func define[Args any](name string, nature Nature, doc string, run func(context.C
 }
 
 // newFunction returns a function whose parameters are the fields of Args.
-func newFunction[Args any](name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error)) Function {
+func newFunction[Args any](
+	name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error),
+) Function {
 	usage := func() string { return signature[Args](name) }
 	read := func(call batch.Call) (args Args, err error) {
-		if err = bind(&args, call); err != nil {
-			err = fmt.Errorf("Passed invalid arguments to %s: %w. Usage: %s", name, err, usage()) //nolint:staticcheck // Salt's words.
+		err = bind(&args, call)
+		if err != nil {
+			//nolint:staticcheck // Salt's words.
+			err = fmt.Errorf("Passed invalid arguments to %s: %w. Usage: %s", name, err, usage())
 		}
 		return args, err
 	}
 	return Function{
-		Nature: nature, doc: doc, signature: usage,
+		Nature:    nature,
+		doc:       doc,
+		signature: usage,
 		check: func(call batch.Call) error {
 			_, err := read(call)
 			return err
@@ -133,7 +139,8 @@ func newFunction[Args any](name string, nature Nature, doc string, run func(cont
 	}
 }
 
-// Check returns the built-in function nearest to a call's and, if that is the very one, any fault in the arguments.
+// Check returns the name of the built-in function nearest to the call's.
+// If the call names that very function, Check also returns any fault in the arguments.
 func Check(call batch.Call) (nearest string, err error) {
 	f, known := registry[call.Fun]
 	switch {
@@ -146,14 +153,16 @@ func Check(call batch.Call) (nearest string, err error) {
 	}
 }
 
-// Find returns what makes a call. An unknown function only fails, so it is read-only.
+// Find returns the function that a call names. An unknown function only fails, so it is read-only.
 // A call that is being resumed was known, even if its module has gone since.
 func (env Env) Find(name string, resumed bool) Function {
 	f, builtIn := registry[name]
-	settled := builtIn && !compat.IsNewFunction(name)
-	isModule := !settled && env.hasModule(name) || !builtIn && resumed && !env.Salt
+	// A module of the operator's takes the place of a built-in function only if the built-in one is new.
+	alwaysBuiltIn := builtIn && !compat.IsNewFunction(name)
+	isModule := (!alwaysBuiltIn && env.hasModule(name)) || (!builtIn && resumed && !env.Salt)
+	runsDirectly := env.Direct && (alwaysBuiltIn || isModule)
 	switch {
-	case env.Salt && !env.keptFromSalt(name) && (!env.Direct || !settled && !isModule):
+	case env.Salt && !env.keptFromSalt(name) && !runsDirectly:
 		return Function{Nature: Supervised, Run: saltCall}
 	case isModule:
 		return module(name)
@@ -161,7 +170,8 @@ func (env Env) Find(name string, resumed bool) Function {
 		return f
 	default:
 		return Function{Run: func(context.Context, Env, batch.Call) (Result, error) {
-			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; sys.list_functions lists them all. "+
+			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; "+
+				"sys.list_functions lists them all. "+
 				"For one of Salt's, on a minion that has Salt, add --module-executors direct_call,salt_call",
 				name, document.Nearest(name, env.names()))
 		}}
@@ -169,7 +179,9 @@ func (env Env) Find(name string, resumed bool) Function {
 }
 
 func (env Env) names() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(env.modules(), maps.Keys(registry)))))
+	names := slices.AppendSeq(env.modules(), maps.Keys(registry))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func ok(value any) (Result, error) { return Result{Return: value}, nil }

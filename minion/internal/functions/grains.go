@@ -10,7 +10,8 @@ import (
 )
 
 func init() {
-	define("grains.get", ReadOnly, "Return a grain, such as app:tier, or else the default or an empty string.", grainsGet)
+	define("grains.get", ReadOnly, "Return a grain, such as app:tier, or else the default or an empty string.",
+		grainsGet)
 	define("grains.item", ReadOnly, "Return a map of the named grains.", grainsItem)
 	define("grains.items", ReadOnly, "Return all grains.",
 		func(_ context.Context, env Env, _ noArgs) (Result, error) { return ok(env.Grains()) })

@@ -23,7 +23,9 @@ const (
 )
 
 func init() {
-	define("http.query", InAgent, "Make an HTTP request, and return its status and body. Unless that is as expected, the call fails.", httpQuery)
+	define("http.query", InAgent,
+		"Make an HTTP request, and return its status and body. Unless that is as expected, the call fails.",
+		httpQuery)
 }
 
 type httpArgs struct {
@@ -58,7 +60,7 @@ func httpQuery(ctx context.Context, env Env, args httpArgs) (Result, error) {
 		return Result{}, ctx.Err()
 	case err != nil:
 		r.Error = cmp.Or(context.Cause(bounded), err).Error()
-	case len(args.Status) == 0 && r.Status/100 != 2, len(args.Status) > 0 && !slices.Contains(args.Status, strconv.Itoa(r.Status)):
+	case !args.expects(r.Status):
 		r.Error = fmt.Sprintf("HTTP %d: %s", r.Status, http.StatusText(r.Status))
 	case !strings.Contains(r.Body, args.Match):
 		r.Error = fmt.Sprintf("the body does not contain %q", args.Match)
@@ -70,9 +72,18 @@ func httpQuery(ctx context.Context, env Env, args httpArgs) (Result, error) {
 	return Result{Return: r, Retcode: min(len(r.Error), 1), Cut: r.Cut}, nil
 }
 
+// expects reports whether a status is one that the call names or, if it names none, a success.
+func (args httpArgs) expects(status int) bool {
+	if len(args.Status) == 0 {
+		return status/100 == 2
+	}
+	return slices.Contains(args.Status, strconv.Itoa(status))
+}
+
 // fetch uses a new connection and no proxy, as a check of this machine's own service must.
 func (args httpArgs) fetch(ctx context.Context) (r httpResult, err error) {
-	request, err := http.NewRequestWithContext(ctx, strings.ToUpper(args.Method), args.URL, strings.NewReader(args.Data))
+	method := strings.ToUpper(args.Method)
+	request, err := http.NewRequestWithContext(ctx, method, args.URL, strings.NewReader(args.Data))
 	if err != nil {
 		return r, err
 	}
@@ -80,9 +91,10 @@ func (args httpArgs) fetch(ctx context.Context) (r httpResult, err error) {
 		request.Header.Set(name, value)
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	skipVerify := args.VerifySSL != nil && !*args.VerifySSL
 	client := http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: args.VerifySSL != nil && !*args.VerifySSL}, //nolint:gosec // Only if asked.
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: skipVerify}, //nolint:gosec // Only if asked.
 	}}
 	if slices.ContainsFunc(args.Status, func(s string) bool { return strings.HasPrefix(s, "3") }) {
 		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -93,7 +105,8 @@ func (args httpArgs) fetch(ctx context.Context) (r httpResult, err error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
-	r.Status, r.Body = response.StatusCode, string(body)
+	r.Status = response.StatusCode
+	r.Body = string(body)
 	if len(body) > maxBody {
 		r.Cut = []bus.Cut{{Stream: "body", Cause: bus.CutAtLimit, Kept: maxBody}}
 		r.Body = addLine(r.Body[:maxBody], fmt.Sprintf("[body cut after %d bytes]", maxBody))

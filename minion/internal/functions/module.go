@@ -19,8 +19,11 @@ func Executable(dir, name string) string {
 		return ""
 	}
 	path := filepath.Join(dir, name)
-	// One that anybody may write would let anybody act as the minion.
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || info.Mode()&0o002 != 0 {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		return ""
+	}
+	if info.Mode()&0o002 != 0 { // A program that anybody may write would let anybody act as the minion.
 		return ""
 	}
 	return path
@@ -29,7 +32,7 @@ func Executable(dir, name string) string {
 // CheckProgram says why a module or a returner could not be run, if its first line tells.
 func CheckProgram(path string) error {
 	_, err := interpreterOf(path)
-	// One that is only executable may still run, as a binary or through sudo.
+	// A program that is executable but not readable may still run, as a binary or through sudo.
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%s %w", path, err)
 	}
@@ -58,9 +61,9 @@ type moduleInput struct {
 	Kwarg  map[string]any `json:"kwarg"`
 }
 
-// module returns the function that an executable in the modules' folder is.
+// module returns a function that runs an executable from the modules' folder.
 func module(name string) Function {
-	return newFunction(name, Supervised, "A program in this minion's modules_dir.", func(ctx context.Context, env Env, args anyArgs) (Result, error) {
+	run := func(ctx context.Context, env Env, args anyArgs) (Result, error) {
 		args = args.filled()
 		input, err := bus.Encode(moduleInput{env.ID(), env.Target, env.JID, name, args.Args, args.Kwargs})
 		if err != nil {
@@ -68,7 +71,9 @@ func module(name string) Function {
 		}
 		path := filepath.Join(env.ModulesDir, name)
 		r, err := env.run(ctx, program{
-			label: name, argv: []string{path}, stdin: string(input) + "\n",
+			label:   name,
+			argv:    []string{path},
+			stdin:   string(input) + "\n",
 			prepare: func(*program) error { return CheckProgram(path) },
 		})
 		switch {
@@ -79,7 +84,9 @@ func module(name string) Function {
 		case r.Stdout == "":
 			return r.as(nil), err
 		default:
-			return Result{}, fmt.Errorf("%s succeeded, but its stdout is not one JSON value; have it print anything else to stderr:\n%s", name, r.Stdout)
+			return Result{}, fmt.Errorf("%s succeeded, but its stdout is not one JSON value; "+
+				"have it print anything else to stderr:\n%s", name, r.Stdout)
 		}
-	})
+	}
+	return newFunction(name, Supervised, "A program in this minion's modules_dir.", run)
 }

@@ -12,7 +12,9 @@ import (
 )
 
 func init() {
-	define("network.connect", InAgent, "Open a TCP connection, and return result and comment. If it cannot be opened, the call fails.", connect)
+	define("network.connect", InAgent,
+		"Open a TCP connection, and return result and comment. If it cannot be opened, the call fails.",
+		connect)
 }
 
 type connectArgs struct {
@@ -32,12 +34,14 @@ func connect(ctx context.Context, env Env, args connectArgs) (Result, error) {
 	defer done()
 	conn, err := new(net.Dialer).DialContext(bounded, "tcp", net.JoinHostPort(args.Host, args.Port))
 	if err != nil {
-		comment := fmt.Sprintf("Unable to connect to %s on tcp port %s: %v", args.Host, args.Port, cmp.Or(context.Cause(bounded), err))
+		cause := cmp.Or(context.Cause(bounded), err)
+		comment := fmt.Sprintf("Unable to connect to %s on tcp port %s: %v", args.Host, args.Port, cause)
 		return Result{Return: connectResult{Comment: comment}, Retcode: 1}, ctx.Err()
 	}
 	address, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
 	_ = conn.Close()
-	return ok(connectResult{true, fmt.Sprintf("Successfully connected to %s (%s) on tcp port %s", args.Host, address, args.Port)})
+	comment := fmt.Sprintf("Successfully connected to %s (%s) on tcp port %s", args.Host, address, args.Port)
+	return ok(connectResult{true, comment})
 }
 
 // withTarget lets an address name the target, for a check that another minion makes of it. An id needs no escaping.

@@ -19,12 +19,16 @@ func init() {
 	define("pkg.install", Supervised, "Install packages, and return what changed.", pkgInstall)
 	define("pkg.remove", Supervised, "Remove packages, and return what changed.", pkgRemove)
 	define("pkg.upgrade", Supervised,
-		"Refresh the package lists, upgrade the named packages or all, and return what changed and what was kept back.", pkgUpgrade)
+		"Refresh the package lists, upgrade the named packages or all, and return what changed and what was kept back.",
+		pkgUpgrade)
 	define("pkg.hold", Supervised, "Keep packages at their installed versions.", pkgHold(packages.Hold))
 	define("pkg.unhold", Supervised, "Let held packages be upgraded again.", pkgHold(packages.Unhold))
-	define("pkg.version", ReadOnly, "Return a package's installed version or an empty string, or for several a map.", pkgVersion)
+	define("pkg.version", ReadOnly, "Return a package's installed version or an empty string, or for several a map.",
+		pkgVersion)
 	define("pkg.list_pkgs", ReadOnly, "Return every installed package with its version.", pkgList)
-	define("pkg.list_upgrades", Supervised, "Refresh the package lists, and return the versions that an upgrade would bring.", pkgListUpgrades)
+	define("pkg.list_upgrades", Supervised,
+		"Refresh the package lists, and return the versions that an upgrade would bring.",
+		pkgListUpgrades)
 	define("pkg.refresh_db", Supervised, "Refresh the package lists.", pkgRefresh)
 }
 
@@ -45,14 +49,16 @@ func (env Env) installed(ctx context.Context) (packages.List, error) {
 	return manager.List(ctx, queryVariables(ctx))
 }
 
-// order has a worker carry out an order. Its report has errors if, and only if, the result has a retcode.
+// order has a worker carry out an order. The report has errors if, and only if, the result has a retcode.
 func (env Env) order(ctx context.Context, o packages.Order) (packages.Report, commandResult, error) {
 	manager, err := env.packageManager(ctx)
 	if err != nil {
 		return packages.Report{}, commandResult{}, err
 	}
 	p := program{label: string(manager), env: packageVariables, merge: true, packageWorker: true}
-	o.Manager, o.Dir, o.Mask = manager, env.Dir, slices.Collect(maps.Values(env.Secrets))
+	o.Manager = manager
+	o.Dir = env.Dir
+	o.Mask = slices.Collect(maps.Values(env.Secrets))
 	if env.SudoUser != "" {
 		o.Sudo = env.sudo(p)
 	}
@@ -90,7 +96,8 @@ func (env Env) reconstruct(ctx context.Context, o packages.Order, r commandResul
 	}
 	after, err := env.installed(ctx)
 	if err != nil {
-		return report, fmt.Errorf("%s ended with status %d, but what it changed is not known: %w", o.Manager, r.Retcode, err)
+		return report, fmt.Errorf("%s ended with status %d, but what it changed is not known: %w",
+			o.Manager, r.Retcode, err)
 	}
 	report.Changes = packages.Changes(before, after.Versions())
 	return report, nil
@@ -147,8 +154,12 @@ func pkgInstall(ctx context.Context, env Env, args installArgs) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	return changePackages(ctx, env,
-		packages.Order{Action: packages.Install, Packages: wanted, Refresh: args.Refresh, OnlyUpgrade: args.OnlyUpgrade})
+	return changePackages(ctx, env, packages.Order{
+		Action:      packages.Install,
+		Packages:    wanted,
+		Refresh:     args.Refresh,
+		OnlyUpgrade: args.OnlyUpgrade,
+	})
 }
 
 func pkgRemove(ctx context.Context, env Env, args versionedArgs) (Result, error) {
@@ -187,8 +198,12 @@ func pkgUpgrade(ctx context.Context, env Env, args upgradeArgs) (Result, error) 
 		return Result{}, errors.New("names, security and dist_upgrade each choose what is upgraded; give one of them")
 	}
 	return changePackages(ctx, env, packages.Order{
-		Action: packages.Upgrade, Packages: wanted, Refresh: args.refresh(),
-		Security: args.Security, WithNew: args.WithNewPkgs, Dist: args.DistUpgrade,
+		Action:   packages.Upgrade,
+		Packages: wanted,
+		Refresh:  args.refresh(),
+		Security: args.Security,
+		WithNew:  args.WithNewPkgs,
+		Dist:     args.DistUpgrade,
 	})
 }
 
@@ -201,16 +216,19 @@ type holdState struct {
 }
 
 func pkgHold(action packages.Action) func(context.Context, Env, packageArgs) (Result, error) {
-	changed, unchanged := "is now held", "was already held"
+	changed := "is now held"
+	unchanged := "was already held"
 	if action == packages.Unhold {
-		changed, unchanged = "is no longer held", "was not held"
+		changed = "is no longer held"
+		unchanged = "was not held"
 	}
 	return func(ctx context.Context, env Env, args packageArgs) (Result, error) {
 		wanted, err := args.unversioned()
 		if err != nil || len(wanted) == 0 {
 			return Result{}, cmp.Or(err, errNoPackage)
 		}
-		return askPackages(ctx, env, packages.Order{Action: action, Packages: wanted}, func(report packages.Report) any {
+		o := packages.Order{Action: action, Packages: wanted}
+		return askPackages(ctx, env, o, func(report packages.Report) any {
 			states := map[string]holdState{}
 			for _, p := range wanted {
 				states[p.Name] = holdState{p.Name, true, "Package " + p.Name + " " + unchanged + ".", struct{}{}}
@@ -261,7 +279,8 @@ func pkgListUpgrades(ctx context.Context, env Env, args refreshArgs) (Result, er
 }
 
 func pkgRefresh(ctx context.Context, env Env, _ noArgs) (Result, error) {
-	return askPackages(ctx, env, packages.Order{Action: packages.Refresh, Refresh: true}, func(report packages.Report) any {
+	o := packages.Order{Action: packages.Refresh, Refresh: true}
+	return askPackages(ctx, env, o, func(report packages.Report) any {
 		if report.Repositories == nil {
 			return true
 		}

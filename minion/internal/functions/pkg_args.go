@@ -73,7 +73,8 @@ func (args packageArgs) wanted(version string) (all []packages.Wanted, err error
 				"or a file with sources=PATH", strings.TrimSpace(p.Name+" "+p.Version))
 		}
 	}
-	if all = slices.Compact(all); version != "" && len(all) > 1 {
+	all = slices.Compact(all)
+	if version != "" && len(all) > 1 {
 		return nil, errNoPackage
 	}
 	return all, nil

@@ -45,7 +45,7 @@ type program struct {
 	background bool
 	// packageWorker says that it is [packages.Worker], which needs no argv and calls sudo by itself.
 	packageWorker bool
-	// prepare, if set, completes it. It is not called if an earlier agent has started it.
+	// prepare, if set, completes the program. It is not called if an earlier agent has started the program.
 	prepare func(*program) error
 }
 
@@ -83,13 +83,17 @@ func (env Env) run(ctx context.Context, p program) (commandResult, error) {
 	}
 	refused := env.SudoUser != "" && env.sudoRefused(ctx, p, &exit)
 	r := commandResult{
-		PID: exit.PID, Retcode: exit.Code, Stdout: p.text(exit.Stdout), Stderr: p.text(exit.Stderr),
+		PID:     exit.PID,
+		Retcode: exit.Code,
+		Stdout:  p.text(exit.Stdout),
+		Stderr:  p.text(exit.Stderr),
 		Cut:     slices.Concat(cuts("stdout", exit.Stdout), cuts("stderr", exit.Stderr)),
 		aborted: exit.TimedOut || exit.Killed || refused,
 	}
 	switch {
 	case exit.TimedOut:
-		r.Retcode, r.note = 1, timedOut(p.label, env.within(p.timeout))
+		r.Retcode = 1
+		r.note = timedOut(p.label, env.within(p.timeout))
 	case exit.Killed: // It was cut short, even if it left politely.
 		r.Retcode = cmp.Or(r.Retcode, 1)
 	case p.background:
@@ -104,36 +108,48 @@ func (env Env) run(ctx context.Context, p program) (commandResult, error) {
 	return r, ctx.Err()
 }
 
-// callVariables returns those that a program gets from its call, rather than from the agent.
+// callVariables returns the variables that a program gets from its call, rather than from the agent.
 func (env Env) callVariables(p program) map[string]string {
 	vars := map[string]string{}
 	maps.Copy(vars, p.env)
 	maps.Copy(vars, env.Vars)
 	maps.Copy(vars, env.Secrets)
-	vars["BRINE_MINION_ID"], vars["BRINE_TARGET_ID"], vars["BRINE_JID"] = env.ID(), env.Target, env.JID
+	vars["BRINE_MINION_ID"] = env.ID()
+	vars["BRINE_TARGET_ID"] = env.Target
+	vars["BRINE_JID"] = env.JID
 	if env.FailedCall != "" {
-		vars["BRINE_FAILED_CALL"], vars["BRINE_TARGET_LOST"] = env.FailedCall, strconv.FormatBool(env.TargetLost)
+		vars["BRINE_FAILED_CALL"] = env.FailedCall
+		vars["BRINE_TARGET_LOST"] = strconv.FormatBool(env.TargetLost)
 	}
 	return vars
 }
 
 func (env Env) command(ctx context.Context, p program) (c process.Command, err error) {
 	c = process.Command{
-		Stdin: p.stdin, MergeOutput: p.merge, Discard: p.hidden, Background: p.background, Timeout: env.within(p.timeout),
-		Umask: *cmp.Or(p.umask, new(defaultUmask)), Mask: slices.Collect(maps.Values(env.Secrets)),
+		Stdin:       p.stdin,
+		MergeOutput: p.merge,
+		Discard:     p.hidden,
+		Background:  p.background,
+		Timeout:     env.within(p.timeout),
+		Umask:       *cmp.Or(p.umask, new(defaultUmask)),
+		Mask:        slices.Collect(maps.Values(env.Secrets)),
 	}
 	vars := environment(ctx)
 	if env.SudoUser == "" && p.runAs+p.group != "" {
-		if c.User, err = become(ctx, p.runAs, p.group, vars); err != nil {
+		c.User, err = become(ctx, p.runAs, p.group, vars)
+		if err != nil {
 			return c, fmt.Errorf("runas: %w", err)
 		}
 	}
 	home := vars["HOME"]
 	var prefix []string
 	if env.SudoUser != "" {
-		prefix, home, c.Killer = env.sudo(p), env.sudoHome(ctx, p), env.sudoKiller(ctx, p)
+		prefix = env.sudo(p)
+		home = env.sudoHome(ctx, p)
+		c.Killer = env.sudoKiller(ctx, p)
 	}
-	if c.Dir, err = p.dir(home); err != nil {
+	c.Dir, err = p.dir(home)
+	if err != nil {
 		return c, err
 	}
 	path := vars["PATH"]
@@ -146,7 +162,10 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 	}
 	c.Env = pairs(vars)
 	if p.packageWorker {
-		c.Argv, c.Self, c.Fragile, c.Grace = []string{packages.Worker}, true, packages.Fragile, env.PkgGrace
+		c.Argv = []string{packages.Worker}
+		c.Self = true
+		c.Fragile = packages.Fragile
+		c.Grace = env.PkgGrace
 		return c, nil
 	}
 	// Any other program is found by the agent's PATH, so that a call's variables choose neither its shell nor sudo.
@@ -165,7 +184,8 @@ func (p program) resolve(prefix []string, dir, path string) (before [][]string, 
 		if strings.Contains(argv[0], "/") && !filepath.IsAbs(argv[0]) {
 			argv[0] = filepath.Join(dir, argv[0])
 		}
-		if argv[0], err = process.LookPath(argv[0], []string{"PATH=" + path}); err != nil {
+		argv[0], err = process.LookPath(argv[0], []string{"PATH=" + path})
+		if err != nil {
 			return nil, nil, err
 		}
 		all = append(all, argv)

@@ -15,7 +15,8 @@ import (
 // keptFromSalt reports whether a call is the minion's own even under salt_call.
 func (env Env) keptFromSalt(name string) bool {
 	switch name {
-	case "http.query", "network.connect", "service.status": // Salt's succeed whatever they find, so no canary would fail.
+	case "http.query", "network.connect", "service.status":
+		// Salt's versions succeed whatever they find, so no canary would fail.
 		return true
 	case batch.Reboot, rebootRequiredName: // Salt's reboot would give up the slot at once.
 		return true
@@ -51,7 +52,8 @@ func saltCall(ctx context.Context, env Env, call batch.Call) (Result, error) {
 		return r.as(cmp.Or(r.output(), "salt-call gave no answer")), err
 	}
 	// That is all that Salt says when it could not start, stop or enable a service.
-	if _, builtIn := registry[call.Fun]; builtIn && strings.HasPrefix(call.Fun, "service.") && string(output.Local) == "false" {
+	_, builtIn := registry[call.Fun]
+	if builtIn && strings.HasPrefix(call.Fun, "service.") && string(output.Local) == "false" {
 		r.Retcode = cmp.Or(r.Retcode, 1)
 	}
 	return r.as(output.Local), err

@@ -13,7 +13,8 @@ func init() {
 	define("saltutil.running", ReadOnly, "List the calls that are running.",
 		func(_ context.Context, env Env, _ noArgs) (Result, error) { return ok(otherJobs(env)) })
 	define("saltutil.find_job", ReadOnly, "Describe a job's running call, or return an empty map.", findJob)
-	define("saltutil.term_job", InAgent, "End a job's call and its process group: TERM, and KILL if that is not enough.",
+	define("saltutil.term_job", InAgent,
+		"End a job's call and its process group: TERM, and KILL if that is not enough.",
 		signalJob(syscall.SIGTERM))
 	define("saltutil.kill_job", InAgent, "End a job's call and its process group at once, with KILL.",
 		signalJob(syscall.SIGKILL))

@@ -74,7 +74,10 @@ func script(ctx context.Context, env Env, args scriptArgs) (Result, error) {
 func missedByEnv(script string, r commandResult) string {
 	const notFound = 127
 	words, _ := interpreterOf(script) // Its faults have been reported.
-	if r.Retcode != notFound || len(words) < 2 || path.Base(words[0]) != "env" || !strings.HasPrefix(r.output(), words[0]+":") {
+	if r.Retcode != notFound || len(words) < 2 {
+		return ""
+	}
+	if path.Base(words[0]) != "env" || !strings.HasPrefix(r.output(), words[0]+":") {
 		return ""
 	}
 	return strings.TrimPrefix(words[1], "-S ")
@@ -90,17 +93,19 @@ func (env Env) stageScript(ctx context.Context, args scriptArgs, p program) ([]s
 	if err != nil {
 		return nil, fmt.Errorf("not run: the script %s %w", args.Source, err)
 	}
-	dirs, owner := append([]string{env.Dir}, sharedDirs...), os.Geteuid()
+	dirs := append([]string{env.Dir}, sharedDirs...)
+	owner := os.Geteuid()
 	if name := cmp.Or(p.runAs, env.SudoUser); name != "" {
 		a, err := lookUpUser(ctx, name)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, fmt.Errorf("runas: %w", err)
-		case a.uid == 0 || int(a.uid) == owner:
-		case owner != 0:
-			return nil, fmt.Errorf("only a minion that runs as root can hand a script to %s; run it as root", name)
-		default: // That user cannot enter the minion's folder.
-			dirs, owner = sharedDirs, int(a.uid)
+		}
+		if a.uid != 0 && int(a.uid) != owner { // That user cannot enter the minion's folder.
+			if owner != 0 {
+				return nil, fmt.Errorf("only a minion that runs as root can hand a script to %s; run it as root", name)
+			}
+			dirs = sharedDirs
+			owner = int(a.uid)
 		}
 	}
 	// A script may well run itself again, so a folder that allows that is best.
@@ -206,7 +211,8 @@ func readShebang(start []byte) ([]string, error) {
 	case len(start) == 0:
 		return nil, errors.New("is empty; check what has written it")
 	case slices.ContainsFunc([]string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"}, hasMark):
-		return nil, errors.New("starts with a byte order mark (BOM), which no shell reads; save it as UTF-8 without one")
+		return nil, errors.New("starts with a byte order mark (BOM), which no shell reads; " +
+			"save it as UTF-8 without one")
 	case strings.HasSuffix(line, "\r") && !strings.Contains(line, "\x00"):
 		return nil, errors.New("has Windows line endings (CRLF), which no shell reads; save it with LF")
 	case !hasMark("#!"):

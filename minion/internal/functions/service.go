@@ -21,7 +21,8 @@ func init() {
 	for _, verb := range []string{"start", "stop", "restart", "reload", "enable", "disable"} {
 		define("service."+verb, Supervised, "Have systemd "+verb+" a service, and return true.", systemctl(verb))
 	}
-	define("service.status", ReadOnly, "Return whether a service is active. If it is not, the call fails.", serviceStatus)
+	define("service.status", ReadOnly, "Return whether a service is active. If it is not, the call fails.",
+		serviceStatus)
 }
 
 type serviceArgs struct {
@@ -36,7 +37,7 @@ func (args serviceArgs) check() error {
 	return nil
 }
 
-// A unit is systemd's properties of one, by their names.
+// A unit holds the properties of a systemd unit, by their names.
 type unit map[string]string
 
 func (env Env) unit(ctx context.Context, name string) (unit, error) {

@@ -44,7 +44,8 @@ func (env Env) sudoKiller(ctx context.Context, p program) []string {
 	if os.Geteuid() == 0 || err != nil {
 		return nil
 	}
-	return []string{sudo, "-n", "-u", cmp.Or(p.runAs, env.SudoUser), "--", cmp.Or(p.shell, "/bin/sh"), "-c", `kill "$@"`, "kill"}
+	user := cmp.Or(p.runAs, env.SudoUser)
+	return []string{sudo, "-n", "-u", user, "--", cmp.Or(p.shell, "/bin/sh"), "-c", `kill "$@"`, "kill"}
 }
 
 // sudoRefused reports whether an exit is sudo's refusal, and otherwise takes sudo's warnings out of its output.

@@ -66,17 +66,20 @@ func (args rebootArgs) program(ctx context.Context, env Env) program {
 	return p
 }
 
-// reboot is usually finished by the next agent. The ledger gives that the boot id from before.
+// reboot is usually finished by the next agent, which gets the old boot id from the ledger.
 func reboot(ctx context.Context, env Env, args rebootArgs) (Result, error) {
 	back := func() bool { return cmp.Or(env.ReadBootID(), env.BootID) != env.BootID }
 	switch {
 	case env.Throwaway:
-		return Result{}, errors.New("not run: this minion is a throwaway one, on your own machine; try a reboot on a real minion")
+		return Result{}, errors.New("not run: this minion is a throwaway one, on your own machine; " +
+			"try a reboot on a real minion")
 	case env.BootID == "":
-		return Result{}, fmt.Errorf("not run: no boot id can be read from %s, so a reboot could not be confirmed; set boot_id_file", env.BootIDFile)
+		return Result{}, fmt.Errorf("not run: no boot id can be read from %s, "+
+			"so a reboot could not be confirmed; set boot_id_file", env.BootIDFile)
 	case !back():
 		// The shutdown may well kill the command that began it.
-		switch r, err := env.run(ctx, args.program(ctx, env)); {
+		r, err := env.run(ctx, args.program(ctx, env))
+		switch {
 		case errors.Is(err, errNoRebootRequired):
 			return ok("Not rebooted; no reboot is required")
 		case err != nil && !errors.Is(err, process.ErrInterrupted):
@@ -87,7 +90,8 @@ func reboot(ctx context.Context, env Env, args rebootArgs) (Result, error) {
 	}
 	for poll := time.Tick(200 * time.Millisecond); !back(); {
 		if process.Clock()-env.Began >= env.Deadline {
-			return Result{}, fmt.Errorf("the machine still has its old boot id after %s, and may yet reboot; check what holds up its shutdown", env.Deadline)
+			return Result{}, fmt.Errorf("the machine still has its old boot id after %s, and may yet reboot; "+
+				"check what holds up its shutdown", env.Deadline)
 		}
 		select {
 		case <-poll:

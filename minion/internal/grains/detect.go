@@ -19,7 +19,8 @@ func detect() map[string]any {
 	var system unix.Utsname
 	if unix.Uname(&system) == nil {
 		node := unix.ByteSliceToString(system.Nodename[:])
-		grains["nodename"], grains["localhost"] = node, node
+		grains["nodename"] = node
+		grains["localhost"] = node
 		grains["host"], _, _ = strings.Cut(node, ".")
 		grains["fqdn"] = fqdn(os.DirFS("/"), node)
 		grains["kernel"] = unix.ByteSliceToString(system.Sysname[:])

@@ -24,6 +24,7 @@ func detectSystem(grains map[string]any, cpuArch string) {
 	cachedVirtual().addTo(grains)
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
-		grains["mem_total"] = uint64(info.Totalram) * uint64(info.Unit) >> 20 //nolint:unconvert // It is narrower on 32-bit systems.
+		//nolint:unconvert // The field is narrower on 32-bit systems.
+		grains["mem_total"] = uint64(info.Totalram) * uint64(info.Unit) >> 20
 	}
 }

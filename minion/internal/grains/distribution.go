@@ -143,7 +143,8 @@ func withSUSENames(d distribution, osRelease map[string]string) distribution {
 		d.release = cmp.Or(match[2], d.release)
 	}
 	// From 6.2 on, SUSE Linux Micro calls itself SLES in the standard variables.
-	product, version := osRelease["SUSE_SUPPORT_PRODUCT"], osRelease["SUSE_SUPPORT_PRODUCT_VERSION"]
+	product := osRelease["SUSE_SUPPORT_PRODUCT"]
+	version := osRelease["SUSE_SUPPORT_PRODUCT_VERSION"]
 	if product != "" && version != "" {
 		d.release = version
 		d.codename = cmp.Or(osRelease["SUSE_PRETTY_NAME"], product+" "+version)

@@ -76,7 +76,8 @@ func (g *Grains) merge(fromFile, set map[string]any) (map[string]any, error) {
 	all["id"] = g.id
 	data, err := bus.Encode(all)
 	if len(data) > bus.MaxGrains {
-		err = fmt.Errorf("the grains come to %d KiB and the limit is %d KiB; remove some", len(data)>>10, bus.MaxGrains>>10)
+		err = fmt.Errorf("the grains come to %d KiB and the limit is %d KiB; remove some",
+			len(data)>>10, bus.MaxGrains>>10)
 	}
 	return all, err
 }
@@ -109,7 +110,8 @@ func (g *Grains) Reload() error {
 	if err != nil {
 		return err
 	}
-	g.fromFile, g.all = fromFile, all
+	g.fromFile = fromFile
+	g.all = all
 	return nil
 }
 
@@ -150,7 +152,8 @@ func (g *Grains) Set(name string, value any) error {
 		err = renameio.WriteFile(g.setPath, data, 0o600)
 	}
 	if err == nil {
-		g.set, g.all = set, all
+		g.set = set
+		g.all = all
 	}
 	return err
 }

@@ -25,7 +25,8 @@ func start(t *testing.T, file, set string) *Grains {
 }
 
 func TestFileOverridesDetectionAndSetOverridesTheFile(t *testing.T) {
-	file, set := filepath.Join(t.TempDir(), "grains"), filepath.Join(t.TempDir(), "set")
+	file := filepath.Join(t.TempDir(), "grains")
+	set := filepath.Join(t.TempDir(), "set")
 	write(t, file, "os: Mine\nrack: 1\nid: other\n")
 	g := start(t, file, set)
 	if err := g.Set("rack", "007"); err != nil {

@@ -75,7 +75,9 @@ func dmi(root fs.FS, name string) string {
 }
 
 func xen(root fs.FS) virtual {
-	isXen := readText(root, "sys/hypervisor/type") == "xen" || exists(root, "proc/xen") || dmi(root, "sys_vendor") == "Xen"
+	isXen := readText(root, "sys/hypervisor/type") == "xen" ||
+		exists(root, "proc/xen") ||
+		dmi(root, "sys_vendor") == "Xen"
 	switch {
 	case !isXen:
 		return virtual{}
@@ -114,7 +116,8 @@ var virtualProducts = []struct {
 }
 
 func hypervisorInFirmware(root fs.FS) virtual {
-	vendor, product := dmi(root, "sys_vendor"), dmi(root, "product_name")
+	vendor := dmi(root, "sys_vendor")
+	product := dmi(root, "product_name")
 	if vendor == "Amazon EC2" && !strings.Contains(product, ".metal") {
 		return virtual{"Nitro", "Amazon EC2 (" + product + ")"}
 	}

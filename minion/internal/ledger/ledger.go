@@ -32,11 +32,11 @@ var (
 	bucketSettled    = []byte("settled")
 	bucketTombstones = []byte("tombstones")
 
-	keyFormat  = []byte("format")
-	keyAgent   = []byte("agent")
-	keyPlace   = []byte("place")
-	keyHorizon = []byte("horizon")
-	keyUsage   = []byte("usage")
+	keyFormat       = []byte("format")
+	keyAgent        = []byte("agent")
+	keyFileIdentity = []byte("place")
+	keyHorizon      = []byte("horizon")
+	keyUsage        = []byte("usage")
 )
 
 // Limits bound what a ledger keeps of settled executions.
@@ -80,7 +80,8 @@ func Open(dir string, limits Limits) (*Ledger, error) {
 	path := filepath.Join(dir, "ledger.db")
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: 200 * time.Millisecond})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another process holds the data folder %s; stop it, or choose another with --data-dir", dir)
+		return nil, fmt.Errorf("another process holds the data folder %s; "+
+			"stop it, or choose another with --data-dir", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("open %s: %w; check its owner, or if it is damaged move it away", path, err)
 	}
@@ -94,7 +95,8 @@ func Open(dir string, limits Limits) (*Ledger, error) {
 
 func (l *Ledger) prepare(tx *bbolt.Tx) error {
 	if meta := tx.Bucket(bucketMeta); meta != nil && string(meta.Get(keyFormat)) != strconv.Itoa(format) {
-		return fmt.Errorf("it is in format %s and this release reads format %d; upgrade brine-minion", meta.Get(keyFormat), format)
+		return fmt.Errorf("it is in format %s and this release reads format %d; upgrade brine-minion",
+			meta.Get(keyFormat), format)
 	}
 	for _, name := range [][]byte{bucketMeta, bucketOpen, bucketSettled, bucketTombstones} {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
@@ -102,14 +104,15 @@ func (l *Ledger) prepare(tx *bbolt.Tx) error {
 		}
 	}
 	meta := tx.Bucket(bucketMeta)
-	here := place(l.db.Path())
-	if l.agent = string(meta.Get(keyAgent)); here == "" || here != string(meta.Get(keyPlace)) {
+	identity := fileIdentity(l.db.Path())
+	l.agent = string(meta.Get(keyAgent))
+	if identity == "" || identity != string(meta.Get(keyFileIdentity)) {
 		l.agent = rand.Text()[:16]
 	}
 	return errors.Join(
 		meta.Put(keyFormat, []byte(strconv.Itoa(format))),
 		meta.Put(keyAgent, []byte(l.agent)),
-		meta.Put(keyPlace, []byte(here)),
+		meta.Put(keyFileIdentity, []byte(identity)),
 		os.MkdirAll(filepath.Join(l.dir, "returns"), 0o700),
 	)
 }
@@ -140,7 +143,8 @@ func Key(x bus.Execution) string {
 
 // Lookup returns what is known of an execution.
 func (l *Ledger) Lookup(x bus.Execution) (Entry, error) {
-	entry, key := Entry{Execution: x, State: bus.StateUnseen}, []byte(Key(x))
+	entry := Entry{Execution: x, State: bus.StateUnseen}
+	key := []byte(Key(x))
 	err := l.db.View(func(tx *bbolt.Tx) error {
 		for _, name := range [][]byte{bucketOpen, bucketSettled} {
 			if data := tx.Bucket(name).Get(key); data != nil {

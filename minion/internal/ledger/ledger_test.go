@@ -37,7 +37,8 @@ func finish(t *testing.T, l *Ledger, n, size int) {
 }
 
 func TestWhatIsForgottenStillCountsAsRun(t *testing.T) {
-	dir, limits := t.TempDir(), Limits{Results: 2, ResultBytes: 1 << 20, Tombstones: 2}
+	dir := t.TempDir()
+	limits := Limits{Results: 2, ResultBytes: 1 << 20, Tombstones: 2}
 	l := open(t, dir, limits)
 	finish(t, l, 1, 1) // Never acknowledged, so never dropped.
 	for n := 3; n <= 13; n += 2 {
@@ -69,7 +70,8 @@ func TestSizeIsBounded(t *testing.T) {
 		l.Settle(execution(n))
 	}
 	tail, err := l.Chunk(execution(199), 1)
-	if must(t, err); len(tail) != 300<<10+2-bus.ChunkSize {
+	must(t, err)
+	if len(tail) != 300<<10+2-bus.ChunkSize {
 		t.Errorf("the last chunk has %d bytes", len(tail))
 	}
 	var size int64
@@ -83,7 +85,8 @@ func TestSizeIsBounded(t *testing.T) {
 }
 
 func TestAgentKeepsItsNameOnlyInTheSameFile(t *testing.T) {
-	dir, clone := t.TempDir(), filepath.Join(t.TempDir(), "clone")
+	dir := t.TempDir()
+	clone := filepath.Join(t.TempDir(), "clone")
 	first := open(t, dir, DefaultLimits)
 	if _, err := Open(dir, DefaultLimits); err == nil || !strings.Contains(err.Error(), "another process holds") {
 		t.Errorf("a second agent got %v", err)

@@ -15,7 +15,8 @@ func (l *Ledger) settle(tx *bbolt.Tx, executions []bus.Execution) error {
 	if len(executions) == 0 {
 		return nil
 	}
-	meta, open := tx.Bucket(bucketMeta), tx.Bucket(bucketOpen)
+	meta := tx.Bucket(bucketMeta)
+	open := tx.Bucket(bucketOpen)
 	var used Limits
 	if data := meta.Get(keyUsage); data != nil {
 		if err := bus.Decode(data, &used); err != nil {
@@ -29,10 +30,12 @@ func (l *Ledger) settle(tx *bbolt.Tx, executions []bus.Execution) error {
 			continue
 		}
 		_, size, err := measure(data)
-		if err := errors.Join(err, tx.Bucket(bucketSettled).Put(key, data), open.Delete(key)); err != nil {
+		err = errors.Join(err, tx.Bucket(bucketSettled).Put(key, data), open.Delete(key))
+		if err != nil {
 			return err
 		}
-		used.Results, used.ResultBytes = used.Results+1, used.ResultBytes+size
+		used.Results++
+		used.ResultBytes += size
 	}
 	if err := errors.Join(l.dropResults(tx, &used), l.dropTombstones(tx, &used)); err != nil {
 		return err
@@ -58,19 +61,23 @@ func (l *Ledger) dropResults(tx *bbolt.Tx, used *Limits) error {
 		if entry.State == bus.StateWithdrawn {
 			state = entry.State
 		}
-		if err := errors.Join(err, tx.Bucket(bucketTombstones).Put(key, []byte(state)), settled.Delete(key)); err != nil {
+		err = errors.Join(err, tx.Bucket(bucketTombstones).Put(key, []byte(state)), settled.Delete(key))
+		if err != nil {
 			return err
 		}
 		if entry.Result != nil && entry.Result.Size > 0 {
 			tx.OnCommit(func() { _ = os.Remove(l.returnPath(entry.Execution)) })
 		}
-		*used = Limits{used.Results - 1, used.ResultBytes - size, used.Tombstones + 1}
+		used.Results--
+		used.ResultBytes -= size
+		used.Tombstones++
 	}
 	return nil
 }
 
 func (l *Ledger) dropTombstones(tx *bbolt.Tx, used *Limits) error {
-	meta, tombstones := tx.Bucket(bucketMeta), tx.Bucket(bucketTombstones)
+	meta := tx.Bucket(bucketMeta)
+	tombstones := tx.Bucket(bucketTombstones)
 	for ; used.Tombstones > l.limits.Tombstones; used.Tombstones-- {
 		key, _ := tombstones.Cursor().First()
 		horizon := max(string(key), string(meta.Get(keyHorizon)))

@@ -19,7 +19,8 @@ func (l *Ledger) writeReturn(x bus.Execution, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
 		_ = os.Remove(file.Name())
 	}
 	return err

@@ -17,12 +17,13 @@ func (apt) describe() habits {
 	return habits{
 		locked: anyLine(`E: Could not get lock`, `dpkg: error: .*lock.* by another process`),
 		progress: anyLine(
-			`Reading (package lists|state information)`, `Building dependency`, `Calculating upgrade`, `\(Reading database`,
-			`(Get|Hit|Ign):\d+ `, `Fetched `, `Need to get `, `After this operation`, `\d+ upgraded, `, `Use '.*autoremove`,
-			`Selecting previously`, `Preparing to unpack`, `Preconfiguring`, `Unpacking `, `Setting up `, `Removing `,
-			`Processing triggers`, `debconf: delaying`,
+			`Reading (package lists|state information)`, `Building dependency`, `Calculating upgrade`,
+			`\(Reading database`, `(Get|Hit|Ign):\d+ `, `Fetched `, `Need to get `, `After this operation`,
+			`\d+ upgraded, `, `Use '.*autoremove`, `Selecting previously`, `Preparing to unpack`, `Preconfiguring`,
+			`Unpacking `, `Setting up `, `Removing `, `Processing triggers`, `debconf: delaying`,
 			// Lists of packages.
-			`(The following .*(will be (installed|upgraded)|automatically|kept back)|(Suggested|Recommended) packages).*(\n  .*)*`,
+			`(The following .*(will be (installed|upgraded)|automatically|kept back)|`+
+				`(Suggested|Recommended) packages).*(\n  .*)*`,
 		),
 	}
 }
@@ -65,10 +66,13 @@ func readDpkg(text, native string) (list List) {
 			continue
 		}
 		p := Package{
-			Name: f[1], Qualified: f[1] + ":" + f[2], Version: f[3], Since: unixTime(f[4:]),
-			Aliases: []string{f[1], f[1] + ":any"},
-			Foreign: f[2] != "all" && f[2] != native,
-			Broken:  f[0] != "installed" && !strings.HasPrefix(f[0], "triggers-"),
+			Name:      f[1],
+			Qualified: f[1] + ":" + f[2],
+			Version:   f[3],
+			Since:     unixTime(f[4:]),
+			Aliases:   []string{f[1], f[1] + ":any"},
+			Foreign:   f[2] != "all" && f[2] != native,
+			Broken:    f[0] != "installed" && !strings.HasPrefix(f[0], "triggers-"),
 		}
 		if f[2] == "all" {
 			p.Aliases = append(p.Aliases, f[1]+":"+native)
@@ -144,7 +148,8 @@ func (a apt) newer(security bool) (Versions, error) {
 func (a apt) securityFixes(newer Versions) (Versions, error) {
 	sources, err := a.query("apt-cache", "policy")
 	if err == nil && !strings.Contains(sources, "-security") {
-		err = errors.New("none of apt's sources is a security suite, so nothing tells a fix from another upgrade; add one")
+		err = errors.New("none of apt's sources is a security suite, " +
+			"so nothing tells a fix from another upgrade; add one")
 	}
 	if err != nil || len(newer) == 0 {
 		return nil, err
@@ -201,7 +206,8 @@ func (a apt) change(o Order) error {
 	if err != nil && strings.Contains(ended.output, "dpkg was interrupted") {
 		a.warn("an earlier run of dpkg was interrupted, so `dpkg --configure -a` was run first")
 		_, unfinished := a.commit("dpkg", "--force-confold", "--force-confdef", "--configure", "-a")
-		if _, err = a.prepare(download...); err != nil {
+		_, err = a.prepare(download...)
+		if err != nil {
 			err = errors.Join(unfinished, err)
 		}
 	}

@@ -12,14 +12,14 @@ import (
 // change compares the package database before and after, and with the order.
 func (w *worker) change() error {
 	var before List
-	look := func() (err error) {
+	snapshot := func() (err error) {
 		before, err = w.manager.list()
 		if err != nil {
 			return err
 		}
 		return write(w.Dir, beforeFile, before.Versions())
 	}
-	for _, step := range []func() error{w.inspectFiles, w.manager.awaitTurn, look} {
+	for _, step := range []func() error{w.inspectFiles, w.manager.awaitTurn, snapshot} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func (w *worker) change() error {
 			return err
 		}
 	}
-	w.runner.firstCommit = look // What another program changes until then is not this call's.
+	w.runner.firstCommit = snapshot // What another program changes until then is not this call's.
 	failed := w.manager.change(w.Order)
 	after, err := w.manager.list()
 	if err != nil {
@@ -60,9 +60,11 @@ func (w *worker) inspectFiles() error {
 			return err
 		}
 		if wanted.Name != "" && !(List{p}).has(wanted) {
-			return fmt.Errorf("the file given for %s has the package %s; check its name and its path", wanted.Name, p.Name)
+			return fmt.Errorf("the file given for %s has the package %s; check its name and its path",
+				wanted.Name, p.Name)
 		}
-		w.Packages[i].Name, w.Packages[i].Version = p.Qualified, p.Version
+		w.Packages[i].Name = p.Qualified
+		w.Packages[i].Version = p.Version
 	}
 	return nil
 }
@@ -94,7 +96,8 @@ func (w *worker) warnOf(skipped []Wanted) error {
 		case err != nil:
 			return err
 		case len(providers) > 0 && !slices.Contains(providers, wanted.Name):
-			w.runner.warn("%s is no installed package, so nothing was done; %s provides it", wanted.Name, strings.Join(providers, ", "))
+			w.runner.warn("%s is no installed package, so nothing was done; %s provides it",
+				wanted.Name, strings.Join(providers, ", "))
 		case w.Action == Upgrade:
 			w.runner.warn("%s is not installed, so it was not upgraded", wanted.Name)
 		}
@@ -132,7 +135,9 @@ func (w *worker) findKeptBack(after List) error {
 	asked := after
 	if len(w.Packages) > 0 {
 		asked = after.where(func(p Package) bool {
-			return slices.ContainsFunc(w.Packages, func(wanted Wanted) bool { return wanted.Version == "" && p.isNamed(wanted.Name) })
+			return slices.ContainsFunc(w.Packages, func(wanted Wanted) bool {
+				return wanted.Version == "" && p.isNamed(wanted.Name)
+			})
 		})
 	}
 	if len(asked) == 0 {

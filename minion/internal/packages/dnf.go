@@ -117,8 +117,10 @@ func (d dnf) words(o Order) ([]string, error) {
 	var names []string
 	for _, wanted := range o.Packages {
 		// The architecture goes after the version.
-		if name, arch := splitArch(wanted.Name); wanted.Version != "" {
-			wanted.Name, wanted.Version = name, wanted.Version+arch
+		name, arch := splitArch(wanted.Name)
+		if wanted.Version != "" {
+			wanted.Name = name
+			wanted.Version += arch
 		}
 		names = append(names, wanted.word("-"))
 	}
@@ -149,7 +151,8 @@ var dnfAdvisory = regexp.MustCompile(`(?m)^[i ]* *\S+ +\S+ +\S+-\S+-\S+\.\w+ *$|
 
 func (d dnf) checkAdvisories() error {
 	all := map[Manager]string{Dnf: "--all", Yum: "all"}[d.program]
-	ended, err := d.prepare(d.command("-q", "--disableplugin=versionlock", "--setopt=disable_excludes=all", "updateinfo", "list", all)...)
+	list := d.command("-q", "--disableplugin=versionlock", "--setopt=disable_excludes=all", "updateinfo", "list", all)
+	ended, err := d.prepare(list...)
 	if err == nil && !dnfAdvisory.MatchString(ended.output) {
 		return errNoAdvisories
 	}

@@ -28,7 +28,8 @@ func (w *worker) hold(on bool) error {
 		}
 		p := append(found, Package{Plain: wanted.Name})[0] // A hold may outlast its package.
 		if p.isHeld(before) != on {
-			todo[wanted.Name], names = p, append(names, p.Plain)
+			todo[wanted.Name] = p
+			names = append(names, p.Plain)
 		}
 	}
 	if len(names) == 0 {

@@ -91,5 +91,6 @@ func (m Manager) List(ctx context.Context, env []string) (List, error) {
 // Versions maps packages to versions. Several that are installed side by side have commas between them.
 type Versions map[string]string
 
-// Repositories says of each whether it was fetched, or nil if it was up to date. It is nil if the manager does not tell.
+// Repositories says of each repository whether it was fetched, or nil if it was up to date.
+// The map itself is nil if the manager does not tell.
 type Repositories map[string]*bool

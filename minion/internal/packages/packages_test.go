@@ -16,7 +16,12 @@ gpg-pubkey (none) ab-cd 10
 
 func TestNamesAndVersionsMeanWhatUsersMean(t *testing.T) {
 	for name, want := range map[string]string{
-		"kern": "1.0-1,2.0-1", "multi": "3:1-1", "multi.x86_64": "3:1-1", "multi.i686": "3:1-2", "gpg-pubkey": "ab-cd", "ker": "",
+		"kern":         "1.0-1,2.0-1",
+		"multi":        "3:1-1",
+		"multi.x86_64": "3:1-1",
+		"multi.i686":   "3:1-2",
+		"gpg-pubkey":   "ab-cd",
+		"ker":          "",
 	} {
 		if got := database.Version(name); got != want {
 			t.Errorf("%s has the version %q, want %q", name, got, want)
@@ -63,8 +68,14 @@ func TestAManagersSuccessIsCheckedAgainstTheDatabase(t *testing.T) {
 }
 
 func TestAPlainNameIsAptsOwnArchitectureIfThatIsThere(t *testing.T) {
-	list := readDpkg("installed lib amd64 1\ninstalled lib i386 2\ninstalled steam i386 3\ninstalled docs all 4\n", "amd64")
-	for name, want := range map[string]string{"lib": "lib", "lib:i386": "lib:i386", "steam": "steam:i386", "docs:amd64": "docs"} {
+	list := readDpkg("installed lib amd64 1\ninstalled lib i386 2\n"+
+		"installed steam i386 3\ninstalled docs all 4\n", "amd64")
+	for name, want := range map[string]string{
+		"lib":        "lib",
+		"lib:i386":   "lib:i386",
+		"steam":      "steam:i386",
+		"docs:amd64": "docs",
+	} {
 		if found := list.named(name); len(found) != 1 || found[0].Plain != want {
 			t.Errorf("%s means %v, want %s", name, found, want)
 		}

@@ -10,7 +10,8 @@ var corePackages = []string{
 	// Debian.
 	"linux-image-*", "proxmox-kernel-[0-9]*", "pve-kernel-[0-9]*", "raspberrypi-kernel", "libc6", "*-microcode",
 	// Red Hat.
-	"kernel", "kernel-core", "kernel-*-core", "kernel-rt", "kernel-uek", "kernel-lt", "kernel-ml", "glibc", "microcode_ctl",
+	"kernel", "kernel-core", "kernel-*-core", "kernel-rt", "kernel-uek", "kernel-lt", "kernel-ml",
+	"glibc", "microcode_ctl",
 	// SUSE.
 	"kernel-default", "kernel-default-base", "kernel-azure", "kernel-64kb", "ucode-*", "dbus-1",
 	// All.

@@ -35,7 +35,9 @@ func readRPM(text, native string) (list List) {
 	for line := range strings.Lines(text) {
 		if f := strings.Fields(line); len(f) == 4 {
 			p := rpmPackage(f[0], f[1], native)
-			p.Version, p.Since, p.Aliases = f[2], unixTime(f[3:]), fullNames(f[0], f[2], f[1])
+			p.Version = f[2]
+			p.Since = unixTime(f[3:])
+			p.Aliases = fullNames(f[0], f[2], f[1])
 			list = append(list, p)
 		}
 	}
@@ -69,7 +71,8 @@ func rpmPackage(name, arch, native string) Package {
 	if arch == "(none)" { // A signing key.
 		return Package{Name: name, Plain: name, Qualified: name}
 	}
-	own := arch == "noarch" || strings.HasPrefix(arch, native) || families[native] != nil && families[native].MatchString(arch)
+	family := families[native]
+	own := arch == "noarch" || strings.HasPrefix(arch, native) || (family != nil && family.MatchString(arch))
 	return Package{Name: name, Plain: name, Qualified: name + "." + arch, Foreign: !own}
 }
 

@@ -116,7 +116,10 @@ func (h habits) lockedOut(ended outcome) bool {
 // patiently repeats a command while another program has the lock. The managers can wait by themselves, but apt for
 // only one of its three locks, and none in a way that tells a wait, which may be ended, from work, which may not.
 func (r *runner) patiently(program string, try func() (outcome, error)) (outcome, error) {
-	pauses := backoff.NewExponentialBackOff(backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(lockWait))
+	pauses := backoff.NewExponentialBackOff(
+		backoff.WithMaxInterval(5*time.Second),
+		backoff.WithMaxElapsedTime(lockWait),
+	)
 	var last error
 	ended, err := backoff.RetryWithData(func() (outcome, error) {
 		if r.ctx.Err() != nil {
@@ -150,7 +153,8 @@ func (r *runner) once(ctx context.Context, argv []string) (outcome, error) {
 	}
 	var kept tail
 	cmd := exec.CommandContext(ctx, path, argv[1:]...)
-	cmd.Env, cmd.Stdout = r.env, io.MultiWriter(&kept, r.out)
+	cmd.Env = r.env
+	cmd.Stdout = io.MultiWriter(&kept, r.out)
 	cmd.Stderr = cmd.Stdout
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 3 * time.Second // A package may have started a daemon that holds the pipe.
@@ -169,7 +173,8 @@ func (r *runner) once(ctx context.Context, argv []string) (outcome, error) {
 func (h habits) cause(program string, ended outcome) string {
 	var lines []string
 	for line := range strings.Lines(h.progress.ReplaceAllString(ended.output, "")) {
-		if line = strings.TrimRight(line, " \r\n"); line != "" {
+		line = strings.TrimRight(line, " \r\n")
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -191,7 +196,8 @@ func anyLine(patterns ...string) *regexp.Regexp {
 type tail []byte
 
 func (t *tail) Write(data []byte) (int, error) {
-	if *t = append(*t, data...); len(*t) > 2*keptOutput {
+	*t = append(*t, data...)
+	if len(*t) > 2*keptOutput {
 		*t = slices.Delete(*t, 0, len(*t)-keptOutput)
 	}
 	return len(data), nil

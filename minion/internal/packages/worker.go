@@ -38,7 +38,8 @@ func work() (status int) {
 	r := &runner{ctx: ctx, env: os.Environ(), sudo: o.Sudo, out: os.Stdout}
 	w := worker{Order: o, runner: r, manager: o.Manager.dialect(r), report: Report{Changes: map[string]Change{}}}
 	if err := w.carryOut(); err != nil {
-		status, w.report.Errors = 1, []string{process.Mask(err.Error(), o.Mask)}
+		status = 1
+		w.report.Errors = []string{process.Mask(err.Error(), o.Mask)}
 		if failed, is := errors.AsType[*failure](err); is {
 			status = failed.status
 		}
@@ -62,7 +63,8 @@ type worker struct {
 
 func (w *worker) carryOut() (err error) {
 	if w.Refresh {
-		if w.report.Repositories, err = w.manager.refresh(); err != nil {
+		w.report.Repositories, err = w.manager.refresh()
+		if err != nil {
 			return err
 		}
 	}

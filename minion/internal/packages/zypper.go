@@ -22,7 +22,8 @@ func (zypper) describe() habits {
 		fine:   []int{100, 101, 102, zypperRunAgain, zypperSkippedRepo, zypperScriptFailed},
 		locked: anyLine(`.*System management is locked`),
 		progress: anyLine(
-			`Loading repository data`, `Reading installed packages`, `Resolving package dependencies`, `Overall download`,
+			`Loading repository data`, `Reading installed packages`, `Resolving package dependencies`,
+			`Overall download`,
 			`Continue\?`, `Retrieving package`, `In cache `, `\d+ (new )?packages? to `, `.*\[\.*done\]$`,
 			`The following .* going to be .*(\n  .*)*`,
 		),
@@ -101,7 +102,8 @@ func (z zypper) change(o Order) error {
 	// It upgrades itself first, and the rest only when it is run again.
 	for range 2 {
 		if o.Action != Remove {
-			if _, err := z.prepare(zypperDo(slices.Insert(slices.Clone(words), 1, "--download-only")...)...); err != nil {
+			download := zypperDo(slices.Insert(slices.Clone(words), 1, "--download-only")...)
+			if _, err := z.prepare(download...); err != nil {
 				return err
 			}
 		}

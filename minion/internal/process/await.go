@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// treeCheck is how often a command that is being ended is looked at.
+	// treeCheck is how often a command that is being ended is checked.
 	treeCheck = 25 * time.Millisecond
 	// killWait is how long processes get to die of KILL, before they are reported as survivors.
 	killWait     = 5 * time.Second
@@ -68,7 +68,8 @@ func (s *supervisor) await(pid int) Exit {
 	enter := func(next []stage) {
 		stages = next
 		s.carryOut(pid, stages[0])
-		stageOver, check = time.After(stages[0].wait), time.Tick(treeCheck)
+		stageOver = time.After(stages[0].wait)
+		check = time.Tick(treeCheck)
 	}
 	end := func(signal syscall.Signal) {
 		// Asking again does not start the grace anew, but KILL can cut it short.
@@ -76,13 +77,16 @@ func (s *supervisor) await(pid int) Exit {
 			enter(next)
 		}
 	}
-	for running, givenUp := true, false; running || !givenUp; {
+	running := true
+	givenUp := false
+	for running || !givenUp {
 		select {
 		case child := <-s.reaped:
 			if child.pid != pid {
 				continue
 			}
-			running, exit.Code = false, exitCode(child.status)
+			running = false
+			exit.Code = exitCode(child.status)
 		case <-s.timeout:
 			exit.TimedOut = true
 			end(syscall.SIGTERM)
@@ -145,7 +149,7 @@ func (s *supervisor) signalAll(group int, signal syscall.Signal) {
 }
 
 func (s *supervisor) send(signal syscall.Signal, pids []int) {
-	// That comes first, while sudo is still there to keep the group's id from being used again.
+	// The killer runs first, while sudo is still there to keep the group's id from being used again.
 	if len(s.Killer) > 0 && len(pids) > 0 {
 		s.runKiller(signal, pids)
 	}

@@ -33,8 +33,14 @@ type capture struct {
 func newCapture(name string, c Command) (*capture, error) {
 	reader, writer, err := os.Pipe()
 	return &capture{
-		name: name, limit: c.MaxOutput, discard: c.Discard, mask: newMask(c.Mask), reader: reader, writer: writer,
-		wrote: make(chan struct{}, 1), stopped: make(chan struct{}),
+		name:    name,
+		limit:   c.MaxOutput,
+		discard: c.Discard,
+		mask:    newMask(c.Mask),
+		reader:  reader,
+		writer:  writer,
+		wrote:   make(chan struct{}, 1),
+		stopped: make(chan struct{}),
 	}, err
 }
 
@@ -79,8 +85,10 @@ func (s *supervisor) awaitOutput(captures []*capture, cutShort bool) {
 	if cutShort { // All that could write has been ended.
 		return
 	}
-	first, last := captures[0], captures[len(captures)-1]
-	quiet, bound := time.NewTimer(quietTime), time.After(flowTime)
+	first := captures[0]
+	last := captures[len(captures)-1]
+	quiet := time.NewTimer(quietTime)
+	bound := time.After(flowTime)
 	for _, c := range captures {
 		for open := true; open; {
 			select {
@@ -137,6 +145,7 @@ func (c *capture) readRest() (ended bool) {
 // leaveReader spares a daemon from dying of SIGPIPE at its next write.
 func (c *capture) leaveReader() {
 	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
-		_, _ = os.StartProcess("/bin/cat", []string{"cat"}, &os.ProcAttr{Dir: "/", Files: []*os.File{c.reader, null, null}})
+		attr := &os.ProcAttr{Dir: "/", Files: []*os.File{c.reader, null, null}}
+		_, _ = os.StartProcess("/bin/cat", []string{"cat"}, attr)
 	}
 }

@@ -12,7 +12,7 @@ const masked = "[secret]"
 // A mask blanks secrets out of a stream, wherever its writes happen to end.
 type mask struct {
 	secrets [][]byte // The longest first.
-	held    []byte   // May be the start of one.
+	held    []byte   // Bytes that may be the start of a secret.
 }
 
 // newMask also takes each secret without the white space at its end, and as JSON writes it.
@@ -34,17 +34,23 @@ func (m *mask) apply(data []byte, end bool) (out []byte) {
 	if len(m.secrets) == 0 {
 		return data
 	}
-	for m.held = append(m.held, data...); len(m.held) > 0; {
+	m.held = append(m.held, data...)
+	for len(m.held) > 0 {
 		i := slices.IndexFunc(m.secrets, func(secret []byte) bool {
-			return secret[0] == m.held[0] && (bytes.HasPrefix(m.held, secret) || !end && bytes.HasPrefix(secret, m.held))
+			if secret[0] != m.held[0] {
+				return false
+			}
+			return bytes.HasPrefix(m.held, secret) || (!end && bytes.HasPrefix(secret, m.held))
 		})
 		switch {
 		case i < 0:
-			out, m.held = append(out, m.held[0]), m.held[1:]
+			out = append(out, m.held[0])
+			m.held = m.held[1:]
 		case len(m.held) < len(m.secrets[i]):
 			return out
 		default:
-			out, m.held = append(out, masked...), m.held[len(m.secrets[i]):]
+			out = append(out, masked...)
+			m.held = m.held[len(m.secrets[i]):]
 		}
 	}
 	return out

@@ -13,7 +13,8 @@ func TestSecretsAreMaskedHoweverTheOutputIsCut(t *testing.T) {
 		for piece := range slices.Chunk([]byte(text), size) {
 			got = append(got, m.apply(piece, false)...)
 		}
-		if got = append(got, m.apply(nil, true)...); string(got) != want {
+		got = append(got, m.apply(nil, true)...)
+		if string(got) != want {
 			t.Errorf("in writes of %d it gives %s", size, got)
 		}
 	}

@@ -135,8 +135,12 @@ func Start(dir string, c Command) (*Process, error) {
 	}
 	defer control.Close()
 	supervisor := &exec.Cmd{
-		Path: self(), Args: []string{supervisorName}, Dir: dir, Env: []string{"GOMAXPROCS=1"},
-		Stdin: bytes.NewReader(orders), ExtraFiles: []*os.File{control},
+		Path:        self(),
+		Args:        []string{supervisorName},
+		Dir:         dir,
+		Env:         []string{"GOMAXPROCS=1"},
+		Stdin:       bytes.NewReader(orders),
+		ExtraFiles:  []*os.File{control},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := supervisor.Start(); err != nil {
@@ -228,7 +232,8 @@ func (p *Process) result() (exit Exit, err error) {
 			continue
 		}
 		// Nothing here is synced, so a power cut may have kept the exit and lost output.
-		if out.Data, err = os.ReadFile(filepath.Join(p.dir, name)); err != nil || int64(len(out.Data)) != out.Kept {
+		out.Data, err = os.ReadFile(filepath.Join(p.dir, name))
+		if err != nil || int64(len(out.Data)) != out.Kept {
 			return exit, ErrInterrupted
 		}
 	}

@@ -88,7 +88,10 @@ func (r run) expect(code int, stdout string) Exit {
 const untilGo = `until [ -e go -o ! -e command ]; do sleep 0.01; done`
 
 func TestStreamsAreKeptApartAndCutAtTheLimit(t *testing.T) {
-	r := shell(t, `cat; echo oops >&2; exit 3`, func(c *Command) { c.Stdin, c.MaxOutput = strings.Repeat("x", 1<<20), 10 })
+	r := shell(t, `cat; echo oops >&2; exit 3`, func(c *Command) {
+		c.Stdin = strings.Repeat("x", 1<<20)
+		c.MaxOutput = 10
+	})
 	if exit := r.expect(3, "xxxxxxxxxx"); exit.Stdout.Cut != 1<<20-10 || string(exit.Stderr.Data) != "oops\n" {
 		t.Errorf("got %+v", exit)
 	}
@@ -109,7 +112,8 @@ func TestTermEndsTheWholeGroupAndKeepsTheOutput(t *testing.T) {
 }
 
 func TestWhatIgnoresTermIsKilledAfterTheGrace(t *testing.T) {
-	r := shell(t, `sh -c 'trap "" TERM; echo $$ >child; sleep 300' & wait`, func(c *Command) { c.Grace = 100 * time.Millisecond })
+	r := shell(t, `sh -c 'trap "" TERM; echo $$ >child; sleep 300' & wait`,
+		func(c *Command) { c.Grace = 100 * time.Millisecond })
 	child := r.read("child")
 	r.signals <- syscall.SIGTERM
 	r.expect(143, "")
@@ -142,7 +146,8 @@ func TestOutputIsAwaitedWhileItFlows(t *testing.T) {
 }
 
 func TestOutputThatNeverEndsIsMarkedAtTheTimeout(t *testing.T) {
-	r := shell(t, `while [ -e command ]; do echo more; sleep 0.1; done >&2 &`, func(c *Command) { c.Timeout = 3 * time.Second })
+	r := shell(t, `while [ -e command ]; do echo more; sleep 0.1; done >&2 &`,
+		func(c *Command) { c.Timeout = 3 * time.Second })
 	if exit := r.expect(0, ""); !exit.Stderr.Open || exit.Stderr.Kept == 0 || exit.TimedOut {
 		t.Errorf("got %+v", exit)
 	}
@@ -207,7 +212,9 @@ func TestAnotherUserCanOpenItsStreams(t *testing.T) {
 		t.Skip("only root can run a command as another user")
 	}
 	shell(t, `id -u >/dev/stdout; cat /dev/stdin`, func(c *Command) {
-		c.User, c.Dir, c.Stdin = &syscall.Credential{Uid: 65534, Gid: 65534}, "/", "in"
+		c.User = &syscall.Credential{Uid: 65534, Gid: 65534}
+		c.Dir = "/"
+		c.Stdin = "in"
 	}).expect(0, "65534\nin")
 }
 

@@ -25,7 +25,11 @@ func Query(ctx context.Context, limit time.Duration, env []string, argv ...strin
 	defer done()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(bounded, path, argv[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = env, "/", &stdout, &stderr, time.Second
+	cmd.Env = env
+	cmd.Dir = "/"
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	err = cmd.Run()
 	switch {
 	case ctx.Err() != nil:

@@ -23,7 +23,8 @@ func init() {
 	}
 	keepDescriptorsFromCommand()
 	resetSignals()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // The command may outlive one that goes to the whole service.
+	// The command may outlive a SIGHUP that goes to the whole service.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	var c Command
 	if json.NewDecoder(os.Stdin).Decode(&c) != nil { // The agent died while it gave the orders.
 		syscall.Exit(1)
@@ -54,8 +55,10 @@ func supervise(c Command) Exit {
 		return Exit{Failure: err.Error()}
 	}
 	attr := &syscall.ProcAttr{
-		Dir: c.Dir, Env: c.Env, Files: []uintptr{stdin.Fd(), stdout.writer.Fd(), stderr.writer.Fd()},
-		Sys: &syscall.SysProcAttr{Setpgid: true, Credential: c.User},
+		Dir:   c.Dir,
+		Env:   c.Env,
+		Files: []uintptr{stdin.Fd(), stdout.writer.Fd(), stderr.writer.Fd()},
+		Sys:   &syscall.SysProcAttr{Setpgid: true, Credential: c.User},
 	}
 	for _, pipe := range []*os.File{stdin, stdout.writer, stderr.writer} {
 		// Or another user could not open /dev/stderr. Only a process that has a pipe can reach it.
@@ -153,10 +156,12 @@ func readSignals() <-chan syscall.Signal {
 	_ = syscall.SetNonblock(controlFD, true) // So that it needs no thread of its own.
 	control := os.NewFile(controlFD, "control")
 	go func() {
-		for signal := make([]byte, 1); ; signals <- syscall.Signal(signal[0]) {
+		signal := make([]byte, 1)
+		for {
 			if _, err := control.Read(signal); err != nil {
 				select {} // Closing it would say that the supervisor is dead.
 			}
+			signals <- syscall.Signal(signal[0])
 		}
 	}()
 	return signals

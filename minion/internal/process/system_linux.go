@@ -39,7 +39,8 @@ func resetSignals() {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, signal, 0, uintptr(unsafe.Pointer(&old)), setSize, 0, 0)
 		if old.handler == ignored {
 			//nolint:gosec // Likewise.
-			_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&standard)), 0, setSize, 0, 0)
+			_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGACTION, signal,
+				uintptr(unsafe.Pointer(&standard)), 0, setSize, 0, 0)
 		}
 	}
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, new(unix.Sigset_t), nil)
@@ -61,7 +62,8 @@ func processes() (all []stat) {
 		}
 		line, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It may have exited.
 		// PID (NAME) STATE PARENT GROUP SESSION, where the name may hold anything.
-		from, to := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+		from := bytes.IndexByte(line, '(')
+		to := bytes.LastIndexByte(line, ')')
 		if from < 0 || to < from {
 			continue
 		}
@@ -72,7 +74,7 @@ func processes() (all []stat) {
 	return all
 }
 
-// descendants returns those of the supervisor, which has adopted every orphan of its command.
+// descendants returns the supervisor's descendants. The supervisor has adopted every orphan of its command.
 func descendants(int) (found []descendant) {
 	children := map[int][]stat{}
 	for _, p := range processes() {

@@ -12,7 +12,7 @@ type Tail struct {
 	read int64
 }
 
-// Tails returns those of stdout and stderr.
+// Tails returns the tails of stdout and stderr.
 func (p *Process) Tails() (stdout, stderr *Tail) {
 	return &Tail{path: filepath.Join(p.dir, "stdout")}, &Tail{path: filepath.Join(p.dir, "stderr")}
 }
@@ -39,11 +39,13 @@ func (t *Tail) Next(limit int64, last bool) (lines []byte, from int64) {
 	n, _ := file.ReadAt(lines, t.read) // What cannot be read now is tried again.
 	lines = lines[:n]
 	if start := bytes.IndexByte(lines, '\n') + 1; skip && start < n {
-		lines, t.read = lines[start:], t.read+int64(start)
+		lines = lines[start:]
+		t.read += int64(start)
 	}
 	if end := bytes.LastIndexByte(lines, '\n') + 1; !last && (end > 0 || int64(len(lines)) < limit) {
 		lines = lines[:end]
 	}
-	from, t.read = t.read, t.read+int64(len(lines))
+	from = t.read
+	t.read += int64(len(lines))
 	return lines, from
 }

@@ -30,7 +30,7 @@ type metadata struct {
 	names uint64
 }
 
-// readMetadata returns that of the file at a path, or of a new one if there is none.
+// readMetadata returns the metadata of the file at a path, or that of a new file if there is none.
 func readMetadata(path string) (metadata, error) {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)

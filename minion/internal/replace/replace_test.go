@@ -18,7 +18,8 @@ func must(t *testing.T, err error) {
 
 func setUp(t *testing.T) (path, source string) {
 	dir := t.TempDir()
-	path, source = filepath.Join(dir, "file"), filepath.Join(dir, "source")
+	path = filepath.Join(dir, "file")
+	source = filepath.Join(dir, "source")
 	must(t, os.WriteFile(path, []byte("old and longer"), 0o600))
 	must(t, os.Chmod(path, 0o640)) //nolint:gosec // It differs from every default.
 	must(t, os.WriteFile(source, []byte("new"), 0o600))
