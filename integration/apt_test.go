@@ -34,9 +34,11 @@ func newAptRoot(t *testing.T) *aptRoot {
 	}
 	a.write("root/var/lib/dpkg/status", "")
 	a.write("root/etc/apt/sources.list", "deb [trusted=yes] copy:"+a.path("repo")+" ./\n")
-	a.env = []string{"DPKG_ROOT=" + root, "DPKG_ADMINDIR=" + root + "/var/lib/dpkg", "APT_CONFIG=" + a.write("apt.conf", fmt.Sprintf(`
-		Dir "%s"; Dir::State::status "%[1]s/var/lib/dpkg/status"; APT::Sandbox::User "root";
-		DPkg::Options { "--root=%[1]s"; "--log=%[1]s/var/log/dpkg.log"; "--force-not-root"; "--force-script-chrootless"; };`, root))}
+	config := a.write("apt.conf", fmt.Sprintf(`
+Dir "%s"; Dir::State::status "%[1]s/var/lib/dpkg/status"; APT::Sandbox::User "root";
+DPkg::Options { "--root=%[1]s"; "--log=%[1]s/var/log/dpkg.log"; "--force-not-root"; "--force-script-chrootless"; };`,
+		root))
+	a.env = []string{"DPKG_ROOT=" + root, "DPKG_ADMINDIR=" + root + "/var/lib/dpkg", "APT_CONFIG=" + config}
 	a.startMaster("--auto-accept")
 	a.start()
 	return a
@@ -49,8 +51,10 @@ func (a *aptRoot) start() {
 
 // publish adds a package to the repository, with a script that runs as it is installed.
 func (a *aptRoot) publish(name, version, postinst string) {
-	dir, deb := "build-"+name+version, name+"_"+version+".deb"
-	control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: Brine\nDescription: test\n", name, version)
+	dir := "build-" + name + version
+	deb := name + "_" + version + ".deb"
+	control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: Brine\nDescription: test\n",
+		name, version)
 	must(a.t, os.MkdirAll(a.path(dir, "DEBIAN"), 0o700))
 	a.write(dir+"/DEBIAN/control", control)
 	a.write(dir+"/"+name, version)
@@ -66,7 +70,8 @@ func (a *aptRoot) publish(name, version, postinst string) {
 func (a *aptRoot) expect(run *process, code int, want string) {
 	a.t.Helper()
 	var got bytes.Buffer
-	if must(a.t, json.Compact(&got, run.record(code).Minions["a"].Return)); !strings.Contains(got.String(), want) {
+	must(a.t, json.Compact(&got, run.record(code).Minions["a"].Return))
+	if !strings.Contains(got.String(), want) {
 		a.t.Fatalf("%v returned %s, want %s", run.cmd.Args[4:], &got, want)
 	}
 }
@@ -105,8 +110,10 @@ func TestApt(t *testing.T) {
 	call("pkg.install brine-one version=1.9", 0, `{"brine-one":{"old":"1.10","new":"1.9"}}`)
 	call("pkg.version brine-one", 0, `"1.9"`)
 	call("pkg.version brine-one brine-two", 0, `{"brine-one":"1.9","brine-two":""}`)
-	call(`pkg.install pkgs=["brine-broken",{"brine-two":"1"}]`, 1, `{"changes":{"brine-two":{"old":"","new":"1"}},"errors":["dpkg: error`)
-	call("pkg.remove brine-broken brine-two:all", 0, `{"brine-broken":{"old":"1","new":""},"brine-two":{"old":"1","new":""}}`)
+	call(`pkg.install pkgs=["brine-broken",{"brine-two":"1"}]`, 1,
+		`{"changes":{"brine-two":{"old":"","new":"1"}},"errors":["dpkg: error`)
+	call("pkg.remove brine-broken brine-two:all", 0,
+		`{"brine-broken":{"old":"1","new":""},"brine-two":{"old":"1","new":""}}`)
 	if _, err := os.Stat(a.path("root", "brine-broken")); err == nil {
 		t.Error("the package whose install failed was not removed")
 	}

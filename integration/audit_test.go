@@ -18,7 +18,8 @@ func (f *fleet) expectAudit(want string, flags ...string) {
 	var got []string
 	for line := range strings.Lines(f.brine(append([]string{"audit"}, flags...)...).expect(0)) {
 		e := parse[bus.AuditEntry](f.t, line)
-		got = append(got, strings.Join(strings.Fields(fmt.Sprint(e.User, " ", e.Action, " ", e.Name, " ", e.Refused)), " "))
+		words := strings.Fields(fmt.Sprint(e.User, " ", e.Action, " ", e.Name, " ", e.Refused))
+		got = append(got, strings.Join(words, " "))
 	}
 	if strings.Join(got, ", ") != want {
 		f.t.Errorf("audit %v has\n%s\nand not\n%s", flags, strings.Join(got, ", "), want)
@@ -37,7 +38,8 @@ func TestAuditTrailOutlivesACrash(t *testing.T) {
 	f.master.kill()
 	f.startMaster()
 	f.expectAudit("ann run, ann run forbidden", "--user", "ann", "--newer-than", "1h")
-	f.expectAudit("admin users.add ann, admin jobs.cancel, admin keys.delete web1, admin users.remove ann", "--user", "admin")
+	f.expectAudit("admin users.add ann, admin jobs.cancel, admin keys.delete web1, admin users.remove ann",
+		"--user", "admin")
 	f.expectAudit("_fleet keys.accept web1", "--action", "keys.accept")
 	f.expectAudit("ann run, admin jobs.cancel", "--jid", jid)
 	f.expectAudit("ann run forbidden", "--refused")
@@ -59,13 +61,15 @@ func TestSecretIsFoundNowhere(t *testing.T) {
 	seen := []*process{f.master, f.minions["a"]}
 	expectMasked := func(p *process, code int) {
 		t.Helper()
-		if seen = append(seen, p); !strings.Contains(p.expect(code), "28 [secret]") {
+		seen = append(seen, p)
+		if !strings.Contains(p.expect(code), "28 [secret]") {
 			t.Errorf("it shows %s", &p.stdout)
 		}
 	}
 
 	// The first job is dispatched by a master that has only the journal to go by.
-	jid := strings.TrimSpace(withSecret("run", "--async", "--not-before", "1s", "a", "cmd.run", show+"; exit 1").expect(0))
+	submitted := withSecret("run", "--async", "--not-before", "1s", "a", "cmd.run", show+"; exit 1")
+	jid := strings.TrimSpace(submitted.expect(0))
 	f.master.kill()
 	f.startMaster()
 	events := f.brine("events")
@@ -73,7 +77,9 @@ func TestSecretIsFoundNowhere(t *testing.T) {
 	expectMasked(f.brine("jobs", "watch", jid), 1)
 	expectMasked(f.brine("jobs", "retry", jid), 1)
 	expectMasked(withSecret("run", "--stream", "a", "cmd.run", show), 0)
-	flow := f.write("flow.yaml", fmt.Sprintf("{name: app, steps: {s: {tgt: a, fun: cmd.run, arg: [%q], undo: {fun: test.ping}}}}", show))
+	definition := fmt.Sprintf("{name: app, steps: {s: {tgt: a, fun: cmd.run, arg: [%q], undo: {fun: test.ping}}}}",
+		show)
+	flow := f.write("flow.yaml", definition)
 	applied := withSecret("flow", "apply", flow, "--out", "record").record(0)
 	expectMasked(f.brine("jobs", "show", applied.Steps["s"].JID), 0)
 	events.awaitOutput(applied.Steps["s"].JID + "/ret/a")
@@ -98,7 +104,8 @@ func TestSecretIsFoundNowhere(t *testing.T) {
 	for place, data := range places {
 		stored = stored || strings.HasPrefix(place, f.path("master")) && bytes.Contains(data, []byte("${#PASSWORD}"))
 		for shift := range 3 { // Base64 has three ways to write it.
-			if bytes.Contains(data, []byte(secret)) || bytes.Contains(data, base64.StdEncoding.AppendEncode(nil, []byte(secret[shift:shift+21]))) {
+			encoded := base64.StdEncoding.AppendEncode(nil, []byte(secret[shift:shift+21]))
+			if bytes.Contains(data, []byte(secret)) || bytes.Contains(data, encoded) {
 				t.Errorf("the secret is in %s", place)
 			}
 		}

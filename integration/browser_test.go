@@ -26,9 +26,15 @@ func newBrowser(t *testing.T) *browser {
 	path := tool(t, "chromium")
 	oneBrowser.Lock()
 	t.Cleanup(oneBrowser.Unlock)
-	ctx, stopProcess := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.WSURLReadTimeout(patience), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path),
+		chromedp.WSURLReadTimeout(patience),
+		chromedp.WindowSize(1280, 900),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)
+	ctx, stopProcess := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	ctx, stopTab := chromedp.NewContext(ctx)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
@@ -74,12 +80,12 @@ func (b *browser) eval(script string, args ...any) string {
 
 func (b *browser) visit(page string) { b.eval("location.hash = %q", "#/"+page) }
 
-// texts returns those of all that a selector finds, with bars between them.
+// texts returns the texts of all elements that a selector finds, with bars between them.
 func (b *browser) texts(selector string) string {
 	return b.eval("[...document.querySelectorAll(%q)].map((e) => e.textContent).join('|')", selector)
 }
 
-// await waits until the texts of a selector are these or, with a * at both ends, have this in them.
+// await waits until the texts of a selector equal want or, if want has a * at both ends, contain it.
 func (b *browser) await(selector, want string) {
 	b.t.Helper()
 	part, loose := strings.CutPrefix(strings.TrimSuffix(want, "*"), "*")
@@ -97,13 +103,14 @@ func (b *browser) await(selector, want string) {
 // click waits for an element whose text starts so, and clicks it with the mouse.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
+	const findPoint = `[...document.querySelectorAll(%q)].filter((e) => e.textContent.startsWith(%q)).map((e) => {
+		e.scrollIntoView({block: 'center'});
+		const box = e.getBoundingClientRect();
+		return (box.x + Math.min(box.width / 2, 20)) + ' ' + (box.y + box.height / 2);
+	})[0]`
 	var x, y float64
 	eventually(b.t, fmt.Sprintf("there is a %s %q", selector, text), func() bool {
-		_, err := fmt.Sscan(b.eval(`[...document.querySelectorAll(%q)].filter((e) => e.textContent.startsWith(%q)).map((e) => {
-			e.scrollIntoView({block: 'center'});
-			const box = e.getBoundingClientRect();
-			return (box.x + Math.min(box.width / 2, 20)) + ' ' + (box.y + box.height / 2);
-		})[0]`, selector, text), &x, &y)
+		_, err := fmt.Sscan(b.eval(findPoint, selector, text), &x, &y)
 		return err == nil
 	})
 	b.do(chromedp.MouseClickXY(x, y))

@@ -26,7 +26,8 @@ func TestChaos(t *testing.T) {
 		seed = rand.Uint64()
 	}
 	t.Logf("seed %d", seed)
-	random, ids := rand.New(rand.NewPCG(seed, 0)), names(24)
+	random := rand.New(rand.NewPCG(seed, 0))
+	ids := names(24)
 	c := newCluster(t, ids[1:]...)
 	link := c.newProxy()
 	c.startMinion(ids[0], "--master", link.address)
@@ -38,21 +39,32 @@ func TestChaos(t *testing.T) {
 	for end := time.Now().Add(*chaosTime); time.Now().Before(end) && !t.Failed(); batches++ {
 		c.awaitUp(ids...)
 		// The last is held, so that a minion which is away at its turn can still join.
-		r := c.beginRollout(2+random.IntN(5), `sleep 0.$(($$ % 9)); if [ $BRINE_MINION_ID = m024 ]; then `+c.held()+"; fi", "--gather-job-timeout", "80")
+		body := `sleep 0.$(($$ % 9)); if [ $BRINE_MINION_ID = m024 ]; then ` + c.held() + "; fi"
+		r := c.beginRollout(2+random.IntN(5), body, "--gather-job-timeout", "80")
 		c.awaitMarks(1, 0)
 		for range 1 + random.IntN(4) {
 			lasting(time.Second)
-			master, id := c.awaitLeader(), ids[random.IntN(len(ids))]
+			master := c.awaitLeader()
+			id := ids[random.IntN(len(ids))]
 			role := "leader"
 			if random.IntN(3) == 0 {
-				role, master = "follower", c.followers()[random.IntN(2)]
+				role = "follower"
+				master = c.followers()[random.IntN(2)]
 			}
-			fault := []string{"kill " + role, "stop " + role, "freeze " + role, "kill all masters", "kill agent", "freeze agent", "cut link"}[random.IntN(7)]
+			choices := []string{
+				"kill " + role, "stop " + role, "freeze " + role,
+				"kill all masters", "kill agent", "freeze agent", "cut link",
+			}
+			fault := choices[random.IntN(len(choices))]
 			t.Log(time.Now().Format(time.TimeOnly), fault, master, id)
 			faults[fault]++
 			switch fault {
-			case "kill " + role, "stop " + role:
-				map[string]func(){"kill": c.masters[master].kill, "stop": c.masters[master].stop}[fault[:4]]()
+			case "kill " + role:
+				c.masters[master].kill()
+				lasting(10 * time.Second)
+				c.startMember(master)
+			case "stop " + role:
+				c.masters[master].stop()
 				lasting(10 * time.Second)
 				c.startMember(master)
 			case "freeze " + role:

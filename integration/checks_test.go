@@ -23,22 +23,32 @@ func TestHealthChecks(t *testing.T) {
 			<-r.Context().Done()
 		}
 		body, _ := io.ReadAll(r.Body)
-		fmt.Fprintf(w, `{"got": %q}`, r.Method+r.URL.Path+r.Header.Get("X-A")+string(body)) //nolint:gosec // No browser reads it.
+		got := r.Method + r.URL.Path + r.Header.Get("X-A") + string(body)
+		fmt.Fprintf(w, `{"got": %q}`, got) //nolint:gosec // No browser reads it.
 	})
-	plain, secure := httptest.NewServer(handler), httptest.NewUnstartedServer(handler)
+	plain := httptest.NewServer(handler)
+	secure := httptest.NewUnstartedServer(handler)
 	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	defer plain.Close()
 	defer secure.Close()
-	addresses := strings.NewReplacer("URL", plain.URL, "TLS", secure.URL, "OPEN", strings.Replace(plain.Listener.Addr().String(), ":", " ", 1),
-		"CLOSED", strings.Replace(freeAddress(), ":", " ", 1))
+	addresses := strings.NewReplacer(
+		"URL", plain.URL,
+		"TLS", secure.URL,
+		"OPEN", strings.Replace(plain.Listener.Addr().String(), ":", " ", 1),
+		"CLOSED", strings.Replace(freeAddress(), ":", " ", 1),
+	)
 	for _, c := range []struct {
 		call string
 		code int
 		want string
 	}{
 		{"http.query URL/$BRINE_TARGET_ID status=True", 0, `"status": 200`},
-		{"http.query URL/$BRINE_TARGET_ID method=post data=D header_dict={\"X-A\":\"H\"} decode=true", 0, `"got": "POST/aHD"`},
+		{
+			"http.query URL/$BRINE_TARGET_ID method=post data=D header_dict={\"X-A\":\"H\"} decode=true",
+			0,
+			`"got": "POST/aHD"`,
+		},
 		{"http.query URL/sick", 1, "HTTP 503"},
 		{"http.query URL/sick status=[200,503]", 0, `"status": 503`},
 		{"http.query URL/moved", 1, "HTTP 503"},
@@ -50,7 +60,8 @@ func TestHealthChecks(t *testing.T) {
 		{"network.connect OPEN", 0, "Successfully connected to 127.0.0.1 (127.0.0.1)"},
 		{"network.connect CLOSED", 1, `"result": false`},
 	} {
-		got := f.run(append([]string{"a"}, strings.Fields(addresses.Replace(c.call))...)...).record(c.code).Minions["a"].Return
+		args := append([]string{"a"}, strings.Fields(addresses.Replace(c.call))...)
+		got := f.run(args...).record(c.code).Minions["a"].Return
 		if !strings.Contains(string(got), c.want) {
 			t.Errorf("%s returned %s, want %s", c.call, got, c.want)
 		}

@@ -21,9 +21,16 @@ type cluster struct {
 }
 
 func (f *fleet) asCluster() *cluster {
-	c := &cluster{f, []string{"master", "second", "third"}, map[string]*process{}, map[string]string{}, map[string]string{}}
+	c := &cluster{
+		fleet:     f,
+		names:     []string{"master", "second", "third"},
+		masters:   map[string]*process{},
+		addresses: map[string]string{},
+		routes:    map[string]string{},
+	}
 	for _, name := range c.names {
-		c.addresses[name], c.routes[name] = freeAddress(), freeAddress()
+		c.addresses[name] = freeAddress()
+		c.routes[name] = freeAddress()
 	}
 	c.addresses["master"] = f.address
 	return c
@@ -47,8 +54,10 @@ func (c *cluster) startFleet(ids ...string) {
 
 func (c *cluster) startMember(name string, flags ...string) {
 	c.masters[name] = start(c.t, c.command("brine-master", append([]string{
-		"--name", name, "--data-dir", c.path(name), "--listen", c.addresses[name], "--auto-accept", "--cluster-key", "cluster.pem",
-		"--cluster-listen", c.routes[name], "--peers", c.routes["master"] + "," + c.routes["second"] + "," + c.routes["third"],
+		"--name", name, "--data-dir", c.path(name), "--listen", c.addresses[name], "--auto-accept",
+		"--cluster-key", "cluster.pem",
+		"--cluster-listen", c.routes[name],
+		"--peers", c.routes["master"] + "," + c.routes["second"] + "," + c.routes["third"],
 	}, flags...)...))
 	c.masters[name].awaitLog("master started")
 }
@@ -139,18 +148,21 @@ func TestWithoutAQuorumNothingStartsAndStatusSaysWhy(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, names(9)...)
 	r := c.startRollout(3)
-	leader, followers := c.awaitLeader(), c.followers()
+	leader := c.awaitLeader()
+	followers := c.followers()
 	for _, name := range followers {
 		c.masters[name].kill()
 	}
 	c.release("all")
 	c.masters[leader].awaitLog("there is no quorum")
 	status := c.brine("status", "--out", "json")
-	if standing := parse[bus.Standing](t, status.expect(69)); standing.Leader != "" || !strings.Contains(standing.Reason, "reaches 1 of 3 masters") {
-		t.Errorf("the status is %+v", standing)
+	got := parse[bus.Standing](t, status.expect(69))
+	if got.Leader != "" || !strings.Contains(got.Reason, "reaches 1 of 3 masters") {
+		t.Errorf("the status is %+v", got)
 	}
 
-	// It admits its fleet from its own copy of the keys, even after a restart. That copy reaches the disk a little after a change.
+	// It admits its fleet from its own copy of the keys, even after a restart. That copy reaches the disk a little
+	// after a change.
 	eventually(t, "the keys are saved", func() bool {
 		saved, _ := os.ReadFile(c.path(leader, "keys.json")) // It may not be there yet.
 		return strings.Count(string(saved), `"m00`) == len(c.minions)
@@ -189,8 +201,8 @@ func TestMasterWithAnotherKeyCannotJoin(t *testing.T) {
 	c.masters["third"].awaitLog("TLS route handshake error")
 	eventually(t, "the two have met", func() bool { return len(c.profile().Masters) == 2 })
 	status := c.brine("status", "--out", "json")
-	if standing := parse[bus.Standing](t, status.expect(69)); len(standing.Masters) != 2 {
-		t.Errorf("the status is %+v", standing)
+	if got := parse[bus.Standing](t, status.expect(69)); len(got.Masters) != 2 {
+		t.Errorf("the status is %+v", got)
 	}
 }
 
@@ -202,7 +214,8 @@ func TestTwoMastersWithOneNameSaySo(t *testing.T) {
 	c.startMember("second")
 	c.startMember("third", "--name", "second")
 	eventually(t, "one of them says so", func() bool {
-		return strings.Contains(c.masters["second"].stderr.String()+c.masters["third"].stderr.String(), "two masters are named second")
+		logs := c.masters["second"].stderr.String() + c.masters["third"].stderr.String()
+		return strings.Contains(logs, "two masters are named second")
 	})
 }
 

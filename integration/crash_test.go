@@ -23,7 +23,8 @@ import (
 func (f *fleet) retryQuickly() {
 	profile, err := os.ReadFile(f.path("master", "admin.yaml"))
 	must(f.t, err)
-	f.write("master/admin.yaml", string(profile)+"subscriber_reconnect_interval: 0.05\nsubscriber_reconnect_tries: 11\n")
+	const retries = "subscriber_reconnect_interval: 0.05\nsubscriber_reconnect_tries: 11\n"
+	f.write("master/admin.yaml", string(profile)+retries)
 }
 
 func (f *fleet) copyFolder(from, to string) {
@@ -64,7 +65,9 @@ func TestEventsMissedInARestartAreCaughtUpOn(t *testing.T) {
 	r.finish()
 	later := f.run("m001", "test.ping").record(0).JID
 	events.thaw()
-	eventually(t, "both jobs are seen to end", func() bool { return strings.Contains(events.stdout.String(), `"id":"`+later+`/done"`) })
+	eventually(t, "both jobs are seen to end", func() bool {
+		return strings.Contains(events.stdout.String(), `"id":"`+later+`/done"`)
+	})
 	var topics []string
 	for line := range strings.Lines(events.stdout.String()) {
 		if event := parse[bus.Event](t, line); event.Seq > 0 {
@@ -118,8 +121,12 @@ func TestBrokerAwayAndThenRefusingEveryone(t *testing.T) {
 	host, port, _ := net.SplitHostPort(f.address)
 	gate := new(refuseAll)
 	opts := &server.Options{
-		Host: host, NoSigs: true, AlwaysEnableNonce: true, CustomClientAuthentication: gate, TLSTimeout: 30,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{ca}, MinVersion: tls.VersionTLS13},
+		Host:                       host,
+		NoSigs:                     true,
+		AlwaysEnableNonce:          true,
+		CustomClientAuthentication: gate,
+		TLSTimeout:                 30,
+		TLSConfig:                  &tls.Config{Certificates: []tls.Certificate{ca}, MinVersion: tls.VersionTLS13},
 	}
 	opts.Port, _ = strconv.Atoi(port)
 	refuser, err := server.NewServer(opts)
@@ -208,7 +215,8 @@ func TestMinionThatWakesAfterItWasWrittenOffStartsNothing(t *testing.T) {
 	link := f.newProxy()
 	f.startMinion("stalled", "--master", link.address)
 	f.awaitUp("stalled")
-	run := f.run("-b", "1", "-t", "0.5", "--gather-job-timeout", "2", "--ping-timeout", "60", "*", "cmd.run", f.marked(f.held()))
+	run := f.run("-b", "1", "-t", "0.5", "--gather-job-timeout", "2", "--ping-timeout", "60",
+		"*", "cmd.run", f.marked(f.held()))
 	f.awaitMarks(1, 0)
 	f.minions["frozen"].freeze()
 	link.flowing.Lock()
@@ -230,7 +238,9 @@ func TestClonesRunACallOnceBetweenThem(t *testing.T) {
 	f.awaitMarks(1, 0)
 	f.copyFolder("a", "clone")
 	f.startMinion("a", "--data-dir", f.path("clone"))
-	eventually(t, "the conflict is shown", func() bool { return strings.Contains(f.brine("minions").expect(0), "conflict") })
+	eventually(t, "the conflict is shown", func() bool {
+		return strings.Contains(f.brine("minions").expect(0), "conflict")
+	})
 	f.release("all")
 	expectReturns(t, run.record(0)) // The clone's "interrupted" has not counted.
 
@@ -245,7 +255,9 @@ func TestClonesRunACallOnceBetweenThem(t *testing.T) {
 	run.awaitLog("several agents hold the key of a, as clones do")
 
 	original.stop()
-	eventually(t, "the conflict is over", func() bool { return !strings.Contains(f.brine("minions").expect(0), "conflict") })
+	eventually(t, "the conflict is over", func() bool {
+		return !strings.Contains(f.brine("minions").expect(0), "conflict")
+	})
 	if notices := f.run("a", "test.ping").record(0).Notices; len(notices) > 0 {
 		t.Errorf("with the clone alone, the notices are %q", notices)
 	}

@@ -29,8 +29,9 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	f.brine("minions", "pin", "m001", "rack=7").expect(0)
 	b.logIn(f.brine("ui"))
 	b.await(".empty strong", "No jobs yet")
+	const work = `until [ -e "go-$BRINE_MINION_ID" -o -e go-all -o ! -e marks ]; do echo working; sleep 0.1; done >&2`
 	jid := f.submit("-b", "1", "--canary", "1", "--approve", "--stream", "--lock", "db", "*", "cmd.run",
-		f.marked(`until [ -e "go-$BRINE_MINION_ID" -o -e go-all -o ! -e marks ]; do echo working; sleep 0.1; done >&2`)+`; [ $BRINE_MINION_ID != m003 ]`)
+		f.marked(work)+`; [ $BRINE_MINION_ID != m003 ]`)
 	waiting := f.submit("--lock", "db", "m001", "test.ping")
 	b.click("nav a", "Queue")
 	b.await(fmt.Sprintf(`tr[data-key="%s"] [data-column="Waits for"]`, waiting), "lock db, held by"+jid+" of admin")
@@ -68,7 +69,8 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.eval(`document.querySelector('.grid [value="m005"]').kept = true`)
 	b.click(steering, "Resume")
 	b.confirm("Resume")
-	if b.await(cells, "m005"); b.eval("document.querySelector(%q).kept", cells) != "true" {
+	b.await(cells, "m005")
+	if b.eval("document.querySelector(%q).kept", cells) != "true" {
 		t.Error("news has replaced a cell, and so would lose a click on it")
 	}
 	b.click(legend, "1 pending")
@@ -128,7 +130,8 @@ func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
 
 	f.awaitUp("constructor", "sly")
 	f.write("marks", "")
-	b.visit("jobs/" + f.submit("--stream", "--group-by", "os", "*", "cmd.run", fmt.Sprintf("echo '%s'; %s", markup, f.held())))
+	command := fmt.Sprintf("echo '%s'; %s", markup, f.held())
+	b.visit("jobs/" + f.submit("--stream", "--group-by", "os", "*", "cmd.run", command))
 	b.await(".group h3 > :first-child", "os "+markup)
 	f.release("all")
 	b.await(".folds strong, .folds pre", "2 minions|"+markup)
@@ -152,8 +155,10 @@ func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	f.startMaster(append(f.provide(), "--auto-accept", "--http", freeAddress())...)
 	f.startMinions("test1", "web1")
 	f.addUser("viewer", "--role", "read-only")
-	run := f.flow("run", fmt.Sprintf(`{steps: {first: {tgt: web1, fun: test.ping}, then: {needs: first, nodes: {label: tester}, fun: cmd.run, arg: [%q]},
-		last: {needs: [first, then], tgt: web1, fun: cmd.run, arg: ['false']}}}`, f.marked(f.held())))
+	run := f.flow("run", fmt.Sprintf(`{steps: {
+  first: {tgt: web1, fun: test.ping},
+  then: {needs: first, nodes: {label: tester}, fun: cmd.run, arg: [%q]},
+  last: {needs: [first, then], tgt: web1, fun: cmd.run, arg: ['false']}}}`, f.marked(f.held())))
 	f.awaitMarks(1, 0)
 	b.logIn(f.as("viewer", "ui"))
 	b.click("nav a", "Providers")
@@ -164,7 +169,9 @@ func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	b.click("td a", "flow run")
 	b.await(".step :is(strong, .badge)", "first|success|then|running|last|pending")
 	b.await(`.step[data-key="then"]`, "*1 running*")
-	if edges, buttons := b.eval("document.querySelectorAll('.graph path').length"), b.texts(steering); edges != "3" || buttons != "" {
+	edges := b.eval("document.querySelectorAll('.graph path').length")
+	buttons := b.texts(steering)
+	if edges != "3" || buttons != "" {
 		t.Errorf("it has %s edges, and for a read-only user the buttons %s", edges, buttons)
 	}
 	f.release("all")
@@ -186,7 +193,8 @@ func TestDashboardCatchesUpAfterAFailover(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
 	c, urls := newWebCluster(t)
-	leader, serving := c.awaitLeader(), c.followers()[0]
+	leader := c.awaitLeader()
+	serving := c.followers()[0]
 	for _, id := range names(3) {
 		c.startMinion(id, "--master", c.addresses[c.followers()[1]])
 	}

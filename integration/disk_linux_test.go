@@ -43,7 +43,9 @@ func TestMemberWhoseDiskFailedSaysSoAndComesBack(t *testing.T) {
 	c := newCluster(t, "a")
 	followers := c.followers()
 	hasFault := func(s bus.Status) bool {
-		return slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return m.Name == followers[0] && strings.Contains(m.Fault, "full or failing") })
+		return slices.ContainsFunc(s.Masters, func(m bus.Master) bool {
+			return m.Name == followers[0] && strings.Contains(m.Fault, "full or failing")
+		})
 	}
 	c.masters[followers[0]].limitFiles(1)
 	expectCounts(t, c.run("a", "test.ping").record(0), "1 ok")
@@ -59,7 +61,8 @@ func TestMinionThatCannotWriteItsLedgerRunsNothing(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a")
 	f.minions["a"].limitFiles(1)
-	if out := f.brine("run", "a", "cmd.run", f.marked("true")).expect(1); !strings.Contains(out, "not run: the minion cannot write its ledger") {
+	out := f.brine("run", "a", "cmd.run", f.marked("true")).expect(1)
+	if !strings.Contains(out, "not run: the minion cannot write its ledger") {
 		t.Errorf("it printed:\n%s", out)
 	}
 	f.minions["a"].limitFiles(unix.RLIM_INFINITY)

@@ -27,7 +27,9 @@ func TestFilesOutliveTheLeaderAndTheirOriginals(t *testing.T) {
 		c.write(fmt.Sprint("f", size), randomText(size))
 	}
 	spec := c.write("batch.yaml", fmt.Sprintf(`{tgt: '*', batch: 1, canary: 1, approve: true, calls: [
-		{fun: cp.get_file, arg: [f0, %[1]s], kwarg: {makedirs: true}}, {fun: cp.get_file, arg: [f262144, %[1]s]}, {fun: cp.get_file, arg: [f1310721, %[1]s]}]}`,
+  {fun: cp.get_file, arg: [f0, %[1]s], kwarg: {makedirs: true}},
+  {fun: cp.get_file, arg: [f262144, %[1]s]},
+  {fun: cp.get_file, arg: [f1310721, %[1]s]}]}`,
 		c.path("out")+"/"))
 	run := c.run("-f", spec, "--file", "f0", "--file", "f262144", "--file", "f1310721")
 	job := c.awaitJob("the canary has passed", func(r *bus.Record) bool { return r.Status == batch.StatusPaused })
@@ -49,8 +51,13 @@ func TestDamagedUploadIsRefused(t *testing.T) {
 	f := newFleet(t, "a")
 	file, err := bus.Identify(strings.NewReader("true"))
 	must(t, err)
-	request(t, f.connectAsAdmin(), bus.VerbFilePut, fmt.Sprintf(`{"sha256": %q, "size": 4, "data": "ZXZpbA=="}`, file.SHA256))
-	spec := batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "cmd.script", Arg: []any{"s"}}, Files: map[string]string{"s": file.SHA256}}
+	upload := fmt.Sprintf(`{"sha256": %q, "size": 4, "data": "ZXZpbA=="}`, file.SHA256)
+	request(t, f.connectAsAdmin(), bus.VerbFilePut, upload)
+	spec := batch.Spec{
+		Target: batch.Target{"a"},
+		Call:   batch.Call{Fun: "cmd.script", Arg: []any{"s"}},
+		Files:  map[string]string{"s": file.SHA256},
+	}
 	if _, err := f.client.Submit(t.Context(), spec); err == nil || !strings.Contains(err.Error(), "give it again") {
 		t.Fatalf("got %v", err)
 	}
@@ -63,7 +70,8 @@ func TestScriptRunsAsAUserWhoCannotEnterTheMinionsFolder(t *testing.T) {
 		t.Skip("only root can become another user")
 	}
 	f := newFleet(t, "a")
-	got := f.run("--file", f.write("s", "#!/bin/sh\nid -un"), "a", "cmd.script", "s", "runas=daemon").record(0).Minions["a"].Return
+	script := f.write("s", "#!/bin/sh\nid -un")
+	got := f.run("--file", script, "a", "cmd.script", "s", "runas=daemon").record(0).Minions["a"].Return
 	if !strings.Contains(string(got), `"stdout": "daemon"`) {
 		t.Errorf("it returned %s", got)
 	}
@@ -73,7 +81,9 @@ func TestLargeReturnsOfSeveralCallsStayApart(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a.b", "c", "lb")
 	fill := func(word string) string { return fmt.Sprintf(`yes "%s $BRINE_TARGET_ID" | head -n 60000`, word) }
-	spec := f.write("batch.yaml", fmt.Sprintf("{tgt: 'a.b,c', tgt_type: list, calls: [{fun: cmd.run, arg: ['%s'], run_on: lb}, {fun: cmd.run, arg: ['%s']}]}", fill("one"), fill("two")))
+	spec := f.write("batch.yaml", fmt.Sprintf("{tgt: 'a.b,c', tgt_type: list, calls: ["+
+		"{fun: cmd.run, arg: ['%s'], run_on: lb}, "+
+		"{fun: cmd.run, arg: ['%s']}]}", fill("one"), fill("two")))
 	for id, m := range f.run("-f", spec).record(0).Minions {
 		for word, got := range map[string]json.RawMessage{"one": m.Calls[0].Return, "two": m.Calls[1].Return} {
 			if parse[string](t, string(got))+"\n" != strings.Repeat(word+" "+id+"\n", 60000) {

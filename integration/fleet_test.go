@@ -18,7 +18,10 @@ import (
 	"github.com/brine/brine/bus/client"
 )
 
-var lastPort, firstPort = new(atomic.Int32), rand.Int32N(10_000)
+var (
+	firstPort = rand.Int32N(10_000)
+	lastPort  = new(atomic.Int32)
+)
 
 // freeAddress returns a loopback address below the ephemeral ports, so that
 // no connection takes it while its master restarts.
@@ -84,7 +87,8 @@ func (f *fleet) standIn(name, script string) {
 
 func (f *fleet) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(cmp.Or(f.programs, binDir), program), args...)
-	cmd.Dir, cmd.Env = f.dir, append(environment(f.dir), "BRINE_PROFILE="+f.path("master", "admin.yaml"))
+	cmd.Dir = f.dir
+	cmd.Env = append(environment(f.dir), "BRINE_PROFILE="+f.path("master", "admin.yaml"))
 	cmd.Env = append(cmd.Env, f.env...)
 	return cmd
 }
@@ -95,7 +99,8 @@ func (f *fleet) startMaster(flags ...string) {
 	if len(flags) > 0 {
 		f.flags = flags
 	}
-	f.master = start(f.t, f.command("brine-master", append([]string{"--data-dir", f.path("master"), "--listen", f.address}, f.flags...)...))
+	args := append([]string{"--data-dir", f.path("master"), "--listen", f.address}, f.flags...)
+	f.master = start(f.t, f.command("brine-master", args...))
 	f.master.awaitLog("master started")
 	f.connect()
 }
@@ -116,7 +121,8 @@ func (f *fleet) writeProfile(name string, profile bus.Profile) string {
 func (f *fleet) connect() {
 	f.t.Helper()
 	profile := f.profile()
-	profile.ReconnectInterval, profile.ReconnectTries = batch.Duration(patience/1024), 10
+	profile.ReconnectInterval = batch.Duration(patience / 1024)
+	profile.ReconnectTries = 10
 	c, err := client.Dial(f.t.Context(), profile)
 	must(f.t, err)
 	f.t.Cleanup(c.Close)

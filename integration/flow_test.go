@@ -23,7 +23,8 @@ func (f *fleet) flow(verb, text string, flags ...string) *process {
 	file, err := os.CreateTemp(f.dir, "*.yaml")
 	must(f.t, err)
 	must(f.t, file.Close())
-	return f.brine(append([]string{"flow", verb, f.write(filepath.Base(file.Name()), text), "--out", "record"}, flags...)...)
+	path := f.write(filepath.Base(file.Name()), text)
+	return f.brine(append([]string{"flow", verb, path, "--out", "record"}, flags...)...)
 }
 
 func (f *fleet) expectStarted(want string) {
@@ -39,7 +40,8 @@ func expectSteps(t testing.TB, record *bus.Record, want string) {
 	for name, step := range record.Steps {
 		steps = append(steps, name+" "+map[bool]string{true: "kept", false: string(step.Status)}[step.Kept])
 	}
-	if slices.Sort(steps); strings.Join(steps, ", ") != want {
+	slices.Sort(steps)
+	if strings.Join(steps, ", ") != want {
 		t.Errorf("the steps are %v (%s)\nwant %s", steps, record.Reason, want)
 	}
 }
@@ -55,7 +57,8 @@ func TestApplyInMidRunWaitsAndThenKeepsOrRunsAgain(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "m")
 	definition := func(changed, last string) string {
-		return fmt.Sprintf("{name: app, steps: {same: %s, changed: %s, last: %s}}", f.step("same", ""), f.step(changed, "needs: []"), f.step(last, "needs: [same, changed]"))
+		return fmt.Sprintf("{name: app, steps: {same: %s, changed: %s, last: %s}}",
+			f.step("same", ""), f.step(changed, "needs: []"), f.step(last, "needs: [same, changed]"))
 	}
 	first := f.flow("apply", definition("old", "old-last"))
 	f.awaitMarks(2, 0)
@@ -67,7 +70,8 @@ func TestApplyInMidRunWaitsAndThenKeepsOrRunsAgain(t *testing.T) {
 	f.startMaster()
 	f.release("all")
 	superseded := first.record(4)
-	if expectSteps(t, superseded, "changed success, last canceled, same success"); !strings.Contains(superseded.Reason, "superseded") {
+	expectSteps(t, superseded, "changed success, last canceled, same success")
+	if !strings.Contains(superseded.Reason, "superseded") {
 		t.Errorf("the first ended for %q", superseded.Reason)
 	}
 	current := third.record(0)
@@ -77,7 +81,10 @@ func TestApplyInMidRunWaitsAndThenKeepsOrRunsAgain(t *testing.T) {
 	}
 
 	// Of two that each expect to follow the same traversal, one does.
-	racing := []*process{f.flow("apply", definition("a", "a-last"), "--if-current", current.JID), f.flow("apply", definition("b", "b-last"), "--if-current", current.JID)}
+	racing := []*process{
+		f.flow("apply", definition("a", "a-last"), "--if-current", current.JID),
+		f.flow("apply", definition("b", "b-last"), "--if-current", current.JID),
+	}
 	eventually(t, "both have ended", func() bool { return racing[0].over() && racing[1].over() })
 	if racing[0].stdout.String() == "" {
 		slices.Reverse(racing)
@@ -91,8 +98,10 @@ func TestApplyInMidRunWaitsAndThenKeepsOrRunsAgain(t *testing.T) {
 func TestPauseAndCancelReachNestedSteps(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "m", "n")
-	f.write("inner.yaml", fmt.Sprintf("steps: {first: {tgt: '*', batch: 1, fun: cmd.run, arg: [%q]}, second: %s}", f.marked(f.held()), f.step("second", "needs: first")))
-	run := f.flow("run", fmt.Sprintf("steps: {inner: {workflow: inner.yaml}, after: %s}", f.step("after", "needs: inner")))
+	f.write("inner.yaml", fmt.Sprintf("steps: {first: {tgt: '*', batch: 1, fun: cmd.run, arg: [%q]}, second: %s}",
+		f.marked(f.held()), f.step("second", "needs: first")))
+	outer := fmt.Sprintf("steps: {inner: {workflow: inner.yaml}, after: %s}", f.step("after", "needs: inner"))
+	run := f.flow("run", outer)
 	f.awaitMarks(1, 0)
 	for _, c := range []struct {
 		verb   string
@@ -117,12 +126,15 @@ func TestPauseAndCancelReachNestedSteps(t *testing.T) {
 func TestKillNamesWhoDidNotConfirm(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "m", "frozen")
-	f.write("inner.yaml", fmt.Sprintf("steps: {work: {tgt: '*', gather_job_timeout: 3, fun: cmd.run, arg: [%q]}}", f.marked(f.held())))
+	inner := fmt.Sprintf("steps: {work: {tgt: '*', gather_job_timeout: 3, fun: cmd.run, arg: [%q]}}",
+		f.marked(f.held()))
+	f.write("inner.yaml", inner)
 	run := f.flow("run", "steps: {inner: {workflow: inner.yaml}}")
 	f.awaitMarks(2, 0)
 	must(t, f.minions["frozen"].cmd.Process.Signal(syscall.SIGSTOP))
 	kill := f.brine("jobs", "cancel", "--kill", f.root())
-	if kill.expect(3); !strings.Contains(kill.stderr.String(), "not confirmed by frozen;") {
+	kill.expect(3)
+	if !strings.Contains(kill.stderr.String(), "not confirmed by frozen;") {
 		t.Errorf("the kill said %s", &kill.stderr)
 	}
 	if record := run.record(4); record.Counts.String() != "1 failed, 1 timedout" || len(f.marks().ended) > 0 {
@@ -134,7 +146,8 @@ func TestLeaderKilledBetweenTwoSteps(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "m")
 	c.release("second")
-	run := c.flow("apply", fmt.Sprintf("{name: app, steps: {first: %s, second: %s}}", c.step("first", ""), c.step("second", "needs: first")))
+	run := c.flow("apply", fmt.Sprintf("{name: app, steps: {first: %s, second: %s}}",
+		c.step("first", ""), c.step("second", "needs: first")))
 	c.awaitMarks(1, 0)
 	// The first step's return is stored while the workflow is paused, so the second is certain not to have started.
 	root := c.root()
@@ -156,7 +169,8 @@ func TestWorkflowTakesItsStepsLocksAndOutlastsADrain(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "m")
 	// Step by step, each of the two would wait for the lock that the other has.
-	first := f.flow("run", fmt.Sprintf("{locks: x, steps: {a: %s, b: %s, c: %s}}", f.step("a", ""), f.step("b", "needs: a, locks: y"), f.step("c", "needs: a, locks: y")))
+	first := f.flow("run", fmt.Sprintf("{locks: x, steps: {a: %s, b: %s, c: %s}}",
+		f.step("a", ""), f.step("b", "needs: a, locks: y"), f.step("c", "needs: a, locks: y")))
 	f.awaitMarks(1, 0)
 	second := f.flow("run", fmt.Sprintf("{locks: y, steps: {d: %s}}", f.step("d", "locks: x")))
 	second.awaitLog("waiting for locks x, y")
@@ -165,7 +179,8 @@ func TestWorkflowTakesItsStepsLocksAndOutlastsADrain(t *testing.T) {
 	f.release("all")
 	first.expect(0)
 	second.expect(0)
-	if f.expectStarted("a b c d"); f.marks().peak != 1 {
+	f.expectStarted("a b c d")
+	if f.marks().peak != 1 {
 		t.Error("steps with one lock ran side by side")
 	}
 }
@@ -191,7 +206,8 @@ func TestNamedStateOutlivesRetentionAndABackup(t *testing.T) {
 
 	expectSteps(t, f.flow("apply", text, "--set", "n=2").record(0), "a kept, b kept")
 	b, err := f.client.Job(t.Context(), f.flow("apply", text, "--set", "n=3").record(0).Steps["b"].JID)
-	if must(t, err); string(b.Minions["m"].Return) != `"kept 3"` {
+	must(t, err)
+	if string(b.Minions["m"].Return) != `"kept 3"` {
 		t.Errorf("b returned %s", b.Minions["m"].Return)
 	}
 	f.brine("flow", "destroy", "app").expect(0)
@@ -222,7 +238,8 @@ func TestReleaseExampleRollsABadVersionBack(t *testing.T) {
 	expectSteps(t, apply("1.10", 0), "build success, migrate success, web success, workers success")
 	bad := apply("bad", 1)
 	log := string(f.read("log"))
-	if bad.Steps["(rollback)"].Status != batch.StatusSuccess || strings.Contains(log, "web2 install") || !strings.Contains(log, "db01 migrate shop-1.10.tar") {
+	if bad.Steps["(rollback)"].Status != batch.StatusSuccess || strings.Contains(log, "web2 install") ||
+		!strings.Contains(log, "db01 migrate shop-1.10.tar") {
 		t.Errorf("it ended for %q, after\n%s", bad.Reason, log)
 	}
 	for _, id := range []string{"web1", "web2", "worker1"} {
@@ -232,7 +249,8 @@ func TestReleaseExampleRollsABadVersionBack(t *testing.T) {
 	}
 	expectSteps(t, apply("1.10", 0), "build kept, migrate kept, web kept, workers kept")
 	f.brine("flow", "destroy", "shop").expect(0)
-	if log := string(f.read("log")); strings.Count(log, " remove\n") != 3 || !strings.HasSuffix(log, "db01 migrate --down\n") {
+	log = string(f.read("log"))
+	if strings.Count(log, " remove\n") != 3 || !strings.HasSuffix(log, "db01 migrate --down\n") {
 		t.Errorf("the destroy ran\n%s", log)
 	}
 }

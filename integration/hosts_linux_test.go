@@ -16,7 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var hostsDir = flag.String("hosts", "", "the folder that testdata/hosts/prepare has filled, to run the tests on real hosts")
+var hostsDir = flag.String("hosts", "",
+	"the folder that testdata/hosts/prepare has filled, to run the tests on real hosts")
 
 // A lan is containers that boot systemd, on a bridge that leads nowhere else. They share the folder /share.
 type lan struct {
@@ -94,7 +95,8 @@ func bootLAN(t testing.TB, share string, names ...string) *lan {
 }
 
 func (l *lan) write(name, text string) {
-	must(l.t, os.WriteFile(filepath.Join(l.share, name), []byte(text), 0o644)) //nolint:gosec // The hosts have users of their own.
+	//nolint:gosec // The hosts have users of their own.
+	must(l.t, os.WriteFile(filepath.Join(l.share, name), []byte(text), 0o644))
 }
 
 // offer puts the packages of a build, released or current, in the folder of that name.
@@ -196,7 +198,9 @@ func TestHostScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits,
-			"await": func(ts *testscript.TestScript, _ bool, args []string) { ts.Value(hostKey{}).(*host).await(args[0]) },
+			"await": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Value(hostKey{}).(*host).await(args[0])
+			},
 		},
 	})
 }

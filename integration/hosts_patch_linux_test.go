@@ -48,9 +48,10 @@ type traffic struct {
 
 func startTraffic(t *testing.T, socket string) *traffic {
 	var tr traffic
-	client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}}
+	}
+	client := http.Client{Transport: &http.Transport{DialContext: dial}}
 	var sender sync.WaitGroup
 	t.Cleanup(sender.Wait)
 	sender.Go(func() {
@@ -91,7 +92,8 @@ func TestHostsPatchNight(t *testing.T) {
 	needHosts(t)
 	web := []string{"web1", "web2", "web3"}
 	l := bootLAN(t, t.TempDir(), append(web, "master", "lb01")...)
-	master, balancer := l.hosts["master"], l.hosts["lb01"]
+	master := l.hosts["master"]
+	balancer := l.hosts["lb01"]
 	l.offer("released")
 	l.offer("current")
 
@@ -151,16 +153,20 @@ func TestHostsPatchNight(t *testing.T) {
 		t.Errorf("the balancer was told: %s", told)
 	}
 	for id, hasKernel := range map[string]bool{"web1": true, "web2": true, "web3": false} {
-		h, upgrade := l.hosts[id], parse[map[string]map[string]string](t, string(record.Minions[id].Calls[1].Return))
+		h := l.hosts[id]
+		upgrade := parse[map[string]map[string]string](t, string(record.Minions[id].Calls[1].Return))
 		want := "map[app:map[new:2 old:1]]"
 		if hasKernel {
 			want = "map[app:map[new:2 old:1] linux-image-2:map[new:2 old:] linux-image-test:map[new:2 old:1]]"
 		}
-		if got, rebooted := fmt.Sprint(upgrade), h.sh(bootID) != boots[id]; got != want || rebooted != hasKernel {
+		got := fmt.Sprint(upgrade)
+		rebooted := h.sh(bootID) != boots[id]
+		if got != want || rebooted != hasKernel {
 			t.Errorf("%s has upgraded %s; rebooted: %t", id, got, rebooted)
 		}
 		// The host itself can say which job has rebooted it, and for whom.
-		log := h.sh("journalctl --unit brine-minion --grep 'starting the reboot command' | grep " + record.JID + " || true")
+		const reboots = "journalctl --unit brine-minion --grep 'starting the reboot command'"
+		log := h.sh(reboots + " | grep " + record.JID + " || true")
 		if strings.Contains(log, `"user":"admin"`) != hasKernel {
 			t.Errorf("%s has logged %q", id, log)
 		}
@@ -170,7 +176,8 @@ func TestHostsPatchNight(t *testing.T) {
 	record = master.run(strings.TrimPrefix(manual(t, "Upgrade"), "brine run"))
 	expectCounts(t, record, "5 ok")
 	for _, id := range []string{"master", "lb01"} {
-		if got := fmt.Sprint(parse[any](t, string(record.Minions[id].Return))); got != "map[brine-minion:map[new:0.2.0 old:0.1.0]]" {
+		got := fmt.Sprint(parse[any](t, string(record.Minions[id].Return)))
+		if got != "map[brine-minion:map[new:0.2.0 old:0.1.0]]" {
 			t.Errorf("%s has upgraded %s", id, got)
 		}
 		master.await("brine run " + id + " test.version | grep v0.2.0")
@@ -179,7 +186,8 @@ func TestHostsPatchNight(t *testing.T) {
 	// The way back: the released agent finishes a call that this one has begun.
 	master.sh("cp released/brine-minion_* /srv/main; mkdeb main index 2; cp -r /srv/main .")
 	record = master.run("lb01 pkg.install brine-minion version=0.1.0 refresh=true")
-	if got := fmt.Sprint(parse[any](t, string(record.Minions["lb01"].Return))); got != "map[brine-minion:map[new:0.1.0 old:0.2.0]]" {
+	got := fmt.Sprint(parse[any](t, string(record.Minions["lb01"].Return)))
+	if got != "map[brine-minion:map[new:0.1.0 old:0.2.0]]" {
 		t.Errorf("lb01 has downgraded %s", got)
 	}
 	master.await("brine run lb01 test.version | grep v0.1.0")

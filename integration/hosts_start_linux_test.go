@@ -27,7 +27,10 @@ func TestHostsFollowGettingStarted(t *testing.T) {
 
 	printed := strings.Fields(master.sh("cd current\n" + next()))
 	token := printed[len(printed)-1]
-	install, config, grains, enable := next(), next(), next(), next()
+	install := next()
+	config := next()
+	grains := next()
+	enable := next()
 	l.write("minion.yaml", strings.Replace(config, "TOKEN", token, 1))
 	for id, rack := range map[string]string{"web1": "a", "web2": "a", "web3": "b"} {
 		l.write("grains.yaml", strings.Replace(grains, "rack: a", "rack: "+rack, 1))

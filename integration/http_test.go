@@ -25,7 +25,8 @@ func newWebFleet(t testing.TB, ids ...string) (*fleet, string) {
 
 // newWebCluster returns each master's URL too.
 func newWebCluster(t testing.TB) (*cluster, map[string]string) {
-	c, urls := emptyFleet(t).asCluster(), map[string]string{}
+	c := emptyFleet(t).asCluster()
+	urls := map[string]string{}
 	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	for _, name := range c.names {
 		address := freeAddress()
@@ -39,7 +40,8 @@ func newWebCluster(t testing.TB) (*cluster, map[string]string) {
 
 func (f *fleet) apiToken(user string, flags ...string) bus.APIToken {
 	f.t.Helper()
-	return parse[bus.APIToken](f.t, f.brine(append([]string{"users", "token", user, "--out", "json"}, flags...)...).expect(0))
+	args := append([]string{"users", "token", user, "--out", "json"}, flags...)
+	return parse[bus.APIToken](f.t, f.brine(args...).expect(0))
 }
 
 // A caller makes HTTP requests, each with the same headers.
@@ -57,7 +59,8 @@ type response struct {
 }
 
 func callerOf(t testing.TB, url string) caller {
-	return caller{t: t, url: url, client: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return caller{t: t, url: url, client: &http.Client{CheckRedirect: noRedirect}}
 }
 
 func (c caller) with(name, value string) caller {
@@ -114,7 +117,8 @@ func get(t testing.TB, url string) (status int, text string) {
 // logIn returns a caller with a session of salt-api.
 func (c caller) logIn(user string, token bus.APIToken) caller {
 	c.t.Helper()
-	r := c.expect("POST /login", fmt.Sprintf(`{"username": %q, "password": %q, "eauth": "pam"}`, user, token.Token), 200, `"user":"`+user+`"`)
+	body := fmt.Sprintf(`{"username": %q, "password": %q, "eauth": "pam"}`, user, token.Token)
+	r := c.expect("POST /login", body, 200, `"user":"`+user+`"`)
 	return c.with("X-Auth-Token", r.header.Get("X-Auth-Token"))
 }
 
@@ -123,16 +127,20 @@ func TestTokensAndSessionsEnd(t *testing.T) {
 	f, url := newWebFleet(t)
 	stranger := callerOf(t, url)
 	f.addUser("ann", "--allow", "web*:test.*")
-	first, second := f.apiToken("ann", "--expires", "1h"), parse[bus.APIToken](t, f.as("ann", "users", "token", "ann", "--out", "json").expect(0))
+	first := f.apiToken("ann", "--expires", "1h")
+	second := parse[bus.APIToken](t, f.as("ann", "users", "token", "ann", "--out", "json").expect(0))
 	f.as("ann", "users", "token", "admin").expect(77)
 	f.as("ann", "users", "revoke", "admin").expect(77)
-	if users := f.brine("users", "list").expect(0); !strings.Contains(users, first.ID+" "+second.ID) || first.Expires.IsZero() || !second.Expires.IsZero() {
+	users := f.brine("users", "list").expect(0)
+	if !strings.Contains(users, first.ID+" "+second.ID) || first.Expires.IsZero() || !second.Expires.IsZero() {
 		t.Errorf("with %+v and %+v the users are\n%s", first, second, users)
 	}
 	stranger.expect("GET /jobs", "", 401, "log in")
 	stranger.expect("POST /login", "username=admin&password="+first.Token, 401, "brine users token")
 	stranger.with("X-Auth-Token", first.Token).expect("GET /jobs", "", 401, "")
-	loggedOut, byFirst, bySecond := stranger.logIn("ann", first), stranger.logIn("ann", first), stranger.logIn("ann", second)
+	loggedOut := stranger.logIn("ann", first)
+	byFirst := stranger.logIn("ann", first)
+	bySecond := stranger.logIn("ann", second)
 	stranger.expect("POST /login", "username=ann&password="+byFirst.headers["X-Auth-Token"], 401, "")
 
 	_, events := loggedOut.open(http.MethodGet, "/events", "")
@@ -179,12 +187,14 @@ func TestLinkWorksOnceAndItsCookieIsNotEnough(t *testing.T) {
 	if base != url {
 		t.Fatalf("the link is to %s", base)
 	}
-	stranger, link := callerOf(t, url), fmt.Sprintf(`{"link": %q}`, secret)
+	stranger := callerOf(t, url)
+	link := fmt.Sprintf(`{"link": %q}`, secret)
 	stranger.expect("POST /login", "username=viewer&password="+secret, 401, "")
 	r := stranger.expect("POST /ui/login", link, 200, `"role":"read-only"`)
 	stranger.expect("POST /ui/login", link, 401, "has been used")
 	cookie, err := http.ParseSetCookie(r.header.Get("Set-Cookie"))
-	if must(t, err); !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode {
+	must(t, err)
+	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode {
 		t.Errorf("the cookie is %v", cookie)
 	}
 	proof := parse[struct{ Proof string }](t, r.body).Proof
@@ -196,7 +206,8 @@ func TestLinkWorksOnceAndItsCookieIsNotEnough(t *testing.T) {
 	stranger.with("X-Auth-Token", cookie.Value+proof).expect("GET /jobs", "", 401, "")
 	page.expect("POST /ui/do/accept", `{"match": "*"}`, 403, "user viewer may not use keys.accept")
 	page.with("Sec-Fetch-Site", "same-site").expect("POST /ui/do/minions", "{}", 403, "cross-origin")
-	if policy := stranger.expect("GET /ui/", "", 200, "<title>Brine").header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") ||
+	policy := stranger.expect("GET /ui/", "", 200, "<title>Brine").header.Get("Content-Security-Policy")
+	if !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") ||
 		!strings.Contains(policy, "trusted-types 'none'") {
 		t.Errorf("the policy is %s", policy)
 	}
@@ -207,7 +218,8 @@ func TestLinkWorksOnceAndItsCookieIsNotEnough(t *testing.T) {
 func TestHTTPLimits(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t, "a")
-	stranger, token := callerOf(t, url), f.apiToken("admin")
+	stranger := callerOf(t, url)
+	token := f.apiToken("admin")
 	admin := stranger.logIn("admin", token)
 	const ping = "client=local&tgt=a&fun=test.ping"
 	withCookie := stranger.with("Cookie", "session_id="+admin.headers["X-Auth-Token"])
@@ -218,7 +230,8 @@ func TestHTTPLimits(t *testing.T) {
 	withCookie.expect("POST /", ping, 200, `{"a":true}`)
 	stranger.expect("POST /login", "password="+strings.Repeat("x", 1<<20), 413, "larger than 1024 KiB")
 	eventually(t, "guesses are turned away", func() bool {
-		return stranger.do(http.MethodPost, "/run", ping+"&username=admin&password=guess").status == http.StatusTooManyRequests
+		r := stranger.do(http.MethodPost, "/run", ping+"&username=admin&password=guess")
+		return r.status == http.StatusTooManyRequests
 	})
 	admin.expect("POST /", ping, 200, `{"a":true}`)
 	eventually(t, "the right token works again", func() bool {
@@ -229,14 +242,16 @@ func TestHTTPLimits(t *testing.T) {
 func trusting(c caller, certificates []byte) caller {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificates)
-	c.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}}
+	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	c.client = &http.Client{Transport: &http.Transport{TLSClientConfig: config}}
 	return c
 }
 
 func TestHTTPWithTLS(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t)
-	secure, token := strings.Replace(url, "http:", "https:", 1), f.apiToken("admin")
+	secure := strings.Replace(url, "http:", "https:", 1)
+	token := f.apiToken("admin")
 	trusting(callerOf(t, secure), []byte(f.profile().CA)).logIn("admin", token)
 
 	source := httptest.NewTLSServer(nil) // Only for its certificate.
@@ -248,7 +263,8 @@ func TestHTTPWithTLS(t *testing.T) {
 	f.startMaster(append(f.flags, "--http-cert", f.write("cert.pem", string(certificate)),
 		"--http-key", f.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))...)
 	login := "username=admin&password=" + token.Token
-	if cookie := trusting(callerOf(t, secure), certificate).expect("POST /login", login, 200, "").header.Get("Set-Cookie"); !strings.Contains(cookie, "; Secure") {
+	cookie := trusting(callerOf(t, secure), certificate).expect("POST /login", login, 200, "").header.Get("Set-Cookie")
+	if !strings.Contains(cookie, "; Secure") {
 		t.Errorf("the cookie is %s", cookie)
 	}
 	if link := f.brine("ui").expect(0); !strings.HasPrefix(link, secure+"/ui/") {

@@ -55,7 +55,9 @@ func TestTokenAdmitsOnlySoManyForSoLong(t *testing.T) {
 	token := func(flags ...string) string {
 		return strings.TrimSpace(f.brine(append([]string{"keys", "token"}, flags...)...).expect(0))
 	}
-	twice, expired, revoked := token("--uses", "2"), token("--ttl", "1ns"), token()
+	twice := token("--uses", "2")
+	expired := token("--ttl", "1ns")
+	revoked := token()
 	f.brine("keys", "revoke", revoked).expect(0)
 	f.startMinion("a", "--token", twice)
 	f.awaitUp("a")
@@ -90,9 +92,11 @@ func TestSecondKeyForAnIDIsRefusedAndShown(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a")
 	first := f.minions["a"]
-	f.startMinion("a", "--data-dir", f.path("second"), "--grains", f.write("grains", "role: impostor")).awaitLog("another key has the id a")
+	grains := f.write("grains", "role: impostor")
+	f.startMinion("a", "--data-dir", f.path("second"), "--grains", grains).awaitLog("another key has the id a")
 	f.expectKeys("a accepted, a denied")
-	if keys := parse[map[string][]string](t, f.brine("keys", "list", "--out", "json").expect(0)); !slices.Equal(keys["minions_denied"], []string{"a"}) {
+	keys := parse[map[string][]string](t, f.brine("keys", "list", "--out", "json").expect(0))
+	if !slices.Equal(keys["minions_denied"], []string{"a"}) {
 		t.Errorf("the keys are shown as %v", keys)
 	}
 	if role := f.run("a", "grains.get", "role").record(0).Minions["a"].Return; string(role) != `""` {
@@ -171,7 +175,8 @@ func TestClusterMemberKeepsItsNameOnARenamedHost(t *testing.T) {
 	f := emptyFleet(t)
 	f.maintain("keygen", "cluster.pem").expect(0)
 	flags := []string{"--data-dir", "master", "--listen", f.address,
-		"--cluster-key", "cluster.pem", "--cluster-listen", freeAddress(), "--peers", freeAddress() + "," + freeAddress()}
+		"--cluster-key", "cluster.pem", "--cluster-listen", freeAddress(),
+		"--peers", freeAddress() + "," + freeAddress()}
 	first := f.maintain(append(flags, "--name", "earlier")...)
 	first.awaitLog("master started")
 	first.stop()

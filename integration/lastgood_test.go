@@ -75,14 +75,22 @@ func TestLastGoodConfigIsShownAndRunsNoneOfItsPrograms(t *testing.T) {
 	f.awaitFault("typo")
 	f.master.awaitLog("a minion runs on its last good config")
 	list := f.brine("minions")
-	if out := list.expect(0); !strings.Contains(out, "misconfigured") || !strings.Contains(list.stderr.String(), `a: `+f.path("minion.yaml")+`:9: unknown key "typo"`) {
+	out := list.expect(0)
+	fault := `a: ` + f.path("minion.yaml") + `:9: unknown key "typo"`
+	if !strings.Contains(out, "misconfigured") || !strings.Contains(list.stderr.String(), fault) {
 		t.Errorf("the list is %s%s", out, list.stderr.String())
 	}
-	if notices := f.run("a", "test.ping").record(0).Notices; len(notices) != 1 || !strings.Contains(notices[0], "leaves a on the last good one") {
+	notices := f.run("a", "test.ping").record(0).Notices
+	if len(notices) != 1 || !strings.Contains(notices[0], "leaves a on the last good one") {
 		t.Errorf("a job's notices are %q", notices)
 	}
-	for _, call := range [][]string{{"a", "mine.mark"}, {"a", "system.reboot"}, {"--return", "mine.mark", "a", "test.ping"}} {
-		if got := string(f.run(call...).record(1).Minions["a"].Return); !strings.Contains(got, "not run: this minion is on its last good config") {
+	for _, call := range [][]string{
+		{"a", "mine.mark"},
+		{"a", "system.reboot"},
+		{"--return", "mine.mark", "a", "test.ping"},
+	} {
+		got := string(f.run(call...).record(1).Minions["a"].Return)
+		if !strings.Contains(got, "not run: this minion is on its last good config") {
 			t.Errorf("%v returned %s", call, got)
 		}
 	}
@@ -121,7 +129,8 @@ func TestLastGoodConfigDoesNotReopenWhatAnEditClosed(t *testing.T) {
 		strings.Replace(good, "data_dir: a", "data_dir: b", 1) + "x:": `unknown key "x"`,
 	} {
 		minion := f.startConfigured(config)
-		if minion.expect(64); !strings.Contains(minion.stderr.String(), why) {
+		minion.expect(64)
+		if !strings.Contains(minion.stderr.String(), why) {
 			t.Errorf("of %q it says %s; want %q", config, minion.stderr.String(), why)
 		}
 	}

@@ -10,13 +10,15 @@ import (
 // marked wraps shell text so that it appends a line to one file when it starts
 // and when it ends. The order of the lines is the truth about what ran when.
 func (f *fleet) marked(body string) string {
-	return fmt.Sprintf(`echo "start $BRINE_MINION_ID" >>%s; %s; echo "end $BRINE_MINION_ID" >>%[1]s; echo "by $BRINE_MINION_ID"`, f.path("marks"), body)
+	return fmt.Sprintf(`echo "start $BRINE_MINION_ID" >>%s; %s; `+
+		`echo "end $BRINE_MINION_ID" >>%[1]s; echo "by $BRINE_MINION_ID"`, f.path("marks"), body)
 }
 
 // held is shell text that waits until the minion, or everyone, is released.
 // If the test ends first it exits, and writes nothing into the folder that is being removed.
 func (f *fleet) held() string {
-	return fmt.Sprintf(`until [ -e "%s/go-$BRINE_MINION_ID" -o -e %[1]s/go-all ]; do [ -e %[1]s/marks ] || exit; sleep 0.05; done`, f.dir)
+	return fmt.Sprintf(`until [ -e "%s/go-$BRINE_MINION_ID" -o -e %[1]s/go-all ]; `+
+		`do [ -e %[1]s/marks ] || exit; sleep 0.05; done`, f.dir)
 }
 
 func (f *fleet) release(ids ...string) {

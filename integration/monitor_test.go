@@ -31,16 +31,22 @@ func TestMetrics(t *testing.T) {
 	f.awaitMarks(1, 0)
 	f.brine("run", "--async", "--lock", "x", "test1", "test.ping").expect(0)
 	_, metrics := get(t, "http://"+address+"/metrics")
-	for want := range strings.FieldsSeq(`leader=1 terms_total=1 masters_up=1 minions=3 minions_up=2 minion_connections_total=3 slots=1 slots_taken=1
+	const samples = `
+		leader=1 terms_total=1 masters_up=1 minions=3 minions_up=2 minion_connections_total=3 slots=1 slots_taken=1
 		jobs{status="running"}=1 jobs{status="waiting"}=1 jobs{status="paused"}=0 queue_wait_seconds_count=2
-		jobs_ended_total{kind="batch",status="error"}=1 outcomes_total{outcome="ok"}=1 outcomes_total{outcome="failed"}=1 outcomes_total{outcome="down"}=1
-		provider_instances{provider="rack"}=1 provider_instances{provider="east"}=0 lent_instances{provider="rack",user="admin"}=1
-		node_requests_total{label="tester",provider="rack",state="fulfilled"}=1`) {
-		if i := strings.LastIndex(want, "="); !strings.Contains(metrics, "\nbrine_"+want[:i]+" "+want[i+1:]+"\n") {
+		jobs_ended_total{kind="batch",status="error"}=1
+		outcomes_total{outcome="ok"}=1 outcomes_total{outcome="failed"}=1 outcomes_total{outcome="down"}=1
+		provider_instances{provider="rack"}=1 provider_instances{provider="east"}=0
+		lent_instances{provider="rack",user="admin"}=1
+		node_requests_total{label="tester",provider="rack",state="fulfilled"}=1`
+	for want := range strings.FieldsSeq(samples) {
+		i := strings.LastIndex(want, "=")
+		if !strings.Contains(metrics, "\nbrine_"+want[:i]+" "+want[i+1:]+"\n") {
 			t.Errorf("it lacks %s", want)
 		}
 	}
-	if !regexp.MustCompile(`\nbrine_journal_write_seconds_count [1-9]`).MatchString(metrics) || strings.Contains(metrics, "test1") || strings.Contains(metrics, failed.JID) {
+	timesWrites := regexp.MustCompile(`\nbrine_journal_write_seconds_count [1-9]`).MatchString(metrics)
+	if !timesWrites || strings.Contains(metrics, "test1") || strings.Contains(metrics, failed.JID) {
 		t.Errorf("the metrics are\n%s", metrics)
 	}
 	const rules = "../packaging/alerts.yaml"
@@ -65,12 +71,14 @@ func TestMetrics(t *testing.T) {
 
 func TestMasterIsReadyOnlyWithALeader(t *testing.T) {
 	t.Parallel()
-	c, address := emptyFleet(t).asCluster(), freeAddress()
+	c := emptyFleet(t).asCluster()
+	address := freeAddress()
 	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	c.startMember("master", "--http", address)
 	healthy, _ := get(t, "http://"+address+"/healthz")
 	_, metrics := get(t, "http://"+address+"/metrics")
-	if ready, why := get(t, "http://"+address+"/readyz"); healthy != 200 || ready != 503 || len(why) < 10 || !strings.Contains(metrics, "\nbrine_leader 0\n") {
+	ready, why := get(t, "http://"+address+"/readyz")
+	if healthy != 200 || ready != 503 || len(why) < 10 || !strings.Contains(metrics, "\nbrine_leader 0\n") {
 		t.Errorf("alone, it answers %d, and %d for %q", healthy, ready, why)
 	}
 	c.startMember("second")
@@ -101,17 +109,30 @@ func (c *traceCollector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// isChild reports whether a span has a parent, and is in its trace and within its time. A root's parent is nil.
+func isChild(s, parent *otlp.Span) bool {
+	if !bytes.Equal(s.GetParentSpanId(), parent.GetSpanId()) {
+		return false
+	}
+	if parent == nil {
+		return true
+	}
+	const rounding = 1e6 // A request's times are in milliseconds.
+	return bytes.Equal(s.GetTraceId(), parent.GetTraceId()) &&
+		s.GetStartTimeUnixNano()+rounding >= parent.GetStartTimeUnixNano() &&
+		s.GetEndTimeUnixNano() <= parent.GetEndTimeUnixNano()
+}
+
 // tree shows the spans that are in the same trace as a parent, and within its time.
 func (c *traceCollector) tree(parent *otlp.Span) string {
 	var children []string
 	for _, s := range c.spans {
-		const rounding = 1e6 // A request's times are in milliseconds.
-		if bytes.Equal(s.GetParentSpanId(), parent.GetSpanId()) && (parent == nil || bytes.Equal(s.GetTraceId(), parent.GetTraceId()) &&
-			s.GetStartTimeUnixNano()+rounding >= parent.GetStartTimeUnixNano() && s.GetEndTimeUnixNano() <= parent.GetEndTimeUnixNano()) {
+		if isChild(s, parent) {
 			children = append(children, s.GetName()+c.tree(s))
 		}
 	}
-	if slices.Sort(children); children == nil {
+	slices.Sort(children)
+	if children == nil {
 		return ""
 	}
 	return " (" + strings.Join(children, ", ") + ")"
@@ -123,11 +144,13 @@ func TestTraceContinuesAcrossAFailover(t *testing.T) {
 	server := httptest.NewServer(&got)
 	t.Cleanup(server.Close)
 	c := emptyFleet(t).asCluster()
-	c.env = append(c.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+server.URL, "OTEL_BSP_SCHEDULE_DELAY=20", "OTEL_RESOURCE_ATTRIBUTES=a=b,malformed")
+	c.env = append(c.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+server.URL, "OTEL_BSP_SCHEDULE_DELAY=20",
+		"OTEL_RESOURCE_ATTRIBUTES=a=b,malformed")
 	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	c.startAll(c.provide()...)
 	c.startMinions("test1")
-	run := c.flow("run", fmt.Sprintf("{name: app, steps: {s: {nodes: {label: tester}, calls: [{fun: test.ping}, {fun: cmd.run, arg: [%q]}]}}}", c.marked(c.held())))
+	run := c.flow("run", fmt.Sprintf("{name: app, steps: {s: {nodes: {label: tester}, "+
+		"calls: [{fun: test.ping}, {fun: cmd.run, arg: [%q]}]}}}", c.marked(c.held())))
 	c.awaitMarks(1, 0)
 	collected := func(count int) func() bool {
 		return func() bool {
@@ -145,7 +168,9 @@ func TestTraceContinuesAcrossAFailover(t *testing.T) {
 	eventually(t, "the second has sent the rest", collected(7))
 	got.Lock()
 	defer got.Unlock()
-	if tree := got.tree(nil); tree != " (workflow app (batch test.ping,cmd.run (call cmd.run, call test.ping, nodes tester=1, queue), queue))" {
+	const want = " (workflow app " +
+		"(batch test.ping,cmd.run (call cmd.run, call test.ping, nodes tester=1, queue), queue))"
+	if tree := got.tree(nil); tree != want {
 		t.Errorf("the trace is%s", tree)
 	}
 }

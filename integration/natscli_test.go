@@ -27,12 +27,16 @@ func TestStockNATSCommandSubmitsABatchAndSeesItsEvents(t *testing.T) {
 	var jids []string
 	eventually(t, "a batch's start and done are seen", func() bool {
 		for _, jid := range jids {
-			if out := sub.stdout.String(); strings.Contains(out, `"tag":"salt/batch/`+jid+`/start"`) && strings.Contains(out, `"tag":"salt/batch/`+jid+`/done"`) {
+			out := sub.stdout.String()
+			if strings.Contains(out, `"tag":"salt/batch/`+jid+`/start"`) &&
+				strings.Contains(out, `"tag":"salt/batch/`+jid+`/done"`) {
 				return true
 			}
 		}
-		reply := parse[bus.RunReply](t, nats("request", "--raw", "brine.api.admin.run", `{"tgt": "*", "fun": "test.ping", "batch": 1}`).expect(0))
-		if jids = append(jids, reply.JID); strings.Join(reply.Minions, " ") != "a b" {
+		const spec = `{"tgt": "*", "fun": "test.ping", "batch": 1}`
+		reply := parse[bus.RunReply](t, nats("request", "--raw", "brine.api.admin.run", spec).expect(0))
+		jids = append(jids, reply.JID)
+		if strings.Join(reply.Minions, " ") != "a b" {
 			t.Fatalf("the reply is %+v", reply)
 		}
 		return false

@@ -61,7 +61,8 @@ func (f *fleet) machines() (ids []string) {
 
 func (f *fleet) borrow(code int, flags ...string) bus.Loan {
 	f.t.Helper()
-	return parse[bus.Loan](f.t, f.brine(append([]string{"nodes", "request", "--label", "builder", "--out", "json"}, flags...)...).expect(code))
+	args := append([]string{"nodes", "request", "--label", "builder", "--out", "json"}, flags...)
+	return parse[bus.Loan](f.t, f.brine(args...).expect(code))
 }
 
 // awaitNoLeak waits until no machine is left: on record, on the disk, or as a key.
@@ -72,14 +73,17 @@ func (f *fleet) awaitNoLeak() {
 		return err == nil && len(list.Nodes) == 0
 	})
 	keys, err := f.client.Keys(f.t.Context(), bus.KeysRequest{Match: "*-builder-*"})
-	if must(f.t, err); len(keys)+len(f.machines()) > 0 {
+	must(f.t, err)
+	if len(keys)+len(f.machines()) > 0 {
 		f.t.Errorf("the keys %v and the machines %v are left", keys, f.machines())
 	}
 }
 
 func expectLoan(t testing.TB, loan bus.Loan, want string) {
 	t.Helper()
-	if got := fmt.Sprint(loan.State, " ", len(loan.Nodes), " at ", cmp.Or(loan.Provider, "none"), ", declined by ", loan.DeclinedBy); got != want {
+	provider := cmp.Or(loan.Provider, "none")
+	got := fmt.Sprint(loan.State, " ", len(loan.Nodes), " at ", provider, ", declined by ", loan.DeclinedBy)
+	if got != want {
 		t.Errorf("the request is %s (%s)\nwant %s", got, loan.Reason, want)
 	}
 }
@@ -89,12 +93,15 @@ func TestProvidersAreAskedForByName(t *testing.T) {
 	f := newLender(t, "east1", "west1", "test1")
 	events := f.brine("events", "brine/nodes/*")
 	events.awaitLog("Waiting for events")
-	west, east := f.borrow(0, "--provider", "west", "--count", "2"), f.borrow(0, "--provider", "east")
+	west := f.borrow(0, "--provider", "west", "--count", "2")
+	east := f.borrow(0, "--provider", "east")
 	expectLoan(t, west, "fulfilled 2 at west, declined by []")
 	expectLoan(t, east, "fulfilled 1 at east, declined by []")
 	events.awaitOutput("brine/nodes/" + west.ID + "/fulfilled")
-	expectCounts(t, f.run("-L", strings.Join(slices.Concat(west.Nodes, east.Nodes), ","), "test.ping").record(0), "3 ok")
-	if shown := f.brine("nodes", "providers").expect(0); !regexp.MustCompile(`\nwest +admin +2 +4 +8192 MiB\nrack +admin +0 +0 +0 MiB`).MatchString(shown) {
+	lent := strings.Join(slices.Concat(west.Nodes, east.Nodes), ",")
+	expectCounts(t, f.run("-L", lent, "test.ping").record(0), "3 ok")
+	shown := f.brine("nodes", "providers").expect(0)
+	if !regexp.MustCompile(`\nwest +admin +2 +4 +8192 MiB\nrack +admin +0 +0 +0 MiB`).MatchString(shown) {
 		t.Errorf("the providers are\n%s", shown)
 	}
 
@@ -132,7 +139,9 @@ func TestPreferredProviderDeclinesOrGoesOffline(t *testing.T) {
 	f.write("runs", "")
 	declined := f.borrow(0, "--provider", "east")
 	expect(declined, "fulfilled 1 at west, declined by [east/east1]")
-	if runs := string(f.read("runs")); strings.Count(runs, "create east") != 3 || strings.Count(runs, "delete east") != 3 || !strings.HasSuffix(declined.Reasons["east/east1"], "out of stock") {
+	runs := string(f.read("runs"))
+	if strings.Count(runs, "create east") != 3 || strings.Count(runs, "delete east") != 3 ||
+		!strings.HasSuffix(declined.Reasons["east/east1"], "out of stock") {
 		t.Errorf("east declined for %v, after\n%s", declined.Reasons, runs)
 	}
 
@@ -140,7 +149,8 @@ func TestPreferredProviderDeclinesOrGoesOffline(t *testing.T) {
 	must(t, os.Remove(f.path("fail-east")))
 	full := f.borrow(0, "--provider", "east", "--count", "3")
 	waiting := f.borrow(0, "--provider", "east", "--async")
-	if list, err := f.client.Nodes(t.Context()); err != nil || len(list.Nodes) != 3 || list.Requests[1].State != bus.LoanRequested {
+	list, err := f.client.Nodes(t.Context())
+	if err != nil || len(list.Nodes) != 3 || list.Requests[1].State != bus.LoanRequested {
 		t.Errorf("the nodes are %+v (%v)", list, err)
 	}
 	f.killMinion("east1")
@@ -170,7 +180,8 @@ func TestRequestThatIsWithdrawnLeaksNothing(t *testing.T) {
 		"label: none is given": {},
 		"more than 0":          {"--label", "builder", "--expiry", "0"},
 	} {
-		if refused := f.brine(append([]string{"nodes", "request"}, flags...)...); refused.expect(64) != "" || !strings.Contains(refused.stderr.String(), want) {
+		refused := f.brine(append([]string{"nodes", "request"}, flags...)...)
+		if refused.expect(64) != "" || !strings.Contains(refused.stderr.String(), want) {
 			t.Errorf("%v is refused with %s", flags, &refused.stderr)
 		}
 	}
@@ -186,7 +197,8 @@ func TestStepLandsBesideTheOneThatItNeeds(t *testing.T) {
 	runs := strings.Fields(string(f.read("runs")))
 	pack, err := f.client.Job(t.Context(), record.Steps["pack"].JID)
 	must(t, err)
-	if record.Steps["pack"].Provider != "west" || runs[2] != "create" || !strings.Contains(string(pack.Minions[runs[3]].Return), runs[1]) {
+	if record.Steps["pack"].Provider != "west" || runs[2] != "create" ||
+		!strings.Contains(string(pack.Minions[runs[3]].Return), runs[1]) {
 		t.Errorf("the steps are %+v, after %v", record.Steps, runs)
 	}
 
@@ -194,15 +206,19 @@ func TestStepLandsBesideTheOneThatItNeeds(t *testing.T) {
 	holder := f.run("--lock", "x", "test1", "cmd.run", f.marked(f.held()))
 	f.awaitMarks(1, 0)
 	failing := f.flow("run", "steps: {s: {nodes: {label: tester}, locks: x, fun: cmd.run, arg: ['false']}}")
-	eventually(t, "the step waits for its lock", func() bool { return strings.Contains(f.brine("queue", "list").expect(0), "lock x") })
-	canceled := f.flow("run", fmt.Sprintf("steps: {s: {nodes: {label: tester}, fun: cmd.run, arg: [%q]}}", f.marked(f.held())))
+	eventually(t, "the step waits for its lock", func() bool {
+		return strings.Contains(f.brine("queue", "list").expect(0), "lock x")
+	})
+	canceled := f.flow("run", fmt.Sprintf("steps: {s: {nodes: {label: tester}, fun: cmd.run, arg: [%q]}}",
+		f.marked(f.held())))
 	f.awaitMarks(2, 0)
 	f.brine("jobs", "cancel", "--kill", f.root()).expect(0)
 	canceled.expect(4)
 	f.release("all")
 	holder.expect(0)
 	failing.expect(1)
-	if none := f.flow("run", "steps: {s: {nodes: {label: tester, count: 2}, fun: test.ping}}").record(1); !strings.Contains(none.Reason, "no nodes: every launcher") {
+	none := f.flow("run", "steps: {s: {nodes: {label: tester, count: 2}, fun: test.ping}}").record(1)
+	if !strings.Contains(none.Reason, "no nodes: every launcher") {
 		t.Errorf("it ended for %q", none.Reason)
 	}
 	f.awaitNoLeak()
@@ -215,7 +231,8 @@ func TestLeaderKilledBetweenFulfilmentAndTheStepsStart(t *testing.T) {
 	c.startAll(c.provide()...)
 	c.startMinions("east1")
 	c.write("slow", "")
-	run := c.flow("run", fmt.Sprintf("steps: {s: {nodes: {label: builder}, fun: cmd.run, arg: [%q]}}", c.marked("true")))
+	definition := fmt.Sprintf("steps: {s: {nodes: {label: builder}, fun: cmd.run, arg: [%q]}}", c.marked("true"))
+	run := c.flow("run", definition)
 	eventually(t, "the machine is half made", func() bool { return len(c.machines()) == 1 })
 	// Paused, the step is certain not to have started when its request is fulfilled.
 	root := c.root()
@@ -248,11 +265,14 @@ func TestWorkflowsThatHoldMachinesDoNotDeadlock(t *testing.T) {
 		}
 	}
 	f.write("inner.yaml", "steps: {s: {"+one+"}}")
-	expectStuck(f.flow("run", "steps: {a: {hold: true, "+both+"}, b: {hold: true, "+one+"}, c: {needs: [a, b], tgt: test1, fun: test.ping}}").record(1))
+	expectStuck(f.flow("run", "steps: {a: {hold: true, "+both+"}, b: {hold: true, "+one+"}, "+
+		"c: {needs: [a, b], tgt: test1, fun: test.ping}}").record(1))
 	expectStuck(f.flow("run", "steps: {a: {hold: true, "+both+"}, b: {needs: [a], workflow: inner.yaml}}").record(1))
 
 	// One holds the machines and waits for a lock, and the other the reverse.
-	holder := f.flow("run", fmt.Sprintf("steps: {a: {hold: true, nodes: {label: tester, count: 2}, fun: cmd.run, arg: [%q]}, b: {needs: [a], locks: x, tgt: test1, fun: test.ping}}", f.marked(f.held())))
+	holder := f.flow("run", fmt.Sprintf("steps: {"+
+		"a: {hold: true, nodes: {label: tester, count: 2}, fun: cmd.run, arg: [%q]}, "+
+		"b: {needs: [a], locks: x, tgt: test1, fun: test.ping}}", f.marked(f.held())))
 	f.awaitMarks(2, 0)
 	locker := f.flow("run", "steps: {s: {locks: x, "+one+"}}")
 	f.awaitRequest("the second waits for a machine", func(r bus.Loan) bool { return r.State == bus.LoanRequested })
@@ -296,7 +316,8 @@ func TestApplyingALadderOfHeldStepsAgain(t *testing.T) {
 	ladder := "name: ladder\nsteps:\n"
 	for i := range 60 { // It has some 10^12 paths.
 		needs := []string{fmt.Sprint("s", i-1), fmt.Sprint("s", i-2)}[:min(i, 2)]
-		ladder += fmt.Sprintf("  s%d: {needs: [%s], nodes: {label: tester}, hold: true, fun: test.ping}\n", i, strings.Join(needs, ", "))
+		ladder += fmt.Sprintf("  s%d: {needs: [%s], nodes: {label: tester}, hold: true, fun: test.ping}\n",
+			i, strings.Join(needs, ", "))
 	}
 	f.flow("apply", ladder).record(0)
 	if again := f.flow("apply", ladder).record(0); again.Reason != "0 run, 60 kept, 0 undone" {

@@ -12,11 +12,13 @@ func TestThePingIsAJobThatOnlyItsOwnerAndAdminsSee(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "web1", "db1")
 	f.addUser("ann", "--allow", "web*:test.*")
-	all, own := f.brine("events", "--out", "json", "salt/*"), f.as("ann", "events", "--out", "json", "salt/*")
+	all := f.brine("events", "--out", "json", "salt/*")
+	own := f.as("ann", "events", "--out", "json", "salt/*")
 	all.awaitLog("Waiting for events")
 	own.awaitLog("Waiting for events")
 	f.run("db1", "test.echo", "theirs").record(0)
-	jid := f.as("ann", "run", "--out", "record", "--metadata", "{ticket: CHG-1}", "web1", "test.echo", "x").record(0).JID
+	run := f.as("ann", "run", "--out", "record", "--metadata", "{ticket: CHG-1}", "web1", "test.echo", "x")
+	jid := run.record(0).JID
 	all.awaitOutput(jid + "/done")
 	own.awaitOutput(jid + "/done")
 	if pings := strings.Count(all.stdout.String(), `"fun":"test.ping","fun_args"`); pings != 2 {
@@ -27,7 +29,8 @@ func TestThePingIsAJobThatOnlyItsOwnerAndAdminsSee(t *testing.T) {
 	var tags []string
 	for line := range strings.Lines(own.stdout.String()) {
 		event := parse[bus.Event](t, line)
-		events, tags = append(events, event), append(tags, event.Tag)
+		events = append(events, event)
+		tags = append(tags, event.Tag)
 	}
 	ping, _ := parse[bus.NewData](t, string(events[0].Data)).Metadata["ping_jid"].(string)
 	want := []string{
@@ -38,11 +41,13 @@ func TestThePingIsAJobThatOnlyItsOwnerAndAdminsSee(t *testing.T) {
 		t.Fatalf("ann saw %v, want %v", tags, want)
 	}
 	began := parse[bus.NewData](t, string(events[1].Data))
-	if began.JID != ping || began.Fun != "test.ping" || began.User != "ann" || !slices.Equal(began.Minions, []string{"web1"}) {
+	if began.JID != ping || began.Fun != "test.ping" || began.User != "ann" ||
+		!slices.Equal(began.Minions, []string{"web1"}) {
 		t.Errorf("the ping began with %s", events[1].Data)
 	}
 	answer := parse[bus.ReturnData](t, string(events[2].Data))
-	if string(answer.Return) != "true" || !answer.Success || answer.Metadata["batch_jid"] != jid || answer.Metadata["ticket"] != "CHG-1" {
+	if string(answer.Return) != "true" || !answer.Success ||
+		answer.Metadata["batch_jid"] != jid || answer.Metadata["ticket"] != "CHG-1" {
 		t.Errorf("the answer is %s", events[2].Data)
 	}
 	if stored := f.brine("jobs", "watch", jid, "--out", "raw").expect(0); strings.Contains(stored, "test.ping") {

@@ -25,7 +25,8 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "brine-bin-"); err != nil {
+	binDir, err = os.MkdirTemp("", "brine-bin-")
+	if err != nil {
 		panic(err)
 	}
 	// The tests mostly wait for timers and elections, so more can run at once than there are cores.
@@ -37,7 +38,7 @@ func TestMain(m *testing.M) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	m.Run()
-	tellOfSkips()
+	reportSkips()
 	_ = os.RemoveAll(binDir)
 }
 
@@ -45,12 +46,14 @@ func TestMain(m *testing.M) {
 var build = sync.OnceValue(func() error {
 	// Listing the sources makes Go's test cache depend on them.
 	for _, dir := range []string{"batch", "bus", "cmd", "minion", "orchestrator"} {
-		if err := filepath.WalkDir("../"+dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+		err := filepath.WalkDir("../"+dir, func(_ string, _ fs.DirEntry, err error) error { return err })
+		if err != nil {
 			return err
 		}
 	}
 	cmd := exec.Command("go", "build", "-o", binDir, "../cmd/...")
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		cmd.Args = slices.Insert(cmd.Args, 2, "-race")
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -104,8 +107,13 @@ func (b *buffer) String() string {
 // environment keeps a program from this machine's own settings. Stand-ins for its programs go in home's bin.
 func environment(home string) []string {
 	return []string{
-		"PATH=" + home + "/bin:" + binDir + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "BRINE_CONFIG=" + os.DevNull,
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "TERM=xterm", "XDG_CONFIG_HOME=" + home + "/.config",
+		"PATH=" + home + "/bin:" + binDir + ":" + os.Getenv("PATH"),
+		"HOME=" + home,
+		"TMPDIR=" + home,
+		"BRINE_CONFIG=" + os.DevNull,
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"TERM=xterm",
+		"XDG_CONFIG_HOME=" + home + "/.config",
 	}
 }
 
@@ -113,7 +121,8 @@ func start(t testing.TB, cmd *exec.Cmd) *process {
 	t.Helper()
 	p := &process{t: t, cmd: cmd, exited: make(chan struct{})}
 	if cmd.Stdout == nil {
-		cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
+		cmd.Stdout = &p.stdout
+		cmd.Stderr = &p.stderr
 	}
 	must(t, cmd.Start())
 	go func() {
@@ -123,9 +132,10 @@ func start(t testing.TB, cmd *exec.Cmd) *process {
 	t.Cleanup(func() {
 		p.kill()
 		log := p.stderr.String()
+		worthShowing := strings.Contains(log, `"level":"error"`) || filepath.Base(cmd.Path) != "brine-minion"
 		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
 			t.Errorf("%v crashed:\n%s", cmd.Args, log)
-		} else if t.Failed() && (strings.Contains(log, `"level":"error"`) || filepath.Base(cmd.Path) != "brine-minion") {
+		} else if t.Failed() && worthShowing {
 			t.Logf("%.200v:\n%s", cmd.Args, log[max(len(log)-3000, 0):])
 		}
 	})
@@ -179,5 +189,6 @@ func (p *process) wait() int {
 // awaitLog waits for text on stderr.
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
-	eventually(p.t, fmt.Sprintf("%.80v logs %q", p.cmd.Args, text), func() bool { return strings.Contains(p.stderr.String(), text) })
+	what := fmt.Sprintf("%.80v logs %q", p.cmd.Args, text)
+	eventually(p.t, what, func() bool { return strings.Contains(p.stderr.String(), text) })
 }

@@ -12,24 +12,26 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// A lineUp is jobs on one minion, each of which has a name, marks its start and end under that, and is held until that is released.
-type lineUp struct {
+// queuedJobs submits jobs to one minion. Each job has a name, marks its start and end under that name,
+// and is held until that name is released.
+type queuedJobs struct {
 	*fleet
 	jids map[string]string
 }
 
-func newLineUp(t *testing.T, config string) *lineUp {
+func newQueuedJobs(t *testing.T, config string) *queuedJobs {
 	t.Helper()
 	f := emptyFleet(t)
 	f.startMaster("--auto-accept", "--config", f.write("master.yaml", config))
 	f.startMinions("m")
-	return &lineUp{f, map[string]string{}}
+	return &queuedJobs{f, map[string]string{}}
 }
 
-func (l *lineUp) submit(name string, priority int, locks ...batch.Lock) {
+func (l *queuedJobs) submit(name string, priority int, locks ...batch.Lock) {
 	l.t.Helper()
 	job, err := l.client.Submit(l.t.Context(), batch.Spec{
-		Target: batch.Target{"m"}, Call: batch.Call{Fun: "cmd.run", Arg: []any{"BRINE_MINION_ID=" + name + "; " + l.marked(l.held())}},
+		Target:   batch.Target{"m"},
+		Call:     batch.Call{Fun: "cmd.run", Arg: []any{"BRINE_MINION_ID=" + name + "; " + l.marked(l.held())}},
 		Queueing: batch.Queueing{Priority: priority, Locks: locks},
 	})
 	must(l.t, err)
@@ -37,7 +39,7 @@ func (l *lineUp) submit(name string, priority int, locks ...batch.Lock) {
 }
 
 // listed returns the queue as "NAME STATUS PRIORITY, ...".
-func (l *lineUp) listed() string {
+func (l *queuedJobs) listed() string {
 	queue, err := l.client.Queue(l.t.Context())
 	must(l.t, err)
 	var lines []string
@@ -51,20 +53,20 @@ func (l *lineUp) listed() string {
 	return strings.Join(lines, ", ")
 }
 
-func (l *lineUp) expect(want string) {
+func (l *queuedJobs) expect(want string) {
 	l.t.Helper()
 	if got := l.listed(); got != want {
 		l.t.Fatalf("the queue is\n%s\nand not\n%s", got, want)
 	}
 }
 
-func (l *lineUp) await(want string) {
+func (l *queuedJobs) await(want string) {
 	l.t.Helper()
 	eventually(l.t, "the queue is "+want, func() bool { return l.listed() == want })
 }
 
 // finish releases all, and checks the order in which they started and how many ran at once.
-func (l *lineUp) finish(order string, peak int) {
+func (l *queuedJobs) finish(order string, peak int) {
 	l.t.Helper()
 	l.release("all")
 	l.await("")
@@ -75,7 +77,7 @@ func (l *lineUp) finish(order string, peak int) {
 
 func TestJobsRunByPriorityAndThenSubmission(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "max_running_jobs: 1")
+	l := newQueuedJobs(t, "max_running_jobs: 1")
 	l.submit("first", 19)
 	for i, name := range []string{"low", "usual1", "urgent", "usual2", "raised"} {
 		l.submit(name, []int{10, 0, -20, 0, 19}[i])
@@ -88,7 +90,7 @@ func TestJobsRunByPriorityAndThenSubmission(t *testing.T) {
 
 func TestPausedJobKeepsItsLocksAndNotItsPlace(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "{max_running_jobs: 1, aging_interval: 1h}")
+	l := newQueuedJobs(t, "{max_running_jobs: 1, aging_interval: 1h}")
 	l.submit("holder", 0, "db")
 	l.awaitMarks(1, 0)
 	l.submit("waiter", -5, "db")
@@ -105,7 +107,7 @@ func TestPausedJobKeepsItsLocksAndNotItsPlace(t *testing.T) {
 
 func TestAgedJobIsOvertakenOnlyByTheMostUrgent(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "aging_interval: 0.05")
+	l := newQueuedJobs(t, "aging_interval: 0.05")
 	l.submit("reader1", 0, "db:shared")
 	l.awaitMarks(1, 0)
 	l.submit("writer", -10, "db")
@@ -119,7 +121,7 @@ func TestAgedJobIsOvertakenOnlyByTheMostUrgent(t *testing.T) {
 
 func TestLocksOrderAndDrainOutliveTheMaster(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "{max_running_jobs: 1, aging_interval: 0.05}")
+	l := newQueuedJobs(t, "{max_running_jobs: 1, aging_interval: 0.05}")
 	l.submit("holder", 0, "db")
 	l.awaitMarks(1, 0)
 	l.submit("usual1", 0)
@@ -137,7 +139,8 @@ func TestLocksOrderAndDrainOutliveTheMaster(t *testing.T) {
 	l.run("m", "test.ping").expect(69)
 	l.awaitUp("m")
 	after, err := l.client.Jobs(t.Context(), 0)
-	if must(t, err); !slices.EqualFunc(before, after, func(a, b bus.Record) bool { return a.Seq == b.Seq }) {
+	must(t, err)
+	if !slices.EqualFunc(before, after, func(a, b bus.Record) bool { return a.Seq == b.Seq }) {
 		t.Errorf("nothing changed, and yet the jobs went from\n%+v\nto\n%+v", before, after)
 	}
 	l.finish("holder aged usual1 usual2", 1)
@@ -151,7 +154,7 @@ func TestLocksOrderAndDrainOutliveTheMaster(t *testing.T) {
 func TestDrainAndLocksOutliveAFailover(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "m")
-	l := &lineUp{c.fleet, map[string]string{}}
+	l := &queuedJobs{c.fleet, map[string]string{}}
 	l.submit("holder", 0, "db")
 	l.awaitMarks(1, 0)
 	l.submit("waiter", -20, "db")
@@ -165,14 +168,17 @@ func TestDrainAndLocksOutliveAFailover(t *testing.T) {
 // The cancel of a waiting job races with that of the holder, which frees the lock in the very turn in which it is read.
 func TestJobThatWasCanceledInTheQueueNeverStarts(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "{}")
+	l := newQueuedJobs(t, "{}")
 	l.release("all")
 	var spared []string
 	for i := range 40 {
 		// A listed minion that does not exist is waited for, so the job holds its lock and runs nothing.
 		holder, err := l.client.Submit(t.Context(), batch.Spec{
-			Target: batch.Target{"absent"}, TargetType: "list", Call: batch.Call{Fun: "test.ping"},
-			Rules: batch.Rules{WaitForDown: batch.Duration(patience)}, Queueing: batch.Queueing{Locks: []batch.Lock{"db"}},
+			Target:     batch.Target{"absent"},
+			TargetType: "list",
+			Call:       batch.Call{Fun: "test.ping"},
+			Rules:      batch.Rules{WaitForDown: batch.Duration(patience)},
+			Queueing:   batch.Queueing{Locks: []batch.Lock{"db"}},
 		})
 		must(t, err)
 		name := fmt.Sprint("waiter", i)
@@ -196,7 +202,9 @@ func TestJobThatWasCanceledInTheQueueNeverStarts(t *testing.T) {
 		}
 		l.await("")
 	}
-	if started := l.marks().started; len(spared) == 0 || slices.ContainsFunc(spared, func(name string) bool { return slices.Contains(started, name) }) {
+	started := l.marks().started
+	hasStarted := func(name string) bool { return slices.Contains(started, name) }
+	if len(spared) == 0 || slices.ContainsFunc(spared, hasStarted) {
 		t.Errorf("these were canceled before their start: %v\nand these started: %v", spared, started)
 	}
 }
@@ -227,13 +235,14 @@ func TestExclusiveJobsTakeOtherMinionsAndNeverShareOne(t *testing.T) {
 // So many are read back in one sweep, past jobs that have ended.
 func TestLongQueueComesBackWhole(t *testing.T) {
 	t.Parallel()
-	l := newLineUp(t, "aging_interval: 0.05")
+	l := newQueuedJobs(t, "aging_interval: 0.05")
 	l.submit("holder", 0, "db")
 	l.awaitMarks(1, 0)
 	want := "holder running 0"
 	for i := range 120 {
 		name := fmt.Sprint("waiter", i)
-		if l.submit(name, -16, "db"); i%3 == 0 {
+		l.submit(name, -16, "db")
+		if i%3 == 0 {
 			_, err := l.client.Cancel(t.Context(), l.jids[name])
 			must(t, err)
 		} else {

@@ -15,7 +15,8 @@ import (
 func newRebooter(t *testing.T) (f *fleet, boot func()) {
 	f = emptyFleet(t)
 	f.startMaster("--auto-accept")
-	config := f.write("minion.yaml", fmt.Sprintf("{boot_id_file: %s, reboot_command: 'echo start a >>%s'}", f.write("boot", "first"), f.path("marks")))
+	config := f.write("minion.yaml", fmt.Sprintf("{boot_id_file: %s, reboot_command: 'echo start a >>%s'}",
+		f.write("boot", "first"), f.path("marks")))
 	boot = func() {
 		f.startMinion("a", "--config", config)
 		f.awaitUp("a")
@@ -53,14 +54,16 @@ func TestRebootHoldsItsSlotThroughSilenceAndRestarts(t *testing.T) {
 func TestRebootFailsAtItsDeadline(t *testing.T) {
 	t.Parallel()
 	f, _ := newRebooter(t)
-	if got := string(f.run("--deadline", "0.5", "a", "system.reboot").record(1).Minions["a"].Return); !strings.Contains(got, "old boot id") {
+	got := string(f.run("--deadline", "0.5", "a", "system.reboot").record(1).Minions["a"].Return)
+	if !strings.Contains(got, "old boot id") {
 		t.Errorf("a machine that stays up returned %s", got)
 	}
 	run := f.run("--deadline", "6", "-t", "0.1", "--gather-job-timeout", "2", "a", "system.reboot")
 	f.awaitMarks(2, 0)
 	f.killMinion("a")
 	a := run.record(1).Minions["a"]
-	if a.Outcome != batch.Failed || !strings.Contains(string(a.Return), "not back") || a.Ended.Sub(a.Started.Time) < 6*time.Second {
+	if a.Outcome != batch.Failed || !strings.Contains(string(a.Return), "not back") ||
+		a.Ended.Sub(a.Started.Time) < 6*time.Second {
 		t.Errorf("a machine that stays away is %+v, with %s", a, a.Return)
 	}
 }

@@ -20,7 +20,10 @@ type rollout struct {
 // beginRollout starts a batch of marked commands. Its gather timeout is far
 // shorter than any outage, so that one which counted as silence would show.
 func (f *fleet) beginRollout(window int, body string, flags ...string) rollout {
-	args := append([]string{"run", "--out", "raw", "-b", strconv.Itoa(window), "-t", "1", "--gather-job-timeout", "4", "--ping-timeout", "80"}, flags...)
+	args := append([]string{
+		"run", "--out", "raw", "-b", strconv.Itoa(window),
+		"-t", "1", "--gather-job-timeout", "4", "--ping-timeout", "80",
+	}, flags...)
 	return rollout{f, f.brine(append(args, "*", "cmd.run", f.marked(body))...), window}
 }
 
@@ -50,7 +53,8 @@ func (r rollout) finish() {
 			tags = append(tags, event.Tag[strings.LastIndex(event.Tag, "/")+1:])
 		}
 	}
-	if slices.Sort(tags[:len(tags)-1]); !slices.Equal(tags, append(slices.Clone(ids), "done")) {
+	slices.Sort(tags[:len(tags)-1])
+	if !slices.Equal(tags, append(slices.Clone(ids), "done")) {
 		t.Errorf("the CLI showed these returns and ends: %v", tags)
 	}
 	expectReturns(t, &shown)
@@ -64,7 +68,8 @@ func (r rollout) finish() {
 func expectOrder(t testing.TB, record *bus.Record) {
 	t.Helper()
 	ids := slices.Sorted(maps.Keys(record.Minions))
-	if !slices.IsSortedFunc(ids, func(a, b string) int { return record.Minions[a].Started.Compare(record.Minions[b].Started.Time) }) {
+	byStart := func(a, b string) int { return record.Minions[a].Started.Compare(record.Minions[b].Started.Time) }
+	if !slices.IsSortedFunc(ids, byStart) {
 		t.Error("the minions were dispatched out of order")
 	}
 }

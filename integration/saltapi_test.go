@@ -27,7 +27,8 @@ func TestPepper(t *testing.T) {
 	token := f.apiToken("ci").Token
 	pepper := func(code int, want string, args ...string) {
 		t.Helper()
-		cmd := exec.Command(program, append([]string{"-u", url, "-a", "pam", "--username", "ci", "--password", token}, args...)...)
+		login := []string{"-u", url, "-a", "pam", "--username", "ci", "--password", token}
+		cmd := exec.Command(program, append(login, args...)...)
 		cmd.Env = environment(f.dir)
 		p := start(t, cmd)
 		if got := strings.Join(strings.Fields(p.expect(code)+p.stderr.String()), ""); !strings.Contains(got, want) {
@@ -35,7 +36,8 @@ func TestPepper(t *testing.T) {
 		}
 	}
 	pepper(0, `{"return":[{"db1":"/","web1":"/"}]}`, "-L", "web1,db1", "cmd.run", "pwd", "cwd=/")
-	pepper(0, `{"return":[{"web1":"byweb1"},{"web2":"byweb2"},{"web3":"byweb3"}]}`, "--batch", "34%", "web*", "cmd.run", f.marked("sleep 0.1"))
+	pepper(0, `{"return":[{"web1":"byweb1"},{"web2":"byweb2"},{"web3":"byweb3"}]}`,
+		"--batch", "34%", "web*", "cmd.run", f.marked("sleep 0.1"))
 	f.expectRanOnce(1, "web1", "web2", "web3")
 	pepper(0, `{"return":[{"web1":true,"web2":true}]}`, "-C", "web* and not G@role:canary", "test.ping")
 	pepper(0, `"{db1:True}""{Failed:[]}"`, "--fail-if-incomplete", "db*", "test.ping")
@@ -50,27 +52,44 @@ func TestSaltAPIReplies(t *testing.T) {
 	f, url := newWebFleet(t, "a", "b", "gone")
 	f.killMinion("gone")
 	api := callerOf(t, url).logIn("admin", f.apiToken("admin"))
-	for body, want := range map[string]string{
-		`client=local&tgt=*&fun=test.ping`:                                                                                                            `{"return":[{"a":true,"b":true,"gone":false}]}`,
-		`{"client": "local", "tgt": "nobody", "fun": "test.ping"}`:                                                                                    `{"return":[{}]}`,
-		`{"client": "local_async", "tgt": "nobody", "fun": "test.ping"}`:                                                                              `{"return":[{}]}`,
-		`client=local_batch&tgt=*&fun=test.ping`:                                                                                                      `{"return":[{"a":true},{"b":true},{"gone":false}]}`,
-		`client=local&tgt=a&fun=cmd.run&arg=exit+3&full_return=true`:                                                                                  `"ret":"","retcode":3,"outcome":"failed"}}]}`,
-		`client=local_batch&batch=1&tgt=a&fun=test.echo&arg=hi&raw=true`:                                                                              `{"return":[{"tag":"salt/job/`,
-		`client=local_batch&batch=1&tgt=[ab]&fun=cmd.run&arg=false&failhard=true&full_return=true`:                                                    `"ret":false,"retcode":1,"outcome":"skipped"}}]}`,
-		`client=local&tgt=a&fun=test.arg&arg=1&arg=n%3D2&kwarg={"k":[true]}`:                                                                          `{"a":{"args":["1"],"kwargs":{"k":[true],"n":2}}}`,
-		`client=local&tgt=a&tgt=b&expr_form=list&fun=test.sleep&arg=0.01`:                                                                             `{"return":[{"a":true,"b":true}]}`,
-		`[{"client": "local", "tgt": "a", "fun": "test.echo", "arg": ["x"], "ret": "", "batch": null}, {"client": "runner", "fun": "manage.status"}]`: `{"return":[{"a":"x"},{"up":["a","b"],"down":["gone"]}]}`,
-		`{"client": "local", "tgt": "a", "calls": [{"fun": "test.ping"}, {"fun": "test.echo", "arg": ["x=1"]}]}`:                                      `{"return":[{"a":"x=1"}]}`,
-		`client=local&tgt=a&fun=cmd.run&arg=echo+hi&arg=python_shell%3DTrue`:                                                                          `{"return":[{"a":"hi"}]}`,
-		`client=local&tgt=*&limit=L@a,b&exclude=b&exclude=c&fun=test.ping`:                                                                            `{"return":[{"a":true}]}`,
-		`client=local&tgt=a,n[1-2]&tgt_type=range&fun=test.ping&slot_deadline=60`:                                                                     `{"return":[{"a":true,"n1":false,"n2":false}]}`,
-		`client=runner&fun=manage.status&arg=timeout%3D3`:                                                                                             `"down":["gone"]`,
-		`{"client": "runner", "fun": "jobs.lookup_jid", "jid": "20000101000000000000"}`:                                                               `{"return":[{}]}`,
+	for _, c := range []struct{ body, want string }{
+		{`client=local&tgt=*&fun=test.ping`, `{"return":[{"a":true,"b":true,"gone":false}]}`},
+		{`{"client": "local", "tgt": "nobody", "fun": "test.ping"}`, `{"return":[{}]}`},
+		{`{"client": "local_async", "tgt": "nobody", "fun": "test.ping"}`, `{"return":[{}]}`},
+		{`client=local_batch&tgt=*&fun=test.ping`, `{"return":[{"a":true},{"b":true},{"gone":false}]}`},
+		{`client=local&tgt=a&fun=cmd.run&arg=exit+3&full_return=true`, `"ret":"","retcode":3,"outcome":"failed"}}]}`},
+		{`client=local_batch&batch=1&tgt=a&fun=test.echo&arg=hi&raw=true`, `{"return":[{"tag":"salt/job/`},
+		{
+			`client=local_batch&batch=1&tgt=[ab]&fun=cmd.run&arg=false&failhard=true&full_return=true`,
+			`"ret":false,"retcode":1,"outcome":"skipped"}}]}`,
+		},
+		{
+			`client=local&tgt=a&fun=test.arg&arg=1&arg=n%3D2&kwarg={"k":[true]}`,
+			`{"a":{"args":["1"],"kwargs":{"k":[true],"n":2}}}`,
+		},
+		{`client=local&tgt=a&tgt=b&expr_form=list&fun=test.sleep&arg=0.01`, `{"return":[{"a":true,"b":true}]}`},
+		{
+			`[{"client": "local", "tgt": "a", "fun": "test.echo", "arg": ["x"], "ret": "", "batch": null}, ` +
+				`{"client": "runner", "fun": "manage.status"}]`,
+			`{"return":[{"a":"x"},{"up":["a","b"],"down":["gone"]}]}`,
+		},
+		{
+			`{"client": "local", "tgt": "a", "calls": [{"fun": "test.ping"}, {"fun": "test.echo", "arg": ["x=1"]}]}`,
+			`{"return":[{"a":"x=1"}]}`,
+		},
+		{`client=local&tgt=a&fun=cmd.run&arg=echo+hi&arg=python_shell%3DTrue`, `{"return":[{"a":"hi"}]}`},
+		{`client=local&tgt=*&limit=L@a,b&exclude=b&exclude=c&fun=test.ping`, `{"return":[{"a":true}]}`},
+		{
+			`client=local&tgt=a,n[1-2]&tgt_type=range&fun=test.ping&slot_deadline=60`,
+			`{"return":[{"a":true,"n1":false,"n2":false}]}`,
+		},
+		{`client=runner&fun=manage.status&arg=timeout%3D3`, `"down":["gone"]`},
+		{`{"client": "runner", "fun": "jobs.lookup_jid", "jid": "20000101000000000000"}`, `{"return":[{}]}`},
 	} {
-		api.expect("POST /", body, 200, want)
+		api.expect("POST /", c.body, 200, c.want)
 	}
-	if large := api.expect("POST /", `client=local&tgt=a&fun=cmd.run&arg=head+-c+600000+/dev/zero|tr+'\0'+x`, 200, ""); strings.Count(large.body, "x") != 600_000 {
+	large := api.expect("POST /", `client=local&tgt=a&fun=cmd.run&arg=head+-c+600000+/dev/zero|tr+'\0'+x`, 200, "")
+	if strings.Count(large.body, "x") != 600_000 {
 		t.Errorf("a large return comes as %d bytes", len(large.body))
 	}
 	api.expect("GET /minions/a", "", 200, `"id":"a"`)
@@ -79,26 +98,30 @@ func TestSaltAPIReplies(t *testing.T) {
 
 	jobs := len(f.jids())
 	const ping = `{"client": "local", "tgt": "a", "fun": "test.ping"`
-	for body, want := range map[string]string{
-		`client=wheel&fun=key.list_all`:                                      `the client \"wheel\" is not supported`,
-		`client=runner&fun=state.orchestrate&mods=x`:                         `the runner \"state.orchestrate\" is not supported`,
-		`client=runner&fun=jobs.list_jobs&arg=last%3D1`:                      `the argument \"last\" of jobs.list_jobs is not supported`,
-		`client=runner&fun=jobs.lookup_jid`:                                  "takes one",
-		`client=local&tgt=a:b&tgt_type=pillar&fun=test.ping`:                 "pillar",
-		`client=local&tgt=a&fun=test.echo&arg=%ff`:                           "not UTF-8",
-		`client=local&tgt=*&limit=&fun=test.ping`:                            "limit",
-		ping + `, "limit": []}`:                                              "limit: the list is empty",
-		`tgt=a&fun=test.ping`:                                                "names one",
-		`{"client": "local", "tgt": "a", "fun": ["test.ping", "test.ping"]}`: "a list of functions in fun is not supported",
-		ping + `, "bach": 1}`:                                                `does not support the key \"bach\"; the nearest known key is \"batch\"`,
-		ping + `, "tgt_type": "list", "expr_form": "glob"}`:                  "differ",
-		"[" + ping + "}, " + ping + `, "batch": "0"}]`:                       "is not a window",
-		"[" + ping + "}":                                                     "cannot be read",
-		"[]":                                                                 "0 commands",
+	for _, c := range []struct{ body, want string }{
+		{`client=wheel&fun=key.list_all`, `the client \"wheel\" is not supported`},
+		{`client=runner&fun=state.orchestrate&mods=x`, `the runner \"state.orchestrate\" is not supported`},
+		{`client=runner&fun=jobs.list_jobs&arg=last%3D1`, `the argument \"last\" of jobs.list_jobs is not supported`},
+		{`client=runner&fun=jobs.lookup_jid`, "takes one"},
+		{`client=local&tgt=a:b&tgt_type=pillar&fun=test.ping`, "pillar"},
+		{`client=local&tgt=a&fun=test.echo&arg=%ff`, "not UTF-8"},
+		{`client=local&tgt=*&limit=&fun=test.ping`, "limit"},
+		{ping + `, "limit": []}`, "limit: the list is empty"},
+		{`tgt=a&fun=test.ping`, "names one"},
+		{
+			`{"client": "local", "tgt": "a", "fun": ["test.ping", "test.ping"]}`,
+			"a list of functions in fun is not supported",
+		},
+		{ping + `, "bach": 1}`, `does not support the key \"bach\"; the nearest known key is \"batch\"`},
+		{ping + `, "tgt_type": "list", "expr_form": "glob"}`, "differ"},
+		{"[" + ping + "}, " + ping + `, "batch": "0"}]`, "is not a window"},
+		{"[" + ping + "}", "cannot be read"},
+		{"[]", "0 commands"},
 	} {
-		api.expect("POST /", body, 400, want)
+		api.expect("POST /", c.body, 400, c.want)
 	}
-	api.expect("POST /", `[{"client": "runner", "fun": "jobs.list_job", "jid": "20000101000000000000"}, `+ping+"}]", 404, "20000101000000000000")
+	api.expect("POST /", `[{"client": "runner", "fun": "jobs.list_job", "jid": "20000101000000000000"}, `+ping+"}]",
+		404, "20000101000000000000")
 	api.expect("GET /keys", "", 404, "is not supported")
 	api.with("Content-Type", "application/x-yaml").expect("POST /", "- client: local", 400, "is not supported")
 	if jids := f.jids(); len(jids) != jobs {
@@ -145,7 +168,8 @@ func TestRevocationStopsAListOfCommands(t *testing.T) {
 	must(t, err)
 	held := fmt.Sprintf(`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}`, command)
 	for i, meanwhile := range []func(){func() {}, func() { f.release("all") }} {
-		api, replied := callerOf(t, url).logIn("admin", f.apiToken("admin")), make(chan struct{})
+		api := callerOf(t, url).logIn("admin", f.apiToken("admin"))
+		replied := make(chan struct{})
 		go func() {
 			defer close(replied)
 			api.expect("POST /", "["+held+","+held+"]", 403, "has ended; log in again. This request has started 2")
@@ -163,7 +187,8 @@ func TestRevocationStopsAListOfCommands(t *testing.T) {
 func TestAWaitHoldsUpNobodyAndOutlastsItsSessionButNotItsToken(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t, "a")
-	stranger, token := callerOf(t, url), f.apiToken("admin")
+	stranger := callerOf(t, url)
+	token := f.apiToken("admin")
 	command, err := json.Marshal(f.marked(f.held()))
 	must(t, err)
 	login := stranger.expect("POST /login", "token_expire=12&username=admin&password="+token.Token, 200, "")
@@ -171,21 +196,24 @@ func TestAWaitHoldsUpNobodyAndOutlastsItsSessionButNotItsToken(t *testing.T) {
 	var waits sync.WaitGroup
 	for range 2 { // As many as there may be large replies.
 		waits.Go(func() {
-			brief.expect("POST /", fmt.Sprintf(`[{"client": "runner", "fun": "jobs.list_jobs"}, {"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}]`, command),
-				200, `{"a":"by a"}]}`)
+			body := fmt.Sprintf(`[{"client": "runner", "fun": "jobs.list_jobs"}, `+
+				`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}]`, command)
+			brief.expect("POST /", body, 200, `{"a":"by a"}]}`)
 		})
 	}
-	doomed, ended := f.apiToken("admin"), make(chan struct{})
+	doomed := f.apiToken("admin")
+	ended := make(chan struct{})
 	login = stranger.expect("POST /login", "token_expire=12&username=admin&password="+doomed.Token, 200, "")
 	revoked := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token"))
 	go func() {
 		defer close(ended)
-		revoked.expect("POST /", fmt.Sprintf(`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}`, command), 403, "has ended")
+		body := fmt.Sprintf(`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}`, command)
+		revoked.expect("POST /", body, 403, "has ended")
 	}()
 	f.awaitMarks(3, 0)
 	lasting := stranger.logIn("admin", token)
 	lasting.expect("GET /minions/a", "", 200, `"id":"a"`)
-	// This stream's end shows that the master has looked again since those sessions ran out.
+	// This stream's end shows that the master has checked again since those sessions ran out.
 	login = stranger.expect("POST /login", "token_expire=15&username=admin&password="+token.Token, 200, "")
 	_, events := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token")).open(http.MethodGet, "/events", "")
 	_, err = io.ReadAll(events)
@@ -229,45 +257,56 @@ func TestSaltAPIAsUyuniUsesIt(t *testing.T) {
 	t.Parallel()
 	f, url := newWebFleet(t, "web1", "web2", "db1")
 	f.addUser("uyuni", "--allow", "web*:cmd.run")
-	token, stranger := f.apiToken("uyuni"), callerOf(t, url)
+	token := f.apiToken("uyuni")
+	stranger := callerOf(t, url)
 	api := stranger.logIn("uyuni", token)
 	events := api.events()
 	others := f.run("db1", "test.ping").record(0).JID
 	command, err := json.Marshal(f.marked(f.held()))
 	must(t, err)
-	jid := stranger.startJob("POST /run", fmt.Sprintf(`[{"client": "local_async", "username": "uyuni", "password": %q, "eauth": "file",
-		"tgt": ["web1", "web2"], "tgt_type": "list", "fun": "cmd.run", "arg": [], "kwarg": {"cmd": %s}, "metadata": {"suma-action-id": 7},
-		"batch": "1", "batch_presence_ping_timeout": 4, "batch_presence_ping_gather_job_timeout": 1}]`, token.Token, command))
+	jid := stranger.startJob("POST /run", fmt.Sprintf(`[{
+		"client": "local_async", "username": "uyuni", "password": %q, "eauth": "file",
+		"tgt": ["web1", "web2"], "tgt_type": "list", "fun": "cmd.run", "arg": [], "kwarg": {"cmd": %s},
+		"metadata": {"suma-action-id": 7},
+		"batch": "1", "batch_presence_ping_timeout": 4, "batch_presence_ping_gather_job_timeout": 1}]`,
+		token.Token, command))
 	f.release("web1")
 	f.awaitMarks(2, 1)
 	api.expect("POST /", "client=runner&fun=jobs.active", 200, `"Running":[{"web2":0}],"Returned":["web1"]`)
 	api.expect("POST /", "client=runner&fun=jobs.lookup_jid&arg="+jid, 200, `{"return":[{"web1":"by web1"}]}`)
 	f.release("all")
 	done, before := awaitEvent(t, events, "salt/batch/"+jid+"/done")
-	if data := parse[bus.DoneData](t, string(done.Data)); len(data.Done) != 2 || data.Metadata["suma-action-id"] != 7.0 {
+	data := parse[bus.DoneData](t, string(done.Data))
+	if len(data.Done) != 2 || data.Metadata["suma-action-id"] != 7.0 {
 		t.Errorf("it is done with %s", done.Data)
 	}
-	if !slices.Contains(before, "salt/batch/"+jid+"/start") || !slices.Contains(before, "salt/job/"+jid+"/ret/web2") || strings.Contains(fmt.Sprint(before), others) {
+	if !slices.Contains(before, "salt/batch/"+jid+"/start") || !slices.Contains(before, "salt/job/"+jid+"/ret/web2") ||
+		strings.Contains(fmt.Sprint(before), others) {
 		t.Errorf("before that came %v", before)
 	}
 	record := f.brine("jobs", "show", jid, "--out", "json").record(0)
-	if s := record.Spec; s.BatchDelay != batch.Duration(time.Second) || s.PingTimeout != batch.Duration(5*time.Second) || !s.BatchOptional || record.User != "uyuni" {
+	s := record.Spec
+	if s.BatchDelay != batch.Duration(time.Second) || s.PingTimeout != batch.Duration(5*time.Second) ||
+		!s.BatchOptional || record.User != "uyuni" {
 		t.Errorf("the job is %+v", record)
 	}
 	api.expect("GET /jobs/"+jid, "", 200, `"Result":{"web1":{"return":"by web1","retcode":0,"success":true}`)
-	if list := api.expect("GET /jobs", "", 200, `"`+jid+`":{"Function":"cmd.run"`); strings.Contains(list.body, others) {
+	list := api.expect("GET /jobs", "", 200, `"`+jid+`":{"Function":"cmd.run"`)
+	if strings.Contains(list.body, others) {
 		t.Errorf("it sees another's job in %s", list.body)
 	}
 	api.expect("GET /jobs/"+others, "", 403, "another user's")
 	api.expect("GET /minions/db1", "", 200, `{"return":[{}]}`)
-	api.expect("POST /", `[{"client": "local", "tgt": "web1", "fun": "cmd.run", "arg": "true"}, {"client": "local", "tgt": "db1", "fun": "cmd.run", "arg": "true"}]`,
+	api.expect("POST /", `[{"client": "local", "tgt": "web1", "fun": "cmd.run", "arg": "true"}, `+
+		`{"client": "local", "tgt": "db1", "fun": "cmd.run", "arg": "true"}]`,
 		403, "This request has started 2")
 }
 
 func TestSaltAPIRidesOutAFailover(t *testing.T) {
 	t.Parallel()
 	c, urls := newWebCluster(t)
-	leader, followers := c.awaitLeader(), c.followers()
+	leader := c.awaitLeader()
+	followers := c.followers()
 	for _, id := range names(3) {
 		c.startMinion(id, "--master", c.addresses[followers[0]])
 	}
@@ -280,7 +319,8 @@ func TestSaltAPIRidesOutAFailover(t *testing.T) {
 	replied := make(chan struct{})
 	go func() {
 		defer close(replied)
-		api.expect("POST /", fmt.Sprintf(`{"client": "local_batch", "batch": 1, "tgt": "*", "fun": "cmd.run", "arg": [%s]}`, command),
+		body := fmt.Sprintf(`{"client": "local_batch", "batch": 1, "tgt": "*", "fun": "cmd.run", "arg": [%s]}`, command)
+		api.expect("POST /", body,
 			200, `{"return":[{"m001":"by m001"},{"m002":"by m002"},{"m003":"by m003"}]}`)
 	}()
 	c.awaitMarks(1, 0)
@@ -289,7 +329,8 @@ func TestSaltAPIRidesOutAFailover(t *testing.T) {
 	c.release("all")
 	callerOf(t, urls[followers[1]]).with("X-Auth-Token", api.headers["X-Auth-Token"]).expect("GET /jobs", "", 200, jid)
 	<-replied
-	if _, before := awaitEvent(t, events, "salt/batch/"+jid+"/done"); !slices.Contains(before, "salt/job/"+jid+"/ret/m001") {
+	_, before := awaitEvent(t, events, "salt/batch/"+jid+"/done")
+	if !slices.Contains(before, "salt/job/"+jid+"/ret/m001") {
 		t.Errorf("before its end came %v", before)
 	}
 	c.expectRanOnce(1, names(3)...)

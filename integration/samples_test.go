@@ -30,7 +30,8 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		writeSample(t, *sampleToWrite)
 	}
 	samples, err := filepath.Glob("testdata/formats/*")
-	if must(t, err); len(samples) == 0 {
+	must(t, err)
+	if len(samples) == 0 {
 		t.Fatal("there are no samples")
 	}
 	for _, sample := range samples {
@@ -43,7 +44,9 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				if from == "backup" {
 					f.restoreSample()
 				}
-				f.startMaster("--auto-accept", "--config", f.write("master.yaml", "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h}")) // Its jobs are as old as its format.
+				// The sample's jobs are as old as its format.
+				config := f.write("master.yaml", "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h}")
+				f.startMaster("--auto-accept", "--config", config)
 				f.expectSample()
 			})
 		}
@@ -67,7 +70,8 @@ func unzip(t testing.TB, data []byte) string {
 func (f *fleet) restoreSample() {
 	var backup bytes.Buffer
 	zip := gzip.NewWriter(&backup)
-	_, _ = zip.Write(bytes.Replace(f.read("backup.jsonl"), []byte("SECRET"), base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), 1))
+	secret := base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem"))
+	_, _ = zip.Write(bytes.Replace(f.read("backup.jsonl"), []byte("SECRET"), secret, 1))
 	must(f.t, zip.Close())
 	must(f.t, os.RemoveAll(f.path("master")))
 	f.maintain("restore", f.write("backup.gz", backup.String()), "--data-dir", "master").expect(0)
@@ -87,22 +91,27 @@ func (f *fleet) expectSample() {
 		t.Fatalf("the jobs are %v", jids)
 	}
 	failed := f.brine("jobs", "show", jids[5], "--out", "json").record(0)
-	if expectCounts(t, failed, "1 failed, 1 down"); string(failed.Minions["a.b"].Return) != `"oops"` || failed.Spec.RequestID != "sample" {
+	expectCounts(t, failed, "1 failed, 1 down")
+	if string(failed.Minions["a.b"].Return) != `"oops"` || failed.Spec.RequestID != "sample" {
 		t.Errorf("the failed job is %+v", failed)
 	}
-	if again := f.brine("run", "--async", "--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").expect(0); strings.TrimSpace(again) != jids[5] {
+	again := f.brine("run", "--async", "--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").expect(0)
+	if strings.TrimSpace(again) != jids[5] {
 		t.Errorf("its request id gives job %s", again)
 	}
-	if large := f.brine("jobs", "show", jids[4], "--out", "json").record(0); len(large.Minions["a.b"].Return) != 270_002 {
+	large := f.brine("jobs", "show", jids[4], "--out", "json").record(0)
+	if len(large.Minions["a.b"].Return) != 270_002 {
 		t.Errorf("the large return has %d bytes", len(large.Minions["a.b"].Return))
 	}
 
 	f.run("a.b", "test.ping").expect(69)
 	f.brine("queue", "undrain").expect(0)
-	if waiting := f.brine("jobs", "show", jids[1], "--out", "json").record(0); waiting.Priority != -7 || len(waiting.Spec.Locks) != 1 || waiting.Status.Ended() {
+	waiting := f.brine("jobs", "show", jids[1], "--out", "json").record(0)
+	if waiting.Priority != -7 || len(waiting.Spec.Locks) != 1 || waiting.Status.Ended() {
 		t.Errorf("the waiting job is %+v", waiting)
 	}
-	if plan := f.brine("flow", "plan", f.write("flow.yaml", sampleFlow)).expect(0); !strings.Contains(plan, "unchanged") {
+	plan := f.brine("flow", "plan", f.write("flow.yaml", sampleFlow)).expect(0)
+	if !strings.Contains(plan, "unchanged") {
 		t.Errorf("the workflow's plan is\n%s", plan)
 	}
 	if list, err := f.client.Nodes(t.Context()); err != nil || len(list.Nodes) != 1 || list.Nodes[0].ID != "a.b" {
@@ -112,7 +121,9 @@ func (f *fleet) expectSample() {
 	// The last job's command ended while both were down. With a new key, the minion delivers it.
 	f.brine("keys", "delete", "a.b").expect(0)
 	f.startMinions("a.b")
-	last := f.awaitJob("the last job has ended", func(r *bus.Record) bool { return r.JID == jids[0] && r.Status == batch.StatusSuccess })
+	last := f.awaitJob("the last job has ended", func(r *bus.Record) bool {
+		return r.JID == jids[0] && r.Status == batch.StatusSuccess
+	})
 	if got := string(last.Minions["a.b"].Return); got != `"survived"` {
 		t.Errorf("it returned %s", got)
 	}
@@ -123,8 +134,10 @@ func (f *fleet) expectSample() {
 
 func writeSample(t *testing.T, dir string) {
 	f := emptyFleet(t)
-	f.startMaster("--name", "sample", "--config", f.write("master.yaml", "providers: {name: rack, labels: {any: {tgt: a.b}}}"))
-	grains := f.write("grains", "{host: h, nodename: h, localhost: h, kernelrelease: k, kernelversion: k, ipv4: [], ipv6: []}")
+	config := f.write("master.yaml", "providers: {name: rack, labels: {any: {tgt: a.b}}}")
+	f.startMaster("--name", "sample", "--config", config)
+	grains := f.write("grains", "{host: h, nodename: h, localhost: h, kernelrelease: k, kernelversion: k, "+
+		"ipv4: [], ipv6: []}")
 	token := strings.TrimSpace(f.brine("keys", "token", "--uses", "2").expect(0))
 	for _, id := range []string{"a.b", "gone"} {
 		f.startMinion(id, "--token", token, "--grains", grains)
@@ -141,7 +154,8 @@ func writeSample(t *testing.T, dir string) {
 	f.brine("nodes", "request", "--label", "any", "--expiry", "3650d").expect(0)
 	waiting := f.brine("run", "--async", "--lock", "db", "--not-before", "3650d", "a.b", "test.ping").expect(0)
 	f.brine("jobs", "priority", strings.TrimSpace(waiting), "-7").expect(0)
-	jid := f.brine("run", "--async", "a.b", "cmd.run", `echo start >marks; until [ -e go-all ]; do sleep 0.05; done; echo survived`).expect(0)
+	script := `echo start >marks; until [ -e go-all ]; do sleep 0.05; done; echo survived`
+	jid := f.brine("run", "--async", "a.b", "cmd.run", script).expect(0)
 	f.awaitMarks(1, 0)
 	f.brine("queue", "drain").expect(0)
 	f.minions["a.b"].stop()
@@ -151,7 +165,8 @@ func writeSample(t *testing.T, dir string) {
 	eventually(t, "the command has ended", func() bool { return f.read(command + "exit")[0] == '{' })
 	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
 
-	backup := bytes.Replace([]byte(unzip(t, f.read("backup.gz"))), base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem")), []byte("SECRET"), 1)
+	secret := base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem"))
+	backup := bytes.Replace([]byte(unzip(t, f.read("backup.gz"))), secret, []byte("SECRET"), 1)
 	keys := []string{"master/secret.pem", "master/admin.yaml", "a.b/minion.key", "a.b/masters.json"}
 	for _, name := range append(keys, "a.b/last-good.json", command+"control") { // Those two hold only on this machine.
 		must(t, os.Remove(f.path(name)))

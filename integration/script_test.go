@@ -15,7 +15,7 @@ type fleetKey struct{}
 
 // TestScripts runs the commands as an operator types them. Beside testscript's own, a script has:
 //
-//	fleet ID...          start a master, with master.yaml if there is one, and minions, with minion.yaml and ID.yaml as grains
+//	fleet ID...        start a master and minions, with master.yaml, minion.yaml and the grains ID.yaml if they exist
 //	up ID                start one of them again
 //	restart              kill the master and start it again
 //	down ID              kill a minion
@@ -30,8 +30,10 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/script", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			f := emptyFleet(env.T().(testing.TB))
-			f.dir, env.Values[fleetKey{}] = env.WorkDir, f
-			env.Vars = append(append(env.Vars, environment(f.dir)...), "ADDRESS="+f.address, "BRINE_PROFILE="+f.path("master", "admin.yaml"))
+			f.dir = env.WorkDir
+			env.Values[fleetKey{}] = f
+			env.Vars = append(env.Vars, environment(f.dir)...)
+			env.Vars = append(env.Vars, "ADDRESS="+f.address, "BRINE_PROFILE="+f.path("master", "admin.yaml"))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

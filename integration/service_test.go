@@ -95,8 +95,10 @@ func TestDaemonsOutliveAHangupAndTheReaderOfTheirLog(t *testing.T) {
 	must(t, reader.Close())
 	master := f.command("brine-master", "--data-dir", "master", "--listen", f.address)
 	minion := f.command("brine-minion", "--data-dir", "a", "--master", f.address, "--id", "a")
-	master.Stdout, master.Stderr = unread, unread
-	minion.Stdout, minion.Stderr = unread, unread
+	master.Stdout = unread
+	master.Stderr = unread
+	minion.Stdout = unread
+	minion.Stderr = unread
 	daemons := []*process{start(t, master), start(t, minion)}
 	f.awaitUp("a")
 	expectCounts(t, f.run("a", "test.ping").record(0), "1 ok")
@@ -129,7 +131,13 @@ func TestCheckConfigJudgesBesideARunningDaemonAndChangesNothing(t *testing.T) {
 		{"brine-minion", "new", "master: " + f.address, 0, "is valid"},
 		{"brine-minion", "a", "mastr: " + f.address, 64, `checked.yaml:1: unknown key "mastr"`},
 		{"brine-master", "grains.yaml", "", 64, "data_dir: grains.yaml can be neither used nor made"},
-		{"brine-minion", "grains.yaml/new", "master: " + f.address, 64, "data_dir: grains.yaml/new can be neither used nor made"},
+		{
+			"brine-minion",
+			"grains.yaml/new",
+			"master: " + f.address,
+			64,
+			"data_dir: grains.yaml/new can be neither used nor made",
+		},
 		{"brine-minion", "a", "id: a", 64, "no master is named"},
 		{"brine-minion", "a", "grains: grains.yaml\nmaster: " + f.address, 64, "grains.yaml"},
 	} {
@@ -155,7 +163,8 @@ func callsLogged(minion *process, jid string) (lines []string) {
 			Retcode                          int
 		}](minion.t, line)
 		if entry.JID == jid {
-			lines = append(lines, fmt.Sprintf("%s: %s by %s [%s %d]", entry.Message, entry.Fun, entry.User, entry.Outcome, entry.Retcode))
+			lines = append(lines, fmt.Sprintf("%s: %s by %s [%s %d]",
+				entry.Message, entry.Fun, entry.User, entry.Outcome, entry.Retcode))
 		}
 	}
 	return lines
@@ -183,8 +192,14 @@ func TestMinionLogsWhoAskedForEachCallAndHowItEnded(t *testing.T) {
 	}{
 		{first, ping.JID, []string{"call started: test.ping by admin [ 0]", "call ended: test.ping by admin [ok 0]"}},
 		{first, failed.JID, []string{"call started: cmd.run by admin [ 0]", "call ended: cmd.run by admin [failed 7]"}},
-		{first, reboot.JID, []string{"call started: system.reboot by admin [ 0]", "starting the reboot command: system.reboot by admin [ 0]"}},
-		{second, reboot.JID, []string{"call resumed: system.reboot by admin [ 0]", "call ended: system.reboot by admin [ok 0]"}},
+		{first, reboot.JID, []string{
+			"call started: system.reboot by admin [ 0]",
+			"starting the reboot command: system.reboot by admin [ 0]",
+		}},
+		{second, reboot.JID, []string{
+			"call resumed: system.reboot by admin [ 0]",
+			"call ended: system.reboot by admin [ok 0]",
+		}},
 	} {
 		if got := callsLogged(c.minion, c.jid); !slices.Equal(got, c.want) {
 			t.Errorf("it logged %q, want %q", got, c.want)

@@ -39,7 +39,8 @@ func newSite(t *testing.T, n int) *site {
 	// The balancer confirms each change once the requests under way are over.
 	s.standIn("lb", `cd "$HOME/on-$2" && echo "$1" >>log && echo "$1" >wanted.new && mv wanted.new wanted
 		until [ "$(cat confirmed)" = "$1" ]; do [ -e wanted ] || exit 1; sleep 0.02; done`)
-	s.standIn("upgrade", `cd "$HOME/on-$BRINE_MINION_ID"; echo upgrade >>log; touch down reboot-required; cp ../release version`)
+	s.standIn("upgrade", `cd "$HOME/on-$BRINE_MINION_ID"; echo upgrade >>log; `+
+		`touch down reboot-required; cp ../release version`)
 	backends := map[string]*url.URL{}
 	for i, id := range s.web {
 		must(t, os.Mkdir(s.path("on-"+id), 0o700))
@@ -172,7 +173,8 @@ func TestPatchingDropsNoRequestThoughTheMasterIsKilled(t *testing.T) {
 	record := run.record(0)
 	expectCounts(t, record, "30 ok")
 	for _, id := range s.web {
-		if log := strings.Fields(s.text(id, "log")); !slices.Equal(log, []string{"drain", "upgrade", "reboot", "enable"}) {
+		log := strings.Fields(s.text(id, "log"))
+		if !slices.Equal(log, []string{"drain", "upgrade", "reboot", "enable"}) {
 			t.Errorf("%s went through %v", id, log)
 		}
 		if calls := record.Minions[id].Calls; len(calls) != 5 || calls[3].Attempts < 2 {
@@ -184,10 +186,12 @@ func TestPatchingDropsNoRequestThoughTheMasterIsKilled(t *testing.T) {
 	run = s.patch("1s")
 	s.operate("the bad job has ended", run.over)
 	record = run.record(1)
-	if expectCounts(t, record, "1 failed, 29 skipped"); !strings.Contains(record.Reason, "canary") || !s.drained["m001"] || s.text("m002", "version") != "2-1" {
+	expectCounts(t, record, "1 failed, 29 skipped")
+	if !strings.Contains(record.Reason, "canary") || !s.drained["m001"] || s.text("m002", "version") != "2-1" {
 		t.Errorf("it ended for %q, with %v drained", record.Reason, s.drained)
 	}
 	if s.dropped.Load() > 0 || s.served.Load() < 100 || s.crowded.Load() > 0 {
-		t.Errorf("%d requests were served and %d dropped; two of a rack were out %d times", s.served.Load(), s.dropped.Load(), s.crowded.Load())
+		t.Errorf("%d requests were served and %d dropped; two of a rack were out %d times",
+			s.served.Load(), s.dropped.Load(), s.crowded.Load())
 	}
 }

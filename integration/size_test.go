@@ -15,7 +15,11 @@ func TestOutputOfAnySizeArrivesOrIsCutAndMarked(t *testing.T) {
 	f := newFleet(t, "a")
 	const limit = 16 << 20
 	// Around each size at which a return travels differently. Quotes add two bytes.
-	for _, size := range []int{bus.MaxInlineReturn - 2, bus.MaxInlineReturn - 1, bus.ChunkSize - 2, bus.ChunkSize - 1, 2*bus.ChunkSize - 2, limit + 5} {
+	sizes := []int{
+		bus.MaxInlineReturn - 2, bus.MaxInlineReturn - 1,
+		bus.ChunkSize - 2, bus.ChunkSize - 1, 2*bus.ChunkSize - 2, limit + 5,
+	}
+	for _, size := range sizes {
 		record := f.run("a", "cmd.run", fmt.Sprintf(`head -c %d /dev/zero | tr '\0' '<'`, size)).record(0)
 		want := strings.Repeat("<", min(size, limit))
 		if size > limit {
@@ -43,13 +47,15 @@ func TestJobsShowLeavesOutMinionsOnlyIfTheyDoNotFit(t *testing.T) {
 		command := fmt.Sprintf(`head -c %d /dev/zero | tr '\0' x # %s`, c.output, strings.Repeat("x", c.argument))
 		jid := f.run("*", "cmd.run", command).record(0).JID
 		shown := parse[bus.Record](t, request(t, nc, bus.VerbJobShow, `{"jid": "`+jid+`"}`))
-		if got := fmt.Sprintf("%v, %d shown, %v left out", shown.Counts, len(shown.Minions), shown.Truncated); got != c.want {
+		got := fmt.Sprintf("%v, %d shown, %v left out", shown.Counts, len(shown.Minions), shown.Truncated)
+		if got != c.want {
 			t.Errorf("when %s: %s, want %s", c.name, got, c.want)
 		}
 	}
 }
 
-// It runs alone. Each of its requests takes seconds of a core under the race detector, and a master gives a request only twelve.
+// It runs alone. Each of its requests takes seconds of a core under the race detector, and a master gives a request
+// only twelve.
 func TestTargetListLargerThanAMessage(t *testing.T) {
 	f := emptyFleet(t)
 	var ids []string
@@ -77,7 +83,11 @@ func TestLargestRequestIsRunListedAndShown(t *testing.T) {
 	f := emptyFleet(t)
 	f.startMaster("--auto-accept", "--log-level", "debug")
 	f.startMinions("a")
-	spec := batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "test.echo", Arg: []any{""}}, RequestID: "large"}
+	spec := batch.Spec{
+		Target:    batch.Target{"a"},
+		Call:      batch.Call{Fun: "test.echo", Arg: []any{""}},
+		RequestID: "large",
+	}
 	empty, err := bus.Encode(spec)
 	must(t, err)
 	text := strings.Repeat("x", bus.MaxRequest-len(empty))
@@ -85,7 +95,8 @@ func TestLargestRequestIsRunListedAndShown(t *testing.T) {
 	job, err := f.client.Submit(t.Context(), spec)
 	must(t, err)
 	record, err := f.client.Watch(t.Context(), job.JID, nil)
-	if must(t, err); len(record.Minions["a"].Return) != len(text)+2 || record.Spec.Arg[0] != text {
+	must(t, err)
+	if len(record.Minions["a"].Return) != len(text)+2 || record.Spec.Arg[0] != text {
 		t.Errorf("it returned %d bytes of %d", len(record.Minions["a"].Return), len(text))
 	}
 	f.master.awaitLog("job closed")

@@ -101,14 +101,19 @@ func TestBackupRestoresToOneMasterOrToThree(t *testing.T) {
 				f.asCluster().startAll()
 			}
 			f.brine("run", "--preview-target", "-G", "id:m006").expect(0)
-			if back := f.brine("jobs", "show", large.JID, "--out", "json").record(0); string(back.Minions["m001"].Return) != string(large.Minions["m001"].Return) {
+			back := f.brine("jobs", "show", large.JID, "--out", "json").record(0)
+			if string(back.Minions["m001"].Return) != string(large.Minions["m001"].Return) {
 				t.Error("a large return differs")
 			}
 			f.release("all")
 			f.awaitUp(ids...)
-			record := f.awaitJob("all that ran, before the backup or after, have returned", func(r *bus.Record) bool { return r.Counts[batch.OK] == started })
-			if record.Status != batch.StatusPaused || record.Counts[batch.Pending] != len(ids)-started || len(f.marks().started) != started {
-				t.Fatalf("the job is %s with %s, and these have started: %v", record.Status, record.Counts, f.marks().started)
+			record := f.awaitJob("all that ran, before the backup or after, have returned", func(r *bus.Record) bool {
+				return r.Counts[batch.OK] == started
+			})
+			if record.Status != batch.StatusPaused || record.Counts[batch.Pending] != len(ids)-started ||
+				len(f.marks().started) != started {
+				t.Fatalf("the job is %s with %s, and these have started: %v",
+					record.Status, record.Counts, f.marks().started)
 			}
 			f.brine("jobs", "resume", record.JID).expect(0)
 			r.run = f.brine("jobs", "watch", record.JID, "--out", "raw")
@@ -135,12 +140,14 @@ func TestStoreThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 		t.Helper()
 		before := snapshot(t, f.path("master"))
 		p := f.maintain(append(args, "--data-dir", "master", "--listen", f.address)...)
-		if p.expect(1); !strings.Contains(p.stderr.String(), why) || snapshot(t, f.path("master")) != before {
+		p.expect(1)
+		if !strings.Contains(p.stderr.String(), why) || snapshot(t, f.path("master")) != before {
 			t.Errorf("the folder has changed, or the reason is not %q: %s", why, p.stderr.String())
 		}
 	}
 	f.maintain("keygen", "cluster.pem", "--data-dir", "master").expect(0)
-	refused("is that of a lone master", "--cluster-key", "cluster.pem", "--cluster-listen", freeAddress(), "--peers", freeAddress()+","+freeAddress())
+	refused("is that of a lone master",
+		"--cluster-key", "cluster.pem", "--cluster-listen", freeAddress(), "--peers", freeAddress()+","+freeAddress())
 	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
 	whole, err := os.ReadFile(f.path("backup.gz"))
 	must(t, err)

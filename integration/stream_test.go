@@ -8,14 +8,16 @@ import (
 
 func (p *process) awaitOutput(text string) {
 	p.t.Helper()
-	eventually(p.t, fmt.Sprintf("%.80v prints %q", p.cmd.Args, text), func() bool { return strings.Contains(p.stdout.String(), text) })
+	what := fmt.Sprintf("%.80v prints %q", p.cmd.Args, text)
+	eventually(p.t, what, func() bool { return strings.Contains(p.stdout.String(), text) })
 }
 
 func TestOutputIsShownAsItIsWrittenAndOnlyOnce(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a")
 	f.write("marks", "")
-	tick := `n=0; until [ -e go-all ]; do [ -e marks ] || exit; n=$((n+1)); echo "line $n"; sleep 0.05; done; printf 'last\033'`
+	tick := `n=0; until [ -e go-all ]; do [ -e marks ] || exit; n=$((n+1)); echo "line $n"; sleep 0.05; done; ` +
+		`printf 'last\033'`
 	run := f.brine("run", "--stream", "a", "cmd.run", tick)
 	run.awaitOutput("a: line 2\n")
 	watch := f.brine("jobs", "watch", f.jids()[0])
@@ -36,8 +38,10 @@ func TestFloodIsThinnedAndMarked(t *testing.T) {
 	run := f.brine("run", "--stream", "--out", "json", "a", "cmd.run", "seq 1000000")
 	returned := parse[map[string]string](t, run.expect(0))["a"]
 	shown := run.stderr.String()
-	if strings.Count(returned, "\n") != 999_999 || strings.Count(shown, "\n") > 500_000 || !strings.Contains(shown, "left out") || !strings.Contains(shown, "a: 1000000\n") {
-		t.Errorf("it returned %d bytes, and showed %d, ending %q", len(returned), len(shown), shown[max(len(shown)-200, 0):])
+	if strings.Count(returned, "\n") != 999_999 || strings.Count(shown, "\n") > 500_000 ||
+		!strings.Contains(shown, "left out") || !strings.Contains(shown, "a: 1000000\n") {
+		t.Errorf("it returned %d bytes, and showed %d, ending %q",
+			len(returned), len(shown), shown[max(len(shown)-200, 0):])
 	}
 }
 
@@ -46,7 +50,8 @@ func TestOutputPastTheLimitIsMarked(t *testing.T) {
 	f := newFleet(t)
 	f.startMinion("a", "--config", f.write("minion.yaml", "max_output: 1000"))
 	f.awaitUp("a")
-	if out := f.brine("run", "--stream", "a", "cmd.run", "yes | head -c 5000").expect(0); !strings.Contains(out, "a: [4000 bytes of output are left out here]") {
+	out := f.brine("run", "--stream", "a", "cmd.run", "yes | head -c 5000").expect(0)
+	if !strings.Contains(out, "a: [4000 bytes of output are left out here]") {
 		t.Errorf("run printed:\n%s", out)
 	}
 }

@@ -17,7 +17,9 @@ func (f *fleet) onTerminal(env string, args ...string) (*process, *buffer) {
 	f.t.Cleanup(func() { _ = terminal.Close() })
 	defer device.Close()
 	cmd := f.command("brine", args...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = device, device, append(cmd.Env, env)
+	cmd.Stdout = device
+	cmd.Stderr = device
+	cmd.Env = append(cmd.Env, env)
 	screen := new(buffer)
 	go func() { _, _ = io.Copy(screen, terminal) }()
 	return start(f.t, cmd), screen
@@ -32,7 +34,9 @@ func TestTerminalShowsProgressAndNothingRawFromAMinion(t *testing.T) {
 			f.marked(f.held())+`; printf '\033]0;title\007 \302\233 \377\rX'; test $BRINE_MINION_ID != c`)
 		shows := func(texts ...string) {
 			for _, text := range texts {
-				eventually(t, "the terminal shows "+text, func() bool { return strings.Contains(screen.String(), text) })
+				eventually(t, "the terminal shows "+text, func() bool {
+					return strings.Contains(screen.String(), text)
+				})
 			}
 		}
 		if env == "NO_COLOR=" {
@@ -44,7 +48,8 @@ func TestTerminalShowsProgressAndNothingRawFromAMinion(t *testing.T) {
 		if strings.ContainsAny(screen.String(), "\a\u009b") {
 			t.Errorf("a control character reached the terminal: %q", screen)
 		}
-		if coloured := regexp.MustCompile("\x1b\\[\\d+m").MatchString(screen.String()); coloured != (env == "NO_COLOR=") {
+		coloured := regexp.MustCompile("\x1b\\[\\d+m").MatchString(screen.String())
+		if coloured != (env == "NO_COLOR=") {
 			t.Errorf("with %s, colour is %t", env, coloured)
 		}
 	}
@@ -55,7 +60,8 @@ func TestEveryFlagOfRunHasAHeading(t *testing.T) {
 	help := emptyFleet(t).brine("run", "--help").expect(0)
 	_, others, _ := strings.Cut(help, "Other flags:")
 	flags := regexp.MustCompile(`--[a-z-]+`).FindAllString(others, -1)
-	if slices.Sort(flags); !slices.Equal(flags, []string{"--help", "--profile"}) {
+	slices.Sort(flags)
+	if !slices.Equal(flags, []string{"--help", "--profile"}) {
 		t.Errorf("these have none: %v", flags)
 	}
 }
@@ -63,11 +69,13 @@ func TestEveryFlagOfRunHasAHeading(t *testing.T) {
 func TestEveryHelpHasAnExample(t *testing.T) {
 	t.Parallel()
 	f := emptyFleet(t)
-	subcommand, checked := regexp.MustCompile(`(?m)^  ([a-z]+) +[A-Z]`), 0
+	subcommand := regexp.MustCompile(`(?m)^  ([a-z]+) +[A-Z]`)
+	checked := 0
 	var check func(program string, words ...string)
 	check = func(program string, words ...string) {
 		help := start(t, f.command(program, append(words, "--help")...)).expect(0)
-		if checked++; !strings.Contains(help, "Examples:\n  ") {
+		checked++
+		if !strings.Contains(help, "Examples:\n  ") {
 			t.Errorf("%s %v has no example", program, words)
 		}
 		_, commands, _ := strings.Cut(help, "Examples:")

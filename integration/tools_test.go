@@ -33,13 +33,14 @@ func tool(t *testing.T, name string) string {
 	return path
 }
 
-// tellOfSkips writes to the go command's own stderr or terminal, since that hides all that a passing package prints.
-func tellOfSkips() {
+// reportSkips writes to the go command's own stderr or terminal, since that hides all that a passing package prints.
+func reportSkips() {
 	if len(skipped.what) == 0 || testing.Verbose() {
 		return
 	}
 	for _, path := range []string{fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), "/dev/tty", "/dev/stderr"} {
-		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() { // In a file, the go command would write over it.
+		// In a file, the go command would write over it.
+		if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
 			continue
 		}
 		if out, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {

@@ -22,7 +22,8 @@ func (f *fleet) dial(key nkeys.KeyPair, role string, opts ...nats.Option) (*nats
 	if key != nil {
 		endpoint.Key = key
 	}
-	nc, err := endpoint.Dial(f.t.Context(), append(opts, nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+	ignoreErrors := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	nc, err := endpoint.Dial(f.t.Context(), append(opts, nats.NoReconnect(), ignoreErrors)...)
 	f.t.Cleanup(nc.Close)
 	return nc, err
 }
@@ -55,14 +56,20 @@ func request(t testing.TB, nc *nats.Conn, verb, body string) string {
 }
 
 func report(minion string, kind bus.Kind, jid, data string) *nats.Msg {
-	return &nats.Msg{Subject: bus.ReportSubject(minion, kind), Header: nats.Header{bus.JobHeader: {jid}}, Data: []byte(data)}
+	return &nats.Msg{
+		Subject: bus.ReportSubject(minion, kind),
+		Header:  nats.Header{bus.JobHeader: {jid}},
+		Data:    []byte(data),
+	}
 }
 
 // expectRefused checks that the server has refused what was just done with a subject.
 func expectRefused(t *testing.T, nc *nats.Conn, subject string) {
 	t.Helper()
 	must(t, nc.Flush())
-	if err := nc.LastError(); err == nil || !strings.Contains(err.Error(), "Permissions Violation") || !strings.Contains(err.Error(), fmt.Sprintf("%q", subject)) {
+	err := nc.LastError()
+	if err == nil || !strings.Contains(err.Error(), "Permissions Violation") ||
+		!strings.Contains(err.Error(), fmt.Sprintf("%q", subject)) {
 		t.Errorf("%s was allowed; the last error is %v", subject, err)
 	}
 }
@@ -76,23 +83,27 @@ func TestMinionsKeyReachesOnlyItsOwnSubjects(t *testing.T) {
 	otherKey, err := f.minionKey("web.example").PublicKey()
 	must(t, err)
 	otherAsk, otherAnswer := bus.EnrolSubjects(otherKey)
-	forged := []byte(`{"v": 1, "agent": "X", "state": "finished", "result": {"retcode": 0, "return": "forged"}, "id": "web.example"}`)
+	forged := []byte(`{"v": 1, "agent": "X", "state": "finished", "result": {"retcode": 0, "return": "forged"}, ` +
+		`"id": "web.example"}`)
 
 	for _, role := range []string{bus.RoleMinion, bus.RoleEnrol, "STORE", "admin"} {
 		nc, err := f.dial(f.minionKey("web"), role)
 		must(t, err)
 		for _, subject := range []string{
 			">", "brine.>", "brine.to.*.*", bus.OrderSubject("web.example", ""), bus.OrderSubject("web.example", "*"),
-			bus.AllReports, bus.AllEvents, bus.AllEnrolments, otherAnswer, "brine.api.>", "brine.inbox.>", "_INBOX.>", "$SYS.>", "$JS.>", "journal.>",
+			bus.AllReports, bus.AllEvents, bus.AllEnrolments, otherAnswer,
+			"brine.api.>", "brine.inbox.>", "_INBOX.>", "$SYS.>", "$JS.>", "journal.>",
 		} {
 			_, err := nc.SubscribeSync(subject)
 			must(t, err)
 			expectRefused(t, nc, subject)
 		}
 		for _, subject := range []string{
-			bus.ReportSubject("web.example", bus.KindReturn), "brine.from.web.example.return", bus.OrderSubject("web.example", ""),
-			bus.EventSubject("admin", "salt/batch/"+jid+"/done"), bus.APISubject("admin", bus.VerbRun), bus.APISubject("web", bus.VerbRun),
-			otherAsk, "$JS.API.STREAM.LIST", "$JS.API.STREAM.PURGE.JOURNAL", "journal.leader", "$SYS.REQ.SERVER.PING", "$SRV.INFO",
+			bus.ReportSubject("web.example", bus.KindReturn), "brine.from.web.example.return",
+			bus.OrderSubject("web.example", ""), bus.EventSubject("admin", "salt/batch/"+jid+"/done"),
+			bus.APISubject("admin", bus.VerbRun), bus.APISubject("web", bus.VerbRun), otherAsk,
+			"$JS.API.STREAM.LIST", "$JS.API.STREAM.PURGE.JOURNAL", "journal.leader",
+			"$SYS.REQ.SERVER.PING", "$SRV.INFO",
 		} {
 			must(t, nc.Publish(subject, forged))
 			expectRefused(t, nc, subject)
@@ -113,7 +124,9 @@ func TestMinionsKeyReachesOnlyItsOwnSubjects(t *testing.T) {
 func TestReplySubjectsSteerNothing(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a", "b")
-	victim, admin, attacker := f.connectAsMinion("b"), f.connectAsAdmin(), f.connectAsMinion("a")
+	victim := f.connectAsMinion("b")
+	admin := f.connectAsAdmin()
+	attacker := f.connectAsMinion("a")
 	bait := bus.OrderSubject("b", "bait")
 	steered, err := victim.SubscribeSync(bait)
 	must(t, err)
@@ -165,7 +178,8 @@ func TestStrangersCannotConnect(t *testing.T) {
 		"no key":                         {nats.Nkey("", nil), nats.Name("STORE")},
 		"a guessed token":                {nats.Nkey("", nil), nats.Token("guess")},
 	} {
-		if _, err := f.dial(stranger, bus.RoleMinion, opts...); err == nil || !strings.Contains(err.Error(), "Authorization Violation") {
+		_, err := f.dial(stranger, bus.RoleMinion, opts...)
+		if err == nil || !strings.Contains(err.Error(), "Authorization Violation") {
 			t.Errorf("with %s: %v", name, err)
 		}
 	}
@@ -177,21 +191,29 @@ func TestGarbageStopsNoDaemon(t *testing.T) {
 	run := f.run("-t", "1h", "*", "cmd.run", f.marked(f.held()))
 	f.awaitMarks(2, 0)
 	jid := f.awaitJob("there is a job", func(*bus.Record) bool { return true }).JID
-	admin, minion := f.connectAsAdmin(), f.connectAsMinion("b")
+	admin := f.connectAsAdmin()
+	minion := f.connectAsMinion("b")
 	deep := strings.Repeat("[", 9990) + strings.Repeat("]", 9990)
 	for _, garbage := range []string{
-		"", "null", "[]", "\xff\x00", deep, `{"v": 99}`, `{"v": 1}`, `{"v": 1, "agent": "*"}`, `{"jid": 5, "cursor": "x", "limit": -1}`,
+		"", "null", "[]", "\xff\x00", deep, `{"v": 99}`, `{"v": 1}`, `{"v": 1, "agent": "*"}`,
+		`{"jid": 5, "cursor": "x", "limit": -1}`,
 		`{"jid": "*"}`, `{"jid": "` + jid + `", "id": "x", "cursor": "99"}`, strings.Repeat("x", 600<<10),
-		`{"v": 1, "agent": "X", "state": "finished"}`, `{"v": 1, "agent": "X", "state": "finished", "result": {"size": -1}}`,
+		`{"v": 1, "agent": "X", "state": "finished"}`,
+		`{"v": 1, "agent": "X", "state": "finished", "result": {"size": -1}}`,
 		`{"v": 1, "agent": "X", "hello": {"grains": ` + deep + `}}`, `{"v": 1, "agent": "X", "hello": {"grains": 7}}`,
 	} {
-		for _, kind := range []bus.Kind{bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn, bus.KindChunk, bus.KindResync, "what"} {
+		for _, kind := range []bus.Kind{
+			bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn, bus.KindChunk, bus.KindResync, "what",
+		} {
 			for _, on := range []string{"", jid, "x"} {
 				must(t, minion.PublishMsg(report("b", kind, on, garbage)))
 			}
 		}
-		for _, verb := range []string{bus.VerbRun, bus.VerbMatch, bus.VerbJobList, bus.VerbJobShow, bus.VerbJobEvents, bus.VerbJobField,
-			bus.VerbJobCancel, bus.VerbKeyList, bus.VerbKeyDelete, bus.VerbKeyRevoke, bus.VerbMinionList, bus.VerbStatus} {
+		for _, verb := range []string{
+			bus.VerbRun, bus.VerbMatch, bus.VerbJobList, bus.VerbJobShow, bus.VerbJobEvents, bus.VerbJobField,
+			bus.VerbJobCancel, bus.VerbKeyList, bus.VerbKeyDelete, bus.VerbKeyRevoke, bus.VerbMinionList,
+			bus.VerbStatus,
+		} {
 			if reply := request(t, admin, verb, garbage); strings.Contains(reply, string(bus.CodeInternal)) {
 				t.Errorf("%s with %.40q: %s", verb, garbage, reply)
 			}
@@ -233,7 +255,8 @@ func TestMoreConnectionsThanDescriptorsLeaveTheStoreSome(t *testing.T) {
 	const descriptors = 200
 	f := emptyFleet(t)
 	cmd := f.command("brine-master", "--data-dir", f.path("master"), "--listen", f.address, "--auto-accept")
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"}, cmd.Args...)
+	cmd.Path = "/bin/sh"
+	cmd.Args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"}, cmd.Args...)
 	f.master = start(t, cmd)
 	f.master.awaitLog("master started")
 	f.connect()
@@ -246,11 +269,13 @@ func TestMoreConnectionsThanDescriptorsLeaveTheStoreSome(t *testing.T) {
 		_, _ = conn.Read(make([]byte, 1)) // It is greeted or dropped, and not left waiting to be accepted.
 	}
 	// The first large return needs a new file in the store.
-	job, err := f.client.Submit(t.Context(), batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "cmd.run", Arg: []any{"seq 100000"}}})
+	spec := batch.Spec{Target: batch.Target{"a"}, Call: batch.Call{Fun: "cmd.run", Arg: []any{"seq 100000"}}}
+	job, err := f.client.Submit(t.Context(), spec)
 	must(t, err)
 	record, err := f.client.Watch(t.Context(), job.JID, nil)
 	must(t, err)
-	if expectCounts(t, record, "1 ok"); strings.Contains(f.master.stderr.String(), "too many open files") {
+	expectCounts(t, record, "1 ok")
+	if strings.Contains(f.master.stderr.String(), "too many open files") {
 		t.Error("the master ran out of descriptors")
 	}
 }

@@ -49,7 +49,8 @@ func expectShutOut(t testing.TB, nc *nats.Conn, user, verb string) {
 	t.Helper()
 	subject := bus.APISubject(user, verb)
 	must(t, nc.Publish(subject, []byte("{}")))
-	if must(t, nc.Flush()); !strings.Contains(fmt.Sprint(nc.LastError()), fmt.Sprintf("Permissions Violation for Publish to %q", subject)) {
+	must(t, nc.Flush())
+	if !strings.Contains(fmt.Sprint(nc.LastError()), fmt.Sprintf("Permissions Violation for Publish to %q", subject)) {
 		t.Errorf("%s is not refused: %v", subject, nc.LastError())
 	}
 }
@@ -67,12 +68,14 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	const both, none = "restricted read-only", ""
 	allowed := map[string]string{}
 	for who, verbs := range map[string]string{
-		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field queue.list queue.state flow.list flow.show flow.progress nodes.show nodes.list " +
+		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field " +
+			"queue.list queue.state flow.list flow.show flow.progress nodes.show nodes.list " +
 			"users.token users.revoke users.link",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit",
-		none:        "queue.drain queue.undrain users.add users.remove keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin",
+		none: "queue.drain queue.undrain users.add users.remove " +
+			"keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin",
 	} {
 		for verb := range strings.FieldsSeq(verbs) {
 			allowed[verb] = who
@@ -85,7 +88,8 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 		served = append(served, strings.TrimPrefix(endpoint.Subject, bus.APISubject("*", "")))
 	}
 	verbs := slices.Sorted(maps.Keys(allowed))
-	if slices.Sort(served); !slices.Equal(slices.Compact(served), verbs) {
+	slices.Sort(served)
+	if !slices.Equal(slices.Compact(served), verbs) {
 		t.Fatalf("the master serves\n%v\nand the table has\n%v", served, verbs)
 	}
 
@@ -118,7 +122,8 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	for _, verb := range verbs {
 		body := "{}"
 		if strings.HasPrefix(verb, "jobs.") && verb != bus.VerbJobList || verb == bus.VerbFlowProgress {
-			if body = fmt.Sprintf(`{"jid": %q}`, own); !forbidden("restricted", verb, fmt.Sprintf(`{"jid": %q}`, others)) {
+			body = fmt.Sprintf(`{"jid": %q}`, own)
+			if !forbidden("restricted", verb, fmt.Sprintf(`{"jid": %q}`, others)) {
 				t.Errorf("a restricted user may use %s on another's job", verb)
 			}
 		}
@@ -136,7 +141,8 @@ func TestRulesCoverAllThatAJobCanCause(t *testing.T) {
 	f := newLender(t, "web1", "db1", "test1")
 	f.addUser("ann", "--allow", "web*:test.*", "--allow", "db*:grains.get", "--allow", "web*:pkg.*")
 	const ping = "tgt: web1, fun: test.ping"
-	f.as("ann", "run", "-f", f.write("batch.yaml", "{tgt: web1, calls: [{fun: test.ping}, {fun: grains.get, arg: [os], run_on: db1}]}")).expect(0)
+	spec := "{tgt: web1, calls: [{fun: test.ping}, {fun: grains.get, arg: [os], run_on: db1}]}"
+	f.as("ann", "run", "-f", f.write("batch.yaml", spec)).expect(0)
 	refused := func(why string, args ...string) {
 		t.Helper()
 		if p := f.as("ann", args...); p.expect(77) != "" || !strings.Contains(p.stderr.String(), "may not use "+why) {
@@ -157,13 +163,17 @@ func TestRulesCoverAllThatAJobCanCause(t *testing.T) {
 	} {
 		refused(why, "run", "-f", f.write("batch.yaml", "{"+spec+"}"))
 		f.write("inner.yaml", "steps: {s: {"+spec+"}}")
-		refused(why, "flow", "run", f.write("flow.yaml", "steps: {first: {"+ping+"}, then: {needs: first, workflow: inner.yaml}}"))
+		flow := f.write("flow.yaml", "steps: {first: {"+ping+"}, then: {needs: first, workflow: inner.yaml}}")
+		refused(why, "flow", "run", flow)
 	}
 	refused("cmd.run", "run", "--check", "true", "web1", "test.ping")
 	refused("secret.PATH", "run", "--secret", "PATH", "web1", "test.ping")
-	refused("cmd.run", "flow", "apply", f.write("flow.yaml", "{name: x, steps: {s: {"+ping+", undo: {fun: cmd.run, arg: ['true']}}}}"))
-	refused("test.ping on a minion that its rules do not name", "flow", "run", f.write("flow.yaml", "steps: {s: {nodes: {label: tester}, fun: test.ping}}"))
-	refused("test.ping on a minion that its rules do not name", "flow", "run", f.write("flow.yaml", "steps: {s: {nodes: {label: builder}, fun: test.ping}}"))
+	refused("cmd.run", "flow", "apply",
+		f.write("flow.yaml", "{name: x, steps: {s: {"+ping+", undo: {fun: cmd.run, arg: ['true']}}}}"))
+	refused("test.ping on a minion that its rules do not name", "flow", "run",
+		f.write("flow.yaml", "steps: {s: {nodes: {label: tester}, fun: test.ping}}"))
+	refused("test.ping on a minion that its rules do not name", "flow", "run",
+		f.write("flow.yaml", "steps: {s: {nodes: {label: builder}, fun: test.ping}}"))
 	refused("nodes.request", "nodes", "request", "--label", "tester")
 	if jids := f.jids(); len(jids) != 1 {
 		t.Errorf("the jobs are %v", jids)
@@ -188,7 +198,8 @@ func TestWhatStartsLaterIsCheckedAgain(t *testing.T) {
 	f := newFleet(t, "web1", "db1")
 	f.addUser("ann", "--allow", "web*:test.*")
 	sly := f.as("ann", "flow", "run", "--out", "record", f.write("flow.yaml",
-		"steps: {a: {tgt: web1, fun: test.echo, arg: [db1]}, b: {needs: a, tgt: '${{ steps.a.return }}', tgt_type: list, fun: test.ping}}")).record(1)
+		"steps: {a: {tgt: web1, fun: test.echo, arg: [db1]}, "+
+			"b: {needs: a, tgt: '${{ steps.a.return }}', tgt_type: list, fun: test.ping}}")).record(1)
 	f.brine("jobs", "retry", sly.JID).expect(1)
 
 	holder := f.run("--lock", "x", "web1", "cmd.run", f.marked(f.held()))
@@ -210,7 +221,10 @@ func TestRestrictedUserSeesOnlyItsOwn(t *testing.T) {
 	others := f.flow("apply", "{name: theirs, steps: {s: {tgt: web1, fun: test.ping}}}").record(0).JID
 	own := f.as("ann", "run", "--out", "record", "web1", "test.ping").record(0).JID
 	events.awaitOutput(own + "/ret/web1")
-	seen := events.stdout.String() + f.as("ann", "jobs", "list").expect(0) + f.as("ann", "flow", "list").expect(0) + f.as("ann", "minions").expect(0)
+	seen := events.stdout.String() +
+		f.as("ann", "jobs", "list").expect(0) +
+		f.as("ann", "flow", "list").expect(0) +
+		f.as("ann", "minions").expect(0)
 	if strings.Contains(seen, others) || strings.Contains(seen, "theirs") || strings.Contains(seen, "db1") {
 		t.Errorf("it sees\n%s", seen)
 	}
@@ -218,11 +232,13 @@ func TestRestrictedUserSeesOnlyItsOwn(t *testing.T) {
 	nc := f.connectAs("ann")
 	_, err := nc.SubscribeSync(bus.AllEvents)
 	must(t, err)
-	if must(t, nc.Flush()); !strings.Contains(fmt.Sprint(nc.LastError()), "Permissions Violation") {
+	must(t, nc.Flush())
+	if !strings.Contains(fmt.Sprint(nc.LastError()), "Permissions Violation") {
 		t.Errorf("it may hear every event: %v", nc.LastError())
 	}
 	must(t, nc.PublishRequest("$SRV.PING", "brine.event.admin.forged", nil))
-	if must(t, nc.Flush()); !strings.Contains(fmt.Sprint(nc.LastError()), "$SRV.PING") {
+	must(t, nc.Flush())
+	if !strings.Contains(fmt.Sprint(nc.LastError()), "$SRV.PING") {
 		t.Errorf("it may have the master publish anywhere: %v", nc.LastError())
 	}
 }
@@ -275,7 +291,8 @@ func TestPinnedGrainsOverrideClaims(t *testing.T) {
 	f.startMaster()
 	expect := func(target, want string) {
 		t.Helper()
-		if got := strings.Join(slices.Sorted(maps.Keys(f.run("-G", target, "test.ping").record(0).Minions)), " "); got != want {
+		record := f.run("-G", target, "test.ping").record(0)
+		if got := strings.Join(slices.Sorted(maps.Keys(record.Minions)), " "); got != want {
 			t.Errorf("%s matches %s", target, got)
 		}
 	}

@@ -56,7 +56,8 @@ func TestWavesWaitForTheWholeWindow(t *testing.T) {
 	f.release(ids[1:]...)
 	run := f.run("-b", "2", "--waves", "*", "cmd.run", f.marked(f.held()))
 	// A slot would be refilled in the very turn that stores the return.
-	expectCounts(t, f.awaitJob("one has returned", func(r *bus.Record) bool { return r.Counts[batch.OK] > 0 }), "1 ok, 1 running, 2 pending")
+	record := f.awaitJob("one has returned", func(r *bus.Record) bool { return r.Counts[batch.OK] > 0 })
+	expectCounts(t, record, "1 ok, 1 running, 2 pending")
 	f.release("all")
 	expectReturns(t, run.record(0))
 }
@@ -64,14 +65,16 @@ func TestWavesWaitForTheWholeWindow(t *testing.T) {
 func TestLongJobIsNotTimedOut(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a", "b")
-	expectReturns(t, f.run("-t", "0.2", "--gather-job-timeout", "1", "--ping-timeout", "60", "*", "cmd.run", f.marked("sleep 5")).record(0))
+	run := f.run("-t", "0.2", "--gather-job-timeout", "1", "--ping-timeout", "60", "*", "cmd.run", f.marked("sleep 5"))
+	expectReturns(t, run.record(0))
 	f.expectRanOnce(2, "a", "b")
 }
 
 func TestFrozenMinionTimesOutAndItsLateReturnIsRecorded(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a", "b", "c")
-	run := f.brine("run", "-b", "2", "-t", "0.2", "--gather-job-timeout", "2", "--ping-timeout", "60", "*", "cmd.run", f.marked(f.held()))
+	run := f.brine("run", "-b", "2", "-t", "0.2", "--gather-job-timeout", "2", "--ping-timeout", "60",
+		"*", "cmd.run", f.marked(f.held()))
 	f.awaitMarks(2, 0)
 	f.minions["a"].freeze()
 	f.minions["b"].freeze()
@@ -83,7 +86,8 @@ func TestFrozenMinionTimesOutAndItsLateReturnIsRecorded(t *testing.T) {
 	f.minions["a"].thaw()
 	run.awaitLog("a returned late")
 	f.release("c")
-	if out := run.expect(3); !strings.Contains(out, "a:\n    Minion did not return. [timedout]\n    It returned late, with retcode 0:\n        by a\n") {
+	const shown = "a:\n    Minion did not return. [timedout]\n    It returned late, with retcode 0:\n        by a\n"
+	if out := run.expect(3); !strings.Contains(out, shown) {
 		t.Errorf("it printed:\n%s", out)
 	}
 	f.master.stop()
@@ -150,7 +154,9 @@ func TestSecondInterruptLeavesAtOnce(t *testing.T) {
 	run.signal(syscall.SIGINT)
 	run.expect(4)
 	f.release("all")
-	f.awaitJob("it has ended", func(r *bus.Record) bool { return r.Status == batch.StatusCanceled && r.Counts[batch.OK] == 1 })
+	f.awaitJob("it has ended", func(r *bus.Record) bool {
+		return r.Status == batch.StatusCanceled && r.Counts[batch.OK] == 1
+	})
 }
 
 func TestHundredConcurrentBatches(t *testing.T) {
@@ -165,7 +171,8 @@ func TestHundredConcurrentBatches(t *testing.T) {
 			if err == nil {
 				record, err = f.client.Watch(t.Context(), reply.JID, nil)
 			}
-			if want := fmt.Sprintf(`{"args":[%d],"kwargs":{}}`, i); err != nil || record.Counts[batch.OK] != 2 || string(record.Minions["b"].Return) != want {
+			want := fmt.Sprintf(`{"args":[%d],"kwargs":{}}`, i)
+			if err != nil || record.Counts[batch.OK] != 2 || string(record.Minions["b"].Return) != want {
 				t.Errorf("batch %d: %+v, %v", i, record, err)
 			}
 		})
@@ -177,7 +184,8 @@ func TestHundredConcurrentBatches(t *testing.T) {
 	f.startMaster()
 	jobs, err := f.client.Jobs(t.Context(), 0)
 	must(t, err)
-	if len(jobs) != 100 || slices.ContainsFunc(jobs, func(r bus.Record) bool { return r.Status != batch.StatusSuccess }) {
+	unsuccessful := func(r bus.Record) bool { return r.Status != batch.StatusSuccess }
+	if len(jobs) != 100 || slices.ContainsFunc(jobs, unsuccessful) {
 		t.Errorf("after a restart there are %d jobs: %+v", len(jobs), jobs)
 	}
 }

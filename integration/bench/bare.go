@@ -40,11 +40,18 @@ type bareFleet struct {
 }
 
 func (b *bench) newBareFleet(size int) *bareFleet {
-	f := &bareFleet{bench: b, address: freeAddress(), keyFile: filepath.Join(b.dir, "bare.pem"), size: size, daemons: make([]*process, 1)}
+	f := &bareFleet{
+		bench:   b,
+		address: freeAddress(),
+		keyFile: filepath.Join(b.dir, "bare.pem"),
+		size:    size,
+		daemons: make([]*process, 1),
+	}
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	self := &x509.Certificate{NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certificate := must(x509.CreateCertificate(rand.Reader, self, self, key.Public(), key))
 	check(os.WriteFile(f.keyFile, append(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, self, self, key.Public(), key))}),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})...), 0o600))
 	f.startServer()
 	return f
@@ -56,7 +63,8 @@ func (f *bareFleet) role(name string) *exec.Cmd {
 
 func (f *bareFleet) startServer() {
 	cmd := f.role("bare-server")
-	f.orders, f.answers = must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))
+	f.orders = must(cmd.StdinPipe())
+	f.answers = bufio.NewReader(must(cmd.StdoutPipe()))
 	f.daemons[0] = f.start(cmd)
 	f.order("start")
 }
@@ -94,21 +102,33 @@ func (a anyKey) Check(c server.ClientAuthentication) bool {
 	}
 	publish, subscribe := "echo", "_INBOX.>"
 	if strings.HasPrefix(opts.Name, "bare") {
-		publish, subscribe = "from."+opts.Name, "to."+opts.Name
+		publish = "from." + opts.Name
+		subscribe = "to." + opts.Name
 	}
 	c.RegisterUser(&server.User{Username: opts.Name, Permissions: &server.Permissions{
-		Publish: &server.SubjectPermission{Allow: []string{publish}}, Subscribe: &server.SubjectPermission{Allow: []string{subscribe}},
+		Publish:   &server.SubjectPermission{Allow: []string{publish}},
+		Subscribe: &server.SubjectPermission{Allow: []string{subscribe}},
 	}})
 	return true
 }
 
 func bareServer(args []string) {
 	host, port, _ := strings.Cut(args[0], ":")
-	size, auth := must(strconv.Atoi(args[2])), anyKey{rand.Text()}
+	size := must(strconv.Atoi(args[2]))
+	auth := anyKey{rand.Text()}
+	certificate := must(tls.LoadX509KeyPair(args[1], args[1]))
 	s := must(server.NewServer(&server.Options{
-		Host: host, Port: must(strconv.Atoi(port)), NoSigs: true, TLSTimeout: 30, AuthTimeout: 30,
-		AlwaysEnableNonce: true, CustomClientAuthentication: auth,
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(args[1], args[1]))}, MinVersion: tls.VersionTLS13},
+		Host:                       host,
+		Port:                       must(strconv.Atoi(port)),
+		NoSigs:                     true,
+		TLSTimeout:                 30,
+		AuthTimeout:                30,
+		AlwaysEnableNonce:          true,
+		CustomClientAuthentication: auth,
+		TLSConfig: &tls.Config{
+			Certificates: []tls.Certificate{certificate},
+			MinVersion:   tls.VersionTLS13,
+		},
 	}))
 	s.Start()
 	await("the bare server listens", func() bool { return s.ReadyForConnections(time.Second) })
@@ -149,13 +169,16 @@ func bareMinions(args []string) {
 		dialling <- struct{}{}
 		go func() {
 			defer func() { <-dialling }()
-			name, key := "bare"+strconv.Itoa(i), must(nkeys.CreateUser())
-			nc := must(nats.Connect(args[0], nats.Name(name), nats.Nkey(must(key.PublicKey()), key.Sign), nats.NoReconnect(),
+			name := "bare" + strconv.Itoa(i)
+			key := must(nkeys.CreateUser())
+			nc := must(nats.Connect(args[0], nats.Name(name), nats.Nkey(must(key.PublicKey()), key.Sign),
+				nats.NoReconnect(),
 				nats.Timeout(30*time.Second), nats.Secure(&tls.Config{RootCAs: trusted, MinVersion: tls.VersionTLS13})))
 			must(nc.Subscribe("to."+name, func(m *nats.Msg) {
 				var call bareMessage
 				check(json.Unmarshal(m.Data, &call))
-				call.ID, call.Return = name, true
+				call.ID = name
+				call.Return = true
 				check(nc.Publish("from."+name, must(json.Marshal(call))))
 			}))
 		}()

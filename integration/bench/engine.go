@@ -22,7 +22,8 @@ func runEngine(minions int) sample {
 		ids[i] = "minion" + strconv.Itoa(i)
 	}
 	plan, _ := batch.Spec{Batch: batch.Size(strconv.Itoa(window))}.Plan(ids, batch.Tuning{}, 1)
-	random, now := rand.New(rand.NewPCG(1, 1)), time.Now()
+	random := rand.New(rand.NewPCG(1, 1))
+	now := time.Now()
 	answer := func(ids []string, tell func(id string)) {
 		for some := range slices.Chunk(ids, window) {
 			for _, i := range random.Perm(len(some)) {
@@ -35,7 +36,8 @@ func runEngine(minions int) sample {
 		w := batch.New(plan, func(_, _ string) batch.Presence { return batch.Present })
 		answer(w.Step(now).Ping, func(id string) { w.Heard(now, id) })
 		for fx := w.Step(now); !fx.WakeAt.IsZero(); fx = w.Step(now) {
-			answer(fx.Changes[len(fx.Changes)-1].Minions, func(id string) { w.Return(now, id, batch.Try{}, batch.Zero) })
+			dispatched := fx.Changes[len(fx.Changes)-1].Minions
+			answer(dispatched, func(id string) { w.Return(now, id, batch.Try{}, batch.Zero) })
 		}
 		if w.Counts()[batch.OK] != minions {
 			panic("the engine ended with " + w.Counts().String())

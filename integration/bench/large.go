@@ -14,7 +14,9 @@ const window = 200
 // benchLargeFleet uses swarm agents.
 func benchLargeFleet(b *bench) {
 	n := *largeFleet
-	large, tenth, bare := b.newFleet(), b.newFleet(), b.newBareFleet(n)
+	large := b.newFleet()
+	tenth := b.newFleet()
+	bare := b.newBareFleet(n)
 	large.addSwarms(n, large.address)
 	tenth.addSwarms(n/10, tenth.address)
 	bare.connect()
@@ -26,7 +28,8 @@ func benchLargeFleet(b *bench) {
 	}
 	bareBatch := func() sample { return measure(bare.daemons, func() { bare.order("batch") }) }
 	got := alternate(largeBatch, bareBatch, func() sample { return batch(tenth) })
-	compare(fmt.Sprintf("`-b %d test.ping` on %d", window, n), got[0], got[1], "a bare ping round and window round", 2.5)
+	compare(fmt.Sprintf("`-b %d test.ping` on %d", window, n), got[0], got[1],
+		"a bare ping round and window round", 2.5)
 	compare("The same", got[0], got[2], fmt.Sprint("on ", n/10), 12)
 
 	for len(sizes) < 20 {
@@ -34,11 +37,13 @@ func benchLargeFleet(b *bench) {
 		bareBatch()
 	}
 	floor := bare.daemons[0].memory("VmRSS")
-	report("The master after 20 such batches", fmt.Sprintf("%.0f MiB RSS", sizes[19]), fmt.Sprintf("the bare server: %.0f MiB", floor), sizes[19]/floor, 2)
+	report("The master after 20 such batches", fmt.Sprintf("%.0f MiB RSS", sizes[19]),
+		fmt.Sprintf("the bare server: %.0f MiB", floor), sizes[19]/floor, 2)
 	for len(sizes) < 40 {
 		largeBatch()
 	}
-	report("The master after 40", fmt.Sprintf("%.0f MiB RSS (after 5, 10 and 30: %.0f, %.0f, %.0f)", sizes[39], sizes[4], sizes[9], sizes[29]),
+	report("The master after 40",
+		fmt.Sprintf("%.0f MiB RSS (after 5, 10 and 30: %.0f, %.0f, %.0f)", sizes[39], sizes[4], sizes[9], sizes[29]),
 		"after 20", sizes[39]/sizes[19], 0)
 	report(fmt.Sprint("The master of ", n/10), fmt.Sprintf("%.0f MiB RSS", tenth.master().memory("VmRSS")), "", 0, 0)
 
@@ -59,7 +64,8 @@ func benchPingUnderLoad(f *fleet, batch func()) {
 		for {
 			select {
 			case <-done:
-				return fmt.Sprintf("p50 %s, p99 %s, of %d", round(percentile(times, 50)), round(percentile(times, 99)), len(times))
+				return fmt.Sprintf("p50 %s, p99 %s, of %d",
+					round(percentile(times, 50)), round(percentile(times, 99)), len(times))
 			case <-time.After(10 * time.Millisecond):
 				times = append(times, measure(nil, func() { f.ping(id) }).wall)
 			}
@@ -70,7 +76,8 @@ func benchPingUnderLoad(f *fleet, batch func()) {
 			batch()
 		}
 	})
-	report("A one-minion ping during such batches", busy, "when idle: "+pings(func() { time.Sleep(5 * time.Second) }), 0, 0)
+	idle := pings(func() { time.Sleep(5 * time.Second) })
+	report("A one-minion ping during such batches", busy, "when idle: "+idle, 0, 0)
 }
 
 // benchRestart times from the start of a killed master until every minion is up.

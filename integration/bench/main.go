@@ -78,8 +78,10 @@ func main() {
 		os.Exit(130)
 	}()
 	const module = "github.com/brine/brine"
-	build := exec.Command("go", "build", "-tags", "grpcnotrace", "-o", root, module+"/cmd/...", module+"/integration/swarm")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	build := exec.Command("go", "build", "-tags", "grpcnotrace", "-o", root,
+		module+"/cmd/...", module+"/integration/swarm")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
 	check(build.Run())
 
 	fmt.Printf("%s on %d cores\n\n", runtime.Version(), runtime.NumCPU())
@@ -116,7 +118,8 @@ func report(work, brine, yardstick string, ratio, target float64) {
 	if target > 0 {
 		verdict = fmt.Sprintf("%g: %s", target, map[bool]string{true: "met", false: "MISSED"}[ratio <= target])
 	}
-	fmt.Printf("| %s | %s | %s | %s | %s |\n", work, brine, cmp.Or(yardstick, "-"), cmp.Or(times, "-"), cmp.Or(verdict, "-"))
+	fmt.Printf("| %s | %s | %s | %s | %s |\n",
+		work, brine, cmp.Or(yardstick, "-"), cmp.Or(times, "-"), cmp.Or(verdict, "-"))
 }
 
 // tool finds a yardstick's program, or says that its row is not measured.

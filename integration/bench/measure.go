@@ -38,7 +38,8 @@ func measure(daemons []*process, work func()) sample {
 	before += used()
 	began := time.Now()
 	work()
-	wall, own := time.Since(began), used()
+	wall := time.Since(began)
+	own := used()
 	return sample{wall, own + cpuOf(daemons) - before}
 }
 
@@ -51,11 +52,14 @@ func cpuOf(processes []*process) (total time.Duration) {
 
 // alternate takes the sides in turn, after one untimed turn each, and returns the median of each.
 func alternate(sides ...func() sample) []sample {
-	walls, cpus := make([][]time.Duration, len(sides)), make([][]time.Duration, len(sides))
+	walls := make([][]time.Duration, len(sides))
+	cpus := make([][]time.Duration, len(sides))
 	for trial := range 1 + trials {
 		for i, side := range sides {
-			if s := side(); trial > 0 {
-				walls[i], cpus[i] = append(walls[i], s.wall), append(cpus[i], s.cpu)
+			s := side()
+			if trial > 0 {
+				walls[i] = append(walls[i], s.wall)
+				cpus[i] = append(cpus[i], s.cpu)
 			}
 		}
 	}

@@ -57,7 +57,8 @@ func (p *process) cpu() time.Duration {
 	check(unix.ClockGettime(int32(^p.Process.Pid<<3|2), &own)) //nolint:gosec // As clock_getcpuclockid(3) does it.
 	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid)))
 	var user, system int64 // In ticks.
-	must(fmt.Sscan(strings.Join(strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[14:16], " "), &user, &system))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))
+	must(fmt.Sscan(strings.Join(fields[14:16], " "), &user, &system))
 	return time.Duration(own.Nano()) + time.Duration(user+system)*10*time.Millisecond
 }
 
@@ -74,7 +75,8 @@ var lastPort = 10_000
 func freeAddress() string {
 	for {
 		lastPort++
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil && listener.Close() == nil {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort))
+		if err == nil && listener.Close() == nil {
 			return listener.Addr().String()
 		}
 	}
@@ -83,7 +85,8 @@ func freeAddress() string {
 // finish runs a command that must succeed.
 func finish(cmd *exec.Cmd) {
 	var stderr bytes.Buffer
-	if cmd.Stderr = &stderr; cmd.Run() != nil {
+	cmd.Stderr = &stderr
+	if cmd.Run() != nil {
 		panic(fmt.Sprintf("%.200v failed: %.2000s", cmd.Args, &stderr))
 	}
 }

@@ -27,14 +27,20 @@ func benchQueue(b *bench) {
 		return func() sample {
 			// It waits for a minion that does not exist, and so keeps the lock.
 			holder = submit(batch.Spec{
-				Target: batch.Target{"absent"}, TargetType: "list", Call: batch.Call{Fun: "test.ping"}, Rules: batch.Rules{WaitForDown: batch.Duration(time.Hour)},
+				Target:     batch.Target{"absent"},
+				TargetType: "list",
+				Call:       batch.Call{Fun: "test.ping"},
+				Rules:      batch.Rules{WaitForDown: batch.Duration(time.Hour)},
 			})
 			return measure(f.daemons, func() {
 				var all errgroup.Group
 				all.SetLimit(50)
 				for i := range jobs {
 					all.Go(func() error {
-						submit(batch.Spec{Target: batch.Target{fmt.Sprintf("s0-%03d", i%100+1)}, Call: batch.Call{Fun: "test.echo", Arg: []any{i}}})
+						submit(batch.Spec{
+							Target: batch.Target{fmt.Sprintf("s0-%03d", i%100+1)},
+							Call:   batch.Call{Fun: "test.echo", Arg: []any{i}},
+						})
 						return nil
 					})
 				}
@@ -52,7 +58,8 @@ func benchQueue(b *bench) {
 				must(f.client.Cancel(ctx, holder))
 				must(f.client.Watch(ctx, queue[jobs].JID, nil))
 			})
-			bad := must(f.client.FindJobs(ctx, bus.ListRequest{After: holder, Status: []batch.Status{batch.StatusError, batch.StatusWaiting, batch.StatusQueued}}))
+			unfinished := []batch.Status{batch.StatusError, batch.StatusWaiting, batch.StatusQueued}
+			bad := must(f.client.FindJobs(ctx, bus.ListRequest{After: holder, Status: unfinished}))
 			if len(bad) > 0 {
 				panic(fmt.Sprintf("job %s is %s", bad[0].JID, bad[0].Status))
 			}

@@ -28,7 +28,9 @@ func benchCommands(f *fleet) {
 		got := alternate(
 			func() sample { return f.run("-b", "10", "*", "cmd.run", "true") },
 			func() sample {
-				return measure(nil, func() { finish(exec.Command(pdsh, "-R", "exec", "-f", "10", "-w", "m[01-50]", "true")) })
+				return measure(nil, func() {
+					finish(exec.Command(pdsh, "-R", "exec", "-f", "10", "-w", "m[01-50]", "true"))
+				})
 			})
 		compare(work, got[0], got[1], "`pdsh -R exec -f 10`", 1)
 	}
@@ -38,10 +40,15 @@ func benchCommands(f *fleet) {
 func benchStragglers(f *fleet) {
 	slots := make([]time.Duration, 10)
 	for i := 1; i <= 50; i++ {
-		slots[slices.Index(slots, slices.Min(slots))] += map[bool]time.Duration{true: 3 * time.Second, false: 200 * time.Millisecond}[i%10 == 0]
+		takes := 200 * time.Millisecond
+		if i%10 == 0 {
+			takes = 3 * time.Second
+		}
+		slots[slices.Index(slots, slices.Min(slots))] += takes
 	}
 	marks := filepath.Join(f.dir, "marks")
-	script := strings.ReplaceAll(`MARK; case $BRINE_MINION_ID in *0) sleep 3;; *) sleep 0.2;; esac; MARK`, "MARK", "date +%s%N >>"+marks)
+	script := strings.ReplaceAll(`MARK; case $BRINE_MINION_ID in *0) sleep 3;; *) sleep 0.2;; esac; MARK`,
+		"MARK", "date +%s%N >>"+marks)
 	got := alternate(func() sample {
 		s := f.run("-b", "10", "*", "cmd.run", script)
 		var times []time.Duration
@@ -52,7 +59,8 @@ func benchStragglers(f *fleet) {
 		return sample{slices.Max(times) - slices.Min(times), s.cpu}
 	})[0]
 	ideal := slices.Max(slots)
-	report("45 sleep 0.2 s and 5 sleep 3 s, `-b 10`", got.String(), "the ideal schedule: "+ideal.String(), float64(got.wall)/float64(ideal), 1.03)
+	report("45 sleep 0.2 s and 5 sleep 3 s, `-b 10`", got.String(), "the ideal schedule: "+ideal.String(),
+		float64(got.wall)/float64(ideal), 1.03)
 }
 
 func benchOnePing(f *fleet) {
@@ -61,7 +69,8 @@ func benchOnePing(f *fleet) {
 	if !found {
 		return
 	}
-	bare, key := f.newBareFleet(0), filepath.Join(f.dir, "user.nk")
+	bare := f.newBareFleet(0)
+	key := filepath.Join(f.dir, "user.nk")
 	check(os.WriteFile(key, must(must(nkeys.CreateUser()).Seed()), 0o600))
 	repeat := func(daemons []*process, command func() *exec.Cmd) func() sample {
 		return func() sample {
@@ -75,7 +84,8 @@ func benchOnePing(f *fleet) {
 	got := alternate(
 		repeat(f.daemons[:2], func() *exec.Cmd { return f.command("brine", "run", "m01", "test.ping") }),
 		repeat(bare.daemons, func() *exec.Cmd {
-			cmd := exec.Command(nats, "--no-context", "-s", "tls://"+bare.address, "--tlsca", bare.keyFile, "--nkey", key, "request", "echo", "ping")
+			cmd := exec.Command(nats, "--no-context", "-s", "tls://"+bare.address, "--tlsca", bare.keyFile,
+				"--nkey", key, "request", "echo", "ping")
 			cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+f.dir)
 			return cmd
 		}))
@@ -96,6 +106,7 @@ func benchIdleMinion(f *fleet) {
 		sizes = append(sizes, minion.memory("VmRSS"))
 	}
 	slices.Sort(sizes)
+	percent := 100 * float64(cpuOf(minions)-before) / float64(idle) / 5
 	report(fmt.Sprintf("An idle minion after %d calls", calls),
-		fmt.Sprintf("%.1f MiB RSS, %.3f%% of a core", sizes[2], 100*float64(cpuOf(minions)-before)/float64(idle)/5), "the limit: 16 MiB", sizes[2]/16, 1)
+		fmt.Sprintf("%.1f MiB RSS, %.3f%% of a core", sizes[2], percent), "the limit: 16 MiB", sizes[2]/16, 1)
 }

@@ -36,12 +36,14 @@ func benchFlood(b *bench) {
 		peaks = append(peaks, fmt.Sprintf("%.0f", f.master().memory("VmHWM")))
 	}
 	report("2000 returns of 64 KiB at once, three times, with a frozen watcher",
-		fmt.Sprintf("the last in %s; the master's RSS from %.0f MiB to peaks of %s", took, before, strings.Join(peaks, ", ")), "", 0, 0)
+		fmt.Sprintf("the last in %s; the master's RSS from %.0f MiB to peaks of %s",
+			took, before, strings.Join(peaks, ", ")), "", 0, 0)
 }
 
 // benchCluster runs one batch over swarm agents on three masters, and kills the leader half way.
 func benchCluster(b *bench) {
-	n, key := *clusterFleet, filepath.Join(b.dir, "cluster.pem")
+	n := *clusterFleet
+	key := filepath.Join(b.dir, "cluster.pem")
 	finish((&fleet{bench: b}).command("brine-master", "keygen", key))
 	routes := []string{freeAddress(), freeAddress(), freeAddress()}
 	// On shared cores, the lost master's minions take longer to reconnect than the default grace.
@@ -50,7 +52,8 @@ func benchCluster(b *bench) {
 	var masters []*fleet
 	var addresses []string
 	for i, route := range routes {
-		masters = append(masters, b.newFleet("--config", config, "--name", strconv.Itoa(i), "--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ",")))
+		masters = append(masters, b.newFleet("--config", config, "--name", strconv.Itoa(i),
+			"--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ",")))
 		addresses = append(addresses, masters[i].address)
 	}
 	f := masters[0]
@@ -58,7 +61,12 @@ func benchCluster(b *bench) {
 	joined := measure(nil, func() { f.addSwarms(n, strings.Join(addresses, ",")) }).wall
 	daemons := append(slices.Clone(f.daemons), masters[1].master(), masters[2].master())
 	run := func(each func(client.Update) error) {
-		job := must(f.client.Submit(context.Background(), batch.Spec{Target: batch.Target{"*"}, Batch: batch.Size(strconv.Itoa(window)), Call: batch.Call{Fun: "test.ping"}}))
+		spec := batch.Spec{
+			Target: batch.Target{"*"},
+			Batch:  batch.Size(strconv.Itoa(window)),
+			Call:   batch.Call{Fun: "test.ping"},
+		}
+		job := must(f.client.Submit(context.Background(), spec))
 		if record := must(f.client.Watch(context.Background(), job.JID, each)); record.Counts[batch.OK] != n {
 			panic("the batch ended with " + record.Counts.String())
 		}
@@ -66,7 +74,8 @@ func benchCluster(b *bench) {
 	calm := measure(daemons, func() { run(nil) })
 	leader := masters[must(strconv.Atoi(f.awaitUp(n).Leader))].master()
 	report(fmt.Sprintf("Three masters, %d minions, `-b %d test.ping`", n, window),
-		fmt.Sprintf("%s; enrolled in %s; the leader has %.0f MiB RSS", calm, round(joined), leader.memory("VmRSS")), "", 0, 0)
+		fmt.Sprintf("%s; enrolled in %s; the leader has %.0f MiB RSS",
+			calm, round(joined), leader.memory("VmRSS")), "", 0, 0)
 
 	var last time.Time
 	var gap time.Duration
@@ -84,5 +93,6 @@ func benchCluster(b *bench) {
 		}
 		return nil
 	})
-	report("The same, with the leader killed half way", fmt.Sprintf("%s, with a gap of %s; all ok", round(time.Since(began)), round(gap)), "", 0, 0)
+	report("The same, with the leader killed half way",
+		fmt.Sprintf("%s, with a gap of %s; all ok", round(time.Since(began)), round(gap)), "", 0, 0)
 }

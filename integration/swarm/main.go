@@ -44,7 +44,8 @@ func run(master string, minions int, dataDir, prefix string) error {
 	}
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err == nil && 2*uint64(minions)+100 > files.Cur {
-		return fmt.Errorf("a process may hold %d descriptors, which is enough for %d agents; run several swarms, each with its own --prefix",
+		return fmt.Errorf("a process may hold %d descriptors, which is enough for %d agents; "+
+			"run several swarms, each with its own --prefix",
 			files.Cur, (files.Cur-100)/2)
 	}
 	debug.SetMaxThreads(max(10_000, 2*minions)) // Each may be waiting for the disk.
@@ -60,7 +61,11 @@ func run(master string, minions int, dataDir, prefix string) error {
 		id := fmt.Sprintf("%s%0*d", prefix, len(strconv.Itoa(minions)), i+1)
 		agents.Go(func() {
 			fail(minion.Run(ctx, minion.Config{
-				Masters: []string{master}, ID: id, DataDir: filepath.Join(dataDir, id), Token: os.Getenv("BRINE_TOKEN"), Log: log,
+				Masters:   []string{master},
+				ID:        id,
+				DataDir:   filepath.Join(dataDir, id),
+				Token:     os.Getenv("BRINE_TOKEN"),
+				Log:       log,
 				Throwaway: true,
 			}))
 		})
