@@ -67,3 +67,61 @@ func TestGroupedIgnoresOnlyTheProcessIDOfACommand(t *testing.T) {
 		"a (1 ok):\n    ----------\n    pid:\n        1\n    stdout:\n        same\n"+
 			"b (1 ok):\n    ----------\n    pid:\n        2\n    stdout:\n        same\n")
 }
+
+func TestResultsInEachFormat(t *testing.T) {
+	record := mixedJob()
+	for _, format := range []string{"nested", "json", "yaml", "txt", "grouped"} {
+		var got strings.Builder
+		must(t, results{w: &got, format: format}.all(record, sortedIDs(record)))
+		expectGolden(t, "results-"+format, got.String())
+	}
+}
+
+func TestSeveralCallsAreShownUnderHeadings(t *testing.T) {
+	overdue := &bus.Returned{Retcode: 1, Return: json.RawMessage(`"killed"`), Reason: "cut short"}
+	record := &bus.Record{Minions: map[string]*bus.MinionRecord{"web1": {
+		Outcome:  batch.Failed,
+		Returned: overdue,
+		Calls: []bus.CallRecord{
+			{Name: "drain", Fun: "cmd.run", RunOn: "lb", Outcome: batch.OK, Returned: returning(`"drained"`)},
+			{Fun: "pkg.install", Outcome: batch.Skipped},
+			{Fun: "service.restart", Outcome: batch.Failed, Returned: overdue},
+		},
+		OnFailure: []bus.CallRecord{{Name: "undo", Outcome: batch.OK, Returned: returning(`true`)}},
+	}}}
+	expectOutput(t, "nested", record, `web1:
+    drain on lb: ok
+        drained
+    pkg.install: skipped
+    service.restart: failed, retcode 1
+        killed
+        [cut short]
+    on failure, undo: ok
+        True
+`)
+}
+
+func TestAMinionsControlCharactersStayText(t *testing.T) {
+	// Erase the screen, go back, ring, an 8-bit CSI, delete, and write from right to left.
+	const controls = "\x1b[2J\r\a\u009b\x7f\u202e"
+	value, err := json.Marshal(map[string]string{"key" + controls: "value" + controls})
+	must(t, err)
+	record := &bus.Record{Minions: map[string]*bus.MinionRecord{
+		"a": {Outcome: batch.OK, Returned: returning(string(value))},
+	}}
+	for _, format := range []string{"nested", "json", "yaml", "txt", "grouped", "record"} {
+		var out strings.Builder
+		must(t, results{w: &out, format: format}.all(record, sortedIDs(record)))
+		if got := out.String(); strings.ContainsAny(got, "\x1b\r\a\u009b\x7f\u202e") || strings.Count(got, "[2J") != 2 {
+			t.Errorf("%s prints %q", format, got)
+		}
+	}
+	const escaped = `\u001b[2J\u000d\u0007\u009b\u007f\u202e`
+	expectOutput(t, "nested", record, "a:\n    ----------\n    key"+escaped+":\n        value"+escaped+"\n")
+}
+
+func TestAMinionsLineCannotPassForAnothers(t *testing.T) {
+	record := &bus.Record{Minions: map[string]*bus.MinionRecord{"a": {Returned: returning(`"x\nb: ok"`)}}}
+	expectOutput(t, "txt", record, "a: x\na: b: ok\n")
+	expectOutput(t, "nested", record, "a:\n    x\n    b: ok\n")
+}
