@@ -43,11 +43,14 @@ func run(ctx context.Context, args []string) (err error) {
 	flags := daemon.NewFlags("master", help, &cfg.DataDir, &cfg.Logging)
 	flags.StringVar(&cfg.Listen, "listen", ":"+bus.DefaultPort, "listen for minions and users on this `address`")
 	flags.StringVar(&cfg.HTTP, "http", "", "serve the dashboard, salt-api, health checks and metrics on this `address`")
-	flags.StringVar(&cfg.HTTPCert, "http-cert", "", "serve them with the certificate in this `file` (default one from the master's CA)")
+	flags.StringVar(&cfg.HTTPCert, "http-cert", "",
+		"serve them with the certificate in this `file` (default one from the master's CA)")
 	flags.StringVar(&cfg.HTTPKey, "http-key", "", "the key of that certificate is in this `file`")
 	flags.StringVar(&cfg.HTTPURL, "http-url", "", "users reach them at this `URL`, as through a proxy")
-	flags.ListVar(&cfg.Advertise, "advertise", "the `addresses` at which others reach this master, if not the one it listens on")
-	flags.BoolVar(&cfg.AutoAccept, "auto-accept", false, "accept the first key that asks for an id; only for trusted networks")
+	flags.ListVar(&cfg.Advertise, "advertise",
+		"the `addresses` at which others reach this master, if not the one it listens on")
+	flags.BoolVar(&cfg.AutoAccept, "auto-accept", false,
+		"accept the first key that asks for an id; only for trusted networks")
 	flags.StringVar(&cfg.Name, "name", "", "this master's `name` (default the host name)")
 	flags.StringVar(&cfg.ClusterKey, "cluster-key", "", "share the secret in this `file` with the other masters")
 	flags.StringVar(&cfg.ClusterListen, "cluster-listen", "", "listen for the other masters on this `address`")
@@ -65,7 +68,8 @@ func run(ctx context.Context, args []string) (err error) {
 	if flags.NArg() > 0 {
 		return maintain(ctx, flags, cfg.DataDir)
 	}
-	if cfg.Log, err = cfg.Logger(); err != nil {
+	cfg.Log, err = cfg.Logger()
+	if err != nil {
 		return err
 	}
 	if flags.CheckOnly {
@@ -78,10 +82,13 @@ func run(ctx context.Context, args []string) (err error) {
 
 // maintain runs one of the commands that take a file.
 func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
-	command, file := flags.Arg(0), flags.Arg(1)
-	switch commands := []string{"keygen", "backup", "restore"}; {
+	command := flags.Arg(0)
+	file := flags.Arg(1)
+	commands := []string{"keygen", "backup", "restore"}
+	switch {
 	case !slices.Contains(commands, command):
-		return daemon.Usage(fmt.Errorf("unknown command %q; the nearest is %q", command, document.Nearest(command, commands)))
+		nearest := document.Nearest(command, commands)
+		return daemon.Usage(fmt.Errorf("unknown command %q; the nearest is %q", command, nearest))
 	case flags.NArg() != 2:
 		return daemon.Usage(fmt.Errorf("%s takes one file; write `brine-master %[1]s FILE`", command))
 	case command == "backup":

@@ -59,7 +59,8 @@ func run(ctx context.Context, args []string) error {
 		return flags.Check(func() error { return minion.CheckConfig(cfg.Config) }, minion.HasKey)
 	}
 	if err == nil {
-		if err = serve(ctx, cfg.Config); !errors.Is(err, minion.ErrConfig) {
+		err = serve(ctx, cfg.Config)
+		if !errors.Is(err, minion.ErrConfig) {
 			return err
 		}
 	}
@@ -74,7 +75,8 @@ func serve(ctx context.Context, cfg minion.Config) error {
 	return minion.Run(ctx, cfg)
 }
 
-// fallBack runs the minion on its last good config, under the same flags and variables. If it cannot, it returns the fault.
+// fallBack runs the minion on its last good config, under the same flags and variables.
+// If it cannot, it returns the fault.
 func fallBack(ctx context.Context, flags *daemon.Flags, cfg *config, fault error) error {
 	// The folder has the last good config, and a file that does not parse may be what names the folder.
 	for line := range bytes.Lines(flags.Text()) {
@@ -88,7 +90,8 @@ func fallBack(ctx context.Context, flags *daemon.Flags, cfg *config, fault error
 	lastGood, err := minion.LastGood(cfg.DataDir, flags.Text(), fault)
 	if errors.Is(err, minion.ErrNoLastGood) {
 		return fault
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w\nthe last good config is not used: %w", fault, err)
 	}
 
@@ -99,10 +102,12 @@ func fallBack(ctx context.Context, flags *daemon.Flags, cfg *config, fault error
 	if len(cfg.Masters) == 0 {
 		return fmt.Errorf("%w\nthe last good config is not used: its masters are no longer named", fault)
 	}
-	if cfg.Log, err = cfg.Logger(); err != nil {
+	cfg.Log, err = cfg.Logger()
+	if err != nil {
 		return fault
 	}
-	if err = serve(ctx, cfg.Config); errors.Is(err, minion.ErrConfig) { // The fault is in a flag or a variable.
+	err = serve(ctx, cfg.Config)
+	if errors.Is(err, minion.ErrConfig) { // The fault is in a flag or a variable.
 		return fault
 	}
 	return err

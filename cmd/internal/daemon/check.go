@@ -21,7 +21,8 @@ func (f *Flags) Check(checkConfig func() error, hasKey func(folder string) bool)
 		return err
 	}
 	// A packaged master is not root, and has the system's folder all the same.
-	if warning := newFolderWarning(*f.dataDir, hasKey, DataDir(f.role), filepath.Join(SystemDataDir, f.role)); warning != "" {
+	usual := []string{DataDir(f.role), filepath.Join(SystemDataDir, f.role)}
+	if warning := newFolderWarning(*f.dataDir, hasKey, usual...); warning != "" {
 		fmt.Fprintf(os.Stderr, "brine-%s: %s\n", f.role, warning)
 	}
 	if _, err := os.Stat(f.path()); err != nil {
@@ -51,21 +52,24 @@ func checkFolder(path string) error {
 	if path == "" { // The config's own check tells of that.
 		return nil
 	}
-	nearest, needs := filepath.Clean(path), uint32(unix.R_OK|unix.W_OK|unix.X_OK)
+	nearest := filepath.Clean(path)
+	needs := uint32(unix.R_OK | unix.W_OK | unix.X_OK)
 	for isMissing(nearest) && nearest != filepath.Dir(nearest) {
-		nearest, needs = filepath.Dir(nearest), unix.W_OK|unix.X_OK
+		nearest = filepath.Dir(nearest)
+		needs = unix.W_OK | unix.X_OK
 	}
 	info, err := os.Stat(nearest)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%s is a link to nothing", nearest)
-	case err != nil:
+	case err != nil: // It is wrapped below.
 	case !info.IsDir():
 		err = fmt.Errorf("%s is not a folder", nearest)
 	case isKernels(nearest):
 		err = fmt.Errorf("%s is on a file system that holds only the kernel's files", nearest)
 	default:
-		if err = unix.Access(nearest, needs); err != nil {
+		err = unix.Access(nearest, needs)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", nearest, err)
 		}
 	}

@@ -16,17 +16,25 @@ func TestFolderThatCanBeNeitherUsedNorMadeIsRefused(t *testing.T) {
 	}
 	faults := map[string]string{
 		"folder": "", "folder/new/": "", "new/deep": "", "link": "", "link/new": "",
-		"file": "not a folder", "file/new": "not a directory", "dangling": "link to nothing", "dangling/new": "link to nothing",
-		"loop": "symbolic links", strings.Repeat("x", 300): "too long",
+		"file":         "not a folder",
+		"file/new":     "not a directory",
+		"dangling":     "link to nothing",
+		"dangling/new": "link to nothing",
+		"loop":         "symbolic links",
+
+		strings.Repeat("x", 300): "too long",
 	}
 	if os.Geteuid() != 0 {
-		faults["locked"], faults["locked/new"] = "permission denied", "permission denied"
+		faults["locked"] = "permission denied"
+		faults["locked/new"] = "permission denied"
 	}
 	if runtime.GOOS == "linux" {
-		faults["/proc"], faults["/proc/x/y"] = "the kernel's files", "the kernel's files"
+		faults["/proc"] = "the kernel's files"
+		faults["/proc/x/y"] = "the kernel's files"
 	}
 	for path, fault := range faults {
-		if err := checkFolder(path); (err == nil) != (fault == "") || err != nil && !strings.Contains(err.Error(), fault) {
+		err := checkFolder(path)
+		if (err == nil) != (fault == "") || err != nil && !strings.Contains(err.Error(), fault) {
 			t.Errorf("%s: got %v, want the fault %q", path, err, fault)
 		}
 	}
@@ -38,7 +46,10 @@ func TestNewFolderIsToldOfOnlyBesideAnEnrolledOne(t *testing.T) {
 		folder, usual string
 		warns         bool
 	}{
-		{"new", "enrolled", true}, {"new", "empty", false}, {"enrolled", "enrolled", false}, {"enrolled too", "enrolled", false},
+		{"new", "enrolled", true},
+		{"new", "empty", false},
+		{"enrolled", "enrolled", false},
+		{"enrolled too", "enrolled", false},
 	} {
 		got := newFolderWarning(c.folder, hasKey, "unused", c.usual)
 		if (got != "") != c.warns || c.warns && !strings.Contains(got, "are in "+c.usual) {

@@ -56,12 +56,17 @@ func (l Logging) Logger() (zerolog.Logger, error) {
 		"warn": zerolog.WarnLevel, "warning": zerolog.WarnLevel, "error": zerolog.ErrorLevel,
 	}[strings.ToLower(l.LogLevel)]
 	if !ok {
-		return zerolog.Nop(), Usage(fmt.Errorf("log_level: %q is unknown; write debug, info, warn or error", l.LogLevel))
+		err := fmt.Errorf("log_level: %q is unknown; write debug, info, warn or error", l.LogLevel)
+		return zerolog.Nop(), Usage(err)
 	}
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
 	log := zerolog.New(os.Stderr)
 	if term.IsTerminal(int(os.Stderr.Fd())) {
-		log = zerolog.New(zerolog.ConsoleWriter{Out: os.Stderr, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""})
+		log = zerolog.New(zerolog.ConsoleWriter{
+			Out:        os.Stderr,
+			TimeFormat: time.TimeOnly,
+			NoColor:    os.Getenv("NO_COLOR") != "",
+		})
 	}
 	return log.Level(level).With().Timestamp().Logger(), nil
 }

@@ -39,10 +39,12 @@ func NewFlags(role, help string, dataDir *string, logging *Logging) *Flags {
 	f := &Flags{FlagSet: pflag.NewFlagSet(role, pflag.ContinueOnError), role: role, help: help, dataDir: dataDir}
 	f.SetOutput(io.Discard)
 	f.SortFlags = false
-	f.StringVar(&f.config, "config", "", "read settings from this `file` (default "+defaultConfig(role)+", if it exists)")
+	f.StringVar(&f.config, "config", "",
+		"read settings from this `file` (default "+defaultConfig(role)+", if it exists)")
 	f.StringVar(dataDir, "data-dir", DataDir(role), "keep keys and state in this `folder`")
 	f.StringVar(&logging.LogLevel, "log-level", "info", "log from this `level`: debug, info, warn or error")
-	f.BoolVar(&f.CheckOnly, "check-config", false, "check the config and the files that it names, change nothing, and exit")
+	f.BoolVar(&f.CheckOnly, "check-config", false,
+		"check the config and the files that it names, change nothing, and exit")
 	f.BoolVar(&f.version, "version", false, "print the version")
 	return f
 }
@@ -84,7 +86,9 @@ func (f *Flags) ReadArgs(args []string) error {
 	})
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		fmt.Printf("%s\nFlags:\n%s\nEach setting is also a key of the config (data_dir) and a variable (BRINE_DATA_DIR).\n", f.help, f.FlagUsages())
+		fmt.Printf("%s\nFlags:\n%s\n"+
+			"Each setting is also a key of the config (data_dir) and a variable (BRINE_DATA_DIR).\n",
+			f.help, f.FlagUsages())
 		return errDone
 	case err != nil:
 		return Usage(fmt.Errorf("%w; --help lists the flags", err))
@@ -119,7 +123,8 @@ func (f *Flags) Override() (err error) {
 			value = os.Getenv(variable)
 		}
 		if (ok || value != "") && flag.Value.Set(value) != nil {
-			err = Usage(fmt.Errorf("%s: %q is not a valid %s; correct it or unset it", variable, value, flag.Value.Type()))
+			err = Usage(fmt.Errorf("%s: %q is not a valid %s; correct it or unset it",
+				variable, value, flag.Value.Type()))
 		}
 	})
 	return err

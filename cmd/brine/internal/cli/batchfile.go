@@ -29,7 +29,8 @@ type batchFile struct {
 func readBatchFile(path string) (f batchFile, err error) {
 	file := os.Stdin
 	if path != "-" {
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return f, usage("%v; check the path", err)
 		}
 		defer file.Close()
@@ -104,9 +105,11 @@ func attach(spec *batch.Spec, uploads []upload, store storer) (err error) {
 		spec.Files = map[string]string{}
 	}
 	for _, u := range uploads {
-		if spec.Files[u.name], err = store(u.file); exitCode(err) == exitLostContact {
+		spec.Files[u.name], err = store(u.file)
+		if exitCode(err) == exitLostContact {
 			return exit(exitUnavailable, "%s was not uploaded, and nothing has run: %v", u.name, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%s was not uploaded: %w", u.name, err)
 		}
 		for _, call := range spec.AllCalls() {
@@ -127,7 +130,8 @@ func checkCalls(prefix string, spec batch.Spec) error {
 	var faults []error
 	for path, call := range spec.AllCalls() {
 		path = prefix + path
-		if nearest, err := minion.CheckCall(call); err != nil && !workflow.HasReference(fmt.Sprint(call.Shown())) {
+		nearest, err := minion.CheckCall(call)
+		if err != nil && !workflow.HasReference(fmt.Sprint(call.Shown())) {
 			faults = append(faults, fmt.Errorf("%sfun: %s", path, strings.ReplaceAll(err.Error(), "\n", "; ")))
 		} else if nearest != call.Fun && call.Fun != "" && !workflow.HasReference(call.Fun) {
 			tell("Notice: %sfun: %.80s is not built in, so it fails where it is not a module, "+

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"encoding"
 	"errors"
 	"fmt"
 	"os"
@@ -51,17 +52,23 @@ func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
 	return err
 }
 
-// NewRoot returns the command brine, with all those under it.
-func NewRoot() *cobra.Command {
-	root := group("brine", "Run a command across a fleet, a few machines at a time", `  # Try it here, on a throwaway master and 20 minions.
+const rootExample = `  # Try it here, on a throwaway master and 20 minions.
   brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'
 
   # Restart an application on a tenth of the web servers at a time.
-  brine run -b 10% 'web*' cmd.run 'systemctl restart app'`,
-		runCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
+  brine run -b 10% 'web*' cmd.run 'systemctl restart app'`
+
+// NewRoot returns the command brine, with all those under it.
+func NewRoot() *cobra.Command {
+	root := group("brine", "Run a command across a fleet, a few machines at a time", rootExample,
+		runCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(),
+		keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
-	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, bus.Release()
-	root.PersistentFlags().String("profile", "", "reach the master with the profile in this `file` (or set BRINE_PROFILE)")
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.Version = bus.Release()
+	root.PersistentFlags().String("profile", "",
+		"reach the master with the profile in this `file` (or set BRINE_PROFILE)")
 	root.PersistentPreRunE = refuseEmpty
 	root.SetFlagErrorFunc(flagError)
 	groupCommands(root, commandHeadings)
@@ -72,9 +79,12 @@ func NewRoot() *cobra.Command {
 		case "help":
 			cmd.Example = "  brine help jobs watch"
 		case "completion":
-			cmd.Example, cmd.Args, cmd.RunE = "  source <(brine completion bash)", root.Args, root.RunE
+			cmd.Example = "  source <(brine completion bash)"
+			cmd.Args = root.Args
+			cmd.RunE = root.RunE
 			for _, shell := range cmd.Commands() {
-				shell.Example, shell.Args = fmt.Sprintf("  brine completion %s > brine.%[1]s", shell.Name()), takes(0, 0)
+				shell.Example = fmt.Sprintf("  brine completion %s > brine.%[1]s", shell.Name())
+				shell.Args = takes(0, 0)
 			}
 		}
 	}
@@ -92,7 +102,8 @@ func group(name, short, example string, commands ...*cobra.Command) *cobra.Comma
 		for _, sub := range cmd.Commands() {
 			names = append(names, sub.Name())
 		}
-		return usage("unknown command %q; the nearest is `%s %s`", args[0], cmd.CommandPath(), document.Nearest(args[0], names))
+		nearest := document.Nearest(args[0], names)
+		return usage("unknown command %q; the nearest is `%s %s`", args[0], cmd.CommandPath(), nearest)
 	}
 	cmd.AddCommand(commands...)
 	return cmd
@@ -102,7 +113,8 @@ func flagError(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
 		var names []string
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		return usage("%v; the nearest is --%s, and words after -- are never flags", err, document.Nearest(unknown.GetSpecifiedName(), names))
+		nearest := document.Nearest(unknown.GetSpecifiedName(), names)
+		return usage("%v; the nearest is --%s, and words after -- are never flags", err, nearest)
 	}
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		return usage("--%s: %v", bad.GetFlag().Name, bad.Unwrap())
@@ -126,8 +138,10 @@ func takes(least, most int) cobra.PositionalArgs {
 // outFlag adds --out to a command, with the first format as its default.
 func outFlag(cmd *cobra.Command, formats ...string) *string {
 	format := formats[0]
-	cmd.Flags().Func("out", fmt.Sprintf("show it in this `format`: %s (default %s)", strings.Join(formats, ", "), format), func(name string) error {
-		if format = name; !slices.Contains(formats, name) {
+	help := fmt.Sprintf("show it in this `format`: %s (default %s)", strings.Join(formats, ", "), format)
+	cmd.Flags().Func("out", help, func(name string) error {
+		format = name
+		if !slices.Contains(formats, name) {
 			return fmt.Errorf("%q is not a format here; write one of %s", name, strings.Join(formats, ", "))
 		}
 		return nil
@@ -136,12 +150,22 @@ func outFlag(cmd *cobra.Command, formats ...string) *string {
 	return &format
 }
 
+// parseInto returns a flag's function, which reads the flag's text into value.
+func parseInto(value encoding.TextUnmarshaler) func(text string) error {
+	return func(text string) error { return value.UnmarshalText([]byte(text)) }
+}
+
 // show writes a value as JSON, or else its rows as a table.
 func show(format string, value any, rows [][]string) error {
 	if format == "json" {
 		return render.JSON(os.Stdout, value)
 	}
 	return render.Table(os.Stdout, rows)
+}
+
+// showLine writes a value as JSON, or else one line of text.
+func showLine(format string, value any, line string) error {
+	return show(format, value, [][]string{{line}})
 }
 
 // tell writes a line for people, apart from the results.

@@ -26,7 +26,9 @@ type natsContext struct {
 
 func contextCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "context", Short: "Print a context file for the stock nats CLI", Args: takes(0, 0),
+		Use:   "context",
+		Short: "Print a context file for the stock nats CLI",
+		Args:  takes(0, 0),
 		Long: `Print a context file for the stock nats CLI. That reads a key and a CA only from
 files, so the profile's are first copied to a folder.`,
 		Example: `  brine context > ~/.config/nats/context/brine.json
@@ -41,12 +43,17 @@ files, so the profile's are first copied to a folder.`,
 		}
 		folder, err := filepath.Abs(cmp.Or(*dir, daemon.UserConfig("nats"), filepath.Dir(path)))
 		addresses, _ := bus.Addresses(profile.Masters) // The profile has been checked.
-		name := filepath.Join(folder, profile.User+"-"+bus.Fingerprint([]byte(profile.CA))[len("SHA256:"):][:12])
+		fingerprint := strings.TrimPrefix(bus.Fingerprint([]byte(profile.CA)), "SHA256:")
+		name := filepath.Join(folder, profile.User+"-"+fingerprint[:12])
 		context := natsContext{
-			Description: "Brine, as " + profile.User, URL: "tls://" + strings.Join(addresses, ",tls://"),
-			NKey: name + ".nk", CA: name + ".crt", InboxPrefix: bus.InboxPrefix(profile.User),
+			Description: "Brine, as " + profile.User,
+			URL:         "tls://" + strings.Join(addresses, ",tls://"),
+			NKey:        name + ".nk",
+			CA:          name + ".crt",
+			InboxPrefix: bus.InboxPrefix(profile.User),
 		}
-		if err = cmp.Or(err, os.MkdirAll(folder, 0o700)); err == nil {
+		err = cmp.Or(err, os.MkdirAll(folder, 0o700))
+		if err == nil {
 			err = errors.Join(
 				renameio.WriteFile(context.NKey, []byte(profile.Key), 0o600),
 				renameio.WriteFile(context.CA, []byte(profile.CA), 0o600))

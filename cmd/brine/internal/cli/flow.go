@@ -27,24 +27,35 @@ func flowCommand() *cobra.Command {
 		flowCheck(), flowGraph(),
 		flowStart(bus.OpRun, "Run every step of a workflow, and keep no state"),
 		flowPlan(),
-		flowStart(bus.OpApply, "Run the steps that are new, changed or not yet successful, and undo those that are gone"),
+		flowStart(bus.OpApply,
+			"Run the steps that are new, changed or not yet successful, and undo those that are gone"),
 		flowList(), flowShow(),
 		flowStart(bus.OpRollback, "Converge a workflow to the last definition that succeeded"),
 		flowStart(bus.OpDestroy, "Undo every step of a workflow, and forget it"))
 }
 
 func fileCommand(verb, short, moreWords string) *cobra.Command {
-	return &cobra.Command{Use: verb + " FILE", Short: short, Example: "  brine flow " + verb + " shop.yaml" + moreWords, Args: takes(1, 1)}
+	return &cobra.Command{
+		Use:     verb + " FILE",
+		Short:   short,
+		Example: "  brine flow " + verb + " shop.yaml" + moreWords,
+		Args:    takes(1, 1),
+	}
 }
 
 func nameCommand(verb, short string) *cobra.Command {
 	return &cobra.Command{
-		Use: verb + " NAME", Short: short, Example: "  brine flow " + verb + " shop", Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               verb + " NAME",
+		Short:             short,
+		Example:           "  brine flow " + verb + " shop",
+		Args:              takes(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 }
 
 func flowCheck() *cobra.Command {
-	cmd := fileCommand("check", "Find every fault of a workflow that needs no master to find; with --set, those of its inputs too", "")
+	cmd := fileCommand("check",
+		"Find every fault of a workflow that needs no master to find; with --set, those of its inputs too", "")
 	var file flowFile
 	file.addFlags(cmd)
 	format := outFlag(cmd, "text", "json")
@@ -53,7 +64,8 @@ func flowCheck() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(*format, w, [][]string{{fmt.Sprintf("%s is valid: %d steps in %d stages", args[0], len(w.Steps), len(w.Stages()))}})
+		line := fmt.Sprintf("%s is valid: %d steps in %d stages", args[0], len(w.Steps), len(w.Stages()))
+		return showLine(*format, w, line)
 	}
 	return cmd
 }
@@ -92,24 +104,28 @@ func (r *flowRunner) addFlags(cmd *cobra.Command) {
 	secretFlag(cmd.Flags(), &r.request.SecretValues)
 	if r.takesFile() {
 		r.file.addFlags(cmd)
-		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script; may repeat")
-		cmd.Flags().Func("limit", limitHelp, func(value string) error { return addFilter(&r.request.Limit, value) })
-		cmd.Flags().Func("exclude", excludeHelp, func(value string) error { return addFilter(&r.request.Exclude, value) })
+		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil,
+			"upload this `file` for cp.get_file or cmd.script; may repeat")
+		cmd.Flags().Func("limit", limitHelp, func(text string) error { return addFilter(&r.request.Limit, text) })
+		cmd.Flags().Func("exclude", excludeHelp, func(text string) error { return addFilter(&r.request.Exclude, text) })
 	}
 }
 
 // with reads the file before it needs a master, and gives the master's refusals their lines.
 func (r *flowRunner) with(act func(ctx context.Context, c *client.Client) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		if !r.takesFile() {
-			r.request.Name = args[0]
-		} else if r.request.Workflow, err = r.file.load(args[0], true); err != nil {
-			return err
-		}
-		if r.request.Inputs = r.file.inputs; r.takesFile() {
+		if r.takesFile() {
+			r.request.Workflow, err = r.file.load(args[0], true)
+			if err != nil {
+				return err
+			}
 			shareSecrets(r.request.Workflow, r.request.SecretValues)
+		} else {
+			r.request.Name = args[0]
 		}
-		err = withClient(func(ctx context.Context, c *client.Client, _ []string) error { return act(ctx, c) })(cmd, args)
+		r.request.Inputs = r.file.inputs
+		run := withClient(func(ctx context.Context, c *client.Client, _ []string) error { return act(ctx, c) })
+		err = run(cmd, args)
 		if exitCode(err) == exitUsage {
 			return r.file.refuse(nil, err)
 		}
@@ -151,14 +167,17 @@ func flowPlan() *cobra.Command {
 }
 
 func flowStart(op bus.Op, short string) *cobra.Command {
-	r, cmd := &flowRunner{op: op}, nameCommand(string(op), short)
+	r := &flowRunner{op: op}
+	cmd := nameCommand(string(op), short)
 	if r.takesFile() {
 		cmd = fileCommand(string(op), short, " --set version=1.10")
 	}
-	if r.addFlags(cmd); op != bus.OpRun {
-		cmd.Flags().StringVar(&r.request.IfCurrent, "if-current", "", "refuse unless the name's current traversal is this `jid`, or none")
+	r.addFlags(cmd)
+	if op != bus.OpRun {
+		cmd.Flags().StringVar(&r.request.IfCurrent, "if-current", "",
+			"refuse unless the name's current traversal is this `jid`, or none")
 	}
-	cmd.Flags().StringVar(&r.request.RequestID, "request-id", "", "give the same job whenever this `id` is repeated (default random)")
+	cmd.Flags().StringVar(&r.request.RequestID, "request-id", "", requestIDHelp)
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and run nothing")
 	var s starter
 	s.addFlags(cmd)
@@ -173,13 +192,19 @@ func flowStart(op bus.Op, short string) *cobra.Command {
 			return err
 		}
 		r.request.RequestID = cmp.Or(r.request.RequestID, rand.Text())
-		return s.start(ctx, c, r.request.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.SubmitFlow(ctx, op, r.request) })
+		submit := func(ctx context.Context) (bus.RunReply, error) { return c.SubmitFlow(ctx, op, r.request) }
+		return s.start(ctx, c, r.request.RequestID, submit)
 	})
 	return cmd
 }
 
 func flowList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the named workflows", Example: "  brine flow list", Args: takes(0, 0)}
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the named workflows",
+		Example: "  brine flow list",
+		Args:    takes(0, 0),
+	}
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		flows, err := c.Flows(ctx)
@@ -188,7 +213,8 @@ func flowList() *cobra.Command {
 		}
 		rows := [][]string{{"NAME", "CURRENT", "OP", "STATUS", "USER", "LAST SUCCESS"}}
 		for _, f := range flows {
-			rows = append(rows, []string{f.Name, f.Current, string(f.Op), string(f.Status), f.User, cmp.Or(f.Good, "-")})
+			lastSuccess := cmp.Or(f.Good, "-")
+			rows = append(rows, []string{f.Name, f.Current, string(f.Op), string(f.Status), f.User, lastSuccess})
 		}
 		return show(*format, flows, rows)
 	})
@@ -202,7 +228,8 @@ func flowShow() *cobra.Command {
 		flow, err := c.Flow(ctx, args[0])
 		if err != nil {
 			return err
-		} else if *format == "json" {
+		}
+		if *format == "json" {
 			return render.JSON(os.Stdout, flow)
 		}
 		return render.Flow(os.Stdout, flow)
@@ -212,7 +239,8 @@ func flowShow() *cobra.Command {
 
 // showTree keeps a view's tree of steps current until the context ends.
 func showTree(ctx context.Context, c *client.Client, jid string, view *render.View) {
-	for tick := time.Tick(250 * time.Millisecond); ; {
+	tick := time.Tick(250 * time.Millisecond)
+	for {
 		if steps, err := c.Progress(ctx, jid); err == nil { // The watcher tells of any trouble.
 			view.SetTree(steps)
 		}
@@ -227,11 +255,17 @@ func showTree(ctx context.Context, c *client.Client, jid string, view *render.Vi
 // showFailures shows the minions that were not ok in the first few steps that failed, nested ones too.
 func showFailures(ctx context.Context, c *client.Client, prefix string, record *bus.Record, view *render.View) {
 	const most = 5
-	failed := slices.DeleteFunc(render.InOrder(record.Steps), func(s bus.NamedStep) bool { return s.JID == "" || s.Status != batch.StatusError })
+	failed := slices.DeleteFunc(render.InOrder(record.Steps), func(s bus.NamedStep) bool {
+		return s.JID == "" || s.Status != batch.StatusError
+	})
 	for _, step := range failed[:min(len(failed), most)] {
-		if child, err := c.Job(ctx, step.JID); err == nil && child.Flow != nil { // The table of steps follows in any case.
+		child, err := c.Job(ctx, step.JID)
+		if err != nil { // The table of steps follows in any case.
+			continue
+		}
+		if child.Flow != nil {
 			showFailures(ctx, c, prefix+step.Name+"/", child, view)
-		} else if err == nil {
+		} else {
 			view.Failure(prefix+step.Name, child)
 		}
 	}

@@ -28,7 +28,8 @@ func (f *flowFile) addFlags(cmd *cobra.Command) {
 		name, value, hasValue := strings.Cut(pair, "=")
 		if !hasValue || name == "" {
 			return fmt.Errorf("%.40q is not an input and its value; write it like version=1.10", pair)
-		} else if value == "" {
+		}
+		if value == "" {
 			return fmt.Errorf(`%s: %w; for empty text, write %[1]s='""'`, name, daemon.ErrEmpty)
 		}
 		f.inputs = maps.Collect(maps.All(f.inputs))
@@ -49,7 +50,8 @@ func (f *flowFile) load(path string, bind bool) (*workflow.Workflow, error) {
 		var faults []error
 		for _, name := range slices.Sorted(maps.Keys(w.Steps)) {
 			if s := w.Steps[name]; s != nil {
-				if faults = append(faults, checkCalls("steps."+name+".", s.Spec)); s.Undo != nil {
+				faults = append(faults, checkCalls("steps."+name+".", s.Spec))
+				if s.Undo != nil {
 					faults = append(faults, checkCalls("steps."+name+".undo.", *s.Undo))
 				}
 			}
@@ -95,7 +97,8 @@ func (f *flowFile) attach(w *workflow.Workflow, store storer) error {
 
 func mayNeed(spec batch.Spec, u upload) bool {
 	for _, call := range spec.AllCalls() {
-		if source := call.Source(); strings.TrimPrefix(source, "brine://") == u.name || u.isAt(source) || workflow.HasReference(source) {
+		source := call.Source()
+		if strings.TrimPrefix(source, "brine://") == u.name || u.isAt(source) || workflow.HasReference(source) {
 			return true
 		}
 	}

@@ -43,7 +43,8 @@ func follow(ctx context.Context, c *client.Client, jid string, view *render.View
 		}
 		return view.Update(u)
 	})
-	if stop(); err == nil && view.ForPeople() {
+	stop()
+	if err == nil && view.ForPeople() {
 		showFailures(ctx, c, "", record, view)
 	}
 	if err := view.Close(record); err != nil {
@@ -53,12 +54,14 @@ func follow(ctx context.Context, c *client.Client, jid string, view *render.View
 	case err == nil:
 		return verdict(record)
 	case ctx.Err() != nil && record.Status == batch.StatusCanceling:
-		return exit(exitCanceled, "job %s is canceled, and its last calls are still running; `brine jobs watch %[1]s` follows them", jid)
+		return exit(exitCanceled,
+			"job %s is canceled, and its last calls are still running; `brine jobs watch %[1]s` follows them", jid)
 	case ctx.Err() != nil:
 		return exit(exitLostContact, "job %s%s may still be running; `brine jobs watch %[1]s` follows it", jid, note)
 	case exitCode(err) == exitUsage && note == "" && record.Status == "": // There is no such job.
 		return err
 	default:
-		return exit(exitLostContact, "contact with job %s%s was lost, and it may be running: %v; `brine jobs watch %[1]s` follows it", jid, note, err)
+		return exit(exitLostContact, "contact with job %s%s was lost, and it may be running: %v; "+
+			"`brine jobs watch %[1]s` follows it", jid, note, err)
 	}
 }

@@ -53,10 +53,12 @@ func groupFlags(cmd *cobra.Command, headings []heading) {
 		fmt.Fprintf(&text, "Usage:\n  %s\n\nExamples:\n%s\n", cmd.UseLine(), cmd.Example)
 		var shown []string
 		for _, h := range headings {
-			fmt.Fprintf(&text, "\n%s:\n%s", h.title, flagUsages(cmd, func(name string) bool { return slices.Contains(h.names, name) }))
+			underHeading := func(name string) bool { return slices.Contains(h.names, name) }
+			fmt.Fprintf(&text, "\n%s:\n%s", h.title, flagUsages(cmd, underHeading))
 			shown = append(shown, h.names...)
 		}
-		fmt.Fprintf(&text, "\nOther flags:\n%s", flagUsages(cmd, func(name string) bool { return !slices.Contains(shown, name) }))
+		notShown := func(name string) bool { return !slices.Contains(shown, name) }
+		fmt.Fprintf(&text, "\nOther flags:\n%s", flagUsages(cmd, notShown))
 		_, err := fmt.Fprint(cmd.OutOrStderr(), text.String())
 		return err
 	})

@@ -23,11 +23,15 @@ import (
 
 func minionsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "minions [TARGET]", Short: "List accepted minions, and whether they are connected", Args: takes(0, 1),
-		Example: "  brine minions\n  brine minions -G os:Debian --out json", ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               "minions [TARGET]",
+		Short:             "List accepted minions, and whether they are connected",
+		Args:              takes(0, 1),
+		Example:           "  brine minions\n  brine minions -G os:Debian --out json",
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.AddCommand(minionsPin(), minionsUnpin())
-	flags, format := targetFlags(cmd.Flags()), outFlag(cmd, "text", "json")
+	flags := targetFlags(cmd.Flags())
+	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		spec := batch.Spec{Target: args}
 		if err := flags.apply(&spec); err != nil {
@@ -42,7 +46,8 @@ func minionsCommand() *cobra.Command {
 		for _, m := range minions.Items {
 			rows = append(rows, []string{m.ID, minionState(m), system(m), m.Release})
 			if m.Conflict {
-				defer tell("Several agents hold the key of %s, as clones do. On all but one, empty the data folder and set another --id.", m.ID)
+				defer tell("Several agents hold the key of %s, as clones do. "+
+					"On all but one, empty the data folder and set another --id.", m.ID)
 			}
 		}
 		defer tellConfigFaults(minions.Items)
@@ -60,7 +65,8 @@ func tellConfigFaults(minions []bus.Minion) {
 		}
 	}
 	for _, fault := range slices.Sorted(maps.Keys(ids)) {
-		tell("On the last good config until it is corrected and the agent restarted: %s: %s", render.Names(ids[fault], 10), fault)
+		tell("On the last good config until it is corrected and the agent restarted: %s: %s",
+			render.Names(ids[fault], 10), fault)
 	}
 }
 
@@ -87,8 +93,11 @@ func system(m bus.Minion) string {
 
 func eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "events [TAG-GLOB]", Short: "Print events as they happen, until Ctrl-C", Args: takes(0, 1),
-		Example: "  brine events\n  brine events 'salt/batch/*/done' --out json", ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               "events [TAG-GLOB]",
+		Short:             "Print events as they happen, until Ctrl-C",
+		Args:              takes(0, 1),
+		Example:           "  brine events\n  brine events 'salt/batch/*/done' --out json",
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
@@ -134,7 +143,9 @@ func printEvent(ctx context.Context, stream *client.Stream, glob *target.Target,
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "status", Short: "Show who leads and how the fleet stands; exit 0 once a leader serves", Args: takes(0, 0),
+		Use:     "status",
+		Short:   "Show who leads and how the fleet stands; exit 0 once a leader serves",
+		Args:    takes(0, 0),
 		Example: "  brine status\n  until brine status --out json; do sleep 1; done",
 	}
 	format := outFlag(cmd, "text", "json")
@@ -145,7 +156,11 @@ func statusCommand() *cobra.Command {
 		}
 		var masters []string
 		for _, m := range status.Masters {
-			masters = append(masters, m.Name+map[bool]string{true: " up", false: " down"}[m.Up])
+			state := "down"
+			if m.Up {
+				state = "up"
+			}
+			masters = append(masters, m.Name+" "+state)
 		}
 		rows := [][]string{{"Leader:", cmp.Or(status.Leader, "none")}, {"Masters:", strings.Join(masters, ", ")}}
 		for _, m := range status.Masters {
@@ -156,14 +171,15 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return cmp.Or(show(*format, status.Standing, rows), err)
 		}
-		if rows = append(rows, [][]string{
+		rows = append(rows, [][]string{
 			{"Release:", status.Release},
 			{"Fingerprint:", status.Fingerprint},
 			{"Minions:", fmt.Sprintf("%d up, %d down", status.MinionsUp, status.MinionsDown)},
 			{"Keys pending:", fmt.Sprint(status.KeysPending)},
 			{"Jobs running:", fmt.Sprint(status.JobsRunning)},
 			{"Jobs waiting:", fmt.Sprint(status.JobsWaiting)},
-		}...); status.Refusing != "" {
+		}...)
+		if status.Refusing != "" {
 			rows = append(rows, []string{"Refusing jobs:", status.Refusing})
 		}
 		return show(*format, status, rows)
@@ -172,7 +188,12 @@ func statusCommand() *cobra.Command {
 }
 
 func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: takes(0, 0), Example: "  brine version --out json"}
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Args:    takes(0, 0),
+		Example: "  brine version --out json",
+	}
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		version := struct {
@@ -180,7 +201,8 @@ func versionCommand() *cobra.Command {
 			Go       string `json:"go"`
 			Platform string `json:"platform"`
 		}{bus.Release(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-		return show(*format, version, [][]string{{fmt.Sprintf("brine %s (%s, %s)", version.Version, version.Go, version.Platform)}})
+		line := fmt.Sprintf("brine %s (%s, %s)", version.Version, version.Go, version.Platform)
+		return showLine(*format, version, line)
 	}
 	return cmd
 }

@@ -16,14 +16,18 @@ const exampleJID = "20270105093000123456"
 
 func jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
-		jobsList(), jobsShow(), jobsWatch(), jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry())
+		jobsList(), jobsShow(), jobsWatch(),
+		jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry())
 }
 
 // jobCommand returns a command that takes one jid.
 func jobCommand(verb, short, moreExamples string) *cobra.Command {
 	return &cobra.Command{
-		Use: verb + " JID", Short: short, Example: "  brine jobs " + verb + " " + exampleJID + moreExamples,
-		Args: takes(1, 1), ValidArgsFunction: completeJID,
+		Use:               verb + " JID",
+		Short:             short,
+		Example:           "  brine jobs " + verb + " " + exampleJID + moreExamples,
+		Args:              takes(1, 1),
+		ValidArgsFunction: completeJID,
 	}
 }
 
@@ -42,7 +46,8 @@ func completeJID(cmd *cobra.Command, args []string, _ string) (jids []cobra.Comp
 }
 
 func jobsShow() *cobra.Command {
-	cmd := jobCommand("show", "Show a job as it stands, with every minion's result", "\n  brine jobs show "+exampleJID+" --out json")
+	cmd := jobCommand("show", "Show a job as it stands, with every minion's result",
+		"\n  brine jobs show "+exampleJID+" --out json")
 	format := outFlag(cmd, "nested", "json", "yaml", "txt", "grouped", "record")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		record, err := c.Job(ctx, args[0])

@@ -37,7 +37,9 @@ var keyGroups = []struct {
 
 func keysList() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list [GLOB]", Short: "List keys with their fingerprints", Args: takes(0, 1),
+		Use:     "list [GLOB]",
+		Short:   "List keys with their fingerprints",
+		Args:    takes(0, 1),
 		Long:    "List keys with their fingerprints. A denied key asked for an id that another key has.",
 		Example: "  brine keys list\n  brine keys list 'web*' --out json --fingerprints",
 	}
@@ -51,10 +53,12 @@ func keysList() *cobra.Command {
 		var rows [][]string
 		ids := map[string][]string{}
 		for _, g := range keyGroups {
-			rows, ids[g.name] = append(rows, []string{g.heading}), []string{}
+			rows = append(rows, []string{g.heading})
+			ids[g.name] = []string{}
 			for _, key := range keys {
 				if key.State == g.state {
-					rows, ids[g.name] = append(rows, []string{key.ID, key.Fingerprint}), append(ids[g.name], key.ID)
+					rows = append(rows, []string{key.ID, key.Fingerprint})
+					ids[g.name] = append(ids[g.name], key.ID)
 				}
 			}
 		}
@@ -70,8 +74,12 @@ type keysVerb func(*client.Client, context.Context, bus.KeysRequest) ([]bus.Key,
 
 func keysChange(verb, short string, change keysVerb) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: verb + " GLOB...", Short: short, Args: takes(1, 100_000), ValidArgsFunction: cobra.NoFileCompletions,
-		Example: fmt.Sprintf("  brine keys %s 'web*'\n  brine keys %[1]s web01 --fingerprint SHA256:...", verb),
+		Use:               verb + " GLOB...",
+		Short:             short,
+		Args:              takes(1, 100_000),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  brine keys " + verb + " 'web*'\n" +
+			"  brine keys " + verb + " web01 --fingerprint SHA256:...",
 	}
 	format := outFlag(cmd, "text", "json")
 	fingerprint := cmd.Flags().String("fingerprint", "", "only the key with this `fingerprint`")
@@ -82,7 +90,8 @@ func keysChange(verb, short string, change keysVerb) *cobra.Command {
 			requests = append(requests, bus.KeysRequest{Match: glob, Fingerprint: *fingerprint})
 		}
 		if !*yes && render.IsTerminal(os.Stdin) && strings.ContainsAny(strings.Join(globs, ""), "*?[") {
-			if requests, err = confirm(ctx, c, verb, requests); err != nil {
+			requests, err = confirm(ctx, c, verb, requests)
+			if err != nil {
 				return err
 			}
 		}
@@ -91,7 +100,8 @@ func keysChange(verb, short string, change keysVerb) *cobra.Command {
 			return err
 		}
 		if err == nil && len(changed) == 0 {
-			err = exit(exitNoMatch, "nothing to %s matches %s; `brine keys list` shows the keys and their states", verb, strings.Join(globs, " "))
+			err = exit(exitNoMatch, "nothing to %s matches %s; `brine keys list` shows the keys and their states",
+				verb, strings.Join(globs, " "))
 		}
 		return err
 	})
@@ -102,7 +112,8 @@ func collectKeys(ctx context.Context, c *client.Client, verb keysVerb, requests 
 	all := []bus.Key{}
 	for _, request := range requests {
 		keys, err := verb(c, ctx, request)
-		if all = append(all, keys...); err != nil {
+		all = append(all, keys...)
+		if err != nil {
 			return all, err
 		}
 	}
@@ -118,7 +129,9 @@ func keyRows(keys []bus.Key) (rows [][]string) {
 
 // confirm shows the keys that would change, and returns requests for exactly
 // those, so that a key which arrives meanwhile is not taken along.
-func confirm(ctx context.Context, c *client.Client, verb string, requests []bus.KeysRequest) (exact []bus.KeysRequest, err error) {
+func confirm(
+	ctx context.Context, c *client.Client, verb string, requests []bus.KeysRequest,
+) (exact []bus.KeysRequest, err error) {
 	keys, err := collectKeys(ctx, c, (*client.Client).Keys, requests)
 	keys = slices.DeleteFunc(keys, func(key bus.Key) bool { return verb != "delete" && key.State != bus.KeyPending })
 	if err != nil || len(keys) == 0 {
@@ -140,7 +153,9 @@ func confirm(ctx context.Context, c *client.Client, verb string, requests []bus.
 
 func keysToken() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token", Short: "Make a token with which minions join unattended", Args: takes(0, 0),
+		Use:     "token",
+		Short:   "Make a token with which minions join unattended",
+		Args:    takes(0, 0),
 		Example: "  brine keys token --ttl 30m --uses 50",
 	}
 	format := outFlag(cmd, "text", "json")
@@ -151,22 +166,27 @@ func keysToken() *cobra.Command {
 		}
 		return fmt.Errorf("a token must last for some time; write one like 30m, not %s", text)
 	})
-	cmd.Flags().Func("uses", "let `N` minions join with it (default 1)", func(text string) error { return request.Uses.UnmarshalText([]byte(text)) })
+	cmd.Flags().Func("uses", "let `N` minions join with it (default 1)", parseInto(&request.Uses))
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		token, err := c.NewToken(ctx, request)
 		if err != nil {
 			return err
 		}
-		defer tell("Give it to brine-minion as --token or BRINE_TOKEN. Uses: %d. Expires: %s.", token.Uses, render.When(token.Expires))
-		return show(*format, token, [][]string{{token.Token}})
+		defer tell("Give it to brine-minion as --token or BRINE_TOKEN. Uses: %d. Expires: %s.",
+			token.Uses, render.When(token.Expires))
+		return showLine(*format, token, token.Token)
 	})
 	return cmd
 }
 
 func keysRevoke() *cobra.Command {
 	return &cobra.Command{
-		Use: "revoke TOKEN", Short: "End a join token; minions that have joined with it stay", Args: takes(1, 1),
+		Use:     "revoke TOKEN",
+		Short:   "End a join token; minions that have joined with it stay",
+		Args:    takes(1, 1),
 		Example: `  brine keys revoke "$TOKEN"`,
-		RunE:    withClient(func(ctx context.Context, c *client.Client, args []string) error { return c.RevokeToken(ctx, args[0]) }),
+		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			return c.RevokeToken(ctx, args[0])
+		}),
 	}
 }

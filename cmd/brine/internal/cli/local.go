@@ -23,7 +23,10 @@ import (
 	"github.com/brine/brine/orchestrator"
 )
 
-const maxLocal, anyLocalPort = 1000, "127.0.0.1:0"
+const (
+	maxLocal     = 1000
+	anyLocalPort = "127.0.0.1:0"
+)
 
 // A localFleet is a master and minions in this process, on loopback, in a folder that goes with them.
 type localFleet struct {
@@ -73,8 +76,12 @@ func (f *localFleet) start(ctx context.Context, minions int, http string) error 
 	ready := make(chan bus.Profile, 1)
 	f.daemons.Go(func() {
 		f.cancel(orchestrator.Run(ctx, orchestrator.Config{
-			DataDir: filepath.Join(f.dir, "master"), Listen: anyLocalPort, HTTP: http, Name: "local", Log: log,
-			Ready: func(profile bus.Profile) { ready <- profile },
+			DataDir: filepath.Join(f.dir, "master"),
+			Listen:  anyLocalPort,
+			HTTP:    http,
+			Name:    "local",
+			Log:     log,
+			Ready:   func(profile bus.Profile) { ready <- profile },
 		}))
 	})
 	var profile bus.Profile
@@ -83,7 +90,8 @@ func (f *localFleet) start(ctx context.Context, minions int, http string) error 
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if f.client, err = client.Dial(ctx, profile); err != nil {
+	f.client, err = client.Dial(ctx, profile)
+	if err != nil {
 		return err
 	}
 	// With a token rather than auto-accept, no other user of this machine can join.
@@ -95,7 +103,12 @@ func (f *localFleet) start(ctx context.Context, minions int, http string) error 
 		id := fmt.Sprintf("minion%0*d", len(strconv.Itoa(minions)), i+1)
 		f.daemons.Go(func() {
 			f.cancel(minion.Run(ctx, minion.Config{
-				Masters: profile.Masters, DataDir: filepath.Join(f.dir, id), ID: id, Token: token.Token, Throwaway: true, Log: log,
+				Masters:   profile.Masters,
+				DataDir:   filepath.Join(f.dir, id),
+				ID:        id,
+				Token:     token.Token,
+				Throwaway: true,
+				Log:       log,
 			}))
 		})
 	}
@@ -149,13 +162,16 @@ func outputIsClosed() bool {
 
 func devCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "dev", Short: "Run a throwaway master and minions on this machine, with their dashboard, until Ctrl-C", Args: takes(0, 0),
+		Use:   "dev",
+		Short: "Run a throwaway master and minions on this machine, with their dashboard, until Ctrl-C",
+		Args:  takes(0, 0),
 		Long: `Run a throwaway master and minions on this machine, until Ctrl-C. They listen
 on loopback only, and the commands that they are given really run here, as you.`,
 		Example: "  brine dev --minions 20",
 	}
-	format, minions := outFlag(cmd, "text", "json"), batch.Count(5)
-	cmd.Flags().Func("minions", "start `N` minions (default 5)", func(n string) error { return minions.UnmarshalText([]byte(n)) })
+	format := outFlag(cmd, "text", "json")
+	minions := batch.Count(5)
+	cmd.Flags().Func("minions", "start `N` minions (default 5)", parseInto(&minions))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		interrupted, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 		defer stop()
@@ -168,14 +184,18 @@ on loopback only, and the commands that they are given really run here, as you.`
 			Profile string `json:"profile"`
 			login
 		}{Profile: filepath.Join(fleet.dir, "master", "admin.yaml")}
-		if dev.login, err = newLogin(ctx, fleet.client, ""); err != nil {
+		dev.login, err = newLogin(ctx, fleet.client, "")
+		if err != nil {
 			return err
 		}
-		tell("A master and %d minions are running. This link opens their dashboard once, and `brine ui` makes another:\n\n%s\n\nIn another terminal:\n", minions, dev.Link)
-		if err := show(*format, dev, [][]string{{"export BRINE_PROFILE=" + dev.Profile}}); err != nil {
+		tell("A master and %d minions are running. "+
+			"This link opens their dashboard once, and `brine ui` makes another:\n\n%s\n\n"+
+			"In another terminal:\n", minions, dev.Link)
+		if err := showLine(*format, dev, "export BRINE_PROFILE="+dev.Profile); err != nil {
 			return err
 		}
-		tell("brine run -b 2 '*' cmd.run 'sleep 1; echo hi from $BRINE_MINION_ID'\n\nCtrl-C stops them, and removes all that they have stored.")
+		tell("brine run -b 2 '*' cmd.run 'sleep 1; echo hi from $BRINE_MINION_ID'\n\n" +
+			"Ctrl-C stops them, and removes all that they have stored.")
 		<-ctx.Done()
 		return nil
 	}

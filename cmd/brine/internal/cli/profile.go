@@ -29,10 +29,13 @@ func findProfile(cmd *cobra.Command) (profile bus.Profile, path string, err erro
 		candidates = []string{named}
 	}
 	for _, path = range candidates {
-		switch profile, err = client.LoadProfile(path); {
+		profile, err = client.LoadProfile(path)
+		switch {
 		case errors.Is(err, fs.ErrNotExist) && named == "":
+			continue
 		case errors.Is(err, fs.ErrNotExist):
-			return profile, path, usage("there is no profile %s; name the admin.yaml in the master's data folder, or a copy of it", path)
+			return profile, path, usage("there is no profile %s; "+
+				"name the admin.yaml in the master's data folder, or a copy of it", path)
 		case errors.Is(err, fs.ErrPermission):
 			return profile, path, exit(exitForbidden, "%v; run as its owner, or name your own copy with --profile", err)
 		case err != nil:
@@ -42,7 +45,8 @@ func findProfile(cmd *cobra.Command) (profile bus.Profile, path string, err erro
 		}
 	}
 	return profile, "", exit(exitUnavailable, "no master is known, as there is no profile in %s; start brine-master, "+
-		"name its admin.yaml with --profile, or try `brine run --local 3 '*' test.ping`", strings.Join(slices.Compact(candidates), " or "))
+		"name its admin.yaml with --profile, or try `brine run --local 3 '*' test.ping`",
+		strings.Join(slices.Compact(candidates), " or "))
 }
 
 func connect(cmd *cobra.Command) (*client.Client, error) {
@@ -57,8 +61,11 @@ func connect(cmd *cobra.Command) (*client.Client, error) {
 	return c, err
 }
 
-// withClient makes a command of what needs a master.
-func withClient(run func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+// A clientFunc is the work of a command that needs a master.
+type clientFunc func(ctx context.Context, c *client.Client, args []string) error
+
+// withClient returns a command's RunE, which connects for the length of run.
+func withClient(run clientFunc) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := connect(cmd)
 		if err != nil {

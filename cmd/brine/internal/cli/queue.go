@@ -21,12 +21,16 @@ import (
 const drainPoll = 200 * time.Millisecond
 
 func queueCommand() *cobra.Command {
-	return group("queue", "See what runs and what waits, and drain the queue", "  brine queue list\n  brine queue drain --wait",
+	return group("queue", "See what runs and what waits, and drain the queue",
+		"  brine queue list\n  brine queue drain --wait",
 		queueList(), queueLocks(), queueDrain(), queueUndrain())
 }
 
+// A queueFunc is the work of a command under `brine queue`.
+type queueFunc func(ctx context.Context, c *client.Client, format string) error
+
 // queueVerb returns a command that takes no words.
-func queueVerb(verb, short string, run func(ctx context.Context, c *client.Client, format string) error) *cobra.Command {
+func queueVerb(verb, short string, run queueFunc) *cobra.Command {
 	cmd := &cobra.Command{Use: verb, Short: short, Args: takes(0, 0), Example: "  brine queue " + verb}
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error { return run(ctx, c, *format) })
@@ -38,62 +42,74 @@ func joinLocks(locks []batch.Lock) string {
 }
 
 func queueList() *cobra.Command {
-	return queueVerb("list", "List the unfinished jobs in their order, and what each waits for", func(ctx context.Context, c *client.Client, format string) error {
-		queue, err := c.Queue(ctx)
-		if err != nil {
-			return err
+	return queueVerb("list", "List the unfinished jobs in their order, and what each waits for", listQueue)
+}
+
+func listQueue(ctx context.Context, c *client.Client, format string) error {
+	queue, err := c.Queue(ctx)
+	if err != nil {
+		return err
+	}
+	if queue.Drained {
+		defer tell("The queue was drained by %s at %s, and takes no new jobs.",
+			queue.DrainedBy, render.When(queue.DrainedSince))
+	}
+	rows := [][]string{{"PLACE", "JID", "PRIORITY", "STATUS", "USER", "FUN", "LOCKS", "WAITS FOR"}}
+	for _, job := range queue.Items {
+		place := "-"
+		if job.Place > 0 {
+			place = strconv.Itoa(job.Place)
 		}
-		if queue.Drained {
-			defer tell("The queue was drained by %s at %s, and takes no new jobs.", queue.DrainedBy, render.When(queue.DrainedSince))
-		}
-		rows := [][]string{{"PLACE", "JID", "PRIORITY", "STATUS", "USER", "FUN", "LOCKS", "WAITS FOR"}}
-		for _, job := range queue.Items {
-			place := "-"
-			if job.Place > 0 {
-				place = strconv.Itoa(job.Place)
-			}
-			rows = append(rows, []string{
-				place, job.JID, strconv.Itoa(job.Priority), string(job.Status), job.User, render.Shorten(job.Fun, 30),
-				cmp.Or(render.Shorten(joinLocks(job.Locks), 30), "-"), job.WaitsFor + render.Obstacle(job.Obstacle),
-			})
-		}
-		return show(format, queue.Items, rows)
-	})
+		rows = append(rows, []string{
+			place, job.JID, strconv.Itoa(job.Priority), string(job.Status), job.User, render.Shorten(job.Fun, 30),
+			cmp.Or(render.Shorten(joinLocks(job.Locks), 30), "-"), job.WaitsFor + render.Obstacle(job.Obstacle),
+		})
+	}
+	return show(format, queue.Items, rows)
 }
 
 func queueLocks() *cobra.Command {
-	return queueVerb("locks", "List the locks, who holds each and who waits for it", func(ctx context.Context, c *client.Client, format string) error {
-		locks, err := c.Locks(ctx)
-		if err != nil {
-			return err
-		}
-		rows := [][]string{{"LOCK", "MODE", "HELD BY", "WAITING"}}
-		for _, l := range locks {
-			rows = append(rows, []string{l.Name, cmp.Or(l.Mode, "free"), render.Jobs(l.Holders, l.HolderCount), render.Jobs(l.Waiters, l.WaiterCount)})
-		}
-		return show(format, locks, rows)
-	})
+	return queueVerb("locks", "List the locks, who holds each and who waits for it", listLocks)
+}
+
+func listLocks(ctx context.Context, c *client.Client, format string) error {
+	locks, err := c.Locks(ctx)
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"LOCK", "MODE", "HELD BY", "WAITING"}}
+	for _, l := range locks {
+		holders := render.Jobs(l.Holders, l.HolderCount)
+		waiters := render.Jobs(l.Waiters, l.WaiterCount)
+		rows = append(rows, []string{l.Name, cmp.Or(l.Mode, "free"), holders, waiters})
+	}
+	return show(format, locks, rows)
 }
 
 func queueDrain() *cobra.Command {
 	var wait bool
-	cmd := queueVerb("drain", "Refuse new jobs until undrain, and let the accepted ones finish", func(ctx context.Context, c *client.Client, format string) error {
+	drain := func(ctx context.Context, c *client.Client, format string) error {
 		state, err := c.Drain(ctx)
-		for told := ""; wait && err == nil && len(state.Counts) > 0; state, err = c.QueueState(ctx) {
+		told := ""
+		for wait && err == nil && len(state.Counts) > 0 {
 			if !state.Drained {
-				return exit(exitFailed, "the queue was undrained while its jobs were %s; drain it again to wait for them", unfinished(state))
+				return exit(exitFailed,
+					"the queue was undrained while its jobs were %s; drain it again to wait for them",
+					unfinished(state))
 			}
 			if left := unfinished(state); left != told {
 				tell("Waiting for the jobs: %s", left)
 				told = left
 			}
 			time.Sleep(drainPoll)
+			state, err = c.QueueState(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		return show(format, state, [][]string{{"The queue is drained. Unfinished jobs: " + unfinished(state)}})
-	})
+		return showLine(format, state, "The queue is drained. Unfinished jobs: "+unfinished(state))
+	}
+	cmd := queueVerb("drain", "Refuse new jobs until undrain, and let the accepted ones finish", drain)
 	cmd.Flags().BoolVar(&wait, "wait", false, "return only when every job has ended, paused ones too")
 	cmd.Example += "\n  brine queue drain --wait"
 	return cmd
@@ -108,11 +124,13 @@ func unfinished(state bus.QueueState) string {
 }
 
 func queueUndrain() *cobra.Command {
-	return queueVerb("undrain", "Take new jobs again", func(ctx context.Context, c *client.Client, format string) error {
-		state, err := c.Undrain(ctx)
-		if err != nil {
-			return err
-		}
-		return show(format, state, [][]string{{"The queue takes new jobs."}})
-	})
+	return queueVerb("undrain", "Take new jobs again", undrain)
+}
+
+func undrain(ctx context.Context, c *client.Client, format string) error {
+	state, err := c.Undrain(ctx)
+	if err != nil {
+		return err
+	}
+	return showLine(format, state, "The queue takes new jobs.")
 }

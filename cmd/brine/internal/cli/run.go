@@ -59,13 +59,14 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 		RunE:              r.run,
 	}
 	r.flags = batchFlags(cmd.Flags())
-	cmd.Flags().StringVarP(&r.path, "batch-file", "f", "", "read the batch from this `file`, or - for stdin; flags override it")
-	cmd.Flags().StringArrayVar(&r.uploads, "file", nil, "upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
+	cmd.Flags().StringVarP(&r.path, "batch-file", "f", "",
+		"read the batch from this `file`, or - for stdin; flags override it")
+	cmd.Flags().StringArrayVar(&r.uploads, "file", nil,
+		"upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
 	secretFlag(cmd.Flags(), &r.secrets)
-	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", func(n string) error {
-		return r.local.UnmarshalText([]byte(n))
-	})
-	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show who would run, in which stages and under which limits, and run nothing")
+	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", parseInto(&r.local))
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false,
+		"show who would run, in which stages and under which limits, and run nothing")
 	cmd.Flags().BoolVar(&r.preview, "preview-target", false, "list the minions that match, and run nothing")
 	r.addFlags(cmd)
 	groupFlags(cmd, runHeadings)
@@ -77,26 +78,36 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	var reading error
 	switch {
 	case r.path != "" && len(args) > 0:
-		return spec, file, usage("with -f, the file names the target and the function; move %q and what follows it there, or drop -f", args[0])
+		return spec, file, usage("with -f, the file names the target and the function; "+
+			"move %q and what follows it there, or drop -f", args[0])
 	case r.path != "":
-		if file, err = readBatchFile(r.path); err != nil {
+		file, err = readBatchFile(r.path)
+		if err != nil {
 			return spec, file, err
 		}
-		if reading = document.Decode(file.path, file.data, &spec); reading != nil && reflect.ValueOf(spec).IsZero() {
+		reading = document.Decode(file.path, file.data, &spec)
+		if reading != nil && reflect.ValueOf(spec).IsZero() {
 			return spec, file, file.refuse(reading, nil)
 		}
 	case len(args) == 0 || len(args) == 1 && !r.preview:
-		return spec, file, usage("a target and a function are needed; write them like `brine run '*' test.ping`, or give a batch file with -f")
+		return spec, file, usage("a target and a function are needed; " +
+			"write them like `brine run '*' test.ping`, or give a batch file with -f")
 	default:
-		if spec.Target = args[:1]; len(args) > 1 {
-			spec.Fun, spec.Words = args[1], args[2:]
+		spec.Target = args[:1]
+		if len(args) > 1 {
+			spec.Fun = args[1]
+			spec.Words = args[2:]
 		}
 	}
 	faults := []error{r.flags.apply(&spec)}
 	if spec.SecretValues != nil {
-		faults = append(faults, errors.New("secret_values: a file is no place for them; name them under secrets, and add --secret"))
+		faults = append(faults,
+			errors.New("secret_values: a file is no place for them; name them under secrets, and add --secret"))
 	}
-	spec.SecretValues, spec.Secrets = nil, slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(spec.Secrets, maps.Keys(r.secrets)))))
+	spec.SecretValues = nil
+	spec.Secrets = slices.AppendSeq(spec.Secrets, maps.Keys(r.secrets))
+	slices.Sort(spec.Secrets)
+	spec.Secrets = slices.Compact(spec.Secrets)
 	if !r.preview {
 		faults = append(faults, spec.Validate())
 	}
@@ -104,9 +115,11 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 		faults = append(faults, checkCalls("", spec))
 	}
 	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
-		faults = append(faults, target.Check(spec.Target.String(), target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter}))
+		opts := target.Options{Type: spec.TargetType, Delimiter: spec.Delimiter}
+		faults = append(faults, target.Check(spec.Target.String(), opts))
 	}
-	faults = append(faults, checkFilters("limit", spec.Limit, spec.Delimiter), checkFilters("exclude", spec.Exclude, spec.Delimiter))
+	faults = append(faults, checkFilters("limit", spec.Limit, spec.Delimiter))
+	faults = append(faults, checkFilters("exclude", spec.Exclude, spec.Delimiter))
 	if err := errors.Join(faults...); err != nil || reading != nil {
 		return spec, file, file.refuse(reading, errors.Join(err, r.unknownHosts(cmd, spec)))
 	}
@@ -115,7 +128,9 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 
 // unknownHosts adds to a spec's other faults the one that only a master can find, if one answers at once.
 func (r *runner) unknownHosts(cmd *cobra.Command, spec batch.Spec) error {
-	if r.local > 0 || !slices.ContainsFunc(slices.Concat(spec.MainCalls(), spec.OnFailure), func(c batch.Call) bool { return c.RunOn != "" }) {
+	calls := slices.Concat(spec.MainCalls(), spec.OnFailure)
+	usesRunOn := slices.ContainsFunc(calls, func(c batch.Call) bool { return c.RunOn != "" })
+	if r.local > 0 || !usesRunOn {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
@@ -153,7 +168,8 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 		var stopWatching func()
 		ctx, stopWatching = untilOutputCloses(ctx)
 		defer stopWatching()
-		if ctx, fleet, err = startLocal(ctx, int(r.local), ""); err == nil {
+		ctx, fleet, err = startLocal(ctx, int(r.local), "")
+		if err == nil {
 			defer fleet.stop()
 			c = fleet.client
 		}
@@ -182,7 +198,11 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 
 func matchRequest(spec batch.Spec) bus.MatchRequest {
 	return bus.MatchRequest{
-		Target: spec.Target, TargetType: spec.TargetType, Delimiter: spec.Delimiter, Limit: spec.Limit, Exclude: spec.Exclude,
+		Target:     spec.Target,
+		TargetType: spec.TargetType,
+		Delimiter:  spec.Delimiter,
+		Limit:      spec.Limit,
+		Exclude:    spec.Exclude,
 	}
 }
 
@@ -200,7 +220,8 @@ func preview(ctx context.Context, c *client.Client, spec batch.Spec, format stri
 		return err
 	}
 	asked := append([]string{fmt.Sprintf("%.80q", spec.Target)}, spec.Narrowing()...)
-	return exit(exitNoMatch, "no minion matches %s; `brine minions` lists those that are accepted", strings.Join(asked, ", "))
+	return exit(exitNoMatch, "no minion matches %s; `brine minions` lists those that are accepted",
+		strings.Join(asked, ", "))
 }
 
 func dryRun(ctx context.Context, c *client.Client, spec batch.Spec, uploads []upload, format string) error {
@@ -219,6 +240,8 @@ func (r *runner) submit(ctx context.Context, c *client.Client, spec batch.Spec, 
 	if err := uploading(ctx, c, func(store storer) error { return attach(&spec, uploads, store) }); err != nil {
 		return err
 	}
-	spec.RequestID, spec.SecretValues = cmp.Or(spec.RequestID, rand.Text()), r.secrets
-	return r.start(ctx, c, spec.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) })
+	spec.RequestID = cmp.Or(spec.RequestID, rand.Text())
+	spec.SecretValues = r.secrets
+	submit := func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) }
+	return r.start(ctx, c, spec.RequestID, submit)
 }

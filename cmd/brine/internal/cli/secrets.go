@@ -17,16 +17,20 @@ import (
 
 // secretFlag adds --secret, which reads values from the environment so that no command line shows them.
 func secretFlag(set *pflag.FlagSet, values *map[string]string) {
-	set.Func("secret", "give the commands the variable `NAME` of your environment, and show it nowhere; may repeat", func(name string) error {
+	const help = "give the commands the variable `NAME` of your environment, and show it nowhere; may repeat"
+	set.Func("secret", help, func(name string) error {
 		if *values == nil {
 			*values = map[string]string{}
 		}
-		switch (*values)[name] = os.Getenv(name); {
+		value := os.Getenv(name)
+		(*values)[name] = value
+		switch {
 		case strings.Contains(name, "="):
-			return errors.New("it takes only a name; set the variable in your environment, where no command line shows it")
-		case (*values)[name] == "":
+			return errors.New("it takes only a name; " +
+				"set the variable in your environment, where no command line shows it")
+		case value == "":
 			return fmt.Errorf("the variable %.40s is not set, or is empty; export it", name)
-		case !utf8.ValidString((*values)[name]):
+		case !utf8.ValidString(value):
 			return errors.New("its value is not UTF-8; encode it, as in base64")
 		default:
 			return batch.CheckSecrets(nil, *values)

@@ -14,6 +14,8 @@ import (
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
 
+const requestIDHelp = "give the same job whenever this `id` is repeated (default random)"
+
 // A starter is what the commands that make a job share.
 type starter struct {
 	view  func() render.Options
@@ -25,8 +27,11 @@ func (s *starter) addFlags(cmd *cobra.Command) {
 	s.view = viewFlags(cmd)
 }
 
+// A submitFunc asks the master for a job.
+type submitFunc func(context.Context) (bus.RunReply, error)
+
 // start has submit make a job, and follows that.
-func (s *starter) start(ctx context.Context, c *client.Client, requestID string, submit func(context.Context) (bus.RunReply, error)) error {
+func (s *starter) start(ctx context.Context, c *client.Client, requestID string, submit submitFunc) error {
 	c.Waiting = func(reason string) { tell("Waiting: %s", reason) }
 	// The first Ctrl-C cancels the job, as soon as there is one, and the second leaves.
 	interrupts := make(chan os.Signal, 2)
@@ -51,13 +56,15 @@ func (s *starter) start(ctx context.Context, c *client.Client, requestID string,
 	defer context.AfterFunc(canceled, func() { time.AfterFunc(500*time.Millisecond, stopSubmitting) })()
 	reply, err := submit(submitting)
 	if err != nil && (exitCode(err) == exitLostContact || submitting.Err() != nil) {
-		return exit(exitLostContact, "%v; the job may be running: repeat the command with --request-id %s to follow it or start it", err, requestID)
-	} else if err != nil {
+		return exit(exitLostContact, "%v; the job may be running: "+
+			"repeat the command with --request-id %s to follow it or start it", err, requestID)
+	}
+	if err != nil {
 		return err
 	}
 	if s.async && canceled.Err() == nil {
 		tellNotices(reply.Notices)
-		return show(s.view().Format, reply, [][]string{{reply.JID}})
+		return showLine(s.view().Format, reply, reply.JID)
 	}
 	view := newView(c, s.view())
 	defer context.AfterFunc(canceled, func() {

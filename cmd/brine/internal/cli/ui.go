@@ -19,23 +19,32 @@ type login struct {
 
 func uiCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "ui", Short: "Print a link that logs you in to the dashboard, once", Args: takes(0, 0),
+		Use:     "ui",
+		Short:   "Print a link that logs you in to the dashboard, once",
+		Args:    takes(0, 0),
 		Example: "  brine ui\n  brine ui --url http://localhost:8000    # through a tunnel",
 	}
-	base := cmd.Flags().String("url", "", "link to the master at this `URL` (default the leader's own, or another master's)")
+	base := cmd.Flags().String("url", "",
+		"link to the master at this `URL` (default the leader's own, or another master's)")
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		if given, err := url.Parse(*base); *base != "" && (err != nil || given.Host == "" || given.Scheme != "http" && given.Scheme != "https") {
+		if *base != "" && !isWebURL(*base) {
 			return usage("--url: %.80q is not a URL; write it like https://brine.example.com:8000", *base)
 		}
 		l, err := newLogin(ctx, c, *base)
 		if err != nil {
 			return err
 		}
-		tell("This link logs you in once, within %.0f minutes. Keep it to yourself.", time.Until(l.Expires.Time).Minutes())
-		return show(*format, l, [][]string{{l.Link}})
+		tell("This link logs you in once, within %.0f minutes. Keep it to yourself.",
+			time.Until(l.Expires.Time).Minutes())
+		return showLine(*format, l, l.Link)
 	})
 	return cmd
+}
+
+func isWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
 }
 
 func newLogin(ctx context.Context, c *client.Client, base string) (l login, err error) {
@@ -51,7 +60,8 @@ func newLogin(ctx context.Context, c *client.Client, base string) (l login, err 
 		}
 	}
 	if base == "" {
-		return l, exit(exitUnavailable, "no master serves the dashboard; start one with --http, like `brine-master --http 127.0.0.1:8000`")
+		return l, exit(exitUnavailable,
+			"no master serves the dashboard; start one with --http, like `brine-master --http 127.0.0.1:8000`")
 	}
 	l.Link, l.Expires.Time, err = c.NewLink(ctx, base)
 	return l, err

@@ -21,24 +21,31 @@ import (
 const exampleUser = "  brine users add deploy --allow 'web*:service.*,test.*' --profile-out deploy.yaml"
 
 func usersCommand() *cobra.Command {
-	return group("users", "Say who may do what", exampleUser+"\n  brine users list", usersAdd(), usersList(), usersRemove(), usersToken(), usersRevoke())
+	return group("users", "Say who may do what", exampleUser+"\n  brine users list",
+		usersAdd(), usersList(), usersRemove(), usersToken(), usersRevoke())
 }
 
 func usersAdd() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "add NAME --profile-out FILE", Short: "Add a user, and write its profile", Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
-		Example: exampleUser + "\n  brine users add monitor --role read-only --expires 90d --profile-out monitor.yaml",
+		Use:               "add NAME --profile-out FILE",
+		Short:             "Add a user, and write its profile",
+		Args:              takes(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: exampleUser +
+			"\n  brine users add monitor --role read-only --expires 90d --profile-out monitor.yaml",
 	}
 	var request bus.UserRequest
-	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil, "let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
-	cmd.Flags().StringVar((*string)(&request.Role), "role", "", "give it this `role`: admin, read-only or restricted (default restricted)")
-	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d", func(text string) error {
-		return request.Expires.UnmarshalText([]byte(text))
-	})
+	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil,
+		"let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
+	cmd.Flags().StringVar((*string)(&request.Role), "role", "",
+		"give it this `role`: admin, read-only or restricted (default restricted)")
+	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d",
+		parseInto(&request.Expires))
 	path := cmd.Flags().String("profile-out", "", "write its profile, which holds its key, to this new `file`")
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		if request.Name = args[0]; *path == "" {
+		request.Name = args[0]
+		if *path == "" {
 			return usage("the user's key is made here, and kept nowhere else; name a file for it with --profile-out")
 		}
 		profile, err := c.NewProfile(&request)
@@ -48,10 +55,12 @@ func usersAdd() *cobra.Command {
 		user, err := c.AddUser(ctx, request)
 		if err != nil && exitCode(err) != exitLostContact {
 			return errors.Join(err, os.Remove(*path))
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		return show(*format, user, [][]string{{fmt.Sprintf("User %s is added. Hand %s over as you would a password.", user.Name, *path)}})
+		line := fmt.Sprintf("User %s is added. Hand %s over as you would a password.", user.Name, *path)
+		return showLine(*format, user, line)
 	})
 	return cmd
 }
@@ -82,7 +91,8 @@ func usersList() *cobra.Command {
 			for _, token := range u.Tokens {
 				tokens = append(tokens, token.ID)
 			}
-			rows = append(rows, []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")}[:len(rows[0])])
+			row := []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")}
+			rows = append(rows, row[:len(rows[0])])
 		}
 		return show(*format, users, rows)
 	})
@@ -91,8 +101,11 @@ func usersList() *cobra.Command {
 
 func usersRemove() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "remove NAME", Short: "Remove a user, and cut its connections", Example: "  brine users remove deploy",
-		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               "remove NAME",
+		Short:             "Remove a user, and cut its connections",
+		Example:           "  brine users remove deploy",
+		Args:              takes(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
@@ -100,20 +113,23 @@ func usersRemove() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(*format, user, [][]string{{fmt.Sprintf("User %s is removed. Its batches go on; `brine jobs list --user %[1]s` shows them.", user.Name)}})
+		const removed = "User %s is removed. Its batches go on; `brine jobs list --user %[1]s` shows them."
+		return showLine(*format, user, fmt.Sprintf(removed, user.Name))
 	})
 	return cmd
 }
 
 func usersToken() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token NAME", Short: "Make a user a password for salt-api and the dashboard", Example: "  brine users token deploy --expires 90d",
-		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               "token NAME",
+		Short:             "Make a user a password for salt-api and the dashboard",
+		Example:           "  brine users token deploy --expires 90d",
+		Args:              takes(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var request bus.APITokenRequest
-	cmd.Flags().Func("expires", "end it at this `time`, such as 2027-06-30T00:00:00Z or 90d (default with its user)", func(text string) error {
-		return request.Expires.UnmarshalText([]byte(text))
-	})
+	cmd.Flags().Func("expires", "end it at this `time`, such as 2027-06-30T00:00:00Z or 90d (default with its user)",
+		parseInto(&request.Expires))
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		request.Name = args[0]
@@ -122,20 +138,26 @@ func usersToken() *cobra.Command {
 			return err
 		}
 		tell("This is shown only once. `brine users revoke %s %s` ends it.", request.Name, token.ID)
-		return show(*format, token, [][]string{{token.Token}})
+		return showLine(*format, token, token.Token)
 	})
 	return cmd
 }
 
 func usersRevoke() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "revoke NAME [ID]", Short: "End one of a user's tokens, or all its tokens and sessions", Example: "  brine users revoke deploy 5f1c09be7a42",
-		Args: takes(1, 2), ValidArgsFunction: cobra.NoFileCompletions,
+		Use:               "revoke NAME [ID]",
+		Short:             "End one of a user's tokens, or all its tokens and sessions",
+		Example:           "  brine users revoke deploy 5f1c09be7a42",
+		Args:              takes(1, 2),
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		request, what := bus.APITokenRevocation{Name: args[0]}, "Every token, link and session of user "+args[0]+" has"
+		request := bus.APITokenRevocation{Name: args[0]}
+		what := "Every token, link and session of user " + args[0] + " has"
 		if len(args) == 2 {
-			if request.ID, what = args[1], "The token and its sessions have"; request.ID == "" {
+			request.ID = args[1]
+			what = "The token and its sessions have"
+			if request.ID == "" {
 				return usage("the id is empty; give one from `brine users list`, or leave it out to end all")
 			}
 		}
@@ -150,7 +172,8 @@ func usersRevoke() *cobra.Command {
 
 // pinning completes a command that changes a minion's pinned grains by its words.
 func pinning(cmd *cobra.Command, read func(r *bus.PinRequest, word string) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = takes(2, math.MaxInt), cobra.NoFileCompletions
+	cmd.Args = takes(2, math.MaxInt)
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	outFlag(cmd, "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		request := bus.PinRequest{ID: args[0], Pin: map[string]any{}}
@@ -170,10 +193,13 @@ func pinning(cmd *cobra.Command, read func(r *bus.PinRequest, word string) error
 
 func minionsPin() *cobra.Command {
 	return pinning(&cobra.Command{
-		Use: "pin ID GRAIN=VALUE...", Short: "Set grains on the master, where they override the minion's claims", Example: "  brine minions pin db01 role=db rack=7",
+		Use:     "pin ID GRAIN=VALUE...",
+		Short:   "Set grains on the master, where they override the minion's claims",
+		Example: "  brine minions pin db01 role=db rack=7",
 	}, func(r *bus.PinRequest, word string) error {
 		name, value, _ := strings.Cut(word, "=")
-		if r.Pin[name] = document.Word(value); value == "" {
+		r.Pin[name] = document.Word(value)
+		if value == "" {
 			return usage("%.40q is not a grain and its value; write it like role=db", word)
 		}
 		return nil
@@ -182,7 +208,9 @@ func minionsPin() *cobra.Command {
 
 func minionsUnpin() *cobra.Command {
 	return pinning(&cobra.Command{
-		Use: "unpin ID GRAIN...", Short: "Remove pinned grains", Example: "  brine minions unpin db01 rack",
+		Use:     "unpin ID GRAIN...",
+		Short:   "Remove pinned grains",
+		Example: "  brine minions unpin db01 rack",
 	}, func(r *bus.PinRequest, word string) error {
 		r.Unpin = append(r.Unpin, word)
 		return nil

@@ -42,7 +42,8 @@ func stepLine(s bus.NamedStep) string {
 	if s.Status == batch.StatusRunning {
 		return oneLine(fmt.Sprintf("Step %s: job %s", s.Name, s.JID))
 	}
-	return oneLine(strings.TrimSuffix(fmt.Sprintf("Step %s: %s, %s", s.Name, statusWord(s.StepRecord), detail(s.StepRecord)), ", "))
+	line := fmt.Sprintf("Step %s: %s, %s", s.Name, statusWord(s.StepRecord), detail(s.StepRecord))
+	return oneLine(strings.TrimSuffix(line, ", "))
 }
 
 func stepRows(steps map[string]bus.StepRecord) [][]string {
@@ -90,7 +91,16 @@ func FlowPlan(w io.Writer, plan bus.FlowPlan) error {
 }
 
 func statusColour(status batch.Status) string {
-	return cmp.Or(map[batch.Status]string{batch.StatusSuccess: green, batch.StatusError: red, bus.StepPending: dim}[status], yellow)
+	switch status {
+	case batch.StatusSuccess:
+		return green
+	case batch.StatusError:
+		return red
+	case bus.StepPending:
+		return dim
+	default:
+		return yellow
+	}
 }
 
 // tree draws a line for each step, or for as many as fit, from the first that has not ended.
@@ -103,22 +113,27 @@ func tree(steps []bus.NamedStep, width, height int, colours palette) (lines []st
 			}
 		}
 		lines = []string{Shorten(fmt.Sprintf("%d of %d steps have ended", ended, len(steps)), width)}
-		steps = slices.DeleteFunc(slices.Clone(steps), func(s bus.NamedStep) bool { return s.Status == batch.StatusSuccess })
+		passed := func(s bus.NamedStep) bool { return s.Status == batch.StatusSuccess }
+		steps = slices.DeleteFunc(slices.Clone(steps), passed)
 		steps = steps[:min(len(steps), max(height-1, 0))]
 	}
-	labels, labelWidth := make([]string, len(steps)), 0
+	labels := make([]string, len(steps))
+	labelWidth := 0
 	for i, s := range steps {
 		depth := strings.Count(s.Name, "/")
-		labels[i] = Shorten(strings.Repeat("  ", depth)+oneLine(s.Name[strings.LastIndexByte(s.Name, '/')+1:]), width/3)
+		ownName := s.Name[strings.LastIndexByte(s.Name, '/')+1:]
+		labels[i] = Shorten(strings.Repeat("  ", depth)+oneLine(ownName), width/3)
 		labelWidth = max(labelWidth, len([]rune(labels[i])))
 	}
+	barWidth := min(20, width/4)
 	for i, s := range steps {
-		counts, barWidth := s.Counts, min(20, width/4)
+		counts := s.Counts
 		if len(counts) == 0 && s.Status == batch.StatusSuccess {
 			counts = batch.Counts{batch.OK: 1}
 		}
-		rest := Shorten(oneLine(fmt.Sprintf(" %-9s %s", statusWord(s.StepRecord), detail(s.StepRecord))), width-labelWidth-1-barWidth)
-		lines = append(lines, fmt.Sprintf("%-*s %s%s", labelWidth, labels[i], bar(counts, barWidth, colours), colours.paint(statusColour(s.Status), rest)))
+		status := oneLine(fmt.Sprintf(" %-9s %s", statusWord(s.StepRecord), detail(s.StepRecord)))
+		status = colours.paint(statusColour(s.Status), Shorten(status, width-labelWidth-1-barWidth))
+		lines = append(lines, fmt.Sprintf("%-*s %s%s", labelWidth, labels[i], bar(counts, barWidth, colours), status))
 	}
 	return lines
 }

@@ -28,7 +28,8 @@ func nodes(prefix string, w *workflow.Workflow) (all []node) {
 			for _, need := range s.Needs {
 				n.Needs = append(n.Needs, prefix+need)
 			}
-			if all = append(all, n); s.Definition != nil {
+			all = append(all, n)
+			if s.Definition != nil {
 				all[len(all)-1].Does = strings.TrimSpace("workflow " + s.Workflow)
 				all = append(all, nodes(n.Name+"/", s.Definition)...)
 			}
@@ -47,33 +48,60 @@ func Graph(w io.Writer, flow *workflow.Workflow, format string) error {
 		rows := [][]string{{"STAGE", "STEP", "NEEDS", "DOES"}}
 		for _, n := range all {
 			indent := strings.Repeat("  ", strings.Count(n.Name, "/"))
-			rows = append(rows, []string{fmt.Sprint(indent, n.Stage), n.Name, cmp.Or(strings.Join(n.Needs, ", "), "-"), Shorten(n.Does, 60)})
+			needs := cmp.Or(strings.Join(n.Needs, ", "), "-")
+			rows = append(rows, []string{fmt.Sprint(indent, n.Stage), n.Name, needs, Shorten(n.Does, 60)})
 		}
 		return Table(w, rows)
+	case "mermaid":
+		return mermaid.draw(w, all)
+	default:
+		return dot.draw(w, all)
 	}
-	// A step's name needs no escape. In Mermaid it could be a keyword, so there it is only a label.
-	begin, box, arrow, dotted, end := "digraph {\n", "    %[1]s;\n", "    %s -> %s;\n", "    %s -> %s [style=dotted];\n", "}\n"
+}
+
+// A graphSyntax is how one language spells a graph. A step's name needs no escape in any.
+type graphSyntax struct {
+	begin, end    string
+	box           string // A format for a node's id and its name.
+	arrow, dotted string // Formats for two ids.
+	id            func(index int, name string) string
+}
+
+var dot = graphSyntax{
+	begin:  "digraph {\n",
+	end:    "}\n",
+	box:    "    %[1]s;\n",
+	arrow:  "    %s -> %s;\n",
+	dotted: "    %s -> %s [style=dotted];\n",
+	id:     func(_ int, name string) string { return `"` + name + `"` },
+}
+
+// In Mermaid a step's name could be a keyword, so there it is only a label.
+var mermaid = graphSyntax{
+	begin:  "flowchart TD\n",
+	box:    "    %s[%q]\n",
+	arrow:  "    %s --> %s\n",
+	dotted: "    %s -.-> %s\n",
+	id:     func(index int, _ string) string { return fmt.Sprint("s", index+1) },
+}
+
+func (g graphSyntax) draw(w io.Writer, all []node) error {
 	ids := map[string]string{}
 	for i, n := range all {
-		if ids[n.Name] = `"` + n.Name + `"`; format == "mermaid" {
-			ids[n.Name] = fmt.Sprint("s", i+1)
-		}
-	}
-	if format == "mermaid" {
-		begin, box, arrow, dotted, end = "flowchart TD\n", "    %s[%q]\n", "    %s --> %s\n", "    %s -.-> %s\n", ""
+		ids[n.Name] = g.id(i, n.Name)
 	}
 	var out strings.Builder
 	for _, n := range all {
-		fmt.Fprintf(&out, box, ids[n.Name], n.Name)
+		fmt.Fprintf(&out, g.box, ids[n.Name], n.Name)
 	}
 	for _, n := range all {
 		for _, need := range n.Needs {
-			fmt.Fprintf(&out, arrow, ids[need], ids[n.Name])
+			fmt.Fprintf(&out, g.arrow, ids[need], ids[n.Name])
 		}
 		if slash := strings.LastIndexByte(n.Name, '/'); slash >= 0 && n.Stage == 1 {
-			fmt.Fprintf(&out, dotted, ids[n.Name[:slash]], ids[n.Name])
+			fmt.Fprintf(&out, g.dotted, ids[n.Name[:slash]], ids[n.Name])
 		}
 	}
-	_, err := io.WriteString(w, begin+out.String()+end)
+	_, err := io.WriteString(w, g.begin+out.String()+g.end)
 	return err
 }

@@ -20,14 +20,17 @@ func Providers(reply bus.ProvidersReply) [][]string {
 	rows := [][]string{{"PROVIDER", "KIND", "LABELS", "LAUNCHERS ONLINE", "MAX NODES", "INSTANCES", "CORES", "RAM"}}
 	lent := [][]string{nil, {"PROVIDER", "USER", "INSTANCES", "CORES", "RAM"}}
 	for _, p := range reply.Providers {
-		kind, most := p.Kind, "-"
+		kind := p.Kind
+		maxNodes := "-"
 		if p.Paused {
 			kind += ", paused"
 		}
 		if p.MaxNodes > 0 {
-			most = strconv.Itoa(p.MaxNodes)
+			maxNodes = strconv.Itoa(p.MaxNodes)
 		}
-		rows = append(rows, append([]string{p.Name, kind, strings.Join(p.Labels, ","), cmp.Or(Names(p.Launchers, 3), "none"), most}, usage(p.Usage)...))
+		launchers := cmp.Or(Names(p.Launchers, 3), "none")
+		row := []string{p.Name, kind, strings.Join(p.Labels, ","), launchers, maxNodes}
+		rows = append(rows, append(row, usage(p.Usage)...))
 		for _, user := range slices.Sorted(maps.Keys(p.Users)) {
 			lent = append(lent, append([]string{p.Name, user}, usage(p.Users[user])...))
 		}
@@ -35,7 +38,8 @@ func Providers(reply bus.ProvidersReply) [][]string {
 	figures := [][]string{nil, {"LABEL", "PROVIDER", "STATE", "REQUESTS", "MEAN WAIT"}}
 	for _, f := range reply.Requests {
 		mean := brief(time.Duration(f.Wait) / time.Duration(max(f.Count, 1)))
-		figures = append(figures, []string{f.Label, cmp.Or(f.Provider, "-"), string(f.State), strconv.Itoa(f.Count), mean.String()})
+		provider := cmp.Or(f.Provider, "-")
+		figures = append(figures, []string{f.Label, provider, string(f.State), strconv.Itoa(f.Count), mean.String()})
 	}
 	return slices.Concat(rows, lent, figures)
 }

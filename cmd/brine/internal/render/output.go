@@ -10,9 +10,9 @@ import (
 
 // followed is how far a minion's output has been shown.
 type followed struct {
-	try    batch.Try
-	shown  [2]int64 // Of stdout and stderr.
-	broken bool     // Some was left out.
+	try            batch.Try
+	stdout, stderr int64 // The bytes of each that have been shown.
+	broken         bool  // Some was left out.
 }
 
 // output shows what a command has just written, and marks what was left out before it.
@@ -26,7 +26,10 @@ func (v *View) output(event bus.Event) {
 		f = &followed{try: d.Try}
 		v.followed[d.ID] = f
 	}
-	shown := &f.shown[map[bool]int{true: 1}[d.Stderr]]
+	shown := &f.stdout
+	if d.Stderr {
+		shown = &f.stderr
+	}
 	if d.To <= *shown { // A new agent starts from the beginning.
 		return
 	}
@@ -40,7 +43,8 @@ func (v *View) output(event bus.Event) {
 	for line := range strings.Lines(Clean(d.Text)) {
 		fmt.Fprintf(&lines, "%s: %s\n", d.ID, strings.TrimSuffix(line, "\n"))
 	}
-	if *shown = d.To; ForPeople(v.opts.Format) {
+	*shown = d.To
+	if ForPeople(v.opts.Format) {
 		v.pending.WriteString(lines.String())
 	} else {
 		v.say(strings.TrimSuffix(lines.String(), "\n"))
@@ -54,5 +58,5 @@ func (v *View) repeats(id string, m *bus.MinionRecord) bool {
 		return false
 	}
 	text, isText := decode(m.Return).(string)
-	return isText && int64(len(text)) <= f.shown[0]
+	return isText && int64(len(text)) <= f.stdout
 }

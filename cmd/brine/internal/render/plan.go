@@ -47,7 +47,10 @@ func newPlan(spec batch.Spec, reply bus.PlanReply) plan {
 		if m.Round != last.Round || s.Rounds == nil {
 			s.Rounds = append(s.Rounds, nil)
 		}
-		s.Minions, s.Rounds[len(s.Rounds)-1], last = append(s.Minions, m.ID), append(s.Rounds[len(s.Rounds)-1], m.ID), m
+		round := len(s.Rounds) - 1
+		s.Rounds[round] = append(s.Rounds[round], m.ID)
+		s.Minions = append(s.Minions, m.ID)
+		last = m
 	}
 	return p
 }
@@ -61,7 +64,8 @@ func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) erro
 	var rows [][]string
 	section := func(heading string, lines ...string) {
 		for _, line := range lines {
-			rows, heading = append(rows, []string{heading, line}), ""
+			rows = append(rows, []string{heading, line})
+			heading = ""
 		}
 	}
 	section("Targets:", fmt.Sprintf("%d, of which %d down", len(reply.Items), len(p.Down)))

@@ -43,14 +43,18 @@ func currentCall(spec batch.Spec, m *bus.MinionRecord) string {
 }
 
 func (p *progress) update(record *bus.Record, changed []string) {
-	p.counts, p.window, p.delay = maps.Clone(record.Counts), record.Window, time.Duration(record.Spec.BatchDelay)
-	p.status, p.reason = record.Status, record.Reason
+	p.counts = maps.Clone(record.Counts)
+	p.window = record.Window
+	p.delay = time.Duration(record.Spec.BatchDelay)
+	p.status = record.Status
+	p.reason = record.Reason
 	for _, id := range changed {
 		if m := record.Minions[id]; m.Outcome == batch.Running {
 			p.running[id] = underWay{m.Started.Time, currentCall(record.Spec, m)}
 		} else if was, ok := p.running[id]; ok {
 			delete(p.running, id)
-			p.took, p.finished = p.took+m.Ended.Sub(was.started), p.finished+1
+			p.took += m.Ended.Sub(was.started)
+			p.finished++
 		}
 	}
 }
@@ -74,7 +78,8 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	})
 	var notes []string
 	if len(ids) > 0 {
-		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], max(now.Sub(p.running[ids[0]].started), 0).Truncate(time.Second)))
+		elapsed := max(now.Sub(p.running[ids[0]].started), 0)
+		notes = append(notes, fmt.Sprintf("Slowest: %s, %s", ids[0], elapsed.Truncate(time.Second)))
 		shown := min(len(ids), 20)
 		for i, id := range ids[:shown] {
 			ids[i] += p.running[id].call
@@ -101,7 +106,8 @@ func sum(counts batch.Counts) (total int) {
 
 func bar(counts batch.Counts, width int, colours palette) string {
 	var bar strings.Builder
-	counted, drawn, total := 0, 0, max(sum(counts), 1)
+	var counted, drawn int
+	total := max(sum(counts), 1)
 	for _, outcome := range append([]batch.Outcome{batch.OK}, troubles...) {
 		counted += counts[outcome]
 		cells := counted*width/total - drawn
@@ -114,10 +120,12 @@ func bar(counts batch.Counts, width int, colours palette) string {
 // left supposes that every call takes as long as those so far did on average.
 func (p *progress) left(now time.Time) time.Duration {
 	average := p.took / time.Duration(p.finished)
-	work, longest := time.Duration(p.counts[batch.Pending])*(average+p.delay), time.Duration(0)
+	work := time.Duration(p.counts[batch.Pending]) * (average + p.delay)
+	var longest time.Duration
 	for _, m := range p.running {
 		rest := min(max(average-now.Sub(m.started), 0), average)
-		work, longest = work+rest, max(longest, rest)
+		work += rest
+		longest = max(longest, rest)
 	}
 	return max(work/time.Duration(p.window), longest)
 }

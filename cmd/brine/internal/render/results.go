@@ -129,10 +129,12 @@ func calls(w io.Writer, all []bus.CallRecord, prefix string) {
 		if call.RunOn != "" {
 			heading += " on " + call.RunOn
 		}
-		if heading += ": " + string(call.Outcome); call.Returned != nil && call.Retcode != 0 {
+		heading += ": " + string(call.Outcome)
+		if call.Returned != nil && call.Retcode != 0 {
 			heading += fmt.Sprintf(", retcode %d", call.Retcode)
 		}
-		if nested(w, oneLine(heading), "    ", ""); call.Returned != nil {
+		nested(w, oneLine(heading), "    ", "")
+		if call.Returned != nil {
 			nested(w, decode(call.Return), "        ", "")
 		}
 		if note := reasonOf(call.Returned); note != "" {
@@ -157,7 +159,8 @@ func (r results) grouped(record *bus.Record, ids []string) {
 		if m.Returned != nil && m.Retcode != 0 {
 			key.verdict += fmt.Sprintf(", retcode %d", m.Retcode)
 		}
-		if groups[key] = append(groups[key], id); len(groups[key]) == 1 {
+		groups[key] = append(groups[key], id)
+		if len(groups[key]) == 1 {
 			distinct = append(distinct, key)
 		}
 	}
@@ -179,9 +182,11 @@ func reportsPID(fun string) bool { return fun == "cmd.run_all" || fun == "cmd.sc
 // withoutPIDs returns a copy of a minion's record whose commands' returns lack their process ids.
 func withoutPIDs(spec batch.Spec, m *bus.MinionRecord) *bus.MinionRecord {
 	c := *m
-	c.Calls, c.OnFailure = callsWithoutPIDs(m.Calls), callsWithoutPIDs(m.OnFailure)
+	c.Calls = callsWithoutPIDs(m.Calls)
+	c.OnFailure = callsWithoutPIDs(m.OnFailure)
 	if slices.ContainsFunc(spec.MainCalls(), func(call batch.Call) bool { return reportsPID(call.Fun) }) {
-		c.Returned, c.Late = withoutPID(m.Returned), withoutPID(m.Late)
+		c.Returned = withoutPID(m.Returned)
+		c.Late = withoutPID(m.Late)
 	}
 	return &c
 }

@@ -35,13 +35,18 @@ func verdict(record *bus.Record, p palette) string {
 	var named []string
 	for _, outcome := range troubles {
 		if ids := withOutcome(record, outcome); len(ids) > 0 {
-			named = append(named, p.paint(colourOf(outcome), fmt.Sprintf("%d %s", len(ids), outcome))+": "+Names(ids, namesShown))
+			count := p.paint(colourOf(outcome), fmt.Sprintf("%d %s", len(ids), outcome))
+			named = append(named, count+": "+Names(ids, namesShown))
 		}
 	}
-	line := strings.TrimSuffix(p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))+", "+strings.Join(named, "; "), ", ")
-	if stop := strings.LastIndex(record.Reason, ": "); len(record.Minions) == 0 {
-		line = oneLine(record.Reason)
-	} else if stop > 0 { // What follows is the counts.
+	if len(record.Minions) == 0 {
+		return took + oneLine(record.Reason)
+	}
+	line := p.paint(green, fmt.Sprintf("%d ok", record.Counts[batch.OK]))
+	if len(named) > 0 {
+		line += ", " + strings.Join(named, "; ")
+	}
+	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
 	}
 	return took + line
@@ -49,7 +54,8 @@ func verdict(record *bus.Record, p palette) string {
 
 // brief rounds a duration to what a person cares for.
 func brief(d time.Duration) time.Duration {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second:
 		return d.Round(time.Millisecond)
 	case d < 10*time.Second:
@@ -63,7 +69,8 @@ const rule = "-------------------------------------------"
 
 // saltSummary writes the block that Salt's --summary does.
 func saltSummary(w io.Writer, record *bus.Record) {
-	silent, failed := withOutcome(record, troubles[1:]...), withOutcome(record, batch.Failed)
+	silent := withOutcome(record, troubles[1:]...)
+	failed := withOutcome(record, batch.Failed)
 	fmt.Fprintf(w, "\n%s\nSummary\n%[1]s\n", rule)
 	fmt.Fprintf(w, "# of minions targeted: %d\n", len(record.Minions))
 	fmt.Fprintf(w, "# of minions returned: %d\n", len(record.Minions)-len(silent))
@@ -85,44 +92,13 @@ func When(t bus.Time) string { return t.Local().Format(time.DateTime) }
 func Job(out *os.File, record *bus.Record, format string) error {
 	var text strings.Builder
 	if ForPeople(format) {
-		status := string(record.Status)
-		if record.Reason != "" {
-			status += " (" + record.Reason + ")"
-		}
-		rows := [][]string{
-			{"Job:", record.JID}, {"Status:", status}, {"Call:", Work(record)},
-			{"Target:", Shorten(record.Spec.Target.String(), 200)}, {"Narrowed:", strings.Join(record.Spec.Narrowing(), ", ")},
-			{"User:", record.User}, {"Received:", When(record.Received)},
-		}
-		if record.Status.Ended() {
-			rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})
-		}
-		if record.Priority != 0 {
-			rows = append(rows, []string{"Priority:", fmt.Sprint(record.Priority)})
-		}
-		if len(record.Spec.Locks) > 0 {
-			rows = append(rows, []string{"Locks:", strings.Trim(fmt.Sprint(record.Spec.Locks), "[]")})
-		}
-		if record.Parent != "" {
-			rows = append(rows, []string{"Step:", record.Step + " of " + record.Parent})
-		}
-		if record.RetryOf != "" {
-			rows = append(rows, []string{"Retry of:", record.RetryOf})
-		}
-		if record.Window > 0 {
-			rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
-		}
-		rows = append(rows, []string{"Minions:", record.Counts.String()})
-		for _, notice := range record.Notices {
-			rows = append(rows, []string{"Notice:", notice})
-		}
-		rows = slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
-		if err := Table(&text, append(rows, nil)); err != nil {
+		if err := Table(&text, append(jobHeading(record), nil)); err != nil {
 			return err
 		}
 	}
+	r := results{w: &text, format: format, palette: paletteFor(out)}
 	var err error
-	if r := (results{&text, format, paletteFor(out)}); record.Flow != nil {
+	if record.Flow != nil {
 		err = r.steps(record)
 	} else {
 		err = r.all(record, sortedIDs(record))
@@ -132,4 +108,43 @@ func Job(out *os.File, record *bus.Record, format string) error {
 	}
 	_, err = io.WriteString(out, text.String())
 	return err
+}
+
+func jobHeading(record *bus.Record) [][]string {
+	status := string(record.Status)
+	if record.Reason != "" {
+		status += " (" + record.Reason + ")"
+	}
+	rows := [][]string{
+		{"Job:", record.JID},
+		{"Status:", status},
+		{"Call:", Work(record)},
+		{"Target:", Shorten(record.Spec.Target.String(), 200)},
+		{"Narrowed:", strings.Join(record.Spec.Narrowing(), ", ")},
+		{"User:", record.User},
+		{"Received:", When(record.Received)},
+	}
+	if record.Status.Ended() {
+		rows = append(rows, []string{"Took:", brief(record.Ended.Sub(record.Received.Time)).String()})
+	}
+	if record.Priority != 0 {
+		rows = append(rows, []string{"Priority:", fmt.Sprint(record.Priority)})
+	}
+	if len(record.Spec.Locks) > 0 {
+		rows = append(rows, []string{"Locks:", strings.Trim(fmt.Sprint(record.Spec.Locks), "[]")})
+	}
+	if record.Parent != "" {
+		rows = append(rows, []string{"Step:", record.Step + " of " + record.Parent})
+	}
+	if record.RetryOf != "" {
+		rows = append(rows, []string{"Retry of:", record.RetryOf})
+	}
+	if record.Window > 0 {
+		rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
+	}
+	rows = append(rows, []string{"Minions:", record.Counts.String()})
+	for _, notice := range record.Notices {
+		rows = append(rows, []string{"Notice:", notice})
+	}
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }

@@ -147,7 +147,13 @@ type palette bool
 
 func paletteFor(f *os.File) palette { return palette(IsTerminal(f) && os.Getenv("NO_COLOR") == "") }
 
-const red, green, yellow, dim = "31", "32", "33", "2"
+// Parameters of the terminal's SGR sequence.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	dim    = "2"
+)
 
 func (p palette) paint(colour, text string) string {
 	if !p || text == "" {

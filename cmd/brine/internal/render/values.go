@@ -123,7 +123,8 @@ func yamlNode(value any) *yaml.Node {
 			node.Content = append(node.Content, yamlNode(item))
 		}
 	case json.Number:
-		node.Kind, node.Value = yaml.ScalarNode, yamlNumber(value)
+		node.Kind = yaml.ScalarNode
+		node.Value = yamlNumber(value)
 	default:
 		text, _ := value.(string)
 		if needsQuotes(text) || node.Encode(value) != nil {

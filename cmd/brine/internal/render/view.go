@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 )
@@ -54,8 +53,16 @@ type View struct {
 
 // NewView returns a view, which the caller must close.
 func NewView(stdout, stderr *os.File, opts Options) *View {
-	v := &View{opts: opts, stdout: stdout, stderr: stderr, live: IsTerminal(stderr), asides: stderr, followed: map[string]*followed{}}
-	v.results, v.progress.running = results{&v.pending, opts.Format, paletteFor(stdout)}, map[string]underWay{}
+	v := &View{
+		opts:     opts,
+		stdout:   stdout,
+		stderr:   stderr,
+		live:     IsTerminal(stderr),
+		asides:   stderr,
+		followed: map[string]*followed{},
+	}
+	v.results = results{w: &v.pending, format: opts.Format, palette: paletteFor(stdout)}
+	v.progress.running = map[string]underWay{}
 	if ForPeople(opts.Format) {
 		v.asides = &v.pending
 	}
@@ -93,80 +100,6 @@ func (v *View) Update(u client.Update) error {
 }
 
 func (v *View) streaming() bool { return streams(v.opts.Format) && !v.opts.Static }
-
-// tell says what a person should know as soon as it happens.
-func (v *View) tell(u client.Update) {
-	record := u.Record
-	switch _, topic := u.Event.Job(); {
-	case topic == bus.TopicNew:
-		for _, notice := range record.Notices {
-			v.say("Notice: " + oneLine(notice))
-		}
-		if v.opts.Verbose {
-			fmt.Fprintf(v.asides, "Executing job with jid %s\n%s\n\n", record.JID, rule)
-		} else if v.opts.ShowJID {
-			fmt.Fprintf(v.asides, "jid: %s\n", record.JID)
-		}
-	case topic == bus.TopicStep:
-		var step bus.StepData
-		if v.fail(bus.Decode(u.Event.Data, &step)); !v.live {
-			v.say(stepLine(step.NamedStep))
-		}
-	case topic == bus.TopicStart && record.Flow != nil:
-		v.say(fmt.Sprintf("Job %s: %s, %d steps", record.JID, record.What(), len(record.Steps)))
-	case topic == bus.TopicCanceling && record.Flow != nil:
-		v.say(fmt.Sprintf("Job %s was %s; no more steps start.", record.JID, oneLine(record.Reason)))
-	case topic == bus.TopicStart:
-		var start bus.BatchData
-		v.fail(bus.Decode(u.Event.Data, &start))
-		line := fmt.Sprintf("Job %s: %d up, window %d", record.JID, len(start.Available), record.Window)
-		if len(start.Down) > 0 {
-			line += fmt.Sprintf(", %d not answering: %s", len(start.Down), Names(start.Down, namesShown))
-		}
-		v.say(line)
-	case topic == bus.TopicCanceling && strings.HasPrefix(record.Reason, "killed"): // A notice follows.
-	case (topic == bus.TopicCanceling || topic == bus.TopicStopping) && record.Counts[batch.Running] == 0: // So does its end.
-	case topic == bus.TopicCanceling, topic == bus.TopicStopping:
-		v.say(fmt.Sprintf("Job %s was %s; minions that have begun will finish.", record.JID, oneLine(record.Reason)))
-	case topic == bus.TopicPaused:
-		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %[1]s` carries it on.", record.JID, oneLine(record.Reason)))
-	case topic == bus.TopicQueued, topic == bus.TopicWaiting:
-		var status bus.StatusData
-		v.fail(bus.Decode(u.Event.Data, &status))
-		v.say(waiting(record, status.Obstacle))
-	case topic == bus.TopicNodes:
-		v.say(fmt.Sprintf("Job %s has borrowed %s.", record.JID, Names(sortedIDs(record), namesShown)))
-	case topic == bus.TopicPriority:
-		var change bus.PriorityData
-		v.fail(bus.Decode(u.Event.Data, &change))
-		v.say(fmt.Sprintf("Job %s: priority %d, %s", record.JID, change.Priority, oneLine(change.Reason)))
-	case topic == bus.TopicResized && record.Window > 0:
-		v.say(fmt.Sprintf("Job %s: window %d", record.JID, record.Window))
-	case topic == bus.TopicNotice:
-		var notice bus.NoticeData
-		v.fail(bus.Decode(u.Event.Data, &notice))
-		v.say(fmt.Sprintf("Job %s: %s.", record.JID, oneLine(notice.Text)))
-	case len(u.Minions) > 0:
-		switch m := record.Minions[u.Minions[0]]; {
-		case m.Late != nil && isLate(u.Event):
-			v.say(fmt.Sprintf("%s returned late, with retcode %d; that does not change its outcome.", u.Minions[0], m.Late.Retcode))
-		case topic == bus.TopicCall:
-			var call bus.CallData
-			if v.opts.Verbose && bus.Decode(u.Event.Data, &call) == nil {
-				v.say(fmt.Sprintf("%s: %s: %s", call.ID, oneLine(cmp.Or(call.Name, call.Fun)), call.Outcome))
-			}
-		case m.Outcome == batch.TimedOut || m.Outcome == batch.Interrupted:
-			v.say(fmt.Sprintf("%s: %s", Names(u.Minions, namesShown), m.Outcome))
-		case v.opts.Verbose && m.Outcome == batch.Running:
-			v.say("Executing run on " + Names(u.Minions, namesShown))
-		}
-	}
-}
-
-func isLate(event bus.Event) bool {
-	var data bus.ReturnData
-	return bus.Decode(event.Data, &data) == nil && data.Late
-}
 
 // Live reports whether the view has a live display.
 func (v *View) Live() bool { return v.live }
@@ -212,15 +145,20 @@ func (v *View) Close(record *bus.Record) error {
 	if record.Flow != nil && v.opts.Format != "raw" {
 		v.fail(v.results.steps(record))
 	}
-	if ids := sortedIDs(record); v.opts.Format != "raw" && len(ids) > 0 {
+	ids := sortedIDs(record)
+	if v.opts.Format != "raw" && len(ids) > 0 {
 		if v.streaming() {
-			ids = slices.DeleteFunc(ids, func(id string) bool { return record.Minions[id].Returned != nil || !record.Status.Ended() })
+			// Returns have been shown as they came, and the other minions are shown only once the job has ended.
+			ids = slices.DeleteFunc(ids, func(id string) bool {
+				return record.Minions[id].Returned != nil || !record.Status.Ended()
+			})
 		}
 		v.fail(v.results.all(record, ids))
 	}
 	v.erase()
 	if cut := withCutOutput(record); len(cut) > 0 {
-		v.say(fmt.Sprintf("Notice: the output of %s is not whole; `cut` in --out record says why.", Names(cut, namesShown)))
+		names := Names(cut, namesShown)
+		v.say(fmt.Sprintf("Notice: the output of %s is not whole; `cut` in --out record says why.", names))
 	}
 	if record.Status.Ended() {
 		if v.opts.Summary && record.Flow == nil {
@@ -259,7 +197,8 @@ func (v *View) drawFrame() {
 	v.flush()
 	if v.live && (v.progress.counts != nil || len(v.tree) > 0) {
 		width, height, _ := term.GetSize(int(v.stderr.Fd())) // Zero if they are not known.
-		width, height = cmp.Or(width, 80)-1, cmp.Or(height, 24)-2
+		width = cmp.Or(width, 80) - 1
+		height = cmp.Or(height, 24) - 2
 		lines := tree(v.tree, width, height, paletteFor(v.stderr))
 		if len(lines) == 0 {
 			lines = v.progress.lines(time.Now(), width, paletteFor(v.stderr))

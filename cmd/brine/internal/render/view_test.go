@@ -32,7 +32,8 @@ func TestViewTellsEachTurnOfAJob(t *testing.T) {
 		{"new", `{"jid": "1", "minions": ["a", "b", "c", "d"], "notices": ["d has no grains"]}`},
 		{"waiting", `{"status": "waiting", "reason": "waiting for lock db", "held_by": [{"jid": "0", "user": "bob"}]}`},
 		{"priority", `{"priority": -1, "reason": "set by ann"}`},
-		{"start", `{"available_minions": ["a", "b", "c"], "down_minions": ["d"], "window": 2, "counts": {"pending": 4}}`},
+		{"start", `{"available_minions": ["a", "b", "c"], "down_minions": ["d"], ` +
+			`"window": 2, "counts": {"pending": 4}}`},
 		{"outcome", `{"minions": ["a", "b"], "outcome": "running"}`},
 		{"call/a", `{"id": "a", "fun": "test.ping", "outcome": "ok", "return": true}`},
 		{"ret/a", `{"id": "a", "outcome": "ok", "return": true}`},

@@ -16,8 +16,11 @@ import (
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
 
-// steering completes a command that changes a job's course.
-func steering(cmd *cobra.Command, steer func(ctx context.Context, c *client.Client, args []string) (bus.Record, error)) *cobra.Command {
+// A steerFunc changes the job that args name, and returns its record.
+type steerFunc func(ctx context.Context, c *client.Client, args []string) (bus.Record, error)
+
+// steering completes a command that changes how a job goes on.
+func steering(cmd *cobra.Command, steer steerFunc) *cobra.Command {
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		record, err := steer(ctx, c, args)
@@ -32,17 +35,20 @@ func steering(cmd *cobra.Command, steer func(ctx context.Context, c *client.Clie
 		if cmd.Name() == "priority" {
 			line += fmt.Sprintf("; priority %d", record.Priority)
 		}
-		if err := show(*format, record, [][]string{{line}}); err != nil || len(record.Unconfirmed) == 0 {
+		if err := showLine(*format, record, line); err != nil || len(record.Unconfirmed) == 0 {
 			return err
 		}
-		return exit(exitIncomplete, "the kill was not confirmed by %s; their calls may still be running", render.Names(record.Unconfirmed, 100))
+		return exit(exitIncomplete, "the kill was not confirmed by %s; their calls may still be running",
+			render.Names(record.Unconfirmed, 100))
 	})
 	return cmd
 }
 
 func jobsCancel() *cobra.Command {
-	cmd := jobCommand("cancel", "Let no more of a job's minions start; those that have begun finish their calls", "\n  brine jobs cancel --kill "+exampleJID)
-	kill := cmd.Flags().Bool("kill", false, "also end the calls that run, and start no more; machines may be left drained")
+	cmd := jobCommand("cancel", "Let no more of a job's minions start; those that have begun finish their calls",
+		"\n  brine jobs cancel --kill "+exampleJID)
+	kill := cmd.Flags().Bool("kill", false,
+		"also end the calls that run, and start no more; machines may be left drained")
 	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
 		if !*kill {
 			return c.Cancel(ctx, args[0])
@@ -64,7 +70,8 @@ func jobsPause() *cobra.Command {
 }
 
 func jobsResume() *cobra.Command {
-	return steering(jobCommand("resume", "Carry on a paused job, approve its canaries, or free the slots that its failures hold", ""),
+	const short = "Carry on a paused job, approve its canaries, or free the slots that its failures hold"
+	return steering(jobCommand("resume", short, ""),
 		func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
 			return c.Resume(ctx, args[0])
 		})
@@ -72,7 +79,8 @@ func jobsResume() *cobra.Command {
 
 func jobsResize() *cobra.Command {
 	cmd := jobCommand("resize", "Change a job's window; minions that run keep their slots", " 25%")
-	cmd.Use, cmd.Args = "resize JID SIZE", takes(2, 2)
+	cmd.Use = "resize JID SIZE"
+	cmd.Args = takes(2, 2)
 	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
 		var size batch.Size
 		if err := size.UnmarshalText([]byte(args[1])); err != nil {
@@ -84,7 +92,8 @@ func jobsResize() *cobra.Command {
 
 func jobsPriority() *cobra.Command {
 	cmd := jobCommand("priority", "Change an unfinished job's priority, from -20 (first) to 19", " -10")
-	cmd.Use, cmd.Args = "priority JID N", takes(2, 2)
+	cmd.Use = "priority JID N"
+	cmd.Args = takes(2, 2)
 	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
 		priority, err := parsePriority(args[1])
 		if err != nil {
@@ -96,28 +105,39 @@ func jobsPriority() *cobra.Command {
 
 // withNegativePriority moves the number of `jobs priority JID -10` to where it is not taken for a flag.
 func withNegativePriority(root *cobra.Command, args []string) []string {
-	i := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] >= '0' && arg[1] <= '9' })
-	if cmd, _, _ := root.Find(args); i < 0 || cmd.Name() != "priority" || slices.Contains(args, "--") {
+	isNegative := func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && arg[1] >= '0' && arg[1] <= '9' }
+	i := slices.IndexFunc(args, isNegative)
+	cmd, _, _ := root.Find(args)
+	if i < 0 || cmd.Name() != "priority" || slices.Contains(args, "--") {
 		return args
 	}
 	return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
 }
 
 func jobsRetry() *cobra.Command {
-	cmd := jobCommand("retry", "Run a job that has ended again, on exactly the minions that failed; a workflow carries on from its failed steps", "\n  brine jobs retry --failed --skipped "+exampleJID)
+	cmd := jobCommand("retry",
+		"Run a job that has ended again, on exactly the minions that failed; "+
+			"a workflow carries on from its failed steps",
+		"\n  brine jobs retry --failed --skipped "+exampleJID)
 	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
 	for i, help := range []string{
-		"failed (the default)", "were interrupted", "timed out, less those whose late return succeeded", "were down", "were skipped",
+		"failed (the default)",
+		"were interrupted",
+		"timed out, less those whose late return succeeded",
+		"were down",
+		"were skipped",
 	} {
 		cmd.Flags().Bool(string(outcomes[i]), false, "choose the minions that "+help)
 	}
-	requestID := cmd.Flags().String("request-id", "", "give the same job whenever this `id` is repeated (default random)")
+	requestID := cmd.Flags().String("request-id", "", requestIDHelp)
 	var s starter
 	s.addFlags(cmd)
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		request := bus.RetryRequest{JID: args[0], RequestID: cmp.Or(*requestID, rand.Text())}
-		request.Outcomes = slices.DeleteFunc(outcomes, func(o batch.Outcome) bool { return cmd.Flag(string(o)).Value.String() != "true" })
-		return s.start(ctx, c, request.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Retry(ctx, request) })
+		notChosen := func(o batch.Outcome) bool { return cmd.Flag(string(o)).Value.String() != "true" }
+		request.Outcomes = slices.DeleteFunc(outcomes, notChosen)
+		submit := func(ctx context.Context) (bus.RunReply, error) { return c.Retry(ctx, request) }
+		return s.start(ctx, c, request.RequestID, submit)
 	})
 	return cmd
 }

@@ -69,7 +69,8 @@ func chooseFields(list string) (chosen []field, err error) {
 	for name := range strings.SplitSeq(strings.ReplaceAll(list, " ", ""), ",") {
 		i := slices.Index(fieldNames(), name)
 		if i < 0 {
-			return nil, usage("--fields: %.40q is unknown; the nearest is %s", name, document.Nearest(name, fieldNames()))
+			nearest := document.Nearest(name, fieldNames())
+			return nil, usage("--fields: %.40q is unknown; the nearest is %s", name, nearest)
 		}
 		chosen = append(chosen, jobFields[i])
 	}
@@ -95,7 +96,8 @@ func filterFlags(set *pflag.FlagSet, r *bus.ListRequest) {
 			return d.UnmarshalText([]byte(text))
 		}
 	}
-	set.Func("newer-than", "only jobs received less than this `time` ago, such as 2h or 7d (also --since)", age(&r.NewerThan))
+	set.Func("newer-than", "only jobs received less than this `time` ago, such as 2h or 7d (also --since)",
+		age(&r.NewerThan))
 	set.Func("older-than", "only jobs received more than this `time` ago", age(&r.OlderThan))
 	set.StringVar(&r.Cursor, "cursor", "", "only jobs older than this `jid`, the last of the page before")
 	set.SetNormalizeFunc(alias(map[string]string{"fun": "function", "since": "newer-than"}))
@@ -103,7 +105,9 @@ func filterFlags(set *pflag.FlagSet, r *bus.ListRequest) {
 
 func jobsList() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List jobs, the newest first", Args: takes(0, 0),
+		Use:   "list",
+		Short: "List jobs, the newest first",
+		Args:  takes(0, 0),
 		Example: `  brine jobs list
   brine jobs list --status error --minion db01 --newer-than 1d
   brine jobs list --limit 0 --fields jid,status,priority --out json`,
@@ -112,7 +116,8 @@ func jobsList() *cobra.Command {
 	filterFlags(cmd.Flags(), &request)
 	format := outFlag(cmd, "text", "json")
 	limit := cmd.Flags().Int("limit", 100, "show at most `N`; 0 for all")
-	names := cmd.Flags().String("fields", "jid,received,status,user,tgt,call,counts", "show only these `fields`: "+strings.Join(fieldNames(), ", "))
+	names := cmd.Flags().String("fields", "jid,received,status,user,tgt,call,counts",
+		"show only these `fields`: "+strings.Join(fieldNames(), ", "))
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		fields, err := chooseFields(*names)
 		if err != nil {
@@ -122,14 +127,17 @@ func jobsList() *cobra.Command {
 		if asked < 0 {
 			return usage("--limit: it cannot be negative; write 0 for all")
 		}
-		request.Limit = asked + min(asked, 1)
+		if asked > 0 {
+			request.Limit = asked + 1 // The extra job shows whether there are more.
+		}
 		jobs, err := c.FindJobs(ctx, request)
 		if err != nil {
 			return err
 		}
 		if asked > 0 && len(jobs) > asked {
 			jobs = jobs[:asked]
-			defer tell("These are the newest %d jobs; --cursor %s shows the next, and --limit 0 all.", asked, jobs[asked-1].JID)
+			defer tell("These are the newest %d jobs; --cursor %s shows the next, and --limit 0 all.",
+				asked, jobs[asked-1].JID)
 		}
 		values, rows := tabulate(jobs, fields)
 		if cmd.Flags().Changed("fields") {
@@ -141,7 +149,8 @@ func jobsList() *cobra.Command {
 }
 
 func tabulate(jobs []bus.Record, fields []field) (values []map[string]any, rows [][]string) {
-	values, rows = make([]map[string]any, len(jobs)), make([][]string, len(jobs)+1)
+	values = make([]map[string]any, len(jobs))
+	rows = make([][]string, len(jobs)+1)
 	for _, f := range fields {
 		rows[0] = append(rows[0], strings.ToUpper(f.name))
 	}
@@ -149,7 +158,8 @@ func tabulate(jobs []bus.Record, fields []field) (values []map[string]any, rows 
 		values[i] = map[string]any{}
 		for _, f := range fields {
 			value, text := f.of(job)
-			values[i][f.name], rows[i+1] = value, append(rows[i+1], cmp.Or(text, "-"))
+			values[i][f.name] = value
+			rows[i+1] = append(rows[i+1], cmp.Or(text, "-"))
 		}
 	}
 	return values, rows

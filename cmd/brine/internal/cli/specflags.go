@@ -35,12 +35,14 @@ func (f *specFlags) add(name, short, help string, edit func(s *batch.Spec, value
 }
 
 func (f *specFlags) text(name, short, help string, field func(*batch.Spec) encoding.TextUnmarshaler) *pflag.Flag {
-	return f.add(name, short, help, func(s *batch.Spec, value string) error { return field(s).UnmarshalText([]byte(value)) })
+	edit := func(s *batch.Spec, value string) error { return field(s).UnmarshalText([]byte(value)) }
+	return f.add(name, short, help, edit)
 }
 
 func (f *specFlags) word(name, help string, field func(*batch.Spec) *string) {
 	f.add(name, "", help, func(s *batch.Spec, value string) error {
-		if *field(s) = value; value == "" {
+		*field(s) = value
+		if value == "" {
 			return daemon.ErrEmpty
 		}
 		return nil
@@ -68,7 +70,8 @@ func (f *specFlags) boolean(name, help string, field func(*batch.Spec) *bool) {
 // list takes names with commas between them, in brackets or not.
 func (f *specFlags) list(name, help string, field func(*batch.Spec) *[]string) {
 	f.add(name, "", help, func(s *batch.Spec, value string) error {
-		if *field(s) = strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[], "'`, r) }); len(*field(s)) == 0 {
+		*field(s) = strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[], "'`, r) })
+		if len(*field(s)) == 0 {
 			return daemon.ErrEmpty
 		}
 		return nil
@@ -78,7 +81,8 @@ func (f *specFlags) list(name, help string, field func(*batch.Spec) *[]string) {
 func (f *specFlags) mapping(name, help, example string, field func(*batch.Spec) any) {
 	f.add(name, "", fmt.Sprintf("%s, such as '%s'", help, example), func(s *batch.Spec, value string) error {
 		if err := document.Decode("", []byte(value), field(s)); err != nil {
-			return fmt.Errorf("%.40q is not a map for this (%s); write it like '%s'", value, strings.TrimPrefix(err.Error(), ":1: "), example)
+			fault := strings.TrimPrefix(err.Error(), ":1: ")
+			return fmt.Errorf("%.40q is not a map for this (%s); write it like '%s'", value, fault, example)
 		}
 		return nil
 	})
@@ -103,13 +107,16 @@ func targetFlags(set *pflag.FlagSet) *specFlags {
 				return nil
 			}
 			if f.targetType != "" && f.targetType != t.name {
-				return fmt.Errorf("--%s and --%s each give the target's type; keep one, or join them with -C", f.targetType, t.name)
+				return fmt.Errorf("--%s and --%s each give the target's type; keep one, or join them with -C",
+					f.targetType, t.name)
 			}
-			f.targetType, s.TargetType = t.name, strings.ReplaceAll(t.name, "-", "_")
+			f.targetType = t.name
+			s.TargetType = strings.ReplaceAll(t.name, "-", "_")
 			return nil
 		})
 	}
-	f.word("delimiter", "the `text` between the parts of a grain target (default :)", func(s *batch.Spec) *string { return &s.Delimiter })
+	f.word("delimiter", "the `text` between the parts of a grain target (default :)",
+		func(s *batch.Spec) *string { return &s.Delimiter })
 	f.filter("limit", limitHelp, func(s *batch.Spec) *batch.Target { return &s.Limit })
 	f.filter("exclude", excludeHelp, func(s *batch.Spec) *batch.Target { return &s.Exclude })
 	return f
@@ -147,112 +154,146 @@ func checkFilters(field string, filters batch.Target, delimiter string) error {
 func batchFlags(set *pflag.FlagSet) *specFlags {
 	type text = encoding.TextUnmarshaler
 	f := targetFlags(set)
-	window, delay := func(s *batch.Spec) text { return &s.Batch }, func(s *batch.Spec) text { return &s.BatchDelay }
+	window := func(s *batch.Spec) text { return &s.Batch }
+	delay := func(s *batch.Spec) text { return &s.BatchDelay }
 	f.text("batch-size", "b", "run on `N` minions at once, such as 10 or 25% (default all)", window)
 	f.text("batch", "", "", window).Hidden = true
 	f.toggle("waves", "", "wait for the whole window to empty before refilling it", func(s *batch.Spec, on bool) error {
-		if s.BatchMode = "sliding"; on {
+		s.BatchMode = "sliding"
+		if on {
 			s.BatchMode = "waves"
 		}
 		return nil
 	})
 	f.text("batch-delay", "", "let a freed slot rest for this `time` (also --batch-wait)", delay)
 	f.text("batch-wait", "", "", delay).Hidden = true
-	f.text("batch-safe-limit", "", "with no window and `N` targets, use the safe size", func(s *batch.Spec) text { return &s.SafeLimit })
-	f.text("batch-safe-size", "", "the `window` that the safe limit imposes (default 8)", func(s *batch.Spec) text { return &s.SafeSize })
+	f.text("batch-safe-limit", "", "with no window and `N` targets, use the safe size",
+		func(s *batch.Spec) text { return &s.SafeLimit })
+	f.text("batch-safe-size", "", "the `window` that the safe limit imposes (default 8)",
+		func(s *batch.Spec) text { return &s.SafeSize })
 	f.text("subset", "", "run on only `N` of the minions that are up", func(s *batch.Spec) text { return &s.Subset })
-	f.word("order", "run in this `order`: id, random or grain:NAME (default id)", func(s *batch.Spec) *string { return &s.Order })
-	f.text("timeout", "t", "probe a call after this `time`; not a deadline (default 5)", func(s *batch.Spec) text { return &s.Timeout })
-	f.text("gather-job-timeout", "", "time out a minion that is silent for this `time` (default 10)", func(s *batch.Spec) text { return &s.GatherJobTimeout })
-	f.text("ping-timeout", "", "wait at most this `time` for pings (default the gather timeout)", func(s *batch.Spec) text { return &s.PingTimeout })
-	f.text("deadline", "", "kill a call that runs for longer than this `time`", func(s *batch.Spec) text { return &s.Deadline })
-	f.text("slot-deadline", "", "fail a minion whose calls together take longer than this `time`", func(s *batch.Spec) text { return &s.SlotDeadline })
+	f.word("order", "run in this `order`: id, random or grain:NAME (default id)",
+		func(s *batch.Spec) *string { return &s.Order })
+	f.text("timeout", "t", "probe a call after this `time`; not a deadline (default 5)",
+		func(s *batch.Spec) text { return &s.Timeout })
+	f.text("gather-job-timeout", "", "time out a minion that is silent for this `time` (default 10)",
+		func(s *batch.Spec) text { return &s.GatherJobTimeout })
+	f.text("ping-timeout", "", "wait at most this `time` for pings (default the gather timeout)",
+		func(s *batch.Spec) text { return &s.PingTimeout })
+	f.text("deadline", "", "kill a call that runs for longer than this `time`",
+		func(s *batch.Spec) text { return &s.Deadline })
+	f.text("slot-deadline", "", "fail a minion whose calls together take longer than this `time`",
+		func(s *batch.Spec) text { return &s.SlotDeadline })
 	f.rolloutFlags()
 	f.queueFlags()
 	f.mannerFlags()
-	f.mapping("metadata", "carry this `map` in the events", "{ticket: CHG-1}", func(s *batch.Spec) any { return &s.Metadata })
-	f.word("request-id", "give the same job whenever this `id` is repeated (default random)", func(s *batch.Spec) *string { return &s.RequestID })
+	f.mapping("metadata", "carry this `map` in the events", "{ticket: CHG-1}",
+		func(s *batch.Spec) any { return &s.Metadata })
+	f.word("request-id", requestIDHelp, func(s *batch.Spec) *string { return &s.RequestID })
 	return f
+}
+
+func setCanary(s *batch.Spec, value string) error {
+	s.Canary = make([]batch.Size, strings.Count(value, ",")+1)
+	for i, stage := range strings.Split(value, ",") {
+		if err := s.Canary[i].UnmarshalText([]byte(strings.TrimSpace(stage))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addMaxPer(s *batch.Spec, value string) error {
+	grain, text, _ := strings.Cut(value, "=")
+	var count batch.Count
+	if grain == "" || count.UnmarshalText([]byte(text)) != nil {
+		return fmt.Errorf("%.40q is not a grain and a count from 1; write it like rack=1", value)
+	}
+	if s.MaxPer == nil {
+		s.MaxPer = map[string]batch.Count{}
+	}
+	s.MaxPer[grain] = count
+	return nil
+}
+
+func (f *specFlags) addCheck(command string) error {
+	f.checks = append(f.checks, command)
+	if strings.TrimSpace(command) == "" {
+		return daemon.ErrEmpty
+	}
+	return nil
 }
 
 func (f *specFlags) rolloutFlags() {
 	type text = encoding.TextUnmarshaler
-	f.add("canary", "", "first run these cumulative `stages`, such as 1,5%, which must wholly succeed", func(s *batch.Spec, value string) error {
-		s.Canary = make([]batch.Size, strings.Count(value, ",")+1)
-		for i, stage := range strings.Split(value, ",") {
-			if err := s.Canary[i].UnmarshalText([]byte(strings.TrimSpace(stage))); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	f.add("canary", "", "first run these cumulative `stages`, such as 1,5%, which must wholly succeed", setCanary)
 	f.boolean("approve", "pause after each canary stage", func(s *batch.Spec) *bool { return &s.Approve })
-	f.text("max-failures", "", "start no more minions past `N` failures, such as 2 or 5%", func(s *batch.Spec) text { return &s.MaxFailures })
+	f.text("max-failures", "", "start no more minions past `N` failures, such as 2 or 5%",
+		func(s *batch.Spec) text { return &s.MaxFailures })
 	f.toggle("failhard", "", "start no more minions after the first failure", func(s *batch.Spec, on bool) error {
 		if on && f.set.Changed("max-failures") {
 			return errors.New("--failhard is --max-failures 0; keep one of the two")
-		} else if on {
+		}
+		if on {
 			s.MaxFailures = "0"
 		}
 		return nil
 	})
-	f.text("max-down", "", "start nothing if more than `N` targets are down", func(s *batch.Spec) text { return &s.MaxDown })
-	f.add("max-per", "", "give at most N slots to each value of a grain, as `GRAIN=N`; may repeat", func(s *batch.Spec, value string) error {
-		grain, text, _ := strings.Cut(value, "=")
-		var count batch.Count
-		if grain == "" || count.UnmarshalText([]byte(text)) != nil {
-			return fmt.Errorf("%.40q is not a grain and a count from 1; write it like rack=1", value)
-		}
-		if s.MaxPer == nil {
-			s.MaxPer = map[string]batch.Count{}
-		}
-		s.MaxPer[grain] = count
-		return nil
-	})
-	f.word("group-by", "finish one value of this `grain` before the next begins", func(s *batch.Spec) *string { return &s.GroupBy })
-	f.boolean("hold-failed", "let failed minions keep their slots until the job is resumed", func(s *batch.Spec) *bool { return &s.HoldFailed })
-	f.text("wait-for-down", "", "at the end, wait this `time` for minions that are down", func(s *batch.Spec) text { return &s.WaitForDown })
-	f.set.Func("check", "then repeat this `command` on the minion until it succeeds; may repeat", func(command string) error {
-		if f.checks = append(f.checks, command); strings.TrimSpace(command) == "" {
-			return daemon.ErrEmpty
-		}
-		return nil
-	})
-	f.set.Func("check-timeout", "fail a check that has not succeeded in this `time` (default 60)", func(value string) error {
-		return f.checkTime.UnmarshalText([]byte(value))
-	})
+	f.text("max-down", "", "start nothing if more than `N` targets are down",
+		func(s *batch.Spec) text { return &s.MaxDown })
+	f.add("max-per", "", "give at most N slots to each value of a grain, as `GRAIN=N`; may repeat", addMaxPer)
+	f.word("group-by", "finish one value of this `grain` before the next begins",
+		func(s *batch.Spec) *string { return &s.GroupBy })
+	f.boolean("hold-failed", "let failed minions keep their slots until the job is resumed",
+		func(s *batch.Spec) *bool { return &s.HoldFailed })
+	f.text("wait-for-down", "", "at the end, wait this `time` for minions that are down",
+		func(s *batch.Spec) text { return &s.WaitForDown })
+	f.set.Func("check", "then repeat this `command` on the minion until it succeeds; may repeat", f.addCheck)
+	f.set.Func("check-timeout", "fail a check that has not succeeded in this `time` (default 60)",
+		parseInto(&f.checkTime))
+}
+
+func setPriority(s *batch.Spec, value string) (err error) {
+	s.Priority, err = parsePriority(value)
+	return err
+}
+
+func addLock(s *batch.Spec, value string) error {
+	if !slices.Contains(s.Locks, batch.Lock(value)) {
+		s.Locks = append(s.Locks, batch.Lock(value))
+	}
+	return nil
 }
 
 func (f *specFlags) queueFlags() {
 	type text = encoding.TextUnmarshaler
-	f.add("priority", "", "give the job priority `N` in the queue, from -20 (first) to 19 (default 0)", func(s *batch.Spec, value string) (err error) {
-		s.Priority, err = parsePriority(value)
-		return err
-	})
-	f.add("lock", "", "first take the lock `NAME[:shared]`, and keep it to the end; may repeat", func(s *batch.Spec, value string) error {
-		if !slices.Contains(s.Locks, batch.Lock(value)) {
-			s.Locks = append(s.Locks, batch.Lock(value))
-		}
-		return nil
-	})
-	f.boolean("exclusive", "never share a minion with another exclusive job", func(s *batch.Spec) *bool { return &s.Exclusive })
-	f.text("not-before", "", "start no minion before this `time`, such as 2027-01-05T22:00:00Z, or 2h from now", func(s *batch.Spec) text { return &s.NotBefore })
-	f.text("not-after", "", "skip the minions that have not started by this `time`", func(s *batch.Spec) text { return &s.NotAfter })
+	f.add("priority", "", "give the job priority `N` in the queue, from -20 (first) to 19 (default 0)", setPriority)
+	f.add("lock", "", "first take the lock `NAME[:shared]`, and keep it to the end; may repeat", addLock)
+	f.boolean("exclusive", "never share a minion with another exclusive job",
+		func(s *batch.Spec) *bool { return &s.Exclusive })
+	f.text("not-before", "", "start no minion before this `time`, such as 2027-01-05T22:00:00Z, or 2h from now",
+		func(s *batch.Spec) text { return &s.NotBefore })
+	f.text("not-after", "", "skip the minions that have not started by this `time`",
+		func(s *batch.Spec) text { return &s.NotAfter })
 }
 
 func parsePriority(text string) (int, error) {
 	priority, err := strconv.Atoi(text)
 	if err != nil || batch.CheckPriority(priority) != nil {
-		return 0, fmt.Errorf("%.40q is not a priority; write a whole number from %d (first) to %d (last)", text, batch.FirstPriority, batch.LastPriority)
+		return 0, fmt.Errorf("%.40q is not a priority; write a whole number from %d (first) to %d (last)",
+			text, batch.FirstPriority, batch.LastPriority)
 	}
 	return priority, nil
 }
 
 func (f *specFlags) mannerFlags() {
 	f.boolean("stream", "show commands' output as it is written", func(s *batch.Spec) *bool { return &s.Stream })
-	f.list("module-executors", "make calls by these `executors`: direct_call, sudo, splay, salt_call", func(s *batch.Spec) *[]string { return &s.Executors })
-	f.mapping("executor-opts", "give the executors this `map`", "{splaytime: 30, sudo_user: app}", func(s *batch.Spec) any { return &s.ExecutorOpts })
-	f.list("return", "also give each return to these `returners` on the minion", func(s *batch.Spec) *[]string { return &s.Returners })
+	f.list("module-executors", "make calls by these `executors`: direct_call, sudo, splay, salt_call",
+		func(s *batch.Spec) *[]string { return &s.Executors })
+	f.mapping("executor-opts", "give the executors this `map`", "{splaytime: 30, sudo_user: app}",
+		func(s *batch.Spec) any { return &s.ExecutorOpts })
+	f.list("return", "also give each return to these `returners` on the minion",
+		func(s *batch.Spec) *[]string { return &s.Returners })
 }
 
 func (f *specFlags) apply(spec *batch.Spec) error {
