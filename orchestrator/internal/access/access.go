@@ -6,7 +6,6 @@
 package access
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,12 +14,17 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-const maxRules, maxRuleLength = 100, 1000
+const (
+	maxNameLength = 64
+	maxRules      = 100
+	maxRuleLength = 1000
+)
 
 // A User never changes, so any goroutine may use it.
 type User struct {
@@ -36,43 +40,44 @@ type rule struct {
 	functions []*target.Target
 }
 
-// New returns a user, or every fault of it. The rules of a stored one mean what they did when it was added.
+// New returns a user, or every fault in its description.
+// The rules of a stored user keep the meaning that they had when the user was added.
 func New(u bus.User) (User, error) {
 	user := User{User: u}
-	var faults []error
-	check := func(ok bool, format string, args ...any) {
-		if !ok {
-			faults = append(faults, fmt.Errorf(format, args...))
-		}
-	}
-	check(target.CheckID(u.Name) == nil && len(u.Name) <= 64, "name: %.80q is not a user's name; write up to 64 letters, digits, . - and _", u.Name)
-	check(nkeys.IsValidPublicUserKey(u.Key), "key: it is not the public half of a user's nkey; `brine users add` makes one")
+	var faults document.FaultList
+	faults.Check(target.CheckID(u.Name) == nil && len(u.Name) <= maxNameLength,
+		"name: %.80q is not a user's name; write up to 64 letters, digits, . - and _", u.Name)
+	faults.Check(nkeys.IsValidPublicUserKey(u.Key),
+		"key: it is not the public half of a user's nkey; `brine users add` makes one")
 	switch u.Role {
 	case bus.RoleRestricted:
-		check(len(u.Allow) > 0 && len(u.Allow) <= maxRules, "allow: a restricted user needs from 1 to %d rules, like 'web*:service.*,test.*'; or give a role", maxRules)
+		faults.Check(len(u.Allow) > 0 && len(u.Allow) <= maxRules,
+			"allow: a restricted user needs from 1 to %d rules, like 'web*:service.*,test.*'; or give a role", maxRules)
 	case bus.RoleAdmin, bus.RoleReadOnly:
-		check(len(u.Allow) == 0, "allow: rules are for a restricted user, and would not limit the role %s; drop one of the two", u.Role)
+		faults.Check(len(u.Allow) == 0,
+			"allow: rules are for a restricted user, and would not limit the role %s; drop one of the two", u.Role)
 	default:
-		check(false, "role: %.40q is unknown; write admin, read-only or restricted", u.Role)
+		faults.Addf("role: %.40q is unknown; write admin, read-only or restricted", u.Role)
 	}
 	for _, text := range u.Allow[:min(len(u.Allow), maxRules)] {
 		r, ok := parseRule(text)
-		check(ok, "allow: %.80q is not a rule; write a glob of minion ids, a colon, and globs of functions, like 'web*:service.*,test.*'", text)
+		faults.Check(ok, "allow: %.80q is not a rule; "+
+			"write a glob of minion ids, a colon, and globs of functions, like 'web*:service.*,test.*'", text)
 		user.rules = append(user.rules, r)
 	}
-	return user, errors.Join(faults...)
+	return user, faults.Err()
 }
 
-// CheckNew refuses the rules that a stored user may have and a new one may not: those with a plain range for a glob.
+// CheckNew refuses a rule that has a plain range in place of a glob. Only a user that is already stored may have one.
 func (u User) CheckNew() error {
-	var faults []error
+	var faults document.FaultList
 	for _, text := range u.Allow {
 		minions, _, _ := strings.Cut(text, ":")
 		if _, err := target.Parse(minions, target.Options{}); err != nil {
-			faults = append(faults, fmt.Errorf("allow: %w", err))
+			faults.Addf("allow: %w", err)
 		}
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 func parseRule(text string) (r rule, ok bool) {
@@ -100,10 +105,10 @@ func matches(glob *target.Target, name string) bool {
 // Expired reports whether the user's time is over.
 func (u User) Expired(now time.Time) bool { return !u.Expires.IsZero() && !now.Before(u.Expires.Time) }
 
-// Restricted reports whether the user has only its rules, and sees only its own.
+// Restricted reports whether the user may do only what its rules allow, and sees only its own jobs.
 func (u User) Restricted() bool { return u.Role != bus.RoleAdmin && u.Role != bus.RoleReadOnly }
 
-// Sees reports whether the user may know of what another has done.
+// Sees reports whether the user may know of what the owner has done.
 func (u User) Sees(owner string) bool { return !u.Restricted() || owner == u.Name }
 
 // SeesMinion reports whether the user may know of a minion.
@@ -111,7 +116,8 @@ func (u User) SeesMinion(id string) bool {
 	return !u.Restricted() || slices.ContainsFunc(u.rules, func(r rule) bool { return matches(r.minions, id) })
 }
 
-func (u User) shown(id string) string {
+// nameOfMinion returns how a refusal refers to a minion, without revealing an id that the user may not know.
+func (u User) nameOfMinion(id string) string {
 	if u.SeesMinion(id) {
 		return id
 	}
@@ -120,10 +126,12 @@ func (u User) shown(id string) string {
 
 // Forbid returns the refusal of something, such as "use keys.accept".
 func (u User) Forbid(format string, args ...any) error {
-	return wire.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`", u.Name, fmt.Sprintf(format, args...))
+	return wire.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`",
+		u.Name, fmt.Sprintf(format, args...))
 }
 
-// May refuses a function unless rules allow it on all of some minions or, if those are not known yet, on any.
+// May refuses a function unless the rules allow it on every one of the minions.
+// With no minions, it is enough that some rule has the function.
 func (u User) May(fun string, ids []string) error {
 	if u.Role == bus.RoleAdmin {
 		return nil
@@ -136,13 +144,14 @@ func (u User) May(fun string, ids []string) error {
 	}
 	for _, id := range ids {
 		if !slices.ContainsFunc(rules, func(r rule) bool { return matches(r.minions, id) }) {
-			return u.Forbid("use %.80s on %s", fun, u.shown(id))
+			return u.Forbid("use %.80s on %s", fun, u.nameOfMinion(id))
 		}
 	}
 	return nil
 }
 
-// Permit refuses a batch unless the user may do all that it could cause on its targets, which are nil if they are not known yet.
+// Permit refuses a batch unless the user may do all that the batch could cause on its targets.
+// The targets are nil if they are not known yet.
 func (u User) Permit(spec batch.Spec, targets []string) error {
 	if u.Role == bus.RoleAdmin {
 		return nil
@@ -152,14 +161,14 @@ func (u User) Permit(spec batch.Spec, targets []string) error {
 		if call.RunOn != "" {
 			hosts = []string{call.RunOn}
 		}
-		for _, fun := range powers(spec, call) {
+		for _, fun := range permissionsFor(spec, call) {
 			if err := u.May(fun, hosts); err != nil {
 				return err
 			}
 		}
 	}
 	if i := slices.IndexFunc(targets, func(id string) bool { return !u.SeesMinion(id) }); i >= 0 {
-		return u.Forbid("act on behalf of %s", u.shown(targets[i]))
+		return u.Forbid("act on behalf of %s", u.nameOfMinion(targets[i]))
 	}
 	return nil
 }
@@ -169,17 +178,22 @@ func installsFile(call batch.Call) bool {
 	return call.Fun == "pkg.install" && (call.Kwarg["sources"] != nil || slices.ContainsFunc(call.Words, isSources))
 }
 
-// powers returns all that a call needs where it runs. What is not a function is named like one.
-func powers(spec batch.Spec, call batch.Call) []string {
+// permissionsFor returns all that the rules must allow where a call runs.
+// Executors, returners and secrets are named like functions, as in "executor.sudo".
+func permissionsFor(spec batch.Spec, call batch.Call) []string {
 	needed := []string{call.Fun}
 	splay, manner := spec.Manner(batch.Tuning{})
-	// A package from a file brings its own scripts. Under salt_call alone, the power is that executor.
-	if call.OnlyIf != "" || call.Unless != "" || installsFile(call) && (!manner.Salt || manner.Direct || call.Source() != "") {
+	// A package from a file brings its own scripts. If only Salt handles the call, that executor's permission
+	// covers it.
+	leftToSalt := manner.Salt && !manner.Direct && call.Source() == ""
+	if call.OnlyIf != "" || call.Unless != "" || (installsFile(call) && !leftToSalt) {
 		needed = append(needed, "cmd.run")
 	}
-	// Even direct_call is a power, since it replaces the master's default, which may be sudo to a lesser user.
+	// Even direct_call needs a permission, since it replaces the master's default, which may be sudo to a lesser user.
 	for name, used := range map[string]bool{
-		batch.Splay: splay > 0, batch.SaltCall: manner.Salt, batch.Sudo: manner.SudoUser != "" || spec.ExecutorOpts.SudoUser != "",
+		batch.Splay:      splay > 0,
+		batch.SaltCall:   manner.Salt,
+		batch.Sudo:       manner.SudoUser != "" || spec.ExecutorOpts.SudoUser != "",
 		batch.DirectCall: len(spec.Executors) > 0 && manner.SudoUser == "" && (!manner.Salt || manner.Direct),
 	} {
 		if used {
@@ -189,8 +203,9 @@ func powers(spec batch.Spec, call batch.Call) []string {
 	for _, name := range manner.Returners {
 		needed = append(needed, "returner."+name)
 	}
-	for _, name := range spec.Secrets {
-		if !strings.HasPrefix(call.Fun, "cmd.") { // A variable such as LD_PRELOAD would turn any program into any other.
+	// A variable such as LD_PRELOAD would turn any program into any other.
+	if !strings.HasPrefix(call.Fun, "cmd.") {
+		for _, name := range spec.Secrets {
 			needed = append(needed, "secret."+name)
 		}
 	}

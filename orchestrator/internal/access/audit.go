@@ -14,7 +14,7 @@ const AuditSubjects = "audit.>"
 // AuditSubject holds a day's entries. Days sort as their subjects do.
 func AuditSubject(day time.Time) string { return "audit." + day.UTC().Format("20060102") }
 
-// recordSize keeps a record well within a reply, since a page ends only between two.
+// recordSize keeps a record well within a reply, since a page cannot end in the middle of a record.
 const recordSize = 64 << 10
 
 // AuditWrites returns the records for some entries.

@@ -14,7 +14,7 @@ const userMark = "_"
 // GrantID returns the id under which a user's grant is kept.
 func GrantID(name string) string { return userMark + name }
 
-// GrantName returns the user that an id stands for, if it does for one.
+// GrantName returns the name of the user that an id stands for, and whether the id is a user's at all.
 func GrantName(id string) (name string, ofUser bool) { return strings.CutPrefix(id, userMark) }
 
 // A Grant is all that a broker needs to know of a user.
@@ -33,7 +33,7 @@ func (u User) Grant() string {
 	return fmt.Sprint(u.Key, " ", u.Role, " ", expires)
 }
 
-// ParseGrant reads what [User.Grant] wrote. What it did not write has no key.
+// ParseGrant reads what [User.Grant] wrote. Any other text gives a grant with no key.
 func ParseGrant(text string) (g Grant) {
 	var expires int64
 	if _, err := fmt.Sscan(text, &g.Key, &g.Role, &expires); err != nil {

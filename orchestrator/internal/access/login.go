@@ -27,13 +27,14 @@ type LoginRequest struct {
 	Token   string  `json:"token,omitempty"`
 	Link    string  `json:"link,omitempty"`
 	Session string  `json:"session,omitempty"`
-	// Dashboard says whose Session it is. One of the dashboard, which can only steer, is none for salt-api.
+	// Dashboard says that the Session is the dashboard's. Such a session can only steer, and salt-api refuses it.
 	Dashboard bool `json:"dashboard,omitempty"`
 	// Life shortens a session.
 	Life time.Duration `json:"life,omitempty"`
 	// From is the client's address, for the audit trail.
 	From string `json:"from,omitempty"`
-	// Admitted is the answer by which a request began. With it, a Session that has merely expired holds while its token does.
+	// Admitted is the answer by which a request began. With it, a Session that has merely expired holds while its
+	// token does.
 	Admitted Login `json:"admitted,omitzero"`
 }
 

@@ -54,10 +54,10 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	if err := out.Encode(line{Format: format, Secret: secret}); err != nil {
 		return err
 	}
-	if err := errors.Join(
-		copyRecords(out, j.Read(ctx, ">", 0), func(r journal.Record) line { return line{Subject: r.Subject, Data: r.Data} }),
-		copyRecords(out, j.Chunks(ctx, ">"), func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }),
-	); err != nil {
+	asRecord := func(r journal.Record) line { return line{Subject: r.Subject, Data: r.Data} }
+	asChunk := func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }
+	err = errors.Join(copyRecords(out, j.Read(ctx, ">", 0), asRecord), copyRecords(out, j.Chunks(ctx, ">"), asChunk))
+	if err != nil {
 		return err
 	}
 	subjects, err := j.Subjects(ctx, jobs.SubmissionSubject("*"))
@@ -96,33 +96,39 @@ type Contents struct {
 // Check reads a whole backup, and fails unless it is complete and intact.
 func Check(from io.Reader) (Contents, error) {
 	c := Contents{jobs: map[string]bool{}}
-	return c, each(from, func(l line) error {
+	err := eachLine(from, func(l line) error {
 		if l.Format != 0 {
-			c.Secret, c.format = l.Secret, l.Format
+			c.Secret = l.Secret
+			c.format = l.Format
 		}
 		for _, jid := range l.Jobs {
 			c.jobs[jid] = true
 		}
 		return nil
 	})
+	return c, err
 }
 
-func each(from io.Reader, visit func(line) error) error {
+// eachLine visits the lines of a backup, and fails unless the backup is whole and in a format that can be read.
+func eachLine(from io.Reader, visit func(line) error) error {
 	damaged := func(err error) error { return fmt.Errorf("it is not a whole backup (%w); take another", err) }
 	zip, err := gzip.NewReader(bufio.NewReader(from))
 	if err != nil {
 		return damaged(err)
 	}
 	in := json.NewDecoder(zip)
-	for first, ended := true, false; ; first = false {
+	ended := false
+	for first := true; ; first = false {
 		var l line
-		switch err := in.Decode(&l); {
+		err := in.Decode(&l)
+		switch {
 		case errors.Is(err, io.EOF) && ended: // Only here has gzip compared its checksum.
 			return nil
 		case err != nil:
 			return damaged(err)
 		case first && (l.Format < journal.FirstFormat || l.Format > journal.Format):
-			return fmt.Errorf("%w: it is in format %d and this release reads format %d; upgrade brine-master", journal.ErrFormat, l.Format, journal.Format)
+			return fmt.Errorf("%w: it is in format %d and this release reads format %d; upgrade brine-master",
+				journal.ErrFormat, l.Format, journal.Format)
 		}
 		if err := visit(l); err != nil {
 			return err
@@ -150,8 +156,9 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 		return err
 	}
 	var writes []journal.Write
-	size, seen := 0, map[string]bool{}
-	return each(from, func(l line) error {
+	size := 0
+	seen := map[string]bool{}
+	return eachLine(from, func(l line) error {
 		if owner, _, _ := strings.Cut(l.Chunk, "."); contents.jobs[owner] || owner == files.Owner {
 			return j.PutChunk(ctx, l.Chunk, l.Data)
 		}
@@ -162,10 +169,14 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			if err := j.Commit(ctx, writes); err != nil {
 				return err
 			}
-			writes, size = nil, 0
+			writes = nil
+			size = 0
 		}
-		if single || slices.ContainsFunc(lasting, func(filter string) bool { return under(l.Subject, filter) }) || contents.jobs[jobs.JIDOf(l.Subject)] {
-			writes, size, seen[l.Subject] = append(writes, write), size+len(l.Data), true
+		outlivesJobs := slices.ContainsFunc(lasting, func(filter string) bool { return under(l.Subject, filter) })
+		if single || outlivesJobs || contents.jobs[jobs.JIDOf(l.Subject)] {
+			writes = append(writes, write)
+			size += len(l.Data)
+			seen[l.Subject] = true
 		}
 		return nil
 	})

@@ -43,9 +43,9 @@ type Heartbeat struct {
 	Restoring bool `json:"restoring,omitempty"`
 	// Keys, from the leader, changes whenever the minions' keys do.
 	Keys uint64 `json:"keys,omitempty"`
-	// Fault is why it last failed to lead.
+	// Fault is why the master last failed to lead.
 	Fault string `json:"fault,omitempty"`
-	// Format is the latest of the journal that it reads. The first release does not say.
+	// Format is the latest journal format that the master reads. The first release leaves it out.
 	Format int `json:"format,omitempty"`
 }
 
@@ -71,11 +71,17 @@ type Election struct {
 	peers map[string]*peer
 }
 
-// New returns the view of one of so many masters. Picked reports whether NATS has it lead the journal.
+// New returns one master's view of a cluster of the given size.
+// Picked reports whether NATS has chosen this master to lead the journal.
 func New(self Heartbeat, size int, picked func() bool) *Election {
 	return &Election{
-		Lost: make(chan struct{}, 1), KeysChanged: make(chan struct{}, 1), nudge: make(chan struct{}, 1),
-		size: size, picked: picked, self: self, peers: map[string]*peer{},
+		Lost:        make(chan struct{}, 1),
+		KeysChanged: make(chan struct{}, 1),
+		nudge:       make(chan struct{}, 1),
+		size:        size,
+		picked:      picked,
+		self:        self,
+		peers:       map[string]*peer{},
 	}
 }
 
@@ -160,17 +166,20 @@ func (e *Election) Heard(now time.Time) (beats []Heartbeat, all bool) {
 	return beats, len(beats) >= e.size
 }
 
-// Behind says which masters may not read a format, if any. One that is down counts as what it last said.
+// Behind returns an error that names the masters which may not read a format, if there are any.
+// A master that is down is judged by its last heartbeat.
 func (e *Election) Behind(format int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	ready, oldIsUp := []string{e.self.Name}, false
 	var old []string
+	ready := []string{e.self.Name}
+	oldIsUp := false
 	for _, name := range slices.Sorted(maps.Keys(e.peers)) {
 		if p := e.peers[name]; p.Format >= format {
 			ready = append(ready, name)
 		} else {
-			old, oldIsUp = append(old, name), oldIsUp || !p.lost
+			old = append(old, name)
+			oldIsUp = oldIsUp || !p.lost
 		}
 	}
 	switch {
@@ -200,10 +209,15 @@ func (e *Election) Holds(now time.Time) error {
 
 func (e *Election) quorum(now time.Time) error {
 	if beats, _ := e.Heard(now); len(beats) <= e.size/2 {
-		return fmt.Errorf("there is no quorum: %s reaches %d of %d masters and needs %d; start the others, or mend the network between them",
+		return fmt.Errorf("there is no quorum: %s reaches %d of %d masters and needs %d; "+
+			"start the others, or mend the network between them",
 			beats[0].Name, len(beats), e.size, e.size/2+1)
 	}
 	return nil
+}
+
+func (h Heartbeat) asMaster(up bool) bus.Master {
+	return bus.Master{Name: h.Name, Up: up, Addresses: h.Addresses, URL: h.URL, Fault: h.Fault}
 }
 
 // Standing says who leads, or why nobody does.
@@ -216,10 +230,11 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 		}
 	}
 	e.mu.Lock()
-	s.Masters = []bus.Master{{Name: e.self.Name, Up: true, Addresses: e.self.Addresses, URL: e.self.URL, Fault: e.self.Fault}}
+	s.Masters = []bus.Master{e.self.asMaster(true)}
 	for _, p := range e.peers {
 		up := now.Sub(p.heard) <= lostAfter
-		if s.Masters = append(s.Masters, bus.Master{Name: p.Name, Up: up, Addresses: p.Addresses, URL: p.URL, Fault: p.Fault}); up && p.Leading {
+		s.Masters = append(s.Masters, p.asMaster(up))
+		if up && p.Leading {
 			s.Leader = p.Name
 		}
 	}
@@ -229,7 +244,8 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 	e.mu.Unlock()
 	slices.SortFunc(s.Masters, func(a, b bus.Master) int { return strings.Compare(a.Name, b.Name) })
 	if err := e.quorum(now); err != nil {
-		s.Leader, s.Reason = "", err.Error()
+		s.Leader = ""
+		s.Reason = err.Error()
 	} else if s.Leader != "" {
 		s.Reason = ""
 	}

@@ -8,7 +8,8 @@ import (
 )
 
 func TestLeaseNeedsThePickAndARecentMajority(t *testing.T) {
-	picked, now := true, time.Unix(1e9, 0)
+	picked := true
+	now := time.Unix(1e9, 0)
 	e := New(Heartbeat{Name: "a"}, 3, func() bool { return picked })
 	e.hear(now, Heartbeat{Name: "a"})
 	if err := e.Holds(now); err == nil || !strings.Contains(err.Error(), "reaches 1 of 3") {
@@ -18,7 +19,8 @@ func TestLeaseNeedsThePickAndARecentMajority(t *testing.T) {
 	if e.Holds(now.Add(lease-1)) != nil || e.Holds(now.Add(lease)) == nil {
 		t.Error("the lease does not last as long as it should")
 	}
-	if picked = false; !errors.Is(e.Holds(now), ErrNotPicked) {
+	picked = false
+	if !errors.Is(e.Holds(now), ErrNotPicked) {
 		t.Error("it holds without the pick")
 	}
 }
@@ -33,7 +35,8 @@ func TestStandingFollowsTheLeaderAndItsLoss(t *testing.T) {
 	now = now.Add(2 * lostAfter)
 	e.hear(now, Heartbeat{Name: "c", Fault: "its disk is full"})
 	e.check(now)
-	if s := e.Standing(now); s.Leader != "" || s.Reason != "c: its disk is full" || s.Masters[1].Up || len(e.Lost) != 1 {
+	s := e.Standing(now)
+	if s.Leader != "" || s.Reason != "c: its disk is full" || s.Masters[1].Up || len(e.Lost) != 1 {
 		t.Errorf("got %+v", s)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -30,16 +31,19 @@ const (
 // A source is a call's argument that names a file.
 type source struct {
 	field, text string
-	// digest is set for an upload. Any other is a path under the roots.
+	// digest is set for an upload. A source with no digest is a path under the roots.
 	digest string
 }
 
 // sources lists what a spec's calls need from the master.
 func sources(spec batch.Spec, plan batch.Plan) (all []source) {
 	for field, call := range spec.AllCalls() {
-		if text := call.Source(); Sends(spec, plan, call) {
-			all = append(all, source{field + "fun", text, spec.Files[strings.TrimPrefix(text, scheme)]})
+		if !Sends(spec, plan, call) {
+			continue
 		}
+		text := call.Source()
+		digest := spec.Files[strings.TrimPrefix(text, scheme)]
+		all = append(all, source{field: field + "fun", text: text, digest: digest})
 	}
 	return all
 }
@@ -52,7 +56,7 @@ func Sends(spec batch.Spec, plan batch.Plan, call batch.Call) bool {
 	return text != "" && (own || spec.Files[name] != "" || !plan.Salt)
 }
 
-// open finds a source under the first root that has it. Neither its path nor a link can lead out of that.
+// open finds a source under the first root that has it. Neither the path nor a link can lead out of that root.
 func (s *Store) open(src source) (*os.File, error) {
 	fault := func(format string, args ...any) error {
 		return fmt.Errorf("%s: the file %.200q %s", src.field, src.text, fmt.Sprintf(format, args...))
@@ -60,7 +64,8 @@ func (s *Store) open(src source) (*os.File, error) {
 	name, own := strings.CutPrefix(src.text, scheme)
 	switch {
 	case !own:
-		return nil, fault("was not given with --file; give it, or write brine://PATH for one under the master's file_roots")
+		return nil, fault("was not given with --file; " +
+			"give it, or write brine://PATH for one under the master's file_roots")
 	case !filepath.IsLocal(name):
 		return nil, fault("leads out of file_roots; write a path that stays inside")
 	case len(s.Roots) == 0:
@@ -76,7 +81,8 @@ func (s *Store) open(src source) (*os.File, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return nil, fault("cannot be read under %s (%v); check its permissions, and that no link is absolute or leads out", dir, err)
+			return nil, fault("cannot be read under %s (%v); "+
+				"check its permissions, and that no link is absolute or leads out", dir, err)
 		}
 		if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 			_ = file.Close()
@@ -84,7 +90,8 @@ func (s *Store) open(src source) (*os.File, error) {
 		}
 		return file, nil
 	}
-	return nil, fault("is not under the leader's file_roots, %s; put it there, or give it with --file", strings.Join(s.Roots, " and "))
+	return nil, fault("is not under the leader's file_roots, %s; put it there, or give it with --file",
+		strings.Join(s.Roots, " and "))
 }
 
 // Check returns a fault for each source that is neither an upload nor under the roots.
@@ -98,16 +105,17 @@ func (s *Store) CheckStep(spec batch.Spec, plan batch.Plan) error {
 func (src source) undecided() bool { return workflow.HasReference(src.text) }
 
 func (s *Store) check(all []source) error {
-	var faults []error
+	var faults document.FaultList
 	for _, src := range all {
 		if src.digest == "" {
 			file, err := s.open(src)
-			if faults = append(faults, err); err == nil {
+			faults.Add(err)
+			if err == nil {
 				_ = file.Close()
 			}
 		}
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Prepare stores the files that a spec needs, and returns them by source. If that takes
@@ -120,7 +128,8 @@ func (s *Store) Prepare(ctx context.Context, spec batch.Spec, plan batch.Plan) (
 // So a step whose file has changed is a changed step, and a rollback sends the old content.
 func (s *Store) Pin(ctx context.Context, w *workflow.Workflow) error {
 	fromRoots := func(spec *batch.Spec) []source {
-		return slices.DeleteFunc(sources(*spec, batch.Plan{Manner: batch.Manner{Salt: true}}), func(src source) bool { return src.digest != "" || src.undecided() })
+		all := sources(*spec, batch.Plan{Manner: batch.Manner{Salt: true}})
+		return slices.DeleteFunc(all, func(src source) bool { return src.digest != "" || src.undecided() })
 	}
 	var needed []source
 	for _, spec := range w.Batches() {
@@ -150,8 +159,8 @@ func (s *Store) store(ctx context.Context, request string, needed []source) (map
 	preparing := wire.Refuse(bus.CodePreparing, "the master is storing the job's files")
 	flight := s.flights.DoChan(fmt.Sprint(request, needed), func() (any, error) {
 		select {
-		case s.places <- struct{}{}:
-			defer func() { <-s.places }()
+		case s.slots <- struct{}{}:
+			defer func() { <-s.slots }()
 			return s.prepare(s.life, needed)
 		default:
 			return nil, preparing
@@ -192,11 +201,18 @@ func (s *Store) copyIn(ctx context.Context, src source) (digest string, err erro
 	}
 	defer content.Close()
 	file, err := bus.Identify(content)
-	for number, whole := 0, false; number < max(file.Chunks(), 1) && !whole && err == nil; number++ {
-		var data []byte
-		if data, err = file.ReadChunk(content, number); err == nil {
-			whole, err = s.Put(ctx, file, number, data)
+	if err != nil {
+		return file.SHA256, err
+	}
+	for number := range max(file.Chunks(), 1) { // Even an empty file needs its label.
+		data, err := file.ReadChunk(content, number)
+		if err != nil {
+			return file.SHA256, err
+		}
+		whole, err := s.Put(ctx, file, number, data)
+		if whole || err != nil {
+			return file.SHA256, err
 		}
 	}
-	return file.SHA256, err
+	return file.SHA256, nil
 }

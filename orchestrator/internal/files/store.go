@@ -45,14 +45,14 @@ type Store struct {
 	life    context.Context
 	journal *journal.Journal
 	flights singleflight.Group
-	places  chan struct{}
+	slots   chan struct{} // Limits how many requests are prepared at once.
 	// labels keeps a file from being dropped between the reading and the renewal of its label.
 	labels sync.Mutex
 }
 
 // New returns a store whose background work ends with the context.
 func New(life context.Context, j *journal.Journal, opts Options) *Store {
-	return &Store{Options: opts, life: life, journal: j, places: make(chan struct{}, maxPreparing)}
+	return &Store{Options: opts, life: life, journal: j, slots: make(chan struct{}, maxPreparing)}
 }
 
 // A label is stored beside a file's chunks, before the first of them.
@@ -73,7 +73,7 @@ func (s *Store) label(ctx context.Context, digest string) (l label, err error) {
 	return l, err
 }
 
-// touch renews a file's label, after change has seen it. It is blank if there is none.
+// touch passes a file's label to change, and then renews the label. A file with no label gets a blank one.
 func (s *Store) touch(ctx context.Context, digest string, change func(*label) error) (label, error) {
 	s.labels.Lock()
 	defer s.labels.Unlock()
@@ -95,7 +95,8 @@ func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole b
 			return nil
 		}
 		if file.Size > s.Budget/2 {
-			return wire.Refuse(bus.CodeInvalid, "a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
+			return wire.Refuse(bus.CodeInvalid,
+				"a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
 		}
 		if err := s.Room(file.Size - stored); err != nil {
 			return wire.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
@@ -109,7 +110,8 @@ func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole b
 // Put stores one chunk of an upload, or reports that the file is whole and needs none.
 func (s *Store) Put(ctx context.Context, file bus.File, number int, data []byte) (whole bool, err error) {
 	l, err := s.label(ctx, file.SHA256)
-	if whole = l.Whole; number%touchEvery == 0 || errors.Is(err, journal.ErrNotFound) {
+	whole = l.Whole
+	if number%touchEvery == 0 || errors.Is(err, journal.ErrNotFound) {
 		whole, err = s.begin(ctx, file, int64(number)*bus.ChunkSize)
 	}
 	if whole || err != nil || len(data) == 0 {
@@ -125,7 +127,8 @@ func (s *Store) Chunk(ctx context.Context, file bus.File, number int) ([]byte, e
 
 // seal checks what is stored of a file against its SHA-256, once, and renews its label.
 func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
-	damaged := wire.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, or it changed as it was read; give it again", digest)
+	damaged := wire.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, "+
+		"or it changed as it was read; give it again", digest)
 	l, err := s.touch(ctx, digest, func(l *label) error {
 		if l.SHA256 == "" {
 			return damaged
@@ -135,7 +138,8 @@ func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 	if err != nil || l.Whole {
 		return l.File, err
 	}
-	hash, size := sha256.New(), int64(0)
+	hash := sha256.New()
+	var size int64
 	for number := range l.Chunks() {
 		data, err := s.Chunk(ctx, l.File, number)
 		if err != nil && !errors.Is(err, journal.ErrNotFound) {
@@ -148,21 +152,24 @@ func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 		return l.File, damaged
 	}
 	_, err = s.touch(ctx, digest, func(sealed *label) error {
-		sealed.File, sealed.Whole = l.File, true
+		sealed.File = l.File
+		sealed.Whole = true
 		return nil
 	})
 	return l.File, err
 }
 
-// Keep readies the files of an earlier job for another.
+// Keep renews the files of an earlier job, so that a new job can use them.
 func (s *Store) Keep(ctx context.Context, files map[string]bus.File) error {
 	for source, file := range files {
-		if _, err := s.touch(ctx, file.SHA256, func(l *label) error {
+		_, err := s.touch(ctx, file.SHA256, func(l *label) error {
 			if !l.Whole {
-				return wire.Refuse(bus.CodeInvalid, "the master no longer has the job's copy of %s; start a new job with `brine run`", source)
+				return wire.Refuse(bus.CodeInvalid,
+					"the master no longer has the job's copy of %s; start a new job with `brine run`", source)
 			}
 			return nil
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -44,27 +44,49 @@ type Monitor struct {
 // New returns a monitor, which exports traces if the OTEL_* variables ask for that.
 func New(ctx context.Context, opts Options) (*Monitor, error) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), looker(opts.Look))
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		viewCollector(opts.Look),
+	)
 	with := promauto.With(registry)
 	m := &Monitor{
-		registry:    registry,
-		jobs:        with.NewCounterVec(prometheus.CounterOpts{Name: "brine_jobs_ended_total", Help: "Jobs that have ended."}, []string{"kind", "status"}),
-		outcomes:    with.NewCounterVec(prometheus.CounterOpts{Name: "brine_outcomes_total", Help: "Targets of the batches that have ended."}, []string{"outcome"}),
-		connections: with.NewCounter(prometheus.CounterOpts{Name: "brine_minion_connections_total", Help: "Times that a minion has connected or reconnected."}),
-		terms:       with.NewCounter(prometheus.CounterOpts{Name: "brine_terms_total", Help: "Times that this master has begun to lead."}),
+		registry: registry,
+		jobs: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "brine_jobs_ended_total",
+			Help: "Jobs that have ended.",
+		}, []string{"kind", "status"}),
+		outcomes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "brine_outcomes_total",
+			Help: "Targets of the batches that have ended.",
+		}, []string{"outcome"}),
+		connections: with.NewCounter(prometheus.CounterOpts{
+			Name: "brine_minion_connections_total",
+			Help: "Times that a minion has connected or reconnected.",
+		}),
+		terms: with.NewCounter(prometheus.CounterOpts{
+			Name: "brine_terms_total",
+			Help: "Times that this master has begun to lead.",
+		}),
 		wait: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "brine_queue_wait_seconds", Help: "How long jobs waited for their locks and a place.", Buckets: []float64{.1, 1, 10, 60, 300, 1800, 7200},
+			Name:    "brine_queue_wait_seconds",
+			Help:    "How long jobs waited for their locks and a place.",
+			Buckets: []float64{.1, 1, 10, 60, 300, 1800, 7200},
 		}),
 		write: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "brine_journal_write_seconds", Help: "How long it took to store a turn.", Buckets: prometheus.ExponentialBuckets(.001, 4, 8),
+			Name:    "brine_journal_write_seconds",
+			Help:    "How long it took to store a turn.",
+			Buckets: prometheus.ExponentialBuckets(.001, 4, 8),
 		}),
 	}
-	// A rate needs the zero before the first.
+	// Each counter starts at zero, since a rate needs a sample from before the first increment.
 	for _, status := range []batch.Status{batch.StatusSuccess, batch.StatusError, batch.StatusCanceled} {
 		m.jobs.WithLabelValues(string(effects.OfBatch), string(status))
 		m.jobs.WithLabelValues(string(effects.OfWorkflow), string(status))
 	}
-	for _, outcome := range []batch.Outcome{batch.OK, batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped} {
+	for _, outcome := range []batch.Outcome{
+		batch.OK, batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped,
+	} {
 		m.outcomes.WithLabelValues(string(outcome))
 	}
 	var err error

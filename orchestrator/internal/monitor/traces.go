@@ -35,11 +35,15 @@ func newTracer(ctx context.Context, opts Options) (*tracer, error) {
 	otlp := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
-	switch kind, protocol := os.Getenv("OTEL_TRACES_EXPORTER"), cmp.Or(otlp("PROTOCOL"), "http/protobuf"); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && otlp("ENDPOINT") == "":
+	kind := os.Getenv("OTEL_TRACES_EXPORTER")
+	protocol := cmp.Or(otlp("PROTOCOL"), "http/protobuf")
+	disabled := strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true")
+	if disabled || kind == "none" || (kind == "" && otlp("ENDPOINT") == "") {
 		return nil, nil
-	case kind != "" && kind != "otlp", protocol != "http/protobuf":
-		opts.Log.Warn().Msg("no traces are sent, as only OTEL_TRACES_EXPORTER=otlp with OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf is supported")
+	}
+	if (kind != "" && kind != "otlp") || protocol != "http/protobuf" {
+		opts.Log.Warn().Msg("no traces are sent, as only OTEL_TRACES_EXPORTER=otlp " +
+			"with OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf is supported")
 		return nil, nil
 	}
 	exporter, err := otlptracehttp.New(ctx)
@@ -47,7 +51,9 @@ func newTracer(ctx context.Context, opts Options) (*tracer, error) {
 		return nil, fmt.Errorf("traces: %w; correct the OTEL_* variables", err)
 	}
 	self, err := resource.New(ctx, resource.WithAttributes(
-		attribute.String("service.name", "brine-master"), attribute.String("service.version", bus.Release()), attribute.String("service.instance.id", opts.Name),
+		attribute.String("service.name", "brine-master"),
+		attribute.String("service.version", bus.Release()),
+		attribute.String("service.instance.id", opts.Name),
 	), resource.WithFromEnv())
 	if err != nil {
 		opts.Log.Warn().Err(err).Msg("some of OTEL_RESOURCE_ATTRIBUTES is left out")
@@ -56,26 +62,41 @@ func newTracer(ctx context.Context, opts Options) (*tracer, error) {
 	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
 		batching = append(batching, sdk.WithMaxQueueSize(spanQueue))
 	}
-	provider := sdk.NewTracerProvider(sdk.WithResource(self), sdk.WithIDGenerator(givenIDs{}), sdk.WithBatcher(logged{exporter, opts.Log}, batching...))
+	provider := sdk.NewTracerProvider(
+		sdk.WithResource(self),
+		sdk.WithIDGenerator(givenIDs{}),
+		sdk.WithBatcher(logged{exporter, opts.Log}, batching...),
+	)
 	return &tracer{opts.Cluster, provider, provider.Tracer("brine")}, nil
 }
 
 func (t *tracer) contextOf(root, id string) trace.SpanContext {
-	ofRoot, ofSpan := sha256.Sum256([]byte(t.cluster+root)), sha256.Sum256([]byte(id))
-	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(ofRoot[:]), SpanID: trace.SpanID(ofSpan[:]), TraceFlags: trace.FlagsSampled})
+	ofRoot := sha256.Sum256([]byte(t.cluster + root))
+	ofSpan := sha256.Sum256([]byte(id))
+	return trace.NewSpanContext(trace.SpanContextConfig{
+		TraceID:    trace.TraceID(ofRoot[:]),
+		SpanID:     trace.SpanID(ofSpan[:]),
+		TraceFlags: trace.FlagsSampled,
+	})
 }
 
 func (t *tracer) export(ctx context.Context, s effects.Span) {
 	ctx = context.WithValue(ctx, givenIDs{}, t.contextOf(s.Root, s.ID))
 	if s.Parent != "" {
-		// The root ends last. One that is never ended tells now whether the sampler will take it.
+		// The root span ends last. So a trial root, which is never ended, tells now whether the sampler will take it.
 		if _, root := t.Start(ctx, "", trace.WithNewRoot()); !root.SpanContext().IsSampled() {
 			return
 		}
 		ctx = trace.ContextWithSpanContext(ctx, t.contextOf(s.Root, s.Parent))
 	}
 	_, span := t.Start(ctx, strings.TrimSpace(string(s.Kind)+" "+s.Name), trace.WithTimestamp(s.Start))
-	for key, value := range map[string]string{"jid": s.JID, "user": s.User, "step": s.Step, "minion": s.Minion, "status": s.Status} {
+	for key, value := range map[string]string{
+		"jid":    s.JID,
+		"user":   s.User,
+		"step":   s.Step,
+		"minion": s.Minion,
+		"status": s.Status,
+	} {
 		if value != "" {
 			span.SetAttributes(attribute.String("brine."+key, value))
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// A View is how things stand at a scrape.
+// A View is the master's state at a scrape.
 type View struct {
 	bus.Standing
 	// Figures is nil unless this master leads.
@@ -26,13 +26,14 @@ type Figures struct {
 	Slots, SlotsTaken               int
 }
 
-// A looker collects the metrics of a view. It describes none, as they differ between leader and follower.
-type looker func() View
+// A viewCollector collects the metrics of a view. It describes no metrics, as they differ between leader and follower.
+type viewCollector func() View
 
-func (looker) Describe(chan<- *prometheus.Desc) {}
+func (viewCollector) Describe(chan<- *prometheus.Desc) {}
 
-func (look looker) Collect(metrics chan<- prometheus.Metric) {
-	view, s := look(), scrape(metrics)
+func (snapshot viewCollector) Collect(metrics chan<- prometheus.Metric) {
+	view := snapshot()
+	s := scrape(metrics)
 	up := 0
 	for _, master := range view.Masters {
 		up += oneIf(master.Up)
@@ -64,7 +65,9 @@ func (s scrape) gauge(name, help string, value int, labels prometheus.Labels) {
 }
 
 func (s scrape) figures(f *Figures) {
-	for _, status := range []batch.Status{batch.StatusQueued, batch.StatusWaiting, batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling} {
+	for _, status := range []batch.Status{
+		batch.StatusQueued, batch.StatusWaiting, batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling,
+	} {
 		s.gauge("jobs", "Unfinished jobs.", f.Queue.Counts[status], prometheus.Labels{"status": string(status)})
 	}
 	s.gauge("queue_drained", "Whether a drain refuses new jobs.", oneIf(f.Queue.Drained), nil)
@@ -81,16 +84,20 @@ func (s scrape) providers(reply bus.ProvidersReply) {
 		s.gauge("provider_launchers", "Launchers that are online.", len(p.Launchers), labels)
 		s.usage("provider", "that a provider has made or lends", p.Usage, labels)
 		for _, user := range slices.Sorted(maps.Keys(p.Users)) {
-			s.usage("lent", "that a user has borrowed", p.Users[user], prometheus.Labels{"provider": p.Name, "user": user})
+			ofUser := prometheus.Labels{"provider": p.Name, "user": user}
+			s.usage("lent", "that a user has borrowed", p.Users[user], ofUser)
 		}
 	}
 	for _, f := range reply.Requests {
-		labels, wait := prometheus.Labels{"state": string(f.State), "label": f.Label, "provider": f.Provider}, time.Duration(f.Wait).Seconds()
+		labels := prometheus.Labels{"state": string(f.State), "label": f.Label, "provider": f.Provider}
+		wait := time.Duration(f.Wait).Seconds()
 		if f.State.Waiting() {
 			s.gauge("node_requests_waiting", "Node requests that wait.", f.Count, labels)
-			s.add(prometheus.GaugeValue, "node_requests_waiting_seconds", "The sum of their waits so far.", wait, labels)
+			s.add(prometheus.GaugeValue, "node_requests_waiting_seconds", "The sum of their waits so far.",
+				wait, labels)
 		} else {
-			s.add(prometheus.CounterValue, "node_requests_total", "Node requests that were completed.", float64(f.Count), labels)
+			s.add(prometheus.CounterValue, "node_requests_total", "Node requests that were completed.",
+				float64(f.Count), labels)
 			s.add(prometheus.CounterValue, "node_request_wait_seconds_total", "The sum of their waits.", wait, labels)
 		}
 	}

@@ -26,7 +26,8 @@ func (l dualListener) Accept() (net.Conn, error) {
 	return &dualConn{Conn: raw, config: l.config, inner: raw}, nil
 }
 
-// A dualConn finds out which it is at its first read, under that read's deadline. A server reads before it writes.
+// A dualConn finds out at its first read, under that read's deadline, whether the client speaks TLS.
+// A server reads before it writes.
 type dualConn struct {
 	net.Conn
 	config *tls.Config
@@ -41,7 +42,8 @@ func (c *dualConn) Read(p []byte) (int, error) {
 		if _, err := io.ReadFull(c.Conn, first); err != nil {
 			return 0, err
 		}
-		c.inner, c.known = rewound{c.Conn, io.MultiReader(bytes.NewReader(first), c.Conn)}, true
+		c.inner = rewound{c.Conn, io.MultiReader(bytes.NewReader(first), c.Conn)}
+		c.known = true
 		if first[0] == handshakeRecord {
 			c.inner = tls.Server(c.inner, c.config)
 		}
@@ -73,7 +75,8 @@ func LoadCertificate(certFile, keyFile string, log zerolog.Logger) (func() (*tls
 		return nil, fmt.Errorf("http_cert and http_key: %w; name a certificate with its chain and its key, in PEM", err)
 	}
 	var mu sync.Mutex
-	current, read := &first, time.Now()
+	current := &first
+	read := time.Now()
 	return func() (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()

@@ -31,7 +31,8 @@ func newPair(t *testing.T, name string) (cert, key *pem.Block) {
 
 func TestCertificateIsRenewedOnceBothFilesAre(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+		certFile := filepath.Join(t.TempDir(), "cert.pem")
+		keyFile := filepath.Join(t.TempDir(), "key.pem")
 		write := func(path string, block *pem.Block) {
 			if err := os.WriteFile(path, pem.EncodeToMemory(block), 0o600); err != nil {
 				t.Fatal(err)
@@ -58,7 +59,8 @@ func TestCertificateIsRenewedOnceBothFilesAre(t *testing.T) {
 		cert, key = newPair(t, "new")
 		write(certFile, cert)
 		expectAfter(time.Minute, "old", 1)
-		if _, err := LoadCertificate(certFile, keyFile, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), "http_cert and http_key") {
+		_, err = LoadCertificate(certFile, keyFile, zerolog.Nop())
+		if err == nil || !strings.Contains(err.Error(), "http_cert and http_key") {
 			t.Errorf("a start with halves of two pairs gives %v", err)
 		}
 		write(keyFile, key)

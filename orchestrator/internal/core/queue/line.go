@@ -23,7 +23,8 @@ func (l *line) first() *job {
 }
 
 func (l *line) join(j *job, t *ticket) {
-	t.job, t.line = j, l
+	t.job = j
+	t.line = l
 	heap.Push(l, t)
 }
 
@@ -49,7 +50,8 @@ func (l *line) Less(i, j int) bool {
 func (l *line) Swap(i, j int) {
 	t := l.tickets
 	t[i], t[j] = t[j], t[i]
-	t[i].index, t[j].index = i, j
+	t[i].index = i
+	t[j].index = j
 }
 
 func (l *line) Push(x any) {
@@ -60,6 +62,7 @@ func (l *line) Push(x any) {
 func (l *line) Pop() any {
 	last := len(l.tickets) - 1
 	t := l.tickets[last]
-	l.tickets[last], l.tickets = nil, l.tickets[:last]
+	l.tickets[last] = nil
+	l.tickets = l.tickets[:last]
 	return t
 }

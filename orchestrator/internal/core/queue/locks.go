@@ -28,7 +28,8 @@ func (q *Queue) useLock(name string) *lock {
 }
 
 func (q *Queue) dropLock(name string) {
-	if q.locks[name].users--; q.locks[name].users == 0 {
+	q.locks[name].users--
+	if q.locks[name].users == 0 {
 		delete(q.locks, name)
 	}
 }
@@ -84,7 +85,8 @@ func (j *job) contends() bool {
 func (j *job) takeLocks() {
 	j.Holds = true
 	for i, l := range j.locks {
-		l.holders[j.JID], l.mode = true, j.mode(i)
+		l.holders[j.JID] = true
+		l.mode = j.mode(i)
 	}
 }
 

@@ -89,7 +89,8 @@ func (tr *trial) run() error {
 func (tr *trial) rebuild() {
 	tr.q = New(tr.opts)
 	for _, j := range tr.jobs {
-		if tr.q.Add(j.Job); j.paused {
+		tr.q.Add(j.Job)
+		if j.paused {
 			tr.q.Suspend(j.JID)
 		} else {
 			tr.q.Resume(tr.now, j.JID)
@@ -110,10 +111,12 @@ func (tr *trial) disturb() {
 		tr.end(j)
 	case n < 80:
 	case n < 88:
-		j.Priority, j.Since = tr.priority(), tr.now
+		j.Priority = tr.priority()
+		j.Since = tr.now
 		tr.q.Prioritize(tr.now, j.JID, j.Priority)
 	case n < 92:
-		j.paused, j.State = true, Suspended
+		j.paused = true
+		j.State = Suspended
 		tr.q.Suspend(j.JID)
 	default:
 		tr.resume(j)
@@ -143,7 +146,8 @@ func (tr *trial) end(j *storedJob) {
 
 func (tr *trial) resume(j *storedJob) {
 	if j.paused {
-		j.paused, j.Since = false, tr.now
+		j.paused = false
+		j.Since = tr.now
 	}
 	tr.q.Resume(tr.now, j.JID)
 }
@@ -236,7 +240,9 @@ func (tr *trial) store(d Decision) error {
 		if due, ages := tr.ages(j); !ages || due.After(tr.now) || !tr.contends(j) || d.Priority != j.Priority-1 {
 			return fmt.Errorf("%+v must not age", j)
 		}
-		if j.Priority, j.Since = d.Priority, tr.now; j.Priority == -19 {
+		j.Priority = d.Priority
+		j.Since = tr.now
+		if j.Priority == -19 {
 			tr.reached["aged to blocking"]++
 		}
 		return nil

@@ -88,7 +88,8 @@ type job struct {
 	early  bool // It is due at its not_before, and not to age.
 }
 
-// before is the queue's order. A job that has locks and lacks a place comes first, as it holds up all who wait for those.
+// before is the queue's order. A job that has locks and lacks a place comes first, as it holds up all who wait for
+// those.
 func (j *job) before(other *job) bool {
 	if holds := j.Holds && len(j.Locks) > 0; holds != (other.Holds && len(other.Locks) > 0) {
 		return holds
@@ -134,7 +135,8 @@ func (q *Queue) Suspend(jid string) {
 		q.taken--
 	}
 	q.withdraw(j)
-	j.State, j.Since = Suspended, time.Time{}
+	j.State = Suspended
+	j.Since = time.Time{}
 }
 
 // SetPlaceless changes whether a job that is suspended needs a place.
@@ -164,7 +166,8 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
 	}
 	asks := j.turn.inLine() || j.timer.inLine()
 	q.withdraw(j)
-	if j.Priority = priority; asks {
+	j.Priority = priority
+	if asks {
 		j.Since = now
 		q.enter(now, j)
 	}
@@ -173,7 +176,8 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
 // Step decides all that can be, and returns when to step again if nothing happens, if ever.
 func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
 	for j := q.timers.first(); j != nil && !j.due.After(now); j = q.timers.first() {
-		if q.withdraw(j); !j.early {
+		q.withdraw(j)
+		if !j.early {
 			j.Since = now
 		}
 		if !j.early && j.contends() { // Or naming any lock would be a way past the jobs that name none.
@@ -188,7 +192,8 @@ func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
 	if j := q.timers.first(); j != nil {
 		wakeAt = j.due
 	}
-	decisions, q.decisions = q.decisions, nil
+	decisions = q.decisions
+	q.decisions = nil
 	return decisions, wakeAt
 }
 
@@ -213,7 +218,8 @@ func (q *Queue) consider(j *job) {
 		q.decide(j, ForLocks)
 	case j.Placeless || q.taken < q.opts.Places:
 		j.leaveLines()
-		if j.takeLocks(); !j.Placeless {
+		j.takeLocks()
+		if !j.Placeless {
 			q.taken++
 		}
 		q.recall(j)
@@ -226,7 +232,8 @@ func (q *Queue) consider(j *job) {
 
 func (q *Queue) decide(j *job, state State) {
 	if j.State != state {
-		j.State, q.decisions = state, append(q.decisions, Decision{JID: j.JID, State: state})
+		j.State = state
+		q.decisions = append(q.decisions, Decision{JID: j.JID, State: state})
 	}
 }
 
@@ -236,7 +243,8 @@ func (q *Queue) enter(now time.Time, j *job) {
 		j.Since = now
 	}
 	q.fresh.join(j, &j.turn)
-	switch j.early = j.NotBefore.After(now) && !j.Holds; {
+	j.early = j.NotBefore.After(now) && !j.Holds
+	switch {
 	case j.early:
 		j.due = now.Add(j.NotBefore.Sub(now))
 		q.timers.join(j, &j.timer)

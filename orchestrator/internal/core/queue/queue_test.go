@@ -15,7 +15,8 @@ func submit(q *Queue, now time.Time, jid string, priority int, locks ...batch.Lo
 }
 
 func TestStreamOfUrgentSharedHoldersStarvesNobody(t *testing.T) {
-	q, now := New(Options{Places: 10, Aging: aging}), epoch
+	q := New(Options{Places: 10, Aging: aging})
+	now := epoch
 	submit(q, now, "reader 0000", -19, "db:shared")
 	submit(q, now, "a writer", 0, "db")
 	// A reader comes every second, and the one before it ends only then, so the lock is never free by chance.

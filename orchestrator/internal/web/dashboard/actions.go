@@ -14,13 +14,21 @@ type action func(*client.Client, *http.Request) (any, error)
 
 // actions are all that a session of the dashboard can do. It cannot submit new work, or make tokens.
 var actions = map[string]action{
-	"pause":  steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) { return c.Pause(ctx, r.JID) }),
-	"resume": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) { return c.Resume(ctx, r.JID) }),
+	"pause": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
+		return c.Pause(ctx, r.JID)
+	}),
+	"resume": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
+		return c.Resume(ctx, r.JID)
+	}),
 	"resize": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
 		return c.Resize(ctx, r.JID, r.Batch)
 	}),
-	"cancel":  steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) { return c.Cancel(ctx, r.JID) }),
-	"kill":    steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) { return c.Kill(ctx, r.JID) }),
+	"cancel": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
+		return c.Cancel(ctx, r.JID)
+	}),
+	"kill": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
+		return c.Kill(ctx, r.JID)
+	}),
 	"retry":   actionOf((*client.Client).Retry),
 	"accept":  actionOf((*client.Client).AcceptKeys),
 	"reject":  actionOf((*client.Client).RejectKeys),

@@ -29,13 +29,13 @@ const (
 )
 
 type server struct {
-	door   *httpauth.Authenticator
+	auth   *httpauth.Authenticator
 	cookie string
 }
 
 // Routes adds all under /ui/. The masters' fingerprint keeps apart the cookies of fleets on one host.
-func Routes(mux *http.ServeMux, d *httpauth.Authenticator, fingerprint string) {
-	s := server{d, "brine-" + fingerprint[len(fingerprint)-8:]}
+func Routes(mux *http.ServeMux, auth *httpauth.Authenticator, fingerprint string) {
+	s := server{auth: auth, cookie: "brine-" + fingerprint[len(fingerprint)-8:]}
 	files, _ := fs.Sub(static, "static") // It is there.
 	mux.Handle("GET /ui/", http.StripPrefix("/ui/", http.FileServerFS(files)))
 	mux.Handle("GET /ui/marks/{$}", http.NotFoundHandler()) // Or it would be listed.
@@ -86,31 +86,38 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	cookie, proof := httpauth.NewSession(), httpauth.NewSession()
-	login, err := s.door.Ask(r, 5*patience, access.LoginRequest{
-		Op: access.Open, Name: given.Name, Token: given.Token, Link: given.Link, Session: cookie + proof, Dashboard: true,
+	cookie := httpauth.NewSession()
+	proof := httpauth.NewSession()
+	login, err := s.auth.Ask(r, 5*patience, access.LoginRequest{
+		Op:        access.Open,
+		Name:      given.Name,
+		Token:     given.Token,
+		Link:      given.Link,
+		Session:   cookie + proof,
+		Dashboard: true,
 	})
 	if err != nil {
 		return err
 	}
-	s.door.SetCookie(w, r, s.cookie, cookie, login.Expires)
+	s.auth.SetCookie(w, r, s.cookie, cookie, login.Expires)
 	httpauth.Reply(w, http.StatusOK, loginReply{login.User.Name, login.User.Role, proof})
 	return nil
 }
 
 func (s server) session(r *http.Request, op access.LoginOp) access.LoginRequest {
-	return access.LoginRequest{Op: op, Session: httpauth.Cookie(r, s.cookie) + r.Header.Get(proofHeader), Dashboard: true}
+	secret := httpauth.Cookie(r, s.cookie) + r.Header.Get(proofHeader)
+	return access.LoginRequest{Op: op, Session: secret, Dashboard: true}
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {
-	if _, err := s.door.Ask(r, patience, s.session(r, access.Close)); err != nil {
+	if _, err := s.auth.Ask(r, patience, s.session(r, access.Close)); err != nil {
 		return err
 	}
-	s.door.SetCookie(w, r, s.cookie, "", time.Time{})
+	s.auth.SetCookie(w, r, s.cookie, "", time.Time{})
 	httpauth.Reply(w, http.StatusOK, struct{}{})
 	return nil
 }
 
 func (s server) admit(r *http.Request, use func(context.Context, *httpauth.Visit) error) error {
-	return s.door.Admit(r, patience, s.session(r, access.Resume), use)
+	return s.auth.Admit(r, patience, s.session(r, access.Resume), use)
 }

@@ -18,9 +18,11 @@ import (
 )
 
 const (
-	newsPause, progressPause = 200 * time.Millisecond, time.Second
-	// What gathers between two lines is bounded. The oldest notes go, and the newest live output.
-	maxNotes, maxLiveBytes = 100, 1 << 20
+	newsPause     = 200 * time.Millisecond
+	progressPause = time.Second
+	// What gathers between two lines is bounded. The oldest notes are dropped, and the newest live output.
+	maxNotes     = 100
+	maxLiveBytes = 1 << 20
 )
 
 // news is what has changed of a job since the last line.
@@ -32,17 +34,17 @@ type news struct {
 	Needs map[string][]string `json:"needs,omitempty"`
 	// Targets are all of them, in order of id.
 	Targets []string `json:"targets,omitempty"`
-	// Minions are [bus.MinionRecord]s in which each return is a place in the list of all Outputs so far.
+	// Minions are [bus.MinionRecord]s in which each return is an index into the list of all Outputs so far.
 	Minions map[string]json.RawMessage `json:"minions,omitempty"`
 	Outputs []string                   `json:"outputs,omitempty"`
 	Live    []bus.OutputData           `json:"live,omitempty"`
 	Notes   []note                     `json:"notes,omitempty"`
 	Steps   map[string]bus.StepRecord  `json:"steps,omitempty"`
-	// Progress has how the steps that run stand now.
+	// Progress has the state of the steps that are running.
 	Progress []bus.NamedStep `json:"progress,omitempty"`
 }
 
-// A note is a turn that the job has taken.
+// A note is a change in the job's course, such as a pause or a resize.
 type note struct {
 	At   bus.Time `json:"at"`
 	Text string   `json:"text"`
@@ -80,7 +82,8 @@ func followJob(ctx context.Context, v viewer, send func(any) error) error {
 			if err != nil {
 				return err
 			}
-			return send(news{Progress: slices.DeleteFunc(steps, func(s bus.NamedStep) bool { return s.JID == "" || s.Status.Ended() })})
+			notRunning := func(s bus.NamedStep) bool { return s.JID == "" || s.Status.Ended() }
+			return send(news{Progress: slices.DeleteFunc(steps, notRunning)})
 		})
 	})
 	tasks.Go(func() error {
@@ -97,7 +100,9 @@ func (d *digest) take() (news, bool) {
 		return news{}, false
 	}
 	taken := d.news
-	d.news, d.liveBytes, d.changed = news{}, 0, false
+	d.news = news{}
+	d.liveBytes = 0
+	d.changed = false
 	return taken, true
 }
 
@@ -111,13 +116,16 @@ func (d *digest) add(u client.Update) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n, r := &d.news, u.Record
-	d.changed, d.current, d.isFlow = true, d.current || !u.More, r.Flow != nil && !r.Status.Ended()
+	d.changed = true
+	d.current = d.current || !u.More
+	d.isFlow = r.Flow != nil && !r.Status.Ended()
 	_, topic := u.Event.Job()
 	if topic == bus.TopicOutput {
 		return d.addLive(u.Event)
 	}
 	if len(r.Minions) != d.targets {
-		n.Targets, d.targets = slices.SortedFunc(maps.Keys(r.Minions), batch.CompareIDs), len(r.Minions)
+		n.Targets = slices.SortedFunc(maps.Keys(r.Minions), batch.CompareIDs)
+		d.targets = len(r.Minions)
 	}
 	for _, id := range u.Minions {
 		if n.Minions == nil {
@@ -135,7 +143,9 @@ func (d *digest) add(u client.Update) error {
 	case bus.TopicNew:
 		var flow bus.FlowNewData
 		err := bus.Decode(u.Event.Data, &flow)
-		n.Spec, n.Order, n.Needs = new(r.Spec), flow.Steps, flow.Needs
+		n.Spec = new(r.Spec)
+		n.Order = flow.Steps
+		n.Needs = flow.Needs
 		return err
 	case bus.TopicStep:
 		var step bus.StepData
@@ -154,7 +164,8 @@ func (d *digest) add(u client.Update) error {
 func (d *digest) addLive(event bus.Event) error {
 	var output bus.OutputData
 	err := bus.Decode(event.Data, &output)
-	if d.liveBytes += len(event.Data); d.liveBytes <= maxLiveBytes {
+	d.liveBytes += len(event.Data)
+	if d.liveBytes <= maxLiveBytes {
 		d.news.Live = append(d.news.Live, output)
 	}
 	return err

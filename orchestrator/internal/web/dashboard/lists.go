@@ -26,11 +26,15 @@ type summary struct {
 	Target    string `json:"target"`
 }
 
-// summarize returns what shares nothing that changes with the record.
+// summarize returns a summary that does not change when the record does.
 func summarize(r *bus.Record) summary {
 	target := strings.Join(append([]string{r.Spec.Target.String()}, r.Spec.Narrowing()...), ", ")
-	s := summary{Record: *r, What: r.What(), Target: shorten(strings.TrimPrefix(target, ", "), 300)} // A workflow has no target.
-	s.Counts, s.Spec, s.Minions, s.Steps = maps.Clone(r.Counts), batch.Spec{}, nil, nil
+	target = strings.TrimPrefix(target, ", ") // A workflow has no target.
+	s := summary{Record: *r, What: r.What(), Target: shorten(target, 300)}
+	s.Counts = maps.Clone(r.Counts)
+	s.Spec = batch.Spec{}
+	s.Minions = nil
+	s.Steps = nil
 	var names, words []string
 	for _, call := range r.Spec.Calls {
 		names = append(names, cmp.Or(call.Name, call.Fun))
@@ -64,9 +68,10 @@ func tableOf[T any](all []T) table[T] {
 	return table[T]{append([]T{}, all[:min(len(all), pageRows)]...), len(all)}
 }
 
-// containing makes a glob of what is not one.
+// containing turns plain text into a glob that matches whatever contains the text. It leaves a pattern as it is.
 func containing(text string) string {
-	if text = strings.TrimSpace(text); text == "" || strings.ContainsAny(text, "*?[@ ") {
+	text = strings.TrimSpace(text)
+	if text == "" || strings.ContainsAny(text, "*?[@ ") {
 		return text
 	}
 	return "*" + text + "*"
@@ -75,8 +80,11 @@ func containing(text string) string {
 // listJobs has a total of one more than its rows if there are older ones.
 func listJobs(ctx context.Context, v viewer) (table[summary], error) {
 	request := bus.ListRequest{
-		Limit: pageRows + 1, Cursor: v.query.Get("before"),
-		User: containing(v.query.Get("user")), Fun: containing(v.query.Get("fun")), Minion: containing(v.query.Get("minion")),
+		Limit:  pageRows + 1,
+		Cursor: v.query.Get("before"),
+		User:   containing(v.query.Get("user")),
+		Fun:    containing(v.query.Get("fun")),
+		Minion: containing(v.query.Get("minion")),
 	}
 	if status := v.query.Get("status"); status == "unfinished" {
 		request.Unfinished = true
@@ -103,7 +111,7 @@ func listQueue(ctx context.Context, v viewer) (queuePage, error) {
 		return queuePage{}, err
 	}
 	var locks []bus.LockState
-	if v.oversees {
+	if v.seesFleet {
 		locks, err = v.Locks(ctx)
 	}
 	slices.SortStableFunc(locks, func(a, b bus.LockState) int { return b.WaiterCount - a.WaiterCount })
@@ -126,7 +134,8 @@ type minionsPage struct {
 }
 
 func listMinions(ctx context.Context, v viewer) (page minionsPage, err error) {
-	match := bus.MatchRequest{Target: batch.Target{cmp.Or(containing(v.query.Get("target")), "*")}, TargetType: "compound"}
+	target := cmp.Or(containing(v.query.Get("target")), "*")
+	match := bus.MatchRequest{Target: batch.Target{target}, TargetType: "compound"}
 	all, err := v.Minions(ctx, bus.MinionsRequest{MatchRequest: match})
 	if err != nil {
 		return page, err
@@ -135,7 +144,9 @@ func listMinions(ctx context.Context, v viewer) (page minionsPage, err error) {
 		all.Items = slices.DeleteFunc(all.Items, func(m bus.Minion) bool { return m.Up != (state == "up") })
 	}
 	from, _ := strconv.Atoi(v.query.Get("from")) // What is no number is the first page.
-	page.From, page.Size, page.Notices = max(min(from, (len(all.Items)-1)/pageRows*pageRows), 0), pageRows, all.Notices
+	page.From = max(min(from, (len(all.Items)-1)/pageRows*pageRows), 0)
+	page.Size = pageRows
+	page.Notices = all.Notices
 	page.Minions = table[bus.Minion]{tableOf(all.Items[page.From:]).Rows, len(all.Items)}
 	if len(page.Minions.Rows) > 0 { // Only these are worth their grains.
 		match = bus.MatchRequest{TargetType: "list"}
@@ -143,12 +154,13 @@ func listMinions(ctx context.Context, v viewer) (page minionsPage, err error) {
 			match.Target = append(match.Target, m.ID)
 		}
 		shown, err := v.Minions(ctx, bus.MinionsRequest{MatchRequest: match, Grains: true})
-		if page.Minions.Rows = shown.Items; err != nil {
+		page.Minions.Rows = shown.Items
+		if err != nil {
 			return page, err
 		}
 	}
 	var keys []bus.Key
-	if v.oversees {
+	if v.seesFleet {
 		keys, err = v.Keys(ctx, bus.KeysRequest{State: bus.KeyPending})
 	}
 	page.Pending = tableOf(keys)
@@ -164,8 +176,12 @@ type nodesPage struct {
 func listNodes(ctx context.Context, v viewer) (nodesPage, error) {
 	nodes, err := v.Nodes(ctx)
 	var providers bus.ProvidersReply
-	if v.oversees && err == nil {
+	if v.seesFleet && err == nil {
 		providers, err = v.Providers(ctx)
 	}
-	return nodesPage{append([]bus.ProviderState{}, providers.Providers...), tableOf(nodes.Requests), tableOf(nodes.Nodes)}, err
+	return nodesPage{
+		append([]bus.ProviderState{}, providers.Providers...),
+		tableOf(nodes.Requests),
+		tableOf(nodes.Nodes),
+	}, err
 }

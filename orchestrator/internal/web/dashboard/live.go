@@ -31,16 +31,20 @@ type line struct {
 type viewer struct {
 	*client.Client
 	query url.Values
-	// oversees is false for a user who would be refused the fleet's keys, locks and providers. Each refusal would be audited.
-	oversees bool
+	// seesFleet is false for a user who would be refused the fleet's keys, locks and providers. They are then
+	// not asked for, since each refusal would be audited.
+	seesFleet bool
 }
 
 // A feed sends a page its data, for as long as that can change.
 type feed func(ctx context.Context, v viewer, send func(data any) error) error
 
 var feeds = map[string]feed{
-	"job": followJob, "jobs": polled(time.Second, listJobs), "queue": polled(time.Second, listQueue),
-	"minions": polled(2*time.Second, listMinions), "nodes": polled(time.Second, listNodes),
+	"job":     followJob,
+	"jobs":    polled(time.Second, listJobs),
+	"queue":   polled(time.Second, listQueue),
+	"minions": polled(2*time.Second, listMinions),
+	"nodes":   polled(time.Second, listNodes),
 }
 
 func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
@@ -59,7 +63,8 @@ func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 					if ctx.Err() != nil {
 						return ctx.Err()
 					} else if err != nil {
-						status.Leader, status.Reason = "", err.Error()
+						status.Leader = ""
+						status.Reason = err.Error()
 					}
 					return send(line{Status: &status, Now: bus.Time{Time: time.Now()}})
 				})
@@ -82,12 +87,12 @@ func repeat(ctx context.Context, pause time.Duration, f func() error) error {
 	return httpauth.Every(ctx, pause, f)
 }
 
-// polled makes a feed of a look at the present, which it sends whenever that differs.
-func polled[T any](pause time.Duration, look func(context.Context, viewer) (T, error)) feed {
+// polled makes a feed that takes a snapshot after each pause, and sends the snapshot if it differs from the last.
+func polled[T any](pause time.Duration, snapshot func(context.Context, viewer) (T, error)) feed {
 	return func(ctx context.Context, v viewer, send func(any) error) error {
 		var last []byte
 		return repeat(ctx, pause, func() error {
-			data, err := look(ctx, v)
+			data, err := snapshot(ctx, v)
 			if err != nil {
 				return err
 			}

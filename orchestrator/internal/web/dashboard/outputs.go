@@ -13,7 +13,11 @@ import (
 )
 
 // A page gets so much of each distinct output until it has had outputBudget, and then only a little.
-const outputLength, outputBudget, shortLength = 64 << 10, 16 << 20, 256
+const (
+	outputLength = 64 << 10
+	outputBudget = 16 << 20
+	shortLength  = 256
+)
 
 // outputs numbers a job's distinct returns. That folds equal ones together, and spares the master from holding any.
 type outputs struct {
@@ -25,7 +29,8 @@ type outputs struct {
 // number replaces each of a minion's returns by its number, and returns the texts of the numbers that are new.
 func (o *outputs) number(m *bus.MinionRecord) (texts []string) {
 	if o.numbers == nil {
-		o.numbers, o.numbered = map[[sha256.Size]byte]int{}, map[*bus.Returned]bool{}
+		o.numbers = map[[sha256.Size]byte]int{}
+		o.numbered = map[*bus.Returned]bool{}
 	}
 	all := []*bus.Returned{m.Returned, m.Late}
 	for _, call := range slices.Concat(m.Calls, m.OnFailure) {
@@ -39,9 +44,11 @@ func (o *outputs) number(m *bus.MinionRecord) (texts []string) {
 		number, known := o.numbers[sum]
 		if !known {
 			number = len(o.numbers)
-			o.numbers[sum], texts = number, append(texts, o.text(r.Return))
+			o.numbers[sum] = number
+			texts = append(texts, o.text(r.Return))
 		}
-		r.Return, o.numbered[r] = strconv.AppendInt(nil, int64(number), 10), true
+		r.Return = strconv.AppendInt(nil, int64(number), 10)
+		o.numbered[r] = true
 	}
 	return texts
 }
@@ -50,7 +57,7 @@ func (o *outputs) number(m *bus.MinionRecord) (texts []string) {
 func (o *outputs) text(value json.RawMessage) (text string) {
 	if value[0] != '"' || json.Unmarshal(value, &text) != nil {
 		var indented bytes.Buffer
-		_ = json.Indent(&indented, value, "", "  ") // It has been tamed.
+		_ = json.Indent(&indented, value, "", "  ") // The master has checked that it is valid JSON.
 		text = indented.String()
 	}
 	length := outputLength

@@ -21,13 +21,17 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-const askTime, askAgain = 3 * time.Second, 200 * time.Millisecond
+const (
+	askTime        = 3 * time.Second
+	askAgain       = 200 * time.Millisecond
+	maxProofLength = 1024
+)
 
-// Options are a door's settings.
+// Options are an [Authenticator]'s settings.
 type Options struct {
 	// Conn is the master's own, in the account of minions and users.
 	Conn *nats.Conn
-	// Profile returns that with which the master acts for a user.
+	// Profile returns the profile with which the master acts for a user.
 	Profile  func(bus.User) bus.Profile
 	Standing func() bus.Standing
 	// URL is where users reach this master.
@@ -39,11 +43,11 @@ type Options struct {
 type Authenticator struct {
 	opts     Options
 	attempts attempts
-	places   places
+	requests requestCounts
 	refusals zerolog.BurstSampler
 }
 
-// New returns a door, which works for as long as its connection does.
+// New returns an Authenticator, which works for as long as its connection does.
 func New(opts Options) *Authenticator {
 	return &Authenticator{opts: opts, refusals: zerolog.BurstSampler{Burst: 100, Period: time.Minute}}
 }
@@ -56,72 +60,89 @@ func NewSession() string {
 }
 
 // Ask has the leader judge a request's secrets, and waits so long for there to be a leader.
-func (d *Authenticator) Ask(r *http.Request, patience time.Duration, request access.LoginRequest) (login access.Login, err error) {
+func (a *Authenticator) Ask(
+	r *http.Request, patience time.Duration, request access.LoginRequest,
+) (login access.Login, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
 	request.From = r.RemoteAddr
 	if request.Op != access.Open && request.Op != access.Verify {
-		return d.ask(ctx, request)
+		return a.ask(ctx, request)
 	}
 	if request.Link != "" {
-		request.Name, request.Token = "", ""
+		request.Name = ""
+		request.Token = ""
 	}
-	if !d.attempts.try(time.Now, originOf(r, request.Name), func() (cost int) {
-		if login, err = d.ask(ctx, request); Is(err, CodeUnauthenticated) {
-			log := d.opts.Log.Sample(&d.refusals)
-			log.Warn().Str("from", r.RemoteAddr).Msg("login refused") // Not its name, which may be a misplaced secret.
+	tried := a.attempts.try(time.Now, originOf(r, request.Name), func() (cost int) {
+		login, err = a.ask(ctx, request)
+		if Is(err, CodeUnauthenticated) {
+			// The name is not logged, since it may be a misplaced secret.
+			log := a.opts.Log.Sample(&a.refusals)
+			log.Warn().Str("from", r.RemoteAddr).Msg("login refused")
 			return failureCost
-		} else if err == nil && request.Op == access.Open {
+		}
+		if err == nil && request.Op == access.Open {
 			return 1
 		}
 		return 0
-	}) {
-		err = wire.Refuse(CodeTooMany, "there have been too many such logins from this address; wait a few seconds, and check the user and its token")
+	})
+	if !tried {
+		err = wire.Refuse(CodeTooMany, "there have been too many such logins from this address; "+
+			"wait a few seconds, and check the user and its token")
 	}
 	return login, err
 }
 
-func disproof(request access.LoginRequest) error {
+// unauthenticated returns the refusal of a request that proves nobody.
+func unauthenticated(request access.LoginRequest) error {
 	switch {
 	case request.Link != "":
 		return wire.Refuse(CodeUnauthenticated, "this link has been used or has expired; `brine ui` makes another")
 	case request.Op == access.Open || request.Op == access.Verify:
-		return wire.Refuse(CodeUnauthenticated, "the user or its token is wrong, or has ended; the password is a token from `brine users token NAME`")
+		return wire.Refuse(CodeUnauthenticated, "the user or its token is wrong, or has ended; "+
+			"the password is a token from `brine users token NAME`")
 	default:
 		return wire.Refuse(CodeUnauthenticated, "there is no such session, or it has ended; log in again")
 	}
 }
 
 // ask tries until the context ends.
-func (d *Authenticator) ask(ctx context.Context, request access.LoginRequest) (login access.Login, err error) {
-	if request.Session+request.Token+request.Link == "" || len(request.Name+request.Session+request.Token+request.Link) > 1024 {
-		return login, disproof(request)
+func (a *Authenticator) ask(ctx context.Context, request access.LoginRequest) (login access.Login, err error) {
+	secrets := request.Session + request.Token + request.Link
+	if secrets == "" || len(request.Name)+len(secrets) > maxProofLength {
+		return login, unauthenticated(request)
 	}
-	if backoff.Retry(func() error {
+	askOnce := func() error {
 		attempt, cancel := context.WithTimeout(ctx, askTime)
 		defer cancel()
-		msg, err := d.opts.Conn.RequestWithContext(attempt, access.LoginSubject, wire.Encode(request))
+		msg, err := a.opts.Conn.RequestWithContext(attempt, access.LoginSubject, wire.Encode(request))
 		if err != nil {
 			return err
 		}
 		return bus.Decode(msg.Data, &login)
-	}, backoff.WithContext(backoff.NewConstantBackOff(askAgain), ctx)) == nil {
+	}
+	if backoff.Retry(askOnce, backoff.WithContext(backoff.NewConstantBackOff(askAgain), ctx)) == nil {
 		if login.User.Name == "" {
-			return login, disproof(request)
+			return login, unauthenticated(request)
 		}
 		return login, nil
 	}
-	if reason := d.opts.Standing().Reason; reason != "" {
+	if reason := a.opts.Standing().Reason; reason != "" {
 		return login, wire.Refuse(bus.CodeUnavailable, "no master is leading: %s", reason)
 	}
 	return login, wire.Refuse(bus.CodeUnavailable, "the leader does not answer; try again, and check `brine status`")
 }
 
-// SetCookie sets one that no script can read and no other site can have sent or, with no value, removes it.
-func (d *Authenticator) SetCookie(w http.ResponseWriter, r *http.Request, name, value string, expires time.Time) {
+// SetCookie sets a cookie that no script can read and no other site can send. An empty value removes the cookie.
+func (a *Authenticator) SetCookie(w http.ResponseWriter, r *http.Request, name, value string, expires time.Time) {
 	cookie := http.Cookie{ //nolint:gosec // On loopback there may be no TLS.
-		Name: name, Value: value, Path: "/", Expires: expires,
-		HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: r.TLS != nil || strings.HasPrefix(d.opts.URL, "https:"),
+		Name:     name,
+		Value:    value,
+		Path:     "/",
+		Expires:  expires,
+		HttpOnly: true,
+		SameSite: http.SameSiteStrictMode,
+		Secure:   r.TLS != nil || strings.HasPrefix(a.opts.URL, "https:"),
 	}
 	if value == "" {
 		cookie.MaxAge = -1

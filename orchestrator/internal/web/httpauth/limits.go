@@ -11,15 +11,19 @@ import (
 )
 
 const (
-	// An address may open sessions or fail about 100 times at once and then ten times a second, but for one user fail only a tenth as often.
-	loginRate, loginBurst, failureCost = 10, 100, 10
-	maxOrigins                         = 10_000
+	// An address may open sessions or fail about 100 times at once and then ten times a second, but for one user
+	// fail only a tenth as often.
+	loginRate   = 10
+	loginBurst  = 100
+	failureCost = 10
+
+	maxOrigins = 10_000
 	// maxRequests is for one user, and leaves most of the port's connections to the others.
 	maxRequests = 128
 )
 
 // An origin is who claims to log in, and from where. A limit by name alone would let anyone lock a user out.
-// That of a whole address is the looser, so that one user's stale script does not lock out all behind its proxy.
+// The limit for a whole address is looser, so that one user's stale script does not lock out all behind its proxy.
 type origin struct {
 	// network is an address or, since one machine has all of them, its IPv6 network.
 	network netip.Prefix
@@ -44,7 +48,8 @@ type attempts struct {
 func (a *attempts) try(now func() time.Time, from origin, attempt func() (cost int)) (made bool) {
 	a.of(origin{network: from.network, anyone: true}).try(now, func() (cost int) {
 		a.of(from).try(now, func() int {
-			made, cost = true, attempt()
+			made = true
+			cost = attempt()
 			return cost
 		})
 		return min(cost, 1)
@@ -69,7 +74,8 @@ type budget struct {
 	left *rate.Limiter
 }
 
-// try makes an attempt if a failure can be paid for. They go one at a time, so that a burst cannot outrun its costs.
+// try makes an attempt if the budget can pay for a failure.
+// Attempts go one at a time, so that a burst cannot outrun its costs.
 func (b *budget) try(now func() time.Time, attempt func() (cost int)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -79,13 +85,13 @@ func (b *budget) try(now func() time.Time, attempt func() (cost int)) {
 	}
 }
 
-// places counts each user's requests that are under way.
-type places struct {
+// requestCounts counts each user's requests that are under way.
+type requestCounts struct {
 	mu    sync.Mutex
 	taken map[string]int
 }
 
-func (p *places) take(user string) bool {
+func (p *requestCounts) take(user string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.taken == nil {
@@ -98,10 +104,11 @@ func (p *places) take(user string) bool {
 	return true
 }
 
-func (p *places) release(user string) {
+func (p *requestCounts) release(user string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.taken[user]--; p.taken[user] == 0 {
+	p.taken[user]--
+	if p.taken[user] == 0 {
 		delete(p.taken, user)
 	}
 }

@@ -59,7 +59,8 @@ func Invalid(err error) error { return wire.Refuse(bus.CodeInvalid, "%.4000s", e
 func Body(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(r.Body)
 	if limit, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, wire.Refuse(CodeTooLarge, "the request is larger than %d KiB; shorten the target or the arguments", limit.Limit>>10)
+		return nil, wire.Refuse(CodeTooLarge,
+			"the request is larger than %d KiB; shorten the target or the arguments", limit.Limit>>10)
 	} else if err != nil {
 		return nil, Invalid(err)
 	}
@@ -107,7 +108,8 @@ func (s *Stream) Write(data []byte) (int, error) {
 // Every calls f after each pause, until that fails or the context ends. A call that
 // was slow lengthens the pause, so that no stream keeps the leader busy.
 func Every(ctx context.Context, pause time.Duration, f func() error) error {
-	for wait := pause; ; {
+	wait := pause
+	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

@@ -21,31 +21,45 @@ type Visit struct {
 	*client.Client
 	User access.User
 
-	door     *Authenticator
+	auth     *Authenticator
 	proof    access.LoginRequest
 	patience time.Duration
 	admitted access.Login
 	outlasts atomic.Bool
 }
 
-// Admit calls use for the user that proof proves. The context that use gets ends, with that cause, soon after the proof does.
-func (d *Authenticator) Admit(r *http.Request, patience time.Duration, proof access.LoginRequest, use func(context.Context, *Visit) error) error {
-	login, err := d.Ask(r, patience, proof)
+// Admit calls use for the user that proof proves. The context that use gets ends, with that cause, soon after the
+// proof does.
+func (a *Authenticator) Admit(
+	r *http.Request,
+	patience time.Duration,
+	proof access.LoginRequest,
+	use func(context.Context, *Visit) error,
+) error {
+	login, err := a.Ask(r, patience, proof)
 	if err != nil {
 		return err
 	}
-	if !d.places.take(login.User.Name) {
-		return wire.Refuse(CodeTooMany, "user %s has %d requests under way on this master; wait for some to end", login.User.Name, maxRequests)
+	if !a.requests.take(login.User.Name) {
+		return wire.Refuse(CodeTooMany, "user %s has %d requests under way on this master; wait for some to end",
+			login.User.Name, maxRequests)
 	}
-	defer d.places.release(login.User.Name)
+	defer a.requests.release(login.User.Name)
 	ctx, end := context.WithCancelCause(r.Context())
 	defer end(nil)
-	c, err := client.Dial(ctx, d.opts.Profile(login.User))
+	c, err := client.Dial(ctx, a.opts.Profile(login.User))
 	if err != nil { // Its own message would speak of a profile.
 		return wire.Refuse(bus.CodeUnavailable, "this master cannot take the request just now; try again")
 	}
 	defer c.Close()
-	v := &Visit{Client: c, User: access.User{User: login.User}, door: d, proof: proof, patience: patience, admitted: login}
+	v := &Visit{
+		Client:   c,
+		User:     access.User{User: login.User},
+		auth:     a,
+		proof:    proof,
+		patience: patience,
+		admitted: login,
+	}
 	go func() { end(v.guard(ctx)) }()
 	return use(ctx, v)
 }
@@ -56,7 +70,7 @@ func (v *Visit) Check(ctx context.Context) error { return v.check(ctx, v.proof) 
 func (v *Visit) check(ctx context.Context, proof access.LoginRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, v.patience)
 	defer cancel()
-	_, err := v.door.ask(ctx, proof)
+	_, err := v.auth.ask(ctx, proof)
 	return err
 }
 
@@ -66,7 +80,7 @@ func (v *Visit) Outlast() { v.outlasts.Store(true) }
 // guard returns why the visit must end.
 func (v *Visit) guard(ctx context.Context) error {
 	return Every(ctx, recheck, func() error {
-		if v.door.opts.Conn.IsClosed() {
+		if v.auth.opts.Conn.IsClosed() {
 			return wire.Refuse(bus.CodeUnavailable, "this master is restarting; try again")
 		}
 		proof := v.proof

@@ -42,13 +42,17 @@ func readArguments(c batch.Call, manner batch.Manner) (batch.Call, error) {
 		case asWords:
 			words = normal.Words
 		case c.IsCommand() && slices.Contains(words, normal.Words[0]):
-			command, c.Arg = []any{normal.Words[0]}, valuesOf(normal.Words[1:])
+			command = []any{normal.Words[0]}
+			c.Arg = valuesOf(normal.Words[1:])
 		case c.IsCommand():
-			c.Kwarg["cmd"], c.Arg = normal.Words[0], valuesOf(normal.Words[1:])
+			c.Kwarg["cmd"] = normal.Words[0]
+			c.Arg = valuesOf(normal.Words[1:])
 		}
 	}
 	if asWords {
-		c.Arg, c.Kwarg, c.Words = nil, nil, words
+		c.Arg = nil
+		c.Kwarg = nil
+		c.Words = words
 		return c, nil
 	}
 	c.Arg, c.Kwarg = splitArguments(c.Arg, c.Kwarg)

@@ -12,7 +12,12 @@ import (
 )
 
 // The clients.
-const local, localAsync, localBatch, runner = "local", "local_async", "local_batch", "runner"
+const (
+	local      = "local"
+	localAsync = "local_async"
+	localBatch = "local_batch"
+	runner     = "runner"
+)
 
 // Salt's defaults, where they differ from the batch spec's or must be known here.
 const (
@@ -33,7 +38,8 @@ func readCommand(p part) (command, error) {
 		Fun    json.RawMessage `json:"fun"`
 	}
 	if json.Unmarshal(p, &head) != nil || head.Client == "" {
-		return command{}, httpauth.Invalid(errors.New(`client: a command is an object that names one; add "client": "local"`))
+		err := errors.New(`client: a command is an object that names one; add "client": "local"`)
+		return command{}, httpauth.Invalid(err)
 	}
 	if len(head.Fun) > 0 && head.Fun[0] == '[' {
 		return command{}, unsupported("a list of functions in fun", "send a command for each, or list them under calls")
@@ -49,7 +55,8 @@ func readCommand(p part) (command, error) {
 	case runner:
 		return readRunner(p)
 	default:
-		return command{}, unsupported(fmt.Sprintf("the client %.40q", head.Client), "use local, local_async, local_batch or runner")
+		what := fmt.Sprintf("the client %.40q", head.Client)
+		return command{}, unsupported(what, "use local, local_async, local_batch or runner")
 	}
 }
 
@@ -70,7 +77,8 @@ type localCommand struct {
 
 func (c localCommand) spec() (batch.Spec, error) {
 	spec := c.Spec
-	if spec.TargetType = cmp.Or(c.TargetType, c.ExprForm); c.ExprForm != "" && c.ExprForm != spec.TargetType {
+	spec.TargetType = cmp.Or(c.TargetType, c.ExprForm)
+	if c.ExprForm != "" && c.ExprForm != spec.TargetType {
 		return spec, httpauth.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
 	}
 	_, manner := spec.Manner(batch.Tuning{})

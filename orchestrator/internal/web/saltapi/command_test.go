@@ -7,49 +7,67 @@ import (
 )
 
 func TestSaltsFieldsBecomeASpec(t *testing.T) {
-	for fields, want := range map[string]string{
-		`"client": "local", "arg": ["a=1", "b=x=y", "c=", "d.e-f=[1, two]", "mode=0644", "7"]`:   `"arg":["7"],"kwarg":{"a":1,"b":"x=y","c":"","d.e-f":[1,"two"],"mode":"0644"}`,
-		`"client": "local", "arg": ["a==b", "1a=b", "echo a=b", "a=b\nc", "=a", {"a": 1}]`:       `"arg":["a==b","1a=b","echo a=b","a=b\nc","=a",{"a":1}]`,
-		`"client": "local", "arg": [{"__kwarg__": true, "a": 1, "b": 1}], "kwarg": {"b": "c=d"}`: `"kwarg":{"a":1,"b":"c=d"}`,
-		`"client": "local_async"`:                                                                  `"batch_optional":true`,
-		`"client": "local_async", "batch": "200"`:                                                  `"batch":"200","batch_delay":1,"batch_optional":true`,
-		`"client": "local_async", "batch": 2, "batch_delay": 0`:                                    `"batch":"2","batch_optional":true`,
-		`"client": "local_batch"`:                                                                  `"batch":"10%"`,
-		`"client": "local_batch", "batch": 3, "batch_wait": 2, "failhard": true`:                   `"batch":"3","batch_delay":2,"max_failures":"0"`,
-		`"client": "local", "batch": 3, "timeout": 2, "batch_presence_ping_gather_job_timeout": 1`: `"batch":"3","batch_presence_ping_timeout":3,"timeout":2`,
+	for _, test := range []struct{ fields, want string }{
+		{
+			`"client": "local", "arg": ["a=1", "b=x=y", "c=", "d.e-f=[1, two]", "mode=0644", "7"]`,
+			`"arg":["7"],"kwarg":{"a":1,"b":"x=y","c":"","d.e-f":[1,"two"],"mode":"0644"}`,
+		},
+		{
+			`"client": "local", "arg": ["a==b", "1a=b", "echo a=b", "a=b\nc", "=a", {"a": 1}]`,
+			`"arg":["a==b","1a=b","echo a=b","a=b\nc","=a",{"a":1}]`,
+		},
+		{
+			`"client": "local", "arg": [{"__kwarg__": true, "a": 1, "b": 1}], "kwarg": {"b": "c=d"}`,
+			`"kwarg":{"a":1,"b":"c=d"}`,
+		},
+		{`"client": "local_async"`, `"batch_optional":true`},
+		{`"client": "local_async", "batch": "200"`, `"batch":"200","batch_delay":1,"batch_optional":true`},
+		{`"client": "local_async", "batch": 2, "batch_delay": 0`, `"batch":"2","batch_optional":true`},
+		{`"client": "local_batch"`, `"batch":"10%"`},
+		{
+			`"client": "local_batch", "batch": 3, "batch_wait": 2, "failhard": true`,
+			`"batch":"3","batch_delay":2,"max_failures":"0"`,
+		},
+		{
+			`"client": "local", "batch": 3, "timeout": 2, "batch_presence_ping_gather_job_timeout": 1`,
+			`"batch":"3","batch_presence_ping_timeout":3,"timeout":2`,
+		},
 	} {
 		var c localCommand
-		if err := part(`{"tgt": "*", "fun": "test.arg", ` + fields + `}`).decode(&c); err != nil {
+		if err := part(`{"tgt": "*", "fun": "test.arg", ` + test.fields + `}`).decode(&c); err != nil {
 			t.Fatal(err)
 		}
 		spec, err := c.spec()
-		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"test.arg",`+want+`}` {
-			t.Errorf("%s\ngives %s (%v)", fields, got, err)
+		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"test.arg",`+test.want+`}` {
+			t.Errorf("%s\ngives %s (%v)", test.fields, got, err)
 		}
 	}
 }
 
 // The spec must be right as it stands, since an older leader passes it on unchanged.
 func TestACommandIsFoundAmongTheArguments(t *testing.T) {
-	for fields, want := range map[string]string{
-		`"arg": ["true"]`: `"arg":["true"]`,
-		`"arg": ["ls", "cwd=/", "python_shell=True"]`:                               `"words":["ls","cwd=/"]`,
-		`"arg": ["cwd=/", "ls"]`:                                                    `"arg":["ls"],"kwarg":{"cwd":"/"}`,
-		`"arg": ["cmd=[ -f x ]"]`:                                                   `"kwarg":{"cmd":"[ -f x ]"}`,
-		`"arg": ["cmd=a\nb"]`:                                                       `"kwarg":{"cmd":"a\nb"}`,
-		`"arg": ["A=1 env"], "kwarg": {"python_shell": true}`:                       `"arg":["A=1 env"]`,
-		`"arg": ["A=1 env", {"__kwarg__": true, "cwd": "/"}]`:                       `"arg":["A=1 env"],"kwarg":{"cwd":"/"}`,
-		`"arg": ["stdin=a b"], "kwarg": {"cmd": "cat"}`:                             `"kwarg":{"cmd":"cat","stdin":"a b"}`,
-		`"arg": ["true", "cwd=/"]`:                                                  `"arg":["true"],"kwarg":{"cwd":"/"}`,
-		`"arg": ["cmd=ls", "python_shell=True"], "module_executors": ["salt_call"]`: `"words":["cmd=ls","python_shell=True"],"module_executors":["salt_call"]`,
+	for _, test := range []struct{ fields, want string }{
+		{`"arg": ["true"]`, `"arg":["true"]`},
+		{`"arg": ["ls", "cwd=/", "python_shell=True"]`, `"words":["ls","cwd=/"]`},
+		{`"arg": ["cwd=/", "ls"]`, `"arg":["ls"],"kwarg":{"cwd":"/"}`},
+		{`"arg": ["cmd=[ -f x ]"]`, `"kwarg":{"cmd":"[ -f x ]"}`},
+		{`"arg": ["cmd=a\nb"]`, `"kwarg":{"cmd":"a\nb"}`},
+		{`"arg": ["A=1 env"], "kwarg": {"python_shell": true}`, `"arg":["A=1 env"]`},
+		{`"arg": ["A=1 env", {"__kwarg__": true, "cwd": "/"}]`, `"arg":["A=1 env"],"kwarg":{"cwd":"/"}`},
+		{`"arg": ["stdin=a b"], "kwarg": {"cmd": "cat"}`, `"kwarg":{"cmd":"cat","stdin":"a b"}`},
+		{`"arg": ["true", "cwd=/"]`, `"arg":["true"],"kwarg":{"cwd":"/"}`},
+		{
+			`"arg": ["cmd=ls", "python_shell=True"], "module_executors": ["salt_call"]`,
+			`"words":["cmd=ls","python_shell=True"],"module_executors":["salt_call"]`,
+		},
 	} {
 		var c localCommand
-		if err := part(`{"client": "local", "tgt": "*", "fun": "cmd.run", ` + fields + `}`).decode(&c); err != nil {
+		if err := part(`{"client": "local", "tgt": "*", "fun": "cmd.run", ` + test.fields + `}`).decode(&c); err != nil {
 			t.Fatal(err)
 		}
 		spec, err := c.spec()
-		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"cmd.run",`+want+`}` {
-			t.Errorf("%s\ngives %s (%v)", fields, got, err)
+		if got := string(wire.Encode(spec)); err != nil || got != `{"tgt":"*","fun":"cmd.run",`+test.want+`}` {
+			t.Errorf("%s\ngives %s (%v)", test.fields, got, err)
 		}
 	}
 }

@@ -18,7 +18,8 @@ import (
 // keepAlive is well within the minute after which proxies drop a silent connection.
 const keepAlive = 20 * time.Second
 
-// events sends those that the user may hear, until its session ends. A browser's EventSource can give a token only in the query.
+// events sends the events that the user may hear, until the session ends.
+// A browser's EventSource can give a token only in the query.
 func (s server) events(w http.ResponseWriter, r *http.Request) error {
 	session := cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"), sessionOf(r))
 	return s.admit(r, credentials{Token: session}, func(ctx context.Context, v *httpauth.Visit) error {

@@ -16,9 +16,10 @@ import (
 // The master holds a reply several times over while it sends it. So any request
 // may make a small one, and the large ones take turns.
 const (
-	smallReply, largeReply = 256 << 10, 64 << 20
-	maxLarge               = 2
-	largeWait              = time.Minute
+	smallReply = 256 << 10
+	largeReply = 64 << 20
+	maxLarge   = 2
+	largeWait  = time.Minute
 )
 
 // An exchange is one request that is being answered.
@@ -46,7 +47,8 @@ func later[T any](read func() (T, error)) answer {
 	}
 }
 
-// run carries out commands in turn. It reads their returns only after the last, so that it holds none while it waits for minions.
+// run carries out commands in turn. It reads their returns only after the last, so that it holds none while it
+// waits for minions.
 func (x *exchange) run(commands []command) (made reply, err error) {
 	answers := make([]answer, len(commands))
 	for i, c := range commands {
@@ -85,10 +87,12 @@ func (x *exchange) explain(err error) error {
 		code = bus.CodeForbidden
 	default:
 	}
-	return wire.Refuse(code, "%s. This request has started %s, so do not repeat it; see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
+	return wire.Refuse(code, "%s. This request has started %s, so do not repeat it; "+
+		"see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
 }
 
-// enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions after those.
+// enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions
+// after those.
 func (x *exchange) enlarge() error {
 	if x.isLarge {
 		return nil
@@ -119,7 +123,10 @@ func (x *exchange) skim(read reader, jid string) (*bus.Record, error) {
 	return read(x.ctx, jid, func(u client.Update) error {
 		for _, id := range u.Minions {
 			m := u.Record.Minions[id]
-			if m.Late, m.Calls, m.OnFailure = nil, nil, nil; m.Returned != nil {
+			m.Late = nil
+			m.Calls = nil
+			m.OnFailure = nil
+			if m.Returned != nil {
 				m.Return = nil
 			}
 		}
@@ -127,7 +134,10 @@ func (x *exchange) skim(read reader, jid string) (*bus.Record, error) {
 	})
 }
 
-var errFound, errNoRoom = errors.New("the job is there"), errors.New("no room in the reply")
+var (
+	errFound  = errors.New("the job is there")
+	errNoRoom = errors.New("no room in the reply")
+)
 
 // find says why a job cannot be read, if so, while that can still stop the commands that follow.
 func (x *exchange) find(jid string) error {
@@ -139,17 +149,22 @@ func (x *exchange) find(jid string) error {
 
 // gather returns a job's record as it stands, and the return events of those that returned in time, in order.
 func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, err error) {
-	size, room := x.size, smallReply
+	size := x.size
+	room := smallReply
 	if x.isLarge {
 		room = largeReply
 	}
 	x.visit.MaxReturn = room
 	record, err = x.visit.Replay(x.ctx, jid, func(u client.Update) error {
-		if _, topic := u.Event.Job(); topic != bus.TopicReturn && topic != bus.TopicCall {
+		_, topic := u.Event.Job()
+		if topic != bus.TopicReturn && topic != bus.TopicCall {
 			return nil
-		} else if size += len(u.Event.Data); size > room || len(u.Event.Truncated) > 0 {
+		}
+		size += len(u.Event.Data)
+		if size > room || len(u.Event.Truncated) > 0 {
 			return errNoRoom
-		} else if topic == bus.TopicReturn && len(u.Minions) > 0 && u.Record.Minions[u.Minions[0]].Returned != nil {
+		}
+		if topic == bus.TopicReturn && len(u.Minions) > 0 && u.Record.Minions[u.Minions[0]].Returned != nil {
 			returns = append(returns, returned{u.Minions[0], u.Event})
 		}
 		return nil
@@ -159,7 +174,8 @@ func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, e
 		x.size = size
 		return record, returns, err
 	case x.isLarge:
-		return nil, nil, wire.Refuse(httpauth.CodeTooLarge, "the returns are larger than the %d MiB of a reply; read them with `brine jobs show %s`", largeReply>>20, jid)
+		return nil, nil, wire.Refuse(httpauth.CodeTooLarge, "the returns are larger than the %d MiB of a reply; "+
+			"read them with `brine jobs show %s`", largeReply>>20, jid)
 	}
 	if err := x.enlarge(); err != nil {
 		return nil, nil, err

@@ -22,10 +22,12 @@ func TestLargeRepliesTakeTurns(t *testing.T) {
 	if second.enlarge() == nil {
 		t.Error("two have one place")
 	}
-	if second.release(); len(large) != 1 {
+	second.release()
+	if len(large) != 1 {
 		t.Error("one that had no place has given one back")
 	}
-	if first.release(); len(large) != 0 {
+	first.release()
+	if len(large) != 0 {
 		t.Error("the place is not given back")
 	}
 }
@@ -37,7 +39,8 @@ func TestAWaitForATurnEndsAndInvitesNoSecondRun(t *testing.T) {
 		if !httpauth.Is(x.explain(err), httpauth.CodeTooMany) {
 			t.Errorf("a read ends with %v", err)
 		}
-		if x.started = []string{"20260101000000000000"}; !httpauth.Is(x.explain(err), bus.CodeUncertain) {
+		x.started = []string{"20260101000000000000"}
+		if !httpauth.Is(x.explain(err), bus.CodeUncertain) {
 			t.Errorf("a request that has started a job ends with %#v", x.explain(err))
 		}
 	})

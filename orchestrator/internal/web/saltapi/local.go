@@ -59,7 +59,8 @@ type fullReturn struct {
 // noReturn is what Salt's `local` has for a minion that did not answer.
 var noReturn = json.RawMessage("false")
 
-// results has one for every target of a batch that has ended, in the order of their returns and then the others.
+// results returns a result for every target of a batch that has ended.
+// Minions that returned come first, in the order of their returns.
 func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 	record, returns, err := x.gather(jid)
 	if err != nil {
@@ -71,7 +72,8 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 			returns = append(returns, returned{id, standIn(record, id)})
 		}
 	}
-	list, byID := []any{}, map[string]any{}
+	list := []any{}
+	byID := map[string]any{}
 	for _, r := range returns {
 		m := record.Minions[r.id]
 		var value any = m.Return
@@ -98,8 +100,21 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 // standIn is the event of a minion that has no return.
 func standIn(record *bus.Record, id string) bus.Event {
 	outcome := record.Minions[id].Outcome
-	return bus.Event{Tag: fmt.Sprintf("brine/job/%s/%s/%s", record.JID, outcome, id), ID: record.JID + "/" + id, Data: wire.Encode(bus.ReturnData{
-		ID: id, JID: record.JID, Fun: record.Spec.Funs(), FunArgs: record.Spec.Shown(), Return: noReturn, Retcode: 1, Outcome: outcome,
-		User: record.User, Metadata: record.Spec.Metadata, Stamped: bus.Stamped{Stamp: bus.Stamp(record.Ended)},
-	})}
+	data := bus.ReturnData{
+		ID:       id,
+		JID:      record.JID,
+		Fun:      record.Spec.Funs(),
+		FunArgs:  record.Spec.Shown(),
+		Return:   noReturn,
+		Retcode:  1,
+		Outcome:  outcome,
+		User:     record.User,
+		Metadata: record.Spec.Metadata,
+		Stamped:  bus.Stamped{Stamp: bus.Stamp(record.Ended)},
+	}
+	return bus.Event{
+		Tag:  fmt.Sprintf("brine/job/%s/%s/%s", record.JID, outcome, id),
+		ID:   record.JID + "/" + id,
+		Data: wire.Encode(data),
+	}
 }

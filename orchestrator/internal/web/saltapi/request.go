@@ -23,12 +23,13 @@ type part json.RawMessage
 
 func (p part) decode(v any) error {
 	if err := document.Decode("request", p, v); err != nil {
-		return httpauth.Invalid(errors.New(strings.ReplaceAll(err.Error(), "unknown key", "Brine does not support the key")))
+		text := strings.ReplaceAll(err.Error(), "unknown key", "Brine does not support the key")
+		return httpauth.Invalid(errors.New(text))
 	}
 	return nil
 }
 
-// readParts returns at least one, from a JSON list, a JSON object or a form.
+// readParts returns the one or more parts of a JSON list, a JSON object or a form.
 func readParts(r *http.Request) ([]part, error) {
 	body, err := httpauth.Body(r)
 	if err != nil {
@@ -36,7 +37,8 @@ func readParts(r *http.Request) ([]part, error) {
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	var list []json.RawMessage
-	switch kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	switch {
 	case !utf8.Valid(body):
 		err = errNotUTF8
 	case strings.Contains(kind, "yaml") || strings.HasPrefix(kind, "multipart/"):
@@ -54,7 +56,8 @@ func readParts(r *http.Request) ([]part, error) {
 		err = fmt.Errorf("it has %d commands", len(list))
 	}
 	if err != nil {
-		return nil, httpauth.Invalid(fmt.Errorf("the body cannot be read: %w; send a form, a JSON object, or a list of up to %d", err, maxParts))
+		return nil, httpauth.Invalid(fmt.Errorf("the body cannot be read: %w; "+
+			"send a form, a JSON object, or a list of up to %d", err, maxParts))
 	}
 	parts := make([]part, len(list))
 	for i, raw := range list {

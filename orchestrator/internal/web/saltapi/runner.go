@@ -64,7 +64,8 @@ func readRunner(p part) (command, error) {
 	malformed := p.decode(&c)
 	r, known := runners[c.Fun]
 	if !known { // That says more than its unknown arguments.
-		return command{}, unsupported(fmt.Sprintf("the runner %.40q", c.Fun), "it has "+strings.Join(slices.Sorted(maps.Keys(runners)), ", "))
+		names := strings.Join(slices.Sorted(maps.Keys(runners)), ", ")
+		return command{}, unsupported(fmt.Sprintf("the runner %.40q", c.Fun), "it has "+names)
 	} else if malformed != nil {
 		return command{}, malformed
 	}
@@ -74,13 +75,15 @@ func readRunner(p part) (command, error) {
 	}
 	delete(named, "timeout")
 	delete(named, "gather_job_timeout")
-	if delete(named, "jid"); c.JID != "" {
+	delete(named, "jid")
+	if c.JID != "" {
 		jids = append(jids, c.JID)
 	}
 	var jid string
 	switch {
 	case len(named) > 0:
-		return command{}, unsupported(fmt.Sprintf("the argument %.40q of %s", slices.Sorted(maps.Keys(named))[0], c.Fun), "leave it out")
+		name := slices.Sorted(maps.Keys(named))[0]
+		return command{}, unsupported(fmt.Sprintf("the argument %.40q of %s", name, c.Fun), "leave it out")
 	case !r.takesJID && len(jids) > 0:
 		return command{}, unsupported("an argument of "+c.Fun, "leave it out")
 	case r.takesJID && len(jids) != 1:
@@ -120,8 +123,14 @@ type jobResult struct {
 
 func jobOf(r *bus.Record) job {
 	j := job{
-		Function: r.What(), Arguments: r.Spec.Shown(), Target: r.Spec.Target, TargetType: cmp.Or(r.Spec.TargetType, "glob"), User: r.User,
-		Metadata: r.Spec.Metadata, StartTime: r.Received.UTC().Format("2006, Jan 02 15:04:05.000000"), Status: r.Status,
+		Function:   r.What(),
+		Arguments:  r.Spec.Shown(),
+		Target:     r.Spec.Target,
+		TargetType: cmp.Or(r.Spec.TargetType, "glob"),
+		User:       r.User,
+		Metadata:   r.Spec.Metadata,
+		StartTime:  r.Received.UTC().Format("2006, Jan 02 15:04:05.000000"),
+		Status:     r.Status,
 	}
 	if len(j.Target) == 0 {
 		j.Target = batch.Target{""}
@@ -144,7 +153,9 @@ func (x *exchange) showJob(jid string) (job, error) {
 		return job{}, err
 	}
 	j := jobOf(record)
-	j.JID, j.Minions, j.Result = jid, idsOf(record), map[string]jobResult{}
+	j.JID = jid
+	j.Minions = idsOf(record)
+	j.Result = map[string]jobResult{}
 	for id, m := range record.Minions {
 		if r := cmp.Or(m.Returned, m.Late); r != nil {
 			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason}
@@ -179,7 +190,8 @@ func (x *exchange) activeJobs() (map[string]job, error) {
 			return nil, err
 		}
 		j := jobOf(record)
-		j.Running, j.Returned = []map[string]int{}, []string{}
+		j.Running = []map[string]int{}
+		j.Returned = []string{}
 		for _, id := range idsOf(record) {
 			if m := record.Minions[id]; m.Outcome == batch.Running {
 				j.Running = append(j.Running, map[string]int{id: 0})
@@ -224,10 +236,12 @@ func getMinions(x *exchange, glob string) (reply, error) {
 	if err := x.enlarge(); err != nil {
 		return reply{}, err
 	}
-	page, err := x.visit.Minions(x.ctx, bus.MinionsRequest{MatchRequest: bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}, Grains: true})
+	match := bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}
+	page, err := x.visit.Minions(x.ctx, bus.MinionsRequest{MatchRequest: match, Grains: true})
 	grains := map[string]json.RawMessage{}
 	for _, m := range page.Items {
-		if grains[m.ID] = m.Grains; !m.Up || m.Grains == nil {
+		grains[m.ID] = m.Grains
+		if !m.Up || m.Grains == nil {
 			grains[m.ID] = noReturn
 		}
 	}

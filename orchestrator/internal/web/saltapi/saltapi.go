@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	sessionHeader, cookieName = "X-Auth-Token", "session_id"
+	sessionHeader = "X-Auth-Token"
+	cookieName    = "session_id"
 	// patience is enough for a failover.
 	patience = 20 * time.Second
 )
@@ -38,19 +39,28 @@ type notice struct {
 }
 
 type server struct {
-	door *httpauth.Authenticator
-	// large has a place for each large reply that is being made or sent.
+	auth *httpauth.Authenticator
+	// large has a slot for each large reply that is being made or sent.
 	large chan struct{}
 }
 
-// Routes adds salt-api's, which take every path that no other does.
-func Routes(mux *http.ServeMux, d *httpauth.Authenticator) {
-	s := server{d, make(chan struct{}, maxLarge)}
+// Routes adds salt-api's routes, which take every path that no other does.
+func Routes(mux *http.ServeMux, auth *httpauth.Authenticator) {
+	s := server{auth: auth, large: make(chan struct{}, maxLarge)}
 	for pattern, handler := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"GET /{$}": welcome, "POST /login": s.login, "POST /logout": s.logout, "POST /{$}": s.run, "POST /run": s.run, "GET /events": s.events,
-		"GET /jobs": s.get(getJobs), "GET /jobs/{$}": s.get(getJobs), "GET /jobs/{id}": s.get(getJobs),
-		"GET /minions": s.get(getMinions), "GET /minions/{$}": s.get(getMinions), "GET /minions/{id}": s.get(getMinions),
-		"/": unknownRoute,
+		"GET /{$}":          welcome,
+		"POST /login":       s.login,
+		"POST /logout":      s.logout,
+		"POST /{$}":         s.run,
+		"POST /run":         s.run,
+		"GET /events":       s.events,
+		"GET /jobs":         s.get(getJobs),
+		"GET /jobs/{$}":     s.get(getJobs),
+		"GET /jobs/{id}":    s.get(getJobs),
+		"GET /minions":      s.get(getMinions),
+		"GET /minions/{$}":  s.get(getMinions),
+		"GET /minions/{id}": s.get(getMinions),
+		"/":                 unknownRoute,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := handler(w, r); err != nil {
@@ -74,7 +84,8 @@ func welcome(w http.ResponseWriter, r *http.Request) error {
 	if strings.Contains(r.Header.Get("Accept"), "text/html") {
 		http.Redirect(w, r, "/ui/", http.StatusFound)
 	} else {
-		httpauth.Reply(w, http.StatusOK, notice{Return: "Welcome", Clients: []string{local, localAsync, localBatch, runner}})
+		clients := []string{local, localAsync, localBatch, runner}
+		httpauth.Reply(w, http.StatusOK, notice{Return: "Welcome", Clients: clients})
 	}
 	return nil
 }
@@ -111,8 +122,12 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	session := httpauth.NewSession()
-	login, err := s.door.Ask(r, patience, access.LoginRequest{
-		Op: access.Open, Name: request.Username, Token: request.Password, Session: session, Life: time.Duration(request.Life),
+	login, err := s.auth.Ask(r, patience, access.LoginRequest{
+		Op:      access.Open,
+		Name:    request.Username,
+		Token:   request.Password,
+		Session: session,
+		Life:    time.Duration(request.Life),
 	})
 	if err != nil {
 		return err
@@ -123,8 +138,15 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	}
 	seconds := func(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 	w.Header().Set(sessionHeader, session)
-	s.door.SetCookie(w, r, cookieName, session, login.Expires)
-	httpauth.Reply(w, http.StatusOK, reply{Return: []any{loginReply{session, seconds(time.Now()), seconds(login.Expires), login.User.Name, request.Eauth, perms}}})
+	s.auth.SetCookie(w, r, cookieName, session, login.Expires)
+	httpauth.Reply(w, http.StatusOK, reply{Return: []any{loginReply{
+		Token:  session,
+		Start:  seconds(time.Now()),
+		Expire: seconds(login.Expires),
+		User:   login.User.Name,
+		Eauth:  request.Eauth,
+		Perms:  perms,
+	}}})
 	return nil
 }
 
@@ -133,10 +155,10 @@ func sessionOf(r *http.Request) string {
 }
 
 func (s server) logout(w http.ResponseWriter, r *http.Request) error {
-	if _, err := s.door.Ask(r, patience, access.LoginRequest{Op: access.Close, Session: sessionOf(r)}); err != nil {
+	if _, err := s.auth.Ask(r, patience, access.LoginRequest{Op: access.Close, Session: sessionOf(r)}); err != nil {
 		return err
 	}
-	s.door.SetCookie(w, r, cookieName, "", time.Time{})
+	s.auth.SetCookie(w, r, cookieName, "", time.Time{})
 	httpauth.Reply(w, http.StatusOK, notice{Return: "Your token has been cleared"})
 	return nil
 }
@@ -147,11 +169,13 @@ func (s server) admit(r *http.Request, given credentials, use func(context.Conte
 	if given.Password != "" {
 		proof = access.LoginRequest{Op: access.Verify, Name: given.Username, Token: given.Password}
 	}
-	return s.door.Admit(r, patience, proof, use)
+	return s.auth.Admit(r, patience, proof, use)
 }
 
 // answer replies with what do makes.
-func (s server) answer(w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error)) error {
+func (s server) answer(
+	w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error),
+) error {
 	return s.admit(r, given, func(ctx context.Context, v *httpauth.Visit) error {
 		v.Outlast()
 		x := &exchange{ctx: ctx, visit: v, large: s.large}
@@ -179,11 +203,13 @@ func (s server) run(w http.ResponseWriter, r *http.Request) error {
 	}
 	commands := make([]command, len(parts))
 	for i, part := range parts {
-		if commands[i], err = readCommand(part); err != nil {
+		commands[i], err = readCommand(part)
+		if err != nil {
 			return err
 		}
 		if commands[i].credentials != commands[0].credentials {
-			return httpauth.Invalid(errors.New("the commands have different credentials; send those of each user in a request of their own"))
+			return httpauth.Invalid(errors.New("the commands have different credentials; " +
+				"send those of each user in a request of their own"))
 		}
 	}
 	return s.answer(w, r, commands[0].credentials, func(x *exchange) (reply, error) { return x.run(commands) })

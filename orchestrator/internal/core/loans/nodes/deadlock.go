@@ -17,7 +17,8 @@ func (d *round) untangle() {
 			continue
 		}
 		for _, id := range d.world.Awaited(r) {
-			stuck[r.ID], d.unblocks[id] = append(stuck[r.ID], id), true
+			stuck[r.ID] = append(stuck[r.ID], id)
+			d.unblocks[id] = true
 		}
 	}
 	for before := 0; before != len(stuck); {
@@ -30,7 +31,8 @@ func (d *round) untangle() {
 	awaited := slices.Concat(slices.Collect(maps.Values(stuck))...)
 	for _, r := range slices.Backward(open) {
 		if slices.Contains(awaited, r.ID) {
-			d.victim, d.stuck = r, slices.Sorted(maps.Keys(stuck))
+			d.victim = r
+			d.stuck = slices.Sorted(maps.Keys(stuck))
 			return
 		}
 	}
@@ -42,5 +44,6 @@ func (d *round) barred(r *Request, held []string) bool {
 	return r.State == bus.LoanRequested && len(pools) > 0 && !slices.ContainsFunc(pools, func(p *pool) bool { return d.hopelessBeside(r, p, held) == "" })
 }
 
-// overtakes reports whether a request goes past those that wait for room. Machines are held until it is served, so they could wait for it in turn.
+// overtakes reports whether a request goes past those that wait for room. Machines are held until it is served, so
+// they could wait for it in turn.
 func (d *round) overtakes(r *Request) bool { return len(r.Beside) > 0 || d.unblocks[r.ID] }

@@ -69,14 +69,18 @@ func (d *round) leastBusy(launchers []string) string {
 	return slices.MinFunc(launchers, func(a, b string) int { return busy[a] - busy[b] })
 }
 
-// carryOn replaces what has failed of a pending request, and fulfils it once all is ready. If its launcher cannot go on, it is offered afresh.
+// carryOn replaces what has failed of a pending request, and fulfils it once all is ready. If its launcher cannot
+// go on, it is offered afresh.
 func (d *round) carryOn(r *Request) {
 	d.takeBack(r, func(m *Machine) bool { return m == nil || !m.usable() })
 	p := d.pool(r.Provider)
 	short := len(r.Nodes) < r.Request.Total()
 	if p == nil || p.static() || short && (p.paused() || d.hopeless(r, p) != "" || !slices.Contains(p.willing(r, slices.Concat(p.online, p.expected)), r.Launcher)) {
 		d.takeBack(r, func(*Machine) bool { return true })
-		if r.State, r.Provider, r.Launcher = bus.LoanRequested, "", ""; p != nil {
+		r.State = bus.LoanRequested
+		r.Provider = ""
+		r.Launcher = ""
+		if p != nil {
 			p.working--
 		}
 		d.save(r)
@@ -136,13 +140,15 @@ func (d *round) makeRoom(r *Request, p *pool) {
 	}
 }
 
-// keepWarm makes and deletes idle machines until each label has its min_ready. One that is being made is left to finish first.
+// keepWarm makes and deletes idle machines until each label has its min_ready. One that is being made is left to
+// finish first.
 func (d *round) keepWarm() {
 	spare := map[[2]string]int{}
 	for _, p := range d.pools {
 		for _, m := range d.idle(p) {
 			key := [2]string{p.Name, m.Label}
-			if spare[key]++; spare[key] > p.Labels[m.Label].MinReady && !p.awaited[m.Label] && m.State != bus.NodeCreating {
+			spare[key]++
+			if spare[key] > p.Labels[m.Label].MinReady && !p.awaited[m.Label] && m.State != bus.NodeCreating {
 				d.condemn(d.now, m, "nobody needs it")
 			}
 		}

@@ -34,7 +34,8 @@ type Machine struct {
 	// JID is that of its command that runs, if one does, which Began then.
 	JID   string    `json:"jid,omitempty"`
 	Began time.Time `json:"began"`
-	// Lost is the jid of a create that was written off. It may make the machine until Unsure, so an earlier delete does not count.
+	// Lost is the jid of a create that was written off. It may make the machine until Unsure, so an earlier delete
+	// does not count.
 	Lost   string    `json:"lost,omitempty"`
 	Unsure time.Time `json:"unsure,omitzero"`
 	Retry  backoff   `json:"retry,omitzero"`
@@ -84,13 +85,16 @@ func (e *Engine) create(now time.Time, w World, p *bus.Provider, label, launcher
 }
 
 func (e *Engine) run(now time.Time, m *Machine, jid, launcher, command string) {
-	m.JID, m.Began = jid, now
+	m.JID = jid
+	m.Began = now
 	e.saveMachine(m)
 	e.fx.Runs = append(e.fx.Runs, Run{jid, launcher, command, launchTimeout(m.Config), Task{m.ID, m.Provider, m.Label, m.State == bus.NodeCreating}})
 }
 
 func (e *Engine) move(now time.Time, m *Machine, state bus.NodeState, reason string) {
-	m.State, m.Reason, m.Since = state, reason, stamp(now)
+	m.State = state
+	m.Reason = reason
+	m.Since = stamp(now)
 	e.saveMachine(m)
 }
 
@@ -115,15 +119,19 @@ func (e *Engine) Ended(now time.Time, node, jid string, outcome batch.Outcome, s
 	case creating && outcome == batch.OK:
 		e.move(now, m, bus.NodeJoining, "")
 	case creating:
-		if e.launchFailed(now, m, "its create failed, in "+fault); outcome == batch.TimedOut {
-			m.Lost, m.Unsure = jid, now.Add(launchTimeout(m.Config)+afterDeadline)
+		e.launchFailed(now, m, "its create failed, in "+fault)
+		if outcome == batch.TimedOut {
+			m.Lost = jid
+			m.Unsure = now.Add(launchTimeout(m.Config) + afterDeadline)
 		} else if outcome == batch.Down || outcome == batch.Skipped { // It never ran.
 			m.State = bus.NodeDeleted
 		}
 	case outcome != batch.OK:
-		m.Reason, m.Retry = "its delete failed, in "+fault, m.Retry.after(now)
+		m.Reason = "its delete failed, in " + fault
+		m.Retry = m.Retry.after(now)
 	case m.Began.Before(m.Unsure):
-		m.Reason, m.Retry.Until = "its create may still be running, so it will be deleted once more", m.Unsure
+		m.Reason = "its create may still be running, so it will be deleted once more"
+		m.Retry.Until = m.Unsure
 	default:
 		e.move(now, m, bus.NodeDeleted, "")
 	}
@@ -132,7 +140,9 @@ func (e *Engine) Ended(now time.Time, node, jid string, outcome batch.Outcome, s
 // Late tells the engine that a run which was written off has returned, and so is over.
 func (e *Engine) Late(now time.Time, node, jid string) {
 	if m := e.machines[node]; m != nil && m.Lost == jid {
-		m.Lost, m.Unsure, m.Retry.Until = "", now, now
+		m.Lost = ""
+		m.Unsure = now
+		m.Retry.Until = now
 		e.saveMachine(m)
 	}
 }
@@ -147,7 +157,8 @@ func (e *Engine) launchFailed(now time.Time, m *Machine, reason string) {
 	e.warming[key] = e.warming[key].after(now)
 	if r := e.requests[m.For]; r != nil && slices.Contains(r.Nodes, m.ID) && r.State.Waiting() {
 		name := m.Provider + "/" + m.Launcher
-		if set(&r.Failures, name, r.Failures[name]+1); r.Failures[name] >= maxLaunches {
+		set(&r.Failures, name, r.Failures[name]+1)
+		if r.Failures[name] >= maxLaunches {
 			e.decline(r, name, fmt.Sprintf("%d launches failed; of the last, %s", maxLaunches, reason))
 		}
 		e.save(r)
@@ -179,9 +190,11 @@ func (e *Engine) reap(now time.Time, w World) {
 		if m.State != bus.NodeDeleting || m.JID != "" || now.Before(m.Retry.Until) {
 			continue
 		}
-		launchers, command := m.Launchers, m.Config.Delete
+		launchers := m.Launchers
+		command := m.Config.Delete
 		if p := e.providers.find(m.Provider); p != nil && p.Labels[m.Label].Delete != "" {
-			launchers, command = p.Launchers, p.Labels[m.Label].Delete
+			launchers = p.Launchers
+			command = p.Labels[m.Label].Delete
 		}
 		online := slices.DeleteFunc(slices.Clone(w.Select(launchers)), func(id string) bool { return e.machines[id] != nil || w.Presence(id) != batch.Present })
 		if len(online) > 0 {

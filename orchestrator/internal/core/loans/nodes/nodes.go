@@ -129,7 +129,8 @@ func (e *Engine) Submit(now time.Time, r Request) error {
 	if len(e.Open()) >= maxOpen {
 		return ErrFull
 	}
-	r.State, r.Requested = bus.LoanRequested, stamp(now)
+	r.State = bus.LoanRequested
+	r.Requested = stamp(now)
 	e.requests[r.ID] = &r
 	e.save(&r)
 	return nil
@@ -148,14 +149,17 @@ func (r *Request) priority() int { return *cmp.Or(r.Request.Priority, new(int)) 
 // stamp is as exact as what is stored, so that an event which is emitted again is the same.
 func stamp(now time.Time) bus.Time { return bus.Time{Time: now.UTC().Truncate(time.Millisecond)} }
 
-// Release ends a request, if it is open. Machines that it was lent are deleted, and those that were being made for it are free.
+// Release ends a request, if it is open. Machines that it was lent are deleted, and those that were being made for
+// it are free.
 func (e *Engine) Release(now time.Time, id, reason string) {
 	switch r := e.requests[id]; {
 	case r == nil:
 	case r.State.Waiting():
 		e.complete(now, r, bus.LoanCanceled, reason)
 	case r.State == bus.LoanFulfilled:
-		r.State, r.Reason, r.Ended = bus.LoanReleased, reason, stamp(now)
+		r.State = bus.LoanReleased
+		r.Reason = reason
+		r.Ended = stamp(now)
 		e.save(r)
 		for _, id := range r.Nodes {
 			if m := e.machines[id]; m != nil {
@@ -167,10 +171,16 @@ func (e *Engine) Release(now time.Time, id, reason string) {
 
 // complete ends a request's wait.
 func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, reason string) {
-	r.State, r.Reason, r.Completed = state, reason, stamp(now)
+	r.State = state
+	r.Reason = reason
+	r.Completed = stamp(now)
 	e.count(r)
-	if e.save(r); state != bus.LoanFulfilled {
-		r.Provider, r.Nodes, r.Labels, r.Ended = "", nil, nil, r.Completed
+	e.save(r)
+	if state != bus.LoanFulfilled {
+		r.Provider = ""
+		r.Nodes = nil
+		r.Labels = nil
+		r.Ended = r.Completed
 	} else if r.Expiry > 0 {
 		r.Expires = stamp(now.Add(time.Duration(r.Expiry)))
 	}
@@ -182,7 +192,9 @@ func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, reason
 // View returns a copy of what a request's user may see. Machines are its own only once it is fulfilled.
 func (r *Request) View() bus.Loan {
 	loan := r.Loan
-	loan.Nodes, loan.DeclinedBy, loan.Reasons = append([]string{}, r.Nodes...), append([]string{}, r.DeclinedBy...), maps.Clone(r.Reasons)
+	loan.Nodes = append([]string{}, r.Nodes...)
+	loan.DeclinedBy = append([]string{}, r.DeclinedBy...)
+	loan.Reasons = maps.Clone(r.Reasons)
 	if r.State.Waiting() {
 		loan.Nodes = []string{}
 	}
@@ -198,7 +210,8 @@ func (r *Request) deadline() time.Time {
 	return r.Expires.Time
 }
 
-// Open returns the requests that wait or are fulfilled, in the order in which they are served. The caller must not change them.
+// Open returns the requests that wait or are fulfilled, in the order in which they are served. The caller must not
+// change them.
 func (e *Engine) Open() (open []*Request) {
 	for _, r := range e.requests {
 		if r.open() {
@@ -231,7 +244,8 @@ func (e *Engine) Step(now time.Time, w World) Effects {
 		}
 	}
 	fx, delta := e.fx, e.delta
-	if e.fx, e.delta, fx.WakeAt = (Effects{}), (Delta{}), e.wakeAt(now); delta.Requests != nil || delta.Machines != nil {
+	e.fx, e.delta, fx.WakeAt = (Effects{}), (Delta{}), e.wakeAt(now)
+	if delta.Requests != nil || delta.Machines != nil {
 		fx.Delta = &delta
 	}
 	return fx
@@ -245,9 +259,11 @@ func (e *Engine) ended() []*Request {
 }
 
 func (e *Engine) wakeAt(now time.Time) time.Time {
-	poll, needed := idlePoll, len(e.machines) > 0 || slices.ContainsFunc(e.providers, func(p bus.Provider) bool { return p.Launchers != "" })
+	poll := idlePoll
+	needed := len(e.machines) > 0 || slices.ContainsFunc(e.providers, func(p bus.Provider) bool { return p.Launchers != "" })
 	for _, r := range e.requests {
-		if needed = needed || r.open(); r.State.Waiting() {
+		needed = needed || r.open()
+		if r.State.Waiting() {
 			poll = min(poll, busyPoll)
 		} else if r.open() && !r.Expires.IsZero() {
 			poll = min(poll, r.Expires.Sub(now))

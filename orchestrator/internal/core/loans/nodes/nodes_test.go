@@ -98,7 +98,8 @@ func TestLargeRequestIsNotStarvedAndHoldsUpOnlyWhatItCouldUse(t *testing.T) {
 func TestMinionWithTwoLabelsGoesWhereItIsNeeded(t *testing.T) {
 	b := newBench(t, "{name: rack, labels: {a: {tgt: m1 m2}, b: {tgt: m1}}}")
 	b.ask("1", "labels: {a: 1, b: 1}")
-	if b.expect("1 m1 m2"); b.Request("1").Labels["m1"] != "b" {
+	b.expect("1 m1 m2")
+	if b.Request("1").Labels["m1"] != "b" {
 		t.Errorf("the labels are %v", b.Request("1").Labels)
 	}
 }
@@ -145,7 +146,8 @@ func TestRequestFailsOnlyOnceNoLauncherIsExpected(t *testing.T) {
 	b.ask("1", "label: a, count: 2")
 	b.expect("1")
 	b.presence["l"] = batch.Absent
-	if b.expect(""); b.Request("1").Reason != "every launcher that is online has declined; rack/master: too few minions match for a=2; c has none online" {
+	b.expect("")
+	if b.Request("1").Reason != "every launcher that is online has declined; rack/master: too few minions match for a=2; c has none online" {
 		t.Errorf("it failed for %q", b.Request("1").Reason)
 	}
 }
@@ -195,7 +197,8 @@ func TestPausedProviderIsNotPreferredAndServesNothing(t *testing.T) {
 	b.ask("2", "label: b, wait: 60")
 	b.expect("1 m2, 2")
 	b.now = b.now.Add(time.Minute)
-	if b.expect("1 m2"); !strings.HasPrefix(b.Request("2").Reason, "no provider had the machines within 1m0s") {
+	b.expect("1 m2")
+	if !strings.HasPrefix(b.Request("2").Reason, "no provider had the machines within 1m0s") {
 		t.Errorf("it failed for %q", b.Request("2").Reason)
 	}
 }

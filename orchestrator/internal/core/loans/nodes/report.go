@@ -131,7 +131,8 @@ func (e *Engine) describe(p *pool) bus.ProviderState {
 	for _, r := range e.requests {
 		for _, label := range r.Labels {
 			if r.State == bus.LoanFulfilled && r.Provider == p.Name {
-				if state.Users[r.Requestor] = with(state.Users[r.Requestor], label); p.static() {
+				state.Users[r.Requestor] = with(state.Users[r.Requestor], label)
+				if p.static() {
 					state.Usage = with(state.Usage, label)
 				}
 			}

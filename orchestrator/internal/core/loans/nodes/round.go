@@ -31,7 +31,8 @@ type round struct {
 	holders map[string]*Request
 	// reserved are the minions that a request earlier in the order waits for.
 	reserved map[string]bool
-	// unblocks has the requests that a stalled workflow waits for. The victim, if any, is to do without the loans that are stuck.
+	// unblocks has the requests that a stalled workflow waits for. The victim, if any, is to do without the loans
+	// that are stuck.
 	unblocks map[string]bool
 	victim   *Request
 	stuck    []string
@@ -45,7 +46,8 @@ type pool struct {
 	size             int // Its machines or, if it is static, what it lends.
 	freeing          int // Those of them that are being deleted.
 	working          int // Its pending requests.
-	// blocked says that a request waits for room, which no later one may take. awaited has the labels that such requests want.
+	// blocked says that a request waits for room, which no later one may take. awaited has the labels that such
+	// requests want.
 	blocked bool
 	awaited map[string]bool
 }
@@ -67,7 +69,8 @@ func (e *Engine) newRound(now time.Time, w World) *round {
 	d := &round{Engine: e, now: now, world: w, holders: map[string]*Request{}, reserved: map[string]bool{}, unblocks: map[string]bool{}}
 	for i := range e.providers {
 		p := &pool{Provider: &e.providers[i], online: []string{staticLauncher}, awaited: map[string]bool{}}
-		if d.pools = append(d.pools, p); p.static() {
+		d.pools = append(d.pools, p)
+		if p.static() {
 			continue
 		}
 		p.online = []string{}
@@ -83,7 +86,8 @@ func (e *Engine) newRound(now time.Time, w World) *round {
 	}
 	for _, m := range e.machines {
 		if p := d.pool(m.Provider); p != nil && m.State != bus.NodeDeleted {
-			if p.size++; m.State == bus.NodeDeleting {
+			p.size++
+			if m.State == bus.NodeDeleting {
 				p.freeing++
 			}
 		}
@@ -157,7 +161,8 @@ func (d *round) offer(r *Request) {
 	}
 	var full []*pool
 	for _, p := range d.choices(r) {
-		if d.declineHopeless(r, p); p.paused() || len(p.willing(r, p.online)) == 0 {
+		d.declineHopeless(r, p)
+		if p.paused() || len(p.willing(r, p.online)) == 0 {
 			continue
 		}
 		if p.static() && d.lend(r, p) || !p.static() && d.takeOn(r, p) {
@@ -219,7 +224,8 @@ func (d *round) hopeless(r *Request, p *pool) string {
 	return d.hopelessBeside(r, p, nil)
 }
 
-// hopelessBeside supposes that some loans never come free for a request, as those do not that are held for its own step.
+// hopelessBeside supposes that some loans never come free for a request, as those do not that are held for its own
+// step.
 func (d *round) hopelessBeside(r *Request, p *pool, held []string) string {
 	held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, r.Beside))))
 	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
@@ -248,7 +254,8 @@ func (d *round) hopelessBeside(r *Request, p *pool, held []string) string {
 
 func reuses(r *Request) bool { return *cmp.Or(r.Request.Reuse, new(true)) }
 
-// wait keeps later requests from taking what a request is short of. The first provider that it waits for also makes room.
+// wait keeps later requests from taking what a request is short of. The first provider that it waits for also makes
+// room.
 func (d *round) wait(r *Request, p *pool, first bool) {
 	if p.static() {
 		d.reserve(r, p)

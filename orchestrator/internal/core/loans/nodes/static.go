@@ -19,7 +19,8 @@ func (d *round) lend(r *Request, p *pool) bool {
 	for _, id := range slices.Sorted(maps.Keys(labels)) {
 		d.give(r, id, labels[id])
 	}
-	if p.size += len(labels); labels != nil {
+	p.size += len(labels)
+	if labels != nil {
 		d.fulfil(r, p)
 	}
 	return labels != nil
@@ -27,8 +28,8 @@ func (d *round) lend(r *Request, p *pool) bool {
 
 func (p *pool) hasRoom(more int) bool { return p.MaxNodes == 0 || p.size+more <= int(p.MaxNodes) }
 
-// reserve keeps for a request the minions that it could use. Requests for others go on, unless it is max_nodes that it waits for.
-// Nor are they held up by one that waits for minions which are down.
+// reserve keeps for a request the minions that it could use. Requests for others go on, unless it is max_nodes that
+// it waits for. Nor are they held up by one that waits for minions which are down.
 func (d *round) reserve(r *Request, p *pool) {
 	if d.match(r, p, func(id string) bool { return d.world.Presence(id) != batch.Absent }) == nil {
 		return
@@ -47,7 +48,8 @@ func (d *round) reserve(r *Request, p *pool) {
 // match returns a label for each of the usable minions that would make up a request, or nil if there are too few.
 // A minion may have several labels, so one that is taken is given up if another can do in its place.
 func (d *round) match(r *Request, p *pool, usable func(id string) bool) map[string]string {
-	chosen, next := map[string]string{}, map[string]int{}
+	chosen := map[string]string{}
+	next := map[string]int{}
 	var fill func(label string, tried map[string]bool) bool
 	fill = func(label string, tried map[string]bool) bool {
 		candidates := d.world.Select(p.Labels[label].Target)

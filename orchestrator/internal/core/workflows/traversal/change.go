@@ -63,8 +63,10 @@ func (t *Traversal) record(c Change) {
 func (t *Traversal) apply(c Change) (known bool) {
 	switch c.Kind {
 	case Begun:
-		t.begun, t.state = true, cmp.Or(c.State, t.state).clone()
-		if t.state.Generation++; len(t.order) > 0 {
+		t.begun = true
+		t.state = cmp.Or(c.State, t.state).clone()
+		t.state.Generation++
+		if len(t.order) > 0 {
 			t.state.Locks = t.plan.Workflow.Locks
 		}
 		t.advance()
@@ -73,11 +75,19 @@ func (t *Traversal) apply(c Change) (known bool) {
 	case Failing:
 		t.fail(t.tasks[c.Step], true, c.Reason)
 	case batch.Paused, batch.Resumed:
-		t.paused, t.reason = c.Kind == batch.Paused, c.Reason
+		t.paused = c.Kind == batch.Paused
+		t.reason = c.Reason
 	case batch.Stopped, Escalated:
-		t.halt, t.ending, t.reason, t.paused, t.closed = c.Halt, c.Status, c.Reason, false, false
+		t.halt = c.Halt
+		t.ending = c.Status
+		t.reason = c.Reason
+		t.paused = false
+		t.closed = false
 	case batch.Done:
-		t.done, t.ending, t.reason, t.unconfirmed = true, c.Status, c.Reason, c.Unconfirmed
+		t.done = true
+		t.ending = c.Status
+		t.reason = c.Reason
+		t.unconfirmed = c.Unconfirmed
 	default:
 		return false
 	}
@@ -88,7 +98,8 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 	if k.Status == batch.StatusRunning {
 		t.running--
 	}
-	k.StepRecord, t.unconfirmed = d.Record, append(t.unconfirmed, d.Unconfirmed...)
+	k.StepRecord = d.Record
+	t.unconfirmed = append(t.unconfirmed, d.Unconfirmed...)
 	for outcome, n := range k.Counts {
 		t.counts[outcome] += n
 	}
@@ -106,7 +117,8 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 	case k.key == rollbackKey:
 	case k.Status == batch.StatusSuccess:
 		for _, next := range k.dependents {
-			if next.needs--; next.needs == 0 {
+			next.needs--
+			if next.needs == 0 {
 				t.ready = append(t.ready, next)
 			}
 		}
@@ -119,7 +131,8 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 
 // put sets what a step has left. Of one that is removed and wholly undone, nothing stays.
 func (t *Traversal) put(name string, a *Applied) {
-	if t.state.Steps[name] = a; t.plan.Workflow.Steps[name] == nil && len(a.Minions) == 0 && a.Nested == nil {
+	t.state.Steps[name] = a
+	if t.plan.Workflow.Steps[name] == nil && len(a.Minions) == 0 && a.Nested == nil {
 		delete(t.state.Steps, name)
 	}
 }
@@ -132,7 +145,9 @@ func (t *Traversal) fail(k *task, dooms bool, failure string) {
 	if t.failure != "" || t.halt > 0 {
 		return
 	}
-	if t.failure, t.culprit = failure, k.key; t.plan.Fallback != nil {
+	t.failure = failure
+	t.culprit = k.key
+	if t.plan.Fallback != nil {
 		t.add(&task{key: rollbackKey})
 	}
 }

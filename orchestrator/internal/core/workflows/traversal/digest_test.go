@@ -94,7 +94,8 @@ func TestAStepKeepsItsVersion(t *testing.T) {
 		if err := document.Decode("", []byte(sample.step), &step); err != nil {
 			t.Fatal(err)
 		}
-		digest, target := digestOf(step), versionOf(step).Target
+		digest := digestOf(step)
+		target := versionOf(step).Target
 		if digest != sample.digest || target != sample.target {
 			t.Errorf("%.60q has the version %s and the target %s", sample.step, digest, target)
 		}

@@ -20,7 +20,8 @@ func (t *Traversal) loan(k *task) *Loan {
 	loan := &Loan{Nodes: *k.step.Nodes}
 	for _, name := range k.step.Needs {
 		need := t.tasks[name]
-		if loan.Provider = cmp.Or(loan.Provider, need.Provider); need.step.Hold && !need.Kept {
+		loan.Provider = cmp.Or(loan.Provider, need.Provider)
+		if need.step.Hold && !need.Kept {
 			loan.Beside = append(loan.Beside, need.JID)
 		}
 	}

@@ -79,20 +79,25 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	s, awaited, err := v.resolve(k.step)
 	_, target, _ := v.resolve(&workflow.Step{Spec: batch.Spec{Target: k.step.Target, TargetType: k.step.TargetType}})
 	was := v.state.Steps[k.name]
-	action, reason := "run", v.whyRun(was, s, err == nil, target == "")
+	action := "run"
+	reason := v.whyRun(was, s, err == nil, target == "")
 	switch {
 	case err != nil && awaited == "":
 		return []bus.PlannedStep{planned(k.name, action, "it would fail: "+brief(err.Error()), nil)}
 	case err == nil && v.keeps(k, digestOf(s)):
-		action, reason, v.kept[k.name] = "keep", "unchanged", true
+		action = "keep"
+		reason = "unchanged"
+		v.kept[k.name] = true
 	case err != nil && reason == "changed" && was.Passed:
-		action, reason = "depends", "on the return of "+awaited
+		action = "depends"
+		reason = "on the return of " + awaited
 	}
 	var ids []string
 	if action != "keep" && s.Nodes != nil {
 		reason += "; it borrows " + s.Nodes.String()
 	} else if action != "keep" && target == "" {
-		if ids = v.foresee(k, s); len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
+		ids = v.foresee(k, s)
+		if len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
 			reason += "; no minion matches yet"
 			if v.plan.Scope != nil {
 				reason += " within the limit"
@@ -115,7 +120,8 @@ func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.Pl
 	}
 	plan, _ := v.nested(s, was) // A missing value shows in the step that needs it.
 	steps, undos := plan.preview(v.match, unknown)
-	if v.deferred[k.name] = within(k.name, undos); len(undos) > 0 && was != nil {
+	v.deferred[k.name] = within(k.name, undos)
+	if len(undos) > 0 && was != nil {
 		a := v.state.Steps[k.name].clone()
 		a.Owed, v.state.Steps[k.name] = cmp.Or(a.Owed, &was.Rank), a
 	}

@@ -55,7 +55,8 @@ func (s *Scope) Touches(state *State) bool {
 
 // pass notes whether a step has passed, in a traversal that has a scope or none.
 func (a *Applied) pass(passed bool, scope *Scope) {
-	a.Passed, a.PassedWithin = passed && scope == nil, ""
+	a.Passed = passed && scope == nil
+	a.PassedWithin = ""
 	if passed && scope != nil {
 		a.PassedWithin = scope.Digest
 	}

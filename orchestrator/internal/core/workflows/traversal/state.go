@@ -81,7 +81,8 @@ type Mark struct {
 func (s *State) clone() *State {
 	c := State{Steps: map[string]*Applied{}}
 	if s != nil {
-		c.Generation, c.Locks = s.Generation, s.Locks
+		c.Generation = s.Generation
+		c.Locks = s.Locks
 		maps.Copy(c.Steps, s.Steps)
 	}
 	return &c
@@ -111,7 +112,8 @@ func (a *Applied) clone() *Applied {
 	if a != nil {
 		*c = *a
 	}
-	c.Minions, c.Versions = maps.Collect(maps.All(c.Minions)), maps.Collect(maps.All(c.Versions))
+	c.Minions = maps.Collect(maps.All(c.Minions))
+	c.Versions = maps.Collect(maps.All(c.Versions))
 	return c
 }
 
@@ -191,8 +193,13 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 // digestOf names a resolved step by all that bears on what it does to a machine.
 // That leaves out when it runs, what it needs, and how it is undone.
 func digestOf(s workflow.Step) string {
-	s.Queueing, s.Priority, s.Needs, s.Undo, s.Workflow = batch.Queueing{}, nil, nil, nil, ""
-	if s.Hold = false; s.Nodes != nil {
+	s.Queueing = batch.Queueing{}
+	s.Priority = nil
+	s.Needs = nil
+	s.Undo = nil
+	s.Workflow = ""
+	s.Hold = false
+	if s.Nodes != nil {
 		s.Nodes = &batch.Nodes{Labels: s.Nodes.Wanted(), Provider: s.Nodes.Provider}
 	}
 	return digest(s)
@@ -212,9 +219,16 @@ func versionOf(s workflow.Step) Version {
 		return v
 	}
 	u := *s.Undo
-	u.Target, u.TargetType, u.Delimiter, u.Exclusive = s.Target, s.TargetType, s.Delimiter, u.Exclusive || s.Exclusive
-	u.Batch, u.BatchMode, u.BatchDelay = cmp.Or(u.Batch, s.Batch), cmp.Or(u.BatchMode, s.BatchMode), cmp.Or(u.BatchDelay, s.BatchDelay)
-	u.GroupBy, u.Timeout, u.GatherJobTimeout = cmp.Or(u.GroupBy, s.GroupBy), cmp.Or(u.Timeout, s.Timeout), cmp.Or(u.GatherJobTimeout, s.GatherJobTimeout)
+	u.Target = s.Target
+	u.TargetType = s.TargetType
+	u.Delimiter = s.Delimiter
+	u.Exclusive = u.Exclusive || s.Exclusive
+	u.Batch = cmp.Or(u.Batch, s.Batch)
+	u.BatchMode = cmp.Or(u.BatchMode, s.BatchMode)
+	u.BatchDelay = cmp.Or(u.BatchDelay, s.BatchDelay)
+	u.GroupBy = cmp.Or(u.GroupBy, s.GroupBy)
+	u.Timeout = cmp.Or(u.Timeout, s.Timeout)
+	u.GatherJobTimeout = cmp.Or(u.GatherJobTimeout, s.GatherJobTimeout)
 	if u.MaxPer == nil {
 		u.MaxPer = s.MaxPer
 	}
@@ -225,7 +239,8 @@ func versionOf(s workflow.Step) Version {
 		u.Secrets = s.Secrets
 	}
 	if u.Executors == nil {
-		u.Executors, u.ExecutorOpts = s.Executors, cmp.Or(u.ExecutorOpts, s.ExecutorOpts)
+		u.Executors = s.Executors
+		u.ExecutorOpts = cmp.Or(u.ExecutorOpts, s.ExecutorOpts)
 	}
 	v.Undo = &u
 	return v

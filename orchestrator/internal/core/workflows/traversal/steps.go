@@ -45,7 +45,8 @@ func (t *Traversal) Result() Result {
 	r := Result{Status: t.ending, Reason: t.reason, Counts: t.Counts(), State: t.State(), Unconfirmed: t.unconfirmed}
 	if t.plan.Defer && t.begun {
 		for _, k := range slices.Concat(t.ranksToUndo()...) {
-			r.Owes, r.Recent = true, r.Recent || k.rank.Generation == t.state.Generation-1
+			r.Owes = true
+			r.Recent = r.Recent || k.rank.Generation == t.state.Generation-1
 		}
 	}
 	return r
@@ -68,7 +69,8 @@ func (t *Traversal) start(k *task) []Launch {
 		return []Launch{t.undo(k)}
 	}
 	s, err := k.step.Resolve(t.lookUp)
-	digest, was := digestOf(s), t.state.Steps[k.name]
+	digest := digestOf(s)
+	was := t.state.Steps[k.name]
 	launch := Launch{Step: k.key, Priority: s.Priority, Scope: t.plan.Scope, Rollback: t.plan.Rollback}
 	switch {
 	case err != nil:
@@ -82,15 +84,18 @@ func (t *Traversal) start(k *task) []Launch {
 	case s.Nodes != nil && t.plan.Scope != nil: // Only a fallback can have such a step.
 		err = errors.New("it borrows machines, for which a limit or an exclude cannot hold; use `brine flow rollback`")
 	default:
-		launch.Spec, launch.Except = s.Spec, was.okWith(digest)
+		launch.Spec = s.Spec
+		launch.Except = was.okWith(digest)
 		if s.Subset > 0 {
 			launch.First = was.behind(digest, versionOf(s))
 		}
 		if s.Nodes != nil {
-			launch.Except, launch.Loan = nil, t.loan(k)
+			launch.Except = nil
+			launch.Loan = t.loan(k)
 		}
 		if t.plan.Rollback {
-			launch.Spec.NotBefore, launch.Spec.NotAfter = "", ""
+			launch.Spec.NotBefore = ""
+			launch.Spec.NotAfter = ""
 		}
 	}
 	if err != nil {
@@ -112,7 +117,8 @@ func (a *Applied) behind(digest string, v Version) []string {
 // nested returns the plan of a resolved step that is a workflow.
 func (t *Traversal) nested(s workflow.Step, was *Applied) (*Plan, error) {
 	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback, Defer: true, Scope: t.plan.Scope}
-	if plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, s.Locks); was != nil {
+	plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, s.Locks)
+	if was != nil {
 		plan.Base = was.Nested
 	}
 	var err error
@@ -139,14 +145,16 @@ func (t *Traversal) stampOf(k *task, s workflow.Step) *Stamp {
 
 func (a *Applied) stamped(stamp *Stamp) *Applied {
 	a = a.clone()
-	if a.Digest, a.Rank = stamp.Digest, stamp.Rank; stamp.Version != nil {
+	a.Digest = stamp.Digest
+	a.Rank = stamp.Rank
+	if stamp.Version != nil {
 		a.Versions[a.Digest] = *stamp.Version
 	}
 	return a
 }
 
-// Failing tells the traversal that a step which is a workflow will fail, so that nothing new starts while that winds down.
-// It reports whether that is news.
+// Failing tells the traversal that a step which is a workflow will fail, so that nothing new starts while that
+// winds down. It reports whether that is news.
 func (t *Traversal) Failing(step, reason string) bool {
 	k := t.tasks[step]
 	news := k != nil && k.Status == batch.StatusRunning && t.failure == "" && t.halt == 0
@@ -168,12 +176,14 @@ func (t *Traversal) Ended(step string, r Result) {
 		return
 	}
 	c := k.change(bus.StepRecord{JID: r.JID, Status: r.Status, Reason: brief(r.Reason), Counts: r.Counts, Provider: r.Provider})
-	if clear(t.toRun); t.halt == Kill {
+	clear(t.toRun)
+	if t.halt == Kill {
 		c.Unconfirmed = slices.Concat(r.Unconfirmed, r.Outcomes[batch.TimedOut])
 	}
 	switch {
 	case k.key == rollbackKey:
-		c.State, c.Record.Reason = r.State, r.Reason
+		c.State = r.State
+		c.Record.Reason = r.Reason
 	case k.step == nil:
 		c.Applied, c.Record.Status = t.undone(k, r)
 	case r.JID != "" || r.Status == batch.StatusSuccess:
@@ -199,11 +209,13 @@ func (r Result) verdict(rules batch.Rules) batch.Status {
 func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	s, _ := k.step.Resolve(t.lookUp) // It could be when the step started, and what it needs has not changed.
 	was := t.state.Steps[k.name]
-	a, status := was.stamped(t.stampOf(k, s)), r.verdict(s.Rules)
+	a := was.stamped(t.stampOf(k, s))
+	status := r.verdict(s.Rules)
 	a.JID = cmp.Or(r.JID, a.JID)
 	a.pass(status == batch.StatusSuccess, t.plan.Scope)
 	if s.Definition != nil {
-		if a.Nested = r.State; r.Owes && was != nil && (r.Recent || a.Owed == nil) {
+		a.Nested = r.State
+		if r.Owes && was != nil && (r.Recent || a.Owed == nil) {
 			a.Owed = &was.Rank
 		} else if !r.Owes && a.Passed {
 			a.Owed = nil
@@ -211,7 +223,8 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	} else if a.Nested != nil && a.Owed == nil {
 		a.Owed = &was.Rank
 	}
-	if a.Provider = r.Provider; s.Nodes != nil { // Those that it borrowed before have been given back.
+	a.Provider = r.Provider
+	if s.Nodes != nil { // Those that it borrowed before have been given back.
 		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return a.Versions[m.Version].Target == a.Versions[a.Digest].Target })
 	}
 	size, targets := 0, map[string]bool{}
@@ -220,12 +233,14 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	}
 	for outcome, ids := range r.Outcomes {
 		for _, id := range ids {
-			if targets[id] = true; outcome == batch.Down || outcome == batch.Skipped {
+			targets[id] = true
+			if outcome == batch.Down || outcome == batch.Skipped {
 				continue
 			}
 			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, Return: r.Returns[id]}
 			if r.Returns == nil || size > spareReturns && !t.referenced[k.name] {
-				mark.Return, mark.Large = nil, true
+				mark.Return = nil
+				mark.Large = true
 			}
 			a.Minions[id] = mark
 		}

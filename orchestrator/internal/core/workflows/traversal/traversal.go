@@ -51,7 +51,8 @@ type Launch struct {
 	Rollback bool
 }
 
-// Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the first that are up.
+// Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the
+// first that are up.
 func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string) {
 	among := func(sorted []string, id string) bool {
 		_, found := slices.BinarySearchFunc(sorted, id, batch.CompareIDs)
@@ -144,7 +145,8 @@ func (t *Traversal) Begin(base *State) {
 func (t *Traversal) Step() (fx Effects) {
 	for len(t.ready) > 0 && t.mayStart(t.ready[0]) {
 		k := t.ready[0]
-		if t.ready = t.ready[1:]; k.Status == bus.StepPending {
+		t.ready = t.ready[1:]
+		if k.Status == bus.StepPending {
 			fx.Launches = append(fx.Launches, t.start(k)...)
 		}
 	}
@@ -158,13 +160,15 @@ func (t *Traversal) Step() (fx Effects) {
 	case k != nil && k.Status == bus.StepPending && t.halt == 0:
 		if !t.paused {
 			fallback := *t.plan.Fallback
-			fallback.Base, fallback.Scope = t.State(), t.plan.Scope
+			fallback.Base = t.State()
+			fallback.Scope = t.plan.Scope
 			fx.Launches = append(fx.Launches, Launch{Step: rollbackKey, Plan: &fallback})
 		}
 	case stopped || t.begun && t.left == 0:
 		t.finish()
 	}
-	fx.Changes, t.changes = t.changes, nil
+	fx.Changes = t.changes
+	t.changes = nil
 	return fx
 }
 
@@ -211,7 +215,8 @@ func (t *Traversal) closePending() {
 func (t *Traversal) finish() {
 	status, reason := batch.StatusSuccess, t.tally()
 	if t.halt > 0 || t.failure != "" {
-		status, reason = cmp.Or(t.ending, batch.StatusError), t.account()
+		status = cmp.Or(t.ending, batch.StatusError)
+		reason = t.account()
 	}
 	unconfirmed := slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs))
 	t.record(Change{

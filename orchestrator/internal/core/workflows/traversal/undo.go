@@ -16,7 +16,8 @@ func (t *Traversal) advance() {
 		return
 	}
 	if !t.undoing {
-		if t.undoing = true; !t.plan.Defer {
+		t.undoing = true
+		if !t.plan.Defer {
 			t.undos = t.ranksToUndo()
 		}
 		t.forget()
@@ -25,7 +26,8 @@ func (t *Traversal) advance() {
 		for _, k := range t.undos[0] {
 			t.ready = append(t.ready, t.add(k))
 		}
-		t.left, t.undos = len(t.undos[0]), t.undos[1:]
+		t.left = len(t.undos[0])
+		t.undos = t.undos[1:]
 	}
 }
 
@@ -56,7 +58,8 @@ func (t *Traversal) ranksToUndo() (ranks [][]*task) {
 			}
 		}
 		for i, k := range all[first:] {
-			if k.key = "undo:" + name; i > 0 {
+			k.key = "undo:" + name
+			if i > 0 {
 				k.key += fmt.Sprint(":", i+1)
 			}
 		}
@@ -71,7 +74,8 @@ func (t *Traversal) ranksToUndo() (ranks [][]*task) {
 	return ranks
 }
 
-// nestedRank is when to undo all of a nested workflow. If a batch has taken its name, the step's own rank is the batch's.
+// nestedRank is when to undo all of a nested workflow. If a batch has taken its name, the step's own rank is the
+// batch's.
 func (a *Applied) nestedRank(replaced bool) Rank {
 	if replaced && a.Owed != nil {
 		return *a.Owed
@@ -118,18 +122,21 @@ func (t *Traversal) undo(k *task) Launch {
 
 // undone returns what is left of a step after one of its undos.
 func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
-	a, status := t.state.Steps[k.name].clone(), r.Status
+	a := t.state.Steps[k.name].clone()
+	status := r.Status
 	if k.version == "" {
 		a.Nested = r.State
 		// Within a scope, the other minions may still be owed their undos.
 		if status == batch.StatusSuccess && (t.plan.Scope == nil || len(a.Nested.clone().Steps) == 0) {
-			if a.Owed = nil; !t.nests(k.name) {
+			a.Owed = nil
+			if !t.nests(k.name) {
 				a.Nested = nil
 			}
 		}
 	} else {
 		gone := r.Outcomes[batch.OK]
-		if status = r.verdict(a.Versions[k.version].Undo.Rules); status == batch.StatusSuccess {
+		status = r.verdict(a.Versions[k.version].Undo.Rules)
+		if status == batch.StatusSuccess {
 			gone = t.toUndo(k)
 		}
 		for _, id := range slices.Concat(r.Outcomes[batch.Failed], r.Outcomes[batch.TimedOut], r.Outcomes[batch.Interrupted]) {
@@ -177,7 +184,8 @@ func (t *Traversal) remains() (parts []string) {
 		}
 	}
 	for _, k := range slices.Concat(t.ranksToUndo()...) {
-		if undos = append(undos, k.name); k.version != "" {
+		undos = append(undos, k.name)
+		if k.version != "" {
 			undos[len(undos)-1] += " on " + target.Names(t.toUndo(k))
 		}
 	}
