@@ -44,7 +44,7 @@ type news struct {
 	Progress []bus.NamedStep `json:"progress,omitempty"`
 }
 
-// A note is a change in the job's course, such as a pause or a resize.
+// A note is a change in how the job runs, such as a pause or a resize.
 type note struct {
 	At   bus.Time `json:"at"`
 	Text string   `json:"text"`
@@ -115,7 +115,8 @@ func (d *digest) runsSteps() bool {
 func (d *digest) add(u client.Update) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	n, r := &d.news, u.Record
+	n := &d.news
+	r := u.Record
 	d.changed = true
 	d.current = d.current || !u.More
 	d.isFlow = r.Flow != nil && !r.Status.Ended()

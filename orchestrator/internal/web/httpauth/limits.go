@@ -91,24 +91,24 @@ type requestCounts struct {
 	taken map[string]int
 }
 
-func (p *requestCounts) take(user string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.taken == nil {
-		p.taken = map[string]int{}
+func (c *requestCounts) take(user string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.taken == nil {
+		c.taken = map[string]int{}
 	}
-	if p.taken[user] == maxRequests {
+	if c.taken[user] == maxRequests {
 		return false
 	}
-	p.taken[user]++
+	c.taken[user]++
 	return true
 }
 
-func (p *requestCounts) release(user string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.taken[user]--
-	if p.taken[user] == 0 {
-		delete(p.taken, user)
+func (c *requestCounts) release(user string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.taken[user]--
+	if c.taken[user] == 0 {
+		delete(c.taken, user)
 	}
 }

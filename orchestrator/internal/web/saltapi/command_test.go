@@ -62,7 +62,8 @@ func TestACommandIsFoundAmongTheArguments(t *testing.T) {
 		},
 	} {
 		var c localCommand
-		if err := part(`{"client": "local", "tgt": "*", "fun": "cmd.run", ` + test.fields + `}`).decode(&c); err != nil {
+		request := part(`{"client": "local", "tgt": "*", "fun": "cmd.run", ` + test.fields + `}`)
+		if err := request.decode(&c); err != nil {
 			t.Fatal(err)
 		}
 		spec, err := c.spec()

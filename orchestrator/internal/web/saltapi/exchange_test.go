@@ -20,15 +20,15 @@ func TestLargeRepliesTakeTurns(t *testing.T) {
 	leave()
 	second := &exchange{ctx: gone, large: large}
 	if second.enlarge() == nil {
-		t.Error("two have one place")
+		t.Error("two exchanges share one slot")
 	}
 	second.release()
 	if len(large) != 1 {
-		t.Error("one that had no place has given one back")
+		t.Error("an exchange that had no slot has given one back")
 	}
 	first.release()
 	if len(large) != 0 {
-		t.Error("the place is not given back")
+		t.Error("the slot is not given back")
 	}
 }
 
