@@ -23,7 +23,8 @@ func ChunkName(owner, name string, number int) string {
 
 // PutChunk syncs a chunk. It is safe for concurrent use.
 func (j *Journal) PutChunk(ctx context.Context, name string, data []byte) error {
-	_, err := j.publish(ctx, &nats.Msg{Subject: chunkPrefix + name, Data: data, Header: nats.Header{formatHeader: {strconv.Itoa(Format)}}})
+	header := nats.Header{formatHeader: {strconv.Itoa(Format)}}
+	_, err := j.publish(ctx, &nats.Msg{Subject: chunkPrefix + name, Data: data, Header: header})
 	return err
 }
 
@@ -39,7 +40,8 @@ func (j *Journal) Chunk(ctx context.Context, name string) ([]byte, error) {
 // Chunks yields the chunks that match a filter, each with its name for a subject.
 func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		for next := uint64(1); ; {
+		next := uint64(1)
+		for {
 			m, err := checked(j.returns.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+filter)))
 			if err != nil {
 				if !errors.Is(err, ErrNotFound) {
@@ -47,7 +49,9 @@ func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, e
 				}
 				return
 			}
-			if next = m.Sequence + 1; !yield(Record{Subject: strings.TrimPrefix(m.Subject, chunkPrefix), Data: m.Data}, nil) {
+			next = m.Sequence + 1
+			name := strings.TrimPrefix(m.Subject, chunkPrefix)
+			if !yield(Record{Subject: name, Data: m.Data}, nil) {
 				return
 			}
 		}

@@ -43,7 +43,9 @@ const (
 	// A request that an election swallows is better repeated soon.
 	takeOverTimeout = 3 * time.Second
 	// An atomic batch costs a few syncs however long it is, so short ones go singly.
-	minBatch, maxBatch, maxBatchBytes = 8, 500, 4 << 20
+	minBatch      = 8
+	maxBatch      = 500
+	maxBatchBytes = 4 << 20
 )
 
 var (
@@ -81,7 +83,9 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 	j := &Journal{js: js, format: FirstFormat}
 	open := func(config jetstream.StreamConfig) (jetstream.Stream, error) {
 		// Direct gets stay off: a replica that lags would answer them.
-		config.Storage, config.Discard, config.Replicas = jetstream.FileStorage, jetstream.DiscardNew, replicas
+		config.Storage = jetstream.FileStorage
+		config.Discard = jetstream.DiscardNew
+		config.Replicas = replicas
 		stream, err := js.Stream(ctx, config.Name)
 		switch {
 		case !errors.Is(err, jetstream.ErrStreamNotFound):
@@ -92,11 +96,20 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 			return js.CreateStream(ctx, config)
 		}
 	}
-	if j.chain, err = open(jetstream.StreamConfig{
-		Name: Stream, Subjects: []string{prefix + ">"}, AllowRollup: true, AllowAtomicPublish: true,
-	}); err == nil {
-		j.returns, err = open(jetstream.StreamConfig{Name: returnsStream, Subjects: []string{chunkPrefix + ">"}, MaxMsgsPerSubject: 1})
+	j.chain, err = open(jetstream.StreamConfig{
+		Name:               Stream,
+		Subjects:           []string{prefix + ">"},
+		AllowRollup:        true,
+		AllowAtomicPublish: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the journal: %w", err)
 	}
+	j.returns, err = open(jetstream.StreamConfig{
+		Name:              returnsStream,
+		Subjects:          []string{chunkPrefix + ">"},
+		MaxMsgsPerSubject: 1,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("open the journal: %w", err)
 	}
@@ -143,13 +156,7 @@ func (j *Journal) Commit(ctx context.Context, writes []Write) error {
 		}
 	}
 	for len(messages) > 0 {
-		n, size := 0, 0
-		for ; n < min(len(messages), maxBatch) && size < maxBatchBytes; n++ {
-			size += len(messages[n].Data)
-		}
-		if n < minBatch {
-			n = 1
-		}
+		n := batchLength(messages)
 		if err := j.append(ctx, messages[:n]); err != nil {
 			return fmt.Errorf("write the journal: %w", err)
 		}
@@ -158,13 +165,27 @@ func (j *Journal) Commit(ctx context.Context, writes []Write) error {
 	return nil
 }
 
+// batchLength returns how many of the first messages to append at once.
+func batchLength(messages []*nats.Msg) int {
+	var n, size int
+	for n < min(len(messages), maxBatch) && size < maxBatchBytes {
+		size += len(messages[n].Data)
+		n++
+	}
+	if n < minBatch {
+		return 1
+	}
+	return n
+}
+
 func (w Write) messages() (messages []*nats.Msg) {
 	pieces := slices.Collect(slices.Chunk(w.Data, PieceSize))
 	if len(pieces) == 0 {
 		pieces = [][]byte{nil}
 	}
 	for i, piece := range pieces {
-		m := &nats.Msg{Subject: prefix + w.Subject, Data: piece, Header: nats.Header{formatHeader: {strconv.Itoa(FirstFormat)}}}
+		header := nats.Header{formatHeader: {strconv.Itoa(FirstFormat)}}
+		m := &nats.Msg{Subject: prefix + w.Subject, Data: piece, Header: header}
 		if len(pieces) > 1 {
 			m.Header.Set(pieceHeader, fmt.Sprintf("%d/%d", i+1, len(pieces)))
 		}

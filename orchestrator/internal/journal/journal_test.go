@@ -20,9 +20,16 @@ func must(t *testing.T, err error) {
 }
 
 func connect(t *testing.T) *nats.Conn {
-	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, SyncAlways: true, StoreDir: t.TempDir()})
+	s, err := server.NewServer(&server.Options{
+		DontListen: true,
+		NoSigs:     true,
+		JetStream:  true,
+		SyncAlways: true,
+		StoreDir:   t.TempDir(),
+	})
 	must(t, err)
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
 	t.Cleanup(s.Shutdown)
@@ -59,7 +66,8 @@ func numbered(n int) (writes []Write) {
 func TestTakingOverFencesTheOldWriterOnEverySubject(t *testing.T) {
 	nc := connect(t)
 	for _, n := range []int{1, minBatch} {
-		old, successor := takeOver(t, nc), takeOver(t, nc)
+		old := takeOver(t, nc)
+		successor := takeOver(t, nc)
 		for range 3 { // Nor does trying again get it anywhere.
 			if old.Commit(t.Context(), numbered(n)) == nil {
 				t.Fatalf("the old writer stored %d records", n)
@@ -74,7 +82,8 @@ func TestTakingOverFencesTheOldWriterOnEverySubject(t *testing.T) {
 
 func TestRecordsOfAnyNumberAndSizeComeBackInOrder(t *testing.T) {
 	j := takeOver(t, connect(t))
-	writes := append(numbered(2*maxBatch+1), Write{Subject: "a.large", Data: bytes.Repeat([]byte("abcdefg"), 2*PieceSize)})
+	large := Write{Subject: "a.large", Data: bytes.Repeat([]byte("abcdefg"), 2*PieceSize)}
+	writes := append(numbered(2*maxBatch+1), large)
 	must(t, j.Commit(t.Context(), writes))
 	records := read(t, j, "a.*")
 	for i, w := range writes {
@@ -125,7 +134,8 @@ func TestReadAllFindsEveryRecordOnceAndInOrder(t *testing.T) {
 		writes := numbered(n)
 		must(t, j.Commit(t.Context(), slices.Concat(writes[:n/2], []Write{{Subject: "b"}}, writes[n/2:])))
 		records, err := j.ReadAll(t.Context(), "a.*", from, nil)
-		if must(t, err); !slices.EqualFunc(records, writes, func(r Record, w Write) bool { return r.Subject == w.Subject }) {
+		must(t, err)
+		if !slices.EqualFunc(records, writes, func(r Record, w Write) bool { return r.Subject == w.Subject }) {
 			t.Errorf("of %d records it found %d, or in another order", n, len(records))
 		}
 	}

@@ -25,7 +25,9 @@ type Record struct {
 func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		var r Record
-		for next, want := max(from, 1), 1; ; {
+		next := max(from, 1)
+		wantPiece := 1
+		for {
 			m, err := checked(j.chain.GetMsg(ctx, next, jetstream.WithGetMsgSubject(prefix+subject)))
 			if err != nil {
 				if !errors.Is(err, ErrNotFound) {
@@ -39,12 +41,15 @@ func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Se
 				_, _ = fmt.Sscanf(header, "%d/%d", &piece, &pieces) // Only Commit writes it.
 			}
 			if piece == 1 {
-				r, want = Record{Subject: strings.TrimPrefix(m.Subject, prefix), First: m.Sequence}, 1
+				r = Record{Subject: strings.TrimPrefix(m.Subject, prefix), First: m.Sequence}
+				wantPiece = 1
 			}
-			if piece != want {
+			if piece != wantPiece {
 				continue
 			}
-			r.Data, r.Next, want = append(r.Data, m.Data...), next, want+1
+			r.Data = append(r.Data, m.Data...)
+			r.Next = next
+			wantPiece++
 			if piece == pieces && !yield(r, nil) {
 				return
 			}
@@ -92,18 +97,25 @@ func (j *Journal) Subjects(ctx context.Context, filter string) ([]string, error)
 	return subjects, nil
 }
 
-// ReadAll returns the records that match a filter, from a position on. If keep is not nil, it chooses among their subjects.
+// ReadAll returns the records that match a filter, from a position on. If keep is not nil, it chooses among their
+// subjects.
+//
 // It reads many stretches of the chain at once, since on a busy master a round trip for each record would take minutes.
-func (j *Journal) ReadAll(ctx context.Context, filter string, from uint64, keep func(subject string) bool) ([]Record, error) {
+func (j *Journal) ReadAll(
+	ctx context.Context, filter string, from uint64, keep func(subject string) bool,
+) ([]Record, error) {
 	stream, err := j.js.Stream(ctx, Stream)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	const readers, mostStretches = 32, 256
+	const (
+		readers      = 32
+		maxStretches = 256
+	)
 	state := stream.CachedInfo().State
 	from = max(from, state.FirstSeq)
 	span := max(state.LastSeq+1, from) - from
-	length := max(span/mostStretches, 4)
+	length := max(span/maxStretches, 4)
 	stretches := make([][]Record, span/length+1)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readers)
