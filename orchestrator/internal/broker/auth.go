@@ -63,13 +63,23 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 		}
 		fallthrough
 	default:
-		id, accepted := g.admit(opts.Nkey, c.GetID())
-		// A minion that was renamed is better refused, and told why when it enrols, than admitted to the wrong subjects.
-		if claimed, claims := strings.CutPrefix(opts.Name, bus.RoleMinion+" "); !accepted || claims && claimed != id {
-			return false
-		}
-		g.register(c, "minion "+id, time.Time{}, []string{bus.ReportSubject(id, "*")}, []string{bus.OrderSubject(id, "*")})
+		return g.checkMinion(c)
 	}
+	return true
+}
+
+func (g *gate) checkMinion(c server.ClientAuthentication) bool {
+	opts := c.GetOpts()
+	id, accepted := g.admit(opts.Nkey, c.GetID())
+	// A minion that was renamed is better refused, and told why when it enrols, than admitted to the wrong subjects.
+	claimedID, claims := strings.CutPrefix(opts.Name, bus.RoleMinion+" ")
+	renamed := claims && claimedID != id
+	if !accepted || renamed {
+		return false
+	}
+	publish := []string{bus.ReportSubject(id, "*")}
+	subscribe := []string{bus.OrderSubject(id, "*")}
+	g.register(c, "minion "+id, time.Time{}, publish, subscribe)
 	return true
 }
 
@@ -84,13 +94,20 @@ func signed(opts *server.ClientOpts, nonce []byte) bool {
 
 // register confines a client to its subjects. An empty list would allow everything.
 func (g *gate) register(c server.ClientAuthentication, name string, until time.Time, publish, subscribe []string) {
-	c.RegisterUser(&server.User{Username: name, Account: g.fleet, ConnectionDeadline: until, Permissions: &server.Permissions{
-		Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe},
-	}})
+	c.RegisterUser(&server.User{
+		Username:           name,
+		Account:            g.fleet,
+		ConnectionDeadline: until,
+		Permissions: &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: publish},
+			Subscribe: &server.SubjectPermission{Allow: subscribe},
+		},
+	})
 }
 
 func (g *gate) registerUser(c server.ClientAuthentication, name string, grant access.Grant) {
-	publish, events := []string{bus.APISubject(name, ">")}, bus.EventsOf(name)
+	publish := []string{bus.APISubject(name, ">")}
+	events := bus.EventsOf(name)
 	if grant.Role == bus.RoleAdmin || grant.Role == bus.RoleReadOnly {
 		events = bus.AllEvents
 	}
@@ -129,7 +146,8 @@ func (g *gate) index(id, granted string) (map[string]string, []string) {
 func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if id, accepted = g.minions[key]; accepted {
+	id, accepted = g.minions[key]
+	if accepted {
 		open := g.open(id)
 		if len(open) >= maxConnectionsPerMinion {
 			go g.disconnect(open[0])
@@ -148,10 +166,11 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	var revoked []uint64
 	revoke := func(id string) {
 		if old, had := g.keys[id]; had && old != keys[id] {
-			revoked, g.unsaved = append(revoked, g.connections[id]...), true
-			ids, its := g.index(id, old)
-			for _, key := range its {
-				delete(ids, key)
+			revoked = append(revoked, g.connections[id]...)
+			g.unsaved = true
+			idsByKey, oldKeys := g.index(id, old)
+			for _, key := range oldKeys {
+				delete(idsByKey, key)
 			}
 			delete(g.keys, id)
 			delete(g.connections, id)
@@ -166,11 +185,12 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	}
 	for id, granted := range keys {
 		if granted != g.keys[id] {
-			ids, its := g.index(id, granted)
-			for _, key := range its {
-				ids[key] = id
+			idsByKey, newKeys := g.index(id, granted)
+			for _, key := range newKeys {
+				idsByKey[key] = id
 			}
-			g.keys[id], g.unsaved = granted, true
+			g.keys[id] = granted
+			g.unsaved = true
 		}
 	}
 	g.mu.Unlock()
@@ -184,7 +204,8 @@ func (g *gate) SaveKeys(save func(map[string]string) error) error {
 	g.mu.Lock()
 	var keys map[string]string
 	if g.unsaved {
-		keys, g.unsaved = maps.Clone(g.keys), false
+		keys = maps.Clone(g.keys)
+		g.unsaved = false
 	}
 	g.mu.Unlock()
 	if keys == nil {

@@ -37,7 +37,8 @@ type Config struct {
 	Hosts []string
 	// Keys are those that may connect as minions, by id, until SetKeys says otherwise.
 	Keys map[string]string
-	// ClusterListen and Peers are set for one of several masters. Advertise is then what clients of the others are told to dial.
+	// ClusterListen and Peers are set for one of several masters.
+	// Advertise is then the address that clients of the other masters are told to dial.
 	ClusterListen string
 	Peers         []string
 	Advertise     string
@@ -55,8 +56,13 @@ type Broker struct {
 // Start starts a broker, and returns once it takes connections.
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	g := &gate{
-		adminKey: cfg.Secret.adminKey, masterKey: cfg.Secret.masterKey, deputyKey: cfg.Secret.deputyKey,
-		keys: map[string]string{}, minions: map[string]string{}, users: map[string]string{}, connections: map[string][]uint64{},
+		adminKey:    cfg.Secret.adminKey,
+		masterKey:   cfg.Secret.masterKey,
+		deputyKey:   cfg.Secret.deputyKey,
+		keys:        map[string]string{},
+		minions:     map[string]string{},
+		users:       map[string]string{},
+		connections: map[string][]uint64{},
 	}
 	g.SetKeys(cfg.Keys, false)
 	g.unsaved = false
@@ -64,19 +70,23 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.server, err = server.NewServer(opts); err != nil {
+	g.server, err = server.NewServer(opts)
+	if err != nil {
 		return nil, err
 	}
 	log := &serverLog{log: cfg.Log, fatal: make(chan error, 1)}
 	g.server.SetLoggerV2(log, false, false, false)
-	if g.fleet, err = g.server.LookupAccount(fleetAccount); err == nil {
-		g.store, err = g.server.LookupAccount(storeAccount)
-	}
+	g.fleet, err = g.server.LookupAccount(fleetAccount)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{g, cfg.Secret, cfg.ClusterListen != "", log}
-	for g.server.Start(); !g.server.ReadyForConnections(100 * time.Millisecond); {
+	g.store, err = g.server.LookupAccount(storeAccount)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{gate: g, secret: cfg.Secret, clustered: cfg.ClusterListen != "", log: log}
+	g.server.Start()
+	for !g.server.ReadyForConnections(100 * time.Millisecond) {
 		select {
 		case err = <-log.fatal:
 		default:
@@ -96,23 +106,34 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opts.Host, opts.Port, err = listenOn(cfg.Listen); err != nil {
+	opts.Host, opts.Port, err = listenOn(cfg.Listen)
+	if err != nil {
 		return nil, err
 	}
 	certificate := cfg.Secret.Certificates(append(cfg.Hosts, peerName))
-	opts.ServerName, opts.NoSigs = cfg.Name, true
+	opts.ServerName = cfg.Name
+	opts.NoSigs = true
 	opts.TLSConfig = &tls.Config{
-		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
+		MinVersion:             tls.VersionTLS13,
+		SessionTicketsDisabled: true,
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
 	}
-	opts.CustomClientAuthentication, opts.AlwaysEnableNonce = g, true
-	// A whole fleet reconnecting at once takes far longer than the defaults allow.
-	opts.TLSTimeout, opts.AuthTimeout = 30, 30
-	opts.PingInterval, opts.MaxPingsOut = 20*time.Second, 2
+	opts.CustomClientAuthentication = g
+	opts.AlwaysEnableNonce = true
+
+	// A whole fleet reconnecting at once takes far longer than the defaults allow. These are seconds.
+	opts.TLSTimeout = 30
+	opts.AuthTimeout = 30
+	opts.PingInterval = 20 * time.Second
+	opts.MaxPingsOut = 2
 	opts.MaxSubs = 256
-	opts.JetStream, opts.StoreDir, opts.SyncAlways = true, cfg.StoreDir, true
+
+	opts.JetStream = true
+	opts.StoreDir = cfg.StoreDir
+	opts.SyncAlways = true
 	// The default is a share of what is free at start, which would shrink as the journal grows.
-	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = 1<<60, 1<<30
+	opts.JetStreamMaxStore = 1 << 60
+	opts.JetStreamMaxMemory = 1 << 30
 	opts.DisableJetStreamBanner = true
 	if cfg.ClusterListen != "" {
 		err = joinCluster(opts, cfg)
@@ -160,8 +181,14 @@ func (b *Broker) DialStore(_ context.Context, opts ...nats.Option) (*nats.Conn, 
 }
 
 func (b *Broker) dial(account string, opts []nats.Option) (*nats.Conn, error) {
-	return nats.Connect("", append(opts, nats.InProcessServer(b.server), nats.Nkey(b.masterKey, b.secret.master.Sign), nats.Name(account),
-		nats.NoReconnect(), nats.Timeout(30*time.Second))...)
+	opts = append(opts,
+		nats.InProcessServer(b.server),
+		nats.Nkey(b.masterKey, b.secret.master.Sign),
+		nats.Name(account),
+		nats.NoReconnect(),
+		nats.Timeout(30*time.Second),
+	)
+	return nats.Connect("", opts...)
 }
 
 // Connected reports whether an agent of a minion, or with none named any, is

@@ -18,17 +18,27 @@ const peerName = "master.brine.invalid"
 // joinCluster has the server route to its peers. Only a holder of the secret
 // can make a certificate, so demanding one in both directions authenticates a route.
 func joinCluster(opts *server.Options, cfg Config) (err error) {
-	if opts.Cluster.Host, opts.Cluster.Port, err = listenOn(cfg.ClusterListen); err != nil {
+	opts.Cluster.Host, opts.Cluster.Port, err = listenOn(cfg.ClusterListen)
+	if err != nil {
 		return err
 	}
 	ca := x509.NewCertPool()
 	ca.AddCert(cfg.Secret.ca.Leaf)
 	routes := opts.TLSConfig.Clone()
-	routes.ServerName, routes.RootCAs, routes.ClientCAs, routes.ClientAuth = peerName, ca, ca, tls.RequireAndVerifyClientCert
-	routes.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return routes.GetCertificate(nil) }
-	opts.Cluster.Name, opts.Cluster.TLSConfig, opts.Cluster.TLSTimeout = "brine", routes, 10
+	routes.ServerName = peerName
+	routes.RootCAs = ca
+	routes.ClientCAs = ca
+	routes.ClientAuth = tls.RequireAndVerifyClientCert
+	routes.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return routes.GetCertificate(nil)
+	}
+
+	opts.Cluster.Name = "brine"
+	opts.Cluster.TLSConfig = routes
+	opts.Cluster.TLSTimeout = 10 // Seconds.
 	// Until its routes are dropped, a frozen master's minions look connected.
-	opts.Cluster.PingInterval, opts.Cluster.MaxPingsOut = 2*time.Second, 2
+	opts.Cluster.PingInterval = 2 * time.Second
+	opts.Cluster.MaxPingsOut = 2
 	opts.ClientAdvertise = cfg.Advertise
 	for _, peer := range cfg.Peers {
 		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats", Host: peer})

@@ -24,13 +24,14 @@ func limitClients(opts *server.Options, g *gate, log zerolog.Logger) {
 	full := fmt.Errorf("the master may hold %d descriptors, and has no more to spare; raise its limit", descriptors)
 	log = log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 
-	var turnstile sync.Mutex
+	var handshakes sync.Mutex
 	opts.TLSConfig.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		// Handshakes pass one at a time, each behind all other work that is ready. Thousands at once
 		// would fill Go's run queue, and the routes' pings and the journal would wait for seconds at every step.
-		turnstile.Lock()
-		defer turnstile.Unlock()
-		if runtime.Gosched(); g.server.NumClients() > descriptors-2*share {
+		handshakes.Lock()
+		defer handshakes.Unlock()
+		runtime.Gosched()
+		if g.server.NumClients() > descriptors-2*share {
 			log.Error().Err(full).Msg("refusing connections")
 			return nil, full
 		}

@@ -45,8 +45,11 @@ type Secret struct {
 // NewSecret returns a fresh secret in PEM.
 func NewSecret() ([]byte, error) {
 	key, cert, err := sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "Brine CA"}, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-		KeyUsage: x509.KeyUsageCertSign,
+		Subject:               pkix.Name{CommonName: "Brine CA"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}, caLife, nil)
 	if err != nil {
 		return nil, err
@@ -60,7 +63,8 @@ func NewSecret() ([]byte, error) {
 		return nil, err
 	}
 	seed, err := admin.Seed()
-	return slices.Concat(encodePEM("CERTIFICATE", cert), encodePEM("PRIVATE KEY", der), encodePEM(adminBlock, seed)), err
+	secret := slices.Concat(encodePEM("CERTIFICATE", cert), encodePEM("PRIVATE KEY", der), encodePEM(adminBlock, seed))
+	return secret, err
 }
 
 func encodePEM(kind string, data []byte) []byte {
@@ -73,11 +77,13 @@ func sign(template *x509.Certificate, life time.Duration, ca *tls.Certificate) (
 	if err != nil {
 		return nil, nil, err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(life)
+	template.NotBefore = time.Now().Add(-clockSkew)
+	template.NotAfter = time.Now().Add(life)
 	if ca == nil {
 		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
 	} else if template.NotBefore.Before(ca.Leaf.NotBefore) { // The clock has gone back since.
-		template.NotBefore, template.NotAfter = ca.Leaf.NotBefore, ca.Leaf.NotBefore.Add(clockSkew+life)
+		template.NotBefore = ca.Leaf.NotBefore
+		template.NotAfter = ca.Leaf.NotBefore.Add(clockSkew + life)
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, &key.PublicKey, ca.PrivateKey)
 	return key, cert, err
@@ -93,16 +99,9 @@ func ParseSecret(data []byte) (*Secret, error) {
 	for block, rest := pem.Decode(data); block != nil && err == nil; block, rest = pem.Decode(rest) {
 		switch block.Type {
 		case adminBlock:
-			var admin nkeys.KeyPair
-			if admin, err = nkeys.FromSeed(block.Bytes); err == nil {
-				s.adminSeed = block.Bytes
-				s.adminKey, err = admin.PublicKey()
-			}
+			err = s.setAdminKey(block.Bytes)
 		case "PRIVATE KEY":
-			seed := sha256.Sum256(append([]byte("brine master key\x00"), block.Bytes...))
-			if s.master, err = nkeys.FromRawSeed(nkeys.PrefixByteUser, seed[:]); err == nil {
-				s.masterKey, err = s.master.PublicKey()
-			}
+			err = s.deriveMasterKey(block.Bytes)
 		}
 	}
 	if err != nil || s.adminKey == "" || s.masterKey == "" {
@@ -111,9 +110,35 @@ func ParseSecret(data []byte) (*Secret, error) {
 	return s, nil
 }
 
+func (s *Secret) setAdminKey(seed []byte) error {
+	admin, err := nkeys.FromSeed(seed)
+	if err != nil {
+		return err
+	}
+	s.adminSeed = seed
+	s.adminKey, err = admin.PublicKey()
+	return err
+}
+
+func (s *Secret) deriveMasterKey(caKey []byte) error {
+	seed := sha256.Sum256(append([]byte("brine master key\x00"), caKey...))
+	master, err := nkeys.FromRawSeed(nkeys.PrefixByteUser, seed[:])
+	if err != nil {
+		return err
+	}
+	s.master = master
+	s.masterKey, err = master.PublicKey()
+	return err
+}
+
 // DialStore connects to the JetStream of a running master.
 func (s *Secret) DialStore(ctx context.Context, addresses []string) (*nats.Conn, error) {
-	endpoint := bus.Endpoint{Masters: &bus.Masters{Configured: addresses}, Trust: bus.Pin(s.Fingerprint()), Key: s.master, Role: storeAccount}
+	endpoint := bus.Endpoint{
+		Masters: &bus.Masters{Configured: addresses},
+		Trust:   bus.Pin(s.Fingerprint()),
+		Key:     s.master,
+		Role:    storeAccount,
+	}
 	return endpoint.Dial(ctx, nats.NoReconnect())
 }
 
@@ -122,7 +147,12 @@ func (s *Secret) Fingerprint() string { return bus.Fingerprint(s.ca.Leaf.RawSubj
 
 // Profile returns the admin's profile.
 func (s *Secret) Profile(masters []string) bus.Profile {
-	return bus.Profile{Masters: masters, CA: string(encodePEM("CERTIFICATE", s.ca.Certificate[0])), User: access.Admin.Name, Key: string(s.adminSeed)}
+	return bus.Profile{
+		Masters: masters,
+		CA:      string(encodePEM("CERTIFICATE", s.ca.Certificate[0])),
+		User:    access.Admin.Name,
+		Key:     string(s.adminSeed),
+	}
 }
 
 // Certificates returns a source of the master's own certificate, which exists
@@ -139,7 +169,8 @@ func (s *Secret) Certificates(names []string) func() (*tls.Certificate, error) {
 			return current, nil
 		}
 		template := &x509.Certificate{
-			Subject: pkix.Name{CommonName: "Brine master"}, KeyUsage: x509.KeyUsageDigitalSignature,
+			Subject:     pkix.Name{CommonName: "Brine master"},
+			KeyUsage:    x509.KeyUsageDigitalSignature,
 			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		}
 		for _, name := range names {

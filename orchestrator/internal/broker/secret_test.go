@@ -17,7 +17,8 @@ func TestCertificateRenewsItselfUnderTheSameCA(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		roots, certificate := x509.NewCertPool(), secret.Certificates([]string{"localhost"})
+		roots := x509.NewCertPool()
+		certificate := secret.Certificates([]string{"localhost"})
 		roots.AddCert(secret.ca.Leaf)
 		for range 10 {
 			current, err := certificate()
