@@ -13,10 +13,10 @@ type lock struct {
 	holders map[string]bool
 	mode    int // Of the holders.
 	// claims, by mode, are the jobs that wait and may not be overtaken.
-	claims [2]line
-	// waiters are those that this lock was in the way of: by mode, and with those that need no
-	// place apart. Whatever keeps the first of such a line waiting keeps all the others too.
-	waiters [4]line
+	claims [2]jobHeap
+	// waiters are the jobs that this lock was in the way of: by mode, and then again by mode for the placeless.
+	// Whatever keeps the first job of such a heap waiting keeps all the others too.
+	waiters [4]jobHeap
 }
 
 func (q *Queue) useLock(name string) *lock {
@@ -42,7 +42,7 @@ func (j *job) mode(i int) int {
 	return exclusive
 }
 
-func (l *lock) waitersLike(j *job, i int) *line {
+func (l *lock) waitersLike(j *job, i int) *jobHeap {
 	if j.Placeless {
 		return &l.waiters[2+j.mode(i)]
 	}
@@ -56,7 +56,8 @@ func (l *lock) heldAgainst(mode int) bool { return len(l.holders) > 0 && conflic
 // claimant returns a job that comes before j, and that j may not overtake.
 func (l *lock) claimant(j *job, mode int) *job {
 	for claimed := range l.claims {
-		if first := l.claims[claimed].first(); first != nil && conflict(claimed, mode) && first.before(j) {
+		first := l.claims[claimed].first()
+		if first != nil && conflict(claimed, mode) && first.before(j) {
 			return first
 		}
 	}
@@ -92,18 +93,18 @@ func (j *job) takeLocks() {
 
 func (j *job) claimLocks() {
 	for i, l := range j.locks {
-		l.claims[j.mode(i)].join(j, &j.claims[i])
+		l.claims[j.mode(i)].push(j, &j.claims[i])
 	}
 }
 
-// recall has the first waiters for a job's locks looked at again, if those are no longer in their way.
+// wakeWaiters has the first waiters for a job's locks considered again, if those locks are no longer in their way.
 // Each does the same for the next as soon as it is admitted, leaves, or finds another lock in its way.
-func (q *Queue) recall(j *job) {
+func (q *Queue) wakeWaiters(j *job) {
 	for _, l := range j.locks {
 		for kind := range l.waiters {
 			if first := l.waiters[kind].first(); first != nil && !l.obstructs(first, kind%2) {
-				first.turn.leave()
-				q.fresh.join(first, &first.turn)
+				first.waiting.remove()
+				q.unchecked.push(first, &first.waiting)
 			}
 		}
 	}
@@ -112,7 +113,8 @@ func (q *Queue) recall(j *job) {
 // Obstacle returns a lock that is in a job's way, if one is, and up to so many of the jobs
 // that hold it. If their hold is no obstacle, it returns the job that the lock is due to.
 func (q *Queue) Obstacle(jid string, most int) (name string, jids []string, held bool) {
-	j, i := q.jobs[jid], -1
+	j := q.jobs[jid]
+	i := -1
 	if j != nil && (j.State == ForLocks || j.State == ForPlace) {
 		i = j.obstructed()
 	}

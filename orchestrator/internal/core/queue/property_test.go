@@ -81,7 +81,8 @@ func (tr *trial) run() error {
 		}
 	}
 	if len(tr.q.locks)+tr.q.Len()+tr.q.taken != 0 {
-		return fmt.Errorf("an empty queue has %d locks, %d jobs and %d places taken", len(tr.q.locks), tr.q.Len(), tr.q.taken)
+		return fmt.Errorf("an empty queue has %d locks, %d jobs and %d places taken",
+			len(tr.q.locks), tr.q.Len(), tr.q.taken)
 	}
 	return nil
 }
@@ -127,7 +128,12 @@ func (tr *trial) priority() int { return []int{-20, -19, -18, -17, 0, 0, 19}[tr.
 
 func (tr *trial) submit() {
 	tr.serial++
-	j := &storedJob{Job: Job{JID: fmt.Sprintf("%04d", tr.serial), Priority: tr.priority(), Placeless: tr.IntN(6) == 0, Since: tr.now}}
+	j := &storedJob{Job: Job{
+		JID:       fmt.Sprintf("%04d", tr.serial),
+		Priority:  tr.priority(),
+		Placeless: tr.IntN(6) == 0,
+		Since:     tr.now,
+	}}
 	for _, i := range tr.Perm(3)[:tr.IntN(4)] {
 		j.Locks = append(j.Locks, batch.Lock(fmt.Sprint("lock", i, []string{"", ":shared"}[tr.IntN(2)])))
 	}
@@ -154,7 +160,9 @@ func (tr *trial) resume(j *storedJob) {
 
 // help ends a job that runs, resumes one that is paused, or else lets time pass. It reports whether it could.
 func (tr *trial) help(wakeAt time.Time) bool {
-	switch running, paused := tr.find(func(j *storedJob) bool { return j.State == Admitted }), tr.find(func(j *storedJob) bool { return j.paused }); {
+	running := tr.find(func(j *storedJob) bool { return j.State == Admitted })
+	paused := tr.find(func(j *storedJob) bool { return j.paused })
+	switch {
 	case running != nil:
 		tr.end(running)
 	case paused != nil:
@@ -181,7 +189,9 @@ func (j *storedJob) precedes(other *storedJob) bool {
 
 func (j *storedJob) conflicts(other *storedJob) bool {
 	return j != other && slices.ContainsFunc(j.Locks, func(a batch.Lock) bool {
-		return slices.ContainsFunc(other.Locks, func(b batch.Lock) bool { return a.Name() == b.Name() && (!a.Shared() || !b.Shared()) })
+		return slices.ContainsFunc(other.Locks, func(b batch.Lock) bool {
+			return a.Name() == b.Name() && (!a.Shared() || !b.Shared())
+		})
 	})
 }
 
@@ -252,10 +262,12 @@ func (tr *trial) store(d Decision) error {
 		if obstacle := tr.obstacle(j); obstacle != "" {
 			return errors.New(obstacle)
 		}
-		if first := tr.find(func(other *storedJob) bool { return other.precedes(j) && tr.obstacle(other) == "" }); first != nil {
+		first := tr.find(func(other *storedJob) bool { return other.precedes(j) && tr.obstacle(other) == "" })
+		if first != nil {
 			return fmt.Errorf("%+v comes first", first)
 		}
-		if tr.find(func(other *storedJob) bool { return tr.asks(other) && other.precedes(j) && j.conflicts(other) }) != nil {
+		overtaken := func(other *storedJob) bool { return tr.asks(other) && other.precedes(j) && j.conflicts(other) }
+		if tr.find(overtaken) != nil {
 			tr.reached["overtook"]++
 		}
 		j.Holds = true
@@ -270,7 +282,8 @@ func (tr *trial) settled(wakeAt time.Time) error {
 	for _, j := range tr.jobs {
 		due, timed := tr.ages(j)
 		if j.State == ForTime {
-			due, timed = j.NotBefore, true
+			due = j.NotBefore
+			timed = true
 		}
 		switch {
 		case tr.obstacle(j) == "":

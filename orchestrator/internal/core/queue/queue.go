@@ -1,12 +1,13 @@
-// Package queue decides which jobs may run: by priority, within a number of
-// places, and never two with conflicting locks.
+// Package queue decides which jobs may run: by priority, within a limit on how many
+// run at once, and never two with conflicting locks. Room for one job is a "place",
+// as in the stored state and the messages, since a slot is room for a minion.
 //
 // It does no I/O and reads no clock. The caller tells a [Queue] of its jobs,
 // calls [Queue.Step], and stores the decisions before it acts on them. A queue
 // to which every unfinished job is added again, as it was stored, carries on.
 //
-// A job waits in one line: that of a lock that is in its way, or that for a
-// place. A release looks at the first in line only, so the work per job does
+// A job waits in one heap: that of a lock that is in its way, or that for a
+// place. A release checks only the first job of a heap, so the work per job does
 // not grow with the number that wait.
 package queue
 
@@ -71,40 +72,48 @@ type Queue struct {
 	locks map[string]*lock // Those that any job names.
 	taken int              // Places.
 
-	fresh  line // To be looked at in the next step.
-	ready  line // Lacked only a place when they were looked at.
-	timers line // By when they may start, or next age.
+	unchecked jobHeap // To be considered in the next step.
+	ready     jobHeap // Lacked only a place when they were considered.
+	timers    jobHeap // By when they may start, or next age.
 
 	decisions []Decision
 }
 
 type job struct {
 	Job
-	locks  []*lock // Parallel to Locks, as are the claims.
-	claims []ticket
-	turn   ticket // In fresh, in ready, or among a lock's waiters.
-	timer  ticket
-	due    time.Time
-	early  bool // It is due at its not_before, and not to age.
+	locks   []*lock // Parallel to Locks, as are the claims.
+	claims  []entry
+	waiting entry // In unchecked, in ready, or among a lock's waiters.
+	timer   entry
+	due     time.Time
+	early   bool // It is due at its not_before, and not to age.
 }
 
-// before is the queue's order. A job that has locks and lacks a place comes first, as it holds up all who wait for
-// those.
-func (j *job) before(other *job) bool {
-	if holds := j.Holds && len(j.Locks) > 0; holds != (other.Holds && len(other.Locks) > 0) {
-		return holds
+// compare is the queue's order. A job that has locks and lacks a place comes first, as it holds up all who wait for
+// those locks.
+func (j *job) compare(other *job) int {
+	switch {
+	case j.holdsLocks() == other.holdsLocks():
+		return cmp.Or(cmp.Compare(j.Priority, other.Priority), cmp.Compare(j.JID, other.JID))
+	case j.holdsLocks():
+		return -1
+	default:
+		return 1
 	}
-	return cmp.Or(cmp.Compare(j.Priority, other.Priority), cmp.Compare(j.JID, other.JID)) < 0
 }
+
+func (j *job) before(other *job) bool { return j.compare(other) < 0 }
+
+func (j *job) holdsLocks() bool { return j.Holds && len(j.Locks) > 0 }
 
 // New returns an empty queue.
 func New(opts Options) *Queue {
-	return &Queue{opts: opts, jobs: map[string]*job{}, locks: map[string]*lock{}, timers: line{byTime: true}}
+	return &Queue{opts: opts, jobs: map[string]*job{}, locks: map[string]*lock{}, timers: jobHeap{byDueTime: true}}
 }
 
 // Add takes a new job, or one as it was stored. Unless it was Admitted it is left suspended, for [Queue.Resume].
 func (q *Queue) Add(stored Job) {
-	j := &job{Job: stored, claims: make([]ticket, len(stored.Locks))}
+	j := &job{Job: stored, claims: make([]entry, len(stored.Locks))}
 	q.jobs[j.JID] = j
 	for _, wanted := range j.Locks {
 		j.locks = append(j.locks, q.useLock(wanted.Name()))
@@ -125,7 +134,7 @@ func (q *Queue) Resume(now time.Time, jid string) {
 	}
 }
 
-// Suspend frees a job's place, or takes it out of line. Time in suspense does not age it.
+// Suspend frees a job's place, or ends its wait. A job does not age while it is suspended.
 func (q *Queue) Suspend(jid string) {
 	j := q.jobs[jid]
 	if j == nil {
@@ -164,7 +173,7 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
 	if j == nil {
 		return
 	}
-	asks := j.turn.inLine() || j.timer.inLine()
+	asks := j.waiting.inHeap() || j.timer.inHeap()
 	q.withdraw(j)
 	j.Priority = priority
 	if asks {
@@ -199,33 +208,35 @@ func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
 
 // next returns the first job of which something can be decided.
 func (q *Queue) next() *job {
-	fresh, ready := q.fresh.first(), q.ready.first()
-	if ready != nil && q.taken < q.opts.Places && (fresh == nil || ready.before(fresh)) {
+	unchecked := q.unchecked.first()
+	ready := q.ready.first()
+	readyMayStart := ready != nil && q.taken < q.opts.Places
+	if readyMayStart && (unchecked == nil || ready.before(unchecked)) {
 		return ready
 	}
-	return fresh
+	return unchecked
 }
 
-// consider admits a job, or puts it in line for what it lacks.
+// consider admits a job, or has it wait for what it lacks.
 func (q *Queue) consider(j *job) {
-	j.turn.leave()
+	j.waiting.remove()
 	switch i := j.obstructed(); {
 	case j.early:
 		q.decide(j, ForTime)
 	case i >= 0:
-		j.locks[i].waitersLike(j, i).join(j, &j.turn)
-		q.recall(j)
+		j.locks[i].waitersLike(j, i).push(j, &j.waiting)
+		q.wakeWaiters(j)
 		q.decide(j, ForLocks)
 	case j.Placeless || q.taken < q.opts.Places:
-		j.leaveLines()
+		j.leaveHeaps()
 		j.takeLocks()
 		if !j.Placeless {
 			q.taken++
 		}
-		q.recall(j)
+		q.wakeWaiters(j)
 		q.decide(j, Admitted)
 	default:
-		q.ready.join(j, &j.turn)
+		q.ready.push(j, &j.waiting)
 		q.decide(j, ForPlace)
 	}
 }
@@ -237,37 +248,37 @@ func (q *Queue) decide(j *job, state State) {
 	}
 }
 
-// enter has a job that is in no line looked at in the next step.
+// enter has a job that is in no heap considered in the next step.
 func (q *Queue) enter(now time.Time, j *job) {
 	if j.Since.IsZero() || j.Since.After(now) { // A stored time is another clock's.
 		j.Since = now
 	}
-	q.fresh.join(j, &j.turn)
+	q.unchecked.push(j, &j.waiting)
 	j.early = j.NotBefore.After(now) && !j.Holds
 	switch {
 	case j.early:
 		j.due = now.Add(j.NotBefore.Sub(now))
-		q.timers.join(j, &j.timer)
+		q.timers.push(j, &j.timer)
 	case j.Holds || len(j.Locks) == 0:
 	case j.Priority > blocking:
 		j.due = now.Add(q.opts.Aging - min(now.Sub(j.Since), now.Sub(j.NotBefore)))
-		q.timers.join(j, &j.timer)
+		q.timers.push(j, &j.timer)
 	default:
 		j.claimLocks()
 	}
 }
 
-// withdraw takes a job out of every line, and lets the next in each have its turn.
+// withdraw takes a job out of every heap, and lets the next job in each have its turn.
 func (q *Queue) withdraw(j *job) {
-	j.leaveLines()
-	q.recall(j)
+	j.leaveHeaps()
+	q.wakeWaiters(j)
 }
 
-func (j *job) leaveLines() {
-	j.turn.leave()
-	j.timer.leave()
+func (j *job) leaveHeaps() {
+	j.waiting.remove()
+	j.timer.remove()
 	for i := range j.claims {
-		j.claims[i].leave()
+		j.claims[i].remove()
 	}
 }
 
