@@ -19,54 +19,80 @@ const maxName = 24 // Two of them and a serial make a machine's id, which should
 // Providers are those of a master's config, in the order in which they are offered a request.
 type Providers []bus.Provider
 
-// Validate returns every fault, one a line, but for those that [Providers.Unusable] names.
+// Validate returns every fault, one a line, except those that [Providers.Unusable] names.
 func (ps Providers) Validate(nodegroups map[string][]string) error {
-	var faults []error
 	standIns := map[string][]string{} // A fault inside a nodegroup must not stop the master.
 	for name := range nodegroups {
 		standIns[name] = []string{"*"}
 	}
-	for i, p := range ps {
-		check := func(ok bool, format string, args ...any) {
-			if !ok {
-				faults = append(faults, fmt.Errorf("providers[%d].%w", i, fmt.Errorf(format, args...)))
-			}
+	var faults document.FaultList
+	for i := range ps {
+		for _, fault := range ps.faultsOf(&ps[i], standIns) {
+			faults.Addf("providers[%d].%w", i, fault)
 		}
-		checkName := func(field, name string) {
-			check(target.CheckID(name) == nil && len(name) <= maxName, "%s: %.40q is not a name; write up to %d letters, digits, . - and _", field, name, maxName)
-		}
-		checkTarget := func(field, text string) {
-			_, err := target.ParseStored(text, target.Options{Type: "compound", Nodegroups: standIns})
-			check(text == "" || err == nil, "%s: %w", field, err)
-		}
-		checkName("name", p.Name)
-		check(ps.find(p.Name) == &ps[i], "name: another provider is named %.40q; choose another", p.Name)
-		checkTarget("launchers", p.Launchers)
-		check(len(p.Labels) > 0, "labels: there are none; add some")
-		check(p.Launchers == "" || p.MaxNodes > 0, "max_nodes: a provider that makes machines needs a limit; give one")
-		check(p.MaxConcurrency == nil || *p.MaxConcurrency >= 0, "max_concurrency: it cannot be negative; write 0 to pause the provider")
-		warm := 0
-		for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
-			l, path := p.Labels[name], "labels."+name
-			checkName("labels", name)
-			checkTarget(path+".tgt", l.Target)
-			switch makes := l.Create != "" || l.Delete != ""; {
-			case l.Target != "" && (makes || p.Launchers != ""):
-				check(false, "%s: tgt lends enrolled minions, while launchers, create and delete make machines; a provider does one or the other", path)
-			case l.Target != "":
-				check(l.MinReady == 0 && l.LaunchTimeout == 0, "%s: min_ready and launch_timeout are for machines that are made; remove them", path)
-			default:
-				check(l.Create != "" && l.Delete != "" && p.Launchers != "", "%s: it needs tgt, or else create, delete and the provider's launchers", path)
-			}
-			check(min(l.MinReady, l.Cores, l.RAM) >= 0, "%s: min_ready, cores and ram cannot be negative; leave them out", path)
-			warm += l.MinReady
-		}
-		check(p.MaxNodes == 0 || warm <= int(p.MaxNodes), "max_nodes: it is less than the %d that min_ready adds up to; raise it", warm)
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
-// Unusable says of each label that has no machines because its target, or that of its launchers, is refused, why.
+func (ps Providers) faultsOf(p *bus.Provider, nodegroups map[string][]string) (faults document.FaultList) {
+	faults.Add(checkName("name", p.Name))
+	faults.Check(ps.find(p.Name) == p, "name: another provider is named %.40q; choose another", p.Name)
+	faults.Add(checkTarget("launchers", p.Launchers, nodegroups))
+	faults.Check(len(p.Labels) > 0, "labels: there are none; add some")
+	faults.Check(p.Launchers == "" || p.MaxNodes > 0,
+		"max_nodes: a provider that makes machines needs a limit; give one")
+	faults.Check(p.MaxConcurrency == nil || *p.MaxConcurrency >= 0,
+		"max_concurrency: it cannot be negative; write 0 to pause the provider")
+	warm := 0
+	for _, name := range slices.Sorted(maps.Keys(p.Labels)) {
+		faults = append(faults, faultsOfLabel(p, name, nodegroups)...)
+		warm += p.Labels[name].MinReady
+	}
+	faults.Check(p.MaxNodes == 0 || warm <= int(p.MaxNodes),
+		"max_nodes: it is less than the %d that min_ready adds up to; raise it", warm)
+	return faults
+}
+
+func faultsOfLabel(p *bus.Provider, name string, nodegroups map[string][]string) (faults document.FaultList) {
+	l := p.Labels[name]
+	path := "labels." + name
+	faults.Add(checkName("labels", name))
+	faults.Add(checkTarget(path+".tgt", l.Target, nodegroups))
+	lends := l.Target != ""
+	makes := l.Create != "" || l.Delete != "" || p.Launchers != ""
+	switch {
+	case lends && makes:
+		faults.Addf("%s: tgt lends enrolled minions, while launchers, create and delete make machines; "+
+			"a provider does one or the other", path)
+	case lends:
+		faults.Check(l.MinReady == 0 && l.LaunchTimeout == 0,
+			"%s: min_ready and launch_timeout are for machines that are made; remove them", path)
+	default:
+		faults.Check(l.Create != "" && l.Delete != "" && p.Launchers != "",
+			"%s: it needs tgt, or else create, delete and the provider's launchers", path)
+	}
+	faults.Check(min(l.MinReady, l.Cores, l.RAM) >= 0,
+		"%s: min_ready, cores and ram cannot be negative; leave them out", path)
+	return faults
+}
+
+func checkName(field, name string) error {
+	if target.CheckID(name) != nil || len(name) > maxName {
+		return fmt.Errorf("%s: %.40q is not a name; write up to %d letters, digits, . - and _", field, name, maxName)
+	}
+	return nil
+}
+
+// checkTarget accepts an empty target.
+func checkTarget(field, text string, nodegroups map[string][]string) error {
+	_, err := target.ParseStored(text, target.Options{Type: "compound", Nodegroups: nodegroups})
+	if text != "" && err != nil {
+		return fmt.Errorf("%s: %w", field, err)
+	}
+	return nil
+}
+
+// Unusable returns a fault for each label that has no machines because its target, or its launchers', is refused.
 func (ps Providers) Unusable(nodegroups map[string][]string) (faults []error) {
 	for _, p := range ps {
 		for _, label := range slices.Sorted(maps.Keys(p.Labels)) {
@@ -117,17 +143,19 @@ func (ps Providers) labels() (labels []string) {
 
 // Check refuses a request for a label that no provider has, or can serve.
 func (ps Providers) Check(n batch.Nodes, nodegroups map[string][]string) error {
-	var faults []error
+	var faults document.FaultList
 	known := ps.labels()
 	for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
 		if len(known) == 0 {
 			return errors.New("label: the master has no providers; add some to its config")
-		} else if !slices.Contains(known, label) {
-			faults = append(faults, fmt.Errorf("label: no provider has the label %.40q; the nearest is %q", label, document.Nearest(label, known)))
 		}
-		faults = append(faults, ps.checkUsable(label, nodegroups))
+		if !slices.Contains(known, label) {
+			nearest := document.Nearest(label, known)
+			faults.Addf("label: no provider has the label %.40q; the nearest is %q", label, nearest)
+		}
+		faults.Add(ps.checkUsable(label, nodegroups))
 	}
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // Candidates returns the minions that could serve a request, with made-up ids for machines that are yet to be made.

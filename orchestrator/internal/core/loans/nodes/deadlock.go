@@ -7,11 +7,12 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// untangle finds the loans that stalled workflows hold, and lets the requests that those wait for overtake.
-// If some such loans are all in each other's way, the last of their requests must do without them:
-// it goes to another provider, or fails, and its workflow gives its machines back.
-func (d *round) untangle() {
-	open, stuck := d.Open(), map[string][]string{}
+// resolveDeadlocks finds the loans that stalled workflows hold, and lets the requests that those wait for overtake.
+// If some such loans are all in each other's way, the last of their requests is the victim and must do without them.
+// The victim goes to another provider, or else it fails and its workflow gives its machines back.
+func (d *round) resolveDeadlocks() {
+	open := d.Open()
+	stuck := map[string][]string{} // The requests that each loan waits for.
 	for _, r := range open {
 		if r.State != bus.LoanFulfilled {
 			continue
@@ -40,8 +41,20 @@ func (d *round) untangle() {
 
 // barred reports whether some loans are in a request's way at every provider that it waits for.
 func (d *round) barred(r *Request, held []string) bool {
-	pools := slices.DeleteFunc(slices.Clone(d.choices(r)), func(p *pool) bool { return p.paused() || len(p.willing(r, p.online)) == 0 })
-	return r.State == bus.LoanRequested && len(pools) > 0 && !slices.ContainsFunc(pools, func(p *pool) bool { return d.hopelessBeside(r, p, held) == "" })
+	if r.State != bus.LoanRequested {
+		return false
+	}
+	waits := false
+	for _, p := range d.choices(r) {
+		if !p.mayServeNow(r) {
+			continue
+		}
+		if d.whyImpossibleWithout(r, p, held) == "" {
+			return false
+		}
+		waits = true
+	}
+	return waits
 }
 
 // overtakes reports whether a request goes past those that wait for room. Machines are held until it is served, so

@@ -21,7 +21,9 @@ func (d *round) idle(p *pool) (idle []*Machine) {
 		}
 	}
 	// The states' names happen to sort as they follow each other.
-	slices.SortFunc(idle, func(a, b *Machine) int { return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(idle, func(a, b *Machine) int {
+		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.ID, b.ID))
+	})
 	return idle
 }
 
@@ -45,17 +47,21 @@ func (d *round) split(r *Request, p *pool) (useful, others []*Machine, lacking [
 	return useful, others, lacking
 }
 
-// takeOn gives a request to a launcher, if the provider has room for all of it.
-func (d *round) takeOn(r *Request, p *pool) bool {
-	if p.blocked && !d.overtakes(r) || p.MaxConcurrency != nil && p.working >= *p.MaxConcurrency {
+// assign gives a request to a launcher, if the provider has room for all of it.
+func (d *round) assign(r *Request, p *pool) bool {
+	mustWait := p.blocked && !d.overtakes(r)
+	busy := p.MaxConcurrency != nil && p.working >= *p.MaxConcurrency
+	if mustWait || busy {
 		return false
 	}
 	if _, _, lacking := d.split(r, p); !p.hasRoom(len(lacking)) {
 		return false
 	}
-	r.State, r.Provider, r.Launcher = bus.LoanPending, p.Name, d.leastBusy(p.willing(r, p.online))
+	r.State = bus.LoanPending
+	r.Provider = p.Name
+	r.Launcher = d.leastBusy(p.willing(r, p.online))
 	p.working++
-	d.carryOn(r)
+	d.advance(r)
 	return true
 }
 
@@ -69,13 +75,13 @@ func (d *round) leastBusy(launchers []string) string {
 	return slices.MinFunc(launchers, func(a, b string) int { return busy[a] - busy[b] })
 }
 
-// carryOn replaces what has failed of a pending request, and fulfils it once all is ready. If its launcher cannot
+// advance replaces what has failed of a pending request, and fulfils it once all is ready. If its launcher cannot
 // go on, it is offered afresh.
-func (d *round) carryOn(r *Request) {
+func (d *round) advance(r *Request) {
 	d.takeBack(r, func(m *Machine) bool { return m == nil || !m.usable() })
 	p := d.pool(r.Provider)
 	short := len(r.Nodes) < r.Request.Total()
-	if p == nil || p.static() || short && (p.paused() || d.hopeless(r, p) != "" || !slices.Contains(p.willing(r, slices.Concat(p.online, p.expected)), r.Launcher)) {
+	if p == nil || p.static() || (short && !d.canSupply(r, p)) {
 		d.takeBack(r, func(*Machine) bool { return true })
 		r.State = bus.LoanRequested
 		r.Provider = ""
@@ -89,16 +95,25 @@ func (d *round) carryOn(r *Request) {
 	if short {
 		d.supply(r, p)
 	}
-	if len(r.Nodes) == r.Request.Total() && !slices.ContainsFunc(r.Nodes, func(id string) bool {
+	notReady := func(id string) bool {
 		return d.machines[id].State != bus.NodeReady || d.world.Presence(id) != batch.Present
-	}) {
+	}
+	if len(r.Nodes) == r.Request.Total() && !slices.ContainsFunc(r.Nodes, notReady) {
 		for _, id := range r.Nodes {
 			d.move(d.now, d.machines[id], bus.NodeLent, "")
-			delete(d.warming, [2]string{p.Name, r.Labels[id]})
+			delete(d.warming, providerLabel{p.Name, r.Labels[id]})
 		}
 		p.working--
 		d.fulfil(r, p)
 	}
+}
+
+// canSupply reports whether a pending request's provider and launcher can still make the machines that it lacks.
+func (d *round) canSupply(r *Request, p *pool) bool {
+	if p.paused() || d.whyImpossible(r, p) != "" {
+		return false
+	}
+	return slices.Contains(p.willing(r, slices.Concat(p.online, p.expected)), r.Launcher)
 }
 
 func (d *round) takeBack(r *Request, match func(*Machine) bool) {
@@ -125,7 +140,8 @@ func (d *round) supply(r *Request, p *pool) {
 			return
 		}
 		p.size++
-		d.give(r, d.create(d.now, d.world, p.Provider, label, r.Launcher, r.ID).ID, label)
+		m := d.create(d.now, d.world, p.Provider, label, r.Launcher, r.ID)
+		d.give(r, m.ID, label)
 	}
 }
 
@@ -135,7 +151,7 @@ func (d *round) makeRoom(r *Request, p *pool) {
 	for _, m := range others {
 		if m.State != bus.NodeCreating && !p.hasRoom(len(lacking)-p.freeing) {
 			p.freeing++
-			d.condemn(d.now, m, "its room is needed")
+			d.markForDeletion(d.now, m, "its room is needed")
 		}
 	}
 }
@@ -143,27 +159,31 @@ func (d *round) makeRoom(r *Request, p *pool) {
 // keepWarm makes and deletes idle machines until each label has its min_ready. One that is being made is left to
 // finish first.
 func (d *round) keepWarm() {
-	spare := map[[2]string]int{}
+	spare := map[providerLabel]int{}
 	for _, p := range d.pools {
 		for _, m := range d.idle(p) {
-			key := [2]string{p.Name, m.Label}
+			key := providerLabel{p.Name, m.Label}
 			spare[key]++
 			if spare[key] > p.Labels[m.Label].MinReady && !p.awaited[m.Label] && m.State != bus.NodeCreating {
-				d.condemn(d.now, m, "nobody needs it")
+				d.markForDeletion(d.now, m, "nobody needs it")
 			}
 		}
 		for _, label := range slices.Sorted(maps.Keys(p.Labels)) {
-			key := [2]string{p.Name, label}
-			may := !p.blocked && !p.paused() && len(p.online) > 0 && !d.now.Before(d.warming[key].Until)
-			for ; may && spare[key] < p.Labels[label].MinReady && p.hasRoom(1); spare[key]++ {
+			key := providerLabel{p.Name, label}
+			backingOff := d.now.Before(d.warming[key].Until)
+			if p.blocked || p.paused() || len(p.online) == 0 || backingOff {
+				continue
+			}
+			for spare[key] < p.Labels[label].MinReady && p.hasRoom(1) {
+				spare[key]++
 				p.size++
 				d.create(d.now, d.world, p.Provider, label, d.leastBusy(p.online), "")
 			}
 		}
 	}
-	for _, m := range d.sorted() {
+	for _, m := range d.sortedMachines() {
 		if d.pool(m.Provider) == nil && m.usable() && m.State != bus.NodeCreating {
-			d.condemn(d.now, m, "its provider is no longer in the config")
+			d.markForDeletion(d.now, m, "its provider is no longer in the config")
 		}
 	}
 }

@@ -18,7 +18,7 @@ const (
 	// afterDeadline is how long a command may outlast its deadline, while it is ended.
 	afterDeadline = time.Minute
 	maxBackoff    = 10 * time.Minute
-	maxSaid       = 200 // Characters of the end of a command's output.
+	maxOutput     = 200 // Characters of the end of a command's output.
 )
 
 // A Machine is one that a provider has made, or may have.
@@ -48,7 +48,8 @@ type backoff struct {
 }
 
 func (b backoff) after(now time.Time) backoff {
-	return backoff{b.Failures + 1, now.Add(min(time.Second<<min(b.Failures, 10), maxBackoff))}
+	delay := min(time.Second<<min(b.Failures, 10), maxBackoff)
+	return backoff{Failures: b.Failures + 1, Until: now.Add(delay)}
 }
 
 // A Run asks for a job that makes or deletes a machine. The caller tells [Engine.Ended] how that ends.
@@ -66,7 +67,7 @@ type Task struct {
 	Create   bool   `json:"create,omitempty"`
 }
 
-func (e *Engine) sorted() []*Machine {
+func (e *Engine) sortedMachines() []*Machine {
 	return slices.SortedFunc(maps.Values(e.machines), func(a, b *Machine) int { return cmp.Compare(a.ID, b.ID) })
 }
 
@@ -75,9 +76,16 @@ func (e *Engine) create(now time.Time, w World, p *bus.Provider, label, launcher
 	serial, _ := strconv.ParseUint(jid[2:], 10, 64) // Without its century, a jid fits.
 	m := &Machine{
 		Node: bus.Node{
-			ID: fmt.Sprintf("%s-%s-%s", p.Name, label, strconv.FormatUint(serial, 36)), State: bus.NodeCreating, Provider: p.Name, Label: label, Since: stamp(now),
+			ID:       fmt.Sprintf("%s-%s-%s", p.Name, label, strconv.FormatUint(serial, 36)),
+			State:    bus.NodeCreating,
+			Provider: p.Name,
+			Label:    label,
+			Since:    stamp(now),
 		},
-		For: request, Launcher: launcher, Config: p.Labels[label], Launchers: p.Launchers,
+		For:       request,
+		Launcher:  launcher,
+		Config:    p.Labels[label],
+		Launchers: p.Launchers,
 	}
 	e.machines[m.ID] = m
 	e.run(now, m, jid, launcher, m.Config.Create)
@@ -88,7 +96,13 @@ func (e *Engine) run(now time.Time, m *Machine, jid, launcher, command string) {
 	m.JID = jid
 	m.Began = now
 	e.saveMachine(m)
-	e.fx.Runs = append(e.fx.Runs, Run{jid, launcher, command, launchTimeout(m.Config), Task{m.ID, m.Provider, m.Label, m.State == bus.NodeCreating}})
+	e.fx.Runs = append(e.fx.Runs, Run{
+		JID:      jid,
+		Launcher: launcher,
+		Command:  command,
+		Deadline: launchTimeout(m.Config),
+		Task:     Task{Node: m.ID, Provider: m.Provider, Label: m.Label, Create: m.State == bus.NodeCreating},
+	})
 }
 
 func (e *Engine) move(now time.Time, m *Machine, state bus.NodeState, reason string) {
@@ -98,7 +112,7 @@ func (e *Engine) move(now time.Time, m *Machine, state bus.NodeState, reason str
 	e.saveMachine(m)
 }
 
-func (e *Engine) condemn(now time.Time, m *Machine, reason string) {
+func (e *Engine) markForDeletion(now time.Time, m *Machine, reason string) {
 	e.move(now, m, bus.NodeDeleting, reason)
 }
 
@@ -113,8 +127,9 @@ func (e *Engine) Ended(now time.Time, node, jid string, outcome batch.Outcome, s
 	if outcome == batch.TimedOut {
 		said = "its launcher fell silent"
 	}
-	words := []rune(strings.ReplaceAll(cmp.Or(said, string(outcome)), "\n", " / "))
-	fault := fmt.Sprintf("job %s: %s", jid, string(words[max(len(words)-maxSaid, 0):]))
+	output := []rune(strings.ReplaceAll(cmp.Or(said, string(outcome)), "\n", " / "))
+	tail := output[max(len(output)-maxOutput, 0):]
+	fault := fmt.Sprintf("job %s: %s", jid, string(tail))
 	switch creating := m.State == bus.NodeCreating; {
 	case creating && outcome == batch.OK:
 		e.move(now, m, bus.NodeJoining, "")
@@ -149,9 +164,10 @@ func (e *Engine) Late(now time.Time, node, jid string) {
 
 // launchFailed has a machine deleted, and counts that against its launcher.
 func (e *Engine) launchFailed(now time.Time, m *Machine, reason string) {
-	e.condemn(now, m, reason)
-	key := [2]string{m.Provider, m.Label}
-	if now.Sub(e.warming[key].Until) > launchTimeout(m.Config)+maxBackoff { // Joining is no proof, since a machine may die soon after.
+	e.markForDeletion(now, m, reason)
+	key := providerLabel{m.Provider, m.Label}
+	// Only a long time without a failure ends the backoff. Joining is no proof, since a machine may die soon after.
+	if now.Sub(e.warming[key].Until) > launchTimeout(m.Config)+maxBackoff {
 		delete(e.warming, key)
 	}
 	e.warming[key] = e.warming[key].after(now)
@@ -165,14 +181,16 @@ func (e *Engine) launchFailed(now time.Time, m *Machine, reason string) {
 	}
 }
 
-// tend follows the machines that are joining, and forgets those of which nothing is left.
-func (e *Engine) tend(now time.Time, w World) {
-	for _, m := range e.sorted() {
+// checkMachines follows the machines that are joining, and forgets those of which nothing is left.
+func (e *Engine) checkMachines(now time.Time, w World) {
+	for _, m := range e.sortedMachines() {
 		switch {
 		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Present:
 			e.move(now, m, bus.NodeReady, "")
-		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Absent && now.Sub(m.Since.Time) >= launchTimeout(m.Config):
-			e.launchFailed(now, m, fmt.Sprintf("its minion did not join within %s", launchTimeout(m.Config)))
+		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Absent:
+			if timeout := launchTimeout(m.Config); now.Sub(m.Since.Time) >= timeout {
+				e.launchFailed(now, m, fmt.Sprintf("its minion did not join within %s", timeout))
+			}
 		case m.State == bus.NodeReady && w.Presence(m.ID) == batch.Absent:
 			e.launchFailed(now, m, "it disconnected before it was lent")
 		case m.State == bus.NodeDeleted && w.HasKey(m.ID):
@@ -186,7 +204,7 @@ func (e *Engine) tend(now time.Time, w World) {
 
 // reap runs the delete of each machine that is due, by its own launcher if that is online.
 func (e *Engine) reap(now time.Time, w World) {
-	for _, m := range e.sorted() {
+	for _, m := range e.sortedMachines() {
 		if m.State != bus.NodeDeleting || m.JID != "" || now.Before(m.Retry.Until) {
 			continue
 		}
@@ -196,11 +214,16 @@ func (e *Engine) reap(now time.Time, w World) {
 			launchers = p.Launchers
 			command = p.Labels[m.Label].Delete
 		}
-		online := slices.DeleteFunc(slices.Clone(w.Select(launchers)), func(id string) bool { return e.machines[id] != nil || w.Presence(id) != batch.Present })
-		if len(online) > 0 {
-			own := max(slices.Index(online, m.Launcher), 0)
-			e.run(now, m, w.NewJID(), online[(own+m.Retry.Failures/maxLaunches)%len(online)], command) // Another may do better.
+		online := slices.DeleteFunc(slices.Clone(w.Select(launchers)), func(id string) bool {
+			return e.machines[id] != nil || w.Presence(id) != batch.Present
+		})
+		if len(online) == 0 {
+			continue
 		}
+		// After every few failures the next launcher takes over, since it may do better.
+		own := max(slices.Index(online, m.Launcher), 0)
+		launcher := online[(own+m.Retry.Failures/maxLaunches)%len(online)]
+		e.run(now, m, w.NewJID(), launcher, command)
 	}
 }
 

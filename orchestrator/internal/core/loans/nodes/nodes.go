@@ -25,8 +25,9 @@ const (
 	keptEnded = 200
 
 	defaultWait = 30 * time.Minute
-	// Connections are looked at, and not told of: often while anything waits, and otherwise now and then.
-	busyPoll, idlePoll = 200 * time.Millisecond, 2 * time.Second
+	// Connections are polled: often while anything waits, and otherwise now and then.
+	busyPoll = 200 * time.Millisecond
+	idlePoll = 2 * time.Second
 )
 
 // ErrFull means that no more requests are taken.
@@ -88,7 +89,7 @@ type Engine struct {
 	machines  map[string]*Machine
 	tally     Tally
 	// warming says, by provider and label, when to try again to make a machine that nobody waits for.
-	warming map[[2]string]backoff
+	warming map[providerLabel]backoff
 	// seen has when each launcher was last online, if that was lately.
 	seen map[string]time.Time
 
@@ -96,9 +97,17 @@ type Engine struct {
 	fx    Effects
 }
 
+type providerLabel struct{ provider, label string }
+
 // New returns an engine with nothing on record.
 func New(providers Providers) *Engine {
-	return &Engine{providers: providers, requests: map[string]*Request{}, machines: map[string]*Machine{}, warming: map[[2]string]backoff{}, seen: map[string]time.Time{}}
+	return &Engine{
+		providers: providers,
+		requests:  map[string]*Request{},
+		machines:  map[string]*Machine{},
+		warming:   map[providerLabel]backoff{},
+		seen:      map[string]time.Time{},
+	}
 }
 
 // Replay applies a stored delta, or a snapshot, to an engine that has not stepped yet.
@@ -163,7 +172,7 @@ func (e *Engine) Release(now time.Time, id, reason string) {
 		e.save(r)
 		for _, id := range r.Nodes {
 			if m := e.machines[id]; m != nil {
-				e.condemn(now, m, "it was given back")
+				e.markForDeletion(now, m, "it was given back")
 			}
 		}
 	}
@@ -219,48 +228,70 @@ func (e *Engine) Open() (open []*Request) {
 		}
 	}
 	slices.SortFunc(open, func(a, b *Request) int {
-		return cmp.Or(cmp.Compare(a.priority(), b.priority()), cmp.Compare(a.Request.RelativePriority, b.Request.RelativePriority), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(
+			cmp.Compare(a.priority(), b.priority()),
+			cmp.Compare(a.Request.RelativePriority, b.Request.RelativePriority),
+			cmp.Compare(a.ID, b.ID),
+		)
 	})
 	return open
 }
 
 // Step decides all that can be.
 func (e *Engine) Step(now time.Time, w World) Effects {
+	e.expire(now)
+	e.checkMachines(now, w)
+	e.newRound(now, w).decide()
+	e.dropOldRequests(now)
+
+	fx := e.fx
+	fx.WakeAt = e.wakeAt(now)
+	if delta := e.delta; delta.Requests != nil || delta.Machines != nil {
+		fx.Delta = &delta
+	}
+	e.fx = Effects{}
+	e.delta = Delta{}
+	return fx
+}
+
+// expire fails the requests that have waited too long, and releases the loans whose time is over.
+func (e *Engine) expire(now time.Time) {
 	for _, r := range e.Open() {
 		switch deadline := r.deadline(); {
 		case deadline.IsZero() || now.Before(deadline):
 		case r.State.Waiting():
-			e.complete(now, r, bus.LoanFailed, r.account(fmt.Sprintf("no provider had the machines within %s", deadline.Sub(r.Requested.Time))))
+			reason := fmt.Sprintf("no provider had the machines within %s", deadline.Sub(r.Requested.Time))
+			e.complete(now, r, bus.LoanFailed, r.withDeclines(reason))
 		default:
 			e.Release(now, r.ID, "it expired")
 		}
 	}
-	e.tend(now, w)
-	e.newRound(now, w).play()
-	for _, r := range e.ended()[min(keptEnded, len(e.ended())):] {
-		if !r.Ended.Equal(stamp(now).Time) { // Its step has yet to see how it ended.
-			delete(e.requests, r.ID)
-			set(&e.delta.Requests, r.ID, nil)
+}
+
+func (e *Engine) dropOldRequests(now time.Time) {
+	ended := e.ended()
+	for _, r := range ended[min(keptEnded, len(ended)):] {
+		if r.Ended.Equal(stamp(now).Time) {
+			continue // Its step has yet to see how it ended.
 		}
+		delete(e.requests, r.ID)
+		set(&e.delta.Requests, r.ID, nil)
 	}
-	fx, delta := e.fx, e.delta
-	e.fx, e.delta, fx.WakeAt = (Effects{}), (Delta{}), e.wakeAt(now)
-	if delta.Requests != nil || delta.Machines != nil {
-		fx.Delta = &delta
-	}
-	return fx
 }
 
 // ended returns the requests that are over, the newest first.
 func (e *Engine) ended() []*Request {
 	ended := slices.DeleteFunc(slices.Collect(maps.Values(e.requests)), (*Request).open)
-	slices.SortFunc(ended, func(a, b *Request) int { return cmp.Or(b.Ended.Compare(a.Ended.Time), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(ended, func(a, b *Request) int {
+		return cmp.Or(b.Ended.Compare(a.Ended.Time), cmp.Compare(b.ID, a.ID))
+	})
 	return ended
 }
 
 func (e *Engine) wakeAt(now time.Time) time.Time {
 	poll := idlePoll
-	needed := len(e.machines) > 0 || slices.ContainsFunc(e.providers, func(p bus.Provider) bool { return p.Launchers != "" })
+	hasLaunchers := slices.ContainsFunc(e.providers, func(p bus.Provider) bool { return p.Launchers != "" })
+	needed := len(e.machines) > 0 || hasLaunchers
 	for _, r := range e.requests {
 		needed = needed || r.open()
 		if r.State.Waiting() {

@@ -104,7 +104,9 @@ func TestMinionWithTwoLabelsGoesWhereItIsNeeded(t *testing.T) {
 	}
 }
 
-const cloud = "{name: c, launchers: l, max_nodes: 2, labels: {a: {create: make, delete: drop}, b: {create: make, delete: drop, min_ready: 1, cores: 4}}}"
+const cloud = "{name: c, launchers: l, max_nodes: 2, labels: {" +
+	"a: {create: make, delete: drop}, " +
+	"b: {create: make, delete: drop, min_ready: 1, cores: 4}}}"
 
 func TestFullProviderFreesIdleMachinesAndWarmsUpAgain(t *testing.T) {
 	b := newBench(t, cloud)
@@ -117,7 +119,8 @@ func TestFullProviderFreesIdleMachinesAndWarmsUpAgain(t *testing.T) {
 	if got := strings.Join(b.runs, ", "); got != "make b, drop b, make a, make a, drop a, drop a, make b, make b" {
 		t.Errorf("it ran %s", got)
 	}
-	if p := b.Providers(b.now, b).Providers[0]; p.Usage != (bus.Usage{Instances: 2, Cores: 8}) || p.Users["ann"] != (bus.Usage{Instances: 1, Cores: 4}) {
+	p := b.Providers(b.now, b).Providers[0]
+	if p.Usage != (bus.Usage{Instances: 2, Cores: 8}) || p.Users["ann"] != (bus.Usage{Instances: 1, Cores: 4}) {
 		t.Errorf("the provider is %+v", p)
 	}
 }
@@ -147,7 +150,9 @@ func TestRequestFailsOnlyOnceNoLauncherIsExpected(t *testing.T) {
 	b.expect("1")
 	b.presence["l"] = batch.Absent
 	b.expect("")
-	if b.Request("1").Reason != "every launcher that is online has declined; rack/master: too few minions match for a=2; c has none online" {
+	const want = "every launcher that is online has declined; " +
+		"rack/master: too few minions match for a=2; c has none online"
+	if b.Request("1").Reason != want {
 		t.Errorf("it failed for %q", b.Request("1").Reason)
 	}
 }
@@ -192,7 +197,8 @@ func TestWarmMachinesThatDieAreRemadeEverMoreSlowly(t *testing.T) {
 }
 
 func TestPausedProviderIsNotPreferredAndServesNothing(t *testing.T) {
-	b := newBench(t, "[{name: paused, max_concurrency: 0, labels: {a: {tgt: m1}, b: {tgt: m1}}}, {name: rack, labels: {a: {tgt: m2}}}]")
+	b := newBench(t, "[{name: paused, max_concurrency: 0, labels: {a: {tgt: m1}, b: {tgt: m1}}}, "+
+		"{name: rack, labels: {a: {tgt: m2}}}]")
 	b.ask("1", "label: a, provider: paused")
 	b.ask("2", "label: b, wait: 60")
 	b.expect("1 m2, 2")
@@ -204,16 +210,26 @@ func TestPausedProviderIsNotPreferredAndServesNothing(t *testing.T) {
 }
 
 func TestConfigFaults(t *testing.T) {
-	for config, want := range map[string]string{
-		"{name: p, launchers: l, max_nodes: 1, labels: {a: {tgt: m, create: x, delete: y}}}":       "providers[0].labels.a: tgt lends",
-		"{name: p, launchers: l, labels: {a: {create: x, delete: y}}}":                             "providers[0].max_nodes:",
-		"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x}}}":                          "providers[0].labels.a: it needs tgt, or else",
-		"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x, delete: y, min_ready: 2}}}": "providers[0].max_nodes: it is less than",
-		"{name: p, labels: {a: {tgt: 'm and'}}}":                                                   "providers[0].labels.a.tgt: target",
-		"[{name: p, labels: {a: {tgt: m}}}, {name: p, labels: {a: {tgt: m}}}]":                     "providers[1].name: another",
+	for _, test := range []struct{ config, want string }{
+		{
+			"{name: p, launchers: l, max_nodes: 1, labels: {a: {tgt: m, create: x, delete: y}}}",
+			"providers[0].labels.a: tgt lends",
+		},
+		{"{name: p, launchers: l, labels: {a: {create: x, delete: y}}}", "providers[0].max_nodes:"},
+		{
+			"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x}}}",
+			"providers[0].labels.a: it needs tgt, or else",
+		},
+		{
+			"{name: p, launchers: l, max_nodes: 1, labels: {a: {create: x, delete: y, min_ready: 2}}}",
+			"providers[0].max_nodes: it is less than",
+		},
+		{"{name: p, labels: {a: {tgt: 'm and'}}}", "providers[0].labels.a.tgt: target"},
+		{"[{name: p, labels: {a: {tgt: m}}}, {name: p, labels: {a: {tgt: m}}}]", "providers[1].name: another"},
 	} {
-		if err := newBench(t, config).providers.Validate(nil); !strings.HasPrefix(fmt.Sprint(err), want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("%s gives %v", config, err)
+		err := newBench(t, test.config).providers.Validate(nil)
+		if !strings.HasPrefix(fmt.Sprint(err), test.want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s gives %v", test.config, err)
 		}
 	}
 }

@@ -27,8 +27,13 @@ func (e *Engine) count(r *Request) {
 // addFigures counts a request once for each of its labels, with its wait until a time.
 func addFigures(figures []bus.LoanFigure, r *Request, until time.Time) []bus.LoanFigure {
 	for _, label := range slices.Sorted(maps.Keys(r.Request.Wanted())) {
+		wait := max(until.Sub(r.Requested.Time), 0).Round(time.Millisecond)
 		figures = addFigure(figures, bus.LoanFigure{
-			State: r.State, Label: label, Provider: r.Provider, Count: 1, Wait: batch.Duration(max(until.Sub(r.Requested.Time), 0).Round(time.Millisecond)),
+			State:    r.State,
+			Label:    label,
+			Provider: r.Provider,
+			Count:    1,
+			Wait:     batch.Duration(wait),
 		})
 	}
 	return figures
@@ -41,7 +46,8 @@ func addFigure(figures []bus.LoanFigure, f bus.LoanFigure) []bus.LoanFigure {
 	if !found {
 		return slices.Insert(figures, i, f)
 	}
-	figures[i].Count, figures[i].Wait = figures[i].Count+f.Count, figures[i].Wait+f.Wait
+	figures[i].Count += f.Count
+	figures[i].Wait += f.Wait
 	return figures
 }
 
@@ -78,15 +84,26 @@ func (e *Engine) List() (list bus.NodesReply) {
 	holders := map[string]string{}
 	for _, r := range slices.Concat(e.Open(), e.ended()) {
 		list.Requests = append(list.Requests, r.View())
+		if !r.open() {
+			continue
+		}
 		for _, id := range r.Nodes {
-			if r.open() && e.machines[id] == nil {
-				list.Nodes = append(list.Nodes, bus.Node{ID: id, State: bus.NodeLent, Provider: r.Provider, Label: r.Labels[id], Holder: r.ID, Since: r.Completed})
-			} else if r.open() {
+			if e.machines[id] != nil {
 				holders[id] = r.ID
+				continue
 			}
+			// A static provider's minion is on record only in its request.
+			list.Nodes = append(list.Nodes, bus.Node{
+				ID:       id,
+				State:    bus.NodeLent,
+				Provider: r.Provider,
+				Label:    r.Labels[id],
+				Holder:   r.ID,
+				Since:    r.Completed,
+			})
 		}
 	}
-	for _, m := range e.sorted() {
+	for _, m := range e.sortedMachines() {
 		node := m.Node
 		node.Holder = holders[m.ID]
 		list.Nodes = append(list.Nodes, node)
@@ -94,9 +111,12 @@ func (e *Engine) List() (list bus.NodesReply) {
 	return list
 }
 
-// Providers returns how they stand. Every figure that can occur is there, zero or not.
+// Providers returns the state of each provider. Every figure that can occur is there, zero or not.
 func (e *Engine) Providers(now time.Time, w World) bus.ProvidersReply {
-	reply := bus.ProvidersReply{Providers: []bus.ProviderState{}, Requests: append([]bus.LoanFigure{}, e.tally.Figures...)}
+	reply := bus.ProvidersReply{
+		Providers: []bus.ProviderState{},
+		Requests:  append([]bus.LoanFigure{}, e.tally.Figures...),
+	}
 	for _, p := range e.newRound(now, w).pools {
 		reply.Providers = append(reply.Providers, e.describe(p))
 		for label := range p.Labels {
@@ -119,11 +139,22 @@ func (e *Engine) Providers(now time.Time, w World) bus.ProvidersReply {
 
 func (e *Engine) describe(p *pool) bus.ProviderState {
 	state := bus.ProviderState{
-		Name: p.Name, Kind: map[bool]string{true: "static", false: "dynamic"}[p.static()], Labels: slices.Sorted(maps.Keys(p.Labels)),
-		Launchers: p.online, Paused: p.paused(), MaxNodes: int(p.MaxNodes), Users: map[string]bus.Usage{},
+		Name:      p.Name,
+		Kind:      "dynamic",
+		Labels:    slices.Sorted(maps.Keys(p.Labels)),
+		Launchers: p.online,
+		Paused:    p.paused(),
+		MaxNodes:  int(p.MaxNodes),
+		Users:     map[string]bus.Usage{},
+	}
+	if p.static() {
+		state.Kind = "static"
 	}
 	with := func(u bus.Usage, label string) bus.Usage {
-		return bus.Usage{Instances: u.Instances + 1, Cores: u.Cores + p.Labels[label].Cores, RAM: u.RAM + p.Labels[label].RAM}
+		u.Instances++
+		u.Cores += p.Labels[label].Cores
+		u.RAM += p.Labels[label].RAM
+		return u
 	}
 	for _, user := range e.tally.Users {
 		state.Users[user] = bus.Usage{}

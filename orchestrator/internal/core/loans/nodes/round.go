@@ -58,15 +58,26 @@ func (p *pool) paused() bool { return p.MaxConcurrency != nil && *p.MaxConcurren
 
 // willing returns those of some launchers that have not declined a request.
 func (p *pool) willing(r *Request, launchers []string) []string {
-	return slices.DeleteFunc(slices.Clone(launchers), func(id string) bool { return slices.Contains(r.DeclinedBy, p.Name+"/"+id) })
+	declined := func(id string) bool { return slices.Contains(r.DeclinedBy, p.Name+"/"+id) }
+	return slices.DeleteFunc(slices.Clone(launchers), declined)
 }
 
 func (p *pool) mayServe(r *Request) bool {
 	return len(p.willing(r, slices.Concat(p.online, p.expected))) > 0
 }
 
+// mayServeNow reports whether the provider is not paused, and has a launcher online that has not declined a request.
+func (p *pool) mayServeNow(r *Request) bool { return !p.paused() && len(p.willing(r, p.online)) > 0 }
+
 func (e *Engine) newRound(now time.Time, w World) *round {
-	d := &round{Engine: e, now: now, world: w, holders: map[string]*Request{}, reserved: map[string]bool{}, unblocks: map[string]bool{}}
+	d := &round{
+		Engine:   e,
+		now:      now,
+		world:    w,
+		holders:  map[string]*Request{},
+		reserved: map[string]bool{},
+		unblocks: map[string]bool{},
+	}
 	for i := range e.providers {
 		p := &pool{Provider: &e.providers[i], online: []string{staticLauncher}, awaited: map[string]bool{}}
 		d.pools = append(d.pools, p)
@@ -112,13 +123,13 @@ func (d *round) pool(name string) *pool {
 	return nil
 }
 
-func (d *round) play() {
+func (d *round) decide() {
 	d.noteLaunchers()
-	d.untangle()
+	d.resolveDeadlocks()
 	// Those that are pending go first, or one could wait for room with machines that another waits for.
 	for _, r := range d.Open() {
 		if r.State == bus.LoanPending {
-			d.carryOn(r)
+			d.advance(r)
 		}
 	}
 	for _, r := range d.Open() {
@@ -142,8 +153,12 @@ func (d *round) noteLaunchers() {
 
 // mayYetServe reports whether any launcher that is here, is expected or has only just left has not declined a request.
 func (d *round) mayYetServe(r *Request) bool {
-	return slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) }) ||
-		slices.ContainsFunc(slices.Collect(maps.Keys(d.seen)), func(launcher string) bool { return !slices.Contains(r.DeclinedBy, launcher) })
+	for launcher := range d.seen {
+		if !slices.Contains(r.DeclinedBy, launcher) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.pools, func(p *pool) bool { return p.mayServe(r) })
 }
 
 // choices returns the providers that a request is offered to: only its preferred one, while that may serve it.
@@ -157,15 +172,15 @@ func (d *round) choices(r *Request) []*pool {
 // offer has a request taken on, or waited for, or else fails it once every launcher has declined.
 func (d *round) offer(r *Request) {
 	if p := d.pool(r.Request.Provider); p != nil {
-		d.declineHopeless(r, p)
+		d.declineImpossible(r, p)
 	}
 	var full []*pool
 	for _, p := range d.choices(r) {
-		d.declineHopeless(r, p)
-		if p.paused() || len(p.willing(r, p.online)) == 0 {
+		d.declineImpossible(r, p)
+		if !p.mayServeNow(r) {
 			continue
 		}
-		if p.static() && d.lend(r, p) || !p.static() && d.takeOn(r, p) {
+		if d.serve(r, p) {
 			return
 		}
 		full = append(full, p)
@@ -174,7 +189,7 @@ func (d *round) offer(r *Request) {
 		d.wait(r, p, i == 0)
 	}
 	if len(r.DeclinedBy) > 0 && !d.mayYetServe(r) {
-		reasons := []string{r.account("every launcher that is online has declined")}
+		reasons := []string{r.withDeclines("every launcher that is online has declined")}
 		for _, p := range d.pools {
 			if len(p.online) == 0 {
 				reasons = append(reasons, p.Name+" has none online")
@@ -184,10 +199,19 @@ func (d *round) offer(r *Request) {
 	}
 }
 
-// account adds to a reason those of the launchers that have declined.
-func (r *Request) account(reason string) string {
+// serve reports whether a provider has fulfilled a request, or has begun to make its machines.
+func (d *round) serve(r *Request, p *pool) bool {
+	if p.static() {
+		return d.lend(r, p)
+	}
+	return d.assign(r, p)
+}
+
+// withDeclines adds to a reason the reasons of the launchers that have declined.
+func (r *Request) withDeclines(reason string) string {
 	const named = 10
-	parts, last := []string{reason}, []string{}
+	parts := []string{reason}
+	var last []string
 	for _, launcher := range r.DeclinedBy {
 		if why := r.Reasons[launcher]; strings.HasPrefix(why, noLabel) {
 			last = append(last, launcher+": "+why)
@@ -206,9 +230,9 @@ func (e *Engine) decline(r *Request, launcher, reason string) {
 	}
 }
 
-func (d *round) declineHopeless(r *Request, p *pool) {
+func (d *round) declineImpossible(r *Request, p *pool) {
 	if willing := p.willing(r, p.online); len(willing) > 0 {
-		if reason := d.hopeless(r, p); reason != "" {
+		if reason := d.whyImpossible(r, p); reason != "" {
 			for _, launcher := range willing {
 				d.decline(r, p.Name+"/"+launcher, reason)
 			}
@@ -216,37 +240,40 @@ func (d *round) declineHopeless(r *Request, p *pool) {
 	}
 }
 
-// hopeless says why a provider can never serve a request, if it cannot.
-func (d *round) hopeless(r *Request, p *pool) string {
+// whyImpossible says why a provider can never serve a request, if it cannot.
+func (d *round) whyImpossible(r *Request, p *pool) string {
 	if r == d.victim {
-		return d.hopelessBeside(r, p, d.stuck)
+		return d.whyImpossibleWithout(r, p, d.stuck)
 	}
-	return d.hopelessBeside(r, p, nil)
+	return d.whyImpossibleWithout(r, p, nil)
 }
 
-// hopelessBeside supposes that some loans never come free for a request, as those do not that are held for its own
-// step.
-func (d *round) hopelessBeside(r *Request, p *pool, held []string) string {
+// whyImpossibleWithout supposes that the held loans never come free for a request. Nor do the loans that are held
+// for the request's own step.
+func (d *round) whyImpossibleWithout(r *Request, p *pool, held []string) string {
 	held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, r.Beside))))
 	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
 		_, has := p.Labels[label]
 		return has
 	})
-	beside, less := 0, ""
+	beside := 0
+	caveat := ""
 	for _, id := range held {
 		if other := d.requests[id]; other != nil && other.open() && other.Provider == p.Name {
-			beside, less = beside+len(other.Nodes), ", beside those that are held until it is served"
+			beside += len(other.Nodes)
+			caveat = ", beside those that are held until it is served"
 		}
 	}
+	notHeld := func(id string) bool { return d.holders[id] == nil || !slices.Contains(held, d.holders[id].ID) }
 	switch {
 	case len(lacking) > 0:
 		return noLabel + strings.Join(lacking, " or ")
 	case p.MaxNodes > 0 && r.Request.Total()+beside > int(p.MaxNodes):
-		return fmt.Sprintf("%d are more than its max_nodes of %d%s", r.Request.Total(), p.MaxNodes, less)
+		return fmt.Sprintf("%d are more than its max_nodes of %d%s", r.Request.Total(), p.MaxNodes, caveat)
 	case p.static() && !reuses(r):
 		return "it lends no fresh machines"
-	case p.static() && d.match(r, p, func(id string) bool { return d.holders[id] == nil || !slices.Contains(held, d.holders[id].ID) }) == nil:
-		return fmt.Sprintf("too few minions match for %s%s", r.Request, less)
+	case p.static() && d.match(r, p, notHeld) == nil:
+		return fmt.Sprintf("too few minions match for %s%s", r.Request, caveat)
 	default:
 		return ""
 	}
@@ -271,7 +298,8 @@ func (d *round) wait(r *Request, p *pool, first bool) {
 }
 
 func (d *round) give(r *Request, id, label string) {
-	r.Nodes, d.holders[id] = append(r.Nodes, id), r
+	r.Nodes = append(r.Nodes, id)
+	d.holders[id] = r
 	set(&r.Labels, id, label)
 	d.save(r)
 }

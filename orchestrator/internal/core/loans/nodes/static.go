@@ -9,8 +9,12 @@ import (
 
 // lend fulfils a request from a static provider, if that has the minions free now.
 func (d *round) lend(r *Request, p *pool) bool {
-	behind := p.blocked || slices.ContainsFunc(slices.Collect(maps.Keys(r.Request.Wanted())), func(label string) bool { return p.awaited[label] })
-	if behind && !d.overtakes(r) || !p.hasRoom(r.Request.Total()) {
+	behind := p.blocked
+	for label := range r.Request.Wanted() {
+		behind = behind || p.awaited[label]
+	}
+	mustWait := behind && !d.overtakes(r)
+	if mustWait || !p.hasRoom(r.Request.Total()) {
 		return false
 	}
 	labels := d.match(r, p, func(id string) bool {
@@ -53,7 +57,8 @@ func (d *round) match(r *Request, p *pool, usable func(id string) bool) map[stri
 	var fill func(label string, tried map[string]bool) bool
 	fill = func(label string, tried map[string]bool) bool {
 		candidates := d.world.Select(p.Labels[label].Target)
-		for tried[label] = true; next[label] < len(candidates); next[label]++ {
+		tried[label] = true
+		for ; next[label] < len(candidates); next[label]++ {
 			if id := candidates[next[label]]; chosen[id] == "" && d.machines[id] == nil && usable(id) {
 				chosen[id] = label
 				return true
