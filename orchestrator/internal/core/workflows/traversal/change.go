@@ -125,7 +125,9 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 		t.left--
 		t.advance()
 	default:
-		t.fail(k, k.Status == batch.StatusError || k.JID != "" && t.halt == 0, failureOf(k.key, k.Reason))
+		// A step that was canceled has failed too, unless it never started or the whole traversal was halted.
+		failed := k.Status == batch.StatusError || (k.JID != "" && t.halt == 0)
+		t.fail(k, failed, failureOf(k.key, k.Reason))
 	}
 }
 
@@ -140,13 +142,13 @@ func (t *Traversal) put(name string, a *Applied) {
 // fail notes that a task has not passed, and whether that is why those that need it will not start.
 func (t *Traversal) fail(k *task, dooms bool, failure string) {
 	for _, next := range k.dependents {
-		next.doomed = next.doomed || dooms
+		next.needFailed = next.needFailed || dooms
 	}
 	if t.failure != "" || t.halt > 0 {
 		return
 	}
 	t.failure = failure
-	t.culprit = k.key
+	t.failedStep = k.key
 	if t.plan.Fallback != nil {
 		t.add(&task{key: rollbackKey})
 	}

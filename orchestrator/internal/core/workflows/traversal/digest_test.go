@@ -60,7 +60,8 @@ definition:
     a: {tgt: a, fun: test.ping, priority: 0, locks: ['x:shared'], exclusive: true, not_before: 1h, not_after: 2h}
     b: {tgt: [b, c], tgt_type: list, fun: test.ping, needs: [a], undo: {fun: test.ping, priority: 4, batch: 2}}
     c:
-      nodes: {label: x, count: 2, labels: {y: 1}, provider: p, priority: 1, relative_priority: 2, reuse: false, wait: 1m}
+      nodes:
+        {label: x, count: 2, labels: {y: 1}, provider: p, priority: 1, relative_priority: 2, reuse: false, wait: 1m}
       hold: true
       fun: test.ping
     d: {workflow: deeper.yaml, with: {n: 1}, definition: {steps: {e: {tgt: e, fun: test.ping}}}}

@@ -38,7 +38,10 @@ func (t *Traversal) Holds(step string) bool {
 // keeps reports whether a step has done its work. One that holds its machines for others
 // has given them back since, so it runs again if any of those, as things stand, is to.
 func (t *Traversal) keeps(k *task, digest string) bool {
-	return t.state.Steps[k.name].has(digest, t.plan.Scope) && (!k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun))
+	if !t.state.Steps[k.name].has(digest, t.plan.Scope) {
+		return false
+	}
+	return !k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun)
 }
 
 func (t *Traversal) isToRun(k *task) bool {
@@ -51,5 +54,6 @@ func (t *Traversal) isToRun(k *task) bool {
 
 // AwaitsSteps reports whether nothing more can start until a step that has a job ends.
 func (t *Traversal) AwaitsSteps() bool {
-	return t.running > 0 && !slices.ContainsFunc(t.order, func(k *task) bool { return k.Status == bus.StepPending && k.needs == 0 })
+	ready := func(k *task) bool { return k.Status == bus.StepPending && k.needs == 0 }
+	return t.running > 0 && !slices.ContainsFunc(t.order, ready)
 }

@@ -33,27 +33,45 @@ type previewer struct {
 }
 
 func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string) (steps, undos []bus.PlannedStep) {
-	v := previewer{New(p), match, unknown, map[string]bool{}, map[string][]bus.PlannedStep{}}
+	v := previewer{
+		Traversal: New(p),
+		match:     match,
+		unknown:   unknown,
+		kept:      map[string]bool{},
+		deferred:  map[string][]bus.PlannedStep{},
+	}
 	v.state = p.Base.clone()
 	v.state.Generation++
 	for _, k := range v.order {
 		steps = append(steps, v.step(k)...)
 	}
 	for _, k := range slices.Concat(v.ranksToUndo()...) {
-		switch reason := map[bool]string{true: "removed", false: "replaced"}[p.Workflow.Steps[k.name] == nil]; {
+		reason := "replaced"
+		if p.Workflow.Steps[k.name] == nil {
+			reason = "removed"
+		}
+		switch {
 		case k.version != "":
 			undos = append(undos, planned(k.name, "undo", reason, v.toUndo(k)))
 		case v.nests(k.name):
 			undos = append(undos, v.deferred[k.name]...)
 		default:
-			undos = slices.Concat(undos, []bus.PlannedStep{planned(k.name, "undo", reason, nil)}, within(k.name, v.undoingOf(v.state.Steps[k.name].Nested).Preview(match)))
+			inner := v.undoingOf(v.state.Steps[k.name].Nested).Preview(match)
+			undos = append(undos, planned(k.name, "undo", reason, nil))
+			undos = append(undos, within(k.name, inner)...)
 		}
 	}
 	return steps, undos
 }
 
 func planned(name, action, reason string, ids []string) bus.PlannedStep {
-	return bus.PlannedStep{Name: name, Action: action, Reason: reason, Minions: ids[:min(len(ids), minionsNamed)], Count: len(ids)}
+	return bus.PlannedStep{
+		Name:    name,
+		Action:  action,
+		Reason:  reason,
+		Minions: ids[:min(len(ids), minionsNamed)],
+		Count:   len(ids),
+	}
 }
 
 func within(name string, steps []bus.PlannedStep) []bus.PlannedStep {
@@ -96,7 +114,7 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	if action != "keep" && s.Nodes != nil {
 		reason += "; it borrows " + s.Nodes.String()
 	} else if action != "keep" && target == "" {
-		ids = v.foresee(k, s)
+		ids = v.predictMinions(k, s)
 		if len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
 			reason += "; no minion matches yet"
 			if v.plan.Scope != nil {
@@ -123,7 +141,8 @@ func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.Pl
 	v.deferred[k.name] = within(k.name, undos)
 	if len(undos) > 0 && was != nil {
 		a := v.state.Steps[k.name].clone()
-		a.Owed, v.state.Steps[k.name] = cmp.Or(a.Owed, &was.Rank), a
+		a.Owed = cmp.Or(a.Owed, &was.Rank)
+		v.state.Steps[k.name] = a
 	}
 	return within(k.name, steps)
 }
@@ -145,12 +164,17 @@ func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown 
 	return "changed"
 }
 
-// foresee returns the minions on which a step would run, and marks those that it would no longer cover.
+// predictMinions returns the minions on which a step would run, and marks those that it would no longer cover.
 // For a subset it supposes that all are up, and takes them in order of id.
-func (v *previewer) foresee(k *task, s workflow.Step) (ids []string) {
+func (v *previewer) predictMinions(k *task, s workflow.Step) (ids []string) {
 	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		launch := Launch{Spec: s.Spec, Except: a.okWith(a.Digest), First: a.behind(a.Digest, versionOf(s)), Scope: v.plan.Scope}
+		launch := Launch{
+			Spec:   s.Spec,
+			Except: a.okWith(a.Digest),
+			First:  a.behind(a.Digest, versionOf(s)),
+			Scope:  v.plan.Scope,
+		}
 		ids = launch.Choose(v.match(s.Spec), func(string) bool { return true })
 	}
 	targets := map[string]bool{}

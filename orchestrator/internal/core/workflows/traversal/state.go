@@ -158,7 +158,8 @@ func (a *Applied) Record() bus.StepRecord {
 	}
 	if a.PassedWithin != "" {
 		record.Status = bus.StepPending
-		record.Reason = strings.TrimSuffix(fmt.Sprintf("%s (%d ok); %s", onlyWithin, record.Counts[batch.OK], record.Reason), "; ")
+		reason := fmt.Sprintf("%s (%d ok); %s", onlyWithin, record.Counts[batch.OK], record.Reason)
+		record.Reason = strings.TrimSuffix(reason, "; ")
 	}
 	return record
 }
@@ -174,18 +175,22 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 	}
 	returns := map[string]any{}
 	for _, id := range a.where(func(m Mark) bool { return m.Version == a.Digest && (m.Return != nil || m.Large) }) {
-		var value any
 		if a.Minions[id].Large {
-			return nil, fmt.Errorf("the returns of step %s were too large to keep; have it return less, or change it so that it runs again", ref.Step)
-		} else if err := bus.Decode(a.Minions[id].Return, &value); err != nil {
+			return nil, fmt.Errorf("the returns of step %s were too large to keep; "+
+				"have it return less, or change it so that it runs again", ref.Step)
+		}
+		var value any
+		if err := bus.Decode(a.Minions[id].Return, &value); err != nil {
 			return nil, err
 		}
 		returns[id] = value
 	}
 	if ref.Part == "returns" {
 		return returns, nil
-	} else if len(returns) != 1 {
-		return nil, fmt.Errorf("step %s has %d returns and not one; refer to its returns, or give it one target", ref.Step, len(returns))
+	}
+	if len(returns) != 1 {
+		return nil, fmt.Errorf("step %s has %d returns and not one; refer to its returns, or give it one target",
+			ref.Step, len(returns))
 	}
 	return slices.Collect(maps.Values(returns))[0], nil
 }
@@ -213,7 +218,11 @@ func digest(v any) string {
 // versionOf completes a resolved step's undo from the step: its limits, its locks and its manner.
 func versionOf(s workflow.Step) Version {
 	v := Version{Target: digest(batch.Spec{
-		Target: s.Target, TargetType: cmp.Or(s.TargetType, "glob"), Delimiter: s.Delimiter, Limit: s.Limit, Exclude: s.Exclude,
+		Target:     s.Target,
+		TargetType: cmp.Or(s.TargetType, "glob"),
+		Delimiter:  s.Delimiter,
+		Limit:      s.Limit,
+		Exclude:    s.Exclude,
 	})}
 	if s.Undo == nil {
 		return v

@@ -35,7 +35,7 @@ func (t *Traversal) stop(halt Halt, status batch.Status, reason string) bool {
 
 // Restraint returns how the job of a running step is to be halted, if it is, and why.
 func (t *Traversal) Restraint(step string) (Halt, string) {
-	if t.halt == 0 && t.failure != "" && step != rollbackKey && step != t.culprit {
+	if t.halt == 0 && t.failure != "" && step != rollbackKey && step != t.failedStep {
 		return Yield, "stopped, as another step failed"
 	}
 	return t.halt, t.reason

@@ -58,7 +58,8 @@ func (t *Traversal) lookUp(ref workflow.Reference) (any, error) {
 	}
 	value, err := t.state.Steps[ref.Step].returned(ref)
 	if err != nil && t.state.Steps[ref.Step].leftOut() {
-		return nil, fmt.Errorf("step %s has no return, as the limit or exclude left out its minions; take them in", ref.Step)
+		return nil, fmt.Errorf("step %s has no return, as the limit or exclude left out its minions; take them in",
+			ref.Step)
 	}
 	return value, err
 }
@@ -111,7 +112,10 @@ func (a *Applied) okWith(digest string) []string {
 
 // behind returns the minions that a step has had with this target, and that are not ok with this version.
 func (a *Applied) behind(digest string, v Version) []string {
-	return a.where(func(m Mark) bool { return a.Versions[m.Version].Target == v.Target && (!m.OK || m.Version != digest) })
+	return a.where(func(m Mark) bool {
+		upToDate := m.OK && m.Version == digest
+		return a.Versions[m.Version].Target == v.Target && !upToDate
+	})
 }
 
 // nested returns the plan of a resolved step that is a workflow.
@@ -175,7 +179,13 @@ func (t *Traversal) Ended(step string, r Result) {
 	if k == nil || k.Status.Ended() || k.JID != r.JID {
 		return
 	}
-	c := k.change(bus.StepRecord{JID: r.JID, Status: r.Status, Reason: brief(r.Reason), Counts: r.Counts, Provider: r.Provider})
+	c := k.change(bus.StepRecord{
+		JID:      r.JID,
+		Status:   r.Status,
+		Reason:   brief(r.Reason),
+		Counts:   r.Counts,
+		Provider: r.Provider,
+	})
 	clear(t.toRun)
 	if t.halt == Kill {
 		c.Unconfirmed = slices.Concat(r.Unconfirmed, r.Outcomes[batch.TimedOut])
@@ -206,6 +216,7 @@ func (r Result) verdict(rules batch.Rules) batch.Status {
 	return r.Status
 }
 
+// applied returns what a step has left on the machines once its job has ended, and the step's status.
 func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	s, _ := k.step.Resolve(t.lookUp) // It could be when the step started, and what it needs has not changed.
 	was := t.state.Steps[k.name]
@@ -225,31 +236,44 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	}
 	a.Provider = r.Provider
 	if s.Nodes != nil { // Those that it borrowed before have been given back.
-		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return a.Versions[m.Version].Target == a.Versions[a.Digest].Target })
+		maps.DeleteFunc(a.Minions, func(_ string, m Mark) bool { return a.hasLastTarget(m) })
 	}
-	size, targets := 0, map[string]bool{}
+	targets := a.markMinions(r, t.referenced[k.name])
+	if status == batch.StatusSuccess {
+		a.cover(targets, t.plan.Scope)
+	}
+	a.prune()
+	return a, status
+}
+
+// markMinions notes the last version on each minion that has run it, and returns all the job's targets.
+// More of the returns are kept if another step refers to them.
+func (a *Applied) markMinions(r Result, referenced bool) (targets map[string]bool) {
+	size := 0
 	for _, value := range r.Returns {
 		size += len(value)
 	}
+	keepReturns := r.Returns != nil && (referenced || size <= spareReturns)
+	targets = map[string]bool{}
 	for outcome, ids := range r.Outcomes {
 		for _, id := range ids {
 			targets[id] = true
 			if outcome == batch.Down || outcome == batch.Skipped {
 				continue
 			}
-			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, Return: r.Returns[id]}
-			if r.Returns == nil || size > spareReturns && !t.referenced[k.name] {
-				mark.Return = nil
-				mark.Large = true
+			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, Large: !keepReturns}
+			if keepReturns {
+				mark.Return = r.Returns[id]
 			}
 			a.Minions[id] = mark
 		}
 	}
-	if status == batch.StatusSuccess {
-		a.cover(targets, t.plan.Scope)
-	}
-	a.prune()
-	return a, status
+	return targets
+}
+
+// hasLastTarget reports whether a mark's version has the same target as the version last tried.
+func (a *Applied) hasLastTarget(m Mark) bool {
+	return a.Versions[m.Version].Target == a.Versions[a.Digest].Target
 }
 
 // cover marks the minions that an earlier target had, and that the last version's leaves out.
@@ -259,7 +283,7 @@ func (a *Applied) cover(targets map[string]bool, scope *Scope) {
 		if !scope.has(id) {
 			continue
 		}
-		mark.Stale = a.Versions[mark.Version].Target != a.Versions[a.Digest].Target && !targets[id]
+		mark.Stale = !a.hasLastTarget(mark) && !targets[id]
 		a.Minions[id] = mark
 	}
 }

@@ -65,7 +65,8 @@ func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string)
 		case l.Spec.Subset == 0 || among(l.First, id):
 			ids = append(ids, id)
 		case room > 0 && up(id):
-			ids, room = append(ids, id), room-1
+			ids = append(ids, id)
+			room--
 		}
 	}
 	return ids
@@ -91,7 +92,7 @@ type Traversal struct {
 	halt                  Halt
 	ending                batch.Status // What it will end as, if it has halted.
 	reason                string       // Why it has halted, paused or ended.
-	failure, culprit      string       // The first that happened, and in which step.
+	failure, failedStep   string       // The first that happened, and in which step.
 	done                  bool
 	counts                batch.Counts
 	unconfirmed           []string
@@ -107,18 +108,26 @@ type task struct {
 
 	needs      int // That have not passed.
 	dependents []*task
-	doomed     bool // One that it needs has failed.
+	needFailed bool // One that it needs has failed.
 	bus.StepRecord
 }
 
 // New returns the traversal for a plan.
 func New(plan Plan) *Traversal {
-	t := &Traversal{plan: plan, state: plan.Base, referenced: plan.Workflow.Referenced(), tasks: map[string]*task{}, toRun: map[*task]bool{}, counts: batch.Counts{}}
+	t := &Traversal{
+		plan:       plan,
+		state:      plan.Base,
+		referenced: plan.Workflow.Referenced(),
+		tasks:      map[string]*task{},
+		toRun:      map[*task]bool{},
+		counts:     batch.Counts{},
+	}
 	for depth, stage := range plan.Workflow.Stages() {
 		for _, name := range stage {
 			k := t.add(&task{key: name, name: name, step: plan.Workflow.Steps[name], depth: depth})
 			for _, need := range k.step.Needs {
-				k.needs, t.tasks[need].dependents = k.needs+1, append(t.tasks[need].dependents, k)
+				k.needs++
+				t.tasks[need].dependents = append(t.tasks[need].dependents, k)
 			}
 			if k.needs == 0 {
 				t.ready = append(t.ready, k)
@@ -130,7 +139,9 @@ func New(plan Plan) *Traversal {
 }
 
 func (t *Traversal) add(k *task) *task {
-	k.Status, t.tasks[k.key], t.order = bus.StepPending, k, append(t.order, k)
+	k.Status = bus.StepPending
+	t.tasks[k.key] = k
+	t.order = append(t.order, k)
 	return k
 }
 
@@ -154,7 +165,8 @@ func (t *Traversal) Step() (fx Effects) {
 	if stopped && !t.closed {
 		t.closePending()
 	}
-	fx.Launches = slices.DeleteFunc(fx.Launches, func(l Launch) bool { return t.tasks[l.Step].Status != bus.StepPending })
+	closed := func(l Launch) bool { return t.tasks[l.Step].Status != bus.StepPending }
+	fx.Launches = slices.DeleteFunc(fx.Launches, closed)
 	switch k := t.tasks[rollbackKey]; {
 	case t.done || t.running > 0:
 	case k != nil && k.Status == bus.StepPending && t.halt == 0:
@@ -203,7 +215,7 @@ func (t *Traversal) closePending() {
 		switch {
 		case k.Status != bus.StepPending, k.key == rollbackKey && t.halt == 0:
 			continue
-		case k.doomed:
+		case k.needFailed:
 			record = bus.StepRecord{Status: batch.StatusError, Reason: "preceding step failed"}
 		case t.halt > 0:
 			record.Reason = "not started: " + t.reason
@@ -213,10 +225,11 @@ func (t *Traversal) closePending() {
 }
 
 func (t *Traversal) finish() {
-	status, reason := batch.StatusSuccess, t.tally()
+	status := batch.StatusSuccess
+	reason := t.tally()
 	if t.halt > 0 || t.failure != "" {
 		status = cmp.Or(t.ending, batch.StatusError)
-		reason = t.account()
+		reason = t.explainFailure()
 	}
 	unconfirmed := slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs))
 	t.record(Change{

@@ -46,14 +46,16 @@ func (t *Traversal) toUndo(k *task) []string {
 func (t *Traversal) ranksToUndo() (ranks [][]*task) {
 	var all []*task
 	for _, name := range slices.SortedFunc(maps.Keys(t.state.Steps), batch.CompareIDs) {
-		a, first := t.state.Steps[name], len(all)
+		a := t.state.Steps[name]
+		first := len(all)
 		if a.Nested != nil && !t.nests(name) {
 			all = append(all, &task{name: name, rank: a.nestedRank(t.plan.Workflow.Steps[name] != nil)})
 		} else if a.Owed != nil {
 			all = append(all, &task{name: name, rank: *a.Owed})
 		}
 		for _, version := range slices.Sorted(maps.Keys(a.Versions)) {
-			if k := (&task{name: name, version: version, rank: a.Versions[version].Rank}); a.Versions[version].Undo != nil && len(t.toUndo(k)) > 0 {
+			k := &task{name: name, version: version, rank: a.Versions[version].Rank}
+			if a.Versions[version].Undo != nil && len(t.toUndo(k)) > 0 {
 				all = append(all, k)
 			}
 		}
@@ -139,7 +141,8 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 		if status == batch.StatusSuccess {
 			gone = t.toUndo(k)
 		}
-		for _, id := range slices.Concat(r.Outcomes[batch.Failed], r.Outcomes[batch.TimedOut], r.Outcomes[batch.Interrupted]) {
+		failed := slices.Concat(r.Outcomes[batch.Failed], r.Outcomes[batch.TimedOut], r.Outcomes[batch.Interrupted])
+		for _, id := range failed {
 			a.Minions[id] = Mark{Version: k.version, Stale: a.Minions[id].Stale} // It may be half undone.
 		}
 		for _, id := range gone {
@@ -153,8 +156,8 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 	return a, status
 }
 
-// account says why the traversal did not succeed and, if it was to take something back, what is left.
-func (t *Traversal) account() string {
+// explainFailure says why the traversal did not succeed and, if it was to take something back, what is left.
+func (t *Traversal) explainFailure() string {
 	parts := []string{t.failure}
 	if t.halt > 0 {
 		parts = append(parts, t.reason)
