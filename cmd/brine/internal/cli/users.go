@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +48,10 @@ func usersAdd() *cobra.Command {
 			return usage("the user's key is made here, and kept nowhere else; name a file for it with --profile-out")
 		}
 		profile, err := c.NewProfile(&request)
-		if err := cmp.Or(err, writeProfile(*path, profile)); err != nil { // First, so that no user is left without one.
+		if err != nil {
+			return err
+		}
+		if err := createProfile(*path, profile); err != nil { // First, so that no user is left without one.
 			return usage("--profile-out: %v; name a new file in a folder that you can write", err)
 		}
 		user, err := c.AddUser(ctx, request)
@@ -65,12 +67,14 @@ func usersAdd() *cobra.Command {
 	return cmd
 }
 
-func writeProfile(path string, profile bus.Profile) error {
+// createProfile refuses a file that exists, since that may hold the only copy of another user's key.
+func createProfile(path string, profile bus.Profile) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(render.JSON(file, profile), file.Close())
+	_, err = file.Write(profile.YAML("Whoever holds this file can act as the user that it names."))
+	return errors.Join(err, file.Close())
 }
 
 func usersList() *cobra.Command {
