@@ -64,7 +64,9 @@ func flowCheck() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		line := fmt.Sprintf("%s is valid: %d steps in %d stages", args[0], len(w.Steps), len(w.Stages()))
+		steps := render.Count(len(w.Steps), "step")
+		stages := render.Count(len(w.Stages()), "stage")
+		line := fmt.Sprintf("%s is valid: %s in %s", args[0], steps, stages)
 		return showLine(*format, w, line)
 	}
 	return cmd

@@ -136,8 +136,11 @@ func jobsList() *cobra.Command {
 		}
 		if asked > 0 && len(jobs) > asked {
 			jobs = jobs[:asked]
-			defer tell("These are the newest %d jobs; --cursor %s shows the next, and --limit 0 all.",
-				asked, jobs[asked-1].JID)
+			shown := fmt.Sprintf("These are the newest %d jobs", asked)
+			if asked == 1 {
+				shown = "This is the newest job"
+			}
+			defer tell("%s; --cursor %s shows the next, and --limit 0 all.", shown, jobs[asked-1].JID)
 		}
 		values, rows := tabulate(jobs, fields)
 		if cmd.Flags().Changed("fields") {

@@ -18,6 +18,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
 	"github.com/brine/brine/cmd/internal/daemon"
 	"github.com/brine/brine/minion"
 	"github.com/brine/brine/orchestrator"
@@ -188,9 +189,9 @@ on loopback only, and the commands that they are given really run here, as you.`
 		if err != nil {
 			return err
 		}
-		tell("A master and %d minions are running. "+
+		tell("A master and %s are running. "+
 			"This link opens their dashboard once, and `brine ui` makes another:\n\n%s\n\n"+
-			"In another terminal:\n", minions, dev.Link)
+			"In another terminal:\n", render.Count(minions, "minion"), dev.Link)
 		if err := showLine(*format, dev, "export BRINE_PROFILE="+dev.Profile); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func (v *View) tellNew(record *bus.Record) {
 func (v *View) tellStart(u client.Update) {
 	record := u.Record
 	if record.Flow != nil {
-		v.say(fmt.Sprintf("Job %s: %s, %d steps", record.JID, record.What(), len(record.Steps)))
+		v.say(fmt.Sprintf("Job %s: %s, %s", record.JID, record.What(), Count(len(record.Steps), "step")))
 		return
 	}
 	var start bus.BatchData

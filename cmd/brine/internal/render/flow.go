@@ -112,7 +112,8 @@ func tree(steps []bus.NamedStep, width, height int, colours palette) (lines []st
 				ended++
 			}
 		}
-		lines = []string{Shorten(fmt.Sprintf("%d of %d steps have ended", ended, len(steps)), width)}
+		heading := fmt.Sprintf("%d of %s %s ended", ended, Count(len(steps), "step"), agree(ended, "has", "have"))
+		lines = []string{Shorten(heading, width)}
 		passed := func(s bus.NamedStep) bool { return s.Status == batch.StatusSuccess }
 		steps = slices.DeleteFunc(slices.Clone(steps), passed)
 		steps = steps[:min(len(steps), max(height-1, 0))]

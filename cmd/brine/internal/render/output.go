@@ -36,7 +36,7 @@ func (v *View) output(event bus.Event) {
 	var lines strings.Builder
 	if gap := d.From - *shown; gap > 0 {
 		f.broken = true
-		fmt.Fprintf(&lines, "%s: [%d bytes of output are left out here]\n", d.ID, gap)
+		fmt.Fprintf(&lines, "%s: [%s of output %s left out here]\n", d.ID, Count(gap, "byte"), agree(gap, "is", "are"))
 	} else {
 		d.Text = d.Text[min(-gap, int64(len(d.Text))):]
 	}

@@ -63,7 +63,7 @@ func (p *progress) update(record *bus.Record, changed []string) {
 func (p *progress) lines(now time.Time, width int, colours palette) []string {
 	total := sum(p.counts)
 	if p.window == 0 && p.status == batch.StatusRunning {
-		return []string{Shorten(fmt.Sprintf("Pinging %d minions", total), width)}
+		return []string{Shorten("Pinging "+Count(total, "minion"), width)}
 	}
 	if p.window == 0 && (p.status == batch.StatusQueued || p.status == batch.StatusWaiting) {
 		return []string{Shorten("In the queue: "+oneLine(p.reason), width)}

@@ -96,6 +96,22 @@ func Shorten(text string, most int) string {
 	return text
 }
 
+// Count gives a number with its noun, like "1 step" or "2 steps". The noun must make its plural with an s.
+func Count[N ~int | ~int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// agree returns the form of a verb that goes with a number.
+func agree[N ~int | ~int64](n N, singular, plural string) string {
+	if n == 1 {
+		return singular
+	}
+	return plural
+}
+
 // Names lists ids, or the first few of many.
 func Names(ids []string, most int) string {
 	if len(ids) > most {
