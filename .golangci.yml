@@ -14,6 +14,7 @@ linters:
     - gocritic
     - gosec
     - intrange
+    - lll
     - misspell
     - modernize
     - nolintlint
@@ -40,6 +41,9 @@ linters:
         - G304 # So is reading the files that an operator names.
         - G703 # Likewise.
         - G404 # Orders and jitter need no secrecy; secrets come from crypto/rand.
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -50,9 +50,7 @@ tasks:
 
   simulate:
     desc: Run the simulations on many more seeds than the tests do
-    cmds:
-      - go test ./orchestrator/internal/core -run 'Simulation$' -v -timeout 0 -seeds {{.SEEDS | default 100000}}
-      - go test ./orchestrator/internal/core/jobs -run Simulation -timeout 0 -seeds 5000
+    cmd: go test ./orchestrator/internal/core -run 'Simulation($|Of)' -v -timeout 0 -seeds {{.SEEDS | default 100000}}
 
   chaos:
     desc: Kill, freeze and cut off real masters and minions at random, for minutes

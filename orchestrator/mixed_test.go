@@ -12,12 +12,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/orchestrator/internal/datadir"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
@@ -40,16 +40,15 @@ type mixed struct {
 func startMixed(t *testing.T, dir string) *mixed {
 	ctx, cancel := context.WithCancel(t.Context())
 	ready, ended := make(chan bus.Profile, 1), make(chan error, 1)
-	go func() {
-		ended <- Run(ctx, Config{DataDir: dir, Listen: "127.0.0.1:0", Log: zerolog.Nop(), Ready: func(p bus.Profile) { ready <- p }})
-	}()
+	cfg := Config{DataDir: dir, Listen: "127.0.0.1:0", Ready: func(p bus.Profile) { ready <- p }}
+	go func() { ended <- Run(ctx, cfg) }()
 	var profile bus.Profile
 	select {
 	case profile = <-ready:
 	case err := <-ended:
 		t.Fatal(err)
 	}
-	_, secret, err := readSecret(filepath.Join(dir, secretFile))
+	_, secret, err := datadir.ReadSecret(dir)
 	must(t, err)
 	m := &mixed{t: t}
 	m.store, err = secret.DialStore(ctx, profile.Masters)
@@ -139,7 +138,8 @@ func TestWhatAnOlderMasterWouldMisreadWaitsForItsUpgrade(t *testing.T) {
 		oneStep(pingA + ", undo: {" + withDeadline + "}"),
 		oneStep("definition: {steps: {inner: {" + pingA + ", exclude: [b]}}}"),
 		oneStep("tgt: 'a[1-2]', tgt_type: range, fun: test.ping"),
-		"workflow: {inputs: {on: 'R@a[1-2]'}, steps: {one: {tgt: '${{ inputs.on }}', tgt_type: compound, fun: test.ping}}}",
+		"workflow: {inputs: {on: 'R@a[1-2]'}, " +
+			"steps: {one: {tgt: '${{ inputs.on }}', tgt_type: compound, fun: test.ping}}}",
 		oneStep("tgt: a, fun: cmd.run, words: [cmd=true]"),
 	}
 	for _, text := range misread {
@@ -152,7 +152,8 @@ func TestWhatAnOlderMasterWouldMisreadWaitsForItsUpgrade(t *testing.T) {
 	}
 	m.expectTaken("fun: test.ping, limit: [a], exclude: [b]")
 	m.expectTaken("fun: cmd.run, words: [cmd=true]")
-	m.expectTaken(oneStep("tgt: a, tgt_type: list, fun: cmd.run, words: ['true', cwd=/], undo: {fun: cmd.run, arg: ['true']}"))
+	m.expectTaken(oneStep("tgt: a, tgt_type: list, fun: cmd.run, words: ['true', cwd=/], " +
+		"undo: {fun: cmd.run, arg: ['true']}"))
 	m.hear(`, "format": 2`)
 	m.expectFormat("1")
 	for _, text := range misread {

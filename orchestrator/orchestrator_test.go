@@ -26,12 +26,17 @@ func TestPanicInTheLoopEndsTheMaster(t *testing.T) {
 			t.Errorf("the master ended with the panic %v, and the context with %v", got, ctx.Err())
 		}
 	}()
-	t.Error(Run(ctx, Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Log: zerolog.New(io.Discard).Hook(faulty), Ready: func(profile bus.Profile) {
-		go func() {
-			if c, err := client.Dial(ctx, profile); err == nil {
-				defer c.Close()
-				_, _ = c.Submit(ctx, batch.Spec{Target: batch.Target{"absent"}, TargetType: "list", Call: batch.Call{Fun: "test.ping"}})
-			}
-		}()
-	}}))
+	submit := func(profile bus.Profile) {
+		if c, err := client.Dial(ctx, profile); err == nil {
+			defer c.Close()
+			ping := batch.Call{Fun: "test.ping"}
+			_, _ = c.Submit(ctx, batch.Spec{Target: batch.Target{"absent"}, TargetType: "list", Call: ping})
+		}
+	}
+	t.Error(Run(ctx, Config{
+		DataDir: t.TempDir(),
+		Listen:  "127.0.0.1:0",
+		Log:     zerolog.New(io.Discard).Hook(faulty),
+		Ready:   func(profile bus.Profile) { go submit(profile) },
+	}))
 }

@@ -1,8 +1,8 @@
 // Package api serves users' requests, as a NATS micro service on the leader.
 //
-// The caller is the token of the subject that the broker has checked. Slow
-// work, such as matching a target or reading the journal, is done here and
-// not in the master's loop.
+// It decodes a request, checks the caller's role, calls the core or package submit, and encodes the reply.
+// The caller is the token of the subject that the broker has checked.
+// Each group of verbs has a type and a file of its own, and verbs.go lists the groups.
 package api
 
 import (
@@ -17,13 +17,12 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/rs/zerolog"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
-	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/submit"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -32,61 +31,41 @@ const (
 	requestTime   = 12 * time.Second
 )
 
-// A Loop runs functions on the state, one at a time.
-type Loop interface {
-	// Do returns once all that has been decided until then is stored.
-	Do(ctx context.Context, f func(now time.Time, s *core.Core) error) error
-	// Peek returns at once, so f may see what will never be stored.
-	Peek(ctx context.Context, f func(now time.Time, s *core.Core) error) error
-}
-
-// ask is [Loop.Do] for a function with a result. That is not read after an error, when the loop may yet be writing it.
-func ask[T any](ctx context.Context, loop Loop, f func(time.Time, *core.Core) (T, error)) (none T, err error) {
-	var result T
-	if err := loop.Do(ctx, func(now time.Time, st *core.Core) (err error) {
-		result, err = f(now, st)
-		return err
-	}); err != nil {
-		return none, err
-	}
-	return result, nil
-}
-
-// A Server answers for one leader's term.
-type Server struct {
-	Loop    Loop
+// Options are what the API of one leader's term works with.
+type Options struct {
+	Loop    core.Loop
+	Submit  *submit.Submitter
 	Journal *journal.Journal
-	Files   *files.Store
-	Log     zerolog.Logger
+	// Jobs reads the records of single jobs, faster than Journal does.
+	Jobs  journal.Reader
+	Files *files.Store
+	Log   zerolog.Logger
 
 	// Term differs for every leader, and dates cursors.
 	Term        string
 	Name        string
 	Fingerprint string
-	Nodegroups  map[string][]string
-	Providers   nodes.Providers
-	Defaults    batch.Tuning
-	Threshold   int
-	// Seal encrypts the values of secrets.
-	Seal     func(map[string]string) []byte
-	Standing func() bus.Standing
-	// Room says why no new job can be taken, if none can.
-	Room func() error
-	// Behind says which masters may not read a format of the journal, if any.
-	Behind func(format int) error
+	Standing    func() bus.Standing
+}
 
-	young    young
-	held     heldEvents
-	refusals refusals
+type server struct {
+	*Options
+	conn     *nats.Conn
+	refusals refusalLimits
+	// answering is read-held by each request under way.
+	answering sync.RWMutex
 }
 
 // Serve answers on nc until the context ends or the service fails. It calls ready once requests can reach it.
-func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
+func Serve(ctx context.Context, nc *nats.Conn, opts Options, ready func()) error {
+	s := &server{Options: &opts, conn: nc}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	service, err := micro.AddService(nc, micro.Config{
-		Name: "brine", Version: "1.0.0", Description: "Rolling batches over a fleet of minions",
-		Metadata: map[string]string{"master": s.Name, "release": bus.Release()},
+		Name:        "brine",
+		Version:     "1.0.0",
+		Description: "Rolling batches over a fleet of minions",
+		Metadata:    map[string]string{"master": s.Name, "release": bus.Release()},
 		// In a queue group, a frozen leader would swallow a share of its successor's requests.
 		QueueGroupDisabled: true,
 		DoneHandler:        func(micro.Service) { stop(errors.New("the API's connection failed")) },
@@ -94,45 +73,54 @@ func (s *Server) Serve(ctx context.Context, nc *nats.Conn, ready func()) error {
 	if err != nil {
 		return err
 	}
-	var answering sync.RWMutex // Read-held by each request under way.
-	bounded := func() func(answer func()) {
-		places := make(chan struct{}, maxConcurrent)
-		return func(answer func()) {
-			places <- struct{}{}
-			answering.RLock()
-			go func() {
-				defer func() { <-places; answering.RUnlock() }()
-				answer()
-			}()
-		}
-	}
-	startLogin := bounded()
-	logins, err := nc.Subscribe(access.LoginSubject, func(msg *nats.Msg) { startLogin(func() { s.answerLogin(ctx, msg) }) })
-	for name, v := range s.verbs() {
-		start := bounded()
-		err = errors.Join(err, service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), micro.HandlerFunc(func(r micro.Request) {
-			start(func() { s.answer(ctx, nc, name, v, r) })
-		}), micro.WithEndpointSubject(bus.APISubject("*", name))))
-	}
-	if err = errors.Join(err, nc.Flush()); err == nil {
+	logins, err := nc.Subscribe(access.LoginSubject, concurrently(s, func(msg *nats.Msg) { s.answerLogin(ctx, msg) }))
+	err = errors.Join(err, s.addEndpoints(ctx, service), nc.Flush())
+	if err == nil {
 		ready()
 		<-ctx.Done()
 		err = context.Cause(ctx)
 	}
 	stop(err)
-	_, _ = service.Stop(), logins.Unsubscribe() // They fail only if the connection has.
-	answering.Lock()
-	defer answering.Unlock()
+	// These two fail only if the connection has.
+	_ = service.Stop()
+	_ = logins.Unsubscribe()
+	s.answering.Lock()
+	defer s.answering.Unlock()
 	return err
 }
 
-// mayReply checks a reply subject, which the broker does not. Unchecked, one
-// would let a user make the master publish wherever it may.
+func (s *server) addEndpoints(ctx context.Context, service micro.Service) error {
+	for name, v := range allVerbs(s.Options) {
+		handler := micro.HandlerFunc(concurrently(s, func(r micro.Request) { s.answer(ctx, name, v, r) }))
+		subject := micro.WithEndpointSubject(bus.APISubject("*", name))
+		if err := service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), handler, subject); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// concurrently returns a handler that gives each request a goroutine, and blocks while it has too many.
+func concurrently[Request any](s *server, answer func(Request)) func(Request) {
+	running := make(chan struct{}, maxConcurrent)
+	return func(r Request) {
+		running <- struct{}{}
+		s.answering.RLock()
+		go func() {
+			defer s.answering.RUnlock()
+			answer(r)
+			<-running
+		}()
+	}
+}
+
+// mayReply checks a reply subject, which the broker does not. Unchecked, a reply
+// subject would let a user make the master publish wherever the master may.
 func mayReply(subject, reply string) bool {
 	return strings.HasPrefix(reply, bus.InboxPrefix(bus.Sender(subject))+".")
 }
 
-func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb, r micro.Request) {
+func (s *server) answer(term context.Context, name string, v verb, r micro.Request) {
 	user := bus.Sender(r.Subject())
 	if !mayReply(r.Subject(), r.Reply()) {
 		s.Log.Warn().Str("user", user).Msg("ignored a request that is not to be answered in its user's inbox")
@@ -144,6 +132,8 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb
 	reply, err := s.call(ctx, user, name, v, r.Data())
 	if err == nil {
 		msg.Data, err = bus.Encode(reply)
+	} else if v.audits(wire.CodeOf(err)) {
+		s.auditRefusal(ctx, user, name, s.refusal(ctx, err))
 	}
 	if err != nil {
 		refusal := s.refusal(ctx, err)
@@ -151,18 +141,51 @@ func (s *Server) answer(term context.Context, nc *nats.Conn, name string, v verb
 		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))
 		msg.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(wire.HTTPStatus(refusal.Code)))
 	}
-	if err := nc.PublishMsg(msg); err != nil && term.Err() == nil {
+	if err := s.conn.PublishMsg(msg); err != nil && term.Err() == nil {
 		s.Log.Error().Err(err).Str("subject", r.Subject()).Msg("cannot send a reply")
 	}
 }
 
-func (s *Server) refusal(ctx context.Context, err error) *bus.Error {
+// call is the way in for every request.
+func (s *server) call(ctx context.Context, userName, verbName string, v verb, data []byte) (any, error) {
+	user, err := core.FindUser(ctx, s.Loop, userName)
+	switch {
+	case err != nil:
+		return nil, err
+	case !v.allows(user.Role):
+		return nil, user.Forbid("use %s", verbName)
+	case len(data) > bus.MaxRequest:
+		return nil, wire.TooLarge()
+	default:
+		return v.handler(ctx, core.Caller{User: user, Verb: verbName}, data)
+	}
+}
+
+// refusal returns what the user is told of an error.
+func (s *server) refusal(ctx context.Context, err error) *bus.Error {
 	if refusal, ok := errors.AsType[*bus.Error](err); ok {
 		return refusal
 	}
 	if ctx.Err() != nil || errors.Is(err, journal.ErrUnavailable) {
-		return &bus.Error{Code: bus.CodeUncertain, Message: "the master stopped or stalled before it could answer; check `brine status`"}
+		const text = "the master stopped or stalled before it could answer; check `brine status`"
+		return &bus.Error{Code: bus.CodeUncertain, Message: text}
 	}
 	s.Log.Error().Err(err).Msg("a request failed")
 	return &bus.Error{Code: bus.CodeInternal, Message: "the master failed: " + err.Error()}
+}
+
+// answerLogin is silent if the leader cannot say, and the asking master then tries again.
+func (s *server) answerLogin(term context.Context, msg *nats.Msg) {
+	ctx, cancel := context.WithTimeout(term, requestTime)
+	defer cancel()
+	var request access.LoginRequest
+	if bus.Decode(msg.Data, &request) != nil {
+		return
+	}
+	login, err := core.Ask(ctx, s.Loop, func(now time.Time, c *core.Core) (access.Login, error) {
+		return c.Users.Login(now, request), nil
+	})
+	if err == nil {
+		_ = msg.Respond(wire.Encode(login))
+	}
 }

@@ -3,47 +3,82 @@ package api
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-func (s *Server) audit(ctx context.Context, _ caller, r bus.AuditRequest) (page bus.Page[bus.AuditEntry], err error) {
-	var g globs
-	user, action, name := g.parse("user", r.User), g.parse("action", r.Action), g.parse("name", r.Name)
-	from, err := strconv.ParseUint("0"+r.Cursor, 10, 64)
-	if err != nil {
-		g = append(g, errors.New("cursor: it is not from an earlier reply; leave it out to start again"))
+// auditAPI has the verb that reads the audit trail.
+type auditAPI struct{ *Options }
+
+func (a auditAPI) verbs() verbs { return verbs{bus.VerbAudit: handle(readAll, a.list)} }
+
+type auditFilter struct {
+	user, action, name glob
+	jid                string
+	onlyRefused        bool
+	oldest             time.Time
+}
+
+func (f auditFilter) takes(e bus.AuditEntry) bool {
+	switch {
+	case f.jid != "" && f.jid != e.JID, f.onlyRefused && e.Refused == "", e.Time.Before(f.oldest):
+		return false
+	default:
+		return f.user.matches(e.User) && f.action.matches(e.Action) && f.name.matches(e.Name)
 	}
-	if len(g) > 0 {
-		return page, wire.Invalid(errors.Join(g...))
+}
+
+func (a auditAPI) list(ctx context.Context, _ core.Caller, r bus.AuditRequest) (bus.Page[bus.AuditEntry], error) {
+	var faults document.FaultList
+	f := auditFilter{
+		user:        parseGlob(&faults, "user", r.User),
+		action:      parseGlob(&faults, "action", r.Action),
+		name:        parseGlob(&faults, "name", r.Name),
+		jid:         r.JID,
+		onlyRefused: r.Refused,
 	}
-	var oldest time.Time
+	from, err := parseCursor(r.Cursor, 64)
+	faults.Add(err)
+	if len(faults) > 0 {
+		return bus.Page[bus.AuditEntry]{}, wire.Invalid(faults.Err())
+	}
 	if r.NewerThan > 0 {
-		if oldest = time.Now().Add(-time.Duration(r.NewerThan)); from == 0 {
-			from, err = s.auditFrom(ctx, oldest)
-		}
+		f.oldest = time.Now().Add(-time.Duration(r.NewerThan))
 	}
-	page.Items = []bus.AuditEntry{}
-	size, began := 0, time.Now()
-	for record, failed := range s.Journal.Read(ctx, access.AuditSubjects, from) {
-		if err = errors.Join(err, failed); err != nil {
-			break
+	if r.NewerThan > 0 && from == 0 {
+		from, err = a.startOfDay(ctx, f.oldest)
+	}
+	if err != nil {
+		return bus.Page[bus.AuditEntry]{}, err
+	}
+	return a.read(ctx, f, from)
+}
+
+// read returns one page. It ends with a whole record of the journal, which may have many entries.
+func (a auditAPI) read(ctx context.Context, f auditFilter, from uint64) (bus.Page[bus.AuditEntry], error) {
+	page := bus.Page[bus.AuditEntry]{Items: []bus.AuditEntry{}}
+	size := 0
+	began := time.Now()
+	for record, err := range a.Journal.Read(ctx, access.AuditSubjects, from) {
+		if err != nil {
+			return page, err
 		}
 		for line := range bytes.Lines(record.Data) {
 			var e bus.AuditEntry
 			if err := bus.Decode(line, &e); err != nil {
 				return page, fmt.Errorf("record %d of the audit trail: %w", record.First, err)
 			}
-			if matches(user, e.User) && matches(action, e.Action) && matches(name, e.Name) &&
-				(r.JID == "" || r.JID == e.JID) && (!r.Refused || e.Refused != "") && !e.Time.Before(oldest) {
-				page.Items, size = append(page.Items, e), size+len(line)
+			if f.takes(e) {
+				page.Items = append(page.Items, e)
+				size += len(line)
 			}
 		}
 		if size > bus.MaxRequest || time.Since(began) > searchTime {
@@ -51,17 +86,17 @@ func (s *Server) audit(ctx context.Context, _ caller, r bus.AuditRequest) (page 
 			break
 		}
 	}
-	return page, err
+	return page, nil
 }
 
-// auditFrom returns where the first day starts that may have entries since a time.
-func (s *Server) auditFrom(ctx context.Context, since time.Time) (uint64, error) {
-	days, err := s.Journal.Subjects(ctx, access.AuditSubjects)
+// startOfDay returns where in the journal the first day starts that may have entries since a time.
+func (a auditAPI) startOfDay(ctx context.Context, since time.Time) (uint64, error) {
+	days, err := a.Journal.Subjects(ctx, access.AuditSubjects)
 	if len(days) == 0 {
 		return 0, err
 	}
 	i, _ := slices.BinarySearch(days, access.AuditSubject(since))
-	for record, err := range s.Journal.Read(ctx, days[min(i, len(days)-1)], 0) {
+	for record, err := range a.Journal.Read(ctx, days[min(i, len(days)-1)], 0) {
 		return record.First, err
 	}
 	return 0, nil

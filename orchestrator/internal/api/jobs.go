@@ -3,65 +3,82 @@ package api
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
-	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-// complete reads the summary of a job that the board had no more than a jid for.
-func (s *Server) complete(ctx context.Context, record *bus.Record) error {
-	if record.Status != "" {
-		return nil
-	}
-	data, err := s.Journal.Last(ctx, jobs.EndSubject(record.JID))
-	if err != nil {
-		return err
-	}
-	return bus.Decode(data, record)
+// jobAPI has the verbs that read and steer jobs.
+type jobAPI struct {
+	*Options
+	largeEvents largeEvents
 }
 
-func (s *Server) summary(ctx context.Context, jid string) (bus.Record, error) {
-	var record bus.Record
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) error {
-		record, _ = st.Board.Summary(jid)
-		return nil
-	}); err != nil {
-		return bus.Record{}, err
+func (a *jobAPI) verbs() verbs {
+	return verbs{
+		bus.VerbJobList:     handle(anyRole, a.list),
+		bus.VerbJobShow:     a.ofOwnJob(handle(anyRole, a.show)),
+		bus.VerbJobEvents:   a.ofOwnJob(handle(anyRole, a.events)),
+		bus.VerbJobField:    a.ofOwnJob(handle(anyRole, a.field)),
+		bus.VerbJobCancel:   a.ofOwnJob(handle(operate, a.cancel)),
+		bus.VerbJobPause:    a.ofOwnJob(handle(operate, a.pause)),
+		bus.VerbJobResume:   a.ofOwnJob(handle(operate, a.resume)),
+		bus.VerbJobResize:   a.ofOwnJob(handle(operate, a.resize)),
+		bus.VerbJobPriority: a.ofOwnJob(handle(operate, a.prioritize)),
 	}
-	return record, s.complete(ctx, &record)
 }
 
-// showJob adds the job's events up for as long as the sum can fit in a reply.
-func (s *Server) showJob(ctx context.Context, _ caller, r bus.JobRequest) (bus.Record, error) {
-	var record bus.Record
-	submission, err := s.submission(ctx, r.JID)
+// summary returns a job's record without its minions.
+func (a *jobAPI) summary(ctx context.Context, jid string) (bus.Record, error) {
+	record, err := core.Get(ctx, a.Loop, func(c *core.Core) bus.Record { return c.Jobs.Summary(jid) })
 	if err != nil {
 		return record, err
 	}
-	used, sizes := budget(1), map[string]int{}
-	if !used.takes(targetsSize(submission.Plan)) {
-		return s.withoutMinions(ctx, r.JID)
+	return a.completed(ctx, record)
+}
+
+// completed reads the summary of a job that is out of memory, of which the core gives only the jid.
+func (a *jobAPI) completed(ctx context.Context, record bus.Record) (bus.Record, error) {
+	if record.Status != "" {
+		return record, nil
 	}
-	for at, err := range s.replay(ctx, &submission, position{}) {
-		var changed []string
-		if err == nil {
-			changed, err = record.Apply(at.event)
+	return joblog.ReadSummary(ctx, a.Journal, record.JID)
+}
+
+// show adds a job's events up for as long as the sum can fit in a reply.
+func (a *jobAPI) show(ctx context.Context, _ core.Caller, r bus.JobRequest) (bus.Record, error) {
+	var record bus.Record
+	job, err := joblog.Find(ctx, a.Jobs, r.JID)
+	if err != nil {
+		return record, err
+	}
+	leastSize := targetsSize(job.Plan)
+	if leastSize >= wire.MaxData {
+		return a.withoutMinions(ctx, r.JID)
+	}
+	returnSizes := map[string]int{}
+	for stored, err := range job.ReadEvents(ctx, a.Jobs, joblog.Position{}) {
+		if err != nil {
+			return record, err
 		}
+		changed, err := record.Apply(stored.Event)
 		if err != nil {
 			return record, err
 		}
 		for _, id := range changed {
-			was := sizes[id]
-			if sizes[id] = returnsSize(record.Minions[id]); !used.takes(sizes[id] - was) {
-				return s.withoutMinions(ctx, r.JID)
-			}
+			size := returnsSize(record.Minions[id])
+			leastSize += size - returnSizes[id]
+			returnSizes[id] = size
+		}
+		if leastSize >= wire.MaxData {
+			return a.withoutMinions(ctx, r.JID)
 		}
 	}
-	if used = 1; !used.admits(record) {
-		return s.withoutMinions(ctx, r.JID)
+	if !fits(record) {
+		return a.withoutMinions(ctx, r.JID)
 	}
 	return record, nil
 }
@@ -90,9 +107,10 @@ func returnsSize(m *bus.MinionRecord) (size int) {
 	return size
 }
 
-func (s *Server) withoutMinions(ctx context.Context, jid string) (bus.Record, error) {
-	record, err := s.summary(ctx, jid)
-	if record.Truncated = []string{"minions"}; record.Flow != nil {
+func (a *jobAPI) withoutMinions(ctx context.Context, jid string) (bus.Record, error) {
+	record, err := a.summary(ctx, jid)
+	record.Truncated = []string{"minions"}
+	if record.Flow != nil {
 		record.Truncated = []string{"steps"}
 	}
 	return record, err

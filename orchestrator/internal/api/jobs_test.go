@@ -15,7 +15,8 @@ func TestTargetsSizeIsThatOfTheSmallestRecord(t *testing.T) {
 	minions := map[string]*bus.MinionRecord{}
 	for i := range 200 {
 		id := fmt.Sprint("web", i)
-		plan.Targets, minions[id] = append(plan.Targets, id), &bus.MinionRecord{Outcome: batch.OK}
+		plan.Targets = append(plan.Targets, id)
+		minions[id] = &bus.MinionRecord{Outcome: batch.OK}
 	}
 	bracesAndCommas := len(minions) + 1
 	if got, want := targetsSize(plan), len(wire.Encode(minions))-bracesAndCommas; got != want {

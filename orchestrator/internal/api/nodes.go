@@ -6,68 +6,77 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-// candidates returns the minions that could serve a request.
-func (s *Server) candidates(ctx context.Context, wanted batch.Nodes) ([]string, error) {
-	return ask(ctx, s.Loop, func(_ time.Time, st *core.Core) ([]string, error) {
-		return s.Providers.Candidates(wanted, st.Fleet.Select), nil
-	})
+// nodeAPI has the verbs of borrowed machines.
+type nodeAPI struct{ *Options }
+
+func (a nodeAPI) verbs() verbs {
+	return verbs{
+		bus.VerbNodesRequest:   handle(operate, a.request),
+		bus.VerbNodesShow:      handle(anyRole, a.show),
+		bus.VerbNodesRelease:   handle(operate, a.release),
+		bus.VerbNodesList:      handle(anyRole, a.list),
+		bus.VerbNodesProviders: handle(readAll, a.providers),
+	}
 }
 
-func (s *Server) requestNodes(ctx context.Context, user caller, r bus.LoanRequest) (bus.Loan, error) {
-	if err := cmp.Or(r.Validate(), s.Providers.Check(r.Nodes, s.Nodegroups)); err != nil {
+func (a nodeAPI) request(ctx context.Context, by core.Caller, r bus.LoanRequest) (bus.Loan, error) {
+	if err := cmp.Or(r.Validate(), a.Submit.Providers.Check(r.Nodes, a.Submit.Nodegroups)); err != nil {
 		return bus.Loan{}, wire.Invalid(err)
 	}
-	ids, err := s.candidates(ctx, r.Nodes)
-	if err := cmp.Or(err, user.May(bus.VerbNodesRequest, ids)); err != nil {
+	ids, err := a.Submit.Candidates(ctx, r.Nodes)
+	if err := cmp.Or(err, by.May(bus.VerbNodesRequest, ids)); err != nil {
 		return bus.Loan{}, err
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.Loan, error) {
-		loan, err := st.Board.Borrow(now, user.Name, r)
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.Loan, error) {
+		loan, err := c.Loans.Request(now, by.Name, r)
 		if err == nil {
-			user.did(now, st, bus.AuditEntry{Name: loan.ID, Detail: r.String()})
+			c.Audit(now, by, bus.AuditEntry{Name: loan.ID, Detail: r.String()})
 		}
 		return loan, err
 	})
 }
 
-func loanOf(st *core.Core, user caller, id string) (bus.Loan, error) {
-	loan, err := st.Board.Loan(id)
-	if err == nil && !user.Sees(loan.Requestor) {
-		return bus.Loan{}, user.Forbid("see or release %s, which is another user's", id)
+func ownLoan(c *core.Core, by core.Caller, id string) (bus.Loan, error) {
+	loan, err := c.Loans.Get(id)
+	if err == nil && !by.Sees(loan.Requestor) {
+		return bus.Loan{}, by.Forbid("see or release %s, which is another user's", id)
 	}
 	return loan, err
 }
 
-func (s *Server) showLoan(ctx context.Context, user caller, r bus.IDRequest) (bus.Loan, error) {
-	return ask(ctx, s.Loop, func(_ time.Time, st *core.Core) (bus.Loan, error) { return loanOf(st, user, r.ID) })
+func (a nodeAPI) show(ctx context.Context, by core.Caller, r bus.IDRequest) (bus.Loan, error) {
+	return core.Ask(ctx, a.Loop, func(_ time.Time, c *core.Core) (bus.Loan, error) { return ownLoan(c, by, r.ID) })
 }
 
-func (s *Server) releaseNodes(ctx context.Context, user caller, r bus.ReleaseRequest) (bus.Loan, error) {
-	if r.Forget && user.Restricted() {
-		return bus.Loan{}, user.Forbid("have a node forgotten")
+func (a nodeAPI) release(ctx context.Context, by core.Caller, r bus.ReleaseRequest) (bus.Loan, error) {
+	if r.Forget && by.Restricted() {
+		return bus.Loan{}, by.Forbid("have a node forgotten")
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.Loan, error) {
-		if _, err := loanOf(st, user, r.ID); err != nil && !r.Forget {
+	entry := bus.AuditEntry{Name: r.ID}
+	if r.Forget {
+		entry.Detail = "forgotten"
+	}
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.Loan, error) {
+		if _, err := ownLoan(c, by, r.ID); err != nil && !r.Forget {
 			return bus.Loan{}, err
 		}
-		loan, err := st.Board.Release(now, user.Name, r)
+		loan, err := c.Loans.Release(now, by.Name, r)
 		if err == nil {
-			user.did(now, st, bus.AuditEntry{Name: r.ID, Detail: map[bool]string{true: "forgotten"}[r.Forget]})
+			c.Audit(now, by, entry)
 		}
 		return loan, err
 	})
 }
 
-func (s *Server) listNodes(ctx context.Context, user caller, _ struct{}) (bus.NodesReply, error) {
-	list, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) (bus.NodesReply, error) { return st.Board.Nodes(), nil })
-	if user.Restricted() {
-		list.Requests = slices.DeleteFunc(list.Requests, func(l bus.Loan) bool { return !user.Sees(l.Requestor) })
+func (a nodeAPI) list(ctx context.Context, by core.Caller, _ struct{}) (bus.NodesReply, error) {
+	list, err := core.Get(ctx, a.Loop, func(c *core.Core) bus.NodesReply { return c.Loans.List() })
+	if by.Restricted() {
+		list.Requests = slices.DeleteFunc(list.Requests, func(l bus.Loan) bool { return !by.Sees(l.Requestor) })
 		list.Nodes = slices.DeleteFunc(list.Nodes, func(n bus.Node) bool {
 			return !slices.ContainsFunc(list.Requests, func(l bus.Loan) bool { return l.ID == n.Holder })
 		})
@@ -78,6 +87,8 @@ func (s *Server) listNodes(ctx context.Context, user caller, _ struct{}) (bus.No
 	return list, err
 }
 
-func (s *Server) listProviders(ctx context.Context, _ caller, _ struct{}) (bus.ProvidersReply, error) {
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.ProvidersReply, error) { return st.Board.Providers(now), nil })
+func (a nodeAPI) providers(ctx context.Context, _ core.Caller, _ struct{}) (bus.ProvidersReply, error) {
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.ProvidersReply, error) {
+		return c.Loans.Providers(now), nil
+	})
 }

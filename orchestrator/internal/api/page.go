@@ -1,14 +1,27 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
+
+// fits reports whether a value fits in a reply of its own.
+func fits(value any) bool { return len(wire.Encode(value)) < wire.MaxData }
+
+// parseCursor reads a cursor that is a number. No cursor is 0.
+func parseCursor(cursor string, bits int) (uint64, error) {
+	number, err := strconv.ParseUint("0"+cursor, 10, bits)
+	if err != nil {
+		return 0, errors.New("cursor: it is not from an earlier reply; leave it out to start again")
+	}
+	return number, nil
+}
 
 // A budget is what has gone into a reply so far.
 type budget int
@@ -19,7 +32,7 @@ func (b *budget) admits(item any) bool { return b.takes(len(wire.Encode(item)) +
 func (b *budget) takes(size int) bool {
 	first := *b == 0
 	*b += budget(size)
-	return first || *b <= jobs.MaxData
+	return first || *b <= wire.MaxData
 }
 
 // pageByID returns the items after the cursor that fit in a reply. The items
@@ -32,7 +45,8 @@ func pageByID[T any](items []T, cursor string, id func(T) string) bus.Page[T] {
 			page.Next = cursor
 			break
 		}
-		page.Items, cursor = append(page.Items, item), id(item)
+		page.Items = append(page.Items, item)
+		cursor = id(item)
 	}
 	return page
 }
@@ -47,7 +61,8 @@ func after[T any](items []T, cursor string, id func(T) string) []T {
 // fitting returns as many of some items as still fit in a reply, and says so if that is not all.
 func fitting[T any](used *budget, what string, items []T, notices *[]string) []T {
 	if i := slices.IndexFunc(items, func(item T) bool { return !used.admits(item) }); i >= 0 {
-		*notices = append(*notices, fmt.Sprintf("the last %d %s do not fit in a reply, and are left out", len(items)-i, what))
+		notice := fmt.Sprintf("the last %d %s do not fit in a reply, and are left out", len(items)-i, what)
+		*notices = append(*notices, notice)
 		items = items[:i]
 	}
 	return append([]T{}, items...)

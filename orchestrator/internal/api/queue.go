@@ -10,50 +10,64 @@ import (
 
 const queuePage = 2500
 
-func (s *Server) listQueue(ctx context.Context, user caller, r bus.PageRequest) (bus.QueueReply, error) {
-	var whole bus.QueueState
-	var jobs []bus.QueuedJob
+// queueAPI has the verbs of the queue as a whole.
+type queueAPI struct{ *Options }
+
+func (a queueAPI) verbs() verbs {
+	return verbs{
+		bus.VerbQueueList:    handle(anyRole, a.list),
+		bus.VerbQueueState:   handle(anyRole, a.state),
+		bus.VerbQueueLocks:   handle(readAll, a.locks),
+		bus.VerbQueueDrain:   handle(administer, a.drain(true)),
+		bus.VerbQueueUndrain: handle(administer, a.drain(false)),
+	}
+}
+
+func (a queueAPI) list(ctx context.Context, by core.Caller, r bus.PageRequest) (bus.QueueReply, error) {
+	var state bus.QueueState
+	var queued []bus.QueuedJob
 	var cursors []string
-	if err := s.Loop.Do(ctx, func(_ time.Time, st *core.Core) error {
-		whole = st.Board.QueueState()
-		jobs, cursors = st.Board.Queue(r.Cursor, queuePage+1)
+	err := a.Loop.Do(ctx, func(_ time.Time, c *core.Core) error {
+		state = c.Queue.State()
+		queued, cursors = c.Queue.List(r.Cursor, queuePage+1)
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return bus.QueueReply{}, err
 	}
-	reply := bus.QueueReply{QueueState: whole, Page: bus.Page[bus.QueuedJob]{Items: []bus.QueuedJob{}}}
+	reply := bus.QueueReply{QueueState: state, Page: bus.Page[bus.QueuedJob]{Items: []bus.QueuedJob{}}}
 	var used budget
-	for i, job := range jobs {
+	for i, job := range queued {
 		if i == queuePage || !used.admits(job) {
 			reply.Next = cursors[i-1]
 			break
 		}
-		if user.Sees(job.User) {
+		if by.Sees(job.User) {
 			reply.Items = append(reply.Items, job)
 		}
 	}
 	return reply, nil
 }
 
-func (s *Server) listLocks(ctx context.Context, _ caller, r bus.PageRequest) (page bus.Page[*bus.LockState], err error) {
-	locks, err := ask(ctx, s.Loop, func(_ time.Time, st *core.Core) ([]*bus.LockState, error) { return st.Board.Locks(), nil })
+func (a queueAPI) locks(ctx context.Context, _ core.Caller, r bus.PageRequest) (bus.Page[*bus.LockState], error) {
+	locks, err := core.Get(ctx, a.Loop, func(c *core.Core) []*bus.LockState { return c.Queue.Locks() })
 	return pageByID(locks, r.Cursor, func(l *bus.LockState) string { return l.Name }), err
 }
 
-func (s *Server) queueState(ctx context.Context, _ caller, _ struct{}) (bus.QueueState, error) {
-	return ask(ctx, s.Loop, func(_ time.Time, st *core.Core) (bus.QueueState, error) { return st.Board.QueueState(), nil })
+func (a queueAPI) state(ctx context.Context, _ core.Caller, _ struct{}) (bus.QueueState, error) {
+	return core.Get(ctx, a.Loop, func(c *core.Core) bus.QueueState { return c.Queue.State() })
 }
 
-func (s *Server) drain(on bool) func(context.Context, caller, struct{}) (bus.QueueState, error) {
-	return func(ctx context.Context, user caller, _ struct{}) (bus.QueueState, error) {
-		whole, err := ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.QueueState, error) {
-			st.Board.Drain(now, user.Name, on)
-			user.did(now, st, bus.AuditEntry{})
-			return st.Board.QueueState(), nil
+func (a queueAPI) drain(on bool) handler[struct{}, bus.QueueState] {
+	return func(ctx context.Context, by core.Caller, _ struct{}) (bus.QueueState, error) {
+		state, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.QueueState, error) {
+			c.Queue.Drain(now, by.Name, on)
+			c.Audit(now, by, bus.AuditEntry{})
+			return c.Queue.State(), nil
 		})
 		if err == nil {
-			s.Log.Info().Str("user", user.Name).Bool("drained", on).Msg("queue changed")
+			a.Log.Info().Str("user", by.Name).Bool("drained", on).Msg("queue changed")
 		}
-		return whole, err
+		return state, err
 	}
 }

@@ -3,76 +3,141 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-func (s *Server) addUser(ctx context.Context, by caller, r bus.UserRequest) (bus.User, error) {
+var errExpiryPassed = errors.New("expires: that time has passed; write a later one")
+
+// userAPI has the verbs of users, and of what logs them in.
+type userAPI struct{ *Options }
+
+func (a userAPI) verbs() verbs {
+	return verbs{
+		bus.VerbUserAdd:    handle(administer, a.add),
+		bus.VerbUserList:   handle(readAll, a.list),
+		bus.VerbUserRemove: handle(administer, a.remove),
+		bus.VerbUserToken:  handle(anyRole, a.newToken),
+		bus.VerbUserRevoke: handle(anyRole, a.revokeTokens),
+		bus.VerbUserLink:   handle(anyRole, a.newLink),
+	}
+}
+
+// expiryOf returns the time of a moment that has been decoded, or the zero time if there is no moment.
+func expiryOf(moment batch.Moment, now time.Time) time.Time {
+	if moment == "" {
+		return time.Time{}
+	}
+	at, _ := moment.At(now) // Decoding has checked it.
+	return at
+}
+
+func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bus.User, error) {
 	now := time.Now()
-	stored := bus.User{Name: r.Name, Role: cmp.Or(r.Role, bus.RoleRestricted), Allow: r.Allow, Key: r.Key, Added: bus.Time{Time: now}, AddedBy: by.Name}
-	if r.Expires != "" {
-		stored.Expires.Time, _ = r.Expires.At(now) // It has been read as a moment.
+	stored := bus.User{
+		Name:    r.Name,
+		Role:    cmp.Or(r.Role, bus.RoleRestricted),
+		Allow:   r.Allow,
+		Key:     r.Key,
+		Added:   bus.Time{Time: now},
+		AddedBy: by.Name,
+		Expires: bus.Time{Time: expiryOf(r.Expires, now)},
 	}
 	user, err := access.New(stored)
 	if err == nil {
 		err = user.CheckNew()
 	}
 	if user.Expired(now) {
-		err = errors.Join(err, errors.New("expires: that time has passed; write a later one"))
+		err = errors.Join(err, errExpiryPassed)
 	}
 	if err != nil {
 		return stored, wire.Invalid(err)
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.User, error) {
-		added, err := st.Fleet.AddUser(now, user)
+	return stored, a.Loop.Do(ctx, func(now time.Time, c *core.Core) error {
+		added, err := c.Users.Add(now, user)
 		if added {
-			by.did(now, st, bus.AuditEntry{Name: user.Name, Detail: string(wire.Encode(stored))})
+			c.Audit(now, by, bus.AuditEntry{Name: user.Name, Detail: string(wire.Encode(stored))})
 		}
-		return stored, err
+		return err
 	})
 }
 
-func (s *Server) removeUser(ctx context.Context, by caller, r bus.NameRequest) (bus.User, error) {
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.User, error) {
-		user, err := st.Fleet.RemoveUser(r.Name)
+func (a userAPI) remove(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.User, error) {
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.User, error) {
+		user, err := c.Users.Remove(r.Name)
 		if err == nil {
-			by.did(now, st, bus.AuditEntry{Name: user.Name})
+			c.Audit(now, by, bus.AuditEntry{Name: user.Name})
 		}
 		return user, err
 	})
 }
 
-func (s *Server) listUsers(ctx context.Context, _ caller, r bus.PageRequest) (bus.Page[bus.User], error) {
-	users, err := ask(ctx, s.Loop, func(now time.Time, st *core.Core) ([]bus.User, error) {
-		users := st.Fleet.Users()
-		for i, user := range users {
-			users[i].Tokens = st.Fleet.APITokens(now, user)
+func (a userAPI) list(ctx context.Context, _ core.Caller, r bus.PageRequest) (bus.Page[bus.User], error) {
+	all, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) ([]bus.User, error) {
+		all := c.Users.List()
+		for i, user := range all {
+			all[i].Tokens = c.Users.APITokens(now, user)
 		}
-		return users, nil
+		return all, nil
 	})
-	return pageByID(users, r.Cursor, func(u bus.User) string { return u.Name }), err
+	return pageByID(all, r.Cursor, func(u bus.User) string { return u.Name }), err
 }
 
-func (s *Server) pin(ctx context.Context, by caller, r bus.PinRequest) (bus.PinReply, error) {
-	for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
-		if name == "" || strings.Contains(name, ":") {
-			return bus.PinReply{}, wire.Invalid(fmt.Errorf("%.40q is not the name of a whole grain; for one that is nested, pin a map, like app='{tier: web}'", name))
-		}
+// tokenHolder returns the user whose tokens a caller wants to change.
+func tokenHolder(now time.Time, c *core.Core, by core.Caller, name string) (bus.User, error) {
+	if name == "" {
+		return bus.User{}, wire.Refuse(bus.CodeInvalid, "name: no user is named; give one")
 	}
-	return ask(ctx, s.Loop, func(now time.Time, st *core.Core) (bus.PinReply, error) {
-		pinned, err := st.Fleet.Pin(r)
-		if err == nil {
-			by.did(now, st, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(pinned))})
+	if by.Role != bus.RoleAdmin && name != by.Name {
+		return bus.User{}, by.Forbid("change another user's tokens")
+	}
+	user, err := c.Users.Get(now, name)
+	if err != nil {
+		const text = "there is no user %.80q, or it has expired; add it with `brine users add`"
+		return bus.User{}, wire.Refuse(bus.CodeNotFound, text, name)
+	}
+	return user.User, nil
+}
+
+func (a userAPI) newToken(ctx context.Context, by core.Caller, r bus.APITokenRequest) (bus.APIToken, error) {
+	expires := expiryOf(r.Expires, time.Now())
+	if r.Expires != "" && time.Now().After(expires) {
+		return bus.APIToken{}, wire.Invalid(errExpiryPassed)
+	}
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.APIToken, error) {
+		user, err := tokenHolder(now, c, by, r.Name)
+		if err != nil {
+			return bus.APIToken{}, err
 		}
-		return bus.PinReply{Pinned: pinned}, err
+		token, err := c.Users.AddAPIToken(now, user, rand.Text(), expires)
+		if err == nil {
+			c.Audit(now, by, bus.AuditEntry{Name: user.Name, Detail: "token " + token.ID})
+		}
+		return token, err
+	})
+}
+
+func (a userAPI) revokeTokens(ctx context.Context, by core.Caller, r bus.APITokenRevocation) (struct{}, error) {
+	entry := bus.AuditEntry{Name: r.Name, Detail: r.ID}
+	return struct{}{}, core.Change(ctx, a.Loop, by, entry, func(now time.Time, c *core.Core) error {
+		user, err := tokenHolder(now, c, by, r.Name)
+		if err != nil {
+			return err
+		}
+		return c.Users.RevokeAPITokens(now, user, r.ID)
+	})
+}
+
+// newLink makes no entry in the audit trail. The use of the link does.
+func (a userAPI) newLink(ctx context.Context, by core.Caller, _ struct{}) (bus.APIToken, error) {
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.APIToken, error) {
+		return c.Users.AddLink(now, by.User.User, rand.Text()), nil
 	})
 }

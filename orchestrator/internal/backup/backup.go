@@ -19,10 +19,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brine/brine/orchestrator/internal/access"
-	"github.com/brine/brine/orchestrator/internal/core/fleet"
-	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/files"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
@@ -60,7 +59,7 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	if err != nil {
 		return err
 	}
-	subjects, err := j.Subjects(ctx, jobs.SubmissionSubject("*"))
+	subjects, err := j.Subjects(ctx, joblog.SubmissionSubject("*"))
 	if err != nil {
 		return err
 	}
@@ -69,7 +68,7 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	}
 	end := line{End: true}
 	for _, subject := range subjects {
-		end.Jobs = append(end.Jobs, jobs.JIDOf(subject))
+		end.Jobs = append(end.Jobs, joblog.JIDOf(subject))
 	}
 	return errors.Join(out.Encode(end), zip.Close())
 }
@@ -127,7 +126,7 @@ func eachLine(from io.Reader, visit func(line) error) error {
 		case err != nil:
 			return damaged(err)
 		case first && (l.Format < journal.FirstFormat || l.Format > journal.Format):
-			return fmt.Errorf("%w: it is in format %d and this release reads format %d; upgrade brine-master",
+			return fmt.Errorf("%w: it is in format %d and this release reads up to format %d; upgrade brine-master",
 				journal.ErrFormat, l.Format, journal.Format)
 		}
 		if err := visit(l); err != nil {
@@ -136,9 +135,6 @@ func eachLine(from io.Reader, visit func(line) error) error {
 		ended = l.End
 	}
 }
-
-// lasting are the subjects whose records outlive jobs, and are copied as they are.
-var lasting = []string{jobs.NameSubjects, jobs.NodeSubjects, access.AuditSubjects}
 
 // Import adds a backup to a journal that the caller has taken over, in place of what it has.
 func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
@@ -149,7 +145,7 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 	if err == nil {
 		err = j.Raise(ctx, contents.format)
 	}
-	for _, filter := range append([]string{jobs.Subjects, fleet.Subjects, jobs.DrainSubject}, lasting...) {
+	for _, filter := range slices.Concat([]string{joblog.Subjects}, core.ReplacedSubjects, core.AppendedSubjects) {
 		err = errors.Join(err, j.Purge(ctx, filter))
 	}
 	if err != nil {
@@ -162,8 +158,8 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 		if owner, _, _ := strings.Cut(l.Chunk, "."); contents.jobs[owner] || owner == files.Owner {
 			return j.PutChunk(ctx, l.Chunk, l.Data)
 		}
-		// The fleet and the drain have one record a subject. Two in a backup are from before and after a change.
-		single := l.Subject == jobs.DrainSubject || under(l.Subject, fleet.Subjects)
+		// Two records of such a subject in a backup are from before and after a change.
+		single := journal.Matches(l.Subject, core.ReplacedSubjects...)
 		write := journal.Write{Subject: l.Subject, Data: l.Data, Replace: single && seen[l.Subject]}
 		if l.End || write.Replace || size > 8<<20 {
 			if err := j.Commit(ctx, writes); err != nil {
@@ -172,16 +168,11 @@ func Import(ctx context.Context, from io.ReadSeeker, j *journal.Journal) error {
 			writes = nil
 			size = 0
 		}
-		outlivesJobs := slices.ContainsFunc(lasting, func(filter string) bool { return under(l.Subject, filter) })
-		if single || outlivesJobs || contents.jobs[jobs.JIDOf(l.Subject)] {
+		if single || journal.Matches(l.Subject, core.AppendedSubjects...) || contents.jobs[joblog.JIDOf(l.Subject)] {
 			writes = append(writes, write)
 			size += len(l.Data)
 			seen[l.Subject] = true
 		}
 		return nil
 	})
-}
-
-func under(subject, filter string) bool {
-	return strings.HasPrefix(subject, strings.TrimSuffix(filter, ">"))
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 
 	"github.com/nats-io/nkeys"
 
@@ -44,7 +45,9 @@ func (s *Secret) DeputyProfile(masters []string, user bus.User) bus.Profile {
 	profile := s.Profile(masters)
 	if user.Name != access.Admin.Name {
 		seed, _ := s.deputy(user.Key).Seed() // It was made from one.
-		profile.User, profile.Key, profile.OwnEvents = user.Name, string(seed), access.User{User: user}.Restricted()
+		profile.User = user.Name
+		profile.Key = string(seed)
+		profile.OwnEvents = access.User{User: user}.Restricted()
 	}
 	return profile
 }
@@ -64,10 +67,16 @@ func (s *Secret) Seal(values map[string]string) []byte {
 	return s.sealer().Seal(nil, nil, plain, nil) //nolint:gosec // This AEAD draws its own nonce.
 }
 
-// Unseal undoes Seal. What these masters have not sealed has no values.
-func (s *Secret) Unseal(sealed []byte) (values map[string]string) {
-	if plain, err := s.sealer().Open(nil, nil, sealed, nil); err == nil {
-		_ = json.Unmarshal(plain, &values) // Seal wrote it.
+// Unseal undoes Seal. It fails for data that is damaged, or that other masters have sealed.
+func (s *Secret) Unseal(sealed []byte) (values map[string]string, err error) {
+	if len(sealed) == 0 {
+		return nil, nil
 	}
-	return values
+	plain, err := s.sealer().Open(nil, nil, sealed, nil)
+	if err != nil {
+		return nil, errors.New("the job's secrets are damaged, or other masters have sealed them; " +
+			"submit the job again with its secrets")
+	}
+	err = json.Unmarshal(plain, &values)
+	return values, err
 }

@@ -1,71 +1,225 @@
-// Package core is all that a leader decides with, and how it is recovered
-// from the journal. Like its parts it reads no clock and starts no goroutine,
-// so the master's loop and the simulation drive the very same code.
+// Package core is all that a leader decides with: its parts, and the order in which they recover and step.
+//
+// Each part owns its state and its subjects of the journal, and knows the others only through small
+// interfaces. Like its parts, the core reads no clock and starts no goroutine, so the leader's loop and
+// the simulations drive the very same code.
 package core
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core/batches"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/core/users"
+	"github.com/brine/brine/orchestrator/internal/core/workflows"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
-// Options are the settings of a state's parts.
+// Options are the settings of the parts.
 type Options struct {
 	Fleet fleet.Options
-	Board jobs.Options
+	Queue jobs.QueueOptions
+	Loans loans.Options
+	// Unseal returns the values of a submission's secrets.
+	Unseal func(sealed []byte) (map[string]string, error)
+	// CallSpans asks for a span for every execution.
+	CallSpans bool
 }
 
-// Core belongs to one goroutine.
+// A Core belongs to one goroutine.
 type Core struct {
-	Fleet *fleet.Fleet
-	Board *jobs.Board
-	turn  effects.Turn
+	Users     *users.Users
+	Fleet     *fleet.Fleet
+	Jobs      *jobs.Table
+	Queue     *jobs.Queue
+	Batches   *batches.Batches
+	Workflows *workflows.Workflows
+	Loans     *loans.Loans
+	Outdated  effects.Outdated
+
+	turn effects.Turn
 }
 
-// Recover reads the fleet and every unfinished job from a journal that the
-// caller has taken over. The first step probes whatever was running.
-func Recover(ctx context.Context, now time.Time, store jobs.Store, opts Options) (*Core, error) {
-	s := new(Core)
-	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return s.Board.Invited(id, secret) }
-	s.Fleet = fleet.New(opts.Fleet, &s.turn)
-	s.Board = jobs.New(opts.Board, s.Fleet, &s.turn)
-	records, err := store.ReadAll(ctx, fleet.Subjects, 0, nil)
+// A Turn is what one step has decided. The leader stores its writes, and only then does the rest.
+type Turn struct {
+	effects.Turn
+	batches.FollowUps
+	Launches []workflows.Launch
+	// WakeAt is when to step again if nothing happens, if ever.
+	WakeAt time.Time
+}
+
+// Recover reads every part from a journal that the caller has taken over. The first step probes whatever was running.
+func Recover(ctx context.Context, now time.Time, store journal.Store, opts Options) (*Core, error) {
+	c := newCore(opts)
+	c.addJobParts(opts, c.Fleet, c.Users)
+	return c, c.recover(ctx, now, store)
+}
+
+func newCore(opts Options) *Core {
+	c := &Core{Outdated: effects.Outdated{}}
+	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
+	c.Fleet = fleet.New(opts.Fleet, &c.turn)
+	c.Users = users.New(&c.turn, c.Fleet.Accepts)
+	return c
+}
+
+// minions is what the parts that run jobs know of the fleet.
+type minions interface {
+	batches.Fleet
+	loans.Fleet
+}
+
+// addJobParts takes the fleet and the users as interfaces, so that a simulation can put a model in their place.
+func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
+	c.Jobs = jobs.NewTable(&c.turn, c.newRunner)
+	c.Queue = jobs.NewQueue(opts.Queue, c.Jobs, users)
+	c.Workflows = workflows.New(workflows.Options{Unseal: opts.secrets}, c.Jobs, c.Queue, &c.turn, c.Outdated)
+
+	parts := loans.Parts{Jobs: c.Jobs, Queue: c.Queue, Fleet: fleet, Users: users, Workflows: c.Workflows}
+	c.Loans = loans.New(opts.Loans, parts, &c.turn, c.Outdated)
+
+	batchOpts := batches.Options{Unseal: opts.secrets, CallSpans: opts.CallSpans}
+	c.Batches = batches.New(batchOpts, c.Jobs, fleet, c.Loans, &c.turn)
+
+	c.Jobs.Listen(c.Queue, c.Workflows, c.Loans)
+}
+
+func (c *Core) newRunner(j *jobs.Job) jobs.Runner {
+	if j.Flow != nil {
+		return c.Workflows.NewRunner(j)
+	}
+	return c.Batches.NewRunner(j)
+}
+
+// secrets returns the values of the named secrets of a submission, or an error unless it has them all.
+func (o Options) secrets(sealed []byte, names []string) (map[string]string, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	values, err := o.Unseal(sealed)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Fleet.Load(records); err != nil {
-		return nil, err
+	maps.DeleteFunc(values, func(name, _ string) bool { return !slices.Contains(names, name) })
+	return values, batch.CheckSecrets(names, values)
+}
+
+func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) error {
+	// The jobs come last, since every listener hears of each job as it is read.
+	for _, recoverPart := range []func(context.Context, time.Time, journal.Store) error{
+		c.recoverKeys,
+		c.Queue.Recover,
+		c.Workflows.Recover,
+		c.Loans.Recover,
+		c.Jobs.Recover,
+	} {
+		if err := recoverPart(ctx, now, store); err != nil {
+			return err
+		}
 	}
-	return s, s.Board.Recover(ctx, now, store)
+	c.Loans.Resume(now)
+	return nil
+}
+
+// recoverKeys reads the fleet and the users in one pass, as their subjects are interleaved.
+func (c *Core) recoverKeys(ctx context.Context, _ time.Time, store journal.Store) error {
+	records, err := store.ReadAll(ctx, fleet.Subjects, 0, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.Fleet.Load(records), c.Users.Load(records))
+}
+
+// Step ends a turn. The order of the parts is the order of their writes, of which a crash may leave any prefix.
+func (c *Core) Step(now time.Time) Turn {
+	c.Users.Step()
+	c.Fleet.Step(now)
+	// The queue and the loans decide only when the jobs are at rest. So what frees a lock, a place
+	// or a machine is written before what takes it, and a canceled job takes none of them.
+	for decided := true; decided; {
+		c.Jobs.Step(now)
+		decided = c.Queue.Step(now) || c.Loans.Step(now)
+	}
+	c.Loans.EndTurn(now)
+	c.Queue.EndTurn()
+
+	turn := Turn{
+		Turn:      c.turn,
+		FollowUps: c.Batches.TakeFollowUps(),
+		Launches:  c.Workflows.TakeLaunches(),
+		WakeAt:    effects.Earliest(c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt()),
+	}
+	turn.Writes = append(access.AuditWrites(now, turn.Audit), turn.Writes...)
+	c.turn = effects.Turn{}
+	return turn
+}
+
+// Submit queues a batch or a workflow. A repeated request gives the earlier job's jid and adds nothing.
+// ifCurrent is for [workflows.Workflows.Submit].
+func (c *Core) Submit(now time.Time, r joblog.Request, s joblog.Submission, ifCurrent string) (jid string, err error) {
+	jid, err = c.Jobs.Repeated(r)
+	if jid != "" || err != nil {
+		return jid, err
+	}
+	if s.Flow != nil {
+		return c.Workflows.Submit(now, r, s, ifCurrent)
+	}
+	if err := c.Queue.Refusal(&s.Plan); err != nil {
+		return "", err
+	}
+	return c.Jobs.Add(now, r, s).JID, nil
 }
 
 // Hear takes a minion's report.
-func (s *Core) Hear(now time.Time, report jobs.Report) {
-	if s.Fleet.Heard(now, report.Minion, report.Report) {
-		s.Board.Report(now, report)
+func (c *Core) Hear(now time.Time, report batches.Report) {
+	if c.Fleet.Heard(now, report.Minion, report.Report) {
+		c.Batches.Hear(now, report)
 	}
 }
 
-// Note adds an entry to the audit trail, which is stored before whatever else this turn does.
-func (s *Core) Note(now time.Time, entry bus.AuditEntry) { s.turn.Note(now, entry) }
-
-// Require has the journal raised to a format, before whatever else this turn does.
-func (s *Core) Require(format int) { s.turn.Format = max(s.turn.Format, format) }
-
-// Step ends a turn. The caller stores its writes, and only then does the rest.
-func (s *Core) Step(now time.Time) (effects.Turn, jobs.Chores) {
-	wake := s.Fleet.Step(now)
-	chores := s.Board.Step(now)
-	if chores.WakeAt.IsZero() || !wake.IsZero() && wake.Before(chores.WakeAt) {
-		chores.WakeAt = wake
-	}
-	decided := s.turn
-	decided.Writes = append(access.AuditWrites(now, decided.Audit), decided.Writes...)
-	s.turn = effects.Turn{}
-	return decided, chores
+// FilesInUse returns the SHA-256 of every file that a job in memory or a named workflow needs.
+func (c *Core) FilesInUse() map[string]bool {
+	used := map[string]bool{}
+	c.Jobs.AddFiles(used)
+	c.Workflows.AddFiles(used)
+	return used
 }
+
+// Access returns who may connect: the accepted keys and the users' grants, by id.
+func (c *Core) Access() map[string]string {
+	granted := c.Fleet.AcceptedKeys()
+	maps.Copy(granted, c.Users.Grants())
+	return granted
+}
+
+// ReadAccess returns what one record of [fleet.KeySubjects] changes in [Core.Access]. An empty key grants nothing.
+func ReadAccess(record journal.Record) (id, key string, err error) {
+	name, isUser := users.NameIn(record.Subject)
+	if !isUser {
+		return fleet.ReadKey(record)
+	}
+	grant, err := users.ReadGrant(record.Data)
+	return access.GrantID(name), grant, err
+}
+
+// Audit adds an entry to the audit trail, which is stored before whatever else this turn does.
+func (c *Core) Audit(now time.Time, by Caller, entry bus.AuditEntry) {
+	entry.User = by.Name
+	entry.Action = by.Verb
+	c.turn.Note(now, entry)
+}
+
+// RequireFormat has the journal raised to a format, before whatever else this turn does.
+func (c *Core) RequireFormat(format int) { c.turn.Format = max(c.turn.Format, format) }

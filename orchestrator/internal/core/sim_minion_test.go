@@ -27,14 +27,21 @@ type simAgent struct {
 }
 
 func (w *world) addAgent(id string, ledger map[bus.Execution]bus.State) {
-	a := &simAgent{freezable: freezable{world: w}, id: id, ledger: map[bus.Execution]bus.State{}, unsettled: map[bus.Execution]bool{}}
+	a := &simAgent{
+		freezable: freezable{world: w},
+		id:        id,
+		ledger:    map[bus.Execution]bus.State{},
+		unsettled: map[bus.Execution]bool{},
+	}
 	maps.Copy(a.ledger, ledger)
 	w.agents = append(w.agents, a)
 	a.reboot(0)
 }
 
 func (w *world) connected(id, name string) bool {
-	return slices.ContainsFunc(w.agents, func(a *simAgent) bool { return a.up && a.id == id && (name == "" || name == a.name) })
+	return slices.ContainsFunc(w.agents, func(a *simAgent) bool {
+		return a.up && a.id == id && (name == "" || name == a.name)
+	})
 }
 
 func (a *simAgent) hears(subject string) bool {
@@ -48,7 +55,8 @@ func (a *simAgent) disturb() {
 		a.thaw = a.now.Add(a.upTo(20 * time.Second))
 	case 2, 3, 4:
 		a.log("%s loses its link or its agent", a.name)
-		if a.disconnect(a.upTo(15 * time.Second)); a.defect == forgetfulLedger {
+		a.disconnect(a.upTo(15 * time.Second))
+		if a.defect == forgetfulLedger {
 			clear(a.ledger)
 		}
 	case 5:
@@ -62,8 +70,11 @@ func (a *simAgent) disturb() {
 
 func (a *simAgent) reboot(downtime time.Duration) {
 	a.names++
-	a.name, a.boot, a.commands = fmt.Sprintf("%s-%d", a.id, a.names), a.now.Add(-a.upTo(time.Hour)), map[bus.Execution]bool{}
-	for _, x := range slices.SortedFunc(maps.Keys(a.ledger), func(x, y bus.Execution) int { return cmp.Compare(fmt.Sprint(x), fmt.Sprint(y)) }) {
+	a.name = fmt.Sprintf("%s-%d", a.id, a.names)
+	a.boot = a.now.Add(-a.upTo(time.Hour))
+	a.commands = map[bus.Execution]bool{}
+	byText := func(x, y bus.Execution) int { return cmp.Compare(fmt.Sprint(x), fmt.Sprint(y)) }
+	for _, x := range slices.SortedFunc(maps.Keys(a.ledger), byText) {
 		if a.ledger[x] == bus.StateRunning && a.oracle.jobs[x.JID].fun(x.Try) == batch.Reboot {
 			a.finish(x)
 		} else if a.ledger[x] == bus.StateRunning {
@@ -95,7 +106,10 @@ func (a *simAgent) repeat(needed func() bool, send func()) {
 }
 
 func (a *simAgent) report(kind bus.Kind, x bus.Execution, r bus.Report) {
-	r.Versioned, r.Execution, r.Agent, r.Clock = bus.Current(), x, a.name, a.now.Sub(a.boot)
+	r.Versioned = bus.Current()
+	r.Execution = x
+	r.Agent = a.name
+	r.Clock = a.now.Sub(a.boot)
 	for _, m := range a.masters {
 		if a.up && !m.dead {
 			m.receive(bus.Message{Kind: kind, JID: x.JID, Minion: a.id, Data: wire.Encode(r)})
@@ -121,7 +135,7 @@ func (a *simAgent) obey(order bus.Order) {
 		a.report(bus.KindPing, x, bus.Report{})
 	case order.Kind == bus.KindReturn:
 		delete(a.unsettled, x)
-	case order.Kind == bus.KindDispatch && unseen && (a.now.Sub(a.boot) <= order.Dispatch.StartBy || a.defect == ignoreStartBy):
+	case order.Kind == bus.KindDispatch && unseen && a.inTime(order.Dispatch):
 		a.start(x)
 	case order.Kind == bus.KindDispatch && unseen:
 		a.oracle.seen["expired"] = true
@@ -134,13 +148,18 @@ func (a *simAgent) obey(order bus.Order) {
 	}
 }
 
+func (a *simAgent) inTime(d *bus.Dispatch) bool {
+	return a.now.Sub(a.boot) <= d.StartBy || a.defect == ignoreStartBy
+}
+
 func (a *simAgent) start(x bus.Execution) {
 	a.log("%s starts %v", a.name, x)
 	a.oracle.started(x, a.id)
 	commands, name := a.commands, a.name
 	a.ledger[x], commands[x] = bus.StateRunning, true
 	a.after(a.upTo([]time.Duration{time.Second, 8 * time.Second}[a.IntN(2)]), func() {
-		switch delete(commands, x); {
+		delete(commands, x)
+		switch {
 		case a.ledger[x] != bus.StateRunning || a.name != name:
 		case a.oracle.jobs[x.JID].fun(x.Try) == batch.Reboot:
 			a.oracle.seen["rebooted"] = true

@@ -5,12 +5,11 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/queue"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
@@ -32,7 +31,7 @@ type tryOf struct {
 }
 
 type truth struct {
-	jobs.Submission
+	joblog.Submission
 	slots, events int
 	done, killed  bool
 	placed, holds bool // It has a place, and its locks.
@@ -56,7 +55,28 @@ func (job *truth) fun(try batch.Try) string {
 }
 
 func newOracle(w *world) *oracle {
-	return &oracle{w: w, jobs: map[string]*truth{}, requests: map[string]string{}, events: map[string][]byte{}, seen: map[string]bool{}}
+	return &oracle{
+		w:        w,
+		jobs:     map[string]*truth{},
+		requests: map[string]string{},
+		events:   map[string][]byte{},
+		seen:     map[string]bool{},
+	}
+}
+
+func newTruth() *truth {
+	return &truth{
+		events:   1,
+		outcomes: map[string]batch.Outcome{},
+		failed:   map[string]bool{},
+		begun:    map[string]bool{},
+		worked:   map[string]bool{},
+		sent:     map[string]batch.Try{},
+		started:  map[string]batch.Try{},
+		finished: map[tryOf]bool{},
+		heard:    map[tryOf]bool{},
+		lost:     map[tryOf]bool{},
+	}
 }
 
 func (o *oracle) acknowledged(request, jid string) {
@@ -67,17 +87,14 @@ func (o *oracle) acknowledged(request, jid string) {
 }
 
 func (o *oracle) stored(w journal.Write) {
-	jid := jobs.JIDOf(w.Subject)
-	if strings.Contains(w.Subject, ".new.") {
-		job := &truth{
-			events: 1, outcomes: map[string]batch.Outcome{}, failed: map[string]bool{}, begun: map[string]bool{}, worked: map[string]bool{},
-			sent: map[string]batch.Try{}, started: map[string]batch.Try{}, finished: map[tryOf]bool{},
-			heard: map[tryOf]bool{}, lost: map[tryOf]bool{},
-		}
+	jid := joblog.JIDOf(w.Subject)
+	if _, isSubmission := joblog.RequestIn(w.Subject); isSubmission {
+		job := newTruth()
 		o.w.must(bus.Decode(w.Data, &job.Submission))
-		o.jids, o.jobs[jid] = append(o.jids, jid), job
-	} else if w.Subject == jobs.LogSubject(jid) {
-		for entry, err := range jobs.Entries(w.Data) {
+		o.jids = append(o.jids, jid)
+		o.jobs[jid] = job
+	} else if w.Subject == joblog.LogSubject(jid) {
+		for entry, err := range joblog.Entries(w.Data) {
 			o.w.must(err)
 			o.w.log("stored for %s: %s %v %s", jid, entry.Kind, entry.Minions, entry.Outcome)
 			o.note(jid, o.jobs[jid], entry)
@@ -85,21 +102,25 @@ func (o *oracle) stored(w journal.Write) {
 	}
 }
 
-func (o *oracle) note(jid string, job *truth, e jobs.Entry) {
-	o.seen[string(e.Kind)], o.seen[string(e.Outcome)] = true, true
-	if o.seen[string(e.Status)] = true; e.Kind == batch.Stopped {
+func (o *oracle) note(jid string, job *truth, e joblog.Entry) {
+	o.seen[string(e.Kind)] = true
+	o.seen[string(e.Outcome)] = true
+	o.seen[string(e.Status)] = true
+	if e.Kind == batch.Stopped {
 		o.seen[e.Reason] = true
 	}
 	for event := range job.Events(e) {
-		if job.events++; event.Seq != job.events {
+		job.events++
+		if event.Seq != job.events {
 			o.w.failf("job %s: event %d is numbered %d", jid, job.events, event.Seq)
 		}
 	}
-	o.noteStanding(job, e)
+	o.noteQueue(job, e)
 	if job.done && e.Kind != batch.Late {
 		o.w.failf("job %s: %s after done", jid, e.Kind)
 	}
-	job.slots, job.done = max(job.slots, e.Slots), job.done || e.Kind == batch.Done
+	job.slots = max(job.slots, e.Slots)
+	job.done = job.done || e.Kind == batch.Done
 	job.killed = job.killed || e.Kind == batch.Killed
 	for _, id := range e.Minions {
 		o.noteOutcome(job, id, e)
@@ -107,8 +128,8 @@ func (o *oracle) note(jid string, job *truth, e jobs.Entry) {
 	}
 }
 
-// noteStanding judges a job that takes a place and its locks.
-func (o *oracle) noteStanding(job *truth, e jobs.Entry) {
+// noteQueue judges a job that takes a place and its locks.
+func (o *oracle) noteQueue(job *truth, e joblog.Entry) {
 	if e.Kind == batch.Done || e.Kind == batch.Paused {
 		job.placed, job.holds = false, job.holds && e.Kind == batch.Paused
 	}
@@ -121,9 +142,7 @@ func (o *oracle) noteStanding(job *truth, e jobs.Entry) {
 		if other.placed {
 			placed++
 		}
-		if other != job && other.holds && slices.ContainsFunc(job.Spec.Locks, func(a batch.Lock) bool {
-			return slices.ContainsFunc(other.Spec.Locks, func(b batch.Lock) bool { return a.Name() == b.Name() && (!a.Shared() || !b.Shared()) })
-		}) {
+		if other != job && other.holds && conflict(job.Spec.Locks, other.Spec.Locks) {
 			o.w.failf("job %s takes a lock that job %s holds", job.JID, other.JID)
 		}
 	}
@@ -132,13 +151,15 @@ func (o *oracle) noteStanding(job *truth, e jobs.Entry) {
 	}
 }
 
-func (o *oracle) noteOutcome(job *truth, id string, e jobs.Entry) {
-	takes, ends := e.Kind == batch.Dispatched || e.Kind == batch.Seated, e.Kind == batch.Returned || e.Kind == batch.Ended
+func (o *oracle) noteOutcome(job *truth, id string, e joblog.Entry) {
+	takes := e.Kind == batch.Dispatched || e.Kind == batch.Seated
+	ends := e.Kind == batch.Returned || e.Kind == batch.Ended
 	_, ran := job.started[id]
 	switch was := job.outcomes[id]; {
 	case takes && was == "":
 		o.checkRules(job, id)
-		job.outcomes[id], job.order = batch.Running, append(job.order, id)
+		job.outcomes[id] = batch.Running
+		job.order = append(job.order, id)
 	case ends && ran && (e.Outcome == batch.Down || e.Outcome == batch.Skipped):
 		o.w.failf("job %s: %s is %s, but it ran", job.JID, id, e.Outcome)
 	case ends && (was == "" || was == batch.Running):
@@ -166,22 +187,26 @@ func (o *oracle) checkRules(job *truth, id string) {
 		}
 	}
 	for _, stage := range job.Spec.Canary {
-		if size, _ := strconv.Atoi(string(stage)); counts[batch.OK] < size && (len(job.failed) > 0 || counts[batch.OK]+counts[batch.Running] >= size) {
+		size, _ := strconv.Atoi(string(stage))
+		hasNoRoom := len(job.failed) > 0 || counts[batch.OK]+counts[batch.Running] >= size
+		if counts[batch.OK] < size && hasNoRoom {
 			o.w.failf("job %s: %s starts before the canaries have passed", job.JID, id)
 		}
 	}
 }
 
-func (o *oracle) noteTry(job *truth, try tryOf, e jobs.Entry) {
+func (o *oracle) noteTry(job *truth, try tryOf, e joblog.Entry) {
 	switch e.Kind {
 	case batch.Dispatched, batch.Called:
 		for _, other := range o.jobs {
-			if other != job && other.Spec.Exclusive && job.Spec.Exclusive && other.begun[try.target] && other.outcomes[try.target] == batch.Running {
+			occupies := other.begun[try.target] && other.outcomes[try.target] == batch.Running
+			if other != job && other.Spec.Exclusive && job.Spec.Exclusive && occupies {
 				o.w.failf("job %s: %v is sent beside the exclusive job %s", job.JID, try, other.JID)
 			}
 		}
 		job.begun[try.target] = true
-		if job.sent[try.target] = try.Try; job.killed {
+		job.sent[try.target] = try.Try
+		if job.killed {
 			o.w.failf("job %s: %v is sent after the kill", job.JID, try)
 		}
 	case batch.Advanced, batch.Returned, batch.Ended:
@@ -195,8 +220,11 @@ func (o *oracle) noteTry(job *truth, try tryOf, e jobs.Entry) {
 		}
 		job.heard[try] = true
 	}
-	if from := (tryOf{try.target, e.From}); e.Result != nil && !e.Result.Aborted && string(e.Result.Return) != "null" &&
-		(!job.finished[from] || !bytes.Equal(e.Result.Return, returnOf(job.JID, from))) {
+	if e.Result == nil || e.Result.Aborted || string(e.Result.Return) == "null" {
+		return
+	}
+	from := tryOf{try.target, e.From}
+	if !job.finished[from] || !bytes.Equal(e.Result.Return, returnOf(job.JID, from)) {
 		o.w.failf("job %s: %v has a false return, %s", job.JID, from, e.Result.Return)
 	}
 }
@@ -209,17 +237,19 @@ func (o *oracle) started(x bus.Execution, host string) {
 	}
 	job.worked[id] = job.worked[id] || job.fun(x.Try) != ""
 	last, ran := job.started[id]
+	tooLate := x.Try == (batch.Try{}) && job.Spec.NotAfter != "" && o.w.now.After(job.Plan.NotAfter)
 	switch sent, open := job.sent[id]; {
 	case ran && !x.After(last):
 		o.w.failf("%v ran twice, or out of order, on %s", x, host)
 	case !open || sent != x.Try:
 		o.w.failf("%v started on %s after it was written off, or before it was stored", x, host)
-	case o.w.now.Before(job.Plan.NotBefore) || x.Try == (batch.Try{}) && job.Spec.NotAfter != "" && o.w.now.After(job.Plan.NotAfter):
+	case o.w.now.Before(job.Plan.NotBefore) || tooLate:
 		o.w.failf("%v started on %s outside its times", x, host)
 	case host != job.Plan.Host(id, x.Try) || job.Plan.OnFailure(x.Call) != job.failed[id]:
 		o.w.failf("%v started on %s, where it does not belong", x, host)
 	}
-	if job.started[id] = x.Try; job.failed[id] {
+	job.started[id] = x.Try
+	if job.failed[id] {
 		o.seen["on failure"] = true
 	}
 }
@@ -272,12 +302,14 @@ func (o *oracle) emittedUnstored(e bus.Event) {
 // that were written off, and for a reboot that a clone has finished by booting.
 func (o *oracle) check() {
 	for _, jid := range o.jids {
-		job, running, inRack := o.jobs[jid], 0, [3]int{}
+		job := o.jobs[jid]
+		running, inRack := 0, [3]int{}
 		for _, a := range o.w.agents {
 			for x := range a.commands {
-				if id := cmp.Or(x.Target, a.id); x.JID == jid && !job.lost[tryOf{id, x.Try}] && !job.finished[tryOf{id, x.Try}] {
+				try := tryOf{cmp.Or(x.Target, a.id), x.Try}
+				if x.JID == jid && !job.lost[try] && !job.finished[try] {
 					running++
-					inRack[rackOf(id)]++
+					inRack[rackOf(try.target)]++
 				}
 			}
 		}

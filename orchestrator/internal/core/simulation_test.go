@@ -1,13 +1,15 @@
 package core
 
 import (
-	"container/heap"
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/brine/brine/batch/minheap"
 )
 
 var (
@@ -15,7 +17,7 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed; with -seeds 1 its whole story is printed")
 )
 
-// TestSimulation runs the real state, engine and recovery code in a world of
+// TestSimulation runs the real core, with its engines and its recovery, in a world of
 // virtual time. Its network drops, repeats, delays and reorders; its masters
 // crash, freeze and are deposed; its minions crash, reboot, freeze, lose their
 // link and are cloned. The promises are checked after everything that happens.
@@ -30,7 +32,8 @@ func TestSimulation(t *testing.T) {
 			w.trace = t.Logf
 		}
 		if err := w.run(); err != nil {
-			t.Fatalf("seed %d: %v\nreplay it with: go test ./orchestrator/internal/core -run 'Simulation$' -seeds 1 -seed %[1]d", seed, err)
+			const replay = "go test ./orchestrator/internal/core -run 'Simulation$' -seeds 1 -seed"
+			t.Fatalf("seed %d: %v\nreplay it with: %s %[1]d", seed, err, replay)
 		}
 		for what := range w.oracle.seen {
 			seen[what]++
@@ -42,8 +45,9 @@ func TestSimulation(t *testing.T) {
 	}
 	t.Logf("seeds that reached each case: %v", seen)
 	for _, what := range []string{
-		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused", "fenced", "expired",
-		"advanced", "passed", "killed", "rebooted", "on failure", "queued", "waiting", "prioritized", "blocked", "stopped at not_after",
+		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused",
+		"fenced", "expired", "advanced", "passed", "killed", "rebooted", "on failure", "queued", "waiting",
+		"prioritized", "blocked", "stopped at not_after",
 	} {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed reached %q", what)
@@ -72,7 +76,8 @@ func TestSimulationCatchesDefects(t *testing.T) {
 		caught := false
 		for seed := uint64(0); seed < 3000 && !caught; seed++ {
 			err := newWorld(seed, d).run()
-			if caught = err != nil && strings.Contains(err.Error(), want); caught {
+			caught = err != nil && strings.Contains(err.Error(), want)
+			if caught {
 				t.Logf("defect %d, seed %d: %v", d, seed, err)
 			}
 		}
@@ -108,7 +113,7 @@ type world struct {
 	transcript  *transcript
 
 	began, now time.Time
-	agenda     agenda
+	agenda     *minheap.Heap[happening]
 	scheduled  int
 
 	journal simJournal
@@ -125,13 +130,15 @@ type world struct {
 func newWorld(seed uint64, d defect) *world {
 	start := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), defect: d, mastersOnly: seed%4 == 0, began: start, now: start}
+	w.agenda = minheap.New(earlier, nil)
 	w.oracle = newOracle(w)
 	for i := range 2 + w.IntN(7) {
 		w.ids = append(w.ids, fmt.Sprint("m", i))
 		w.addAgent(w.ids[i], nil)
 	}
 	w.addAgent(balancer, nil)
-	w.jobs, w.places = 1+w.IntN(4), 1+w.IntN(4)
+	w.jobs = 1 + w.IntN(4)
+	w.places = 1 + w.IntN(4)
 	w.elect()
 	for i := range w.jobs {
 		w.after(time.Second+w.upTo(storm/3), func() { w.submit(w.newSpec(i)) })
@@ -143,8 +150,8 @@ func newWorld(seed uint64, d defect) *world {
 }
 
 func (w *world) run() error {
-	for len(w.agenda) > 0 && w.err == nil && w.now.Sub(w.began) < calm {
-		next := heap.Pop(&w.agenda).(happening)
+	for w.agenda.Len() > 0 && w.err == nil && w.now.Sub(w.began) < calm {
+		next := w.agenda.Pop()
 		w.now = next.at
 		next.do()
 		w.oracle.check()
@@ -202,7 +209,7 @@ func (w *world) must(err error) {
 
 func (w *world) after(d time.Duration, do func()) {
 	w.scheduled++
-	heap.Push(&w.agenda, happening{w.now.Add(max(d, 0)), w.scheduled, do})
+	w.agenda.Push(happening{w.now.Add(max(d, 0)), w.scheduled, do})
 }
 
 // A freezable puts off all that happens to it while it is frozen.
@@ -227,16 +234,4 @@ type happening struct {
 	do    func()
 }
 
-type agenda []happening
-
-func (a agenda) Len() int { return len(a) }
-func (a agenda) Less(i, j int) bool {
-	return a[i].at.Before(a[j].at) || a[i].at.Equal(a[j].at) && a[i].order < a[j].order
-}
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(x any)   { *a = append(*a, x.(happening)) }
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
-}
+func earlier(a, b happening) int { return cmp.Or(a.at.Compare(b.at), a.order-b.order) }

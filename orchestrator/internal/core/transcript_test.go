@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/brine/brine/orchestrator/internal/core/effects"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -24,6 +26,8 @@ const seedsPerLine = 50
 type transcript struct {
 	hash  hash.Hash
 	lines []string
+	// unlisted is a subject that was written, and that a restore would leave out.
+	unlisted string
 }
 
 func newTranscript() *transcript { return &transcript{hash: sha256.New()} }
@@ -35,6 +39,10 @@ func (tr *transcript) add(decided effects.Turn) {
 	}
 	for _, w := range decided.Writes {
 		fmt.Fprintf(tr.hash, "write %s %t %s\n", w.Subject, w.Replace, w.Data)
+		listed := journal.Matches(w.Subject, ReplacedSubjects...) || journal.Matches(w.Subject, AppendedSubjects...)
+		if !listed && joblog.JIDOf(w.Subject) == "" {
+			tr.unlisted = w.Subject
+		}
 	}
 	for _, s := range decided.Sends {
 		fmt.Fprintf(tr.hash, "send %s %s\n", s.Subject, wire.Encode(s.Message))
@@ -43,7 +51,8 @@ func (tr *transcript) add(decided effects.Turn) {
 		fmt.Fprintf(tr.hash, "emit %s %s %s %d %v %s\n", e.Owner, e.Tag, e.ID, e.Seq, e.Truncated, e.Data)
 	}
 	for _, s := range decided.Spans {
-		fmt.Fprintf(tr.hash, "span %s %s %s %s %d %d\n", s.Kind, s.Root, s.ID, s.Parent, s.Start.UnixNano(), s.End.UnixNano())
+		fmt.Fprintf(tr.hash, "span %s %s %s %s ", s.Kind, s.Root, s.ID, s.Parent)
+		fmt.Fprintln(tr.hash, s.Start.UnixNano(), s.End.UnixNano())
 		fmt.Fprintln(tr.hash, s.Name, s.Status, s.Failed, s.JID, s.User, s.Step, s.Minion, s.Counts)
 	}
 }
@@ -58,6 +67,9 @@ func (tr *transcript) endSeed(seed uint64) {
 // check compares the seeds that were both run and recorded.
 func (tr *transcript) check(t *testing.T, name string) {
 	t.Helper()
+	if tr.unlisted != "" {
+		t.Errorf("%s is written, and is missing from subjects.go", tr.unlisted)
+	}
 	path := filepath.Join("testdata", name+".sum")
 	if *update {
 		if err := os.WriteFile(path, []byte(strings.Join(tr.lines, "\n")+"\n"), 0o600); err != nil {
@@ -71,7 +83,8 @@ func (tr *transcript) check(t *testing.T, name string) {
 	recorded := strings.Split(strings.TrimSpace(string(data)), "\n")
 	for i := range min(len(recorded), len(tr.lines)) {
 		if tr.lines[i] != recorded[i] {
-			t.Fatalf("seeds gave %s, and %s has %s; if the change is meant, run with -update", tr.lines[i], path, recorded[i])
+			const text = "seeds gave %s, and %s has %s; if the change is meant, run with -update"
+			t.Fatalf(text, tr.lines[i], path, recorded[i])
 		}
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A journal's format is that of its leader record, which every release reads before it leads.
@@ -47,4 +50,46 @@ func (j *Journal) Raise(ctx context.Context, format int) error {
 	}
 	j.format = format
 	return j.Commit(ctx, []Write{Leader(name)})
+}
+
+// A Feature is something that a master would misread unless it reads a format.
+// The zero value is nothing of the kind.
+type Feature struct {
+	// Use says where the user has asked for it, as in "the job has a slot_deadline".
+	Use    string
+	Format int
+}
+
+// Later returns whichever of two features needs the later format, or else f.
+func (f Feature) Later(other Feature) Feature {
+	if other.Format > f.Format {
+		return other
+	}
+	return f
+}
+
+// A Gate keeps a feature out of the journal until every master can read it.
+type Gate struct {
+	Journal *Journal
+	// Behind says which masters may not read a format, if any.
+	Behind func(format int) error
+}
+
+// Check refuses a feature that some master would misread.
+// If it does not, the turn that stores the feature must raise the journal to the feature's format.
+func (g Gate) Check(ctx context.Context, f Feature) error {
+	if f.Format <= FirstFormat {
+		return nil
+	}
+	behind := g.Behind(f.Format)
+	if behind == nil {
+		return nil
+	}
+	// If the journal has that format, all masters have said before that they read it, and no older one can lead.
+	stored, err := g.Journal.StoredFormat(ctx)
+	if err != nil || stored >= f.Format {
+		return err
+	}
+	const text = "%s, which an older master would misread, and %v"
+	return wire.Refuse(bus.CodeUnavailable, text, f.Use, behind)
 }

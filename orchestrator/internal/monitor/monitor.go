@@ -26,8 +26,8 @@ const maxScrapes = 4 // At once.
 type Options struct {
 	// Name is the master's. Cluster is the same for all masters that share a journal, and differs from any other's.
 	Name, Cluster string
-	// Look is called for each scrape.
-	Look func() View
+	// View is called for each scrape.
+	View func() View
 	Log  zerolog.Logger
 }
 
@@ -47,7 +47,7 @@ func New(ctx context.Context, opts Options) (*Monitor, error) {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		viewCollector(opts.Look),
+		viewCollector(opts.View),
 	)
 	with := promauto.With(registry)
 	m := &Monitor{

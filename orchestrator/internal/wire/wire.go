@@ -3,6 +3,9 @@ package wire
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -46,3 +49,17 @@ var httpStatuses = map[bus.Code]int{
 
 // HTTPStatus returns HTTP's number for a code, which generic micro clients expect too.
 func HTTPStatus(code bus.Code) int { return cmp.Or(httpStatuses[code], http.StatusInternalServerError) }
+
+// HashSecret returns what is stored in place of a token. A token is random, and long enough to need no slow hash.
+func HashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+// CodeOf returns the code of a refusal, and "" for any other error.
+func CodeOf(err error) bus.Code {
+	if refusal, refused := errors.AsType[*bus.Error](err); refused {
+		return refusal.Code
+	}
+	return ""
+}

@@ -1,13 +1,13 @@
-// Package effects is how the master's pure parts tell its loop what to do.
+// Package effects is how the parts of the core tell the leader's loop what to do.
 package effects
 
 import (
 	"fmt"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A Turn is all that one pass of the loop has decided. Nothing else in it is
@@ -18,37 +18,12 @@ type Turn struct {
 	Format int
 	// Audit goes before the writes, so that nothing is done without its entry.
 	Audit []bus.AuditEntry
-	// Access has the key that may connect as each minion or user; an empty one cuts it off.
+	// Access has the key that may connect as each minion or user; an empty key cuts it off.
 	Access map[string]string
 	Sends  []Send
 	Events []Event
 	Spans  []Span
 }
-
-// A Span is a piece of work that has ended. Metrics and traces are both made of these.
-type Span struct {
-	Kind SpanKind
-	// Root is the jid of the outermost job. ID is unique, and Parent is that of the span which it is part of, if any.
-	Root, ID, Parent string
-	Start, End       time.Time
-	// Name is what it ran or asked for, and Status a job's status, a call's outcome or a request's state.
-	Name, Status            string
-	Failed                  bool
-	JID, User, Step, Minion string
-	Counts                  batch.Counts // Of a batch.
-}
-
-// A SpanKind is what a span is of.
-type SpanKind string
-
-// The kinds of span.
-const (
-	OfWorkflow SpanKind = "workflow"
-	OfBatch    SpanKind = "batch"
-	OfWait     SpanKind = "queue" // A job's wait for its locks and its first place.
-	OfCall     SpanKind = "call"
-	OfRequest  SpanKind = "nodes"
-)
 
 // A Send is a message to publish.
 type Send struct {
@@ -56,10 +31,15 @@ type Send struct {
 	Message any
 }
 
-// An Event is one to emit.
+// An Event is an event to emit, and the user whose event it is.
 type Event struct {
 	Owner string
 	bus.Event
+}
+
+// Write adds a record to a subject of the journal.
+func (t *Turn) Write(subject string, data []byte) {
+	t.Writes = append(t.Writes, journal.Write{Subject: subject, Data: data})
 }
 
 // Order sends an order to one agent of a minion or, if agent is empty, to all.
@@ -68,8 +48,38 @@ func (t *Turn) Order(minion, agent string, order bus.Order) {
 	t.Sends = append(t.Sends, Send{bus.OrderSubject(minion, agent), order})
 }
 
+// Emit emits an event, without the fields that would make it too large for a message.
+func (t *Turn) Emit(owner string, event bus.Event) {
+	t.Events = append(t.Events, Event{owner, wire.Fit(event)})
+}
+
+// Grant lets a key connect as a minion or a user. With an empty key, none may.
+func (t *Turn) Grant(id, key string) {
+	if t.Access == nil {
+		t.Access = map[string]string{}
+	}
+	t.Access[id] = key
+}
+
 // Note adds an entry to the audit trail.
 func (t *Turn) Note(now time.Time, entry bus.AuditEntry) {
-	entry.Time, entry.Detail = bus.Time{Time: now}, fmt.Sprintf("%.2000s", entry.Detail)
+	entry.Time = bus.Time{Time: now}
+	entry.Detail = fmt.Sprintf("%.2000s", entry.Detail)
 	t.Audit = append(t.Audit, entry)
+}
+
+// NoteRefusedStart enters in the audit trail that a job which was accepted may not start something after all.
+func (t *Turn) NoteRefusedStart(now time.Time, user, jid string, why error) {
+	t.Note(now, bus.AuditEntry{User: user, Action: "start", JID: jid, Refused: bus.CodeForbidden, Detail: why.Error()})
+}
+
+// Earliest returns the earliest of some times. The zero time stands for never.
+func Earliest(times ...time.Time) time.Time {
+	var first time.Time
+	for _, t := range times {
+		if first.IsZero() || !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
 }

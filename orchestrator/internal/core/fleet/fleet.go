@@ -6,8 +6,6 @@ package fleet
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +16,8 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-// Subjects matches all that a fleet stores, and KeySubjects the part that [ReadAccess] reads.
+// Subjects matches all that the fleet stores, and KeySubjects the part that [ReadKey] reads.
+// The users have subjects among both.
 const (
 	Subjects    = "fleet.>"
 	KeySubjects = "fleet." + keysKind + ".*"
@@ -26,10 +25,9 @@ const (
 
 // The kinds of record, each the second token of its subject. An empty record is a deleted one.
 const (
-	keysKind    = "keys"
-	grainsKind  = "grains"
-	tokenKind   = "token"
-	keyringKind = "keyring"
+	keysKind   = "keys"
+	grainsKind = "grains"
+	tokenKind  = "token"
 )
 
 // Options are a fleet's settings.
@@ -41,7 +39,8 @@ type Options struct {
 	Connected func(id, agent string) bool
 	// Masters returns how many masters are connected. It falls no later than their minions vanish.
 	Masters func() int
-	// Invited reports whether a secret is the token of a machine that a provider made under an id, and whether that is still to join.
+	// Invited reports whether a secret is the token of a machine that a provider
+	// made under an id, and whether that machine is still to join.
 	Invited    func(id, secret string) (invited, awaited bool)
 	Nodegroups map[string][]string
 	// Trusted are the grains that count only where they are pinned.
@@ -50,27 +49,23 @@ type Options struct {
 
 // A Fleet is not safe for concurrent use.
 type Fleet struct {
-	opts Options
-	turn *effects.Turn
+	opts    Options
+	turn    *effects.Turn
+	records effects.Records
 
-	minions  map[string]*minion
-	owners   map[string]string // The id of each accepted key.
-	pending  int
-	tokens   map[string]*token // By the hash of the secret.
-	users    map[string]access.User
-	keyrings map[string]keyring // By user.
-	holders  map[string]string  // The user of each pass, by its hash.
+	minions map[string]*minion
+	owners  map[string]string // The id of each accepted key.
+	pending int
+	tokens  joinTokens
+
 	members  Members
 	selected map[string][]string // What targets name among members.
 	altered  []string            // Ids for which members is out of date.
 	suspects map[string]bool     // Ids that may have a clone.
 
-	stored map[string]bool // Subjects that have a record.
-	dirty  map[string]any  // Records to be written, by subject.
-
-	masters  int
-	graces   []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
-	nextRoll time.Time
+	masters      int
+	graces       []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
+	nextRollCall time.Time
 }
 
 type minion struct {
@@ -80,12 +75,11 @@ type minion struct {
 	admitted time.Time // When this leader accepted it.
 }
 
-// New returns an empty fleet that puts what it decides in t.
-func New(opts Options, t *effects.Turn) *Fleet {
-	return &Fleet{
-		opts: opts, turn: t, minions: map[string]*minion{}, owners: map[string]string{}, users: map[string]access.User{},
-		tokens: map[string]*token{}, keyrings: map[string]keyring{}, holders: map[string]string{}, stored: map[string]bool{}, dirty: map[string]any{},
-	}
+// New returns an empty fleet that puts what it decides in turn.
+func New(opts Options, turn *effects.Turn) *Fleet {
+	f := &Fleet{opts: opts, turn: turn, minions: map[string]*minion{}, owners: map[string]string{}}
+	f.tokens = joinTokens{byHash: map[string]*token{}, records: &f.records}
+	return f
 }
 
 func subject(kind, name string) string { return "fleet." + kind + "." + bus.Escape(name) }
@@ -95,38 +89,17 @@ func parseSubject(s string) (kind, name string) {
 	return kind, bus.Unescape(name)
 }
 
-// Load rebuilds the fleet from its records, in any order.
+// Load takes the records that are its own from those of [Subjects], in any order.
 func (f *Fleet) Load(records []journal.Record) error {
 	facts := map[string]*Facts{}
-	for _, r := range records {
-		if f.stored[r.Subject] = true; len(r.Data) == 0 {
-			continue
-		}
-		var err error
-		kind, name := parseSubject(r.Subject)
-		switch user, ofUser := access.GrantName(name); {
-		case kind == keysKind && ofUser:
-			f.users[user], err = readUser(r.Data)
-		case kind == keysKind:
-			f.minions[name] = new(minion)
-			err = bus.Decode(r.Data, &f.minions[name].keys)
-		case kind == grainsKind:
-			facts[name] = new(Facts)
-			err = bus.Decode(r.Data, facts[name])
-		case kind == tokenKind:
-			f.tokens[name] = new(token)
-			err = bus.Decode(r.Data, f.tokens[name])
-		case kind == keyringKind:
-			var ring keyring
-			err = bus.Decode(r.Data, &ring)
-			f.indexKeyring(name, ring)
-		}
-		if err != nil {
-			return fmt.Errorf("record %s: %w", r.Subject, err)
+	for _, record := range records {
+		f.records.Found(record.Subject)
+		if err := f.load(record, facts); err != nil {
+			return fmt.Errorf("record %s: %w", record.Subject, err)
 		}
 	}
 	for id, m := range f.minions {
-		f.index(id, m, +1)
+		f.index(id, m)
 		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
 			f.setMember(id, m, f.newMember(id, *known, m.Pinned))
 		}
@@ -134,41 +107,50 @@ func (f *Fleet) Load(records []journal.Record) error {
 	return nil
 }
 
-// ReadAccess returns what a record of [KeySubjects] grants: a minion's id and its accepted key, or a user's and its grant, if it has one.
-func ReadAccess(r journal.Record) (id, key string, err error) {
-	_, id = parseSubject(r.Subject)
-	if _, ofUser := access.GrantName(id); ofUser && len(r.Data) > 0 {
-		user, err := readUser(r.Data)
-		return id, user.Grant(), err
+func (f *Fleet) load(record journal.Record, facts map[string]*Facts) error {
+	kind, name := parseSubject(record.Subject)
+	if _, ofUser := access.GrantName(name); ofUser || len(record.Data) == 0 {
+		return nil
 	}
-	var k keys
-	if len(r.Data) > 0 {
-		err = bus.Decode(r.Data, &k)
+	switch kind {
+	case keysKind:
+		f.minions[name] = new(minion)
+		return bus.Decode(record.Data, &f.minions[name].keys)
+	case grainsKind:
+		facts[name] = new(Facts)
+		return bus.Decode(record.Data, facts[name])
+	case tokenKind:
+		f.tokens.byHash[name] = new(token)
+		return bus.Decode(record.Data, f.tokens.byHash[name])
+	default:
+		return nil
 	}
-	if k.State != bus.KeyAccepted {
-		return id, "", err
-	}
-	return id, k.Key, err
 }
 
-// Step adds the fleet's writes to the turn, and returns when to step again, if ever.
-func (f *Fleet) Step(now time.Time) time.Time {
-	// In reverse, so that a crash cannot keep an accepted key and lose its token's use.
-	for _, s := range slices.Backward(slices.Sorted(maps.Keys(f.dirty))) {
-		w := journal.Write{Subject: s, Replace: f.stored[s]}
-		if value := f.dirty[s]; value != nil {
-			w.Data = wire.Encode(value)
-		}
-		f.turn.Writes, f.stored[s] = append(f.turn.Writes, w), true
+// ReadKey returns the id in a minion's record of [KeySubjects], and its key if that is accepted.
+func ReadKey(record journal.Record) (id, key string, err error) {
+	_, id = parseSubject(record.Subject)
+	var stored keys
+	if len(record.Data) > 0 {
+		err = bus.Decode(record.Data, &stored)
 	}
-	if len(f.dirty) > 0 { // Clearing it would keep its size, and every later step would pay for that.
-		f.dirty = map[string]any{}
+	if stored.State != bus.KeyAccepted {
+		return id, "", err
 	}
-	f.countMasters(now)
-	return f.callRoll(now)
+	return id, stored.Key, err
 }
+
+// Step adds the fleet's writes and pings to the turn.
+func (f *Fleet) Step(now time.Time) {
+	f.records.Flush(f.turn) // Tokens come first, so a crash cannot keep an accepted key and lose its token's use.
+	f.countMasters(now)
+	f.callRoll(now)
+}
+
+// WakeAt returns when to step again, if ever.
+func (f *Fleet) WakeAt() time.Time { return f.nextRollCall }
 
 func (f *Fleet) emit(now time.Time, tag, id string, data bus.MinionData) {
 	data.Stamp = bus.Stamp{Time: now}
-	f.turn.Events = append(f.turn.Events, effects.Event{Owner: bus.FleetOwner, Event: bus.Event{Tag: tag, ID: id, Data: wire.Encode(data)}})
+	f.turn.Emit(bus.FleetOwner, bus.Event{Tag: tag, ID: id, Data: wire.Encode(data)})
 }

@@ -98,7 +98,8 @@ func TestDeletedKeyComesBackOnlyByAFreshDecision(t *testing.T) {
 	b.ask("key", "a", "", bus.KeyPending)
 	b.token("new")
 	b.ask("key", "a", "new", bus.KeyAccepted)
-	if b.restart(); b.Members().Grains("a") != nil {
+	b.restart()
+	if b.Members().Grains("a") != nil {
 		t.Error("its grains outlived its key")
 	}
 }
@@ -139,7 +140,8 @@ func TestPresence(t *testing.T) {
 	if b.Agent("a") != "Z" || b.Describe(b.Members()[0]).Conflict {
 		t.Error("a dead connection counts")
 	}
-	if hear("Y"); !b.Describe(b.Members()[0]).Conflict {
+	hear("Y")
+	if !b.Describe(b.Members()[0]).Conflict {
 		t.Error("two live agents are no conflict")
 	}
 	if got := b.Clock("a", "Y", b.now.Add(1000*time.Second)); got != time.Hour+999*time.Second {
@@ -162,7 +164,10 @@ func TestManyClonesDoNotKeepEachOtherTalking(t *testing.T) {
 		}
 		return n
 	}
-	if first, again, hellos := pings(nil), pings(nil), pings(&bus.Hello{Grains: []byte("{}")}); first != maxAgents-1 || again != 0 || hellos != maxAgents+1 {
+	first := pings(nil)
+	again := pings(nil)
+	hellos := pings(&bus.Hello{Grains: []byte("{}")})
+	if first != maxAgents-1 || again != 0 || hellos != maxAgents+1 {
 		t.Errorf("their first answers prompt %d pings, later ones %d, and hellos %d", first, again, hellos)
 	}
 	b.turn.Sends = nil
@@ -205,7 +210,8 @@ func TestMinionThatAFilterCannotJudgeIsLeftOut(t *testing.T) {
 		{Target: parse("L@a,b,c"), Excludes: []Filter{{Target: parse("G@env:dev")}}},
 	} {
 		ids, notices, err := members.Resolve(t.Context(), q)
-		if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because their grains are not known yet: c] <nil>" {
+		got := fmt.Sprint(ids, notices, err)
+		if got != "[a] [left out because their grains are not known yet: c] <nil>" {
 			t.Error(got)
 		}
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -23,6 +24,11 @@ type Facts struct {
 	Level int `json:"level,omitempty"`
 	// ConfigFault is set while the minion runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
+}
+
+func (f Facts) differsFrom(other Facts) bool {
+	return f.Release != other.Release || f.Level != other.Level || f.ConfigFault != other.ConfigFault ||
+		!bytes.Equal(f.Grains, other.Grains)
 }
 
 // A Member is an accepted minion. It never changes, so any goroutine may use it.
@@ -53,14 +59,18 @@ func (f *Fleet) newMember(id string, facts Facts, pinned map[string]any) *Member
 func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
 	m := f.minions[r.ID]
 	if m == nil || m.member == nil {
-		return nil, wire.Refuse(bus.CodeNoMatch, "no key is accepted for %.80q; `brine minions` lists the minions", r.ID)
+		const text = "no key is accepted for %.80q; `brine minions` lists the minions"
+		return nil, wire.Refuse(bus.CodeNoMatch, text, r.ID)
 	}
 	pinned := maps.Collect(maps.All(m.Pinned))
 	maps.DeleteFunc(pinned, func(name string, _ any) bool { return slices.Contains(r.Unpin, name) })
-	if maps.Copy(pinned, r.Pin); len(wire.Encode(pinned)) > bus.MaxGrains {
-		return nil, wire.Refuse(bus.CodeInvalid, "the pinned grains would be larger than %d KiB; unpin some", bus.MaxGrains>>10)
+	maps.Copy(pinned, r.Pin)
+	if len(wire.Encode(pinned)) > bus.MaxGrains {
+		const text = "the pinned grains would be larger than %d KiB; unpin some"
+		return nil, wire.Refuse(bus.CodeInvalid, text, bus.MaxGrains>>10)
 	}
-	m.Pinned, f.dirty[subject(keysKind, r.ID)] = pinned, &m.keys
+	m.Pinned = pinned
+	f.records.Put(subject(keysKind, r.ID), &m.keys)
 	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, pinned))
 	return pinned, nil
 }
@@ -75,17 +85,22 @@ func (f *Fleet) Members() Members {
 	}
 	// Merged rather than sorted again, since it may be asked for all the while that a large fleet enrols.
 	slices.SortFunc(f.altered, batch.CompareIDs)
-	rest, merged := f.members, make(Members, 0, len(f.owners))
+	rest := f.members
+	merged := make(Members, 0, len(f.owners))
 	for _, id := range slices.Compact(f.altered) {
 		i, found := rest.search(id)
-		if merged, rest = append(merged, rest[:i]...), rest[i:]; found {
+		merged = append(merged, rest[:i]...)
+		rest = rest[i:]
+		if found {
 			rest = rest[1:]
 		}
 		if member := f.minions[id].member; member != nil {
 			merged = append(merged, member)
 		}
 	}
-	f.members, f.altered, f.selected = slices.Concat(merged, rest), nil, nil
+	f.members = slices.Concat(merged, rest)
+	f.altered = nil
+	f.selected = nil
 	return f.members
 }
 
@@ -96,7 +111,8 @@ func (f *Fleet) Select(text string) []string {
 	if known {
 		return ids
 	}
-	if t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups}); err == nil { // One from an earlier config may not parse.
+	t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups})
+	if err == nil { // A target from an earlier config may not parse.
 		ids, _, _ = members.Resolve(context.Background(), Query{Target: t})
 		ids = slices.DeleteFunc(ids, func(id string) bool { return members.Find(id) == nil })
 	}
@@ -112,7 +128,8 @@ func (f *Fleet) setMember(id string, m *minion, member *Member) {
 	if len(f.altered) > 2*len(f.minions) { // A minion can change its grains without end.
 		f.Members()
 	}
-	m.member, f.altered = member, append(f.altered, id)
+	m.member = member
+	f.altered = append(f.altered, id)
 }
 
 func (ms Members) search(id string) (int, bool) {
@@ -126,6 +143,9 @@ func (ms Members) Find(id string) *Member {
 	}
 	return nil
 }
+
+// Has reports whether a minion is accepted.
+func (ms Members) Has(id string) bool { return ms.Find(id) != nil }
 
 // Grains returns a minion's grains, or nil if they are not known.
 func (ms Members) Grains(id string) map[string]any {

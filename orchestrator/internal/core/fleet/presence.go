@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -46,11 +45,13 @@ func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
 	// Is its predecessor still there? One that may only have been forgotten, among more clones than are remembered,
 	// prompts no ping before its hello: the answer would prompt probes, and theirs pings, for ever.
 	if !a.compared && (len(m.agents) < maxAgents || r.Hello != nil) {
-		if a.compared = true; len(others) > 0 {
+		a.compared = true
+		if len(others) > 0 {
 			f.turn.Order(id, others[0].name, bus.Order{Kind: bus.KindPing})
 		}
 	}
-	a.last, a.clock = now, r.Clock
+	a.last = now
+	a.clock = r.Clock
 	m.agents = slices.Insert(others, 0, a)
 	m.agents = m.agents[:min(len(m.agents), maxAgents)]
 	f.suspect(id, m)
@@ -68,17 +69,23 @@ func (m *minion) agent(name string) *agent {
 }
 
 func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
-	known, told := m.member.Facts, Facts{m.Key, hello.Release, hello.Grains, hello.Level, hello.ConfigFault}
-	if known.Release != told.Release || known.Level != told.Level || known.ConfigFault != told.ConfigFault ||
-		!bytes.Equal(known.Grains, told.Grains) {
+	told := Facts{
+		Key:         m.Key,
+		Release:     hello.Release,
+		Grains:      hello.Grains,
+		Level:       hello.Level,
+		ConfigFault: hello.ConfigFault,
+	}
+	if told.differsFrom(m.member.Facts) {
 		f.setMember(id, m, f.newMember(id, told, m.Pinned))
-		f.dirty[subject(grainsKind, id)] = m.member.Facts
+		f.records.Put(subject(grainsKind, id), told)
 	}
 	a := m.agents[0]
 	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number})
 	if a.connected != hello.Connected {
 		a.connected = hello.Connected
-		f.emit(now, "salt/minion/"+id+"/start", fmt.Sprintf("minion/%s/%s/%d", id, a.name, a.connected), bus.MinionData{ID: id})
+		eventID := fmt.Sprintf("minion/%s/%s/%d", id, a.name, a.connected)
+		f.emit(now, "salt/minion/"+id+"/start", eventID, bus.MinionData{ID: id})
 	}
 }
 
@@ -88,7 +95,8 @@ func (f *Fleet) Expect(now time.Time) {
 	for len(f.graces) > 1 && now.Sub(f.graces[1]) >= f.opts.Grace {
 		f.graces = f.graces[1:]
 	}
-	f.graces, f.nextRoll = append(f.graces, now), now
+	f.graces = append(f.graces, now)
+	f.nextRollCall = now
 }
 
 // expected reports whether the first grace since a minion was last heard still
@@ -107,25 +115,28 @@ func (f *Fleet) countMasters(now time.Time) {
 	f.masters = masters
 }
 
-// callRoll pings, throughout the grace, those that are connected and so will
-// not say hello by themselves.
-func (f *Fleet) callRoll(now time.Time) time.Time {
-	if f.nextRoll.IsZero() || now.Before(f.nextRoll) {
-		return f.nextRoll
+// callRoll pings, throughout the grace, the unheard minions that are connected and so will not say hello by themselves.
+func (f *Fleet) callRoll(now time.Time) {
+	if f.nextRollCall.IsZero() || now.Before(f.nextRollCall) {
+		return
 	}
-	silent, pause, graceFrom := false, rollInterval, f.graces[len(f.graces)-1]
+	graceBegan := f.graces[len(f.graces)-1]
+	pause := rollInterval
+	anyUnheard := false
 	for _, member := range f.Members() {
-		if agents := f.minions[member.ID].agents; len(agents) == 0 || agents[0].last.Before(graceFrom) {
-			if silent = true; f.opts.Connected(member.ID, "") {
-				f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
-				pause += rollPace
-			}
+		if agents := f.minions[member.ID].agents; len(agents) > 0 && !agents[0].last.Before(graceBegan) {
+			continue
+		}
+		anyUnheard = true
+		if f.opts.Connected(member.ID, "") {
+			f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
+			pause += rollPace
 		}
 	}
-	if f.nextRoll = now.Add(pause); !silent || now.Sub(graceFrom) >= f.opts.Grace {
-		f.nextRoll = time.Time{}
+	f.nextRollCall = time.Time{}
+	if anyUnheard && now.Sub(graceBegan) < f.opts.Grace {
+		f.nextRollCall = now.Add(pause)
 	}
-	return f.nextRoll
 }
 
 // Presence says whether an agent of a minion is there or, with none named, any.
@@ -186,7 +197,8 @@ func (f *Fleet) Clock(id, name string, at time.Time) time.Duration {
 
 // Describe says how a member stands.
 func (f *Fleet) Describe(member *Member) bus.Minion {
-	description := bus.Minion{ID: member.ID, Release: member.Release, Pinned: slices.Sorted(maps.Keys(member.pinned))}
+	description := bus.Minion{ID: member.ID, Release: member.Release}
+	description.Pinned = slices.Sorted(maps.Keys(member.pinned))
 	var newest *agent
 	for _, a := range f.minions[member.ID].agents {
 		if !f.opts.Connected(member.ID, a.name) {
@@ -206,8 +218,11 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 	return description
 }
 
-// Census returns a function that finds the members that are up. That is the slow part, and any goroutine may do it.
-func (f *Fleet) Census() func() map[string]bool {
+// A Census finds the members that are up. That is slow, and any goroutine may do it.
+type Census func() map[string]bool
+
+// Census returns a census of the agents that have been heard so far.
+func (f *Fleet) Census() Census {
 	type heard struct{ id, agent string }
 	agents := make([]heard, 0, len(f.owners))
 	for id, m := range f.minions {

@@ -40,7 +40,7 @@ func (q Query) notice(format string, ids []string) []string {
 // A resolution gathers what a query makes of one minion after another.
 type resolution struct {
 	Query
-	ids, doubtful, slow []string
+	ids, unknown, slow []string
 	// removes says of each exclude whether it has removed a minion that may be told of.
 	removes []bool
 }
@@ -60,7 +60,7 @@ func (ms Members) Resolve(ctx context.Context, q Query) (ids, notices []string, 
 		case err != nil: // A minion chooses its grains, and must not be able to block a job with them.
 			r.slow = append(r.slow, id)
 		case verdict == target.Unknown:
-			r.doubtful = append(r.doubtful, id)
+			r.unknown = append(r.unknown, id)
 		case verdict == target.Yes:
 			r.ids = append(r.ids, id)
 		}
@@ -70,7 +70,7 @@ func (ms Members) Resolve(ctx context.Context, q Query) (ids, notices []string, 
 	}
 	return r.ids, slices.Concat(
 		q.notice("no key is accepted for %s", strangers),
-		q.notice("left out because their grains are not known yet: %s", r.doubtful),
+		q.notice("left out because their grains are not known yet: %s", r.unknown),
 		q.notice("left out because the regex takes too long on them: %s", r.slow),
 		r.typos(ms),
 	), nil
@@ -135,7 +135,8 @@ func (r *resolution) typos(ms Members) (notices []string) {
 	}
 	for _, filter := range slices.Concat(r.Limits, r.Excludes) {
 		unknown := slices.DeleteFunc(filter.Listed(), func(id string) bool { return ms.Find(id) != nil })
-		notices = append(notices, r.notice("a limit or an exclude lists ids for which no key is accepted: %s", unknown)...)
+		const text = "a limit or an exclude lists ids for which no key is accepted: %s"
+		notices = append(notices, r.notice(text, unknown)...)
 	}
 	return notices
 }
@@ -164,8 +165,8 @@ func (ms Members) MissingGrains(ctx context.Context, q Query) (notices []string)
 		nobody = "no minion that your rules name"
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		notices = append(notices, fmt.Sprintf("%s has the grain %.80q, so a test of it matches none and its negation all",
-			nobody, name))
+		const text = "%s has the grain %.80q, so a test of it matches none and its negation all"
+		notices = append(notices, fmt.Sprintf(text, nobody, name))
 	}
 	return notices
 }

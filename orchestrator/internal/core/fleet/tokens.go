@@ -1,11 +1,10 @@
 package fleet
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -18,52 +17,60 @@ type token struct {
 	Uses    int       `json:"uses"` // That are left.
 }
 
-func hashSecret(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
+// joinTokens are the valid join tokens, and some that have expired.
+type joinTokens struct {
+	byHash  map[string]*token
+	records *effects.Records
 }
 
 // AddToken makes a secret good for so many enrolments.
 func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses int) error {
-	for hash, t := range f.tokens {
+	for hash, t := range f.tokens.byHash {
 		if !now.Before(t.Expires) {
-			f.dropToken(hash)
+			f.tokens.drop(hash)
 		}
 	}
-	if len(f.tokens) >= maxTokens {
-		return wire.Refuse(bus.CodeUnavailable, "%d tokens are valid already; revoke some, or let one serve several minions", maxTokens)
+	if len(f.tokens.byHash) >= maxTokens {
+		const text = "%d tokens are valid already; revoke some, or let one serve several minions"
+		return wire.Refuse(bus.CodeUnavailable, text, maxTokens)
 	}
-	hash := hashSecret(secret)
-	f.tokens[hash] = &token{now, expires, uses}
-	f.dirty[subject(tokenKind, hash)] = f.tokens[hash]
+	f.tokens.put(wire.HashSecret(secret), &token{Created: now, Expires: expires, Uses: uses})
 	return nil
 }
 
 // RevokeToken ends a token.
 func (f *Fleet) RevokeToken(secret string) error {
-	hash := hashSecret(secret)
-	if f.tokens[hash] == nil {
+	hash := wire.HashSecret(secret)
+	if f.tokens.byHash[hash] == nil {
 		return wire.Refuse(bus.CodeNotFound, "no such token; it may be expired or used up")
 	}
-	f.dropToken(hash)
+	f.tokens.drop(hash)
 	return nil
 }
 
-func (f *Fleet) checkToken(now time.Time, secret string, madeAfter time.Time) (hash string, valid bool) {
-	hash = hashSecret(secret)
-	t := f.tokens[hash]
-	return hash, t != nil && now.Before(t.Expires) && t.Created.After(madeAfter)
+func (j joinTokens) isValid(now time.Time, secret string, madeAfter time.Time) bool {
+	t := j.byHash[wire.HashSecret(secret)]
+	return t != nil && now.Before(t.Expires) && t.Created.After(madeAfter)
 }
 
-func (f *Fleet) useToken(hash string) {
-	t := f.tokens[hash]
-	f.dirty[subject(tokenKind, hash)] = t
-	if t.Uses--; t.Uses == 0 {
-		f.dropToken(hash)
+// use counts one use of a valid token.
+func (j joinTokens) use(secret string) {
+	hash := wire.HashSecret(secret)
+	t := j.byHash[hash]
+	t.Uses--
+	if t.Uses == 0 {
+		j.drop(hash)
+	} else {
+		j.put(hash, t)
 	}
 }
 
-func (f *Fleet) dropToken(hash string) {
-	delete(f.tokens, hash)
-	f.dirty[subject(tokenKind, hash)] = nil
+func (j joinTokens) put(hash string, t *token) {
+	j.byHash[hash] = t
+	j.records.Put(subject(tokenKind, hash), t)
+}
+
+func (j joinTokens) drop(hash string) {
+	delete(j.byHash, hash)
+	j.records.Delete(subject(tokenKind, hash))
 }

@@ -7,56 +7,63 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const jidLayout = "20060102150405.000000"
 
-// index is the little that is kept in memory of every job in the journal.
-type index struct {
+// An Index knows every job in the journal, and which of them are in memory.
+type Index struct {
 	jids      []string // Oldest first.
-	known     map[string]*known
+	known     map[string]*knownJob
+	live      map[string]*Job
 	requests  map[string]string // The jid for each request id.
-	newest    time.Time         // That a jid names.
+	newest    time.Time         // The latest time that a jid names.
 	forgotten map[string]bool   // Jobs that are no more, and whose records are still to be purged.
 }
 
-type known struct {
-	request  Request
-	ended    bool // Its summary is stored.
-	complete bool // It is certain to await no late return.
+// A knownJob is the little that stays in memory of every job.
+type knownJob struct {
+	request    joblog.Request
+	summarized bool // Its summary is stored.
+	complete   bool // It is certain to await no late return.
 }
 
-func newIndex() index {
-	return index{known: map[string]*known{}, requests: map[string]string{}, forgotten: map[string]bool{}}
-}
-
-func (x *index) add(jid string, r Request) {
-	x.jids, x.known[jid] = append(x.jids, jid), &known{request: r}
-	if r.id != noRequest {
-		x.requests[r.id] = jid
+func newIndex() Index {
+	return Index{
+		known:     map[string]*knownJob{},
+		live:      map[string]*Job{},
+		requests:  map[string]string{},
+		forgotten: map[string]bool{},
 	}
 }
 
-// load reads the sorted [Subjects] of the journal, and returns the jobs that
-// are to be restored because they have no summary.
-func (x *index) load(subjects []string) (unfinished []string) {
-	ended := map[string]bool{}
+func (x *Index) add(jid string, r joblog.Request) {
+	x.jids = append(x.jids, jid)
+	x.known[jid] = &knownJob{request: r}
+	if r != joblog.NoRequest {
+		x.requests[r.ID] = jid
+	}
+}
+
+// load reads the sorted [joblog.Subjects] of the journal, and returns the jobs that have no summary.
+func (x *Index) load(subjects []string) (unfinished []string) {
 	for _, subject := range subjects {
-		switch t := strings.Split(subject, "."); {
-		case len(t) == 5 && t[2] == newPart:
-			x.add(t[1], Request{t[3], t[4]})
-		case len(t) == 3 && t[2] == endPart:
-			ended[t[1]] = true
+		if request, isSubmission := joblog.RequestIn(subject); isSubmission {
+			x.add(joblog.JIDOf(subject), request)
 		}
 	}
 	for _, subject := range subjects {
-		if jid := JIDOf(subject); x.known[jid] == nil { // A purge was cut short.
+		jid := joblog.JIDOf(subject)
+		if x.known[jid] == nil { // A purge was cut short.
 			x.forgotten[jid] = true
+		} else if subject == joblog.EndSubject(jid) {
+			x.known[jid].summarized = true
 		}
 	}
 	for _, jid := range x.jids {
-		if x.known[jid].ended = ended[jid]; !ended[jid] {
+		if !x.known[jid].summarized {
 			unfinished = append(unfinished, jid)
 		}
 	}
@@ -68,12 +75,12 @@ func (x *index) load(subjects []string) (unfinished []string) {
 
 // TimeOf returns the time that a jid names.
 func TimeOf(jid string) time.Time {
-	t, _ := time.Parse(jidLayout, jid[:14]+"."+jid[14:]) // Only nextJID makes them.
+	t, _ := time.Parse(jidLayout, jid[:14]+"."+jid[14:]) // Only NextJID makes jids.
 	return t
 }
 
-// nextJID is the time in UTC, as Salt writes a jid, but always after the last even if the clock goes back.
-func (x *index) nextJID(now time.Time) string {
+// NextJID returns the time in UTC, as Salt writes a jid. It is always after the last, even if the clock goes back.
+func (x *Index) NextJID(now time.Time) string {
 	x.newest = time.UnixMicro(max(now.UnixMicro(), x.newest.UnixMicro()+1)).UTC()
 	return jidAt(x.newest)
 }
@@ -81,39 +88,84 @@ func (x *index) nextJID(now time.Time) string {
 func jidAt(t time.Time) string { return strings.Replace(t.UTC().Format(jidLayout), ".", "", 1) }
 
 // Repeated returns the job that the same request made before, if there is one.
-func (x *index) Repeated(r Request) (jid string, err error) {
-	if jid = x.requests[r.id]; jid != "" && x.known[jid].request != r {
-		return "", wire.Refuse(bus.CodeInvalid, "this request id was used for job %s, whose spec differs; choose a new one", jid)
+func (x *Index) Repeated(r joblog.Request) (jid string, err error) {
+	jid = x.requests[r.ID]
+	if jid != "" && x.known[jid].request != r {
+		const text = "this request id was used for job %s, whose spec differs; choose a new one"
+		return "", wire.Refuse(bus.CodeInvalid, text, jid)
 	}
 	return jid, nil
 }
 
+// MayAwaitLate reports whether a job that is out of memory is worth reading back for a late return.
+func (x *Index) MayAwaitLate(jid string) bool { return x.known[jid] != nil && !x.known[jid].complete }
+
+// InMemory returns the jids of the jobs that are in memory, oldest first.
+func (x *Index) InMemory() []string { return slices.Sorted(maps.Keys(x.live)) }
+
+// Summary returns the record, without minions, of a job that is in memory. Of any other it gives only the jid.
+func (x *Index) Summary(jid string) bus.Record {
+	if j := x.live[jid]; j != nil {
+		return j.summary()
+	}
+	return bus.Record{JID: jid}
+}
+
+// List returns the summaries of up to limit jobs, newest first. It goes by a request's
+// cursor, by its ages and by Unfinished. The other filters are the caller's.
+func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Record) {
+	end := len(x.jids)
+	keepBefore := func(jid string) {
+		i, _ := slices.BinarySearch(x.jids, jid)
+		end = min(end, i)
+	}
+	if r.Cursor != "" {
+		keepBefore(r.Cursor)
+	}
+	if r.OlderThan > 0 {
+		keepBefore(jidAt(now.Add(-time.Duration(r.OlderThan))))
+	}
+	if r.NewerThan > 0 {
+		r.After = max(r.After, jidAt(now.Add(-time.Duration(r.NewerThan))))
+	}
+	for _, jid := range slices.Backward(x.jids[:end]) {
+		if len(page) == limit || jid <= r.After {
+			break
+		}
+		if j := x.live[jid]; !r.Unfinished || j != nil && !j.Ended() {
+			page = append(page, x.Summary(jid))
+		}
+	}
+	return page
+}
+
 // NextFinished returns the oldest job after a jid that is finished and out of memory, if there is one.
-func (b *Board) NextFinished(after string) string {
-	i, _ := slices.BinarySearch(b.jids, after)
-	for _, jid := range b.jids[i:] {
-		if jid > after && b.live[jid] == nil {
+func (x *Index) NextFinished(after string) string {
+	i, _ := slices.BinarySearch(x.jids, after)
+	for _, jid := range x.jids[i:] {
+		if jid > after && x.live[jid] == nil {
 			return jid
 		}
 	}
 	return ""
 }
 
-// Forget makes a job no more, unless it is in memory. Its records are then to be purged.
-func (b *Board) Forget(jid string) {
-	i, exists := slices.BinarySearch(b.jids, jid)
-	if !exists || b.live[jid] != nil {
+// Forget drops a job from the index, unless it is in memory. Its records are then to be purged.
+func (x *Index) Forget(jid string) {
+	i, exists := slices.BinarySearch(x.jids, jid)
+	if !exists || x.live[jid] != nil {
 		return
 	}
-	if id := b.known[jid].request.id; b.requests[id] == jid {
-		delete(b.requests, id)
+	if id := x.known[jid].request.ID; x.requests[id] == jid {
+		delete(x.requests, id)
 	}
-	delete(b.known, jid)
-	b.jids, b.forgotten[jid] = slices.Delete(b.jids, i, i+1), true
+	delete(x.known, jid)
+	x.jids = slices.Delete(x.jids, i, i+1)
+	x.forgotten[jid] = true
 }
 
 // Forgotten returns the jobs whose records are to be purged.
-func (x *index) Forgotten() []string { return slices.Sorted(maps.Keys(x.forgotten)) }
+func (x *Index) Forgotten() []string { return slices.Sorted(maps.Keys(x.forgotten)) }
 
 // Purged notes that a forgotten job's records are gone.
-func (x *index) Purged(jid string) { delete(x.forgotten, jid) }
+func (x *Index) Purged(jid string) { delete(x.forgotten, jid) }

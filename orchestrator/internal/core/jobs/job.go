@@ -2,252 +2,255 @@ package jobs
 
 import (
 	"cmp"
-	"container/heap"
-	"fmt"
+	"encoding/json"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/queue"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
-	"github.com/brine/brine/orchestrator/internal/journal"
-	"github.com/brine/brine/orchestrator/internal/wire"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 )
 
-// linger is how long a job stays in memory after its last change. Its done
-// event has left by then, and late returns tend to come together.
-const linger = time.Second
-
-type job struct {
-	Submission
-	// course is its window or, for a workflow, its flow.
-	course Course
-	window *batch.Window
-	flow   *traversal.Traversal
-	seq    int // Of its last event.
-	// agents are those that were sent the current try of each target with a slot.
-	agents   map[string]string
-	results  map[tryOf]*bus.Result // That the next step will store.
-	last     map[string]Entry      // With the last result of a main call, for each target with more to do.
-	streamed map[string]time.Time  // Until when each target has used up its share of output.
-	sent     map[string]time.Time  // When each target was sent the try that it runs; nil unless calls have spans.
-	probed   int                   // How many probe events it has had in this term.
-	resume   string                // The id of the last request to resume.
-
-	provider string // That has lent it its targets.
-
-	standing
-	family
-	slots                   int
-	started, ended, changed time.Time
-
-	wakeAt time.Time // Zero for at once.
-	timer  int       // Its place in the heap.
+// An Engine is what a batch's window and a workflow's traversal have in common.
+// Its steering methods report whether they came in time.
+type Engine interface {
+	Status() (batch.Status, string)
+	Counts() batch.Counts
+	Pause(now time.Time, reason string) bool
+	Resume(now time.Time) bool
+	Cancel(now time.Time, reason string) bool
+	Kill(now time.Time, reason string) bool
+	Abort(now time.Time, reason string)
+	Restored(now time.Time, reason string)
 }
 
-// tryOf is one execution of a job.
-type tryOf struct {
-	target string
-	batch.Try
+// A Runner does the work of one job: of a batch, or of a workflow.
+type Runner interface {
+	Engine
+	// Replay applies a stored entry, before Open. It may be called outside the loop, so it touches only its own job.
+	Replay(now time.Time, e joblog.Entry) error
+	// Open and Close say that the job has come into memory, and that it has left.
+	Open(now time.Time)
+	Close()
+	// Step gives the job's new entries to [Table.Record]. It returns when to step again if nothing happens, if ever.
+	Step(now time.Time) (wakeAt time.Time)
+	// AwaitsLate reports whether a return may still come after the job's end.
+	AwaitsLate() bool
+	// StalledOn returns the minion for want of which nothing runs, if any, and the job that has that minion.
+	StalledOn() (minion string, holder *Job)
 }
 
-// step adds a job's effects to the turn, and sets when it is next due.
-func (b *Board) step(j *job) {
-	news := j.news
-	j.news = nil
-	for _, entry := range news {
-		b.store(j, entry)
-	}
-	if j.flow != nil {
-		b.stepFlow(j)
-	} else {
-		b.stepBatch(j)
-	}
+// A Job is a job that is in memory.
+type Job struct {
+	joblog.Submission
+	Runner Runner
+	// Follows is a job that must end before this one may ask for its locks.
+	Follows string
+
+	// What its log says so far.
+	seq            int // Of its last event.
+	window         int
+	started, ended time.Time
+	resumedBy      string // The id of the last request to resume.
+	queued         queueEntry
+	result         Result
+
+	children map[string]*Job // Its unfinished steps, by name.
+	pending  []joblog.Entry  // Entries that its next step records first.
+	changed  time.Time       // When its last entry was recorded.
+
+	wakeAt  time.Time // Zero for at once.
+	timer   int       // Its index among the timers, or unscheduled.
+	touched bool      // It got news during its own step.
 }
 
-// store acts on a new entry, and has it written. It joins the last record if that is the job's and has room.
-func (b *Board) store(j *job, entry Entry) {
-	entry = b.describe(j, entry)
-	b.act(j, entry)
-	subject, line, writes := LogSubject(j.JID), append(wire.Encode(entry), '\n'), b.turn.Writes
-	if last := len(writes) - 1; last >= 0 && writes[last].Subject == subject && len(writes[last].Data)+len(line) <= journal.PieceSize {
-		writes[last].Data = append(writes[last].Data, line...)
-	} else {
-		b.turn.Writes = append(b.turn.Writes, journal.Write{Subject: subject, Data: line})
-	}
+// A queueEntry is where a job stands in the queue.
+type queueEntry struct {
+	priority   int
+	state      queue.State
+	holdsLocks bool      // It has been admitted, and so has its locks until it ends.
+	since      time.Time // From when it ages.
 }
 
-func (b *Board) stepBatch(j *job) {
-	b.borrow(j)
-	j.window.Bar(j.state != queue.Admitted || j.borrowing())
-	fx := j.window.Step(b.now)
-	b.emitPing(j, fx)
-	b.emitProbes(j, fx)
-	for _, change := range fx.Changes {
-		b.store(j, Entry{Change: change})
-	}
-	for _, id := range fx.Ping {
-		b.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: j.JID}})
-	}
-	for _, p := range fx.Probes {
-		b.turn.Order(j.Plan.Host(p.Minion, p.Try), "", bus.Order{
-			Kind: bus.KindProbe, Execution: j.execution(p.Minion, p.Try), Agent: j.agents[p.Minion], Withdraw: p.Withdraw, Kill: p.Kill,
-		})
-	}
-	b.rest(j, fx.WakeAt)
-	b.offerMinions(fx.Freed)
+// A Result is what a job hands to whoever started it. Only steps and providers' tasks keep Outcomes and Returns.
+type Result struct {
+	// Provider has lent the job its targets.
+	Provider string
+	// Outcomes are set once the job has ended.
+	Outcomes map[batch.Outcome][]string
+	// Returns is nil once the returns are too large.
+	Returns     map[string]json.RawMessage
+	returnBytes int
 }
 
-// rest ends a job's step. It asks to wake at a time, or at none.
-func (b *Board) rest(j *job, wakeAt time.Time) {
-	switch leave := j.changed.Add(linger); {
-	case len(j.news) > 0:
-		b.schedule(j, time.Time{})
-	case !wakeAt.IsZero():
-		b.schedule(j, wakeAt)
-	case j.ended.IsZero(): // It waits for something else, and needs a place among the timers all the same.
-		b.schedule(j, b.now.Add(time.Hour))
-	case leave.After(b.now):
-		b.schedule(j, leave)
+// Result returns the job's result so far. The caller must not change it.
+func (j *Job) Result() Result { return j.result }
+
+// Ended reports whether the job's end has been recorded.
+func (j *Job) Ended() bool { return !j.ended.IsZero() }
+
+// Window returns how many slots the job has, or 0 before its start.
+func (j *Job) Window() int { return j.window }
+
+// Priority returns the job's priority as it is now.
+func (j *Job) Priority() int { return j.queued.priority }
+
+// Admitted reports whether the queue lets the job run now.
+func (j *Job) Admitted() bool { return j.queued.state == queue.Admitted }
+
+// HoldsLocks reports whether the job has ever been admitted.
+func (j *Job) HoldsLocks() bool { return j.queued.holdsLocks }
+
+// Borrowing reports whether the job is still to get its targets from a provider.
+func (j *Job) Borrowing() bool { return j.Loan != nil && j.result.Provider == "" }
+
+// Children returns a workflow's unfinished steps, by name. The caller must not change the map.
+func (j *Job) Children() map[string]*Job { return j.children }
+
+// WouldRun reports whether nothing but the queue can be keeping the job from going on.
+func (j *Job) WouldRun() bool {
+	status, reason := j.Runner.Status()
+	return status == batch.StatusRunning && reason == ""
+}
+
+// Status returns the job's status as users see it, and the reason.
+func (j *Job) Status() (batch.Status, string) {
+	if j.WouldRun() {
+		return j.statusIn(j.queued.state)
+	}
+	return j.Runner.Status()
+}
+
+// statusIn names nothing that may change during the wait, so that a long queue is not rewritten as it moves.
+func (j *Job) statusIn(state queue.State) (batch.Status, string) {
+	switch {
+	case j.Follows != "":
+		return batch.StatusWaiting, "waiting for the running steps of job " + j.Follows + ", which it supersedes"
+	case state == queue.Admitted && j.Borrowing():
+		return batch.StatusWaiting, "waiting for nodes " + j.Loan.String()
+	case state == queue.Admitted:
+		return batch.StatusRunning, ""
+	case state == queue.ForTime:
+		return batch.StatusWaiting, "waiting until " + j.Plan.NotBefore.Format(time.RFC3339)
+	case state == queue.ForLocks:
+		return batch.StatusWaiting, "waiting for " + describeLocks(j.Spec.Locks)
 	default:
-		b.close(j)
+		return batch.StatusQueued, "waiting for a place, as max_running_jobs are running"
 	}
 }
 
-func (b *Board) schedule(j *job, at time.Time) {
-	j.wakeAt = at
-	heap.Fix(&b.timers, j.timer)
+func describeLocks(locks []batch.Lock) string {
+	names := make([]string, len(locks))
+	for i, lock := range locks {
+		names[i] = lock.Name()
+	}
+	if len(names) == 1 {
+		return "lock " + names[0]
+	}
+	return "locks " + strings.Join(names, ", ")
 }
 
-// act does all that follows from a new entry.
-func (b *Board) act(j *job, entry Entry) {
-	b.endSpans(j, entry)
-	j.note(entry)
-	j.changed = b.now
-	b.tellQueue(j, entry)
-	if entry.Kind == batch.Done || entry.Kind == batch.Late || entry.Kind == traversal.Stepped {
-		b.tellNodes(b.now, j)
-	}
-	if entry.Kind == batch.Done {
-		b.tellParent(j)
-		b.handOver(j)
-	}
-	if entry.Kind == batch.Dispatched || entry.Kind == batch.Called || entry.Kind == batch.Resent {
-		b.dispatch(j, entry.Minions, entry.Try)
-	}
-	for event := range j.Events(entry) {
-		b.emit(j, event)
-	}
+// SuspendedBy reports whether an entry takes the job out of its place, or out of the wait for one.
+// A job that stops while it has a place keeps the place until it ends.
+func (j *Job) SuspendedBy(e joblog.Entry) bool {
+	pauses := e.Kind == batch.Paused || e.Kind == batch.Passed && e.Status == batch.StatusPaused
+	return pauses || e.Kind == batch.Stopped && !j.Admitted()
 }
 
-// describe completes an entry.
-func (b *Board) describe(j *job, entry Entry) Entry {
-	change := entry.Change
-	if entry.At = b.now.UTC().Truncate(time.Microsecond); eventCount(change) > 0 {
-		entry.Seq = j.seq + eventCount(change)
-	}
-	switch change.Kind {
-	case batch.Dispatched, batch.Called, batch.Adopted:
-		for _, id := range change.Minions {
-			entry.Agents = append(entry.Agents, b.fleet.Agent(j.Plan.Host(id, change.Try)))
-		}
-	case batch.Advanced, batch.Returned, batch.Late:
-		entry.Result, entry.From = j.takeResult(change)
-		if last := j.last[change.Minions[0]]; change.Kind == batch.Returned && last.Overdue {
-			entry.Reason, entry.Overdue = last.Reason, true
-		}
-	case batch.Enlisted:
-		entry.Provider = b.nodes.Request(j.JID).Provider
-	case batch.Resumed:
-		entry.Request = j.resume
-	case batch.Done:
-		if j.window == nil {
-			break
-		}
-		entry.Outcomes = map[batch.Outcome][]string{}
-		for id, outcome := range j.window.Outcomes() {
-			entry.Outcomes[outcome] = append(entry.Outcomes[outcome], id)
-		}
-	default:
-	}
-	return entry
-}
-
-// takeResult returns the result that goes with a change, if any, and the try that gave it.
-func (j *job) takeResult(c batch.Change) (*bus.Result, batch.Try) {
-	key := tryOf{c.Minions[0], c.Try}
-	result := j.results[key]
-	if c.Kind == batch.Late || !c.Lost { // The late return of a try may be there by the time that its end is stored.
-		delete(j.results, key)
-	}
-	switch last := j.last[key.target]; {
-	case c.Kind == batch.Late:
-		return result, c.Try
-	case c.Overdue && result == nil && last.Result != nil:
-		failed := *last.Result
-		failed.Retcode = cmp.Or(failed.Retcode, 1) // The attempt may have passed, though not yet for long enough.
-		return &failed, last.From
-	case c.Reason != "" && (!c.Overdue || result == nil):
-		return &bus.Result{Retcode: 1, Return: wire.Encode(c.Reason), Aborted: true}, c.Try
-	case c.Outcome == "" && j.Plan.SlotDeadline > 0 && j.Plan.Runs(c.Try) > 0 && !j.Plan.OnFailure(c.Call):
-		return result, c.Try // It is the call's last if no time is left for another.
-	case c.Outcome != batch.OK && c.Outcome != batch.Failed:
-		return nil, batch.Try{}
-	case c.Kind == batch.Advanced && j.Plan.Runs(c.Try) == 0:
-		text := fmt.Sprintf("its onlyif or unless could not be judged: it gave %.2000s, with retcode %d", result.Return, result.Retcode)
-		return &bus.Result{Retcode: result.Retcode, Return: wire.Encode(text), Aborted: true}, c.Try
-	case c.Kind == batch.Advanced || j.Plan.Single():
-		return result, c.Try
-	default: // If every call was skipped, there is none.
-		return cmp.Or(last.Result, &bus.Result{Return: bus.Tame(nil)}), last.From
-	}
-}
-
-// note keeps what the window does not of an entry, new or replayed, that the window has applied.
-func (j *job) note(e Entry) {
+// apply keeps what all jobs keep of an entry, new or replayed.
+func (j *Job) apply(e joblog.Entry) {
 	j.seq = max(j.seq, e.Seq)
-	j.noteStanding(e)
-	j.gather(e)
-	j.noteSent(e)
+	if j.SuspendedBy(e) {
+		j.queued.state = queue.Suspended
+	}
 	switch e.Kind {
-	case batch.Started, traversal.Begun:
-		j.started, j.slots = e.At, e.Slots
+	case joblog.Placed:
+		j.queued.state = e.State
+		j.queued.holdsLocks = j.queued.holdsLocks || e.State == queue.Admitted
+	case joblog.Prioritized:
+		j.queued.priority = e.Priority
+		j.queued.since = e.At
 	case batch.Enlisted:
-		j.provider = e.Provider
+		j.queued.state = queue.Suspended // It asks again, now for a place.
+		j.result.Provider = e.Provider
+	case batch.Started, traversal.Begun:
+		j.started = e.At
+		j.window = e.Slots
 	case batch.Resized:
-		j.slots = e.Slots
+		j.window = e.Slots
 	case batch.Resumed:
-		j.resume = e.Request
+		j.queued.since = e.At
+		j.resumedBy = e.Request
+	case batch.Returned:
+		j.result.addReturn(e.Minions[0], e.Result)
 	case batch.Done:
 		j.ended = e.At
-	case batch.Dispatched, batch.Called, batch.Adopted:
-		for i, agent := range e.Agents[:min(len(e.Agents), len(e.Minions))] {
-			j.agents[e.Minions[i]] = agent
-		}
-	case batch.Advanced:
-		if e.Result != nil && !j.Plan.OnFailure(e.Call) {
-			j.last[e.Minions[0]] = e
-		}
-	case batch.Returned, batch.Ended:
-		for _, id := range e.Minions {
-			delete(j.agents, id)
-			delete(j.last, id)
-			delete(j.streamed, id)
+		if j.keepsResult() {
+			j.result.Outcomes = e.Outcomes
 		}
 	default:
 	}
 }
 
-func (b *Board) emit(j *job, event bus.Event) {
-	b.turn.Events = append(b.turn.Events, effects.Event{Owner: j.User, Event: Fit(event)})
+func (j *Job) keepsResult() bool { return j.Parent != "" || j.Task != nil }
+
+func (r *Result) addReturn(minion string, result *bus.Result) {
+	if r.Returns == nil {
+		return
+	}
+	r.Returns[minion] = result.Return
+	r.returnBytes += len(result.Return) + result.Size
+	if r.returnBytes > traversal.MaxReturns {
+		r.Returns = nil
+	}
 }
 
-func (j *job) summary() bus.Record {
-	status, reason := j.status()
+// OutcomeOf returns the outcome of one target of a job that has ended.
+func (r Result) OutcomeOf(minion string) batch.Outcome {
+	for outcome, ids := range r.Outcomes {
+		if slices.Contains(ids, minion) {
+			return outcome
+		}
+	}
+	return ""
+}
+
+// weight stands for the memory that a job takes, in targets.
+func (j *Job) weight() int {
+	if j.Flow != nil {
+		return 10 * len(j.Flow.Plan.Workflow.Steps)
+	}
+	return max(len(j.Plan.Targets), 1)
+}
+
+// byPriority is the queue's order.
+func byPriority(a, b *Job) int {
+	return cmp.Or(cmp.Compare(a.Priority(), b.Priority()), cmp.Compare(a.JID, b.JID))
+}
+
+func (j *Job) ref() bus.JobOf { return bus.JobOf{JID: j.JID, User: j.User} }
+
+func (j *Job) summary() bus.Record {
+	status, reason := j.Status()
 	return bus.Record{
-		JID: j.JID, Status: status, Reason: reason, User: j.User, Priority: j.priority, Spec: j.Spec, Notices: j.Notices, RetryOf: j.RetryOf,
-		Received: bus.Time{Time: j.Received}, Started: bus.Time{Time: j.started}, Ended: bus.Time{Time: j.ended},
-		Seq: j.seq, Window: j.slots, Counts: j.course.Counts(), Flow: j.info(), Lineage: j.Lineage,
+		JID:      j.JID,
+		Status:   status,
+		Reason:   reason,
+		User:     j.User,
+		Priority: j.Priority(),
+		Spec:     j.Spec,
+		Notices:  j.Notices,
+		RetryOf:  j.RetryOf,
+		Received: bus.Time{Time: j.Received},
+		Started:  bus.Time{Time: j.started},
+		Ended:    bus.Time{Time: j.ended},
+		Seq:      j.seq,
+		Window:   j.window,
+		Counts:   j.Runner.Counts(),
+		Flow:     j.FlowInfo(),
+		Lineage:  j.Lineage,
 	}
 }

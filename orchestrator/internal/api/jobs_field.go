@@ -1,0 +1,110 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+const (
+	maxLargeEvents = 8
+	largeEventLife = 30 * time.Second
+)
+
+// largeEvents keeps the events that are being read a chunk at a time, so that
+// each is made once, however many chunks, readers and retries it has.
+type largeEvents struct {
+	mu   sync.Mutex
+	byID map[string]*largeEvent
+}
+
+type largeEvent struct {
+	mu     sync.Mutex
+	fields map[string]json.RawMessage // Nil until it has been made.
+}
+
+func (l *largeEvents) get(id string) *largeEvent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if event := l.byID[id]; event != nil {
+		return event
+	}
+	if l.byID == nil || len(l.byID) == maxLargeEvents {
+		l.byID = map[string]*largeEvent{}
+	}
+	l.byID[id] = new(largeEvent)
+	time.AfterFunc(largeEventLife, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.byID, id)
+	})
+	return l.byID[id]
+}
+
+// field returns a chunk of a field that was too large for its event.
+func (a *jobAPI) field(ctx context.Context, _ core.Caller, r bus.FieldRequest) (reply bus.FieldReply, err error) {
+	number, err := parseCursor(r.Cursor, 16)
+	if err != nil {
+		return reply, wire.Invalid(err)
+	}
+	reply.Data, err = a.storedChunk(ctx, r, int(number))
+	if errors.Is(err, journal.ErrNotFound) {
+		reply.Data, err = a.chunkOfEvent(ctx, r, int(number))
+	}
+	if len(reply.Data) == bus.ChunkSize {
+		reply.Next = strconv.FormatUint(number+1, 10)
+	}
+	return reply, err
+}
+
+// storedChunk returns a chunk of a return that is stored in chunks, or [journal.ErrNotFound].
+// The id of an event with such a return ends in the name of those chunks.
+func (a *jobAPI) storedChunk(ctx context.Context, r bus.FieldRequest, number int) ([]byte, error) {
+	const wildcardsAndSpaces = "*> \t\r\n"
+	parts := strings.SplitN(r.ID, "/", 3)
+	if r.Field != "return" || !bus.IsJID(r.JID) || len(parts) < 3 || strings.ContainsAny(parts[2], wildcardsAndSpaces) {
+		return nil, journal.ErrNotFound
+	}
+	return a.Journal.Chunk(ctx, journal.ChunkName(r.JID, parts[2], number))
+}
+
+// chunkOfEvent returns nothing past a field's end. That is also where the reader of a return in chunks ends up.
+func (a *jobAPI) chunkOfEvent(ctx context.Context, r bus.FieldRequest, number int) (_ []byte, err error) {
+	event := a.largeEvents.get(r.JID + " " + r.ID)
+	event.mu.Lock()
+	defer event.mu.Unlock()
+	if event.fields == nil {
+		event.fields, err = a.readFields(ctx, r)
+	}
+	value := event.fields[r.Field]
+	start := min(number*bus.ChunkSize, len(value))
+	end := min(start+bus.ChunkSize, len(value))
+	return value[start:end], err
+}
+
+func (a *jobAPI) readFields(ctx context.Context, r bus.FieldRequest) (map[string]json.RawMessage, error) {
+	job, err := joblog.Find(ctx, a.Jobs, r.JID)
+	if err != nil {
+		return nil, err
+	}
+	for stored, err := range job.ReadEvents(ctx, a.Jobs, joblog.Position{Seq: max(r.Seq-1, 0)}) {
+		if err != nil {
+			return nil, err
+		}
+		if stored.Event.ID == r.ID {
+			return wire.Fields(stored.Event), nil
+		}
+	}
+	const text = "job %s has no event %.80q; take the id from one of its events"
+	return nil, wire.Refuse(bus.CodeNotFound, text, r.JID, r.ID)
+}

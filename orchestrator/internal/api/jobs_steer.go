@@ -1,0 +1,71 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+const maxRequestID = 200
+
+func (a *jobAPI) cancel(ctx context.Context, by core.Caller, r bus.CancelRequest) (bus.Record, error) {
+	if r.Kill {
+		return a.steer(ctx, by, r.JID, "killed", func(now time.Time, c *core.Core) error {
+			return c.Jobs.Kill(now, r.JID, "killed by "+by.Name)
+		})
+	}
+	return a.steer(ctx, by, r.JID, "canceled", func(now time.Time, c *core.Core) error {
+		return c.Jobs.Cancel(now, r.JID, "canceled by "+by.Name)
+	})
+}
+
+func (a *jobAPI) pause(ctx context.Context, by core.Caller, r bus.JobRequest) (bus.Record, error) {
+	return a.steer(ctx, by, r.JID, "paused", func(now time.Time, c *core.Core) error {
+		return c.Jobs.Pause(now, r.JID, "paused by "+by.Name)
+	})
+}
+
+func (a *jobAPI) resume(ctx context.Context, by core.Caller, r bus.ResumeRequest) (bus.Record, error) {
+	if len(r.RequestID) > maxRequestID {
+		return bus.Record{}, wire.Refuse(bus.CodeInvalid, "request_id: longer than %d bytes; shorten it", maxRequestID)
+	}
+	return a.steer(ctx, by, r.JID, "resumed", func(now time.Time, c *core.Core) error { return c.Jobs.Resume(now, r) })
+}
+
+func (a *jobAPI) resize(ctx context.Context, by core.Caller, r bus.ResizeRequest) (bus.Record, error) {
+	if r.Batch == "" {
+		return bus.Record{}, wire.Refuse(bus.CodeInvalid, "batch: no window is given; write one, like 10 or 25%%")
+	}
+	return a.steer(ctx, by, r.JID, "resized to "+string(r.Batch), func(now time.Time, c *core.Core) error {
+		return c.Batches.Resize(now, r.JID, r.Batch)
+	})
+}
+
+func (a *jobAPI) prioritize(ctx context.Context, by core.Caller, r bus.PriorityRequest) (bus.Record, error) {
+	if r.Priority == nil {
+		const text = "priority: none is given; write one from %d to %d"
+		return bus.Record{}, wire.Refuse(bus.CodeInvalid, text, batch.FirstPriority, batch.LastPriority)
+	}
+	if err := batch.CheckPriority(*r.Priority); err != nil {
+		return bus.Record{}, wire.Invalid(err)
+	}
+	return a.steer(ctx, by, r.JID, fmt.Sprint("given priority ", *r.Priority), func(now time.Time, c *core.Core) error {
+		return c.Queue.Prioritize(now, r.JID, *r.Priority, "set by "+by.Name)
+	})
+}
+
+// steer makes a change to a job, audits and logs what was done, and returns the job's summary.
+func (a *jobAPI) steer(
+	ctx context.Context, by core.Caller, jid, done string, change func(time.Time, *core.Core) error,
+) (bus.Record, error) {
+	if err := core.Change(ctx, a.Loop, by, bus.AuditEntry{JID: jid, Detail: done}, change); err != nil {
+		return bus.Record{}, err
+	}
+	a.Log.Info().Str("jid", jid).Str("user", by.Name).Msg("job " + done)
+	return a.summary(ctx, jid)
+}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// keyAPI has the verbs of minions' keys, and of the tokens that minions join with.
+type keyAPI struct{ *Options }
+
+func (a keyAPI) verbs() verbs {
+	return verbs{
+		bus.VerbKeyList:   handle(readAll, a.list),
+		bus.VerbKeyAccept: handle(administer, a.change(bus.KeyAccepted)),
+		bus.VerbKeyReject: handle(administer, a.change(bus.KeyRejected)),
+		bus.VerbKeyDelete: handle(administer, a.change(bus.KeyDeleted)),
+		bus.VerbKeyToken:  handle(administer, a.newToken),
+		bus.VerbKeyRevoke: handle(administer, a.revokeToken),
+	}
+}
+
+type keyPage = bus.Page[bus.Key]
+
+func keyID(k bus.Key) string { return k.ID }
+
+func (a keyAPI) list(ctx context.Context, _ core.Caller, r bus.KeysRequest) (keyPage, error) {
+	keys, err := core.Ask(ctx, a.Loop, func(_ time.Time, c *core.Core) ([]bus.Key, error) { return c.Fleet.Keys(r) })
+	return pageByID(keys, r.Cursor, keyID), err
+}
+
+// change changes one page of keys at a time, so that each reply can name all that it changed.
+func (a keyAPI) change(to bus.KeyState) handler[bus.KeysRequest, keyPage] {
+	return func(ctx context.Context, by core.Caller, r bus.KeysRequest) (keyPage, error) {
+		if r.Match == "" {
+			const text = "match: no keys are named; give an id or a glob, or '*' for all"
+			return keyPage{}, wire.Refuse(bus.CodeInvalid, text)
+		}
+		changed, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (keyPage, error) {
+			keys, err := c.Fleet.Keys(r)
+			page := pageByID(keys, r.Cursor, keyID)
+			changed := keyPage{Items: []bus.Key{}, Next: page.Next}
+			for _, key := range page.Items {
+				if c.Fleet.Change(now, by.Name, key, to) {
+					key.State = to
+					key.Since = bus.Time{Time: now}
+					changed.Items = append(changed.Items, key)
+				}
+			}
+			return changed, err
+		})
+		if err == nil {
+			a.Log.Info().Str("user", by.Name).Int("count", len(changed.Items)).Msg("keys " + string(to))
+		}
+		return changed, err
+	}
+}
+
+func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest) (bus.Token, error) {
+	secret := rand.Text()
+	expires := time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
+	token := bus.Token{
+		Token:   secret + "." + a.Fingerprint,
+		Expires: bus.Time{Time: expires},
+		Uses:    int(cmp.Or(r.Uses, 1)),
+	}
+	entry := bus.AuditEntry{
+		Name:   tokenName(secret),
+		Detail: fmt.Sprintf("for %d, until %s", token.Uses, expires.UTC().Format(time.RFC3339)),
+	}
+	return token, core.Change(ctx, a.Loop, by, entry, func(now time.Time, c *core.Core) error {
+		return c.Fleet.AddToken(now, secret, expires, token.Uses)
+	})
+}
+
+func (a keyAPI) revokeToken(ctx context.Context, by core.Caller, r bus.RevokeRequest) (struct{}, error) {
+	secret, _, _ := strings.Cut(r.Token, ".")
+	entry := bus.AuditEntry{Name: tokenName(secret)}
+	return struct{}{}, core.Change(ctx, a.Loop, by, entry, func(_ time.Time, c *core.Core) error {
+		return c.Fleet.RevokeToken(secret)
+	})
+}
+
+// tokenName tells tokens apart in the audit trail, and gives none away.
+func tokenName(secret string) string { return bus.Fingerprint([]byte(secret))[:len("SHA256:")+12] }

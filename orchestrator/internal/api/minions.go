@@ -1,0 +1,119 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// minionAPI has the verbs of the accepted minions, and the status of the whole.
+type minionAPI struct{ *Options }
+
+func (a minionAPI) verbs() verbs {
+	return verbs{
+		bus.VerbMatch:      handle(anyRole, a.match),
+		bus.VerbMinionList: handle(anyRole, a.list),
+		bus.VerbMinionPin:  handle(administer, a.pin),
+		bus.VerbStatus:     handle(anyRole, a.status),
+	}
+}
+
+func (a minionAPI) match(ctx context.Context, by core.Caller, r bus.MatchRequest) (bus.Page[string], error) {
+	members, notices, err := a.Submit.Matcher().Members(ctx, by.User, r)
+	ids := make([]string, len(members))
+	for i, member := range members {
+		ids[i] = member.ID
+	}
+	page := pageByID(ids, r.Cursor, func(id string) string { return id })
+	page.Notices = notices
+	return page, err
+}
+
+func (a minionAPI) list(ctx context.Context, by core.Caller, r bus.MinionsRequest) (bus.Page[bus.Minion], error) {
+	if len(r.Target) == 0 {
+		r.Target = batch.Target{"*"}
+		r.TargetType = ""
+	}
+	members, notices, err := a.Submit.Matcher().Members(ctx, by.User, r.MatchRequest)
+	if err != nil {
+		return bus.Page[bus.Minion]{}, err
+	}
+	members = after(members, r.Cursor, func(m *fleet.Member) string { return m.ID })
+	minions, err := core.Peek(ctx, a.Loop, func(c *core.Core) (minions []bus.Minion) {
+		for _, member := range members {
+			minions = append(minions, c.Fleet.Describe(member))
+		}
+		return minions
+	})
+	if r.Grains {
+		addGrains(minions, members)
+	}
+	page := pageByID(minions, r.Cursor, func(m bus.Minion) string { return m.ID })
+	page.Notices = notices
+	return page, err
+}
+
+// addGrains stops where the grains alone would fill a page.
+func addGrains(minions []bus.Minion, members fleet.Members) {
+	size := 0
+	for i := 0; i < len(minions) && size <= wire.MaxData; i++ {
+		if grains := members[i].Decoded(); grains != nil {
+			minions[i].Grains = wire.Encode(grains)
+		}
+		size += len(minions[i].Grains)
+	}
+}
+
+func (a minionAPI) pin(ctx context.Context, by core.Caller, r bus.PinRequest) (bus.PinReply, error) {
+	for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
+		if name == "" || strings.Contains(name, ":") {
+			const text = "%.40q is not the name of a whole grain; " +
+				"for one that is nested, pin a map, like app='{tier: web}'"
+			return bus.PinReply{}, wire.Refuse(bus.CodeInvalid, text, name)
+		}
+	}
+	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.PinReply, error) {
+		pinned, err := c.Fleet.Pin(r)
+		if err == nil {
+			c.Audit(now, by, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(pinned))})
+		}
+		return bus.PinReply{Pinned: pinned}, err
+	})
+}
+
+func (a minionAPI) status(ctx context.Context, _ core.Caller, _ struct{}) (bus.Status, error) {
+	status := bus.Status{Standing: a.Standing(), Release: bus.Release(), Fingerprint: a.Fingerprint}
+	status.Leader = a.Name
+	status.Reason = ""
+	if err := a.Submit.Room(); err != nil {
+		status.Refusing = err.Error()
+	}
+	var census fleet.Census
+	var accepted int
+	err := a.Loop.Do(ctx, func(_ time.Time, c *core.Core) error {
+		census = c.Fleet.Census()
+		accepted = len(c.Fleet.Members())
+		status.KeysPending = c.Fleet.Pending()
+		counts := c.Queue.State().Counts
+		status.JobsRunning = counts[batch.StatusRunning] + counts[batch.StatusCanceling]
+		status.JobsWaiting = counts[batch.StatusQueued] + counts[batch.StatusWaiting] + counts[batch.StatusPaused]
+		if err := c.Queue.Refusal(nil); err != nil {
+			status.Refusing = err.Error()
+		}
+		return nil
+	})
+	if err != nil {
+		return bus.Status{}, err
+	}
+	status.MinionsUp = len(census())
+	status.MinionsDown = accepted - status.MinionsUp
+	return status, nil
+}

@@ -1,0 +1,151 @@
+// Package batches joins each batch's window to its job and to the minions: it turns
+// reports into the window's inputs, and the window's effects into entries and orders.
+//
+// It does no I/O and reads no clock.
+package batches
+
+import (
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// Options are the settings of all batches.
+type Options struct {
+	// Unseal returns the values of the named secrets of a submission, or an error unless it has them all.
+	Unseal func(sealed []byte, names []string) (map[string]string, error)
+	// CallSpans asks for a span for every execution.
+	CallSpans bool
+}
+
+// Fleet is what batches need to know of the minions.
+type Fleet interface {
+	Presence(now time.Time, id, agent string) batch.Presence
+	Agent(id string) string
+	Clock(id, agent string, at time.Time) time.Duration
+}
+
+// A Lender serves the batches that run on borrowed machines, and those that make or delete a machine.
+type Lender interface {
+	// Borrow asks for a step's machines. It returns them once they are lent, and an error if the step must give up.
+	Borrow(now time.Time, step *jobs.Job) (minions []string, provider string, err error)
+	// TaskVariables returns what the command of a provider's task gets.
+	TaskVariables(task *nodes.Task) (env, secrets map[string]string)
+}
+
+// FollowUps are what the leader is to start for the batches, once a turn is stored.
+type FollowUps struct {
+	// Opened and Closed are the jobs whose reports are to be listened for, and no longer.
+	Opened, Closed []string
+	// Fetch holds returns whose chunks are to be fetched. Each is then reported again.
+	Fetch []Report
+	// Revive holds returns for jobs that are to be read back. Each is then reported again.
+	Revive []Report
+	// Serve holds the chunks of files that minions have asked for, and may have.
+	Serve []FileRequest
+}
+
+// Batches are all the batches in memory.
+type Batches struct {
+	opts   Options
+	jobs   *jobs.Table
+	fleet  Fleet
+	lender Lender
+	turn   *effects.Turn
+
+	open      map[string]*runner
+	active    map[string]*runner // The open batches that minions may know of.
+	exclusive map[string]*runner // The active batches that are exclusive and unfinished.
+	followUps FollowUps
+}
+
+// New returns the part with no batches. It puts what it decides in turn.
+func New(opts Options, table *jobs.Table, fleet Fleet, lender Lender, turn *effects.Turn) *Batches {
+	return &Batches{
+		opts:      opts,
+		jobs:      table,
+		fleet:     fleet,
+		lender:    lender,
+		turn:      turn,
+		open:      map[string]*runner{},
+		active:    map[string]*runner{},
+		exclusive: map[string]*runner{},
+	}
+}
+
+// TakeFollowUps returns the follow-ups of the turn that is ending.
+func (b *Batches) TakeFollowUps() FollowUps {
+	followUps := b.followUps
+	b.followUps = FollowUps{}
+	return followUps
+}
+
+// Resync tells a batch that reports may have been lost.
+func (b *Batches) Resync(jid string) {
+	if r := b.active[jid]; r != nil {
+		r.Resync()
+		b.jobs.Touch(r.job)
+	}
+}
+
+// Resize changes a batch's window.
+func (b *Batches) Resize(now time.Time, jid string, size batch.Size) error {
+	if b.isWorkflow(jid) {
+		const text = "job %s is a workflow, and has no window; " +
+			"resize the job of a step, which `brine jobs show %[1]s` names"
+		return wire.Refuse(bus.CodeInvalid, text, jid)
+	}
+	return b.jobs.Steer(jid, func(*jobs.Job) bool { return b.open[jid].Resize(now, size) })
+}
+
+func (b *Batches) isWorkflow(jid string) bool { return b.open[jid] == nil && b.jobs.Get(jid) != nil }
+
+// Slots returns how many minions hold a slot, and the sum of the windows of the batches that run.
+func (b *Batches) Slots() (taken, all int) {
+	for _, r := range b.active {
+		if !r.job.Ended() {
+			taken += r.Counts()[batch.Running]
+			all += r.job.Window()
+		}
+	}
+	return taken, all
+}
+
+// activate begins to listen for a batch's reports, once it has been admitted. Until then it costs only its memory.
+func (b *Batches) activate(r *runner) {
+	jid := r.job.JID
+	if !r.job.HoldsLocks() || b.active[jid] != nil {
+		return
+	}
+	b.active[jid] = r
+	b.followUps.Opened = append(b.followUps.Opened, jid)
+	if r.job.Spec.Exclusive && !r.job.Ended() {
+		b.exclusive[jid] = r
+	}
+}
+
+// occupant returns an exclusive job, other than that of the asker, which has a minion. Usually there is none.
+func (b *Batches) occupant(asker *runner, minion string) *jobs.Job {
+	for _, r := range b.exclusive {
+		if r != asker && r.Occupies(minion) {
+			return r.job
+		}
+	}
+	return nil
+}
+
+// offer wakes the exclusive batches that have passed over minions which are now free.
+func (b *Batches) offer(freed []string) {
+	for _, id := range freed {
+		for _, r := range b.exclusive {
+			if r.Freed(id) {
+				b.jobs.Touch(r.job)
+			}
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package batches
+
+import (
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus"
+)
+
+// maxShownTarget is the longest target that a dispatch repeats to the minion.
+const maxShownTarget = 200
+
+func (r *runner) execution(target string, try batch.Try) bus.Execution {
+	x := bus.Execution{JID: r.job.JID, Try: try}
+	if r.job.Plan.Calls[try.Call].RunOn != "" {
+		x.Target = target
+	}
+	return x
+}
+
+// file returns the file that a try needs, if any.
+func (r *runner) file(try batch.Try) *bus.File {
+	if len(r.job.Files) == 0 || r.job.Plan.Runs(try) == 0 {
+		return nil
+	}
+	file, needed := r.job.Files[r.job.Plan.Calls[try.Call].Source()]
+	if !needed {
+		return nil
+	}
+	return &file
+}
+
+func (r *runner) sendPings(ids []string) {
+	for _, id := range ids {
+		r.batches.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: r.job.JID}})
+	}
+}
+
+func (r *runner) sendProbes(probes []batch.Probe) {
+	for _, p := range probes {
+		r.batches.turn.Order(r.job.Plan.Host(p.Minion, p.Try), "", bus.Order{
+			Kind:      bus.KindProbe,
+			Execution: r.execution(p.Minion, p.Try),
+			Agent:     r.agents[p.Minion],
+			Withdraw:  p.Withdraw,
+			Kill:      p.Kill,
+		})
+	}
+}
+
+// dispatch sends a try of some targets. Its start-by time counts from this step,
+// before the write, so a leader that stalls before sending sends only what has expired.
+func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
+	shared, err := r.sharedDispatch(try)
+	for _, id := range targets {
+		if err != nil {
+			r.failUnsent(now, id, try, err)
+			continue
+		}
+		host := r.job.Plan.Host(id, try)
+		agent := r.agents[id]
+		dispatch := shared
+		dispatch.Call, dispatch.Manner = r.Call(now, id, try)
+		dispatch.StartBy = r.batches.fleet.Clock(host, agent, r.job.Plan.StartBy(now, try))
+		order := bus.Order{Kind: bus.KindDispatch, Execution: r.execution(id, try), Dispatch: &dispatch}
+		r.batches.turn.Order(host, agent, order)
+	}
+}
+
+// sharedDispatch returns the part of a try's dispatch that is the same for every target.
+func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
+	spec := &r.job.Spec
+	d = bus.Dispatch{File: r.file(try), User: r.job.User, TargetType: spec.TargetType}
+	listsOthers := spec.TargetType == "list" || spec.TargetType == "range"
+	if !listsOthers && len(spec.Target) == 1 && len(spec.Target[0]) <= maxShownTarget {
+		d.Target = spec.Target
+	}
+	if spec.Stream && r.job.Plan.Runs(try) > 0 {
+		d.Stream = r.streamShare()
+	}
+	if r.job.Task != nil {
+		d.Env, d.Secrets = r.batches.lender.TaskVariables(r.job.Task)
+		return d, nil
+	}
+	d.Secrets, err = r.batches.opts.Unseal(r.job.Sealed, spec.Secrets)
+	return d, err
+}
+
+// failUnsent fails a try that must not be sent, as its minion would fail a call that it cannot make.
+func (r *runner) failUnsent(now time.Time, target string, try batch.Try, why error) {
+	r.takeReturn(now, target, try, aborted(1, "the call was not sent: "+why.Error()))
+	r.batches.jobs.Touch(r.job)
+}

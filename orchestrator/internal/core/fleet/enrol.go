@@ -1,0 +1,106 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
+)
+
+// Anyone who can reach the port can ask to enrol, so what that stores is bounded.
+const (
+	maxPending = 50_000
+	maxDenied  = 4 // For one id.
+)
+
+// Enrol decides on a key that asks for an id, and answers it.
+func (f *Fleet) Enrol(now time.Time, key string, request bus.Enrolment) {
+	state, reason := f.enrol(now, key, request)
+	admission := bus.Admission{State: state, Reason: reason}
+	if id, owned := f.owners[key]; owned && id != request.ID && f.minions[id].agent(request.Agent) != nil {
+		admission.ID = id
+	}
+	f.answer(key, admission)
+}
+
+func (f *Fleet) answer(key string, admission bus.Admission) {
+	_, subject := bus.EnrolSubjects(key)
+	admission.Versioned = bus.Current()
+	f.turn.Sends = append(f.turn.Sends, effects.Send{Subject: subject, Message: admission})
+}
+
+func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state bus.KeyState, reason string) {
+	id := request.ID
+	if err := target.CheckID(id); err != nil {
+		return bus.KeyRejected, err.Error()
+	}
+	if owner, ok := f.owners[key]; ok && owner != id {
+		return bus.KeyDenied, fmt.Sprintf("this key is minion %s's; set `id: %[1]s` to keep that id, "+
+			"or run `brine keys delete %[1]s` to rename the minion, or empty its data folder if it is a clone", owner)
+	}
+	m := cmp.Or(f.minions[id], &minion{keys: keys{State: bus.KeyDeleted}})
+	sameKey := m.Key == key
+	var keyDeleted time.Time
+	if sameKey {
+		keyDeleted = m.Deleted
+	}
+	hasToken := f.tokens.isValid(now, request.Token, keyDeleted)
+	var invited, awaited bool
+	if request.Token != "" && f.opts.Invited != nil {
+		invited, awaited = f.opts.Invited(id, request.Token)
+	}
+	// An invitation is for one id, so it is used up once that id has had a key.
+	entitled := hasToken || awaited && m.Deleted.IsZero()
+	// A token outranks whoever merely asked first.
+	idIsFree := m.State == bus.KeyDeleted || m.State == bus.KeyPending && entitled
+
+	switch {
+	case sameKey && m.State == bus.KeyAccepted:
+		return m.State, ""
+	case sameKey && m.State == bus.KeyRejected:
+		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
+	case !sameKey && !idIsFree:
+		f.deny(now, id, m, key)
+		return bus.KeyDenied, fmt.Sprintf("another key has the id %s; choose another --id, "+
+			"or `brine keys delete %[1]s` if that machine is gone", id)
+	case invited && !entitled:
+		return bus.KeyRejected, "this machine was made for a provider, and is no longer awaited; remove it"
+	case entitled || f.opts.AutoAccept && keyDeleted.IsZero():
+		if !sameKey && m.State == bus.KeyPending {
+			f.deny(now, id, m, m.Key)
+		}
+		if hasToken {
+			f.tokens.use(request.Token)
+		}
+		f.set(now, bus.FleetOwner, id, m, key, bus.KeyAccepted)
+		return m.State, ""
+	case m.State == bus.KeyDeleted && f.pending >= maxPending:
+		const text = "%d keys are pending already; accept or delete some, or use a token"
+		return bus.KeyRejected, fmt.Sprintf(text, maxPending)
+	case m.State == bus.KeyDeleted:
+		f.set(now, bus.FleetOwner, id, m, key, bus.KeyPending)
+	}
+	return m.State, howToAccept(key, request)
+}
+
+func howToAccept(key string, request bus.Enrolment) string {
+	const text = "check that `brine keys list` shows %s, then run `brine keys accept %s`"
+	remedy := fmt.Sprintf(text, fingerprint(key), request.ID)
+	if request.Token != "" {
+		return "the token is unknown, expired or used up; get a new one, or " + remedy
+	}
+	return remedy
+}
+
+func (f *Fleet) deny(now time.Time, id string, m *minion, key string) {
+	known := slices.ContainsFunc(m.Denied, func(d deniedKey) bool { return d.Key == key })
+	if !known && len(m.Denied) < maxDenied {
+		m.Denied = append(m.Denied, deniedKey{key, now})
+		f.records.Put(subject(keysKind, id), &m.keys)
+		f.announce(now, bus.FleetOwner, id, key, bus.KeyDenied)
+	}
+}

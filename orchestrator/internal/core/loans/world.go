@@ -1,0 +1,80 @@
+package loans
+
+import (
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
+)
+
+// A world is the [nodes.World] at one moment.
+type world struct {
+	Parts
+	engine *nodes.Engine
+	now    time.Time
+	// stalled remembers what stalledOn has found, by jid.
+	stalled map[string][]string
+}
+
+func (l *Loans) world(now time.Time) world {
+	return world{Parts: l.parts, engine: l.engine, now: now, stalled: map[string][]string{}}
+}
+
+func (w world) Presence(id string) batch.Presence { return w.Fleet.Presence(w.now, id, "") }
+func (w world) Select(target string) []string     { return w.Fleet.Select(target) }
+func (w world) HasKey(id string) bool             { return w.Fleet.HasKey(id) }
+func (w world) NewJID() string                    { return w.Jobs.NextJID(w.now) }
+
+func (w world) Awaited(loan *nodes.Request) []string {
+	if step := w.Jobs.Get(loan.ID); step != nil && !step.Ended() {
+		return nil
+	}
+	return w.stalledOn(loan.Parent)
+}
+
+// stalledOn returns node requests of which one must be served before a job can do anything more, if that is so.
+func (w world) stalledOn(jid string) []string {
+	job := w.Jobs.Get(jid)
+	if requests, asked := w.stalled[jid]; asked || job == nil {
+		return requests
+	}
+	w.stalled[jid] = nil // Jobs may wait for each other in a circle.
+	requests := w.findStalls(job)
+	w.stalled[jid] = slices.Compact(slices.Sorted(slices.Values(requests)))
+	return w.stalled[jid]
+}
+
+func (w world) findStalls(job *jobs.Job) []string {
+	if own := w.engine.Request(job.JID); own != nil && own.State.Waiting() {
+		return []string{job.JID}
+	}
+	if holders, waits := w.Queue.LockedOutBy(job); waits {
+		return w.ofFirstStalled(holders)
+	}
+	if w.Workflows.AwaitsSteps(job.JID) {
+		return w.ifAllStalled(job.Children())
+	}
+	return nil
+}
+
+func (w world) ofFirstStalled(jids []string) []string {
+	for _, jid := range jids {
+		if requests := w.stalledOn(jid); requests != nil {
+			return requests
+		}
+	}
+	return nil
+}
+
+func (w world) ifAllStalled(steps map[string]*jobs.Job) (all []string) {
+	for _, step := range steps {
+		requests := w.stalledOn(step.JID)
+		if requests == nil {
+			return nil
+		}
+		all = append(all, requests...)
+	}
+	return all
+}

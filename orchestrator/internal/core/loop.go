@@ -1,0 +1,71 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
+)
+
+// A Loop is how other goroutines reach the core. It runs their functions one at a time.
+type Loop interface {
+	// Do returns once all that has been decided until then is stored.
+	Do(ctx context.Context, f func(now time.Time, c *Core) error) error
+	// Peek returns at once, so f may see what will never be stored.
+	Peek(ctx context.Context, f func(now time.Time, c *Core) error) error
+}
+
+// Ask is [Loop.Do] for a function with a result.
+func Ask[T any](ctx context.Context, loop Loop, f func(now time.Time, c *Core) (T, error)) (T, error) {
+	return withResult(ctx, loop.Do, f)
+}
+
+// Get is [Loop.Do] for a function that only reads, and cannot fail.
+func Get[T any](ctx context.Context, loop Loop, f func(c *Core) T) (T, error) {
+	return withResult(ctx, loop.Do, func(_ time.Time, c *Core) (T, error) { return f(c), nil })
+}
+
+// Peek is [Loop.Peek] for a function that only reads, and cannot fail.
+func Peek[T any](ctx context.Context, loop Loop, f func(c *Core) T) (T, error) {
+	return withResult(ctx, loop.Peek, func(_ time.Time, c *Core) (T, error) { return f(c), nil })
+}
+
+type runInLoop func(context.Context, func(time.Time, *Core) error) error
+
+func withResult[T any](ctx context.Context, run runInLoop, f func(time.Time, *Core) (T, error)) (T, error) {
+	var result, none T
+	err := run(ctx, func(now time.Time, c *Core) (err error) {
+		result, err = f(now, c)
+		return err
+	})
+	if err != nil { // The loop may yet be writing the result.
+		return none, err
+	}
+	return result, nil
+}
+
+// A Caller is the user of one request, and the verb that it asks for.
+type Caller struct {
+	access.User
+	Verb string
+}
+
+// FindUser returns the user of a name, with its rules as they are now.
+func FindUser(ctx context.Context, loop Loop, name string) (access.User, error) {
+	if name == access.Admin.Name { // It never changes, which spares most requests a turn.
+		return access.Admin, nil
+	}
+	return Ask(ctx, loop, func(now time.Time, c *Core) (access.User, error) { return c.Users.Get(now, name) })
+}
+
+// Change is [Loop.Do] for a caller's change. If the change succeeds, the same turn stores its audit entry.
+func Change(ctx context.Context, loop Loop, by Caller, entry bus.AuditEntry, f func(time.Time, *Core) error) error {
+	return loop.Do(ctx, func(now time.Time, c *Core) error {
+		err := f(now, c)
+		if err == nil {
+			c.Audit(now, by, entry)
+		}
+		return err
+	})
+}

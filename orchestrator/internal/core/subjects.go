@@ -1,0 +1,17 @@
+package core
+
+import (
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/core/workflows"
+)
+
+// The subjects of the parts that are not any one job's. A backup restores only what is listed here.
+var (
+	// ReplacedSubjects each hold one record, which a write replaces.
+	ReplacedSubjects = []string{fleet.Subjects, jobs.DrainSubject}
+	// AppendedSubjects hold every record that was written to them.
+	AppendedSubjects = []string{workflows.Subjects, loans.Subjects, access.AuditSubjects}
+)

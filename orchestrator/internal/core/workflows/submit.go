@@ -1,0 +1,128 @@
+package workflows
+
+import (
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+const maxNames = 1000
+
+// Submit queues a workflow job, whose plan it completes. A job with a name becomes that
+// name's current traversal, unless ifCurrent is set and is not the traversal that it would follow.
+func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submission, ifCurrent string) (string, error) {
+	info := asked.Flow.FlowInfo
+	plan, current, err := w.Complete(info, asked.Flow.Plan)
+	if err != nil {
+		return "", err
+	}
+	if err := w.refusal(info, current, ifCurrent); err != nil {
+		return "", err
+	}
+	if _, err := w.opts.Unseal(asked.Sealed, plan.Secrets()); err != nil {
+		return "", wire.Refuse(bus.CodeInvalid, "%v", err)
+	}
+	var earlier []*traversal.Plan // This job may have to undo what those leave.
+	if n := w.nameFor(info); n != nil {
+		for _, other := range n.traversals {
+			earlier = append(earlier, &other.job.Flow.Plan)
+		}
+	}
+	s := flowSubmission(asked.User, info, plan, earlier...)
+	s.RetryOf = asked.RetryOf
+	s.Notices = asked.Notices
+	s.Sealed = asked.Sealed
+	if info.Op != bus.OpRun {
+		s.Flow.Plan.Base = nil // It begins from what its predecessors leave.
+	}
+	job := w.jobs.Add(now, r, s)
+	w.queue.AnnounceFollowing(job)
+	return job.JID, nil
+}
+
+func (w *Workflows) refusal(info bus.FlowInfo, current, ifCurrent string) error {
+	if err := w.queue.Refusal(nil); err != nil {
+		return err
+	}
+	if ifCurrent != "" && ifCurrent != current {
+		const text = "the current traversal of %s is %s and not %.40s; see `brine flow show %[1]s`, and plan again"
+		return wire.Refuse(bus.CodeTooLate, text, info.Name, current, ifCurrent)
+	}
+	if info.Op == bus.OpApply && current == noTraversal && len(w.named) >= maxNames {
+		return wire.Refuse(bus.CodeUnavailable, "there are %d named workflows; destroy some", maxNames)
+	}
+	return nil
+}
+
+// nameFor returns the named workflow that an operation would change, if there is one.
+func (w *Workflows) nameFor(info bus.FlowInfo) *named {
+	if info.Op == bus.OpRun {
+		return nil
+	}
+	return w.named[info.Name]
+}
+
+// Complete fills in what a plan takes from its name: the state, and the last good plan.
+// It also returns the name's current traversal.
+func (w *Workflows) Complete(info bus.FlowInfo, plan traversal.Plan) (_ traversal.Plan, current string, err error) {
+	n := w.nameFor(info)
+	if n == nil && info.Op != bus.OpRun && info.Op != bus.OpApply {
+		return plan, "", noSuchName(info.Name)
+	}
+	lastGood := traversal.Plan{Rollback: true}
+	if n != nil {
+		plan.Base = n.State
+		lastGood = n.lastGood()
+	}
+	switch {
+	case info.Op == bus.OpDestroy:
+		plan = traversal.Plan{Workflow: workflow.Workflow{Locks: n.locks()}, Base: n.State}
+	case info.Op == bus.OpRollback:
+		plan = lastGood
+		plan.Base = n.State
+	case plan.Workflow.RollbackOnFailure:
+		plan.Fallback = &lastGood
+	}
+	return plan, n.current(), nil
+}
+
+// lastGood returns the plan that rolls back to the last apply that succeeded, or to nothing.
+func (n *named) lastGood() traversal.Plan {
+	plan := traversal.Plan{Rollback: true}
+	if n.Good != nil {
+		plan.Workflow = n.Good.Workflow
+		plan.Inputs = n.Good.Inputs
+	}
+	plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, n.locks())
+	return plan
+}
+
+// locks returns the locks under which the name's state was made, or is still being made. It is taken back under them.
+func (n *named) locks() []batch.Lock {
+	locks := traversal.Undoing(n.State).Workflow.Locks
+	for _, r := range n.traversals {
+		locks = slices.Concat(locks, r.job.Flow.Plan.Workflow.Locks)
+	}
+	return traversal.Locks(&traversal.Plan{Workflow: workflow.Workflow{Locks: locks}})
+}
+
+// flowSubmission returns a workflow job. If the workflow has locks, the job
+// also takes every lock that its steps, or those of the other plans, could ask for.
+func flowSubmission(user string, info bus.FlowInfo, plan traversal.Plan, others ...*traversal.Plan) joblog.Submission {
+	s := joblog.Submission{User: user, Flow: &joblog.Flow{FlowInfo: info, Plan: plan}}
+	s.Spec.Priority = plan.Workflow.Priority
+	if plan.Scope != nil {
+		s.Spec.Limit = plan.Scope.Limit
+		s.Spec.Exclude = plan.Scope.Exclude
+	}
+	if len(plan.Workflow.Locks) > 0 {
+		s.Spec.Locks = traversal.Locks(append(others, &plan)...)
+	}
+	return s
+}

@@ -1,0 +1,256 @@
+// Package leader is one term of a master as the leader: it recovers the core from the journal,
+// runs the loop that steps the core, and carries out what the core decides.
+//
+// The loop stores what has been decided before it dispatches, acknowledges or emits anything.
+// So a master can be killed at any moment, and the next one to lead carries on from the journal.
+package leader
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/api"
+	"github.com/brine/brine/orchestrator/internal/broker"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/batches"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/datadir"
+	"github.com/brine/brine/orchestrator/internal/election"
+	"github.com/brine/brine/orchestrator/internal/files"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/monitor"
+	"github.com/brine/brine/orchestrator/internal/submit"
+)
+
+// leaseCheck is how often a term checks its lease and its store between turns.
+const leaseCheck = 100 * time.Millisecond
+
+var (
+	// ErrResign means that another master must lead.
+	ErrResign = errors.New("handing over")
+	// ErrStore means that the store takes no writes until it is opened again.
+	ErrStore = errors.New("a write to the store has failed")
+)
+
+// Settings are the part of a master's config that only the leader uses.
+type Settings struct {
+	Submit    submit.Settings
+	Queue     jobs.QueueOptions
+	Retention Retention
+
+	AutoAccept     bool
+	ReconnectGrace time.Duration
+	TrustedGrains  []string
+	FileRoots      []string
+	// MinFreeBytes is the room that is kept for the returns of the jobs that run.
+	MinFreeBytes int64
+}
+
+// Options are what a term works with. All of it outlives the term.
+type Options struct {
+	Settings
+	Name     string
+	Folder   *datadir.Folder
+	Secret   *broker.Secret
+	Broker   *broker.Broker
+	Election *election.Election
+	Journal  *journal.Journal
+	Monitor  *monitor.Monitor
+	Log      zerolog.Logger
+	// Serving is called once the term answers requests.
+	Serving func(core.Loop)
+}
+
+// A term is rebuilt from the journal, lives under one context, and is thrown away at the first error.
+type term struct {
+	Options
+	link    *bus.Link
+	channel *bus.Channel
+	tasks   sync.WaitGroup
+	fail    context.CancelCauseFunc
+
+	inbox    chan func(now time.Time)
+	revivals chan batches.Report
+	planners chan struct{} // Has a value for each step that is being planned.
+	returns  *returnFetcher
+	files    *fileServer
+	jobCache *joblog.Cache
+	submit   *submit.Submitter
+
+	// The loop's own.
+	core    *core.Core
+	waiters []chan struct{} // Closed when the turn is stored.
+	taps    map[string]*bus.Tap
+}
+
+// Lead decides until the context ends, the lease is lost or something fails. It always returns an error.
+func Lead(ctx context.Context, opts Options) error {
+	requests, err := opts.Broker.DialFleet(ctx)
+	if err != nil {
+		return err
+	}
+	defer requests.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	t := newTerm(ctx, fail, opts)
+	defer t.link.Close()
+
+	t.tasks.Go(func() { t.fail(t.watchLease(ctx)) })
+	t.fail(t.run(ctx, requests))
+	t.tasks.Wait()
+	t.Election.Announce(func(self *election.Heartbeat) { self.Leading = false })
+	return context.Cause(ctx)
+}
+
+func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *term {
+	t := &term{
+		Options:  opts,
+		link:     bus.NewLink(opts.Broker.DialFleet, bus.Forever()),
+		fail:     fail,
+		inbox:    make(chan func(time.Time), inboxSize),
+		revivals: make(chan batches.Report, maxRevivals),
+		planners: make(chan struct{}, maxPlanners),
+		jobCache: joblog.NewCache(opts.Journal),
+		taps:     map[string]*bus.Tap{},
+	}
+	t.channel = bus.NewChannel(t.link, bus.AllReports)
+	store := files.New(ctx, t.Journal, files.Options{Roots: t.FileRoots, Budget: t.Retention.Bytes, Room: t.room})
+	t.returns = newReturnFetcher(t)
+	t.files = newFileServer(store, t.send)
+	t.submit = &submit.Submitter{
+		Settings: t.Submit,
+		Loop:     t,
+		Jobs:     t.jobCache,
+		Formats:  journal.Gate{Journal: t.Journal, Behind: t.Election.Behind},
+		Files:    store,
+		Seal:     t.Secret.Seal,
+		Room:     func() error { return t.room(0) },
+		Log:      t.Log,
+	}
+	return t
+}
+
+// run takes over, starts all that works beside the loop, and then is the loop.
+func (t *term) run(ctx context.Context, requests *nats.Conn) error {
+	if err := t.takeOver(ctx); err != nil {
+		return err
+	}
+	if err := t.listen(ctx, requests); err != nil {
+		return err
+	}
+	t.tasks.Go(func() { t.fail(api.Serve(ctx, requests, t.apiOptions(), t.announce)) })
+	t.tasks.Go(func() { t.revive(ctx) })
+	t.tasks.Go(func() { sweeper{t.Retention, t, t.Journal, t.submit.Files, t.Log}.run(ctx) })
+	for range returnFetchers {
+		t.tasks.Go(func() { t.returns.work(ctx) })
+	}
+	for range fileServers {
+		t.tasks.Go(func() { t.files.work(ctx) })
+	}
+	return t.loop(ctx)
+}
+
+// watchLease ends the term with the lease or the store. It starts a grace whenever minions may have lost their master.
+func (t *term) watchLease(ctx context.Context) error {
+	poll := time.Tick(leaseCheck)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-t.Election.Lost:
+			t.tasks.Go(func() { t.post(ctx, func(now time.Time) { t.core.Fleet.Expect(now) }) })
+		case <-poll:
+			if !t.Broker.Storing() {
+				return ErrStore
+			}
+			if err := t.Election.Holds(time.Now()); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// takeOver fences the journal, and recovers the core from it.
+func (t *term) takeOver(ctx context.Context) error {
+	restoring, err := t.claimJournal(ctx)
+	if err != nil {
+		return err
+	}
+	t.Log.Info().Msg("reading the journal")
+	t.core, err = core.Recover(ctx, time.Now(), t.Journal, t.coreOptions())
+	if err != nil {
+		return err
+	}
+	t.Broker.SetKeys(t.core.Access(), true)
+	t.core.Fleet.Expect(time.Now())
+	if restoring {
+		return t.finishRestore(ctx)
+	}
+	return nil
+}
+
+func (t *term) coreOptions() core.Options {
+	return core.Options{
+		Fleet: fleet.Options{
+			AutoAccept: t.AutoAccept,
+			Grace:      t.ReconnectGrace,
+			Connected:  t.Broker.Connected,
+			Masters:    t.Broker.Masters,
+			Nodegroups: t.Submit.Nodegroups,
+			Trusted:    t.TrustedGrains,
+		},
+		Queue:     t.Queue,
+		Loans:     loans.Options{Providers: t.Submit.Providers, Invite: t.invite},
+		Unseal:    t.Secret.Unseal,
+		CallSpans: t.Monitor.Traces(),
+	}
+}
+
+func (t *term) apiOptions() api.Options {
+	return api.Options{
+		Loop:        t,
+		Submit:      t.submit,
+		Journal:     t.Journal,
+		Jobs:        t.jobCache,
+		Files:       t.submit.Files,
+		Log:         t.Log,
+		Term:        rand.Text()[:8],
+		Name:        t.Name,
+		Fingerprint: t.Secret.Fingerprint(),
+		Standing:    func() bus.Standing { return t.Election.Standing(time.Now()) },
+	}
+}
+
+// invite returns what a new machine needs to join.
+func (t *term) invite(id string) (token, masters string) {
+	token = t.Secret.Invitation(id) + "." + t.Secret.Fingerprint()
+	var addresses []string
+	for _, master := range t.Election.Standing(time.Now()).Masters {
+		addresses = append(addresses, master.Addresses...)
+	}
+	return token, strings.Join(addresses, ",")
+}
+
+// room says why so many more bytes cannot be stored, if they cannot.
+func (t *term) room(size int64) error { return t.Folder.CheckRoom(t.MinFreeBytes + size) }
+
+// announce says that requests are being served.
+func (t *term) announce() {
+	t.Monitor.Leading()
+	t.Election.Announce(func(self *election.Heartbeat) {
+		self.Leading = true
+		self.Fault = ""
+	})
+	t.Log.Info().Msg("leading")
+	t.Serving(t)
+}

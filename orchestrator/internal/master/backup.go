@@ -1,0 +1,101 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brine/brine/orchestrator/internal/backup"
+	"github.com/brine/brine/orchestrator/internal/broker"
+	"github.com/brine/brine/orchestrator/internal/datadir"
+	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/leader"
+)
+
+// Backup writes the journal of the master in a data folder, and its secret, to a file.
+func Backup(ctx context.Context, path, dataDir string) error {
+	pem, secret, err := datadir.ReadSecret(dataDir)
+	if err != nil {
+		return err
+	}
+	return withStore(ctx, dataDir, secret, func(store *nats.Conn) error {
+		j, err := journal.Open(ctx, store, 0)
+		if err != nil {
+			return fmt.Errorf("%w; `brine status` says how the masters stand", err)
+		}
+		if err := leader.CheckComplete(ctx, j); err != nil {
+			return err
+		}
+		return datadir.ReplaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
+	})
+}
+
+// withStore connects to the running masters or, for a lone master that is stopped, opens its store.
+func withStore(ctx context.Context, dataDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
+	folder, err := datadir.Open(dataDir)
+	if errors.Is(err, datadir.ErrLocked) {
+		return withRunningStore(ctx, dataDir, secret, use)
+	}
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if !folder.HasJournal() {
+		return fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
+	}
+	if folder.Member() == "" {
+		return withStoppedStore(ctx, folder, secret, use)
+	}
+	folder.Close() // Its peers may be running, and this master may start meanwhile.
+	return withRunningStore(ctx, dataDir, secret, use)
+}
+
+func withRunningStore(ctx context.Context, dataDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
+	store, err := secret.DialStore(ctx, datadir.ReadProfile(dataDir).Masters)
+	if err != nil {
+		return fmt.Errorf("no master answers (%w); start the masters, and try again", err)
+	}
+	defer store.Close()
+	return use(store)
+}
+
+func withStoppedStore(ctx context.Context, f *datadir.Folder, secret *broker.Secret, use func(*nats.Conn) error) error {
+	if err := f.Probe(); err != nil {
+		return err
+	}
+	b, err := broker.Start(ctx, broker.Config{Listen: "127.0.0.1:0", StoreDir: f.StorePath(), Secret: secret})
+	if err != nil {
+		return err
+	}
+	defer b.Stop()
+	store, err := b.DialStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return use(store)
+}
+
+// Restore checks a backup, and puts it in an empty data folder.
+func Restore(path, dataDir string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("%w; name a file that `brine-master backup` wrote", err)
+	}
+	defer file.Close()
+	contents, err := backup.Check(file)
+	if err == nil {
+		_, err = broker.ParseSecret(contents.Secret)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return datadir.Stage(dataDir, contents.Secret, file)
+}

@@ -1,0 +1,146 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/monitor"
+	"github.com/brine/brine/orchestrator/internal/web"
+	"github.com/brine/brine/orchestrator/internal/web/dashboard"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/web/saltapi"
+)
+
+// viewTime is well within a scrape's usual 10 s.
+const viewTime = 5 * time.Second
+
+// serveHTTP serves the master's HTTP address, if it has one, until stop is called.
+func (m *master) serveHTTP(ctx context.Context) (stop func(), err error) {
+	if m.HTTP.Listen == "" {
+		return func() {}, nil
+	}
+	opts := web.Options{Public: m.publicRoutes(), Private: http.HandlerFunc(m.servePrivate), Log: m.Log}
+	if m.HTTP.CertFile != "" {
+		opts.Certificate, err = web.LoadCertificate(m.HTTP.CertFile, m.HTTP.KeyFile, m.Log)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrConfig, err)
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.HTTP.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --http", err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	link := m.httpURL(bound)
+	m.url = link.String()
+	opts.Plain = m.HTTP.allowsPlain(bound)
+	if opts.Certificate == nil {
+		opts.Certificate = m.secret.Certificates(append(m.certificateHosts(), link.Hostname()))
+	}
+	m.Log.Info().Stringer("address", bound).Str("url", m.url).Msg("serving HTTP")
+	return web.Serve(listener, opts), nil
+}
+
+// allowsPlain reports whether the port that is bound may do without TLS.
+func (h HTTP) allowsPlain(bound *net.TCPAddr) bool { return bound.IP.IsLoopback() && h.CertFile == "" }
+
+// httpURL returns the URL by which users reach the port that is bound.
+func (o *Options) httpURL(bound *net.TCPAddr) *url.URL {
+	if given, err := url.Parse(strings.TrimSuffix(o.HTTP.URL, "/")); err == nil && o.HTTP.URL != "" {
+		return given
+	}
+	host, _, _ := net.SplitHostPort(o.HTTP.Listen)
+	if bound.IP.IsUnspecified() {
+		advertised, _, _ := net.SplitHostPort(cmp.Or(o.Advertise...))
+		name, _ := os.Hostname()
+		host = cmp.Or(advertised, name, "localhost")
+	}
+	link := &url.URL{Scheme: "https", Host: net.JoinHostPort(host, strconv.Itoa(bound.Port))}
+	if o.HTTP.allowsPlain(bound) {
+		link.Scheme = "http"
+	}
+	return link
+}
+
+func (m *master) publicRoutes() *http.ServeMux {
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", m.monitor.Handler())
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		standing := m.standing()
+		if standing.Leader == "" {
+			http.Error(w, standing.Reason, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, standing.Leader, "leads")
+	})
+	return routes
+}
+
+// routeUsers serves the dashboard and salt-api through the broker that has just started.
+func (m *master) routeUsers(fleet *nats.Conn) {
+	if m.HTTP.Listen == "" {
+		return
+	}
+	nearest := m.addresses()[:1]
+	auth := httpauth.New(httpauth.Options{
+		Conn:     fleet,
+		Standing: m.standing,
+		URL:      m.url,
+		Log:      m.Log,
+		Profile:  func(user bus.User) bus.Profile { return m.secret.DeputyProfile(nearest, user) },
+	})
+	routes := http.NewServeMux()
+	saltapi.Routes(routes, auth)
+	dashboard.Routes(routes, auth, m.secret.Fingerprint())
+	m.privateRoutes.Store(routes)
+}
+
+func (m *master) servePrivate(w http.ResponseWriter, r *http.Request) {
+	routes := m.privateRoutes.Load()
+	if routes == nil {
+		http.Error(w, m.standing().Reason, http.StatusServiceUnavailable)
+		return
+	}
+	routes.ServeHTTP(w, r)
+}
+
+// view returns what a scrape shows. A leader whose loop does not answer does not count as the leader.
+func (m *master) view() monitor.View {
+	view := monitor.View{Standing: m.standing()}
+	loop := m.loop.Load()
+	if loop == nil {
+		return view
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), viewTime)
+	defer cancel()
+	var census fleet.Census
+	var figures monitor.Figures
+	err := (*loop).Peek(ctx, func(now time.Time, c *core.Core) error {
+		figures.Queue = c.Queue.State()
+		figures.Providers = c.Loans.Providers(now)
+		figures.Minions = len(c.Fleet.Members())
+		figures.KeysPending = c.Fleet.Pending()
+		figures.SlotsTaken, figures.Slots = c.Batches.Slots()
+		census = c.Fleet.Census()
+		return nil
+	})
+	if err == nil {
+		figures.MinionsUp = len(census())
+		view.Figures = &figures
+	}
+	return view
+}

@@ -1,0 +1,107 @@
+package submit
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// checkFlow settles what a request says of its workflow, or names every fault that it has.
+func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) (joblog.Flow, error) {
+	flow := joblog.Flow{FlowInfo: bus.FlowInfo{Op: op, Name: r.Name}}
+	if err := checkFlowRequest(op, r); err != nil || r.Workflow == nil {
+		return flow, err
+	}
+	w := r.Workflow
+	inputs, unbound := w.Bind(r.Inputs)
+	flow.Name = w.Name
+	flow.Plan = traversal.Plan{Workflow: *w, Inputs: inputs}
+
+	var faults document.FaultList
+	faults.Check(op != bus.OpApply || w.Name != "",
+		"name: an apply converges a named workflow; give it a name, or use `brine flow run`")
+	faults.Add(unbound)
+	if err := w.Validate(); err != nil { // The checks below need a sound graph.
+		faults.Add(err)
+		return flow, wire.Invalid(faults.Err())
+	}
+	if unbound == nil {
+		faults.Add(w.Rehearse(inputs, nil))
+	}
+	for path, spec := range w.Batches() {
+		faults.AddLines(path, s.checkStep(*spec, members))
+	}
+	for path, wanted := range nodeRequests(w) {
+		faults.AddLines(path+".", s.Providers.Check(wanted, s.Nodegroups))
+	}
+	if len(faults) > 0 {
+		return flow, wire.Invalid(faults.Err())
+	}
+	return flow, nil
+}
+
+// checkFlowRequest refuses a request whose fields do not go with its operation.
+func checkFlowRequest(op bus.Op, r bus.FlowRequest) error {
+	takesOnlyName := op == bus.OpRollback || op == bus.OpDestroy
+	hasMore := r.Workflow != nil || r.Inputs != nil || r.Limit != nil || r.Exclude != nil
+	switch {
+	case takesOnlyName && hasMore:
+		return wire.Refuse(bus.CodeInvalid, "workflow: a %s takes only a name; remove the rest", op)
+	case takesOnlyName:
+		return nil
+	case op != bus.OpRun && op != bus.OpApply:
+		return wire.Refuse(bus.CodeInvalid, "op: %.40q is unknown; write run, apply, rollback or destroy", op)
+	case r.Workflow == nil || r.Name != "":
+		return wire.Refuse(bus.CodeInvalid, "workflow: give the workflow, with its name inside it")
+	case op == bus.OpRun && r.IfCurrent != "":
+		return wire.Refuse(bus.CodeInvalid, "if_current: a run has no name to converge; apply it, or drop this")
+	case exceedsRequest(r):
+		return wire.TooLarge()
+	default:
+		return nil
+	}
+}
+
+// nodeRequests yields what the steps of a workflow borrow, at any depth, each with the path of its field.
+func nodeRequests(w *workflow.Workflow) iter.Seq2[string, batch.Nodes] {
+	return func(yield func(string, batch.Nodes) bool) {
+		for path, level := range w.Levels() {
+			for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
+				wanted := level.Steps[name].Nodes
+				if wanted != nil && !yield(path+"steps."+name+".nodes", *wanted) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// checkStep finds the faults that only the master can.
+// A target that matches nobody is no fault, since an earlier step may make its minions.
+func (s *Submitter) checkStep(spec batch.Spec, members fleet.Members) error {
+	matcher := s.Matcher()
+	var faults document.FaultList
+	if text := spec.Target.String(); text != "" && !workflow.HasReference(text) {
+		if _, err := target.Parse(text, matcher.options(spec.TargetType, spec.Delimiter)); err != nil {
+			faults.Addf("tgt: %w", err)
+		}
+	}
+	_, err := matcher.narrowing(requestOf(spec))
+	faults.Add(err)
+	faults.Add(spec.CheckHosts(members.Has))
+	plan := s.planWithoutTargets(spec)
+	faults.Add(plan.Schedule(spec, time.Now()))
+	faults.Add(s.Files.CheckStep(spec, plan))
+	return faults.Err()
+}

@@ -1,0 +1,73 @@
+package submit
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
+)
+
+// What a job can have that a master of an earlier release would misread.
+// Each needs the format that came with it, for good.
+
+func sinceFormat(format int, what string) journal.Feature {
+	return journal.Feature{Use: "the job has " + what, Format: format}
+}
+
+// newestFeature returns what needs the latest format of all that a job has, if anything needs more than the first.
+func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
+	if job.Flow == nil {
+		return newestInPlan(job.Plan)
+	}
+	var newest journal.Feature
+	if job.Flow.Plan.Scope != nil {
+		newest = sinceFormat(2, "a workflow's limit or exclude")
+	}
+	eachStep(job.Flow.Plan, func(step workflow.Step, _ bool) {
+		for _, spec := range specsOf(step) {
+			newest = newest.Later(s.newestInStep(spec))
+		}
+	})
+	return newest
+}
+
+// newestInPlan is newestFeature for a batch. What only chooses the targets, such as a limit, needs
+// no format: the plan has the targets, also for a wait in the queue and for a retry.
+func newestInPlan(plan batch.Plan) (newest journal.Feature) {
+	if plan.SlotDeadline != 0 {
+		newest = newest.Later(sinceFormat(2, "a slot_deadline"))
+	}
+	if slices.ContainsFunc(plan.Calls, func(c batch.Call) bool { return c.Fun == "pkg.install" && c.Source() != "" }) {
+		newest = newest.Later(sinceFormat(2, "a package from the master in sources"))
+	}
+	return newest
+}
+
+// newestInStep is newestFeature for a step, which is planned by whichever master leads when it starts.
+func (s Settings) newestInStep(spec batch.Spec) (newest journal.Feature) {
+	if spec.Limit != nil || spec.Exclude != nil {
+		newest = newest.Later(sinceFormat(2, "a step's limit or exclude"))
+	}
+	if hasRange(spec) {
+		newest = newest.Later(sinceFormat(2, "a range as a step's target"))
+	}
+	plan := s.planWithoutTargets(spec)
+	for i, call := range slices.Concat(spec.MainCalls(), spec.OnFailure) {
+		// An older master would send the call as it was written.
+		if sent := plan.Calls[i]; !slices.Equal(call.Words, sent.Words) || len(call.Kwarg) != len(sent.Kwarg) {
+			newest = newest.Later(sinceFormat(2, "newer keywords in a step's "+call.Fun))
+		}
+	}
+	return newest.Later(newestInPlan(plan))
+}
+
+func hasRange(spec batch.Spec) bool {
+	isRange := func(word string) bool { return strings.HasPrefix(word, "R@") }
+	if spec.TargetType == "compound" {
+		return slices.ContainsFunc(strings.Fields(spec.Target.String()), isRange)
+	}
+	return spec.TargetType == "range"
+}

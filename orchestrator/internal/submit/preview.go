@@ -1,0 +1,96 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/workflows"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/wire"
+)
+
+// A BatchPreview is what a batch would do now.
+type BatchPreview struct {
+	batch.Preview
+	// Up has the minions that are connected.
+	Up      map[string]bool
+	Notices []string
+}
+
+// PreviewBatch checks a batch as [Submitter.Batch] would, and stores nothing.
+func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec batch.Spec) (BatchPreview, error) {
+	spec.SecretValues = nil
+	job, err := s.plan(ctx, user, spec)
+	if err != nil {
+		return BatchPreview{}, err
+	}
+	if err := s.Files.Check(spec, job.Plan); err != nil {
+		return BatchPreview{}, wire.Invalid(err)
+	}
+	if err := s.Formats.Check(ctx, s.newestFeature(job)); err != nil {
+		return BatchPreview{}, err
+	}
+	census, err := s.Matcher().census(ctx)
+	if err != nil {
+		return BatchPreview{}, err
+	}
+	up := census()
+	preview := job.Plan.Preview(func(id string) bool { return up[id] })
+	return BatchPreview{Preview: preview, Up: up, Notices: job.Notices}, nil
+}
+
+// PreviewFlow checks a workflow as [Submitter.Flow] would, and says what would become of each step.
+func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.FlowPlanRequest) (bus.FlowPlan, error) {
+	job, err := s.prepareFlow(ctx, user, cmp.Or(r.Op, bus.OpApply), r.FlowRequest)
+	if err != nil {
+		return bus.FlowPlan{}, err
+	}
+	if err := s.Formats.Check(ctx, s.newestFeature(job)); err != nil {
+		return bus.FlowPlan{}, err
+	}
+	completed, err := core.Ask(ctx, s.Loop, func(_ time.Time, c *core.Core) (completedFlow, error) {
+		return complete(c.Workflows, user, *job.Flow)
+	})
+	if err != nil {
+		return bus.FlowPlan{}, err
+	}
+	preview := bus.FlowPlan{Current: completed.current, Notices: job.Notices}
+	if completed.supersedes {
+		const text = "job %s is under way and would be superseded; this plan goes by the steps that have ended"
+		preview.Notices = append(preview.Notices, fmt.Sprintf(text, completed.current))
+	}
+	preview.Steps = completed.plan.Preview(func(spec batch.Spec) []string {
+		// A target that cannot be read names nobody. Only that of a rollback can have a plain range.
+		found, _ := s.Matcher().resolve(ctx, user, requestOf(spec), target.ParseStored)
+		return visibleTo(user, found.ids)
+	})
+	return preview, ctx.Err()
+}
+
+// A completedFlow is a plan with all that it takes from its name.
+type completedFlow struct {
+	plan       traversal.Plan
+	current    string // The name's current traversal.
+	supersedes bool   // That traversal has not ended.
+}
+
+func complete(w *workflows.Workflows, user access.User, flow joblog.Flow) (completed completedFlow, err error) {
+	if err := w.CheckOwner(user, flow.FlowInfo); err != nil {
+		return completed, err
+	}
+	completed.plan, completed.current, err = w.Complete(flow.FlowInfo, flow.Plan)
+	named, left, _ := w.Get(flow.Name) // A new name has no current traversal.
+	if named.Current == completed.current && !named.Status.Ended() {
+		completed.plan.Base = left
+		completed.supersedes = true
+	}
+	return completed, err
+}
