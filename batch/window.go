@@ -76,7 +76,7 @@ type Window struct {
 	sharing
 
 	ending   Status // Set once no more minions may start.
-	reason   string
+	reason   Reason
 	paused   bool
 	restored bool // Not resumed since.
 	killed   bool
@@ -211,7 +211,8 @@ func (w *Window) handleIdle(now time.Time, fx *Effects) {
 		}
 	case w.waiting > 0:
 		if len(w.held) > 0 && fx.WakeAt.IsZero() {
-			w.Pause(now, fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held)))
+			text := fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held))
+			w.pause(now, Reason{ReasonHoldFailed, text})
 		}
 	case w.lingers(now):
 		fx.wakeBy(w.closeAt)
@@ -239,7 +240,7 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	if w.plan.immediate() {
 		taken.Kind = Dispatched
 	}
-	for room := w.room(); len(taken.Minions) < room && w.breach() == ""; {
+	for room := w.room(); len(taken.Minions) < room && w.breach().Code == ""; {
 		m := w.next()
 		sectionUnfinished := w.slots.Len()+len(w.held)+len(w.busy) > 0
 		if m == nil || sectionUnfinished && w.sectionOf(m) != w.section {
@@ -295,15 +296,15 @@ func (w *Window) finish(now time.Time) {
 	troubles := maps.Clone(w.counts)
 	delete(troubles, OK)
 	status := cmp.Or(w.ending, StatusError)
-	reason := troubles.String()
+	reason := Reason{ReasonNotAllOK, troubles.String()}
 	if len(troubles) == 0 {
 		status = cmp.Or(w.ending, StatusSuccess)
-		reason = w.counts.String()
+		reason = Reason{ReasonAllOK, w.counts.String()}
 	}
 	if w.ending != "" {
-		reason = strings.TrimSuffix(w.reason+": "+reason, ": ")
+		reason = Reason{w.reason.Code, strings.TrimSuffix(w.reason.Text+": "+reason.Text, ": ")}
 	}
-	w.record(now, Change{Kind: Done, Status: status, Reason: reason})
+	w.record(now, Change{Kind: Done, Status: status, Reason: reason.Text, ReasonCode: reason.Code})
 }
 
 // Counts returns a copy of the number of targets with each outcome.

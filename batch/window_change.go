@@ -22,6 +22,8 @@ type Change struct {
 	Status Status `json:"status,omitempty"`
 	// Reason, where a try has failed, stands in for a return that there is not.
 	Reason string `json:"reason,omitempty"`
+	// ReasonCode goes with a reason for which the job pauses, stops, waits or ends.
+	ReasonCode ReasonCode `json:"reason_code,omitempty"`
 	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt
 	// before. Reason then goes beside that return.
 	Overdue bool `json:"overdue,omitempty"`
@@ -128,7 +130,7 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.applyStart(c)
 	case Paused, Resumed, Stopped, Done:
 		w.ending = c.Status
-		w.reason = c.Reason
+		w.reason = Reason{c.ReasonCode, c.Reason}
 		w.paused = c.Kind == Paused
 		w.done = c.Kind == Done
 		if c.Kind == Resumed {
@@ -139,7 +141,7 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 		w.stages = w.stages[min(1, len(w.stages)):]
 		if c.Status == StatusPaused {
 			w.paused = true
-			w.reason = c.Reason
+			w.reason = Reason{c.ReasonCode, c.Reason}
 		}
 	case Resized:
 		w.plan.Window = c.Size

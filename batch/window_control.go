@@ -4,8 +4,12 @@ import "time"
 
 // Pause lets no more minions start until [Window.Resume]. It reports false if the batch has stopped for good.
 func (w *Window) Pause(now time.Time, reason string) bool {
+	return w.pause(now, Reason{ReasonPaused, reason})
+}
+
+func (w *Window) pause(now time.Time, reason Reason) bool {
 	if w.ending == "" && !w.paused {
-		w.record(now, Change{Kind: Paused, Reason: reason})
+		w.record(now, Change{Kind: Paused, Reason: reason.Text, ReasonCode: reason.Code})
 	}
 	return w.paused
 }
@@ -14,7 +18,7 @@ func (w *Window) Pause(now time.Time, reason string) bool {
 // fleet has moved on. It pauses, and finds out which pending minions have run since.
 func (w *Window) Restored(now time.Time, reason string) {
 	if !w.done {
-		w.Pause(now, reason)
+		w.pause(now, Reason{ReasonRestored, reason})
 		w.record(now, Change{Kind: Doubted})
 	}
 }
@@ -42,6 +46,11 @@ func (w *Window) Resize(now time.Time, size Size) bool {
 
 // Cancel lets no more minions start. It reports false if the batch is already done.
 func (w *Window) Cancel(now time.Time, reason string) bool {
+	return w.CancelFor(now, Reason{ReasonCanceled, reason})
+}
+
+// CancelFor is [Window.Cancel] with a code of the caller's.
+func (w *Window) CancelFor(now time.Time, reason Reason) bool {
 	if !w.done && w.ending != StatusCanceled {
 		w.stop(now, StatusCanceled, reason)
 	}
@@ -51,7 +60,7 @@ func (w *Window) Cancel(now time.Time, reason string) bool {
 // Kill cancels the batch, ends the calls that run, and lets no more start.
 // It reports false if the batch is already done.
 func (w *Window) Kill(now time.Time, reason string) bool {
-	if w.Cancel(now, reason) && !w.killed {
+	if w.CancelFor(now, Reason{ReasonKilled, reason}) && !w.killed {
 		w.record(now, Change{Kind: Killed, Reason: reason})
 		w.hurry(now)
 	}
@@ -61,13 +70,18 @@ func (w *Window) Kill(now time.Time, reason string) bool {
 // Abort ends a batch that the caller cannot carry on. Its running minions are
 // timed out as usual unless they return, and the job ends as an error.
 func (w *Window) Abort(now time.Time, reason string) {
+	w.AbortFor(now, Reason{ReasonUnspecified, reason})
+}
+
+// AbortFor is [Window.Abort] with a code of the caller's.
+func (w *Window) AbortFor(now time.Time, reason Reason) {
 	if w.ending == "" {
 		w.stop(now, StatusError, reason)
 	}
 }
 
-func (w *Window) stop(now time.Time, status Status, reason string) {
-	w.record(now, Change{Kind: Stopped, Status: status, Reason: reason})
+func (w *Window) stop(now time.Time, status Status, reason Reason) {
+	w.record(now, Change{Kind: Stopped, Status: status, Reason: reason.Text, ReasonCode: reason.Code})
 	w.hurry(now)
 }
 
@@ -75,12 +89,15 @@ func (w *Window) stop(now time.Time, status Status, reason string) {
 func (w *Window) Status() (Status, string) {
 	switch {
 	case w.done:
-		return w.ending, w.reason
+		return w.ending, w.reason.Text
 	case w.ending == StatusCanceled:
-		return StatusCanceling, w.reason
+		return StatusCanceling, w.reason.Text
 	case w.paused:
-		return StatusPaused, w.reason
+		return StatusPaused, w.reason.Text
 	default:
-		return StatusRunning, w.reason
+		return StatusRunning, w.reason.Text
 	}
 }
+
+// ReasonCode returns the code of the reason that [Window.Status] gives.
+func (w *Window) ReasonCode() ReasonCode { return w.reason.Code }

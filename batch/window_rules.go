@@ -43,7 +43,7 @@ func (w *Window) enforce(now time.Time) {
 	if w.ending != "" || w.size == 0 || w.slots.Len() == 0 && w.counts[Pending] == 0 {
 		return
 	}
-	if breach := w.breach(); breach != "" {
+	if breach := w.breach(); breach.Code != "" {
 		w.stop(now, StatusError, breach)
 		return
 	}
@@ -52,23 +52,25 @@ func (w *Window) enforce(now time.Time) {
 		if w.plan.Approve {
 			passed.Status = StatusPaused
 			passed.Reason = "paused for approval, as " + passed.Reason
+			passed.ReasonCode = ReasonNeedsApproval
 		}
 		w.record(now, passed)
 	}
 }
 
-func (w *Window) breach() string {
+// breach returns the rule that is broken, if any.
+func (w *Window) breach() Reason {
 	switch p := &w.plan; {
 	case len(w.stages) > 0 && w.failures > 0:
-		return "stopped by a failed canary"
+		return Reason{ReasonCanaryFailed, "stopped by a failed canary"}
 	case w.failures > 0 && p.MaxFailures.exceeded(w.failures, w.targets):
-		return fmt.Sprintf("stopped past max_failures of %s", p.MaxFailures)
+		return Reason{ReasonMaxFailures, fmt.Sprintf("stopped past max_failures of %s", p.MaxFailures)}
 	case p.MaxDown != "" && p.MaxDown.exceeded(w.missing+w.counts[Down], w.targets):
-		return fmt.Sprintf("stopped past max_down of %s", p.MaxDown)
+		return Reason{ReasonMaxDown, fmt.Sprintf("stopped past max_down of %s", p.MaxDown)}
 	case p.MaxFailures == "" && w.silentRun >= max(w.size, 3) && w.waiting > 0:
-		return fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun)
+		return Reason{ReasonTimeoutsInARow, fmt.Sprintf("stopped after %d time-outs in a row", w.silentRun)}
 	default:
-		return ""
+		return Reason{}
 	}
 }
 
@@ -93,7 +95,7 @@ func (w *Window) requireHosts(now time.Time) {
 }
 
 func (w *Window) hostDown(now time.Time, host string) {
-	w.Abort(now, fmt.Sprintf("stopped as the run_on minion %s is down", host))
+	w.AbortFor(now, Reason{ReasonRunOnDown, fmt.Sprintf("stopped as the run_on minion %s is down", host)})
 }
 
 // room returns how many more minions may take a slot.

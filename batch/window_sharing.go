@@ -85,4 +85,6 @@ func (w *Window) keepTime(now time.Time) {
 // seatedOnly reports whether a minion has a slot, and has been sent nothing in it.
 func seatedOnly(m minion) bool { return m.slot != nil && !m.slot.sent && !m.slot.begun() }
 
-func (w *Window) timeUp(now time.Time) { w.Abort(now, "stopped at not_after") }
+func (w *Window) timeUp(now time.Time) {
+	w.AbortFor(now, Reason{ReasonNotAfter, "stopped at not_after"})
+}

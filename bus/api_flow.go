@@ -54,8 +54,9 @@ type FlowPlan struct {
 type PlannedStep struct {
 	Name string `json:"name"`
 	// Action is "run", "keep", "undo", or "depends" if an earlier step's return will decide.
-	Action string `json:"action"`
-	Reason string `json:"reason"`
+	Action     string           `json:"action"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 	// Minions are the first few of the Count on which it would run, if they can be known yet.
 	Minions []string `json:"minions,omitempty"`
 	Count   int      `json:"count,omitempty"`
@@ -80,9 +81,10 @@ const StepPending batch.Status = "pending"
 // An undo is named like "undo:migrate", and a rollback on failure "(rollback)".
 type StepRecord struct {
 	// JID is that of its job, if it has had one.
-	JID    string       `json:"jid,omitempty"`
-	Status batch.Status `json:"status"`
-	Reason string       `json:"reason,omitempty"`
+	JID        string           `json:"jid,omitempty"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 	// Kept says that an earlier job has done its work.
 	Kept   bool         `json:"kept,omitempty"`
 	Counts batch.Counts `json:"counts,omitempty"`
@@ -120,8 +122,9 @@ type StepData struct {
 
 // FlowDoneData says how a workflow job ended.
 type FlowDoneData struct {
-	Status batch.Status `json:"status"`
-	Reason string       `json:"reason"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 	// Counts adds up those of the steps.
 	Counts batch.Counts `json:"counts"`
 	// Unconfirmed are the minions that did not confirm a kill.
@@ -137,12 +140,13 @@ type NameRequest struct {
 // A Flow is a named workflow.
 type Flow struct {
 	Name string `json:"name"`
-	// Current is the jid of its current traversal, of which the next four tell.
-	Current string       `json:"current"`
-	Op      Op           `json:"op"`
-	User    string       `json:"user"`
-	Status  batch.Status `json:"status"`
-	Reason  string       `json:"reason"`
+	// Current is the jid of its current traversal, of which the next five tell.
+	Current    string           `json:"current"`
+	Op         Op               `json:"op"`
+	User       string           `json:"user"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 	// Good is the last traversal that succeeded.
 	Good string `json:"good,omitempty"`
 	// Inputs are those of the current traversal, and Steps what is on the machines. A list leaves both out.
@@ -181,6 +185,7 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 	case TopicStep:
 		return apply(e, func(d StepData) []string {
 			if r.Steps != nil {
+				d.ReasonCode = d.ReasonCode.Or(d.Reason)
 				r.Steps[d.Name] = d.StepRecord
 			}
 			return nil
@@ -189,6 +194,7 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 		return apply(e, func(d FlowDoneData) []string {
 			r.Status = d.Status
 			r.Reason = d.Reason
+			r.ReasonCode = d.ReasonCode.Or(d.Reason)
 			r.Counts = d.Counts
 			r.Unconfirmed = d.Unconfirmed
 			r.Ended = Time(d.Stamp)

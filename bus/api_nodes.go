@@ -77,9 +77,10 @@ type Loan struct {
 	DeclinedBy []string          `json:"declined_by"`
 	Reasons    map[string]string `json:"reasons,omitempty"`
 	// Reason is why it has failed or ended.
-	Reason    string      `json:"reason,omitempty"`
-	Requestor string      `json:"requestor"`
-	Request   batch.Nodes `json:"request"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
+	Requestor  string           `json:"requestor"`
+	Request    batch.Nodes      `json:"request"`
 	Lineage
 	Requested Time `json:"requested"`
 	// Completed is when it was fulfilled, failed or was canceled.
@@ -122,8 +123,9 @@ type Node struct {
 	// Holder is the request that has it, if one does.
 	Holder string `json:"holder,omitempty"`
 	// Reason is why it is being deleted, or why that has not worked.
-	Reason string `json:"reason,omitempty"`
-	Since  Time   `json:"since"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
+	Since      Time             `json:"since"`
 }
 
 // A NodesReply has the requests that wait or are fulfilled, in the order in which they are served.

@@ -13,16 +13,17 @@ import (
 
 // A Record is a job as it stands: the sum of its events.
 type Record struct {
-	JID      string       `json:"jid"`
-	Status   batch.Status `json:"status"`
-	Reason   string       `json:"reason"`
-	User     string       `json:"user"`
-	Priority int          `json:"priority"`
-	Received Time         `json:"received"`
-	Started  Time         `json:"started,omitzero"`
-	Ended    Time         `json:"ended,omitzero"`
-	Spec     batch.Spec   `json:"spec"`
-	Notices  []string     `json:"notices,omitempty"`
+	JID        string           `json:"jid"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
+	User       string           `json:"user"`
+	Priority   int              `json:"priority"`
+	Received   Time             `json:"received"`
+	Started    Time             `json:"started,omitzero"`
+	Ended      Time             `json:"ended,omitzero"`
+	Spec       batch.Spec       `json:"spec"`
+	Notices    []string         `json:"notices,omitempty"`
 	// RetryOf is the job of which this is a retry.
 	RetryOf string `json:"retry_of,omitempty"`
 	Lineage
@@ -74,7 +75,8 @@ type Returned struct {
 	// Cut marks output that the minion did not keep whole.
 	Cut []Cut `json:"cut,omitempty"`
 	// Reason is set if the slot deadline has failed the call, which the return does not show.
-	Reason string `json:"reason,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 	// Truncated holds "return" if that was too large for a reply and is left out.
 	Truncated []string `json:"truncated,omitempty"`
 }
@@ -120,12 +122,14 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 		return apply(e, func(d StatusData) []string {
 			r.Status = d.Status
 			r.Reason = d.Reason
+			r.ReasonCode = d.ReasonCode.Or(d.Reason)
 			return nil
 		})
 	case TopicDone:
 		return apply(e, func(d DoneData) []string {
 			r.Status = d.Status
 			r.Reason = d.Reason
+			r.ReasonCode = d.ReasonCode.Or(d.Reason)
 			r.Counts = d.Counts
 			r.Ended = Time(d.Stamp)
 			return nil
@@ -186,18 +190,20 @@ func (r *Record) applyOutcome(d OutcomeData) (changed []string) {
 
 // returnedData is the part of [ReturnData] that differs between minions.
 type returnedData struct {
-	ID      string          `json:"id"`
-	Return  json.RawMessage `json:"return"`
-	Retcode int             `json:"retcode"`
-	Cut     []Cut           `json:"cut"`
-	Reason  string          `json:"reason"`
-	Outcome batch.Outcome   `json:"outcome"`
-	Late    bool            `json:"late"`
+	ID         string           `json:"id"`
+	Return     json.RawMessage  `json:"return"`
+	Retcode    int              `json:"retcode"`
+	Cut        []Cut            `json:"cut"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
+	Outcome    batch.Outcome    `json:"outcome"`
+	Late       bool             `json:"late"`
 	Stamped
 }
 
 func (r *Record) applyReturn(d returnedData) []string {
-	returned := (&Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut, Reason: d.Reason}).marked()
+	returned := &Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut, Reason: d.Reason, ReasonCode: d.ReasonCode}
+	returned.markTruncated()
 	m := r.Minions[d.ID]
 	if m == nil {
 		return nil
@@ -212,17 +218,16 @@ func (r *Record) applyReturn(d returnedData) []string {
 	return []string{d.ID}
 }
 
-// marked notes that the return was left out, if it was.
-func (r *Returned) marked() *Returned {
+// markTruncated notes that the return was left out, if it was.
+func (r *Returned) markTruncated() {
 	if r != nil && r.Return == nil {
 		r.Truncated = []string{"return"}
 	}
-	return r
 }
 
 func (r *Record) applyCall(d CallData) []string {
 	m := r.Minions[d.ID]
-	d.marked()
+	d.markTruncated()
 	switch {
 	case m == nil:
 		return nil

@@ -1,11 +1,14 @@
 package bus
 
+import "github.com/brine/brine/batch"
+
 // Standing is the status of the cluster of masters, as one of them sees it.
 type Standing struct {
 	// Leader is the name of the master that decides. If there is none, Reason says why.
-	Leader  string   `json:"leader"`
-	Reason  string   `json:"reason,omitempty"`
-	Masters []Master `json:"masters"`
+	Leader     string           `json:"leader"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
+	Masters    []Master         `json:"masters"`
 }
 
 // A Master is one that is running, or has been heard of.

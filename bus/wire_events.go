@@ -100,16 +100,17 @@ type OutcomeData struct {
 
 // ReturnData is one minion's return.
 type ReturnData struct {
-	ID      string          `json:"id"`
-	JID     string          `json:"jid"`
-	Fun     string          `json:"fun"`
-	FunArgs []any           `json:"fun_args"`
-	Return  json.RawMessage `json:"return,omitempty"`
-	Retcode int             `json:"retcode"`
-	Success bool            `json:"success"`
-	Cut     []Cut           `json:"cut,omitempty"`
-	Reason  string          `json:"reason,omitempty"`
-	Outcome batch.Outcome   `json:"outcome"`
+	ID         string           `json:"id"`
+	JID        string           `json:"jid"`
+	Fun        string           `json:"fun"`
+	FunArgs    []any            `json:"fun_args"`
+	Return     json.RawMessage  `json:"return,omitempty"`
+	Retcode    int              `json:"retcode"`
+	Success    bool             `json:"success"`
+	Cut        []Cut            `json:"cut,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
+	Outcome    batch.Outcome    `json:"outcome"`
 	// Late is set if the minion had been written off. It keeps that outcome.
 	Late     bool           `json:"late,omitempty"`
 	User     string         `json:"user"`
@@ -166,8 +167,9 @@ type ResizedData struct {
 
 // StatusData says that a job's status has changed.
 type StatusData struct {
-	Status batch.Status `json:"status"`
-	Reason string       `json:"reason"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 	// Obstacle is what a job that begins to wait for a lock has in its way at that moment.
 	Obstacle
 	Stamped
@@ -177,7 +179,8 @@ type StatusData struct {
 type PriorityData struct {
 	Priority int `json:"priority"`
 	// Reason names who changed it, or says that the job has aged.
-	Reason string `json:"reason"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 	Stamped
 }
 
@@ -185,13 +188,14 @@ type PriorityData struct {
 type DoneData struct {
 	BatchData
 	// Done are all that returned in time, whatever their retcode.
-	Done        []string     `json:"done_minions"`
-	Failed      []string     `json:"failed_minions"`
-	TimedOut    []string     `json:"timedout_minions"`
-	Interrupted []string     `json:"interrupted_minions"`
-	Skipped     []string     `json:"skipped_minions"`
-	Status      batch.Status `json:"status"`
-	Reason      string       `json:"reason"`
+	Done        []string         `json:"done_minions"`
+	Failed      []string         `json:"failed_minions"`
+	TimedOut    []string         `json:"timedout_minions"`
+	Interrupted []string         `json:"interrupted_minions"`
+	Skipped     []string         `json:"skipped_minions"`
+	Status      batch.Status     `json:"status"`
+	Reason      string           `json:"reason"`
+	ReasonCode  batch.ReasonCode `json:"reason_code"`
 }
 
 // MinionData is the data of salt/auth and salt/minion/<id>/start.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -46,7 +47,8 @@ func (f *fleet) command(program string, args ...string) *exec.Cmd {
 func (f *fleet) master() *process { return f.daemons[0] }
 
 func (f *fleet) startMaster() {
-	args := append(f.flags, "--auto-accept", "--listen", f.address, "--data-dir", filepath.Join(f.dir, "master"))
+	args := []string{"--auto-accept", "--listen", f.address, "--data-dir", filepath.Join(f.dir, "master")}
+	args = slices.Concat(f.flags, args)
 	f.daemons[0] = f.start(f.command("brine-master", args...))
 }
 

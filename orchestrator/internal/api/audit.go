@@ -45,8 +45,10 @@ func (a auditAPI) list(ctx context.Context, _ core.Caller, r bus.AuditRequest) (
 		jid:         r.JID,
 		onlyRefused: r.Refused,
 	}
-	from, err := parseCursor(r.Cursor, 64)
-	faults.Add(err)
+	from, err := strconv.ParseUint("0"+r.Cursor, 10, 64)
+	if err != nil {
+		faults.Add(errCursor)
+	}
 	if len(faults) > 0 {
 		return bus.Page[bus.AuditEntry]{}, wire.Invalid(faults.Err())
 	}

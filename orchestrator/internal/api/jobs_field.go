@@ -53,9 +53,9 @@ func (l *largeEvents) get(id string) *largeEvent {
 
 // field returns a chunk of a field that was too large for its event.
 func (a *jobAPI) field(ctx context.Context, _ core.Caller, r bus.FieldRequest) (reply bus.FieldReply, err error) {
-	number, err := parseCursor(r.Cursor, 16)
+	number, err := strconv.ParseUint("0"+r.Cursor, 10, 16)
 	if err != nil {
-		return reply, wire.Invalid(err)
+		return reply, wire.Invalid(errCursor)
 	}
 	reply.Data, err = a.storedChunk(ctx, r, int(number))
 	if errors.Is(err, journal.ErrNotFound) {

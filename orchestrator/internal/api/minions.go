@@ -93,6 +93,7 @@ func (a minionAPI) status(ctx context.Context, _ core.Caller, _ struct{}) (bus.S
 	status := bus.Status{Standing: a.Standing(), Release: bus.Release(), Fingerprint: a.Fingerprint}
 	status.Leader = a.Name
 	status.Reason = ""
+	status.ReasonCode = ""
 	if err := a.Submit.Room(); err != nil {
 		status.Refusing = err.Error()
 	}

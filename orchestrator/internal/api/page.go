@@ -4,24 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
+var errCursor = errors.New("cursor: it is not from an earlier reply; leave it out to start again")
+
 // fits reports whether a value fits in a reply of its own.
 func fits(value any) bool { return len(wire.Encode(value)) < wire.MaxData }
-
-// parseCursor reads a cursor that is a number. No cursor is 0.
-func parseCursor(cursor string, bits int) (uint64, error) {
-	number, err := strconv.ParseUint("0"+cursor, 10, bits)
-	if err != nil {
-		return 0, errors.New("cursor: it is not from an earlier reply; leave it out to start again")
-	}
-	return number, nil
-}
 
 // A budget is what has gone into a reply so far.
 type budget int

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
@@ -30,7 +29,6 @@ type allPresent struct{}
 
 func (allPresent) Presence(time.Time, string, string) batch.Presence { return batch.Present }
 func (allPresent) Agent(string) string                               { return "X" }
-func (allPresent) Level(string) int                                  { return compat.Level() }
 func (allPresent) Clock(string, string, time.Time) time.Duration     { return 0 }
 func (allPresent) Select(string) []string                            { return nil }
 func (allPresent) HasKey(string) bool                                { return false }
@@ -67,9 +65,9 @@ type bench struct {
 	orders  []bus.Order
 }
 
-func newBench(t *testing.T, opts Options, m model, s joblog.Submission) *bench {
+func newBench(t *testing.T, opts Options, s joblog.Submission) *bench {
 	t.Helper()
-	b := &bench{Core: recoverWith(t, epoch, nil, opts, m), t: t, now: epoch}
+	b := &bench{Core: recoverWith(t, epoch, nil, opts, allPresent{}), t: t, now: epoch}
 	jid, err := b.Submit(b.now, joblog.NoRequest, s, "")
 	if err != nil {
 		t.Fatal(err)

@@ -13,7 +13,7 @@ import (
 // pinging returns a bench whose batch has begun its ping.
 func pinging(t *testing.T, fun string, ids ...string) *bench {
 	t.Helper()
-	return newBench(t, roomy(), allPresent{}, batchOf(batch.Spec{Call: batch.Call{Fun: fun}}, ids...))
+	return newBench(t, roomy(), batchOf(batch.Spec{Call: batch.Call{Fun: fun}}, ids...))
 }
 
 func (b *bench) answerPing(ids ...string) { b.hear(bus.KindPing, bus.Report{}, ids...) }

@@ -13,14 +13,14 @@ import (
 
 func TestJobWithADamagedLogStartsNothingMoreAndStillEnds(t *testing.T) {
 	for _, damage := range []string{"not JSON", `{"kind": "unheard of"}`, `{"kind": "ended", "seq": 9}`} {
-		b := newBench(t, roomy(), allPresent{}, unpinged(batch.Spec{Batch: "1"}, "a", "b"))
+		b := newBench(t, roomy(), unpinged(batch.Spec{Batch: "1"}, "a", "b"))
 		b.journal = append(b.journal, journal.Write{Subject: joblog.LogSubject(b.jid), Data: []byte(damage + "\n")})
 
 		b.Core = recoverWith(t, b.now, b.journal, roomy(), allPresent{})
 		b.hear(bus.KindReturn, bus.Report{State: bus.StateFinished, Result: &bus.Result{Return: []byte("1")}}, "a")
 
 		record := b.Jobs.Summary(b.jid)
-		if record.Status != batch.StatusError || !strings.HasPrefix(record.Reason, "internal error") {
+		if record.Status != batch.StatusError || record.ReasonCode != batch.ReasonInternalError {
 			t.Errorf("after %q the job is %s: %s", damage, record.Status, record.Reason)
 		}
 		if counts := record.Counts.String(); counts != "1 ok, 1 skipped" {
@@ -39,7 +39,7 @@ func TestCallWhoseSecretsCannotBeReadFailsUnsent(t *testing.T) {
 	} {
 		opts := roomy()
 		opts.Unseal = unseal
-		b := newBench(t, opts, allPresent{}, unpinged(batch.Spec{Secrets: []string{"PASSWORD"}}, "a", "b"))
+		b := newBench(t, opts, unpinged(batch.Spec{Secrets: []string{"PASSWORD"}}, "a", "b"))
 
 		if len(b.orders) > 0 {
 			t.Errorf("the minions were sent %+v", b.orders)

@@ -22,19 +22,21 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 }
 
 func (j simJournal) ReadAll(
-	ctx context.Context, filter string, from uint64, keep func(string) bool,
+	_ context.Context, filter string, _ uint64, keep func(string) bool,
 ) (records []journal.Record, _ error) {
-	for record := range j.Read(ctx, filter, from) {
-		if keep == nil || keep(record.Subject) {
-			records = append(records, record)
+	for _, w := range j {
+		if journal.Matches(w.Subject, filter) && (keep == nil || keep(w.Subject)) {
+			records = append(records, journal.Record{Subject: w.Subject, Data: w.Data})
 		}
 	}
 	return records, nil
 }
 
-func (j simJournal) Subjects(ctx context.Context, filter string) (subjects []string, _ error) {
-	for record := range j.Read(ctx, filter, 0) {
-		subjects = append(subjects, record.Subject)
+func (j simJournal) Subjects(_ context.Context, filter string) (subjects []string, _ error) {
+	for _, w := range j {
+		if journal.Matches(w.Subject, filter) {
+			subjects = append(subjects, w.Subject)
+		}
 	}
 	slices.Sort(subjects)
 	return slices.Compact(subjects), nil

@@ -14,7 +14,7 @@ func TestOutputBeyondAMinionsShareIsDropped(t *testing.T) {
 	// In each interval a minion may send a message of stdout and one of stderr, and it may be a burst ahead.
 	const interval, perInterval, burst, intervals = 100 * time.Millisecond, 2, 30, 100
 
-	b := newBench(t, roomy(), allPresent{}, unpinged(batch.Spec{Stream: true}, "honest", "flooding"))
+	b := newBench(t, roomy(), unpinged(batch.Spec{Stream: true}, "honest", "flooding"))
 	output := bus.Report{Output: &bus.Output{Text: "y\n"}}
 	for range intervals {
 		b.now = b.now.Add(interval)

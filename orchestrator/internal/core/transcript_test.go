@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -26,8 +28,8 @@ const seedsPerLine = 50
 type transcript struct {
 	hash  hash.Hash
 	lines []string
-	// unlisted is a subject that was written, and that a restore would leave out.
-	unlisted string
+	// fault is the last breach of a rule that holds for all turns.
+	fault error
 }
 
 func newTranscript() *transcript { return &transcript{hash: sha256.New()} }
@@ -41,7 +43,7 @@ func (tr *transcript) add(decided effects.Turn) {
 		fmt.Fprintf(tr.hash, "write %s %t %s\n", w.Subject, w.Replace, w.Data)
 		listed := journal.Matches(w.Subject, ReplacedSubjects...) || journal.Matches(w.Subject, AppendedSubjects...)
 		if !listed && joblog.JIDOf(w.Subject) == "" {
-			tr.unlisted = w.Subject
+			tr.fault = fmt.Errorf("%s is written, and is missing from subjects.go", w.Subject)
 		}
 	}
 	for _, s := range decided.Sends {
@@ -49,12 +51,22 @@ func (tr *transcript) add(decided effects.Turn) {
 	}
 	for _, e := range decided.Events {
 		fmt.Fprintf(tr.hash, "emit %s %s %s %d %v %s\n", e.Owner, e.Tag, e.ID, e.Seq, e.Truncated, e.Data)
+		if countTexts(e.Data, "reason") != countTexts(e.Data, "reason_code") || bytes.Contains(e.Data, unspecified) {
+			tr.fault = fmt.Errorf("the event %s has a reason without a code of its own: %s", e.ID, e.Data)
+		}
 	}
 	for _, s := range decided.Spans {
 		fmt.Fprintf(tr.hash, "span %s %s %s %s ", s.Kind, s.Root, s.ID, s.Parent)
 		fmt.Fprintln(tr.hash, s.Start.UnixNano(), s.End.UnixNano())
 		fmt.Fprintln(tr.hash, s.Name, s.Status, s.Failed, s.JID, s.User, s.Step, s.Minion, s.Counts)
 	}
+}
+
+var unspecified = wire.Encode(batch.ReasonUnspecified)
+
+// countTexts returns how often some JSON has a key whose value is a text that is not empty.
+func countTexts(data []byte, key string) int {
+	return bytes.Count(data, []byte(`"`+key+`":"`)) - bytes.Count(data, []byte(`"`+key+`":""`))
 }
 
 func (tr *transcript) endSeed(seed uint64) {
@@ -67,8 +79,8 @@ func (tr *transcript) endSeed(seed uint64) {
 // check compares the seeds that were both run and recorded.
 func (tr *transcript) check(t *testing.T, name string) {
 	t.Helper()
-	if tr.unlisted != "" {
-		t.Errorf("%s is written, and is missing from subjects.go", tr.unlisted)
+	if tr.fault != nil {
+		t.Error(tr.fault)
 	}
 	path := filepath.Join("testdata", name+".sum")
 	if *update {

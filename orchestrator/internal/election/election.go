@@ -21,6 +21,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
 
@@ -223,10 +224,10 @@ func (h Heartbeat) asMaster(up bool) bus.Master {
 // Standing says who leads, or why nobody does.
 func (e *Election) Standing(now time.Time) (s bus.Standing) {
 	beats, _ := e.Heard(now)
-	s.Reason = ErrNotPicked.Error()
+	reason := batch.Reason{Code: batch.ReasonElecting, Text: ErrNotPicked.Error()}
 	for _, beat := range slices.Backward(beats) {
 		if beat.Fault != "" {
-			s.Reason = beat.Name + ": " + beat.Fault
+			reason = batch.Reason{Code: batch.ReasonMasterFault, Text: beat.Name + ": " + beat.Fault}
 		}
 	}
 	e.mu.Lock()
@@ -245,9 +246,11 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 	slices.SortFunc(s.Masters, func(a, b bus.Master) int { return strings.Compare(a.Name, b.Name) })
 	if err := e.quorum(now); err != nil {
 		s.Leader = ""
-		s.Reason = err.Error()
-	} else if s.Leader != "" {
-		s.Reason = ""
+		reason = batch.Reason{Code: batch.ReasonNoQuorum, Text: err.Error()}
+	}
+	if s.Leader == "" {
+		s.Reason = reason.Text
+		s.ReasonCode = reason.Code
 	}
 	return s
 }

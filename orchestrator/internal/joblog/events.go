@@ -39,7 +39,13 @@ func (s *Submission) recurring(e Entry, family, topic string, data any) bus.Even
 func (e Entry) stamp() bus.Stamped { return wire.Stamped(e.At) }
 
 func (e Entry) statusData(status batch.Status) bus.StatusData {
-	return bus.StatusData{Status: status, Reason: e.Reason, Obstacle: e.Obstacle, Stamped: e.stamp()}
+	return bus.StatusData{
+		Status:     status,
+		Reason:     e.Reason,
+		ReasonCode: e.ReasonCode,
+		Obstacle:   e.Obstacle,
+		Stamped:    e.stamp(),
+	}
 }
 
 // NewEvent returns a job's first event.
@@ -59,7 +65,7 @@ func placedEvent(s *Submission, e Entry) bus.Event {
 }
 
 func priorityEvent(s *Submission, e Entry) bus.Event {
-	data := bus.PriorityData{Priority: e.Priority, Reason: e.Reason, Stamped: e.stamp()}
+	data := bus.PriorityData{Priority: e.Priority, Reason: e.Reason, ReasonCode: e.ReasonCode, Stamped: e.stamp()}
 	return s.recurring(e, brineJob, bus.TopicPriority, data)
 }
 

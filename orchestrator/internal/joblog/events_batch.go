@@ -78,20 +78,21 @@ func returnEvent(s *Submission, e Entry) bus.Event {
 	id := e.Minions[0]
 	call := s.Plan.Calls[e.From.Call]
 	event := s.event(saltJob, bus.TopicReturn+"/"+id, bus.ReturnData{
-		ID:       id,
-		JID:      s.JID,
-		Fun:      call.Fun,
-		FunArgs:  call.Shown(),
-		Return:   e.Result.Return,
-		Cut:      e.Result.Cut,
-		Reason:   e.reasonBeside(),
-		Retcode:  e.Result.Retcode,
-		Success:  e.Result.Retcode == 0,
-		Outcome:  e.Outcome,
-		Late:     e.Kind == batch.Late,
-		User:     s.User,
-		Metadata: s.Metadata(),
-		Stamped:  e.stamp(),
+		ID:         id,
+		JID:        s.JID,
+		Fun:        call.Fun,
+		FunArgs:    call.Shown(),
+		Return:     e.Result.Return,
+		Cut:        e.Result.Cut,
+		Reason:     e.reasonBeside().Text,
+		ReasonCode: e.reasonBeside().Code,
+		Retcode:    e.Result.Retcode,
+		Success:    e.Result.Retcode == 0,
+		Outcome:    e.Outcome,
+		Late:       e.Kind == batch.Late,
+		User:       s.User,
+		Metadata:   s.Metadata(),
+		Stamped:    e.stamp(),
 	})
 	if e.Result.Size > 0 {
 		event.ID = s.JID + "/" + bus.TopicReturn + "/" + ReturnName(id, e.From)
@@ -127,10 +128,11 @@ func callEvent(s *Submission, e Entry) bus.Event {
 	}
 	if e.Result != nil {
 		data.Returned = &bus.Returned{
-			Retcode: e.Result.Retcode,
-			Return:  e.Result.Return,
-			Cut:     e.Result.Cut,
-			Reason:  e.reasonBeside(),
+			Retcode:    e.Result.Retcode,
+			Return:     e.Result.Return,
+			Cut:        e.Result.Cut,
+			Reason:     e.reasonBeside().Text,
+			ReasonCode: e.reasonBeside().Code,
 		}
 	}
 	idTopic := bus.TopicCall
@@ -146,11 +148,11 @@ func callEvent(s *Submission, e Entry) bus.Event {
 }
 
 // reasonBeside returns the reason of an entry with a result, unless the reason stands in for the return.
-func (e Entry) reasonBeside() string {
+func (e Entry) reasonBeside() batch.Reason {
 	if !e.Overdue {
-		return ""
+		return batch.Reason{}
 	}
-	return e.Reason
+	return batch.Reason{Code: batch.ReasonSlotDeadline, Text: e.Reason}
 }
 
 func batchDoneEvent(s *Submission, e Entry) bus.Event {
@@ -181,5 +183,6 @@ func batchDoneEvent(s *Submission, e Entry) bus.Event {
 		Skipped:     with(batch.Skipped),
 		Status:      e.Status,
 		Reason:      e.Reason,
+		ReasonCode:  e.ReasonCode,
 	})
 }

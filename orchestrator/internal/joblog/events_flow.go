@@ -46,6 +46,7 @@ func flowDoneEvent(s *Submission, e Entry) bus.Event {
 	return s.event(brineFlow, bus.TopicDone, bus.FlowDoneData{
 		Status:      e.Status,
 		Reason:      e.Reason,
+		ReasonCode:  e.ReasonCode,
 		Counts:      counts,
 		Unconfirmed: e.Flow.Unconfirmed,
 		Stamped:     e.stamp(),

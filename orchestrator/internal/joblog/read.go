@@ -56,6 +56,7 @@ func ReadSummary(ctx context.Context, from *journal.Journal, jid string) (summar
 	if err == nil {
 		err = bus.Decode(data, &summary)
 	}
+	summary.ReasonCode = summary.ReasonCode.Or(summary.Reason)
 	return summary, err
 }
 
@@ -77,7 +78,6 @@ func ReadLog(ctx context.Context, from journal.Reader, jid string) iter.Seq2[Ent
 }
 
 // Entries yields the entries in one record of a job's log, up to the first [ErrDamaged].
-// Every reader comes through here, so this is the place to upgrade an entry of an earlier release.
 func Entries(record []byte) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for line := range bytes.Lines(record) {
@@ -86,11 +86,19 @@ func Entries(record []byte) iter.Seq2[Entry, error] {
 				yield(entry, fmt.Errorf("%w: %w", ErrDamaged, err))
 				return
 			}
+			entry.upgrade()
 			if !yield(entry, nil) {
 				return
 			}
 		}
 	}
+}
+
+// upgrade gives an entry of an earlier release what this release would have written. Every reader comes through here.
+func (e *Entry) upgrade() {
+	e.ReasonCode = e.ReasonCode.Or(e.Reason)
+	step := &e.Flow.Record
+	step.ReasonCode = step.ReasonCode.Or(step.Reason)
 }
 
 // A Position is just after an event of a job.

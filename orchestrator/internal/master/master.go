@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/api"
@@ -193,7 +194,7 @@ func (m *master) standing() bus.Standing {
 	if e := m.lastElection.Load(); e != nil {
 		return e.Standing(time.Now())
 	}
-	return bus.Standing{Reason: "this master is starting"}
+	return bus.Standing{Reason: "this master is starting", ReasonCode: batch.ReasonStarting}
 }
 
 func (m *master) announceStarted() {

@@ -13,8 +13,8 @@ import (
 // What a job can have that a master of an earlier release would misread.
 // Each needs the format that came with it, for good.
 
-func sinceFormat(format int, what string) journal.Feature {
-	return journal.Feature{Use: "the job has " + what, Format: format}
+func ofFormat2(what string) journal.Feature {
+	return journal.Feature{Use: "the job has " + what, Format: 2}
 }
 
 // newestFeature returns what needs the latest format of all that a job has, if anything needs more than the first.
@@ -24,7 +24,7 @@ func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
 	}
 	var newest journal.Feature
 	if job.Flow.Plan.Scope != nil {
-		newest = sinceFormat(2, "a workflow's limit or exclude")
+		newest = ofFormat2("a workflow's limit or exclude")
 	}
 	eachStep(job.Flow.Plan, func(step workflow.Step, _ bool) {
 		for _, spec := range specsOf(step) {
@@ -38,10 +38,10 @@ func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
 // no format: the plan has the targets, also for a wait in the queue and for a retry.
 func newestInPlan(plan batch.Plan) (newest journal.Feature) {
 	if plan.SlotDeadline != 0 {
-		newest = newest.Later(sinceFormat(2, "a slot_deadline"))
+		newest = newest.Later(ofFormat2("a slot_deadline"))
 	}
 	if slices.ContainsFunc(plan.Calls, func(c batch.Call) bool { return c.Fun == "pkg.install" && c.Source() != "" }) {
-		newest = newest.Later(sinceFormat(2, "a package from the master in sources"))
+		newest = newest.Later(ofFormat2("a package from the master in sources"))
 	}
 	return newest
 }
@@ -49,16 +49,16 @@ func newestInPlan(plan batch.Plan) (newest journal.Feature) {
 // newestInStep is newestFeature for a step, which is planned by whichever master leads when it starts.
 func (s Settings) newestInStep(spec batch.Spec) (newest journal.Feature) {
 	if spec.Limit != nil || spec.Exclude != nil {
-		newest = newest.Later(sinceFormat(2, "a step's limit or exclude"))
+		newest = newest.Later(ofFormat2("a step's limit or exclude"))
 	}
 	if hasRange(spec) {
-		newest = newest.Later(sinceFormat(2, "a range as a step's target"))
+		newest = newest.Later(ofFormat2("a range as a step's target"))
 	}
 	plan := s.planWithoutTargets(spec)
 	for i, call := range slices.Concat(spec.MainCalls(), spec.OnFailure) {
 		// An older master would send the call as it was written.
 		if sent := plan.Calls[i]; !slices.Equal(call.Words, sent.Words) || len(call.Kwarg) != len(sent.Kwarg) {
-			newest = newest.Later(sinceFormat(2, "newer keywords in a step's "+call.Fun))
+			newest = newest.Later(ofFormat2("newer keywords in a step's " + call.Fun))
 		}
 	}
 	return newest.Later(newestInPlan(plan))

@@ -96,8 +96,8 @@ func (o Options) handler() http.Handler {
 		case r.TLS != nil || o.Plain:
 			private.ServeHTTP(w, r)
 		case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html"):
-			// To the host that the browser has named.
-			http.Redirect(w, r, "https://"+r.Host+"/ui/", http.StatusFound) //nolint:gosec
+			//nolint:gosec // It leads to the host that the browser has named.
+			http.Redirect(w, r, "https://"+r.Host+"/ui/", http.StatusFound)
 		default: // A redirect would let a script go on sending its password in the clear.
 			text := fmt.Sprintf("this needs TLS; use https://%s, and replace any token that you have just sent", r.Host)
 			http.Error(w, text, http.StatusBadRequest)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
 
@@ -62,4 +63,14 @@ func CodeOf(err error) bus.Code {
 		return refusal.Code
 	}
 	return ""
+}
+
+// ReasonFor returns the reason of a job or a step that an error keeps from starting.
+// Unless the error is a refusal with a reason code of its own, the code is otherwise.
+func ReasonFor(err error, otherwise batch.ReasonCode) batch.Reason {
+	codes := map[bus.Code]batch.ReasonCode{
+		bus.CodeForbidden: batch.ReasonForbidden,
+		bus.CodeNoMatch:   batch.ReasonNoMatch,
+	}
+	return batch.Reason{Code: cmp.Or(codes[CodeOf(err)], otherwise), Text: err.Error()}
 }

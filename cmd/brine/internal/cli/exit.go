@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -73,7 +72,7 @@ func verdict(record *bus.Record) error {
 		return nil
 	case record.Status == batch.StatusCanceled:
 		return exitError{code: exitCanceled}
-	case strings.HasPrefix(record.Reason, "internal error"):
+	case record.ReasonCode == batch.ReasonInternalError:
 		return exitError{code: exitInternal}
 	case record.Counts[batch.Failed]+record.Counts[batch.Interrupted] > 0:
 		return exitError{code: exitFailed}
@@ -87,7 +86,7 @@ func verdict(record *bus.Record) error {
 // stepsVerdict is the exit code of a workflow that has failed, though none of its minions has.
 func stepsVerdict(record *bus.Record) int {
 	switch {
-	case strings.Contains(record.Reason, "(no minion matches "):
+	case record.ReasonCode == batch.ReasonNoMatch:
 		return exitNoMatch
 	case record.Counts[batch.Down]+record.Counts[batch.TimedOut]+record.Counts[batch.Skipped] > 0:
 		return exitIncomplete

@@ -43,6 +43,7 @@ var jobFields = []field{
 	{"ended", func(r bus.Record) (any, string) { return moment(r.Ended) }},
 	{"status", func(r bus.Record) (any, string) { return plain(r.Status) }},
 	{"reason", func(r bus.Record) (any, string) { return plain(r.Reason) }},
+	{"reason_code", func(r bus.Record) (any, string) { return plain(string(r.ReasonCode)) }},
 	{"user", func(r bus.Record) (any, string) { return plain(r.User) }},
 	{"priority", func(r bus.Record) (any, string) { return plain(r.Priority) }},
 	{"locks", func(r bus.Record) (any, string) {

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -84,7 +83,7 @@ func (v *View) tellStop(topic string, record *bus.Record) {
 		v.say(fmt.Sprintf("Job %s was %s; no more steps start.", record.JID, oneLine(record.Reason)))
 		return
 	}
-	if canceling && strings.HasPrefix(record.Reason, "killed") { // A notice follows.
+	if canceling && record.ReasonCode == batch.ReasonKilled { // A notice follows.
 		return
 	}
 	if record.Counts[batch.Running] == 0 { // The job's end follows.

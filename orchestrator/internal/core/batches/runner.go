@@ -115,7 +115,7 @@ func (r *runner) borrow(now time.Time) {
 	}
 	minions, provider, err := r.batches.lender.Borrow(now, r.job)
 	if err != nil {
-		r.Abort(now, err.Error())
+		r.AbortFor(now, wire.ReasonFor(err, batch.ReasonNoNodes))
 	}
 	if minions != nil {
 		r.provider = provider

@@ -18,12 +18,13 @@ import (
 // Its steering methods report whether they came in time.
 type Engine interface {
 	Status() (batch.Status, string)
+	ReasonCode() batch.ReasonCode
 	Counts() batch.Counts
 	Pause(now time.Time, reason string) bool
 	Resume(now time.Time) bool
-	Cancel(now time.Time, reason string) bool
+	CancelFor(now time.Time, reason batch.Reason) bool
 	Kill(now time.Time, reason string) bool
-	Abort(now time.Time, reason string)
+	AbortFor(now time.Time, reason batch.Reason)
 	Restored(now time.Time, reason string)
 }
 
@@ -117,28 +118,34 @@ func (j *Job) WouldRun() bool {
 }
 
 // Status returns the job's status as users see it, and the reason.
-func (j *Job) Status() (batch.Status, string) {
+func (j *Job) Status() (batch.Status, batch.Reason) {
 	if j.WouldRun() {
 		return j.statusIn(j.queued.state)
 	}
-	return j.Runner.Status()
+	status, text := j.Runner.Status()
+	return status, batch.Reason{Code: j.Runner.ReasonCode(), Text: text}
 }
 
 // statusIn names nothing that may change during the wait, so that a long queue is not rewritten as it moves.
-func (j *Job) statusIn(state queue.State) (batch.Status, string) {
+func (j *Job) statusIn(state queue.State) (batch.Status, batch.Reason) {
+	waiting := func(code batch.ReasonCode, what string) batch.Reason {
+		return batch.Reason{Code: code, Text: "waiting " + what}
+	}
 	switch {
 	case j.Follows != "":
-		return batch.StatusWaiting, "waiting for the running steps of job " + j.Follows + ", which it supersedes"
+		what := "for the running steps of job " + j.Follows + ", which it supersedes"
+		return batch.StatusWaiting, waiting(batch.ReasonWaitingForJob, what)
 	case state == queue.Admitted && j.Borrowing():
-		return batch.StatusWaiting, "waiting for nodes " + j.Loan.String()
+		return batch.StatusWaiting, waiting(batch.ReasonWaitingForNodes, "for nodes "+j.Loan.String())
 	case state == queue.Admitted:
-		return batch.StatusRunning, ""
+		return batch.StatusRunning, batch.Reason{}
 	case state == queue.ForTime:
-		return batch.StatusWaiting, "waiting until " + j.Plan.NotBefore.Format(time.RFC3339)
+		return batch.StatusWaiting, waiting(batch.ReasonWaitingForTime, "until "+j.Plan.NotBefore.Format(time.RFC3339))
 	case state == queue.ForLocks:
-		return batch.StatusWaiting, "waiting for " + describeLocks(j.Spec.Locks)
+		return batch.StatusWaiting, waiting(batch.ReasonWaitingForLocks, "for "+describeLocks(j.Spec.Locks))
 	default:
-		return batch.StatusQueued, "waiting for a place, as max_running_jobs are running"
+		what := "for a place, as max_running_jobs are running"
+		return batch.StatusQueued, waiting(batch.ReasonWaitingForCapacity, what)
 	}
 }
 
@@ -236,21 +243,22 @@ func (j *Job) ref() bus.JobOf { return bus.JobOf{JID: j.JID, User: j.User} }
 func (j *Job) summary() bus.Record {
 	status, reason := j.Status()
 	return bus.Record{
-		JID:      j.JID,
-		Status:   status,
-		Reason:   reason,
-		User:     j.User,
-		Priority: j.Priority(),
-		Spec:     j.Spec,
-		Notices:  j.Notices,
-		RetryOf:  j.RetryOf,
-		Received: bus.Time{Time: j.Received},
-		Started:  bus.Time{Time: j.started},
-		Ended:    bus.Time{Time: j.ended},
-		Seq:      j.seq,
-		Window:   j.window,
-		Counts:   j.Runner.Counts(),
-		Flow:     j.FlowInfo(),
-		Lineage:  j.Lineage,
+		JID:        j.JID,
+		Status:     status,
+		Reason:     reason.Text,
+		ReasonCode: reason.Code,
+		User:       j.User,
+		Priority:   j.Priority(),
+		Spec:       j.Spec,
+		Notices:    j.Notices,
+		RetryOf:    j.RetryOf,
+		Received:   bus.Time{Time: j.Received},
+		Started:    bus.Time{Time: j.started},
+		Ended:      bus.Time{Time: j.ended},
+		Seq:        j.seq,
+		Window:     j.window,
+		Counts:     j.Runner.Counts(),
+		Flow:       j.FlowInfo(),
+		Lineage:    j.Lineage,
 	}
 }

@@ -97,9 +97,7 @@ func (q *Queue) Enter(now time.Time, j *Job) {
 // AnnounceFollowing has a job say which job it follows, if that is what it waits for.
 func (q *Queue) AnnounceFollowing(j *Job) {
 	if j.Follows != "" && j.WouldRun() {
-		status, reason := j.Status()
-		change := batch.Change{Kind: joblog.Placed, Status: status, Reason: reason}
-		j.pending = append(j.pending, joblog.Entry{Change: change})
+		j.pending = append(j.pending, placedEntry(j.Status()))
 	}
 }
 
@@ -111,14 +109,20 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int, reason strin
 		}
 		if priority != j.Priority() || len(j.pending) > 0 {
 			q.engine.Prioritize(now, j.JID, priority)
-			j.pending = append(j.pending, priorityEntry(priority, reason))
+			j.pending = append(j.pending, priorityEntry(priority, batch.ReasonPrioritySet, reason))
 		}
 		return true
 	})
 }
 
-func priorityEntry(priority int, reason string) joblog.Entry {
-	return joblog.Entry{Change: batch.Change{Kind: joblog.Prioritized, Reason: reason}, Priority: priority}
+func priorityEntry(priority int, code batch.ReasonCode, reason string) joblog.Entry {
+	change := batch.Change{Kind: joblog.Prioritized, Reason: reason, ReasonCode: code}
+	return joblog.Entry{Change: change, Priority: priority}
+}
+
+func placedEntry(status batch.Status, reason batch.Reason) joblog.Entry {
+	change := batch.Change{Kind: joblog.Placed, Status: status, Reason: reason.Text, ReasonCode: reason.Code}
+	return joblog.Entry{Change: change}
 }
 
 // Step hands the engine's decisions to their jobs, and reports whether there were any.
@@ -141,17 +145,18 @@ func (q *Queue) WakeAt() time.Time { return q.wakeAt }
 
 func (q *Queue) entryFor(j *Job, d queue.Decision) joblog.Entry {
 	if d.Aged {
-		return priorityEntry(d.Priority, "aged")
+		return priorityEntry(d.Priority, batch.ReasonAged, "aged")
 	}
-	status, reason := j.statusIn(d.State)
-	change := batch.Change{Kind: joblog.Placed, Status: status, Reason: reason}
-	return joblog.Entry{Change: change, State: d.State, Obstacle: q.lockObstacle(j)}
+	entry := placedEntry(j.statusIn(d.State))
+	entry.State = d.State
+	entry.Obstacle = q.lockObstacle(j)
+	return entry
 }
 
 // checkUser cancels a job whose turn has come after its user's access has ended.
 func (q *Queue) checkUser(now time.Time, j *Job) {
 	_, err := q.users.Get(now, j.User)
-	if err != nil && j.Runner.Cancel(now, err.Error()) {
+	if err != nil && j.Runner.CancelFor(now, batch.Reason{Code: batch.ReasonForbidden, Text: err.Error()}) {
 		q.turn.NoteRefusedStart(now, j.User, j.JID, err)
 	}
 }

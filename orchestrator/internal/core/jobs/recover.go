@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -101,7 +102,8 @@ func (t *Table) Reopen(now time.Time, stored StoredJob) {
 		}
 	}
 	if stored.damage != nil {
-		j.Runner.Abort(now, "internal error: "+stored.damage.Error())
+		text := "internal error: " + stored.damage.Error()
+		j.Runner.AbortFor(now, batch.Reason{Code: batch.ReasonInternalError, Text: text})
 	}
 	j.changed = now
 	t.open(now, j)

@@ -3,6 +3,7 @@ package jobs
 import (
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -28,7 +29,8 @@ func (t *Table) Steer(jid string, change func(*Job) bool) error {
 
 // Cancel lets nothing more of a job start.
 func (t *Table) Cancel(now time.Time, jid, reason string) error {
-	return t.Steer(jid, func(j *Job) bool { return j.Runner.Cancel(now, reason) })
+	canceled := batch.Reason{Code: batch.ReasonCanceled, Text: reason}
+	return t.Steer(jid, func(j *Job) bool { return j.Runner.CancelFor(now, canceled) })
 }
 
 // Kill cancels a job, and also ends the calls that run.

@@ -71,7 +71,7 @@ func (l *Loans) Release(now time.Time, user string, r bus.ReleaseRequest) (bus.L
 		const text = "request %s is that of step %s, which gives its nodes back itself; `brine jobs cancel %s` ends it"
 		return loan, wire.Refuse(bus.CodeInvalid, text, loan.ID, loan.Step, loan.Parent)
 	}
-	l.engine.Release(now, loan.ID, "released by "+user)
+	l.engine.Release(now, loan.ID, batch.ReasonReleased, "released by "+user)
 	return l.Get(loan.ID)
 }
 

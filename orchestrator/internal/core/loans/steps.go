@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
@@ -57,10 +58,10 @@ func (l *Loans) followStep(now time.Time, request *nodes.Request) {
 	switch {
 	case step == nil || step.Ended():
 		if !l.parts.Workflows.HoldsMachines(request.Parent, request.Step) {
-			l.engine.Release(now, request.ID, "its step has ended")
+			l.engine.Release(now, request.ID, batch.ReasonStepEnded, "its step has ended")
 		}
 	case request.State == bus.LoanRequested && !step.WouldRun():
-		l.engine.Release(now, request.ID, "its step is paused or stopped")
+		l.engine.Release(now, request.ID, batch.ReasonStepStopped, "its step is paused or stopped")
 	case step.Loan.Priority == nil:
 		l.engine.Prioritize(request.ID, step.Priority())
 	}

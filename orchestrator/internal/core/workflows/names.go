@@ -79,6 +79,7 @@ func (w *Workflows) Recover(ctx context.Context, _ time.Time, from journal.Store
 			if err != nil {
 				return fmt.Errorf("record %s: %w", subject, err)
 			}
+			n.Flow.ReasonCode = n.Flow.ReasonCode.Or(n.Flow.Reason)
 			w.named[name] = n
 		}
 	}
@@ -117,8 +118,9 @@ func (w *Workflows) supersede(now time.Time, r *runner) {
 		return
 	}
 	n := cmp.Or(w.named[name], new(named))
+	superseded := batch.Reason{Code: batch.ReasonSuperseded, Text: "superseded by job " + r.job.JID}
 	for _, earlier := range n.traversals {
-		earlier.halt(now, traversal.Yield, "superseded by job "+r.job.JID)
+		earlier.halt(now, traversal.Yield, superseded)
 		r.job.Follows = cmp.Or(r.job.Follows, earlier.job.JID)
 	}
 	n.traversals = append(n.traversals, r)
@@ -195,14 +197,15 @@ func (n *named) absorb(r *runner) {
 func (n *named) describe(j *jobs.Job) bus.Flow {
 	status, reason := j.Status()
 	return bus.Flow{
-		Name:    nameOf(j),
-		Current: j.JID,
-		Op:      j.Flow.Op,
-		User:    j.User,
-		Status:  status,
-		Reason:  reason,
-		Good:    n.Flow.Good,
-		Inputs:  j.Flow.Plan.Inputs,
+		Name:       nameOf(j),
+		Current:    j.JID,
+		Op:         j.Flow.Op,
+		User:       j.User,
+		Status:     status,
+		Reason:     reason.Text,
+		ReasonCode: reason.Code,
+		Good:       n.Flow.Good,
+		Inputs:     j.Flow.Plan.Inputs,
 	}
 }
 

@@ -50,13 +50,15 @@ func (r *runner) AwaitsLate() bool { return false }
 // StalledOn names nothing, since only steps take minions.
 func (r *runner) StalledOn() (string, *jobs.Job) { return "", nil }
 
-func (r *runner) Cancel(now time.Time, reason string) bool {
+func (r *runner) CancelFor(now time.Time, reason batch.Reason) bool {
 	return r.stop(now, traversal.Cancel, reason)
 }
 
-func (r *runner) Kill(now time.Time, reason string) bool { return r.stop(now, traversal.Kill, reason) }
+func (r *runner) Kill(now time.Time, reason string) bool {
+	return r.stop(now, traversal.Kill, batch.Reason{Code: batch.ReasonKilled, Text: reason})
+}
 
-func (r *runner) stop(now time.Time, halt traversal.Halt, reason string) bool {
+func (r *runner) stop(now time.Time, halt traversal.Halt, reason batch.Reason) bool {
 	if !r.Stop(halt, reason) {
 		return false
 	}
@@ -96,7 +98,7 @@ func mayHaltSteps(c traversal.Change) bool {
 // warnParent tells the outer workflow that this nested one will fail, while it is still winding down.
 func (r *runner) warnParent() {
 	parent := r.workflows.open[r.job.Parent]
-	if parent != nil && r.Failure() != "" && parent.Failing(r.job.Step, r.Failure()) {
+	if parent != nil && r.Failure().Text != "" && parent.Failing(r.job.Step, r.Failure()) {
 		parent.recheckSteps()
 	}
 }
@@ -108,7 +110,7 @@ func (r *runner) recheckSteps() {
 }
 
 // halt stops the workflow, and its steps as far as that calls for.
-func (r *runner) halt(now time.Time, halt traversal.Halt, reason string) {
+func (r *runner) halt(now time.Time, halt traversal.Halt, reason batch.Reason) {
 	r.Stop(halt, reason)
 	r.workflows.jobs.Touch(r.job)
 	r.haltSteps(now)
@@ -132,9 +134,9 @@ func (r *runner) haltStep(now time.Time, step *jobs.Job) {
 	case nested != nil:
 		nested.halt(now, halt, reason)
 	case halt == traversal.Kill:
-		step.Runner.Kill(now, reason)
+		step.Runner.Kill(now, reason.Text)
 	case halt == traversal.Cancel || !hasStarted:
-		step.Runner.Cancel(now, reason)
+		step.Runner.CancelFor(now, reason)
 	}
 	r.workflows.jobs.Touch(step)
 }

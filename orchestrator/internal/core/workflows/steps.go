@@ -30,11 +30,12 @@ func (w *Workflows) SubmitStep(now time.Time, l Launch, step joblog.Submission, 
 	}
 	switch {
 	case fault != nil:
-		parent.Ended(l.Step, traversal.Result{Status: batch.StatusError, Reason: fault.Error()})
+		reason := wire.ReasonFor(fault, batch.ReasonCannotStart)
+		parent.Ended(l.Step, traversal.Result{Status: batch.StatusError, Reason: reason})
 	case len(step.Plan.Targets) == 0 && l.Loan == nil:
-		reason := "no minion is left to run on"
+		reason := batch.Reason{Code: batch.ReasonNoMinionsLeft, Text: "no minion is left to run on"}
 		if l.Scope != nil {
-			reason += " within the limit"
+			reason.Text += " within the limit"
 		}
 		parent.Ended(l.Step, traversal.Result{Status: batch.StatusSuccess, Reason: reason})
 	default:
@@ -92,7 +93,7 @@ func (w *Workflows) resultOf(step *jobs.Job) traversal.Result {
 	if nested := w.open[step.JID]; nested != nil {
 		return nested.Result()
 	}
-	status, reason := step.Runner.Status()
+	status, reason := step.Status()
 	kept := step.Result()
 	return traversal.Result{
 		Status:   status,

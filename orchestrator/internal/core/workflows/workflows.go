@@ -99,7 +99,10 @@ func (w *Workflows) Progress(jid string) (steps []bus.NamedStep) {
 			steps = append(steps, step)
 			continue
 		}
-		step.Status, step.Reason = child.Status()
+		status, reason := child.Status()
+		step.Status = status
+		step.Reason = reason.Text
+		step.ReasonCode = reason.Code
 		step.Counts = child.Runner.Counts()
 		steps = append(steps, step)
 		for _, inner := range w.Progress(child.JID) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
@@ -65,6 +66,7 @@ func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 					} else if err != nil {
 						status.Leader = ""
 						status.Reason = err.Error()
+						status.ReasonCode = batch.ReasonUnspecified
 					}
 					return send(line{Status: &status, Now: bus.Time{Time: time.Now()}})
 				})

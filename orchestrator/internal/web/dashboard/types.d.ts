@@ -21,7 +21,7 @@ interface Replies {
 interface Page<Data> { root: HTMLElement; show(data: Data): void; tick?(): void; query?(): Record<string, string> }
 
 interface Summary {
-  jid: string; status: string; reason: string; user: string; priority: number; what: string; arguments: string; target: string;
+  jid: string; status: string; reason: string; reason_code: string; user: string; priority: number; what: string; arguments: string; target: string;
   received: string; started?: string; ended?: string; counts: Counts | null; window?: number; notices?: string[];
   parent?: string; step?: string; retry_of?: string; workflow?: { op: string; name?: string };
 }

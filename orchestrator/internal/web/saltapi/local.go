@@ -48,12 +48,13 @@ func idsOf(record *bus.Record) []string {
 }
 
 type fullReturn struct {
-	JID     string          `json:"jid"`
-	Return  json.RawMessage `json:"ret"`
-	Retcode int             `json:"retcode"`
-	Outcome batch.Outcome   `json:"outcome"`
-	Cut     []bus.Cut       `json:"cut,omitempty"`
-	Reason  string          `json:"reason,omitempty"`
+	JID        string           `json:"jid"`
+	Return     json.RawMessage  `json:"ret"`
+	Retcode    int              `json:"retcode"`
+	Outcome    batch.Outcome    `json:"outcome"`
+	Cut        []bus.Cut        `json:"cut,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 }
 
 // noReturn is what Salt's `local` has for a minion that did not answer.
@@ -80,7 +81,7 @@ func (x *exchange) results(jid string, c localCommand) ([]any, error) {
 		if c.Raw {
 			value = r.event
 		} else if c.FullReturn {
-			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut, m.Reason}
+			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut, m.Reason, m.ReasonCode}
 		}
 		switch {
 		case c.Client != localBatch:

@@ -114,11 +114,12 @@ type job struct {
 }
 
 type jobResult struct {
-	Return  json.RawMessage `json:"return"`
-	Retcode int             `json:"retcode"`
-	Success bool            `json:"success"`
-	Cut     []bus.Cut       `json:"cut,omitempty"`
-	Reason  string          `json:"reason,omitempty"`
+	Return     json.RawMessage  `json:"return"`
+	Retcode    int              `json:"retcode"`
+	Success    bool             `json:"success"`
+	Cut        []bus.Cut        `json:"cut,omitempty"`
+	Reason     string           `json:"reason,omitempty"`
+	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 }
 
 func jobOf(r *bus.Record) job {
@@ -158,7 +159,7 @@ func (x *exchange) showJob(jid string) (job, error) {
 	j.Result = map[string]jobResult{}
 	for id, m := range record.Minions {
 		if r := cmp.Or(m.Returned, m.Late); r != nil {
-			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason}
+			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason, r.ReasonCode}
 		}
 	}
 	return j, nil

@@ -100,7 +100,7 @@ func (d *round) advance(r *Request) {
 	}
 	if len(r.Nodes) == r.Request.Total() && !slices.ContainsFunc(r.Nodes, notReady) {
 		for _, id := range r.Nodes {
-			d.move(d.now, d.machines[id], bus.NodeLent, "")
+			d.move(d.now, d.machines[id], bus.NodeLent)
 			delete(d.warming, providerLabel{p.Name, r.Labels[id]})
 		}
 		p.working--
@@ -151,7 +151,7 @@ func (d *round) makeRoom(r *Request, p *pool) {
 	for _, m := range others {
 		if m.State != bus.NodeCreating && !p.hasRoom(len(lacking)-p.freeing) {
 			p.freeing++
-			d.markForDeletion(d.now, m, "its room is needed")
+			d.markForDeletion(d.now, m, batch.ReasonRoomNeeded, "its room is needed")
 		}
 	}
 }
@@ -165,7 +165,7 @@ func (d *round) keepWarm() {
 			key := providerLabel{p.Name, m.Label}
 			spare[key]++
 			if spare[key] > p.Labels[m.Label].MinReady && !p.awaited[m.Label] && m.State != bus.NodeCreating {
-				d.markForDeletion(d.now, m, "nobody needs it")
+				d.markForDeletion(d.now, m, batch.ReasonNotNeeded, "nobody needs it")
 			}
 		}
 		for _, label := range slices.Sorted(maps.Keys(p.Labels)) {
@@ -183,7 +183,7 @@ func (d *round) keepWarm() {
 	}
 	for _, m := range d.sortedMachines() {
 		if d.pool(m.Provider) == nil && m.usable() && m.State != bus.NodeCreating {
-			d.markForDeletion(d.now, m, "its provider is no longer in the config")
+			d.markForDeletion(d.now, m, batch.ReasonProviderRemoved, "its provider is no longer in the config")
 		}
 	}
 }

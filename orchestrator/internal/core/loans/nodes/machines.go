@@ -105,15 +105,21 @@ func (e *Engine) run(now time.Time, m *Machine, jid, launcher, command string) {
 	})
 }
 
-func (e *Engine) move(now time.Time, m *Machine, state bus.NodeState, reason string) {
+func (e *Engine) move(now time.Time, m *Machine, state bus.NodeState) {
 	m.State = state
-	m.Reason = reason
+	m.explain("", "")
 	m.Since = stamp(now)
 	e.saveMachine(m)
 }
 
-func (e *Engine) markForDeletion(now time.Time, m *Machine, reason string) {
-	e.move(now, m, bus.NodeDeleting, reason)
+func (e *Engine) markForDeletion(now time.Time, m *Machine, code batch.ReasonCode, reason string) {
+	e.move(now, m, bus.NodeDeleting)
+	m.explain(code, reason)
+}
+
+func (m *Machine) explain(code batch.ReasonCode, reason string) {
+	m.Reason = reason
+	m.ReasonCode = code
 }
 
 // Ended tells the engine how a run's minion ended, with what it said. It may be told again, as after a restart.
@@ -132,23 +138,25 @@ func (e *Engine) Ended(now time.Time, node, jid string, outcome batch.Outcome, s
 	fault := fmt.Sprintf("job %s: %s", jid, string(tail))
 	switch creating := m.State == bus.NodeCreating; {
 	case creating && outcome == batch.OK:
-		e.move(now, m, bus.NodeJoining, "")
+		e.move(now, m, bus.NodeJoining)
 	case creating:
-		e.launchFailed(now, m, "its create failed, in "+fault)
-		if outcome == batch.TimedOut {
+		e.launchFailed(now, m, batch.ReasonCreateFailed, "its create failed, in "+fault)
+		switch outcome {
+		case batch.TimedOut:
 			m.Lost = jid
 			m.Unsure = now.Add(launchTimeout(m.Config) + afterDeadline)
-		} else if outcome == batch.Down || outcome == batch.Skipped { // It never ran.
+		case batch.Down, batch.Skipped: // It never ran.
 			m.State = bus.NodeDeleted
+		default:
 		}
 	case outcome != batch.OK:
-		m.Reason = "its delete failed, in " + fault
+		m.explain(batch.ReasonDeleteFailed, "its delete failed, in "+fault)
 		m.Retry = m.Retry.after(now)
 	case m.Began.Before(m.Unsure):
-		m.Reason = "its create may still be running, so it will be deleted once more"
+		m.explain(batch.ReasonCreateUnsure, "its create may still be running, so it will be deleted once more")
 		m.Retry.Until = m.Unsure
 	default:
-		e.move(now, m, bus.NodeDeleted, "")
+		e.move(now, m, bus.NodeDeleted)
 	}
 }
 
@@ -163,8 +171,8 @@ func (e *Engine) Late(now time.Time, node, jid string) {
 }
 
 // launchFailed has a machine deleted, and counts that against its launcher.
-func (e *Engine) launchFailed(now time.Time, m *Machine, reason string) {
-	e.markForDeletion(now, m, reason)
+func (e *Engine) launchFailed(now time.Time, m *Machine, code batch.ReasonCode, reason string) {
+	e.markForDeletion(now, m, code, reason)
 	key := providerLabel{m.Provider, m.Label}
 	// Only a long time without a failure ends the backoff. Joining is no proof, since a machine may die soon after.
 	if now.Sub(e.warming[key].Until) > launchTimeout(m.Config)+maxBackoff {
@@ -186,13 +194,14 @@ func (e *Engine) checkMachines(now time.Time, w World) {
 	for _, m := range e.sortedMachines() {
 		switch {
 		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Present:
-			e.move(now, m, bus.NodeReady, "")
+			e.move(now, m, bus.NodeReady)
 		case m.State == bus.NodeJoining && w.Presence(m.ID) == batch.Absent:
 			if timeout := launchTimeout(m.Config); now.Sub(m.Since.Time) >= timeout {
-				e.launchFailed(now, m, fmt.Sprintf("its minion did not join within %s", timeout))
+				reason := fmt.Sprintf("its minion did not join within %s", timeout)
+				e.launchFailed(now, m, batch.ReasonDidNotJoin, reason)
 			}
 		case m.State == bus.NodeReady && w.Presence(m.ID) == batch.Absent:
-			e.launchFailed(now, m, "it disconnected before it was lent")
+			e.launchFailed(now, m, batch.ReasonDisconnected, "it disconnected before it was lent")
 		case m.State == bus.NodeDeleted && w.HasKey(m.ID):
 			e.fx.Expel = append(e.fx.Expel, m.ID)
 		case m.State == bus.NodeDeleted:
@@ -234,7 +243,7 @@ func (e *Engine) Forget(now time.Time, id string) bool {
 		return false
 	}
 	m.JID = ""
-	e.move(now, m, bus.NodeDeleted, "")
+	e.move(now, m, bus.NodeDeleted)
 	return true
 }
 

@@ -112,11 +112,26 @@ func New(providers Providers) *Engine {
 
 // Replay applies a stored delta, or a snapshot, to an engine that has not stepped yet.
 func (e *Engine) Replay(d Delta) {
+	d.upgrade()
 	maps.Copy(e.requests, d.Requests)
 	maps.DeleteFunc(e.requests, func(_ string, r *Request) bool { return r == nil })
 	maps.Copy(e.machines, d.Machines)
 	maps.DeleteFunc(e.machines, func(_ string, m *Machine) bool { return m == nil })
 	e.tally = *cmp.Or(d.Tally, &e.tally)
+}
+
+// upgrade gives a delta of an earlier release what this release would have written.
+func (d Delta) upgrade() {
+	for _, r := range d.Requests {
+		if r != nil {
+			r.ReasonCode = r.ReasonCode.Or(r.Reason)
+		}
+	}
+	for _, m := range d.Machines {
+		if m != nil {
+			m.ReasonCode = m.ReasonCode.Or(m.Reason)
+		}
+	}
 }
 
 // Snapshot returns all that is on record, for the caller to encode at once.
@@ -160,28 +175,30 @@ func stamp(now time.Time) bus.Time { return bus.Time{Time: now.UTC().Truncate(ti
 
 // Release ends a request, if it is open. Machines that it was lent are deleted, and those that were being made for
 // it are free.
-func (e *Engine) Release(now time.Time, id, reason string) {
+func (e *Engine) Release(now time.Time, id string, code batch.ReasonCode, reason string) {
 	switch r := e.requests[id]; {
 	case r == nil:
 	case r.State.Waiting():
-		e.complete(now, r, bus.LoanCanceled, reason)
+		e.complete(now, r, bus.LoanCanceled, code, reason)
 	case r.State == bus.LoanFulfilled:
 		r.State = bus.LoanReleased
 		r.Reason = reason
+		r.ReasonCode = code
 		r.Ended = stamp(now)
 		e.save(r)
 		for _, id := range r.Nodes {
 			if m := e.machines[id]; m != nil {
-				e.markForDeletion(now, m, "it was given back")
+				e.markForDeletion(now, m, batch.ReasonReleased, "it was given back")
 			}
 		}
 	}
 }
 
 // complete ends a request's wait.
-func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, reason string) {
+func (e *Engine) complete(now time.Time, r *Request, state bus.LoanState, code batch.ReasonCode, reason string) {
 	r.State = state
 	r.Reason = reason
+	r.ReasonCode = code
 	r.Completed = stamp(now)
 	e.count(r)
 	e.save(r)
@@ -261,9 +278,9 @@ func (e *Engine) expire(now time.Time) {
 		case deadline.IsZero() || now.Before(deadline):
 		case r.State.Waiting():
 			reason := fmt.Sprintf("no provider had the machines within %s", deadline.Sub(r.Requested.Time))
-			e.complete(now, r, bus.LoanFailed, r.withDeclines(reason))
+			e.complete(now, r, bus.LoanFailed, batch.ReasonWaitExpired, r.withDeclines(reason))
 		default:
-			e.Release(now, r.ID, "it expired")
+			e.Release(now, r.ID, batch.ReasonLoanExpired, "it expired")
 		}
 	}
 }

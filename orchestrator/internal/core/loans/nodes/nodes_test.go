@@ -80,7 +80,7 @@ func TestRequestsAreServedByPriorityAsNumbers(t *testing.T) {
 	b.ask("3rd", "label: a, priority: 20, relative_priority: 9")
 	b.ask("4th", "label: a, priority: 20, relative_priority: 9")
 	b.expect("3rd m, 4th, 2nd, 1st")
-	b.Release(b.now, "3rd", "")
+	b.Release(b.now, "3rd", batch.ReasonReleased, "released")
 	b.expect("4th m, 2nd, 1st")
 }
 
@@ -91,7 +91,7 @@ func TestLargeRequestIsNotStarvedAndHoldsUpOnlyWhatItCouldUse(t *testing.T) {
 	b.ask("3", "label: b")
 	b.ask("4", "label: c")
 	b.expect("1 m1, 2, 3, 4 m3")
-	b.Release(b.now, "1", "")
+	b.Release(b.now, "1", batch.ReasonReleased, "released")
 	b.expect("2 m1 m2, 3, 4 m3")
 }
 
@@ -114,7 +114,7 @@ func TestFullProviderFreesIdleMachinesAndWarmsUpAgain(t *testing.T) {
 	b.ask("1", "label: a, count: 2")
 	b.ask("2", "label: b")
 	b.expect("1 c-a-3 c-a-4, 2")
-	b.Release(b.now, "1", "")
+	b.Release(b.now, "1", batch.ReasonReleased, "released")
 	b.expect("2 c-b-7")
 	if got := strings.Join(b.runs, ", "); got != "make b, drop b, make a, make a, drop a, drop a, make b, make b" {
 		t.Errorf("it ran %s", got)

@@ -195,7 +195,7 @@ func (d *round) offer(r *Request) {
 				reasons = append(reasons, p.Name+" has none online")
 			}
 		}
-		d.complete(d.now, r, bus.LoanFailed, strings.Join(reasons, "; "))
+		d.complete(d.now, r, bus.LoanFailed, batch.ReasonAllDeclined, strings.Join(reasons, "; "))
 	}
 }
 
@@ -307,5 +307,5 @@ func (d *round) give(r *Request, id, label string) {
 func (d *round) fulfil(r *Request, p *pool) {
 	r.Provider = p.Name
 	slices.SortFunc(r.Nodes, batch.CompareIDs)
-	d.complete(d.now, r, bus.LoanFulfilled, "")
+	d.complete(d.now, r, bus.LoanFulfilled, "", "")
 }

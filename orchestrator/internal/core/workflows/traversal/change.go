@@ -39,6 +39,16 @@ type Detail struct {
 	Unconfirmed []string `json:"unconfirmed,omitempty"`
 }
 
+func changeFor(kind batch.ChangeKind, reason batch.Reason) Change {
+	return Change{Change: batch.Change{Kind: kind, Reason: reason.Text, ReasonCode: reason.Code}}
+}
+
+func (c Change) reason() batch.Reason { return batch.Reason{Code: c.ReasonCode, Text: c.Reason} }
+
+func recordOf(status batch.Status, code batch.ReasonCode, reason string) bus.StepRecord {
+	return bus.StepRecord{Status: status, Reason: reason, ReasonCode: code}
+}
+
 func (k *task) change(record bus.StepRecord) Change {
 	return Change{batch.Change{Kind: Stepped}, Detail{Step: k.key, Record: record}}
 }
@@ -73,20 +83,20 @@ func (t *Traversal) apply(c Change) (known bool) {
 	case Stepped:
 		t.applyStep(t.tasks[c.Step], c.Detail)
 	case Failing:
-		t.fail(t.tasks[c.Step], true, c.Reason)
+		t.fail(t.tasks[c.Step], true, c.reason())
 	case batch.Paused, batch.Resumed:
 		t.paused = c.Kind == batch.Paused
-		t.reason = c.Reason
+		t.reason = c.reason()
 	case batch.Stopped, Escalated:
 		t.halt = c.Halt
 		t.ending = c.Status
-		t.reason = c.Reason
+		t.reason = c.reason()
 		t.paused = false
 		t.closed = false
 	case batch.Done:
 		t.done = true
 		t.ending = c.Status
-		t.reason = c.Reason
+		t.reason = c.reason()
 		t.unconfirmed = c.Unconfirmed
 	default:
 		return false
@@ -127,7 +137,7 @@ func (t *Traversal) applyStep(k *task, d Detail) {
 	default:
 		// A step that was canceled has failed too, unless it never started or the whole traversal was halted.
 		failed := k.Status == batch.StatusError || (k.JID != "" && t.halt == 0)
-		t.fail(k, failed, failureOf(k.key, k.Reason))
+		t.fail(k, failed, failureOf(k.key, batch.Reason{Code: k.ReasonCode, Text: k.Reason}))
 	}
 }
 
@@ -140,11 +150,11 @@ func (t *Traversal) put(name string, a *Applied) {
 }
 
 // fail notes that a task has not passed, and whether that is why those that need it will not start.
-func (t *Traversal) fail(k *task, dooms bool, failure string) {
+func (t *Traversal) fail(k *task, dooms bool, failure batch.Reason) {
 	for _, next := range k.dependents {
 		next.needFailed = next.needFailed || dooms
 	}
-	if t.failure != "" || t.halt > 0 {
+	if t.failed() || t.halt > 0 {
 		return
 	}
 	t.failure = failure

@@ -125,7 +125,7 @@ func (r *run) execute(l Launch) (Result, string) {
 		if slices.Contains(r.failing, l.Spec.Fun+" on "+id) {
 			outcome = batch.Failed
 			result.Status = batch.StatusError
-			result.Reason = id + " failed"
+			result.Reason = batch.Reason{Code: batch.ReasonNotAllOK, Text: id + " failed"}
 		}
 		result.Counts[outcome]++
 		result.Outcomes[outcome] = append(result.Outcomes[outcome], id)

@@ -46,9 +46,9 @@ func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string
 		steps = append(steps, v.step(k)...)
 	}
 	for _, k := range slices.Concat(v.ranksToUndo()...) {
-		reason := "replaced"
+		reason := batch.Reason{Code: batch.ReasonReplaced, Text: "replaced"}
 		if p.Workflow.Steps[k.name] == nil {
-			reason = "removed"
+			reason = batch.Reason{Code: batch.ReasonRemoved, Text: "removed"}
 		}
 		switch {
 		case k.version != "":
@@ -64,13 +64,14 @@ func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string
 	return steps, undos
 }
 
-func planned(name, action, reason string, ids []string) bus.PlannedStep {
+func planned(name, action string, reason batch.Reason, ids []string) bus.PlannedStep {
 	return bus.PlannedStep{
-		Name:    name,
-		Action:  action,
-		Reason:  reason,
-		Minions: ids[:min(len(ids), minionsNamed)],
-		Count:   len(ids),
+		Name:       name,
+		Action:     action,
+		Reason:     reason.Text,
+		ReasonCode: reason.Code,
+		Minions:    ids[:min(len(ids), minionsNamed)],
+		Count:      len(ids),
 	}
 }
 
@@ -101,24 +102,25 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	reason := v.whyRun(was, s, err == nil, target == "")
 	switch {
 	case err != nil && awaited == "":
-		return []bus.PlannedStep{planned(k.name, action, "it would fail: "+brief(err.Error()), nil)}
+		reason = batch.Reason{Code: batch.ReasonCannotStart, Text: "it would fail: " + brief(err.Error())}
+		return []bus.PlannedStep{planned(k.name, action, reason, nil)}
 	case err == nil && v.keeps(k, digestOf(s)):
 		action = "keep"
-		reason = "unchanged"
+		reason = batch.Reason{Code: batch.ReasonUnchanged, Text: "unchanged"}
 		v.kept[k.name] = true
-	case err != nil && reason == "changed" && was.Passed:
+	case err != nil && reason.Code == batch.ReasonChanged && was.Passed:
 		action = "depends"
-		reason = "on the return of " + awaited
+		reason = batch.Reason{Code: batch.ReasonAwaitsReturn, Text: "on the return of " + awaited}
 	}
 	var ids []string
 	if action != "keep" && s.Nodes != nil {
-		reason += "; it borrows " + s.Nodes.String()
+		reason.Text += "; it borrows " + s.Nodes.String()
 	} else if action != "keep" && target == "" {
 		ids = v.predictMinions(k, s)
 		if len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
-			reason += "; no minion matches yet"
+			reason.Text += "; no minion matches yet"
 			if v.plan.Scope != nil {
-				reason += " within the limit"
+				reason.Text += " within the limit"
 			}
 		}
 	}
@@ -147,21 +149,21 @@ func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.Pl
 	return within(k.name, steps)
 }
 
-func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) string {
+func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown bool) batch.Reason {
 	switch {
 	case was == nil:
-		return "new"
+		return batch.Reason{Code: batch.ReasonNew, Text: "new"}
 	case resolved && was.has(digestOf(s), v.plan.Scope):
-		return "a step that needs its machines is to run"
+		return batch.Reason{Code: batch.ReasonMachinesNeeded, Text: "a step that needs its machines is to run"}
 	case was.PassedWithin != "" && (!resolved || was.Digest == digestOf(s)):
-		return onlyWithin
+		return batch.Reason{Code: batch.ReasonOnlyWithinLimit, Text: onlyWithin}
 	case !was.Passed && (!resolved || was.Digest == digestOf(s)):
-		return "not yet successful"
+		return batch.Reason{Code: batch.ReasonNotYetSuccessful, Text: "not yet successful"}
 	}
 	if last, ran := was.Versions[was.Digest]; ran && targetKnown && last.Target != versionOf(s).Target {
-		return "its target changed"
+		return batch.Reason{Code: batch.ReasonTargetChanged, Text: "its target changed"}
 	}
-	return "changed"
+	return batch.Reason{Code: batch.ReasonChanged, Text: "changed"}
 }
 
 // predictMinions returns the minions on which a step would run, and marks those that it would no longer cover.

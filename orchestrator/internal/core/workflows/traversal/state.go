@@ -155,11 +155,13 @@ func (a *Applied) Record() bus.StepRecord {
 	}
 	if others := len(a.Minions) - record.Counts[batch.OK] - record.Counts[batch.Failed]; others > 0 {
 		record.Reason = fmt.Sprintf("an earlier version is on %d more", others)
+		record.ReasonCode = batch.ReasonEarlierVersion
 	}
 	if a.PassedWithin != "" {
 		record.Status = bus.StepPending
 		reason := fmt.Sprintf("%s (%d ok); %s", onlyWithin, record.Counts[batch.OK], record.Reason)
 		record.Reason = strings.TrimSuffix(reason, "; ")
+		record.ReasonCode = batch.ReasonOnlyWithinLimit
 	}
 	return record
 }

@@ -18,13 +18,15 @@ const (
 )
 
 // Stop halts the traversal, unless it has been more firmly. It reports false if it is already done.
-func (t *Traversal) Stop(halt Halt, reason string) bool {
+func (t *Traversal) Stop(halt Halt, reason batch.Reason) bool {
 	return t.stop(halt, batch.StatusCanceled, reason)
 }
 
-func (t *Traversal) stop(halt Halt, status batch.Status, reason string) bool {
+func (t *Traversal) stop(halt Halt, status batch.Status, reason batch.Reason) bool {
 	if !t.done && halt > t.halt {
-		c := Change{batch.Change{Kind: batch.Stopped, Status: status, Reason: reason}, Detail{Halt: halt}}
+		c := changeFor(batch.Stopped, reason)
+		c.Status = status
+		c.Halt = halt
 		if t.halt > 0 {
 			c.Kind = Escalated
 		}
@@ -34,29 +36,29 @@ func (t *Traversal) stop(halt Halt, status batch.Status, reason string) bool {
 }
 
 // Restraint returns how the job of a running step is to be halted, if it is, and why.
-func (t *Traversal) Restraint(step string) (Halt, string) {
-	if t.halt == 0 && t.failure != "" && step != rollbackKey && step != t.failedStep {
-		return Yield, "stopped, as another step failed"
+func (t *Traversal) Restraint(step string) (Halt, batch.Reason) {
+	if t.halt == 0 && t.failed() && step != rollbackKey && step != t.failedStep {
+		return Yield, batch.Reason{Code: batch.ReasonOtherStepFailed, Text: "stopped, as another step failed"}
 	}
 	return t.halt, t.reason
 }
 
 // The rest steer a traversal as their namesakes do a window. They do not reach its steps' jobs.
 
-// Cancel stops with [Cancel].
-func (t *Traversal) Cancel(_ time.Time, reason string) bool { return t.Stop(Cancel, reason) }
-
-// Kill stops with [Kill].
-func (t *Traversal) Kill(_ time.Time, reason string) bool { return t.Stop(Kill, reason) }
-
-// Abort ends a traversal that the caller cannot carry on, as an error.
-func (t *Traversal) Abort(_ time.Time, reason string) { t.stop(Cancel, batch.StatusError, reason) }
+// AbortFor ends a traversal that the caller cannot carry on, as an error.
+func (t *Traversal) AbortFor(_ time.Time, reason batch.Reason) {
+	t.stop(Cancel, batch.StatusError, reason)
+}
 
 // Pause lets no more steps start until [Traversal.Resume]. It reports false if the traversal has stopped for good.
 func (t *Traversal) Pause(_ time.Time, reason string) bool {
+	return t.pause(batch.Reason{Code: batch.ReasonPaused, Text: reason})
+}
+
+func (t *Traversal) pause(reason batch.Reason) bool {
 	steerable := t.halt == 0 && !t.done
 	if steerable && !t.paused {
-		t.record(Change{Change: batch.Change{Kind: batch.Paused, Reason: reason}})
+		t.record(changeFor(batch.Paused, reason))
 	}
 	return steerable
 }
@@ -71,20 +73,23 @@ func (t *Traversal) Resume(time.Time) bool {
 }
 
 // Restored pauses a traversal whose changes come from a backup.
-func (t *Traversal) Restored(now time.Time, reason string) {
-	t.Pause(now, reason+", which knows of no step that started later")
+func (t *Traversal) Restored(_ time.Time, reason string) {
+	t.pause(batch.Reason{Code: batch.ReasonRestored, Text: reason + ", which knows of no step that started later"})
 }
 
 // Status returns where the job stands, and why if it has stopped or ended.
 func (t *Traversal) Status() (batch.Status, string) {
 	switch {
 	case t.done:
-		return t.ending, t.reason
+		return t.ending, t.reason.Text
 	case t.ending == batch.StatusCanceled:
-		return batch.StatusCanceling, t.reason
+		return batch.StatusCanceling, t.reason.Text
 	case t.paused:
-		return batch.StatusPaused, t.reason
+		return batch.StatusPaused, t.reason.Text
 	default:
-		return batch.StatusRunning, t.reason
+		return batch.StatusRunning, t.reason.Text
 	}
 }
+
+// ReasonCode returns the code of the reason that [Traversal.Status] gives.
+func (t *Traversal) ReasonCode() batch.ReasonCode { return t.reason.Code }

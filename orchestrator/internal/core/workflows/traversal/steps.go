@@ -27,7 +27,7 @@ const (
 type Result struct {
 	JID    string
 	Status batch.Status
-	Reason string
+	Reason batch.Reason
 	Counts batch.Counts
 	// Outcomes and Returns are a batch's. Returns is nil if they came to more than [MaxReturns].
 	Outcomes map[batch.Outcome][]string
@@ -100,7 +100,7 @@ func (t *Traversal) start(k *task) []Launch {
 		}
 	}
 	if err != nil {
-		t.record(k.change(bus.StepRecord{Status: batch.StatusError, Reason: brief(err.Error())}))
+		t.record(k.change(recordOf(batch.StatusError, batch.ReasonCannotStart, brief(err.Error()))))
 		return nil
 	}
 	return []Launch{launch}
@@ -159,19 +159,31 @@ func (a *Applied) stamped(stamp *Stamp) *Applied {
 
 // Failing tells the traversal that a step which is a workflow will fail, so that nothing new starts while that
 // winds down. It reports whether that is news.
-func (t *Traversal) Failing(step, reason string) bool {
+func (t *Traversal) Failing(step string, reason batch.Reason) bool {
 	k := t.tasks[step]
-	news := k != nil && k.Status == batch.StatusRunning && t.failure == "" && t.halt == 0
+	news := k != nil && k.Status == batch.StatusRunning && !t.failed() && t.halt == 0
 	if news {
-		t.record(Change{batch.Change{Kind: Failing, Reason: failureOf(step, brief(reason))}, Detail{Step: step}})
+		reason.Text = brief(reason.Text)
+		c := changeFor(Failing, failureOf(step, reason))
+		c.Step = step
+		t.record(c)
 	}
 	return news
 }
 
 // Failure returns the first failure of a step, if there has been one.
-func (t *Traversal) Failure() string { return t.failure }
+func (t *Traversal) Failure() batch.Reason { return t.failure }
 
-func failureOf(step, reason string) string { return fmt.Sprintf("step %s failed (%s)", step, reason) }
+func (t *Traversal) failed() bool { return t.failedStep != "" }
+
+// failureOf returns the reason of a workflow whose step has failed. That a target matched nobody shows at any depth.
+func failureOf(step string, reason batch.Reason) batch.Reason {
+	failure := batch.Reason{Code: batch.ReasonStepFailed, Text: fmt.Sprintf("step %s failed (%s)", step, reason.Text)}
+	if reason.Code == batch.ReasonNoMatch {
+		failure.Code = reason.Code
+	}
+	return failure
+}
 
 // Ended tells the traversal how a step ended. It may be told again, as after a restart.
 func (t *Traversal) Ended(step string, r Result) {
@@ -180,11 +192,12 @@ func (t *Traversal) Ended(step string, r Result) {
 		return
 	}
 	c := k.change(bus.StepRecord{
-		JID:      r.JID,
-		Status:   r.Status,
-		Reason:   brief(r.Reason),
-		Counts:   r.Counts,
-		Provider: r.Provider,
+		JID:        r.JID,
+		Status:     r.Status,
+		Reason:     brief(r.Reason.Text),
+		ReasonCode: r.Reason.Code,
+		Counts:     r.Counts,
+		Provider:   r.Provider,
 	})
 	clear(t.toRun)
 	if t.halt == Kill {
@@ -193,7 +206,7 @@ func (t *Traversal) Ended(step string, r Result) {
 	switch {
 	case k.key == rollbackKey:
 		c.State = r.State
-		c.Record.Reason = r.Reason
+		c.Record.Reason = r.Reason.Text
 	case k.step == nil:
 		c.Applied, c.Record.Status = t.undone(k, r)
 	case r.JID != "" || r.Status == batch.StatusSuccess:
@@ -205,7 +218,7 @@ func (t *Traversal) Ended(step string, r Result) {
 // verdict is the status of a step: a success if its job has kept within its budgets.
 func (r Result) verdict(rules batch.Rules) batch.Status {
 	switch {
-	case len(r.Outcomes) == 0 || strings.HasPrefix(r.Reason, "internal error"):
+	case len(r.Outcomes) == 0 || r.Reason.Code == batch.ReasonInternalError:
 		return r.Status
 	case r.Status == batch.StatusCanceled: // What a kill has ended is no failure to be put up with.
 		rules = batch.Rules{}

@@ -11,7 +11,6 @@
 package traversal
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -91,8 +90,9 @@ type Traversal struct {
 	begun, paused, closed bool
 	halt                  Halt
 	ending                batch.Status // What it will end as, if it has halted.
-	reason                string       // Why it has halted, paused or ended.
-	failure, failedStep   string       // The first that happened, and in which step.
+	reason                batch.Reason // Why it has halted, paused or ended.
+	failure               batch.Reason // The first that happened.
+	failedStep            string       // The step in which it did.
 	done                  bool
 	counts                batch.Counts
 	unconfirmed           []string
@@ -161,7 +161,7 @@ func (t *Traversal) Step() (fx Effects) {
 			fx.Launches = append(fx.Launches, t.start(k)...)
 		}
 	}
-	stopped := t.halt > 0 || t.failure != ""
+	stopped := t.halt > 0 || t.failed()
 	if stopped && !t.closed {
 		t.closePending()
 	}
@@ -185,7 +185,7 @@ func (t *Traversal) Step() (fx Effects) {
 }
 
 func (t *Traversal) mayStart(k *task) bool {
-	return t.begun && !t.paused && t.halt == 0 && (t.failure == "" || k.key == rollbackKey)
+	return t.begun && !t.paused && t.halt == 0 && (!t.failed() || k.key == rollbackKey)
 }
 
 // Wants reports whether a launch may still be made. If it only has to wait, it is asked for again.
@@ -211,31 +211,35 @@ func (t *Traversal) Launched(step, jid string) {
 func (t *Traversal) closePending() {
 	t.closed = true
 	for _, k := range t.order { // Each comes after those that it needs.
-		record := bus.StepRecord{Status: batch.StatusCanceled, Reason: "not started, as another step failed"}
+		record := recordOf(batch.StatusCanceled, batch.ReasonOtherStepFailed, "not started, as another step failed")
 		switch {
 		case k.Status != bus.StepPending, k.key == rollbackKey && t.halt == 0:
 			continue
 		case k.needFailed:
-			record = bus.StepRecord{Status: batch.StatusError, Reason: "preceding step failed"}
+			record = recordOf(batch.StatusError, batch.ReasonNeedFailed, "preceding step failed")
 		case t.halt > 0:
-			record.Reason = "not started: " + t.reason
+			record = recordOf(batch.StatusCanceled, t.reason.Code, "not started: "+t.reason.Text)
 		}
 		t.record(k.change(record))
 	}
 }
 
 func (t *Traversal) finish() {
-	status := batch.StatusSuccess
-	reason := t.tally()
-	if t.halt > 0 || t.failure != "" {
-		status = cmp.Or(t.ending, batch.StatusError)
-		reason = t.explainFailure()
+	var done Change
+	switch {
+	case t.halt > 0:
+		done = changeFor(batch.Done, batch.Reason{Code: t.reason.Code, Text: t.explainFailure()})
+		done.Status = t.ending
+	case t.failed():
+		done = changeFor(batch.Done, batch.Reason{Code: t.failure.Code, Text: t.explainFailure()})
+		done.Status = batch.StatusError
+	default:
+		done = changeFor(batch.Done, batch.Reason{Code: batch.ReasonAllOK, Text: t.tally()})
+		done.Status = batch.StatusSuccess
 	}
-	unconfirmed := slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs))
-	t.record(Change{
-		Change: batch.Change{Kind: batch.Done, Status: status, Reason: reason},
-		Detail: Detail{Record: bus.StepRecord{Counts: t.Counts()}, Unconfirmed: unconfirmed},
-	})
+	done.Record.Counts = t.Counts()
+	done.Unconfirmed = slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs))
+	t.record(done)
 }
 
 func (t *Traversal) tally() string {

@@ -140,7 +140,7 @@ func TestFailedRollbackSaysWhatIsLeft(t *testing.T) {
 func TestCancelStartsNoMoreStepsAndNoRollback(t *testing.T) {
 	r := begin(t, upgradePlan(t), "upgrade on web2")
 	r.launch()
-	r.Cancel(time.Time{}, "canceled by ann")
+	r.Stop(Cancel, batch.Reason{Code: batch.ReasonCanceled, Text: "canceled by ann"})
 	r.expectStatus(batch.StatusCanceling, "canceled by ann")
 	r.runToEnd()
 	r.expectRounds("cache: fill on c1; web: upgrade on web1 web2")

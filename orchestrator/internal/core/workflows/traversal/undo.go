@@ -158,9 +158,9 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 
 // explainFailure says why the traversal did not succeed and, if it was to take something back, what is left.
 func (t *Traversal) explainFailure() string {
-	parts := []string{t.failure}
+	parts := []string{t.failure.Text}
 	if t.halt > 0 {
-		parts = append(parts, t.reason)
+		parts = append(parts, t.reason.Text)
 	}
 	switch k := t.tasks[rollbackKey]; {
 	case k == nil || k.JID == "":

@@ -16,7 +16,7 @@ export function controls(job, latest) {
     const some = job.workflow ? job.status !== 'success' && !job.parent : retriable.some((outcome) => job.counts?.[outcome]);
     return [some && button('Retry', () => retry(job))];
   }
-  const verb = job.reason.startsWith('paused for approval') ? 'Approve' : 'Resume';
+  const verb = job.reason_code === 'needs_approval' ? 'Approve' : 'Resume';
   return [
     job.status !== 'canceling' && [
       job.status === 'paused' ? button(verb, () => resume(job, verb, latest), 'Pause', 'primary') : button('Pause', () => pause(job)), // One key, to keep the focus.
@@ -42,7 +42,7 @@ function resume(job, verb, latest) {
   const pending = job.counts?.pending ?? 0;
   confirm({
     title: verb === 'Approve' ? 'Approve this stage?' : 'Resume this job?', verb,
-    text: `It is ${job.reason.replace(/^(?!paused)/, 'paused: ')}. ${pending > 0 && !job.workflow ? `Still to start: ${count(pending, 'minion')}.` : ''}`,
+    text: `It is ${job.reason_code === 'restored' ? 'paused: ' : ''}${job.reason}. ${pending > 0 && !job.workflow ? `Still to start: ${count(pending, 'minion')}.` : ''}`,
     async run() {
       if (latest()?.reason !== job.reason) throw new Refusal('too_late', 'the job has moved on since you were asked; go back and look again');
       await act('resume', { jid: job.jid });

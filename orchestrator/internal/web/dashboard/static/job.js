@@ -8,7 +8,8 @@ import { clock, count, elapsed, plain, sentence } from './format.js';
 import { badge, jobLink, notice, section } from './widgets.js';
 
 const maxNotes = 100;
-const onlyCounts = /^(\d+ \w+(, |$))+$/; // The page shows those anyway.
+/** Whether a job's reason is only its counts, which the page shows anyway. */
+const onlyCounts = (/** @type {Summary} */ job) => !job.workflow && ['all_ok', 'not_all_ok'].includes(job.reason_code);
 
 /** @returns {Page<News>} */
 export function jobPage() {
@@ -28,7 +29,7 @@ export function jobPage() {
         h('h1', {}, job.what, ' ', h('code', {}, plain(job.arguments))),
         h('div', { class: 'buttons' }, controls(job, () => job))),
       h('p', { class: 'facts' }, h('span', { role: 'status' }, badge(job.status)), facts(job).map((fact) => fact && h('span', {}, fact))),
-      job.reason && !onlyCounts.test(job.reason) && h('p', { class: `reason is-${job.status}`, 'data-key': 'reason' }, sentence(plain(job.reason))),
+      job.reason && !onlyCounts(job) && h('p', { class: `reason is-${job.status}`, 'data-key': 'reason' }, sentence(plain(job.reason))),
       job.notices?.map(notice));
   }
 
