@@ -1,6 +1,9 @@
 package traversal
 
 import (
+	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/brine/brine/batch/document"
@@ -101,4 +104,36 @@ func TestAStepKeepsItsVersion(t *testing.T) {
 			t.Errorf("%.60q has the version %s and the target %s", sample.step, digest, target)
 		}
 	}
+}
+
+// A field that its form lacks would change what a step does, and the step would still count as applied.
+func TestTheFormHasEveryFieldOfAStep(t *testing.T) {
+	step := keysOf(reflect.TypeFor[workflow.Step](), "", nil)
+	form := keysOf(reflect.TypeFor[stepForm](), "", nil)
+	for _, key := range step {
+		if !slices.Contains(form, key) {
+			t.Errorf("%s is missing; add it at the end of its form in digest.go", key)
+		}
+	}
+	if !slices.Contains(step, "definition.steps") || !slices.Contains(step, "undo.calls.until.stable") {
+		t.Errorf("only these keys were found: %v", step)
+	}
+}
+
+// keysOf returns the paths of the JSON keys in a type. It does not go into a type that it is already within.
+func keysOf(t reflect.Type, prefix string, within []reflect.Type) (keys []string) {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || slices.Contains(within, t) {
+		return nil
+	}
+	within = append(slices.Clone(within), t)
+	for _, field := range reflect.VisibleFields(t) {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous && field.IsExported() {
+			keys = append(keys, prefix+key)
+			keys = append(keys, keysOf(field.Type, prefix+key+".", within)...)
+		}
+	}
+	return keys
 }

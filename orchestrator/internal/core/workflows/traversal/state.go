@@ -2,8 +2,6 @@ package traversal
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -14,7 +12,6 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A State is what the steps of a workflow have left on the machines. Nil is an empty one.
@@ -197,35 +194,9 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 	return slices.Collect(maps.Values(returns))[0], nil
 }
 
-// digestOf names a resolved step by all that bears on what it does to a machine.
-// That leaves out when it runs, what it needs, and how it is undone.
-func digestOf(s workflow.Step) string {
-	s.Queueing = batch.Queueing{}
-	s.Priority = nil
-	s.Needs = nil
-	s.Undo = nil
-	s.Workflow = ""
-	s.Hold = false
-	if s.Nodes != nil {
-		s.Nodes = &batch.Nodes{Labels: s.Nodes.Wanted(), Provider: s.Nodes.Provider}
-	}
-	return digest(s)
-}
-
-func digest(v any) string {
-	sum := sha256.Sum256(wire.Encode(v))
-	return hex.EncodeToString(sum[:12])
-}
-
 // versionOf completes a resolved step's undo from the step: its limits, its locks and its manner.
 func versionOf(s workflow.Step) Version {
-	v := Version{Target: digest(batch.Spec{
-		Target:     s.Target,
-		TargetType: cmp.Or(s.TargetType, "glob"),
-		Delimiter:  s.Delimiter,
-		Limit:      s.Limit,
-		Exclude:    s.Exclude,
-	})}
+	v := Version{Target: targetDigestOf(s)}
 	if s.Undo == nil {
 		return v
 	}
