@@ -7,11 +7,16 @@ import (
 	"fmt"
 	"runtime/debug"
 	"unicode/utf8"
+
+	"github.com/brine/brine/batch/compat"
 )
 
 // Version is the format of the messages that this release writes. A later
 // release adds fields freely, and raises the version only for a message that
 // an older reader would get wrong.
+//
+// A dispatch that only a minion at some level can make has this version plus that level.
+// So an older minion fails the call unrun, and says to upgrade it.
 const Version = 1
 
 // ErrVersion means that a message is in a format that this release cannot read.
@@ -22,7 +27,7 @@ type Versioned struct {
 	V int `json:"v"`
 }
 
-// Current marks a message as being of this release's format.
+// Current marks a message as one that every release reads.
 func Current() Versioned { return Versioned{Version} }
 
 func (v Versioned) version() int { return v.V }
@@ -62,8 +67,9 @@ func Decode(data []byte, v any) error {
 		dec.UseNumber()
 		err = dec.Decode(v)
 	}
-	if m, ok := v.(interface{ version() int }); ok && (m.version() > Version || err == nil && m.version() < 1) {
-		return fmt.Errorf("%w %d: this release reads up to %d; upgrade it", ErrVersion, m.version(), Version)
+	latest := Version + compat.Level()
+	if m, ok := v.(interface{ version() int }); ok && (m.version() > latest || err == nil && m.version() < 1) {
+		return fmt.Errorf("%w %d: this release reads up to %d; upgrade it", ErrVersion, m.version(), latest)
 	}
 	return err
 }

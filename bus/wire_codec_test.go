@@ -9,8 +9,8 @@ import (
 
 func TestUnknownVersionIsRefusedByName(t *testing.T) {
 	var order Order
-	err := Decode([]byte(`{"v": 2, "kind": "dispatch", "jid": "1", "dispatch": "reshaped"}`), &order)
-	if !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 2") || order.JID != "1" {
+	err := Decode([]byte(`{"v": 99, "kind": "dispatch", "jid": "1", "dispatch": "reshaped"}`), &order)
+	if !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 99") || order.JID != "1" {
 		t.Errorf("got %+v, %v", order, err)
 	}
 	if err := Decode([]byte(`{"v": 1, "kind": "ping", "added": true}`), &order); err != nil {

@@ -113,8 +113,7 @@ type Output struct {
 }
 
 // A Report is a message from a minion to the master. Its subject says from
-// whom and of what kind. Its version is the newest that the
-// minion understands.
+// whom and of what kind.
 type Report struct {
 	Versioned
 	Execution

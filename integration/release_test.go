@@ -68,4 +68,10 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 	}
 	c.programs = ""
 	expectCounts(t, c.run("--slot-deadline", "1h", "--exclude", "m001", "*", "cmd.run", "cmd=true").record(0), "11 ok")
+
+	refused := c.run("m001", "cmd.run", "touch ran", "umask=077").record(1)
+	got := string(refused.Minions["m001"].Return)
+	if !strings.Contains(got, "not run") || !strings.Contains(got, "upgrade it") {
+		t.Errorf("a call that needs a newer minion gave %s", got)
+	}
 }

@@ -94,9 +94,8 @@ func Open(dir string, limits Limits) (*Ledger, error) {
 }
 
 func (l *Ledger) prepare(tx *bbolt.Tx) error {
-	if meta := tx.Bucket(bucketMeta); meta != nil && string(meta.Get(keyFormat)) != strconv.Itoa(format) {
-		return fmt.Errorf("it is in format %s and this release reads format %d; upgrade brine-minion",
-			meta.Get(keyFormat), format)
+	if err := checkFormat(tx.Bucket(bucketMeta)); err != nil {
+		return err
 	}
 	for _, name := range [][]byte{bucketMeta, bucketOpen, bucketSettled, bucketTombstones} {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
@@ -115,6 +114,19 @@ func (l *Ledger) prepare(tx *bbolt.Tx) error {
 		meta.Put(keyFileIdentity, []byte(identity)),
 		os.MkdirAll(filepath.Join(l.dir, "returns"), 0o700),
 	)
+}
+
+// checkFormat takes a new ledger, which has no bucket yet, and a ledger of any format up to this release's.
+func checkFormat(meta *bbolt.Bucket) error {
+	if meta == nil {
+		return nil
+	}
+	stored, err := strconv.Atoi(string(meta.Get(keyFormat)))
+	if err != nil || stored > format {
+		const text = "it is in format %s and this release reads up to format %d; upgrade brine-minion"
+		return fmt.Errorf(text, meta.Get(keyFormat), format)
+	}
+	return nil
 }
 
 // Agent names the agent that holds the ledger. It stays the same for as long

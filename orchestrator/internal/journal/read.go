@@ -73,8 +73,8 @@ func checked(m *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, err
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	case formatOf(m) < FirstFormat || formatOf(m) > Format:
-		return nil, fmt.Errorf("%w: %s is in format %s and this release reads format %d; upgrade brine-master",
-			ErrFormat, m.Subject, m.Header.Get(formatHeader), Format)
+		const text = "%w: %s is in format %s and this release reads up to format %d; upgrade brine-master"
+		return nil, fmt.Errorf(text, ErrFormat, m.Subject, m.Header.Get(formatHeader), Format)
 	}
 	return m, nil
 }

@@ -51,6 +51,7 @@ func (r *runner) sendProbes(probes []batch.Probe) {
 // dispatch sends a try of some targets. Its start-by time counts from this step,
 // before the write, so a leader that stalls before sending sends only what has expired.
 func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
+	version := r.versionFor(try)
 	shared, err := r.sharedDispatch(try)
 	for _, id := range targets {
 		if err != nil {
@@ -62,8 +63,12 @@ func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
 		dispatch := shared
 		dispatch.Call, dispatch.Manner = r.Call(now, id, try)
 		dispatch.StartBy = r.batches.fleet.Clock(host, agent, r.job.Plan.StartBy(now, try))
-		order := bus.Order{Kind: bus.KindDispatch, Execution: r.execution(id, try), Dispatch: &dispatch}
-		r.batches.turn.Order(host, agent, order)
+		r.batches.turn.Order(host, agent, bus.Order{
+			Versioned: version,
+			Kind:      bus.KindDispatch,
+			Execution: r.execution(id, try),
+			Dispatch:  &dispatch,
+		})
 	}
 }
 

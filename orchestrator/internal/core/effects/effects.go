@@ -2,6 +2,7 @@
 package effects
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -44,7 +45,7 @@ func (t *Turn) Write(subject string, data []byte) {
 
 // Order sends an order to one agent of a minion or, if agent is empty, to all.
 func (t *Turn) Order(minion, agent string, order bus.Order) {
-	order.Versioned = bus.Current()
+	order.Versioned = cmp.Or(order.Versioned, bus.Current())
 	t.Sends = append(t.Sends, Send{bus.OrderSubject(minion, agent), order})
 }
 

@@ -1,0 +1,50 @@
+package batches
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/compat"
+	"github.com/brine/brine/bus"
+)
+
+// Needs returns the level that a minion must be at to make a call as it is meant, and what in the call needs that.
+// getsFile says whether the master sends a file with the call.
+//
+// A newer function needs no level, since a module or Salt may do its work on any minion.
+func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []string) {
+	goesToSalt := plan.Salt && !plan.Direct && call.Fun != batch.Reboot && !getsFile
+	if goesToSalt {
+		return 0, nil
+	}
+	words := call.Words
+	if call.IsCommand() && len(words) > 0 {
+		words = words[1:] // The command may look like a keyword.
+	}
+	for _, name := range compat.NewKeywords(call.Fun) {
+		_, named := call.Kwarg[name]
+		if named || slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, name+"=") }) {
+			what = append(what, name)
+		}
+	}
+	isPositional := func(word string) bool { return !strings.Contains(word, "=") }
+	if call.Fun == "pkg.upgrade" && (len(call.Arg) > 0 || slices.ContainsFunc(words, isPositional)) {
+		what = append(what, "names of packages")
+	}
+	if len(what) == 0 {
+		return 0, nil
+	}
+	return 1, what
+}
+
+// versionFor returns the version of a try's dispatch. A minion below the try's level cannot read that
+// version, and so fails the call unrun, where it might otherwise ignore a field that it does not know.
+func (r *runner) versionFor(try batch.Try) bus.Versioned {
+	plan := &r.job.Plan
+	if plan.Runs(try) == 0 { // It is the call's onlyif or unless.
+		return bus.Current()
+	}
+	level, _ := Needs(plan, plan.Calls[try.Call], r.file(try) != nil)
+	return bus.Versioned{V: bus.Version + level}
+}
