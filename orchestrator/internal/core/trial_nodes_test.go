@@ -53,7 +53,7 @@ var (
 	// lendingCases are texts in the journal that show that a case was reached.
 	lendingCases = []string{
 		`"fulfilled"`, `"canceled"`, "has declined", "launches failed", "it expired", "room is needed", "did not join",
-		"may still be running", "its step has ended", "the master stopped", `"beside"`, "delete failed",
+		"may still be running", "its step has ended", "the master stopped", "held until it is served", "delete failed",
 	}
 )
 

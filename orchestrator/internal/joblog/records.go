@@ -40,7 +40,7 @@ type Submission struct {
 	// Inherits says that a step's priority is its workflow's.
 	Inherits bool `json:"inherits,omitempty"`
 	// Loan is what a step borrows in place of the targets of its Plan, which has none.
-	Loan *traversal.Loan `json:"loan,omitempty"`
+	Loan *batch.Nodes `json:"loan,omitempty"`
 	// Task makes it the master's own job, which makes or deletes a machine.
 	Task *nodes.Task `json:"task,omitempty"`
 }

@@ -38,7 +38,7 @@ type Fleet interface {
 
 // Workflows is what loans need to know of the workflows whose steps borrow.
 type Workflows interface {
-	HoldsMachines(jid, step string) bool
+	HeldFor(jid, step string) []bus.StepRecord
 	AwaitsSteps(jid string) bool
 }
 

@@ -30,11 +30,11 @@ func (l *Loans) Borrow(now time.Time, step *jobs.Job) (minions []string, provide
 }
 
 func (l *Loans) requestFor(now time.Time, step *jobs.Job) error {
-	wanted := step.Loan.Nodes
+	wanted := *step.Loan
 	wanted.Priority = cmp.Or(wanted.Priority, new(step.Priority()))
 	loan := bus.Loan{ID: step.JID, Requestor: step.User, Request: wanted, Lineage: step.Lineage}
 	l.hasNews = true
-	if err := l.engine.Submit(now, nodes.Request{Loan: loan, Beside: step.Loan.Beside}); err != nil {
+	if err := l.engine.Submit(now, nodes.Request{Loan: loan}); err != nil {
 		return fmt.Errorf("no nodes: %w", err)
 	}
 	return nil
@@ -57,7 +57,7 @@ func (l *Loans) followStep(now time.Time, request *nodes.Request) {
 	step := l.parts.Jobs.Get(request.ID)
 	switch {
 	case step == nil || step.Ended():
-		if !l.parts.Workflows.HoldsMachines(request.Parent, request.Step) {
+		if len(l.parts.Workflows.HeldFor(request.Parent, request.Step)) == 0 {
 			l.engine.Release(now, request.ID, batch.ReasonStepEnded, "its step has ended")
 		}
 	case request.State == bus.LoanRequested && !step.WouldRun():

@@ -27,11 +27,26 @@ func (w world) Select(target string) []string     { return w.Fleet.Select(target
 func (w world) HasKey(id string) bool             { return w.Fleet.HasKey(id) }
 func (w world) NewJID() string                    { return w.Jobs.NextJID(w.now) }
 
-func (w world) Awaited(loan *nodes.Request) []string {
+// Awaited returns the waiting requests of the steps that a loan is held for.
+// If none of those steps has asked yet, it returns the requests on which their workflow is stalled.
+func (w world) Awaited(loan *nodes.Request) (requests []string) {
 	if step := w.Jobs.Get(loan.ID); step != nil && !step.Ended() {
 		return nil
 	}
+	for _, step := range w.Workflows.HeldFor(loan.Parent, loan.Step) {
+		if w.waitsForNodes(step.JID) {
+			requests = append(requests, step.JID)
+		}
+	}
+	if requests != nil {
+		return requests
+	}
 	return w.stalledOn(loan.Parent)
+}
+
+func (w world) waitsForNodes(jid string) bool {
+	request := w.engine.Request(jid)
+	return request != nil && request.State.Waiting()
 }
 
 // stalledOn returns node requests of which one must be served before a job can do anything more, if that is so.
@@ -47,7 +62,7 @@ func (w world) stalledOn(jid string) []string {
 }
 
 func (w world) findStalls(job *jobs.Job) []string {
-	if own := w.engine.Request(job.JID); own != nil && own.State.Waiting() {
+	if w.waitsForNodes(job.JID) {
 		return []string{job.JID}
 	}
 	if holders, waits := w.Queue.LockedOutBy(job); waits {

@@ -75,10 +75,13 @@ func (w *Workflows) JobChanged(now time.Time, j *jobs.Job, e joblog.Entry) {
 	}
 }
 
-// HoldsMachines reports whether an unfinished workflow still needs the machines of a step that has ended.
-func (w *Workflows) HoldsMachines(jid, step string) bool {
+// HeldFor returns the steps of an unfinished workflow that still need the machines of a step that has ended.
+func (w *Workflows) HeldFor(jid, step string) []bus.StepRecord {
 	r := w.open[jid]
-	return r != nil && !r.job.Ended() && r.Holds(step)
+	if r == nil || r.job.Ended() {
+		return nil
+	}
+	return r.HeldFor(step)
 }
 
 // AwaitsSteps reports whether a job is a workflow that can start nothing until one of its steps ends.

@@ -7,7 +7,7 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// resolveDeadlocks finds the loans that stalled workflows hold, and lets the requests that those wait for overtake.
+// resolveDeadlocks finds the loans that last until some waiting request is served, and lets those requests overtake.
 // If some such loans are all in each other's way, the last of their requests is the victim and must do without them.
 // The victim goes to another provider, or else it fails and its workflow gives its machines back.
 func (d *round) resolveDeadlocks() {
@@ -59,4 +59,4 @@ func (d *round) barred(r *Request, held []string) bool {
 
 // overtakes reports whether a request goes past those that wait for room. Machines are held until it is served, so
 // they could wait for it in turn.
-func (d *round) overtakes(r *Request) bool { return len(r.Beside) > 0 || d.unblocks[r.ID] }
+func (d *round) overtakes(r *Request) bool { return d.unblocks[r.ID] }

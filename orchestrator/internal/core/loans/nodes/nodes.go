@@ -53,8 +53,6 @@ type Request struct {
 	Key string `json:"key,omitempty"`
 	// Expiry is zero for a step's, which its workflow ends.
 	Expiry batch.Duration `json:"expiry,omitempty"`
-	// Beside are requests that keep their machines until this one's step has ended.
-	Beside []string `json:"beside,omitempty"`
 	// Ended is when it ceased to be open.
 	Ended bus.Time `json:"ended,omitzero"`
 

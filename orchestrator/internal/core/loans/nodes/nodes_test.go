@@ -47,8 +47,8 @@ func (b *bench) NewJID() string {
 	return fmt.Sprintf("%020d", b.jids)
 }
 
-func (b *bench) ask(id, nodes string, beside ...string) {
-	r := Request{Loan: bus.Loan{ID: id, Requestor: "ann"}, Beside: beside}
+func (b *bench) ask(id, nodes string) {
+	r := Request{Loan: bus.Loan{ID: id, Requestor: "ann"}}
 	err := document.Decode("nodes", []byte("{"+nodes+"}"), &r.Request)
 	if err := errors.Join(err, b.Submit(b.now, r)); err != nil {
 		b.Fatal(err)
@@ -137,9 +137,12 @@ func TestStepIsNotHeldUpByARequestThatWaitsForItsParent(t *testing.T) {
 	b := newBench(t, "[{name: rack, labels: {a: {tgt: m1 m2}}}, {name: small, labels: {a: {tgt: m3}}}]")
 	b.ask("1", "label: a")
 	b.ask("2", "label: a, count: 2")
-	b.ask("3", "label: a, provider: rack", "1")
+	b.expect("1 m1, 2")
+	b.ask("3", "label: a, provider: rack")
+	b.awaited = map[string][]string{"1": {"3"}}
 	b.expect("1 m1, 2, 3 m2")
-	b.ask("4", "label: a, provider: rack", "1", "3")
+	b.ask("4", "label: a, provider: rack")
+	b.awaited = map[string][]string{"1": {"4"}, "3": {"4"}}
 	b.expect("1 m1, 2, 3 m2, 4 m3")
 }
 
@@ -173,10 +176,10 @@ func TestOfWorkflowsInEachOthersWayOnlyTheLastGivesUp(t *testing.T) {
 		b := newBench(t, "[{name: rack, labels: {a: {tgt: m1 m2}}}, {name: other, labels: {"+other+": {tgt: m3}}}]")
 		b.ask("1", "label: a")
 		b.ask("2", "label: a")
-		b.ask("3", "label: a, provider: rack", "1")
-		b.ask("4", "label: a, provider: rack", "2")
+		b.ask("3", "label: a, provider: rack")
+		b.ask("4", "label: a, provider: rack")
 		b.awaited = map[string][]string{"1": {"3"}}
-		b.expect("1 m1, 2 m2, 3, 4") // The second still runs something, and may give its machine back.
+		b.expect("1 m1, 2 m2, 3, 4") // The second loan may end without any request being served.
 		b.awaited["2"] = []string{"4"}
 		b.expect(want)
 	}

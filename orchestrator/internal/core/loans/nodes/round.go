@@ -31,7 +31,7 @@ type round struct {
 	holders map[string]*Request
 	// reserved are the minions that a request earlier in the order waits for.
 	reserved map[string]bool
-	// unblocks has the requests that a stalled workflow waits for. The victim, if any, is to do without the loans
+	// unblocks has the requests that a held loan waits for. The victim, if any, is to do without the loans
 	// that are stuck.
 	unblocks map[string]bool
 	victim   *Request
@@ -248,10 +248,8 @@ func (d *round) whyImpossible(r *Request, p *pool) string {
 	return d.whyImpossibleWithout(r, p, nil)
 }
 
-// whyImpossibleWithout supposes that the held loans never come free for a request. Nor do the loans that are held
-// for the request's own step.
+// whyImpossibleWithout supposes that the held loans never come free for a request.
 func (d *round) whyImpossibleWithout(r *Request, p *pool, held []string) string {
-	held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, r.Beside))))
 	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
 		_, has := p.Labels[label]
 		return has

@@ -8,31 +8,27 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// A Loan is what a step borrows.
-type Loan struct {
-	batch.Nodes
-	// Beside are the jobs of the steps that it needs, which hold their machines until it has ended.
-	Beside []string `json:"beside,omitempty"`
+// loan returns what a step borrows. It prefers the provider of the first step that it needs and that has had one.
+func (t *Traversal) loan(k *task) *batch.Nodes {
+	wanted := *k.step.Nodes
+	for _, name := range k.step.Needs {
+		wanted.Provider = cmp.Or(wanted.Provider, t.tasks[name].Provider)
+	}
+	return &wanted
 }
 
-// loan prefers the provider of the first step that a step needs and that has had one.
-func (t *Traversal) loan(k *task) *Loan {
-	loan := &Loan{Nodes: *k.step.Nodes}
-	for _, name := range k.step.Needs {
-		need := t.tasks[name]
-		loan.Provider = cmp.Or(loan.Provider, need.Provider)
-		if need.step.Hold && !need.Kept {
-			loan.Beside = append(loan.Beside, need.JID)
+// HeldFor returns the steps for which a step that has ended is to keep its machines, if any.
+func (t *Traversal) HeldFor(step string) (dependents []bus.StepRecord) {
+	k := t.tasks[step]
+	if k == nil || k.step == nil || !k.step.Hold || k.Status != batch.StatusSuccess {
+		return nil
+	}
+	for _, next := range k.dependents {
+		if !next.Status.Ended() {
+			dependents = append(dependents, next.StepRecord)
 		}
 	}
-	return loan
-}
-
-// Holds reports whether a step that has ended is to keep its machines.
-func (t *Traversal) Holds(step string) bool {
-	k := t.tasks[step]
-	return k != nil && k.step != nil && k.step.Hold && k.Status == batch.StatusSuccess &&
-		slices.ContainsFunc(k.dependents, func(next *task) bool { return !next.Status.Ended() })
+	return dependents
 }
 
 // keeps reports whether a step has done its work. One that holds its machines for others

@@ -40,7 +40,7 @@ type Launch struct {
 	// First are those that a subset must have, however many they are, since an earlier version is on them.
 	First []string
 	// Loan stands in place of the spec's target.
-	Loan *Loan
+	Loan *batch.Nodes
 	Plan *Plan
 	// Priority is nil if it is the workflow's.
 	Priority *int
