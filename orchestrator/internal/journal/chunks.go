@@ -23,7 +23,7 @@ func ChunkName(owner, name string, number int) string {
 
 // PutChunk syncs a chunk. It is safe for concurrent use.
 func (j *Journal) PutChunk(ctx context.Context, name string, data []byte) error {
-	header := nats.Header{formatHeader: {strconv.Itoa(Format)}}
+	header := nats.Header{formatHeader: {strconv.Itoa(FirstFormat)}}
 	_, err := j.publish(ctx, &nats.Msg{Subject: chunkPrefix + name, Data: data, Header: header})
 	return err
 }

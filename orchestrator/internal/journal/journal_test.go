@@ -140,3 +140,17 @@ func TestReadAllFindsEveryRecordOnceAndInOrder(t *testing.T) {
 		}
 	}
 }
+
+// Only the leader record has the journal's format. In any other place it would stop a master of the first release.
+func TestRecordsAndChunksStayInTheFirstFormat(t *testing.T) {
+	j := takeOver(t, connect(t))
+	must(t, j.Commit(t.Context(), []Write{{Subject: "a"}}))
+	must(t, j.PutChunk(t.Context(), "a", []byte("data")))
+	record, err := j.chain.GetLastMsgForSubject(t.Context(), prefix+"a")
+	must(t, err)
+	chunk, err := j.returns.GetLastMsgForSubject(t.Context(), chunkPrefix+"a")
+	must(t, err)
+	if formatOf(record) != FirstFormat || formatOf(chunk) != FirstFormat {
+		t.Errorf("a record is in format %d, and a chunk in format %d", formatOf(record), formatOf(chunk))
+	}
+}
