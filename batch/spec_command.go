@@ -71,7 +71,7 @@ func (c Call) withScriptKeywordsNamed() Call {
 		name, value, named := strings.Cut(word, "=")
 		_, repeated := kwarg[name]
 		switch {
-		case !named || repeated || !slices.Contains(compat.NewKeywords(c.Fun), name):
+		case !named || repeated || !compat.IsNewKeyword(c.Fun, name):
 			words = append(words, word)
 		case slices.Contains(textKeywords, name):
 			kwarg[name] = value

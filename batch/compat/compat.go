@@ -1,24 +1,42 @@
 // Package compat says which calls a minion of an earlier release cannot make.
+//
+// A minion's level counts the releases up to its own that have added something. The first release is at level 0.
 package compat
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
-// Level returns what a minion of this release can do. It says so in its hello, and one that says nothing is at 0.
-func Level() int { return 1 }
+// An addition is what one level has and the level before it lacks.
+type addition struct {
+	functions []string
+	// keywords are those that functions of an earlier level have gained.
+	keywords map[string][]string
+}
 
-// IsNewFunction reports whether a built-in function is one that a minion at level 0 lacks.
-// A module or Salt may already do the work under its name, and goes on to at any level.
-func IsNewFunction(name string) bool { return slices.Contains(newFunctions, name) }
-
-// NewKeywords returns those of a function that a minion at level 0 lacks, though it has the function.
-func NewKeywords(function string) []string { return slices.Clone(newKeywords[function]) }
-
-var newFunctions = []string{
-	"pkg.hold",
-	"pkg.list_pkgs",
-	"pkg.unhold",
-	"saltutil.refresh_grains",
-	"system.reboot_required",
+// additions starts at level 1. A level that has been released never changes.
+var additions = []addition{
+	{
+		functions: []string{
+			"pkg.hold",
+			"pkg.list_pkgs",
+			"pkg.unhold",
+			"saltutil.refresh_grains",
+			"system.reboot_required",
+		},
+		keywords: map[string][]string{
+			"cmd.retcode":   commandKeywords,
+			"cmd.run":       commandKeywords,
+			"cmd.run_all":   commandKeywords,
+			"cmd.script":    shellKeywords,
+			"cp.get_file":   {"follow_symlinks"},
+			"pkg.install":   {"only_upgrade", "sources"},
+			"pkg.remove":    {"version"},
+			"pkg.upgrade":   {"name", "pkgs", "security", "with_new_pkgs"},
+			"system.reboot": {"if_required"},
+		},
+	},
 }
 
 var shellKeywords = []string{
@@ -28,14 +46,30 @@ var shellKeywords = []string{
 
 var commandKeywords = append(slices.Clone(shellKeywords), "bg")
 
-var newKeywords = map[string][]string{
-	"cmd.retcode":   commandKeywords,
-	"cmd.run":       commandKeywords,
-	"cmd.run_all":   commandKeywords,
-	"cmd.script":    shellKeywords,
-	"cp.get_file":   {"follow_symlinks"},
-	"pkg.install":   {"only_upgrade", "sources"},
-	"pkg.remove":    {"version"},
-	"pkg.upgrade":   {"name", "pkgs", "security", "with_new_pkgs"},
-	"system.reboot": {"if_required"},
+// Level returns what a minion of this release can do. A minion says so in its hello, unless it is at level 0.
+func Level() int { return len(additions) }
+
+// FunctionLevel returns the level from which a function is built in.
+// A module or Salt may already do the work under a newer function's name, and goes on to at any level.
+func FunctionLevel(function string) int {
+	return 1 + slices.IndexFunc(additions, func(a addition) bool { return slices.Contains(a.functions, function) })
+}
+
+// NewKeywords yields the keywords that a function has gained since level 0, each with its level.
+func NewKeywords(function string) iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for i, added := range additions {
+			for _, keyword := range added.keywords[function] {
+				if !yield(keyword, i+1) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// IsNewKeyword reports whether a function has gained a keyword since level 0.
+func IsNewKeyword(function, keyword string) bool {
+	has := func(a addition) bool { return slices.Contains(a.keywords[function], keyword) }
+	return slices.ContainsFunc(additions, has)
 }

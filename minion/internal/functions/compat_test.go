@@ -1,6 +1,7 @@
 package functions
 
 import (
+	"maps"
 	"os"
 	"reflect"
 	"regexp"
@@ -24,8 +25,8 @@ func TestTheMasterKnowsAllThatOlderMinionsLack(t *testing.T) {
 	}
 	for name, f := range registry {
 		old, had := released[name]
-		if had == compat.IsNewFunction(name) {
-			t.Errorf("compat.IsNewFunction is wrong about %s", name)
+		if had != (compat.FunctionLevel(name) == 0) {
+			t.Errorf("compat.FunctionLevel is wrong about %s", name)
 		}
 		var added []string
 		for _, match := range regexp.MustCompile(`\[(\w+)=\.\.\.\]`).FindAllStringSubmatch(f.signature(), -1) {
@@ -34,14 +35,15 @@ func TestTheMasterKnowsAllThatOlderMinionsLack(t *testing.T) {
 			}
 		}
 		slices.Sort(added)
-		if known := slices.Sorted(slices.Values(compat.NewKeywords(name))); !slices.Equal(known, added) {
+		known := slices.Sorted(maps.Keys(maps.Collect(compat.NewKeywords(name))))
+		if !slices.Equal(known, added) {
 			t.Errorf("compat.NewKeywords has %v for %s, which has gained %v", known, name, added)
 		}
 	}
 }
 
 func TestAScriptsKeywordMeansTheSameOncePlanned(t *testing.T) {
-	for _, name := range compat.NewKeywords("cmd.script") {
+	for name := range compat.NewKeywords("cmd.script") {
 		for _, value := range []string{"077", "False", "None", "'a b'", "[1]"} {
 			typed := batch.Call{Fun: "cmd.script", Words: []string{"a.sh", name + "=" + value}}
 			plan, _ := batch.Spec{Call: typed}.Plan(nil, batch.Tuning{}, 0)

@@ -146,7 +146,7 @@ func Check(call batch.Call) (nearest string, err error) {
 	switch {
 	case !known:
 		return document.Nearest(call.Fun, slices.Sorted(maps.Keys(registry))), nil
-	case compat.IsNewFunction(call.Fun):
+	case compat.FunctionLevel(call.Fun) > 0:
 		return call.Fun, nil
 	default:
 		return call.Fun, f.check(call)
@@ -158,7 +158,7 @@ func Check(call batch.Call) (nearest string, err error) {
 func (env Env) Find(name string, resumed bool) Function {
 	f, builtIn := registry[name]
 	// A module of the operator's takes the place of a built-in function only if the built-in one is new.
-	alwaysBuiltIn := builtIn && !compat.IsNewFunction(name)
+	alwaysBuiltIn := builtIn && compat.FunctionLevel(name) == 0
 	isModule := (!alwaysBuiltIn && env.hasModule(name)) || (!builtIn && resumed && !env.Salt)
 	runsDirectly := env.Direct && (alwaysBuiltIn || isModule)
 	switch {

@@ -46,8 +46,8 @@ func isBelow(m *fleet.Member, level int) bool { return m != nil && m.Key != "" &
 
 // lackedByOldMinions returns the level below which a call may fail, and describes why.
 func lackedByOldMinions(spec batch.Spec, plan batch.Plan, call batch.Call) (level int, lacked string) {
-	if compat.IsNewFunction(call.Fun) && !plan.Salt {
-		return 1, call.Fun + ", which will fail there unless a module has that name"
+	if level := compat.FunctionLevel(call.Fun); level > 0 && !plan.Salt {
+		return level, call.Fun + ", which will fail there unless a module has that name"
 	}
 	level, what := batches.Needs(&plan, call, files.Sends(spec, plan, call))
 	return level, fmt.Sprintf("%s with %s, which will fail there", call.Fun, strings.Join(what, " and "))

@@ -22,20 +22,19 @@ func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []
 	if call.IsCommand() && len(words) > 0 {
 		words = words[1:] // The command may look like a keyword.
 	}
-	for _, name := range compat.NewKeywords(call.Fun) {
+	for name, since := range compat.NewKeywords(call.Fun) {
 		_, named := call.Kwarg[name]
 		if named || slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, name+"=") }) {
+			level = max(level, since)
 			what = append(what, name)
 		}
 	}
 	isPositional := func(word string) bool { return !strings.Contains(word, "=") }
 	if call.Fun == "pkg.upgrade" && (len(call.Arg) > 0 || slices.ContainsFunc(words, isPositional)) {
+		level = max(level, 1)
 		what = append(what, "names of packages")
 	}
-	if len(what) == 0 {
-		return 0, nil
-	}
-	return 1, what
+	return level, what
 }
 
 // versionFor returns the version of a try's dispatch. A minion below the try's level cannot read that
