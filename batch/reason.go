@@ -122,9 +122,12 @@ func (c ReasonCode) Or(reason string) ReasonCode {
 	if c != "" || reason == "" {
 		return c
 	}
-	for _, known := range firstReleaseReasons {
-		if strings.HasPrefix(reason, known.Text) {
-			return known.Code
+	// A workflow tells of its first failure before it tells of its stop, and so may a step that has not started.
+	for part := range strings.SplitSeq(strings.TrimPrefix(reason, "not started: "), "); ") {
+		for _, known := range firstReleaseReasons {
+			if strings.HasPrefix(part, known.Text) {
+				return known.Code
+			}
 		}
 	}
 	if strings.HasPrefix(reason, "step ") && strings.Contains(reason, " failed (no minion matches ") {

@@ -42,10 +42,12 @@ func TestEveryReasonHasACodeBesideIt(t *testing.T) {
 
 func TestRecordGivesTheEventsOfTheFirstReleaseTheirCodes(t *testing.T) {
 	for reason, want := range map[string]batch.ReasonCode{
-		"":                                   "",
-		"2 failed":                           batch.ReasonUnspecified,
-		"killed by ann: 1 failed":            batch.ReasonKilled,
-		"internal error: its log is damaged": batch.ReasonInternalError,
+		"": "",
+		"step b failed (1 failed); canceled by ann":               batch.ReasonCanceled,
+		"not started: canceled by ann":                            batch.ReasonCanceled,
+		"2 failed":                                                batch.ReasonUnspecified,
+		"killed by ann: 1 failed":                                 batch.ReasonKilled,
+		"internal error: its log is damaged":                      batch.ReasonInternalError,
 		`step a failed (step b failed (no minion matches "db*"))`: batch.ReasonNoMatch,
 		"step a failed (internal error: its log is damaged)":      batch.ReasonUnspecified,
 	} {

@@ -93,7 +93,7 @@ func (c *Config) fillDefaults() {
 
 func (c *Config) defaultName() string {
 	folder, err := datadir.Inspect(c.DataDir) // Opening the folder reports its fault.
-	if err == nil && len(c.Peers) > 0 && folder.Member() != "" {
+	if err == nil && len(c.Peers) > 0 && folder.HasStore() && folder.Member() != "" {
 		return folder.Member()
 	}
 	host, _ := os.Hostname()

@@ -132,11 +132,12 @@ func (s *server) answer(term context.Context, name string, v verb, r micro.Reque
 	reply, err := s.call(ctx, user, name, v, r.Data())
 	if err == nil {
 		msg.Data, err = bus.Encode(reply)
-	} else if v.audits(wire.CodeOf(err)) {
-		s.auditRefusal(ctx, user, name, s.refusal(ctx, err))
 	}
 	if err != nil {
 		refusal := s.refusal(ctx, err)
+		if v.audits(wire.CodeOf(err)) {
+			s.auditRefusal(ctx, user, name, refusal)
+		}
 		msg.Data = wire.Encode(refusal)
 		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))
 		msg.Header.Set(micro.ErrorCodeHeader, strconv.Itoa(wire.HTTPStatus(refusal.Code)))

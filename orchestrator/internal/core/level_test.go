@@ -5,6 +5,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/bus"
 )
 
 func TestOnlyACallThatNeedsANewerMinionHasANewerVersion(t *testing.T) {
@@ -14,6 +15,7 @@ func TestOnlyACallThatNeedsANewerMinionHasANewerVersion(t *testing.T) {
 		"{fun: cmd.run, words: [ls, umask=077]}":                                2,
 		"{fun: cmd.run, words: [ls, umask=077], onlyif: 'true'}":                1, // That is the guard's dispatch.
 		"{fun: cmd.run, words: [ls, umask=077], module_executors: [salt_call]}": 1,
+		"{fun: cmd.script, words: [a.sh, group=web]}":                           2,
 		"{fun: pkg.upgrade, kwarg: {security: true}}":                           2,
 		"{fun: pkg.hold, arg: [vim]}":                                           1,
 	} {
@@ -25,5 +27,13 @@ func TestOnlyACallThatNeedsANewerMinionHasANewerVersion(t *testing.T) {
 		if len(b.orders) != 1 || b.orders[0].V != want {
 			t.Errorf("%s is sent as %+v, want version %d", text, b.orders, want)
 		}
+	}
+}
+
+func TestAScriptsWordInAPlanOfTheFirstReleaseIsNoKeyword(t *testing.T) {
+	job := unpinged(batch.Spec{Call: batch.Call{Fun: "cmd.script"}}, "a")
+	job.Plan.Calls[0].Words = []string{"a.sh", "group=web"}
+	if b := newBench(t, roomy(), job); b.orders[0].V != bus.Version {
+		t.Errorf("it is sent in version %d", b.orders[0].V)
 	}
 }

@@ -127,18 +127,16 @@ func (f *Folder) write(name string, value any) error {
 // StorePath returns where JetStream keeps its files.
 func (f *Folder) StorePath() string { return f.file(storeDir) }
 
-// Member returns the name under which the folder's journal is part of a cluster, if it is.
-func (f *Folder) Member() string {
-	if !f.has(storeDir) {
-		return ""
-	}
-	return f.usage.Member
-}
+// Member returns the name of the cluster's member that has claimed the folder, if any has.
+func (f *Folder) Member() string { return f.usage.Member }
+
+// HasStore reports whether a broker has ever been started in the folder.
+func (f *Folder) HasStore() bool { return f.has(storeDir) }
 
 // CheckMember refuses to use a journal in another way than it was made for. A lone master has no member name.
 // NATS would take a stream that its cluster does not know for an orphan, and delete it.
 func (f *Folder) CheckMember(member string) error {
-	if !f.has(storeDir) || f.usage.Member == member {
+	if !f.HasStore() || f.usage.Member == member {
 		return nil
 	}
 	const lone = "a lone master"
@@ -148,7 +146,7 @@ func (f *Folder) CheckMember(member string) error {
 
 // Claim notes whose folder it is.
 func (f *Folder) Claim(member string) error {
-	if f.has(storeDir) {
+	if f.HasStore() {
 		return f.CheckMember(member)
 	}
 	f.usage.Member = member

@@ -15,5 +15,5 @@ func Purge(ctx context.Context, j *journal.Journal, jid string) error {
 	if err := j.PurgeChunks(ctx, jid+".>"); err != nil {
 		return err
 	}
-	return j.Purge(ctx, "job."+jid+".>")
+	return j.Purge(ctx, allSubjectsOf(jid))
 }

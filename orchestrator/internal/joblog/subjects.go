@@ -31,6 +31,8 @@ const (
 	endPart = "end"
 )
 
+func allSubjectsOf(jid string) string { return "job." + jid + ".>" }
+
 // SubmissionSubject matches the subject of a job's [Submission].
 func SubmissionSubject(jid string) string { return "job." + jid + "." + newPart + ".>" }
 

@@ -104,7 +104,7 @@ func (t *term) startFollowUps(ctx context.Context, turn core.Turn) {
 		offer(t.revivals, report)
 	}
 	for _, request := range turn.Serve {
-		t.files.add(request)
+		t.fileServer.add(request)
 	}
 	if len(turn.Launches) > 0 {
 		t.tasks.Go(func() { t.launch(ctx, turn.Launches) })

@@ -80,13 +80,14 @@ type term struct {
 	tasks   sync.WaitGroup
 	fail    context.CancelCauseFunc
 
-	inbox    chan func(now time.Time)
-	revivals chan batches.Report
-	planners chan struct{} // Has a value for each step that is being planned.
-	returns  *returnFetcher
-	files    *fileServer
-	jobCache *joblog.Cache
-	submit   *submit.Submitter
+	inbox      chan func(now time.Time)
+	revivals   chan batches.Report
+	planners   chan struct{} // Has a value for each step that is being planned.
+	returns    *returnFetcher
+	fileServer *fileServer
+	files      *files.Store
+	jobCache   *joblog.Cache
+	submit     *submit.Submitter
 
 	// The loop's own.
 	core    *core.Core
@@ -124,15 +125,15 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 		taps:     map[string]*bus.Tap{},
 	}
 	t.channel = bus.NewChannel(t.link, bus.AllReports)
-	store := files.New(ctx, t.Journal, files.Options{Roots: t.FileRoots, Budget: t.Retention.Bytes, Room: t.room})
+	t.files = files.New(ctx, t.Journal, files.Options{Roots: t.FileRoots, Budget: t.Retention.Bytes, Room: t.room})
 	t.returns = newReturnFetcher(t)
-	t.files = newFileServer(store, t.send)
+	t.fileServer = newFileServer(t.files, t.send)
 	t.submit = &submit.Submitter{
 		Settings: t.Submit,
 		Loop:     t,
 		Jobs:     t.jobCache,
 		Formats:  journal.Gate{Journal: t.Journal, Behind: t.Election.Behind},
-		Files:    store,
+		Files:    t.files,
 		Seal:     t.Secret.Seal,
 		Room:     func() error { return t.room(0) },
 		Log:      t.Log,
@@ -150,12 +151,13 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	}
 	t.tasks.Go(func() { t.fail(api.Serve(ctx, requests, t.apiOptions(), t.announce)) })
 	t.tasks.Go(func() { t.revive(ctx) })
-	t.tasks.Go(func() { sweeper{t.Retention, t, t.Journal, t.submit.Files, t.Log}.run(ctx) })
+	retention := sweeper{keep: t.Retention, loop: t, journal: t.Journal, files: t.files, log: t.Log}
+	t.tasks.Go(func() { retention.run(ctx) })
 	for range returnFetchers {
 		t.tasks.Go(func() { t.returns.work(ctx) })
 	}
 	for range fileServers {
-		t.tasks.Go(func() { t.files.work(ctx) })
+		t.tasks.Go(func() { t.fileServer.work(ctx) })
 	}
 	return t.loop(ctx)
 }
@@ -222,7 +224,7 @@ func (t *term) apiOptions() api.Options {
 		Submit:      t.submit,
 		Journal:     t.Journal,
 		Jobs:        t.jobCache,
-		Files:       t.submit.Files,
+		Files:       t.files,
 		Log:         t.Log,
 		Term:        rand.Text()[:8],
 		Name:        t.Name,

@@ -36,7 +36,17 @@ func Backup(ctx context.Context, path, dataDir string) error {
 
 // withStore connects to the running masters or, for a lone master that is stopped, opens its store.
 func withStore(ctx context.Context, dataDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
-	folder, err := datadir.Open(dataDir)
+	folder, err := datadir.Inspect(dataDir)
+	if err != nil {
+		return err
+	}
+	if !folder.HasJournal() {
+		return fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
+	}
+	if folder.Member() != "" {
+		return withRunningStore(ctx, dataDir, secret, use)
+	}
+	folder, err = datadir.Open(dataDir)
 	if errors.Is(err, datadir.ErrLocked) {
 		return withRunningStore(ctx, dataDir, secret, use)
 	}
@@ -44,14 +54,7 @@ func withStore(ctx context.Context, dataDir string, secret *broker.Secret, use f
 		return err
 	}
 	defer folder.Close()
-	if !folder.HasJournal() {
-		return fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
-	}
-	if folder.Member() == "" {
-		return withStoppedStore(ctx, folder, secret, use)
-	}
-	folder.Close() // Its peers may be running, and this master may start meanwhile.
-	return withRunningStore(ctx, dataDir, secret, use)
+	return withStoppedStore(ctx, folder, secret, use)
 }
 
 func withRunningStore(ctx context.Context, dataDir string, secret *broker.Secret, use func(*nats.Conn) error) error {

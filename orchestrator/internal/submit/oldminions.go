@@ -50,6 +50,9 @@ func lackedByOldMinions(spec batch.Spec, plan batch.Plan, call batch.Call) (leve
 		return level, call.Fun + ", which will fail there unless a module has that name"
 	}
 	level, what := batches.Needs(&plan, call, files.Sends(spec, plan, call))
+	if level == 0 {
+		return 0, ""
+	}
 	return level, fmt.Sprintf("%s with %s, which will fail there", call.Fun, strings.Join(what, " and "))
 }
 

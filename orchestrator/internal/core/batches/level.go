@@ -19,7 +19,9 @@ func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []
 		return 0, nil
 	}
 	words := call.Words
-	if call.IsCommand() && len(words) > 0 {
+	if call.Fun == "cmd.script" {
+		words = nil // Planning has named its keywords. In a plan of the first release, such a word is the script's own.
+	} else if call.IsCommand() && len(words) > 0 {
 		words = words[1:] // The command may look like a keyword.
 	}
 	for name, since := range compat.NewKeywords(call.Fun) {

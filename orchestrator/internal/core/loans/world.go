@@ -27,21 +27,21 @@ func (w world) Select(target string) []string     { return w.Fleet.Select(target
 func (w world) HasKey(id string) bool             { return w.Fleet.HasKey(id) }
 func (w world) NewJID() string                    { return w.Jobs.NextJID(w.now) }
 
-// Awaited returns the waiting requests of the steps that a loan is held for.
-// If none of those steps has asked yet, it returns the requests on which their workflow is stalled.
-func (w world) Awaited(loan *nodes.Request) (requests []string) {
+// Awaited has a wait for each step that a loan is held for and that has asked for machines.
+// If the loan's workflow is stalled, it has another for that.
+func (w world) Awaited(loan *nodes.Request) (waits []nodes.Wait) {
 	if step := w.Jobs.Get(loan.ID); step != nil && !step.Ended() {
 		return nil
 	}
 	for _, step := range w.Workflows.HeldFor(loan.Parent, loan.Step) {
 		if w.waitsForNodes(step.JID) {
-			requests = append(requests, step.JID)
+			waits = append(waits, nodes.Wait{step.JID})
 		}
 	}
-	if requests != nil {
-		return requests
+	if requests := w.stalledOn(loan.Parent); requests != nil {
+		waits = append(waits, requests)
 	}
-	return w.stalledOn(loan.Parent)
+	return waits
 }
 
 func (w world) waitsForNodes(jid string) bool {

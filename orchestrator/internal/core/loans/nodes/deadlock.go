@@ -7,35 +7,49 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// resolveDeadlocks finds the loans that last until some waiting request is served, and lets those requests overtake.
-// If some such loans are all in each other's way, the last of their requests is the victim and must do without them.
-// The victim goes to another provider, or else it fails and its workflow gives its machines back.
+// resolveDeadlocks finds out which loans last until some waiting request is served.
+//
+// Such a request overtakes others, and must do without the loans that wait for it alone.
+// If loans are all in each other's way, the last of their requests must do without all of them.
+// That request goes to another provider, or else it fails and its workflow gives its machines back.
 func (d *round) resolveDeadlocks() {
 	open := d.Open()
-	stuck := map[string][]string{} // The requests that each loan waits for.
-	for _, r := range open {
-		if r.State != bus.LoanFulfilled {
+	stuck := map[string][]Wait{} // By loan.
+	for _, loan := range open {
+		if loan.State != bus.LoanFulfilled {
 			continue
 		}
-		for _, id := range d.world.Awaited(r) {
-			stuck[r.ID] = append(stuck[r.ID], id)
-			d.unblocks[id] = true
+		for _, wait := range d.world.Awaited(loan) {
+			stuck[loan.ID] = append(stuck[loan.ID], wait)
+			for _, id := range wait {
+				d.unblocks[id] = true
+			}
+			if len(wait) == 1 {
+				d.without[wait[0]] = append(d.without[wait[0]], loan.ID)
+			}
 		}
 	}
-	for before := 0; before != len(stuck); {
-		before = len(stuck)
-		held := slices.Sorted(maps.Keys(stuck))
-		maps.DeleteFunc(stuck, func(_ string, awaited []string) bool {
-			return slices.ContainsFunc(awaited, func(id string) bool { return !d.barred(d.requests[id], held) })
-		})
-	}
-	awaited := slices.Concat(slices.Collect(maps.Values(stuck))...)
+	d.keepEndless(stuck)
+	awaited := slices.Concat(slices.Concat(slices.Collect(maps.Values(stuck))...)...)
 	for _, r := range slices.Backward(open) {
 		if slices.Contains(awaited, r.ID) {
-			d.victim = r
-			d.stuck = slices.Sorted(maps.Keys(stuck))
+			d.without[r.ID] = slices.AppendSeq(d.without[r.ID], maps.Keys(stuck))
 			return
 		}
+	}
+}
+
+// keepEndless drops every wait that can be over while all the loans last, and every loan with no wait left.
+func (d *round) keepEndless(loans map[string][]Wait) {
+	for before := 0; before != len(loans); {
+		before = len(loans)
+		held := slices.Collect(maps.Keys(loans))
+		canBeServed := func(id string) bool { return !d.barred(d.requests[id], held) }
+		canBeOver := func(wait Wait) bool { return slices.ContainsFunc(wait, canBeServed) }
+		for id, waits := range loans {
+			loans[id] = slices.DeleteFunc(waits, canBeOver)
+		}
+		maps.DeleteFunc(loans, func(_ string, waits []Wait) bool { return len(waits) == 0 })
 	}
 }
 
@@ -46,10 +60,10 @@ func (d *round) barred(r *Request, held []string) bool {
 	}
 	waits := false
 	for _, p := range d.choices(r) {
-		if !p.mayServeNow(r) {
+		if willDecline := d.whyImpossible(r, p, nil) != ""; willDecline || !p.mayServeNow(r) {
 			continue
 		}
-		if d.whyImpossibleWithout(r, p, held) == "" {
+		if d.whyImpossible(r, p, held) == "" {
 			return false
 		}
 		waits = true

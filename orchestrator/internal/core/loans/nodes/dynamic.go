@@ -110,7 +110,7 @@ func (d *round) advance(r *Request) {
 
 // canSupply reports whether a pending request's provider and launcher can still make the machines that it lacks.
 func (d *round) canSupply(r *Request, p *pool) bool {
-	if p.paused() || d.whyImpossible(r, p) != "" {
+	if p.paused() || d.whyImpossible(r, p, nil) != "" {
 		return false
 	}
 	return slices.Contains(p.willing(r, slices.Concat(p.online, p.expected)), r.Launcher)

@@ -42,9 +42,12 @@ type World interface {
 	HasKey(id string) bool
 	// NewJID returns a jid that has not been used.
 	NewJID() string
-	// Awaited returns waiting requests of which one must be served before a loan can end, if that is so.
-	Awaited(loan *Request) []string
+	// Awaited returns the waits that must all be over before a loan can end.
+	Awaited(loan *Request) []Wait
 }
+
+// A Wait is over once any of some waiting requests has been served.
+type Wait []string
 
 // A Request is a loan with all that the engine remembers of it.
 type Request struct {

@@ -20,7 +20,7 @@ type bench struct {
 	presence map[string]batch.Presence
 	jids     int
 	runs     []string
-	awaited  map[string][]string
+	awaited  map[string][]Wait
 }
 
 func newBench(t *testing.T, config string) *bench {
@@ -39,7 +39,7 @@ func (b *bench) Presence(id string) batch.Presence {
 }
 
 func (b *bench) Select(target string) []string { return strings.Fields(target) }
-func (b *bench) Awaited(r *Request) []string   { return b.awaited[r.ID] }
+func (b *bench) Awaited(r *Request) []Wait     { return b.awaited[r.ID] }
 func (b *bench) HasKey(string) bool            { return false }
 
 func (b *bench) NewJID() string {
@@ -139,10 +139,10 @@ func TestStepIsNotHeldUpByARequestThatWaitsForItsParent(t *testing.T) {
 	b.ask("2", "label: a, count: 2")
 	b.expect("1 m1, 2")
 	b.ask("3", "label: a, provider: rack")
-	b.awaited = map[string][]string{"1": {"3"}}
+	b.awaited = map[string][]Wait{"1": {{"3"}}}
 	b.expect("1 m1, 2, 3 m2")
 	b.ask("4", "label: a, provider: rack")
-	b.awaited = map[string][]string{"1": {"4"}, "3": {"4"}}
+	b.awaited = map[string][]Wait{"1": {{"4"}}, "3": {{"4"}}}
 	b.expect("1 m1, 2, 3 m2, 4 m3")
 }
 
@@ -178,11 +178,35 @@ func TestOfWorkflowsInEachOthersWayOnlyTheLastGivesUp(t *testing.T) {
 		b.ask("2", "label: a")
 		b.ask("3", "label: a, provider: rack")
 		b.ask("4", "label: a, provider: rack")
-		b.awaited = map[string][]string{"1": {"3"}}
+		b.awaited = map[string][]Wait{"1": {{"3"}}}
 		b.expect("1 m1, 2 m2, 3, 4") // The second loan may end without any request being served.
-		b.awaited["2"] = []string{"4"}
+		b.awaited["2"] = []Wait{{"4"}}
 		b.expect(want)
 	}
+}
+
+func TestRequestDoesWithoutItsOwnHeldMachinesThoughASiblingStillWaits(t *testing.T) {
+	b := newBench(t, "[{name: p1, labels: {x: {tgt: x1}, y: {tgt: y1}}}, {name: p2, labels: {x: {tgt: x2}}}]")
+	b.ask("1", "label: y")
+	b.ask("2", "label: x")
+	b.expect("1 y1, 2 x1")
+	b.ask("3", "label: y, provider: p1")
+	b.ask("4", "label: x, provider: p1")
+	b.awaited = map[string][]Wait{"2": {{"3"}, {"4"}, {"3", "4"}}}
+	b.expect("1 y1, 2 x1, 3, 4 x2")
+}
+
+func TestRequestThatIsInItsOwnWayCostsNoOtherItsPlace(t *testing.T) {
+	b := newBench(t, "[{name: rack, labels: {z: {tgt: z1 z2}}}]")
+	b.ask("1", "label: z")
+	b.ask("2", "label: z")
+	b.expect("1 z1, 2 z2")
+	b.ask("3", "label: z, count: 2")
+	b.ask("4", "label: z")
+	b.awaited = map[string][]Wait{"1": {{"3"}}, "2": {{"4"}}}
+	b.Step(b.now, b)
+	delete(b.awaited, "1")
+	b.expect("1 z1, 2 z2, 4")
 }
 
 func TestWarmMachinesThatDieAreRemadeEverMoreSlowly(t *testing.T) {

@@ -31,11 +31,10 @@ type round struct {
 	holders map[string]*Request
 	// reserved are the minions that a request earlier in the order waits for.
 	reserved map[string]bool
-	// unblocks has the requests that a held loan waits for. The victim, if any, is to do without the loans
-	// that are stuck.
+	// unblocks has the requests that a held loan waits for.
 	unblocks map[string]bool
-	victim   *Request
-	stuck    []string
+	// without has, by request, the loans that will not come free for it.
+	without map[string][]string
 }
 
 // A pool is a provider during a round.
@@ -77,6 +76,7 @@ func (e *Engine) newRound(now time.Time, w World) *round {
 		holders:  map[string]*Request{},
 		reserved: map[string]bool{},
 		unblocks: map[string]bool{},
+		without:  map[string][]string{},
 	}
 	for i := range e.providers {
 		p := &pool{Provider: &e.providers[i], online: []string{staticLauncher}, awaited: map[string]bool{}}
@@ -232,7 +232,7 @@ func (e *Engine) decline(r *Request, launcher, reason string) {
 
 func (d *round) declineImpossible(r *Request, p *pool) {
 	if willing := p.willing(r, p.online); len(willing) > 0 {
-		if reason := d.whyImpossible(r, p); reason != "" {
+		if reason := d.whyImpossible(r, p, nil); reason != "" {
 			for _, launcher := range willing {
 				d.decline(r, p.Name+"/"+launcher, reason)
 			}
@@ -241,15 +241,9 @@ func (d *round) declineImpossible(r *Request, p *pool) {
 }
 
 // whyImpossible says why a provider can never serve a request, if it cannot.
-func (d *round) whyImpossible(r *Request, p *pool) string {
-	if r == d.victim {
-		return d.whyImpossibleWithout(r, p, d.stuck)
-	}
-	return d.whyImpossibleWithout(r, p, nil)
-}
-
-// whyImpossibleWithout supposes that the held loans never come free for a request.
-func (d *round) whyImpossibleWithout(r *Request, p *pool, held []string) string {
+// It supposes that the held loans never come free, as well as those that the request must do without.
+func (d *round) whyImpossible(r *Request, p *pool, held []string) string {
+	held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held, d.without[r.ID]))))
 	lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Request.Wanted())), func(label string) bool {
 		_, has := p.Labels[label]
 		return has
