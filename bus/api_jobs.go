@@ -1,6 +1,9 @@
 package bus
 
-import "github.com/brine/brine/batch"
+import (
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus/transfer"
+)
 
 // A RunReply says that a job is stored.
 type RunReply struct {
@@ -98,12 +101,17 @@ type PutRequest struct {
 	Chunk int `json:"chunk,omitempty"`
 	// Data is in base64.
 	Data string `json:"data"`
+	// Piece takes the place of Chunk and Data. A piece of no length only asks what is missing.
+	Piece *transfer.Piece `json:"piece,omitempty"`
 }
 
 // A PutReply answers a [PutRequest].
 type PutReply struct {
 	// Whole says that the master has the file already, and needs no more of it.
 	Whole bool `json:"whole"`
+	// MissingFrom and MissingTo answer that question with the first range of bytes that the master lacks, if any.
+	MissingFrom int64 `json:"missing_from,omitempty"`
+	MissingTo   int64 `json:"missing_to,omitempty"`
 }
 
 // An EventsRequest asks for a job's stored events.
@@ -130,10 +138,13 @@ type FieldRequest struct {
 	Seq int `json:"seq,omitempty"`
 	// Cursor is from the previous reply, and empty at first.
 	Cursor string `json:"cursor,omitempty"`
+	// Piece takes the place of Cursor, and is answered by a piece.
+	Piece *transfer.Piece `json:"piece,omitempty"`
 }
 
 // A FieldReply is a chunk of a field's JSON.
 type FieldReply struct {
-	Data []byte `json:"data"`
-	Next string `json:"next,omitempty"`
+	Data  []byte          `json:"data"`
+	Next  string          `json:"next,omitempty"`
+	Piece *transfer.Piece `json:"piece,omitempty"`
 }

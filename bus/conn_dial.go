@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -100,8 +101,9 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	watched := &watchedConn{Conn: conn}
 	nc, err := nats.Connect("tls://"+address, append([]nats.Option{
-		nats.SetCustomDialer(dialled{conn}),
+		nats.SetCustomDialer(dialled{watched}),
 		nats.SkipHostLookup(),
 		nats.DiscoveredServersHandler(e.Masters.learn),
 		nats.Nkey(public, e.Key.Sign),
@@ -114,14 +116,40 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		// A whole fleet reconnecting at once keeps a master busy for many seconds.
 		nats.Timeout(30 * time.Second),
 		nats.PingInterval(10 * time.Second),
-		nats.MaxPingsOutstanding(1),
+		nats.MaxPingsOutstanding(maxPingsBehind),
 	}, opts...)...)
 	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
+	watched.closeWhenSilent(2 * nc.Opts.PingInterval)
 	e.Masters.learn(nc)
 	return nc, nil
+}
+
+// maxPingsBehind is how many pings may go unanswered while other bytes arrive. On a slow link a pong can be far behind.
+const maxPingsBehind = 30
+
+// A watchedConn fails once nothing at all has arrived for a while. Pings keep a healthy connection from that.
+type watchedConn struct {
+	net.Conn
+	silence atomic.Int64 // A duration, or zero during the handshake.
+}
+
+func (c *watchedConn) closeWhenSilent(silence time.Duration) {
+	c.silence.Store(int64(silence))
+	c.extend() // A read is already under way.
+}
+
+func (c *watchedConn) extend() {
+	if silence := time.Duration(c.silence.Load()); silence > 0 {
+		_ = c.SetReadDeadline(time.Now().Add(silence)) // If the connection is closed, the read says so.
+	}
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	c.extend()
+	return c.Conn.Read(p)
 }
 
 type dialled struct{ conn net.Conn }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/brine/brine/bus/transfer"
 )
 
 // A tap's queue is bounded in bytes, with a charge for each message's own upkeep.
@@ -63,9 +65,13 @@ func (t *Tap) put(m Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	own := t.byMinion[m.Minion]
+	share := maxQueuedPerMinion
+	if m.Kind == KindChunk { // Only a tap that is fetching a return takes these, and it has asked for a window of them.
+		share = 2 * transfer.MaxWindow
+	}
 	halfFull := own >= maxQueuedPerMinion/2 || t.queued >= maxQueued/2
 	// Output always leaves room for what matters.
-	if own >= maxQueuedPerMinion || m.Kind == KindOutput && halfFull {
+	if own >= share || m.Kind == KindOutput && halfFull {
 		return
 	}
 	if t.queued >= maxQueued {

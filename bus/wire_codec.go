@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/brine/brine/batch/compat"
+	"github.com/brine/brine/bus/transfer"
 )
 
 // Version is the format of the messages that this release writes. A later
@@ -32,6 +33,14 @@ func Current() Versioned { return Versioned{Version} }
 
 func (v Versioned) version() int { return v.V }
 
+// A carrier is a message that may have a piece of a transfer, whose data follows its JSON.
+type carrier interface{ piece() *transfer.Piece }
+
+func (o Order) piece() *transfer.Piece      { return o.Piece }
+func (r Report) piece() *transfer.Piece     { return r.Piece }
+func (r PutRequest) piece() *transfer.Piece { return r.Piece }
+func (r FieldReply) piece() *transfer.Piece { return r.Piece }
+
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is
 // no longer when it is passed on than when its size was checked.
 func Encode(v any) (data []byte, err error) {
@@ -44,6 +53,10 @@ func Encode(v any) (data []byte, err error) {
 
 // encode lends the JSON to use, which spares a copy.
 func encode(v any, use func([]byte) error) error {
+	if c, ok := v.(carrier); ok && c.piece() != nil && len(c.piece().Data) > 0 {
+		useWhole := use
+		use = func(text []byte) error { return useWhole(transfer.Join(text, c.piece().Data)) }
+	}
 	enc := json.NewEncoder(lender(use))
 	enc.SetEscapeHTML(false)
 	return enc.Encode(v)
@@ -59,6 +72,11 @@ func (use lender) Write(line []byte) (int, error) { return len(line), use(line[:
 // returns [ErrVersion].
 func Decode(data []byte, v any) error {
 	var err error
+	var raw []byte
+	c, isCarrier := v.(carrier)
+	if isCarrier {
+		data, raw = transfer.Split(data)
+	}
 	switch v.(type) {
 	case *Report, *Event, *returnedData: // These hold no `any`, and come by the thousand.
 		err = json.Unmarshal(data, v)
@@ -66,6 +84,9 @@ func Decode(data []byte, v any) error {
 		dec := json.NewDecoder(bytes.NewReader(data))
 		dec.UseNumber()
 		err = dec.Decode(v)
+	}
+	if isCarrier && c.piece() != nil {
+		c.piece().Data = raw
 	}
 	latest := Version + compat.Level()
 	if m, ok := v.(interface{ version() int }); ok && (m.version() > latest || err == nil && m.version() < 1) {

@@ -14,12 +14,14 @@ type Event struct {
 	// ID stays the same when the event is sent again.
 	ID string `json:"id"`
 	// Seq counts a job's events from 1, so that a watcher can see a gap.
-	// Output, probes and the presence ping are not stored, and have none.
+	// Output, probes, transfers and the presence ping are not stored, and have none.
 	Seq  int             `json:"seq,omitempty"`
 	Data json.RawMessage `json:"data"`
 	// Truncated names the fields of Data that were too large and are left out.
 	// [VerbJobField] fetches them.
 	Truncated []string `json:"truncated,omitempty"`
+	// Sizes has the length of each of those fields, unless the master is of the first release.
+	Sizes map[string]int `json:"sizes,omitempty"`
 }
 
 // The topics of a job's events, and their data.
@@ -31,6 +33,7 @@ const (
 	TopicCall      = "call"      // brine/job/<jid>/call/<id>: [CallData]
 	TopicOutput    = "output"    // brine/job/<jid>/output/<id>: [OutputData]
 	TopicProbe     = "probe"     // brine/job/<jid>/probe: [ProbeData]
+	TopicTransfer  = "transfer"  // brine/job/<jid>/transfer: [TransferData]
 	TopicNotice    = "notice"    // brine/job/<jid>/notice: [NoticeData]
 	TopicResized   = "resized"   // brine/job/<jid>/resized: [ResizedData]
 	TopicStopping  = "stopping"  // brine/job/<jid>/stopping, when a rule is broken: [StatusData]
@@ -148,6 +151,14 @@ type ProbeData struct {
 	Missed map[string]int `json:"missed"`
 	// Limit is the count at which a minion is timed out.
 	Limit int `json:"limit"`
+	Stamped
+}
+
+// TransferData adds up a batch's transfers that are under way: files to minions, and large returns from them.
+type TransferData struct {
+	Minions int   `json:"minions"`
+	Moved   int64 `json:"moved"`
+	Size    int64 `json:"size"`
 	Stamped
 }
 

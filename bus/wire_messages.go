@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/bus/transfer"
 )
 
 // Limits on what travels between a master and a minion.
@@ -13,7 +14,7 @@ const (
 	// master fetches larger ones at its own pace, so a burst cannot swamp it.
 	MaxInlineReturn = 16 << 10
 	// ChunkSize is how much of a return or a file one message holds.
-	ChunkSize = 256 << 10
+	ChunkSize = transfer.ChunkSize
 	// MaxReturn is the largest return, as JSON.
 	MaxReturn = 256 << 20
 	// MaxOutput is the most text that one [Output] holds.
@@ -73,6 +74,8 @@ type Order struct {
 	// Chunk is the number of a chunk, from 0. Data is a file's, and empty if it is not to be had.
 	Chunk int    `json:"chunk,omitempty"`
 	Data  []byte `json:"data,omitempty"`
+	// Piece is a part of that chunk, and takes the place of Data. The first release ignores it.
+	Piece *transfer.Piece `json:"piece,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
 }
@@ -127,9 +130,11 @@ type Report struct {
 	Result *Result `json:"result,omitempty"`
 	Output *Output `json:"output,omitempty"`
 	// Once marks a return that needs no acknowledgement: if it is lost, the call, which only reads, is made again.
-	Once  bool   `json:"once,omitempty"`
-	Chunk int    `json:"chunk,omitempty"`
-	Data  []byte `json:"data,omitempty"`
+	Once bool `json:"once,omitempty"`
+	// Chunk, Data and Piece are as in an [Order].
+	Chunk int             `json:"chunk,omitempty"`
+	Data  []byte          `json:"data,omitempty"`
+	Piece *transfer.Piece `json:"piece,omitempty"`
 }
 
 // A Hello says what a minion is.

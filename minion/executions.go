@@ -4,11 +4,13 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 	"github.com/brine/brine/minion/internal/ledger"
 	"github.com/brine/brine/minion/internal/process"
 )
@@ -17,19 +19,23 @@ import (
 // beyond it is dropped, as if it had been lost, and the master sends it again.
 const maxExecutions = 4096
 
+// maxRepeatedReturn is the largest return that is sent more than once unasked. A larger one is only offered
+// again, since on a slow link its first copy may still be on the way.
+const maxRepeatedReturn = 2 << 10
+
 // An execution is in the agent's table from its dispatch until the master has its result.
 // Meanwhile probes about the execution are answered from the table, and afterwards from the ledger.
 type execution struct {
 	id           bus.Execution
 	dispatch     *bus.Dispatch // Nil unless this agent starts it or waits for it.
 	signals      chan syscall.Signal
-	chunks       chan bus.Order // The chunks of the dispatch's file.
 	acknowledged chan struct{}
 	acknowledge  func()
 
 	// Guarded by the agent's lock.
-	entry ledger.Entry
-	large []byte // A return to be fetched in chunks, if the ledger does not have it.
+	entry    ledger.Entry
+	offered  []byte          // A return that the master may fetch, if the ledger has no file of it.
+	download *transfer.Asker // Of the dispatch's file.
 }
 
 func (x *execution) signal(signal syscall.Signal) {
@@ -86,7 +92,6 @@ func (a *agent) open(entry ledger.Entry, work func(*execution)) {
 		dispatch:     entry.Dispatch,
 		entry:        entry,
 		signals:      make(chan syscall.Signal, 2),
-		chunks:       make(chan bus.Order, 4),
 		acknowledged: make(chan struct{}),
 	}
 	x.acknowledge = sync.OnceFunc(func() { close(x.acknowledged) })
@@ -127,16 +132,24 @@ func (a *agent) withdraw(x *execution) {
 
 // deliver reports an execution's end until the master has stored it.
 func (a *agent) deliver(ctx context.Context, x *execution, entry ledger.Entry) (stored bool) {
-	var large []byte
-	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
-		large = r.Return
+	first := entry
+	var offered []byte
+	if r := entry.Result; r != nil && len(r.Return) > maxRepeatedReturn {
+		offered = r.Return
 		entry.Result = r.Offer()
+	}
+	if len(offered) > bus.MaxInlineReturn {
+		first = entry
 	}
 	a.mu.Lock()
 	x.entry = entry
-	x.large = large
+	x.offered = offered
 	a.mu.Unlock()
-	return repeat(ctx, x.acknowledged, repeatTime, func() { a.reportState(entry) })
+	next := first
+	return repeat(ctx, x.acknowledged, repeatTime, func() {
+		a.reportState(next)
+		next = entry
+	})
 }
 
 func (a *agent) acknowledge(id bus.Execution) {
@@ -147,21 +160,37 @@ func (a *agent) acknowledge(id bus.Execution) {
 	}
 }
 
-func (a *agent) sendChunk(id bus.Execution, number int) {
-	var chunk []byte
+// sendReturn answers the master's request for a piece of a large return. The first release asks for a whole chunk.
+func (a *agent) sendReturn(order bus.Order) {
+	answer := bus.Report{Execution: order.Execution, Chunk: order.Chunk, Piece: order.Piece}
+	if order.Piece != nil {
+		answer.Piece.Data = a.readReturn(order.Execution, *order.Piece)
+	} else {
+		whole := transfer.Piece{Offset: int64(order.Chunk) * bus.ChunkSize, Length: bus.ChunkSize}
+		answer.Data = a.readReturn(order.Execution, whole)
+	}
+	a.report(bus.KindChunk, answer)
+}
+
+// readReturn returns nothing for a return that is lost, which tells the master so.
+func (a *agent) readReturn(id bus.Execution, piece transfer.Piece) []byte {
+	if !piece.Valid() {
+		return nil
+	}
+	var held []byte
 	a.mu.Lock()
-	if x := a.executions[id]; x != nil && number <= len(x.large)/bus.ChunkSize {
-		chunk = x.large[number*bus.ChunkSize : min((number+1)*bus.ChunkSize, len(x.large))]
+	if x := a.executions[id]; x != nil {
+		held = x.offered
 	}
 	a.mu.Unlock()
-	if len(chunk) == 0 {
-		var err error
-		chunk, err = a.ledger.Chunk(id, number)
-		if err != nil { // An empty chunk tells the master that it is lost.
-			a.log.Error().Err(err).Str("jid", id.JID).Msg("cannot read a return")
-		}
+	if rest := held[min(piece.Offset, int64(len(held))):]; len(rest) > 0 {
+		return rest[:min(piece.Length, len(rest))]
 	}
-	a.report(bus.KindChunk, bus.Report{Execution: id, Chunk: number, Data: chunk})
+	data, err := a.ledger.ReadReturn(id, piece)
+	if err != nil {
+		a.log.Error().Err(err).Str("jid", id.JID).Msg("cannot read a return")
+	}
+	return data
 }
 
 const commandsDir, filesDir = "commands", "files"
@@ -191,8 +220,11 @@ func (a *agent) unsettled() ([]ledger.Entry, error) {
 			return nil, err
 		}
 		for _, item := range found {
-			if !inUse[item.Name()] {
-				_ = os.RemoveAll(filepath.Join(root, item.Name())) // The next start tries again.
+			path := filepath.Join(root, item.Name())
+			if strings.HasSuffix(path, partialSuffix) {
+				dropUnlessResumed(path)
+			} else if !inUse[item.Name()] {
+				_ = os.RemoveAll(path) // The next start tries again.
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package minion
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,9 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 	"github.com/brine/brine/minion/internal/ledger"
 )
 
@@ -22,6 +22,8 @@ const (
 	stallTime = 10 * time.Minute
 	// unclaimedTime is how long a file waits for its dispatch to be sent again.
 	unclaimedTime = 10 * time.Minute
+	// partialSuffix marks a file that is being downloaded.
+	partialSuffix = ".part"
 )
 
 // filePath is where an execution's file is kept, once it is whole and checked.
@@ -29,7 +31,8 @@ func (a *agent) filePath(id bus.Execution) string {
 	return filepath.Join(a.cfg.DataDir, filesDir, ledger.Key(id))
 }
 
-// fetchFile downloads a dispatch's file, a chunk at a time, unless there is no file or it is already here.
+// fetchFile downloads a dispatch's file, unless there is no file or it is already here.
+// If the agent stops meanwhile, the next agent goes on from what has come.
 func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) error {
 	if d.File == nil || expired(d) {
 		return nil
@@ -38,69 +41,119 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	file, err := renameio.NewPendingFile(path,
-		renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o400))
+	file, err := os.OpenFile(path+partialSuffix, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Cleanup() }()
-	var deadline <-chan time.Time
-	if d.Deadline > 0 {
-		deadline = time.After(time.Duration(d.Deadline))
+	defer file.Close()
+	err = a.complete(ctx, x, d, file)
+	if err == nil {
+		err = errors.Join(file.Chmod(0o400), file.Sync())
 	}
-	hash := sha256.New()
-	for number := range d.File.Chunks() {
-		data, err := a.fetchChunk(ctx, x, number, deadline)
-		if err == nil {
-			_, err = io.MultiWriter(file, hash).Write(data)
+	if err != nil {
+		if ctx.Err() == nil {
+			_ = os.Remove(file.Name()) // Otherwise the next agent removes it.
 		}
-		if err != nil {
-			return fmt.Errorf("its file cannot be fetched: %w", err)
-		}
-	}
-	if got := hex.EncodeToString(hash.Sum(nil)); got != d.File.SHA256 {
-		return fmt.Errorf("its file arrived with SHA-256 %s and not %s; give the file again", got, d.File.SHA256)
+		return err
 	}
 	time.AfterFunc(unclaimedTime, func() { a.dropUnclaimed(x.id) })
-	return file.CloseAtomicallyReplace()
+	return os.Rename(file.Name(), path)
 }
 
-func (a *agent) fetchChunk(ctx context.Context, x *execution, number int, deadline <-chan time.Time) ([]byte, error) {
-	waits := doubling(time.Second, 16*time.Second, 0)
-	for began := time.Now(); time.Since(began) < stallTime; {
-		a.report(bus.KindFile, bus.Report{Execution: x.id, Chunk: number})
-		for again := time.After(waits.NextBackOff()); again != nil; {
-			select {
-			case order := <-x.chunks:
-				if order.Chunk == number && len(order.Data) == 0 {
-					return nil, errors.New("the master no longer has it, or has written this call off")
-				} else if order.Chunk == number {
-					return order.Data, nil
-				}
-			case <-again:
-				again = nil
-			case signal := <-x.signals:
-				return nil, fmt.Errorf("ended by signal %d", signal)
-			case <-deadline:
-				return nil, errors.New("the call's deadline has passed; raise it")
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		}
+// complete downloads the rest of a file, and checks all of it.
+func (a *agent) complete(ctx context.Context, x *execution, d *bus.Dispatch, file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
 	}
-	return nil, fmt.Errorf("no master has answered for %s", stallTime)
+	have := min(info.Size(), d.File.Size) / transfer.Unit * transfer.Unit
+	digest, err := a.download(ctx, x, d, file, have)
+	if err == nil && digest != d.File.SHA256 && have > 0 { // A loss of power may have damaged the first part.
+		digest, err = a.download(ctx, x, d, file, 0)
+	}
+	if err != nil {
+		return fmt.Errorf("its file cannot be fetched: %w", err)
+	}
+	if digest != d.File.SHA256 {
+		return fmt.Errorf("its file arrived with SHA-256 %s and not %s; give the file again", digest, d.File.SHA256)
+	}
+	return nil
 }
 
-// takeChunk passes a chunk on to its download. If the download is busy, the chunk is dropped and asked for again.
-func (a *agent) takeChunk(order bus.Order) {
+// download writes a file from an offset on, and returns the SHA-256 of the whole.
+func (a *agent) download(
+	ctx context.Context, x *execution, d *bus.Dispatch, file *os.File, from int64,
+) (digest string, err error) {
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.NewSectionReader(file, 0, from)); err != nil {
+		return "", err
+	}
+	if err := file.Truncate(from); err != nil {
+		return "", err
+	}
+	asker := &transfer.Asker{Patience: stallTime, Ask: func(piece transfer.Piece) error {
+		a.report(bus.KindFile, bus.Report{Execution: x.id, Chunk: piece.Chunk(), Piece: &piece})
+		return nil
+	}}
+	a.mu.Lock()
+	x.download = asker
+	a.mu.Unlock()
+
+	ctx, stop := untilEnded(ctx, x, time.Duration(d.Deadline))
+	out := io.MultiWriter(io.NewOffsetWriter(file, from), hash)
+	err = transfer.Move(ctx, from, d.File.Size, asker.Exchange, func(data []byte) error {
+		_, err := out.Write(data)
+		return err
+	})
+	if errors.Is(err, transfer.ErrGone) {
+		err = errors.New("the master no longer has it, or has written this call off")
+	}
+	return hex.EncodeToString(hash.Sum(nil)), cmp.Or(stop(), err)
+}
+
+// untilEnded returns a context that ends with a signal to the execution, or after a deadline if there is one.
+// Its stop function returns which of those has come, if either has.
+func untilEnded(ctx context.Context, x *execution, deadline time.Duration) (_ context.Context, stop func() error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var overdue <-chan time.Time
+	if deadline > 0 {
+		overdue = time.After(deadline)
+	}
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		select {
+		case signal := <-x.signals:
+			ended <- fmt.Errorf("ended by signal %d", signal)
+		case <-overdue:
+			ended <- errors.New("the call's deadline has passed; raise it")
+		case <-ctx.Done():
+			ended <- nil
+		}
+	}()
+	return ctx, func() error {
+		cancel()
+		return <-ended
+	}
+}
+
+// takePiece passes the master's answer on to its download.
+func (a *agent) takePiece(order bus.Order) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if x := a.executions[order.Execution]; x != nil {
-		select {
-		case x.chunks <- order:
-		default:
-		}
+	if x := a.executions[order.Execution]; x != nil && x.download != nil {
+		x.download.Answer(order.Piece, order.Chunk, order.Data)
 	}
+}
+
+// dropUnlessResumed removes a partial file that an earlier agent left, unless a dispatch soon has it written to again.
+func dropUnlessResumed(path string) {
+	found := time.Now()
+	time.AfterFunc(unclaimedTime, func() {
+		if info, err := os.Stat(path); err == nil && info.ModTime().Before(found) {
+			_ = os.Remove(path) // The next start tries again.
+		}
+	})
 }
 
 func (a *agent) dropUnclaimed(id bus.Execution) {

@@ -48,9 +48,9 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 	case order.Kind == bus.KindReturn && valid:
 		a.acknowledge(x)
 	case order.Kind == bus.KindChunk && valid && order.Chunk >= 0:
-		a.sendChunk(x, order.Chunk)
+		a.sendReturn(order)
 	case order.Kind == bus.KindFile && valid:
-		a.takeChunk(order)
+		a.takePiece(order)
 	default:
 		a.log.Warn().Str("kind", string(order.Kind)).Msg("ignored a malformed or unknown order")
 	}

@@ -28,6 +28,8 @@ const dialTimeout = 10 * time.Second
 type Client struct {
 	// Waiting, if set before any request, is told why one is being held up.
 	Waiting func(reason string)
+	// Transferring, if set before any request, is told how far each upload and each download of a large field has come.
+	Transferring func(moved, size int64)
 	// MaxReturn is the size beyond which a return that has to be fetched in chunks is left out, and named in
 	// Truncated. Set it only while no request is under way. Zero is no limit.
 	MaxReturn int

@@ -18,6 +18,9 @@ const (
 	// A request that a dying leader swallows is repeated soon, and then with a longer timeout.
 	firstTimeout   = 4 * time.Second
 	longestTimeout = 16 * time.Second
+	// A ping that takes from shortestBacklog up to longestBacklog has waited behind other messages.
+	shortestBacklog = 500 * time.Millisecond
+	longestBacklog  = 2 * time.Minute
 	// askAgain is the pause between requests while the connection is good and nobody leads.
 	askAgain = 200 * time.Millisecond
 	// errorHeader marks an error reply, as in every NATS micro service.
@@ -93,9 +96,7 @@ func callOnce[Reply any](
 	if err != nil { // The link has used up the retries.
 		return reply, false, cmp.Or(ctx.Err(), unreachable(err))
 	}
-	attempt, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	msg, err := conn.RequestWithContext(attempt, bus.APISubject(c.profile.User, verb), data)
+	msg, err := requestPatiently(ctx, conn.Conn, bus.APISubject(c.profile.User, verb), data, timeout)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return reply, false, ctx.Err()
@@ -114,6 +115,37 @@ func callOnce[Reply any](
 		return reply, false, errorf(bus.CodeInternal, "the master's reply cannot be read: %v", err)
 	}
 	return reply, false, nil
+}
+
+// requestPatiently gives the master a timeout to answer in, and does not count the time that the link takes.
+func requestPatiently(
+	ctx context.Context, nc *nats.Conn, subject string, data []byte, timeout time.Duration,
+) (*nats.Msg, error) {
+	attempt, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	expiry := time.AfterFunc(timeout, func() {
+		// A pong comes after all that was on its way in either direction.
+		began := time.Now()
+		if nc.FlushTimeout(longestBacklog) == nil && time.Since(began) > shortestBacklog {
+			time.AfterFunc(timeout, func() { // The request may only just have arrived.
+				_ = nc.FlushTimeout(longestBacklog) // The reply may be long too.
+				cancel(context.DeadlineExceeded)
+			})
+			return
+		}
+		cancel(context.DeadlineExceeded)
+	})
+	defer expiry.Stop()
+	msg, err := nc.RequestWithContext(attempt, subject, data)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(attempt), err)
+	}
+	return msg, nil
+}
+
+// isTooNew reports whether a request was refused for a key that the leader does not know.
+func isTooNew(err error) bool {
+	return code(err) == bus.CodeInvalid && strings.Contains(err.Error(), `unknown key "`)
 }
 
 var unknownKey = regexp.MustCompile(`(?m)^(request:\d+: .*unknown key "\w+"); the nearest known key is .*$`)

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -127,45 +126,4 @@ func (w *watcher) tell(event bus.Event, changed []string) error {
 		return nil
 	}
 	return w.each(Update{event, w.record, changed, w.more})
-}
-
-// whole fetches the fields that an event had to leave out.
-func (c *Client) whole(ctx context.Context, event bus.Event) (bus.Event, error) {
-	if len(event.Truncated) == 0 {
-		return event, nil
-	}
-	var fields map[string]json.RawMessage
-	err := bus.Decode(event.Data, &fields)
-	if err != nil {
-		return event, err
-	}
-	var left []string
-	for _, field := range event.Truncated {
-		value, fits, err := c.field(ctx, event, field)
-		if err != nil {
-			return event, err
-		}
-		if fits { // The master passes a large return through without ever holding all of it.
-			fields[field] = bus.Tame(value)
-		} else {
-			left = append(left, field)
-		}
-	}
-	event.Truncated = left
-	event.Data, err = bus.Encode(fields)
-	return event, err
-}
-
-func (c *Client) field(ctx context.Context, event bus.Event, name string) (value []byte, fits bool, err error) {
-	jid, _ := event.Job()
-	request := bus.FieldRequest{JID: jid, ID: event.ID, Seq: event.Seq, Field: name}
-	for {
-		reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
-		value = append(value, reply.Data...)
-		request.Cursor = reply.Next
-		fits = name != "return" || c.MaxReturn == 0 || len(value) <= c.MaxReturn
-		if err != nil || !fits || reply.Next == "" {
-			return value, fits, err
-		}
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 )
 
 func must(t *testing.T, err error) {
@@ -69,7 +70,7 @@ func TestSizeIsBounded(t *testing.T) {
 		finish(t, l, n, []int{10 << 10, 300 << 10}[n%2])
 		l.Settle(execution(n))
 	}
-	tail, err := l.Chunk(execution(199), 1)
+	tail, err := l.ReadReturn(execution(199), transfer.Piece{Offset: bus.ChunkSize, Length: bus.ChunkSize})
 	must(t, err)
 	if len(tail) != 300<<10+2-bus.ChunkSize {
 		t.Errorf("the last chunk has %d bytes", len(tail))

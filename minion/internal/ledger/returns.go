@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 )
 
 // Large returns are files of their own, because the database never shrinks.
@@ -26,12 +27,17 @@ func (l *Ledger) writeReturn(x bus.Execution, data []byte) error {
 	return err
 }
 
-// Chunk reads one chunk of a large return.
-func (l *Ledger) Chunk(x bus.Execution, number int) ([]byte, error) {
+// ReadReturn reads a piece of a large return. The piece is short if the return ends within it.
+func (l *Ledger) ReadReturn(x bus.Execution, piece transfer.Piece) ([]byte, error) {
 	file, err := os.Open(l.returnPath(x))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.NewSectionReader(file, int64(number)*bus.ChunkSize, bus.ChunkSize))
+	data := make([]byte, piece.Length)
+	n, err := file.ReadAt(data, piece.Offset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return data[:n], err
 }

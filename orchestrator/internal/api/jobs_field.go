@@ -31,6 +31,8 @@ type largeEvents struct {
 type largeEvent struct {
 	mu     sync.Mutex
 	fields map[string]json.RawMessage // Nil until it has been made.
+	// returnSize is that of a return which is stored in chunks, and so is not among the fields.
+	returnSize int
 }
 
 func (l *largeEvents) get(id string) *largeEvent {
@@ -51,20 +53,39 @@ func (l *largeEvents) get(id string) *largeEvent {
 	return l.byID[id]
 }
 
-// field returns a chunk of a field that was too large for its event.
+// field returns a piece or a chunk of a field that was too large for its event.
 func (a *jobAPI) field(ctx context.Context, _ core.Caller, r bus.FieldRequest) (reply bus.FieldReply, err error) {
+	if r.Piece != nil {
+		return a.pieceOfField(ctx, r)
+	}
 	number, err := strconv.ParseUint("0"+r.Cursor, 10, 16)
 	if err != nil {
 		return reply, wire.Invalid(errCursor)
 	}
-	reply.Data, err = a.storedChunk(ctx, r, int(number))
-	if errors.Is(err, journal.ErrNotFound) {
-		reply.Data, err = a.chunkOfEvent(ctx, r, int(number))
-	}
+	reply.Data, err = a.chunkOfField(ctx, r, int(number))
 	if len(reply.Data) == bus.ChunkSize {
 		reply.Next = strconv.FormatUint(number+1, 10)
 	}
 	return reply, err
+}
+
+func (a *jobAPI) pieceOfField(ctx context.Context, r bus.FieldRequest) (bus.FieldReply, error) {
+	piece := *r.Piece
+	if !piece.Valid() || piece.Offset > bus.MaxReturn {
+		const text = "piece: give an offset and a length that lie within one chunk of %d KiB"
+		return bus.FieldReply{}, wire.Refuse(bus.CodeInvalid, text, bus.ChunkSize>>10)
+	}
+	chunk, err := a.chunkOfField(ctx, r, piece.Chunk())
+	piece.Data = piece.Of(chunk)
+	return bus.FieldReply{Piece: &piece}, err
+}
+
+func (a *jobAPI) chunkOfField(ctx context.Context, r bus.FieldRequest, number int) ([]byte, error) {
+	chunk, err := a.storedChunk(ctx, r, number)
+	if errors.Is(err, journal.ErrNotFound) {
+		return a.chunkOfEvent(ctx, r, number)
+	}
+	return chunk, err
 }
 
 // storedChunk returns a chunk of a return that is stored in chunks, or [journal.ErrNotFound].
@@ -79,32 +100,38 @@ func (a *jobAPI) storedChunk(ctx context.Context, r bus.FieldRequest, number int
 }
 
 // chunkOfEvent returns nothing past a field's end. That is also where the reader of a return in chunks ends up.
-func (a *jobAPI) chunkOfEvent(ctx context.Context, r bus.FieldRequest, number int) (_ []byte, err error) {
+func (a *jobAPI) chunkOfEvent(ctx context.Context, r bus.FieldRequest, number int) ([]byte, error) {
 	event := a.largeEvents.get(r.JID + " " + r.ID)
 	event.mu.Lock()
 	defer event.mu.Unlock()
 	if event.fields == nil {
-		event.fields, err = a.readFields(ctx, r)
+		found, err := a.readEvent(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		event.fields = wire.Fields(found)
+		event.returnSize = found.Sizes["return"]
+	}
+	if r.Field == "return" && number*bus.ChunkSize < event.returnSize {
+		const text = "the return in event %s is missing from the masters' store; restore a backup to get it back"
+		return nil, wire.Refuse(bus.CodeInternal, text, r.ID)
 	}
 	value := event.fields[r.Field]
 	start := min(number*bus.ChunkSize, len(value))
 	end := min(start+bus.ChunkSize, len(value))
-	return value[start:end], err
+	return value[start:end], nil
 }
 
-func (a *jobAPI) readFields(ctx context.Context, r bus.FieldRequest) (map[string]json.RawMessage, error) {
+func (a *jobAPI) readEvent(ctx context.Context, r bus.FieldRequest) (bus.Event, error) {
 	job, err := joblog.Find(ctx, a.Jobs, r.JID)
 	if err != nil {
-		return nil, err
+		return bus.Event{}, err
 	}
 	for stored, err := range job.ReadEvents(ctx, a.Jobs, joblog.Position{Seq: max(r.Seq-1, 0)}) {
-		if err != nil {
-			return nil, err
-		}
-		if stored.Event.ID == r.ID {
-			return wire.Fields(stored.Event), nil
+		if err != nil || stored.Event.ID == r.ID {
+			return stored.Event, err
 		}
 	}
 	const text = "job %s has no event %.80q; take the id from one of its events"
-	return nil, wire.Refuse(bus.CodeNotFound, text, r.JID, r.ID)
+	return bus.Event{}, wire.Refuse(bus.CodeNotFound, text, r.JID, r.ID)
 }

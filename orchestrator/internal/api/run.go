@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/submit"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
@@ -20,7 +23,7 @@ func (a runAPI) verbs() verbs {
 		bus.VerbRun:      handle(operate, a.Submit.Batch),
 		bus.VerbJobRetry: a.ofOwnJob(handle(operate, a.Submit.Retry)),
 		bus.VerbPlan:     handle(operate, a.plan),
-		bus.VerbFilePut:  handle(operate, a.putFile),
+		bus.VerbFilePut:  withPiece(operate, a.putFile),
 	}
 }
 
@@ -52,7 +55,39 @@ func plannedMinions(preview submit.BatchPreview) (minions []bus.PlannedMinion) {
 	return minions
 }
 
-func (a runAPI) putFile(ctx context.Context, _ core.Caller, r bus.PutRequest) (bus.PutReply, error) {
+// withPiece is [handle] for an upload, in which raw data may follow the request.
+func withPiece(p permission, f handler[bus.PutRequest, bus.PutReply]) verb {
+	return verb{p, func(ctx context.Context, by core.Caller, message []byte) (any, error) {
+		text, data := transfer.Split(message)
+		var request bus.PutRequest
+		if err := document.Decode("request", text, &request); err != nil {
+			return nil, wire.Invalid(err)
+		}
+		if request.Piece != nil {
+			request.Piece.Data = data
+		}
+		return f(ctx, by, request)
+	}}
+}
+
+func (a runAPI) putFile(ctx context.Context, _ core.Caller, r bus.PutRequest) (reply bus.PutReply, err error) {
+	switch {
+	case r.Piece == nil:
+		return a.putChunk(ctx, r)
+	case !batch.IsDigest(r.SHA256) || r.Size < 0:
+		return reply, wire.Refuse(bus.CodeInvalid, "give the file's sha256 in hex, and its size")
+	case r.Piece.Length == 0:
+		reply.MissingFrom, reply.MissingTo, err = a.Files.Missing(ctx, r.File)
+		return reply, err
+	case !files.IsPieceOf(r.File, *r.Piece):
+		const text = "piece: give whole KiB of one chunk of %d KiB, or the file's end, with the data after a zero byte"
+		return reply, wire.Refuse(bus.CodeInvalid, text, bus.ChunkSize>>10)
+	default:
+		return reply, a.Files.PutPiece(ctx, r.File, *r.Piece)
+	}
+}
+
+func (a runAPI) putChunk(ctx context.Context, r bus.PutRequest) (bus.PutReply, error) {
 	data, err := base64.StdEncoding.DecodeString(r.Data)
 	namesChunk := batch.IsDigest(r.SHA256) && r.Size >= 0 && r.Chunk >= 0 && r.Chunk < max(r.Chunks(), 1)
 	if err != nil || !namesChunk || len(data) != r.ChunkLen(r.Chunk) {

@@ -127,6 +127,8 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	opts.PingInterval = 20 * time.Second
 	opts.MaxPingsOut = 2
 	opts.MaxSubs = 256
+	// The default of 10 s is too short for a large reply on a slow link. Pings find the clients that are gone.
+	opts.WriteDeadline = 2 * time.Minute
 
 	opts.JetStream = true
 	opts.StoreDir = cfg.StoreDir

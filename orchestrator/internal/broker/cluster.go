@@ -39,6 +39,7 @@ func joinCluster(opts *server.Options, cfg Config) (err error) {
 	// Until its routes are dropped, a frozen master's minions look connected.
 	opts.Cluster.PingInterval = 2 * time.Second
 	opts.Cluster.MaxPingsOut = 2
+	opts.Cluster.WriteDeadline = server.DEFAULT_FLUSH_DEADLINE
 	opts.ClientAdvertise = cfg.Advertise
 	for _, peer := range cfg.Peers {
 		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats", Host: peer})

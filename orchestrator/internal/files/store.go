@@ -5,6 +5,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -47,12 +48,21 @@ type Store struct {
 	flights singleflight.Group
 	slots   chan struct{} // Limits how many requests are prepared at once.
 	// labels keeps a file from being dropped between the reading and the renewal of its label.
-	labels sync.Mutex
+	labels  sync.Mutex
+	chunks  *chunkCache
+	uploads *uploads
 }
 
 // New returns a store whose background work ends with the context.
 func New(life context.Context, j *journal.Journal, opts Options) *Store {
-	return &Store{Options: opts, life: life, journal: j, slots: make(chan struct{}, maxPreparing)}
+	return &Store{
+		Options: opts,
+		life:    life,
+		journal: j,
+		slots:   make(chan struct{}, maxPreparing),
+		chunks:  newChunkCache(j),
+		uploads: newUploads(),
+	}
 }
 
 // A label is stored beside a file's chunks, before the first of them.
@@ -120,9 +130,9 @@ func (s *Store) Put(ctx context.Context, file bus.File, number int, data []byte)
 	return false, s.journal.PutChunk(ctx, journal.ChunkName(Owner, file.SHA256, number), data)
 }
 
-// Chunk returns one chunk of a file, or [journal.ErrNotFound].
+// Chunk returns one chunk of a file that a job has, or [journal.ErrNotFound]. The caller must not change it.
 func (s *Store) Chunk(ctx context.Context, file bus.File, number int) ([]byte, error) {
-	return s.journal.Chunk(ctx, journal.ChunkName(Owner, file.SHA256, number))
+	return s.chunks.get(ctx, journal.ChunkName(Owner, file.SHA256, number))
 }
 
 // seal checks what is stored of a file against its SHA-256, once, and renews its label.
@@ -141,15 +151,19 @@ func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 	hash := sha256.New()
 	var size int64
 	for number := range l.Chunks() {
-		data, err := s.Chunk(ctx, l.File, number)
-		if err != nil && !errors.Is(err, journal.ErrNotFound) {
+		data, err := s.journal.Chunk(ctx, journal.ChunkName(Owner, digest, number))
+		if errors.Is(err, journal.ErrNotFound) {
+			return l.File, damaged
+		}
+		if err != nil {
 			return l.File, err
 		}
 		hash.Write(data)
 		size += int64(len(data))
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != digest || size != l.Size {
-		return l.File, damaged
+		// The next upload would otherwise find nothing missing.
+		return l.File, cmp.Or(s.journal.PurgeChunks(ctx, Owner+"."+digest+".*"), damaged)
 	}
 	_, err = s.touch(ctx, digest, func(sealed *label) error {
 		sealed.File = l.File

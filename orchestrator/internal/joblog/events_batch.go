@@ -96,7 +96,7 @@ func returnEvent(s *Submission, e Entry) bus.Event {
 	})
 	if e.Result.Size > 0 {
 		event.ID = s.JID + "/" + bus.TopicReturn + "/" + ReturnName(id, e.From)
-		event.Truncated = []string{"return"}
+		event = wire.LeaveOut(event, "return", e.Result.Size)
 	}
 	return event
 }
@@ -142,7 +142,7 @@ func callEvent(s *Submission, e Entry) bus.Event {
 	event := s.event(brineJob, bus.TopicCall+"/"+id, data)
 	event.ID = s.JID + "/" + idTopic + "/" + ReturnName(id, try)
 	if e.Result != nil && e.Result.Size > 0 {
-		event.Truncated = []string{"return"}
+		event = wire.LeaveOut(event, "return", e.Result.Size)
 	}
 	return event
 }

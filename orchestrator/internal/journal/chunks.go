@@ -57,3 +57,16 @@ func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, e
 		}
 	}
 }
+
+// ChunkNumbers returns the numbers of the chunks that are stored under an owner and a name.
+func (j *Journal) ChunkNumbers(ctx context.Context, owner, name string) (map[int]bool, error) {
+	prefix := fmt.Sprintf("%s%s.%s.", chunkPrefix, owner, bus.Escape(name))
+	subjects, err := j.subjectsIn(ctx, returnsStream, prefix, "*")
+	numbers := map[int]bool{}
+	for _, subject := range subjects {
+		if number, err := strconv.Atoi(subject); err == nil {
+			numbers[number] = true
+		}
+	}
+	return numbers, err
+}

@@ -81,7 +81,11 @@ func checked(m *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, err
 
 // Subjects lists the subjects that match a filter and have records, sorted.
 func (j *Journal) Subjects(ctx context.Context, filter string) ([]string, error) {
-	stream, err := j.js.Stream(ctx, Stream) // Info is not safe on a handle that others use.
+	return j.subjectsIn(ctx, Stream, prefix, filter)
+}
+
+func (j *Journal) subjectsIn(ctx context.Context, name, prefix, filter string) ([]string, error) {
+	stream, err := j.js.Stream(ctx, name) // Info is not safe on a handle that others use.
 	if err != nil {
 		return nil, err
 	}

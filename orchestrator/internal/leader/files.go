@@ -14,31 +14,40 @@ import (
 // A request that does not fit in these bounds is dropped, and its minion repeats it.
 const (
 	fileServers     = 8
-	maxFileRequests = 4096
+	maxFileRequests = 64 << 10
+	// maxRequestsPerMinion keeps any one minion from crowding out the others.
+	maxRequestsPerMinion = 128
 )
 
-// A fileServer answers the requests for chunks of files that the core has let through.
-// An execution has one request in its queue at most, so that no minion can crowd out the others.
+// A fileServer answers the requests for pieces of files that the core has let through.
 type fileServer struct {
-	store  *files.Store
-	send   func(subject string, message any)
-	queue  chan batches.FileRequest
-	queued sync.Map // Of download.
-}
+	store *files.Store
+	send  func(subject string, message any)
+	queue chan *batches.FileRequest
 
-type download struct {
-	minion string
-	bus.Execution
+	mu     sync.Mutex
+	queued map[string]int // By minion.
 }
 
 func newFileServer(store *files.Store, send func(subject string, message any)) *fileServer {
-	return &fileServer{store: store, send: send, queue: make(chan batches.FileRequest, maxFileRequests)}
+	queue := make(chan *batches.FileRequest, maxFileRequests)
+	return &fileServer{store: store, send: send, queue: queue, queued: map[string]int{}}
 }
 
 func (s *fileServer) add(r batches.FileRequest) {
-	key := download{r.Minion, r.Execution}
-	if _, queued := s.queued.LoadOrStore(key, true); !queued && !offer(s.queue, r) {
-		s.queued.Delete(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queued[r.Minion] < maxRequestsPerMinion && offer(s.queue, &r) {
+		s.queued[r.Minion]++
+	}
+}
+
+func (s *fileServer) done(minion string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queued[minion]--
+	if s.queued[minion] == 0 {
+		delete(s.queued, minion)
 	}
 }
 
@@ -48,18 +57,16 @@ func (s *fileServer) work(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case r := <-s.queue:
-			s.queued.Delete(download{r.Minion, r.Execution})
 			s.answer(ctx, r)
+			s.done(r.Minion)
 		}
 	}
 }
 
-// answer sends an empty chunk for a file that is gone. If the store fails it sends nothing, and the minion asks again.
-func (s *fileServer) answer(ctx context.Context, r batches.FileRequest) {
-	data, err := s.store.Chunk(ctx, r.File, r.Chunk)
-	if err != nil && !errors.Is(err, journal.ErrNotFound) {
-		return
+// answer sends no data for a file that is gone. If the store fails it sends nothing, and the minion asks again.
+func (s *fileServer) answer(ctx context.Context, r *batches.FileRequest) {
+	chunk, err := s.store.Chunk(ctx, r.File, r.Chunk)
+	if err == nil || errors.Is(err, journal.ErrNotFound) {
+		s.send(bus.OrderSubject(r.Minion, r.Agent), r.Answer(chunk))
 	}
-	order := bus.Order{Versioned: bus.Current(), Kind: bus.KindFile, Execution: r.Execution, Chunk: r.Chunk, Data: data}
-	s.send(bus.OrderSubject(r.Minion, r.Agent), order)
 }

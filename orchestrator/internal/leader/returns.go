@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/transfer"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
 	"github.com/brine/brine/orchestrator/internal/joblog"
@@ -22,11 +23,12 @@ const (
 	maxFetchesPerMinion = 64
 )
 
-// chunkWaits are how long each request for a chunk waits. The first is for a lost message, the last for a slow link.
-var chunkWaits = []time.Duration{2 * time.Second, 6 * time.Second, 20 * time.Second}
-
-// errLost means that a minion no longer has the return that it offered.
-var errLost = errors.New("the return is lost")
+const (
+	// returnPatience is how long a minion that is connected may leave a piece unanswered.
+	returnPatience = 30 * time.Second
+	// progressInterval is how often a batch is told that a return is still coming.
+	progressInterval = 250 * time.Millisecond
+)
 
 // A returnFetcher fetches the large returns that minions offer. Minions take turns,
 // and each has one fetch under way, so that a slow minion holds up one worker.
@@ -92,8 +94,9 @@ func (f *returnFetcher) work(ctx context.Context) {
 // fetch gets a return, and then reports it to its job.
 func (f *returnFetcher) fetch(ctx context.Context, r batches.Report) error {
 	result, err := f.fetchResult(ctx, r)
-	if errors.Is(err, errLost) {
+	if errors.Is(err, transfer.ErrGone) {
 		r.State = bus.StateInterrupted
+		result = nil
 	} else if err != nil {
 		return err
 	}
@@ -105,62 +108,89 @@ func (f *returnFetcher) fetch(ctx context.Context, r batches.Report) error {
 	})
 }
 
-// fetchResult brings a return into the journal, a chunk at a time. A return of one chunk goes into the result instead.
+// fetchResult brings a return into the journal, after the chunks that an earlier try has stored.
+// A return of one chunk goes into the result instead, since it fits in the job's log and in its event.
 func (f *returnFetcher) fetchResult(ctx context.Context, r batches.Report) (*bus.Result, error) {
-	tap, err := f.term.channel.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindChunk}, JID: r.JID, Minion: r.Minion})
+	result := *r.Result
+	if result.Size <= bus.ChunkSize {
+		err := f.fetchChunks(ctx, r, 0, func(_ int, chunk []byte) error {
+			result.Return = bus.Tame(chunk)
+			result.Size = 0
+			return nil
+		})
+		return &result, err
+	}
+	name := joblog.ReturnName(cmp.Or(r.Target, r.Minion), r.Try)
+	stored, err := f.term.Journal.ChunkNumbers(ctx, r.JID, name)
 	if err != nil {
 		return nil, err
 	}
+	first := 0
+	for stored[first] {
+		first++
+	}
+	return &result, f.fetchChunks(ctx, r, first, func(number int, chunk []byte) error {
+		return f.term.Journal.PutChunk(ctx, journal.ChunkName(r.JID, name, number), chunk)
+	})
+}
+
+// fetchChunks passes each chunk of a return to store, from some chunk on.
+func (f *returnFetcher) fetchChunks(
+	ctx context.Context, r batches.Report, first int, store func(number int, chunk []byte) error,
+) error {
+	tap, err := f.term.channel.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindChunk}, JID: r.JID, Minion: r.Minion})
+	if err != nil {
+		return err
+	}
 	defer tap.Release()
-	result := *r.Result
-	name := joblog.ReturnName(cmp.Or(r.Target, r.Minion), r.Try)
-	for number := 0; number*bus.ChunkSize < result.Size; number++ {
-		chunk, err := f.fetchChunk(ctx, tap, r, number)
+	asker := &transfer.Asker{Patience: returnPatience, Ask: func(piece transfer.Piece) error { return f.ask(r, piece) }}
+	f.term.tasks.Go(func() { passAnswers(ctx, tap, r, asker) })
+
+	size := int64(r.Result.Size)
+	moved := int64(first) * bus.ChunkSize
+	var chunk []byte
+	told := time.Now()
+	return transfer.Move(ctx, moved, size, asker.Exchange, func(data []byte) error {
+		number := int(moved / bus.ChunkSize)
+		chunk = append(chunk, data...)
+		moved += int64(len(data))
+		if soFar := moved; time.Since(told) > progressInterval {
+			told = time.Now()
+			f.term.post(ctx, func(now time.Time) { f.term.core.Batches.Fetching(now, r, soFar) })
+		}
+		if len(chunk) < bus.ChunkSize && moved < size {
+			return nil
+		}
+		whole := chunk
+		chunk = nil
+		return store(number, whole)
+	})
+}
+
+func (f *returnFetcher) ask(r batches.Report, piece transfer.Piece) error {
+	if !f.term.Broker.Connected(r.Minion, r.Agent) {
+		return errors.New("the minion has disconnected")
+	}
+	f.term.send(bus.OrderSubject(r.Minion, r.Agent), bus.Order{
+		Versioned: bus.Current(),
+		Kind:      bus.KindChunk,
+		Execution: r.Execution,
+		Chunk:     piece.Chunk(),
+		Piece:     &piece,
+	})
+	return nil
+}
+
+// passAnswers ends when the tap is released.
+func passAnswers(ctx context.Context, tap *bus.Tap, r batches.Report, asker *transfer.Asker) {
+	for {
+		message, err := tap.Next(ctx)
 		if err != nil {
-			return nil, err
+			return
 		}
-		if len(chunk) != min(result.Size-number*bus.ChunkSize, bus.ChunkSize) {
-			return nil, errLost
-		}
-		if result.Size <= bus.ChunkSize { // It fits in the job's log and in its event.
-			result.Return = bus.Tame(chunk)
-			result.Size = 0
-			break
-		}
-		if err := f.term.Journal.PutChunk(ctx, journal.ChunkName(r.JID, name, number), chunk); err != nil {
-			return nil, err
-		}
-	}
-	return &result, nil
-}
-
-func (f *returnFetcher) fetchChunk(
-	ctx context.Context, tap *bus.Tap, r batches.Report, number int,
-) (chunk []byte, err error) {
-	order := bus.Order{Versioned: bus.Current(), Kind: bus.KindChunk, Execution: r.Execution, Chunk: number}
-	for _, wait := range chunkWaits {
-		if !f.term.Broker.Connected(r.Minion, r.Agent) {
-			return nil, errors.New("the minion has disconnected")
-		}
-		f.term.send(bus.OrderSubject(r.Minion, r.Agent), order)
-		chunk, err = awaitChunk(ctx, tap, order, wait)
-		if err == nil {
-			break
-		}
-	}
-	return chunk, err
-}
-
-func awaitChunk(ctx context.Context, tap *bus.Tap, order bus.Order, wait time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	for ctx.Err() == nil {
-		message, _ := tap.Next(ctx) // It fails only with the context.
 		var answer bus.Report
-		err := bus.Decode(message.Data, &answer)
-		if err == nil && answer.Execution == order.Execution && answer.Chunk == order.Chunk {
-			return answer.Data, nil
+		if bus.Decode(message.Data, &answer) == nil && answer.Execution == r.Execution {
+			asker.Answer(answer.Piece, answer.Chunk, answer.Data)
 		}
 	}
-	return nil, ctx.Err()
 }

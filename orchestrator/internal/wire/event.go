@@ -41,9 +41,17 @@ func Fit(e bus.Event) bus.Event {
 			break
 		}
 		size -= len(fields[name])
+		e = LeaveOut(e, name, len(fields[name]))
 		delete(fields, name)
-		e.Truncated = append(e.Truncated, name)
 	}
 	e.Data = Encode(fields)
+	return e
+}
+
+// LeaveOut notes that an event lacks a field of some size, which a watcher can fetch.
+func LeaveOut(e bus.Event, field string, size int) bus.Event {
+	e.Truncated = append(e.Truncated, field)
+	e.Sizes = maps.Collect(maps.All(e.Sizes))
+	e.Sizes[field] = size
 	return e
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
+	"github.com/brine/brine/cmd/brine/internal/render"
 	"github.com/brine/brine/minion"
 )
 
@@ -92,7 +93,10 @@ func identify(content io.ReaderAt) (string, error) {
 func uploading(ctx context.Context, c *client.Client, upload func(storer) error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
+	view := render.NewView(os.Stdout, os.Stderr, render.Options{})
+	c.Transferring = view.Uploading
 	err := upload(func(content io.ReaderAt) (string, error) { return c.Upload(ctx, content) })
+	_ = view.Close(&bus.Record{}) // It has no results to write.
 	if ctx.Err() != nil {
 		return exitError{code: exitInterrupted}
 	}

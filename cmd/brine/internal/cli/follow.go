@@ -30,6 +30,7 @@ func viewFlags(cmd *cobra.Command) func() render.Options {
 // newView returns a view that also has the client's notices, so that they do not tear its display.
 func newView(c *client.Client, opts render.Options) *render.View {
 	view := render.NewView(os.Stdout, os.Stderr, opts)
+	c.Transferring = view.Downloading
 	c.Waiting = func(reason string) { view.Say("Waiting: " + render.Clean(reason)) }
 	return view
 }

@@ -44,11 +44,13 @@ type View struct {
 	frame    *time.Timer
 	progress progress
 	silence  silence
-	followed map[string]*followed
-	tree     []bus.NamedStep // A workflow's steps, in place of progress.
-	drawn    int             // Lines of the live display that are on the screen.
-	closed   bool
-	err      error
+	// transfers are the job's, and own is this program's.
+	transfers, own meter
+	followed       map[string]*followed
+	tree           []bus.NamedStep // A workflow's steps, in place of progress.
+	drawn          int             // Lines of the live display that are on the screen.
+	closed         bool
+	err            error
 }
 
 // NewView returns a view, which the caller must close.
@@ -80,6 +82,7 @@ func (v *View) Update(u client.Update) error {
 		v.progress.update(u.Record, u.Minions)
 	}
 	v.followSilence(u)
+	v.followTransfers(u.Event)
 	v.tell(u)
 	switch _, topic := u.Event.Job(); {
 	case v.opts.Format == "raw":
@@ -195,22 +198,35 @@ func (v *View) drawFrame() {
 		return
 	}
 	v.flush()
-	if v.live && (v.progress.counts != nil || len(v.tree) > 0) {
-		width, height, _ := term.GetSize(int(v.stderr.Fd())) // Zero if they are not known.
-		width = cmp.Or(width, 80) - 1
-		height = cmp.Or(height, 24) - 2
-		lines := tree(v.tree, width, height, paletteFor(v.stderr))
-		if len(lines) == 0 {
-			lines = v.progress.lines(time.Now(), width, paletteFor(v.stderr))
-			lines = append(lines, v.silence.lines(width)...)
-		}
-		// Over the last frame and in one write, so that it does not flicker.
-		var up string
-		if v.drawn > 0 {
-			up = fmt.Sprintf("\r\x1b[%dA", v.drawn)
-		}
-		fmt.Fprint(v.stderr, up+strings.Join(lines, "\x1b[K\n")+"\x1b[K\n\x1b[J")
-		v.drawn = len(lines)
+	if v.live {
+		v.draw(v.display(time.Now()))
 	}
 	v.frame.Reset(frameTime)
+}
+
+// display returns the lines of the live display.
+func (v *View) display(now time.Time) []string {
+	width, height, _ := term.GetSize(int(v.stderr.Fd())) // Zero if they are not known.
+	width = cmp.Or(width, 80) - 1
+	height = cmp.Or(height, 24) - 2
+	lines := tree(v.tree, width, height, paletteFor(v.stderr))
+	if len(lines) == 0 && v.progress.counts != nil {
+		lines = v.progress.lines(now, width, paletteFor(v.stderr))
+		lines = slices.Concat(lines, v.silence.lines(width), v.transfers.lines(now, width))
+	}
+	return append(lines, v.own.lines(now, width)...)
+}
+
+// draw writes over the last frame and in one write, so that it does not flicker.
+func (v *View) draw(lines []string) {
+	if len(lines) == 0 {
+		v.erase()
+		return
+	}
+	var up string
+	if v.drawn > 0 {
+		up = fmt.Sprintf("\r\x1b[%dA", v.drawn)
+	}
+	fmt.Fprint(v.stderr, up+strings.Join(lines, "\x1b[K\n")+"\x1b[K\n\x1b[J")
+	v.drawn = len(lines)
 }

@@ -26,7 +26,7 @@ func (b *Batches) Hear(now time.Time, report Report) {
 	case report.JID == "": // A hello, or an answer to a roll call.
 		b.hearFrom(now, report.Minion)
 	case report.Kind == bus.KindFile:
-		b.serveFile(r, report)
+		b.serveFile(now, r, report)
 	case report.Kind == bus.KindOutput:
 		if r != nil && r.awaits(report) {
 			r.passOutput(now, report)
@@ -57,16 +57,6 @@ func (b *Batches) acknowledge(report Report) {
 	if report.Kind == bus.KindReturn && !report.Once {
 		b.turn.Order(report.Minion, report.Agent, bus.Order{Kind: bus.KindReturn, Execution: report.Execution})
 	}
-}
-
-// serveFile lets a minion have only the file of an execution that it was sent. For any other it gets an empty chunk.
-func (b *Batches) serveFile(r *runner, report Report) {
-	if r != nil && r.awaits(report) && r.file(report.Try) != nil {
-		b.followUps.Serve = append(b.followUps.Serve, FileRequest{report, *r.file(report.Try)})
-		return
-	}
-	refusal := bus.Order{Kind: bus.KindFile, Execution: report.Execution, Chunk: report.Chunk}
-	b.turn.Order(report.Minion, report.Agent, refusal)
 }
 
 // isAssigned reports whether a report comes from the minion that is to run its execution.

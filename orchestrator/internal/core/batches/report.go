@@ -27,12 +27,6 @@ type Report struct {
 	Fetched bool
 }
 
-// A FileRequest is a minion's report that asks for a chunk of a file.
-type FileRequest struct {
-	Report
-	File bus.File
-}
-
 // target returns the minion that a report is about.
 func (r Report) target() string { return cmp.Or(r.Target, r.Minion) }
 
@@ -67,6 +61,8 @@ func (r Report) check() error {
 		return errors.New("its output is malformed")
 	case r.Target != "" && target.CheckID(r.Target) != nil:
 		return errors.New("its target is malformed")
+	case r.Piece != nil && (!r.Piece.Valid() || r.Piece.Chunk() != r.Chunk || len(r.Piece.Data) > 0):
+		return errors.New("its piece is malformed")
 	case r.State == bus.StateFinished && !isWellFormed(r.Result):
 		return errors.New("its result is malformed")
 	default:

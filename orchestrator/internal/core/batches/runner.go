@@ -30,6 +30,8 @@ type runner struct {
 	// sent says when each target was sent the try that it runs. It is nil unless calls have spans.
 	sent map[string]time.Time
 
+	transfers transfers
+
 	provider    string // Has just lent the batch its targets.
 	probeEvents int    // How many the batch has had in this term.
 }
@@ -205,6 +207,9 @@ func aborted(retcode int, reason string) *bus.Result {
 // apply keeps what the window does not keep of an entry, new or replayed.
 func (r *runner) apply(e joblog.Entry) {
 	r.noteSent(e)
+	if endsTry(e) {
+		r.transfers.forget(e.Minions)
+	}
 	switch e.Kind {
 	case batch.Dispatched, batch.Called, batch.Adopted:
 		for i := range min(len(e.Agents), len(e.Minions)) {
