@@ -47,6 +47,42 @@ type Endpoint struct {
 // Dial connects to whichever master answers first. It starts with the first
 // and adds the next after a while, so that a frozen master costs little.
 func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
+	return e.dialAny(ctx, e.Masters.all(), func(ctx context.Context, address string) (*nats.Conn, error) {
+		return e.dialOne(ctx, address, opts)
+	})
+}
+
+// leaveTime bounds the search for another master.
+const leaveTime = 5 * time.Second
+
+// Leave is for a connection whose master is cut off from its peers. If another master takes this client,
+// Leave closes the connection, has the next dial begin with that other master, and reports true.
+func (e Endpoint) Leave(ctx context.Context, nc *nats.Conn) bool {
+	ctx, cancel := context.WithTimeout(ctx, leaveTime)
+	defer cancel()
+	cutOff := nc.ConnectedServerName()
+	e.Stagger = time.Second
+	dialOther := func(ctx context.Context, address string) (*nats.Conn, error) {
+		other, err := e.dialOne(ctx, address, []nats.Option{nats.NoReconnect()})
+		if err == nil && other.ConnectedServerName() == cutOff {
+			other.Close()
+			return nil, errors.New("it is the same master")
+		}
+		return other, err
+	}
+	other, err := e.dialAny(ctx, e.Masters.others(cutOff), dialOther)
+	if err != nil {
+		return false
+	}
+	e.Masters.prefer(strings.TrimPrefix(other.Opts.Servers[0], "tls://"))
+	other.Close()
+	nc.Close()
+	return true
+}
+
+type dialFunc func(ctx context.Context, address string) (*nats.Conn, error)
+
+func (e Endpoint) dialAny(ctx context.Context, untried []string, dial dialFunc) (*nats.Conn, error) {
 	type attempt struct {
 		nc  *nats.Conn
 		err error
@@ -54,12 +90,11 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	attempts := make(chan attempt)
-	untried := e.Masters.all()
 	var failures []error
 	for count := len(untried); len(failures) < count; {
 		if len(untried) > 0 {
 			go func(address string) {
-				nc, err := e.dialOne(ctx, address, opts)
+				nc, err := dial(ctx, address)
 				select {
 				case attempts <- attempt{nc, err}:
 				case <-ctx.Done():
@@ -123,6 +158,7 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
 	watched.closeWhenSilent(2 * nc.Opts.PingInterval)
+	e.Masters.found(address, nc.ConnectedServerName())
 	e.Masters.learn(nc)
 	return nc, nil
 }

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
@@ -22,12 +23,46 @@ type Masters struct {
 	OnLearn func(addresses []string)
 
 	mu sync.Mutex
+	// preferred is tried first, since a master that was cut off has been left for it.
+	preferred string
+	// names has the master that was last found at each address.
+	names map[string]string
 }
 
 func (m *Masters) all() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Concat(m.Configured, m.Learnt)
+	all := slices.Concat(m.Configured, m.Learnt)
+	if i := slices.Index(all, m.preferred); i > 0 {
+		all = slices.Insert(slices.Delete(all, i, i+1), 0, m.preferred)
+	}
+	return all
+}
+
+// others returns the addresses that are not known to be a master's, in random order.
+func (m *Masters) others(name string) []string {
+	addresses := m.all()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	addresses = slices.DeleteFunc(addresses, func(address string) bool { return m.names[address] == name })
+	rand.Shuffle(len(addresses), func(i, j int) { addresses[i], addresses[j] = addresses[j], addresses[i] })
+	return addresses
+}
+
+// found notes which master is at an address.
+func (m *Masters) found(address, name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.names == nil || len(m.names) > len(m.Configured)+2*maxLearnt {
+		m.names = map[string]string{}
+	}
+	m.names[address] = name
+}
+
+func (m *Masters) prefer(address string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.preferred = address
 }
 
 // learn keeps a peer's address even when the peer goes away, since it will be back.

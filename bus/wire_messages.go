@@ -45,6 +45,8 @@ const (
 	KindFile Kind = "file"
 	// KindOutput: lines that a command has written. They are sent once, and may be lost.
 	KindOutput Kind = "output"
+	// KindCutOff: the master that a minion is connected to has no quorum, and another may do better.
+	KindCutOff Kind = "cutoff"
 	// KindEvent is an [Event].
 	KindEvent Kind = "event"
 	// KindResync is never sent. It stands where a [Channel] may have lost messages.
@@ -78,6 +80,8 @@ type Order struct {
 	Piece *transfer.Piece `json:"piece,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
+	// Master is the name of the master that is cut off.
+	Master string `json:"master,omitempty"`
 }
 
 // A Dispatch is a call for one agent to run.

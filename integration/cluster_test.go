@@ -18,6 +18,8 @@ type cluster struct {
 	masters   map[string]*process
 	addresses map[string]string
 	routes    map[string]string
+	// peers has the addresses at which a master dials the others, if those are not their routes.
+	peers map[string][]string
 }
 
 func (f *fleet) asCluster() *cluster {
@@ -27,6 +29,7 @@ func (f *fleet) asCluster() *cluster {
 		masters:   map[string]*process{},
 		addresses: map[string]string{},
 		routes:    map[string]string{},
+		peers:     map[string][]string{},
 	}
 	for _, name := range c.names {
 		c.addresses[name] = freeAddress()
@@ -53,11 +56,17 @@ func (c *cluster) startFleet(ids ...string) {
 }
 
 func (c *cluster) startMember(name string, flags ...string) {
+	peers := c.peers[name]
+	if peers == nil {
+		for _, peer := range c.names {
+			peers = append(peers, c.routes[peer])
+		}
+	}
 	c.masters[name] = start(c.t, c.command("brine-master", append([]string{
 		"--name", name, "--data-dir", c.path(name), "--listen", c.addresses[name], "--auto-accept",
 		"--cluster-key", "cluster.pem",
 		"--cluster-listen", c.routes[name],
-		"--peers", c.routes["master"] + "," + c.routes["second"] + "," + c.routes["third"],
+		"--peers", strings.Join(peers, ","),
 	}, flags...)...))
 	c.masters[name].awaitLog("master started")
 }

@@ -24,7 +24,7 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 		id.admitted = time.Now()
 	}
 	if err == nil {
-		nc, err = id.endpoint(bus.RoleMinion+" "+a.cfg.ID).Dial(ctx, opts...)
+		nc, err = id.endpoint(a.role()).Dial(ctx, opts...)
 		// A master that does not lead hears of a new key a little later.
 		id.unaccepted = errors.Is(err, nats.ErrAuthorization) && time.Since(id.admitted) > spreadTime
 		if err == nil {

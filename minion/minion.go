@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/batch"
@@ -128,7 +129,9 @@ type agent struct {
 	identity  *identity
 	link      *bus.Link
 	hello     greeter
-	complaint string // Used by one dial at a time.
+	cutOff    chan string     // The names of masters that have said that they are.
+	moves     backoff.BackOff // The waits before leaving such a master.
+	complaint string          // Used by one dial at a time.
 	tasks     sync.WaitGroup
 	idIsSet   bool // By the config, so that the master cannot correct it.
 	idNotice  string
@@ -141,7 +144,12 @@ type agent struct {
 
 // newAgent reads the config and the files that it names. It writes nothing and takes no lock.
 func newAgent(cfg Config) (a *agent, err error) {
-	a = &agent{idIsSet: cfg.ID != "", executions: map[bus.Execution]*execution{}}
+	a = &agent{
+		idIsSet:    cfg.ID != "",
+		executions: map[bus.Execution]*execution{},
+		cutOff:     make(chan string, 4),
+		moves:      doubling(firstMove, longestMove, moveJitter),
+	}
 	kept, err := readKeptID(cfg.DataDir)
 	if err != nil {
 		cfg.Log.Warn().Err(err).Msg("the id that this minion enrolled with is not known")

@@ -21,12 +21,7 @@ func (a *agent) serve(ctx, work context.Context, conn bus.Conn) {
 	}
 	a.log.Info().Str("master", conn.ConnectedAddr()).Msg("connected")
 	a.grains.Refresh()
-	a.greet(work, true)
-	select {
-	case <-conn.Lost:
-		a.log.Warn().AnErr("cause", conn.LastError()).Msg("connection lost")
-	case <-ctx.Done():
-	}
+	a.stay(ctx, conn, a.greet(work, true))
 }
 
 func (a *agent) obey(ctx context.Context, data []byte) {
@@ -41,6 +36,11 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 		a.log.Warn().Err(err).Msg("ignored an order that cannot be read")
 	case order.Kind == bus.KindHello:
 		a.hello.acknowledge(order.Hello)
+	case order.Kind == bus.KindCutOff:
+		select {
+		case a.cutOff <- order.Master:
+		default: // The master says so again at the next hello.
+		}
 	case order.Kind == bus.KindPing && (valid || x.JID == ""):
 		a.report(bus.KindPing, bus.Report{Execution: x})
 	case order.Kind == bus.KindDispatch && valid && order.Dispatch != nil, order.Kind == bus.KindProbe && valid:

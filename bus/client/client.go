@@ -34,9 +34,10 @@ type Client struct {
 	// Truncated. Set it only while no request is under way. Zero is no limit.
 	MaxReturn int
 
-	profile bus.Profile
-	link    *bus.Link
-	events  *bus.Channel
+	profile  bus.Profile
+	endpoint bus.Endpoint
+	link     *bus.Link
+	events   *bus.Channel
 }
 
 // LoadProfile reads a profile, such as the admin.yaml in a master's data folder.
@@ -61,7 +62,7 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 	if err != nil {
 		return nil, &bus.Error{Code: bus.CodeInvalid, Message: "profile: " + err.Error()}
 	}
-	c := &Client{profile: profile}
+	c := &Client{profile: profile, endpoint: endpoint}
 	first := true // The link lets one caller dial at a time.
 	c.link = bus.NewLink(func(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		nc, err := endpoint.Dial(ctx, append(opts, nats.CustomInboxPrefix(bus.InboxPrefix(profile.User)),

@@ -10,6 +10,9 @@ import (
 // with the reason, and the status holds only what any master can say.
 func (c *Client) Status(ctx context.Context) (bus.Status, error) {
 	status, again, err := callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{}, firstTimeout)
+	if again && c.leaveIfCutOff(ctx) {
+		status, again, err = callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{}, firstTimeout)
+	}
 	if again {
 		status.Standing, err = c.explain(ctx, &bus.Error{Code: bus.CodeUnavailable, Message: err.Error()})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
 
@@ -33,6 +34,7 @@ func call[Reply any](ctx context.Context, c *Client, verb string, request any) (
 	told := false      // Waiting has had its one call.
 	began := time.Now()
 	timeout := firstTimeout
+	leaveAfter := time.Second
 	if strings.HasPrefix(verb, "keys.") { // Its repeat would report that nothing changed.
 		timeout = longestTimeout
 	}
@@ -59,6 +61,10 @@ func call[Reply any](ctx context.Context, c *Client, verb string, request any) (
 			told = true
 			c.Waiting(why.Error())
 		}
+		if time.Since(began) > leaveAfter {
+			leaveAfter = min(2*leaveAfter, leaveAfter+4*time.Second)
+			c.leaveIfCutOff(ctx)
+		}
 		select {
 		case <-time.After(askAgain):
 		case <-ctx.Done():
@@ -78,6 +84,13 @@ func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, erro
 		return cluster, silence
 	}
 	return cluster, errorf(bus.CodeUnavailable, "no master is leading: %s", cluster.Reason)
+}
+
+// leaveIfCutOff moves to another master, if the master of this connection has no quorum. It reports whether it did.
+func (c *Client) leaveIfCutOff(ctx context.Context) bool {
+	nc := c.link.Current()
+	cluster, _ := c.explain(ctx, nil)
+	return cluster.ReasonCode == batch.ReasonNoQuorum && c.endpoint.Leave(ctx, nc)
 }
 
 // callOnce makes a request, and says whether making it again might do better.

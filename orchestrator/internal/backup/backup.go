@@ -55,8 +55,10 @@ func Write(ctx context.Context, to io.Writer, j *journal.Journal, secret []byte)
 	}
 	asRecord := func(r journal.Record) line { return line{Subject: r.Subject, Data: r.Data} }
 	asChunk := func(r journal.Record) line { return line{Chunk: r.Subject, Data: r.Data} }
-	err = errors.Join(copyRecords(out, j.Read(ctx, ">", 0), asRecord), copyRecords(out, j.Chunks(ctx, ">"), asChunk))
-	if err != nil {
+	if err := copyRecords(out, j.CopyRecords(ctx), asRecord); err != nil {
+		return err
+	}
+	if err := copyRecords(out, j.CopyChunks(ctx), asChunk); err != nil {
 		return err
 	}
 	subjects, err := j.Subjects(ctx, joblog.SubmissionSubject("*"))

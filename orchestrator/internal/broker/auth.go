@@ -221,3 +221,18 @@ func (g *gate) SaveKeys(save func(map[string]string) error) error {
 func (g *gate) disconnect(connection uint64) {
 	_ = g.server.DisconnectClientByID(connection) // It may have gone by itself.
 }
+
+// LocalMinions returns the minions that are connected to this master.
+func (g *gate) LocalMinions() (ids []string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, id := range g.minions {
+		if open := g.open(id); len(open) > 0 {
+			g.connections[id] = open
+			ids = append(ids, id)
+		} else {
+			delete(g.connections, id)
+		}
+	}
+	return ids
+}

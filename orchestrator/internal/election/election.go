@@ -199,7 +199,7 @@ var ErrNotPicked = errors.New("the masters are electing a leader")
 
 // Holds returns nil while this master holds the lease, and otherwise why it does not.
 func (e *Election) Holds(now time.Time) error {
-	if err := e.quorum(now); err != nil {
+	if err := e.Quorum(now); err != nil {
 		return err
 	}
 	if !e.picked() {
@@ -208,7 +208,8 @@ func (e *Election) Holds(now time.Time) error {
 	return nil
 }
 
-func (e *Election) quorum(now time.Time) error {
+// Quorum returns an error unless this master hears a majority.
+func (e *Election) Quorum(now time.Time) error {
 	if beats, _ := e.Heard(now); len(beats) <= e.size/2 {
 		return fmt.Errorf("there is no quorum: %s reaches %d of %d masters and needs %d; "+
 			"start the others, or mend the network between them",
@@ -244,7 +245,7 @@ func (e *Election) Standing(now time.Time) (s bus.Standing) {
 	}
 	e.mu.Unlock()
 	slices.SortFunc(s.Masters, func(a, b bus.Master) int { return strings.Compare(a.Name, b.Name) })
-	if err := e.quorum(now); err != nil {
+	if err := e.Quorum(now); err != nil {
 		s.Leader = ""
 		reason = batch.Reason{Code: batch.ReasonNoQuorum, Text: err.Error()}
 	}

@@ -2,14 +2,12 @@ package journal
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/brine/brine/bus"
 )
@@ -39,19 +37,17 @@ func (j *Journal) Chunk(ctx context.Context, name string) ([]byte, error) {
 
 // Chunks yields the chunks that match a filter, each with its name for a subject.
 func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, error] {
+	return chunks(oneByOne(ctx, j.returns, chunkPrefix+filter, 0))
+}
+
+func chunks(from messages) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		next := uint64(1)
-		for {
-			m, err := checked(j.returns.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+filter)))
-			if err != nil {
-				if !errors.Is(err, ErrNotFound) {
-					yield(Record{}, err)
-				}
-				return
+		for m, err := range from {
+			var chunk Record
+			if err == nil {
+				chunk = Record{Subject: strings.TrimPrefix(m.Subject, chunkPrefix), Data: m.Data}
 			}
-			next = m.Sequence + 1
-			name := strings.TrimPrefix(m.Subject, chunkPrefix)
-			if !yield(Record{Subject: name, Data: m.Data}, nil) {
+			if !yield(chunk, err) {
 				return
 			}
 		}

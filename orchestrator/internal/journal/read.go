@@ -23,19 +23,35 @@ type Record struct {
 // Read yields the records of a subject, which may have wildcards, from a
 // position on. It passes over any that a crash left without all its pieces.
 func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		var r Record
-		next := max(from, 1)
-		wantPiece := 1
-		for {
-			m, err := checked(j.chain.GetMsg(ctx, next, jetstream.WithGetMsgSubject(prefix+subject)))
-			if err != nil {
-				if !errors.Is(err, ErrNotFound) {
-					yield(Record{}, err)
-				}
+	return records(oneByOne(ctx, j.chain, prefix+subject, from))
+}
+
+// messages are some of a stream's, in order. They end with the first error.
+type messages = iter.Seq2[*jetstream.RawStreamMsg, error]
+
+// oneByOne asks the stream's leader for each message that matches a filter, from a position on.
+func oneByOne(ctx context.Context, stream jetstream.Stream, filter string, from uint64) messages {
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		for next := max(from, 1); ; {
+			m, err := checked(stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(filter)))
+			if errors.Is(err, ErrNotFound) || !yield(m, err) || err != nil {
 				return
 			}
 			next = m.Sequence + 1
+		}
+	}
+}
+
+// records joins the pieces of the chain's records.
+func records(from messages) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		var r Record
+		wantPiece := 1
+		for m, err := range from {
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
 			piece, pieces := 1, 1
 			if header := m.Header.Get(pieceHeader); header != "" {
 				_, _ = fmt.Sscanf(header, "%d/%d", &piece, &pieces) // Only Commit writes it.
@@ -48,7 +64,7 @@ func (j *Journal) Read(ctx context.Context, subject string, from uint64) iter.Se
 				continue
 			}
 			r.Data = append(r.Data, m.Data...)
-			r.Next = next
+			r.Next = m.Sequence + 1
 			wantPiece++
 			if piece == pieces && !yield(r, nil) {
 				return

@@ -2,12 +2,15 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/election"
+	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
 const (
@@ -66,6 +69,9 @@ func (t *term) carryOut(ctx context.Context, turn core.Turn) error {
 func (t *term) act(ctx context.Context, turn core.Turn) error {
 	if len(turn.Access) > 0 {
 		t.Broker.SetKeys(turn.Access, false)
+	}
+	// A key may be revoked a turn before its record is written, and the other masters read only the record.
+	if slices.ContainsFunc(turn.Writes, func(w journal.Write) bool { return fleet.IsKeySubject(w.Subject) }) {
 		t.Election.Announce(func(self *election.Heartbeat) { self.Keys++ })
 	}
 	for _, jid := range turn.Opened { // Before the sends, which its minions answer.

@@ -158,6 +158,9 @@ func (m *master) serve(ctx context.Context) (err error) {
 	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
 	tasks.Go(func() { m.keepFolder(ctx) })
+	if !m.alone() {
+		tasks.Go(func() { m.warnWhileCutOff(ctx, fleet) })
+	}
 	stop(m.leadWheneverElected(ctx, store))
 	return context.Cause(ctx)
 }

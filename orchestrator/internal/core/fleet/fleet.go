@@ -82,6 +82,9 @@ func New(opts Options, turn *effects.Turn) *Fleet {
 	return f
 }
 
+// IsKeySubject reports whether a subject is among [KeySubjects].
+func IsKeySubject(s string) bool { return strings.HasPrefix(s, subject(keysKind, "")) }
+
 func subject(kind, name string) string { return "fleet." + kind + "." + bus.Escape(name) }
 
 func parseSubject(s string) (kind, name string) {
