@@ -64,6 +64,7 @@ tasks:
       - go test ./batch -run '^$' -fuzz FuzzNormalizing -fuzztime 1m
       - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion -run '^$' -fuzz FuzzCommentNamesNoMaster -fuzztime 1m
+      - go test ./minion/internal/ledger -run '^$' -fuzz FuzzDamagedLedger -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m
       - go test ./minion/internal/functions -run '^$' -fuzz FuzzReadShebang -fuzztime 1m

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/ledger"
 )
 
 // The small files of JSON in the data folder.
@@ -37,5 +39,13 @@ func writeJSON(path string, value any) error {
 	if old, _ := os.ReadFile(path); bytes.Equal(old, data) {
 		return nil
 	}
-	return renameio.WriteFile(path, data, 0o600)
+	return writeDurably(path, data)
+}
+
+// writeDurably writes a private file whole, so that it outlasts a power loss.
+func writeDurably(path string, data []byte) error {
+	if err := renameio.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	return ledger.SyncDir(filepath.Dir(path))
 }

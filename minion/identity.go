@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/nats-io/nkeys"
 	"github.com/rs/zerolog"
 
@@ -54,6 +53,9 @@ func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
 		return nil, err
 	}
 	err := readJSON(id.path, &id.saved)
+	if err == nil && !isFingerprint(id.saved.Fingerprint) { // The minion would pin whichever master it meets.
+		err = fmt.Errorf("%s is damaged", id.path)
+	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; remove it, and give --master-fingerprint", err)
 	}
@@ -85,7 +87,7 @@ func (id *identity) loadKey(path string) error {
 			seed, err = id.key.Seed()
 		}
 		if err == nil {
-			err = renameio.WriteFile(path, seed, 0o600)
+			err = writeDurably(path, seed)
 		}
 	}
 	if err == nil {

@@ -205,6 +205,10 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+	if a.ledger.Forgot {
+		a.log.Warn().Msg("the ledger lacks its last writes, so calls that were under way end as interrupted; " +
+			"unless you have moved it away, check the disk")
+	}
 	defer func() { err = errors.Join(err, a.ledger.Close()) }()
 	a.identity, err = loadIdentity(a.cfg, a.log)
 	if err != nil {

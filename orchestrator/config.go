@@ -59,6 +59,9 @@ type Config struct {
 	KeepAuditSeconds batch.Duration `json:"keep_audit_seconds"`
 	// MinFreeBytes is the free space below which new jobs are refused; 128 MiB by default.
 	MinFreeBytes int64 `json:"min_free_bytes"`
+	// AcceptLoss lets a lone master go on with a journal that has lost writes. It is the number that the master's
+	// refusal names, so that it accepts no later loss.
+	AcceptLoss uint64 `json:"accept_loss"`
 
 	// Started, if set, is called once, when nothing is gained by waiting longer for this master. A lone master
 	// then serves, or has a fault that it will keep retrying. A cluster's member listens, and may lack its peers.

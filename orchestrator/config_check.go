@@ -34,16 +34,17 @@ func (c Config) options() (master.Options, error) {
 	}
 	c.logWarnings()
 	return master.Options{
-		Name:      c.Name,
-		DataDir:   c.DataDir,
-		Listen:    c.Listen,
-		Advertise: c.Advertise,
-		Cluster:   c.cluster(),
-		HTTP:      master.HTTP{Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL},
-		Leader:    c.leaderSettings(),
-		Started:   c.Started,
-		Ready:     c.Ready,
-		Log:       c.Log,
+		Name:       c.Name,
+		DataDir:    c.DataDir,
+		Listen:     c.Listen,
+		Advertise:  c.Advertise,
+		Cluster:    c.cluster(),
+		HTTP:       master.HTTP{Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL},
+		Leader:     c.leaderSettings(),
+		AcceptLoss: c.AcceptLoss,
+		Started:    c.Started,
+		Ready:      c.Ready,
+		Log:        c.Log,
 	}, nil
 }
 

@@ -8,6 +8,7 @@ package orchestrator
 
 import (
 	"context"
+	"os"
 
 	"github.com/brine/brine/orchestrator/internal/datadir"
 	"github.com/brine/brine/orchestrator/internal/master"
@@ -51,3 +52,12 @@ func Backup(ctx context.Context, path, dataDir string) error {
 // Restore checks a backup and puts it in an empty folder. The master imports it
 // when it starts there, alone or as one of a new cluster, and pauses its unfinished jobs.
 func Restore(path, dataDir string) error { return master.Restore(path, dataDir) }
+
+// Verify reads all of a backup or, if path is a folder, all that a stopped master has stored there. It changes
+// neither, and needs as much room in the temporary folder. It says what it has found, or fails with the faults.
+func Verify(ctx context.Context, path string) (summary string, err error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return master.VerifyFolder(ctx, path)
+	}
+	return master.VerifyBackup(ctx, path)
+}

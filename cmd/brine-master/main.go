@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/brine/brine/batch/document"
@@ -20,6 +21,7 @@ Usage:
   brine-master keygen FILE     write the secret that a cluster shares; with --data-dir, that master's
   brine-master backup FILE     write keys, grains, jobs and the secret to a file
   brine-master restore FILE    put a backup in an empty data folder; unfinished jobs come back paused
+  brine-master verify [FILE]   check a backup, or else the data folder of a stopped master
 
 Examples:
   brine-master
@@ -56,6 +58,8 @@ func run(ctx context.Context, args []string) (err error) {
 	flags.StringVar(&cfg.ClusterListen, "cluster-listen", "", "listen for the other masters on this `address`")
 	flags.ListVar(&cfg.Peers, "peers", "the `addresses` on which the masters listen for each other")
 	flags.ListVar(&cfg.FileRoots, "file-roots", "look for brine:// files in these `folders`")
+	flags.Uint64Var(&cfg.AcceptLoss, "accept-loss", 0,
+		"go on with a damaged journal, and pause its jobs; the master's refusal names the `number`")
 	if err := flags.ReadArgs(args); err != nil {
 		return err
 	}
@@ -80,19 +84,23 @@ func run(ctx context.Context, args []string) (err error) {
 	return orchestrator.Run(ctx, cfg.Config)
 }
 
-// maintain runs one of the commands that take a file.
+// maintain runs one of the commands that are not the daemon.
 func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
 	command := flags.Arg(0)
 	file := flags.Arg(1)
-	commands := []string{"keygen", "backup", "restore"}
+	commands := []string{"keygen", "backup", "restore", "verify"}
 	switch {
 	case !slices.Contains(commands, command):
 		nearest := document.Nearest(command, commands)
 		return daemon.Usage(fmt.Errorf("unknown command %q; the nearest is %q", command, nearest))
+	case command == "verify" && flags.NArg() == 1:
+		return verify(ctx, dataDir, "name a master's folder with --data-dir")
 	case flags.NArg() != 2:
 		return daemon.Usage(fmt.Errorf("%s takes one file; write `brine-master %[1]s FILE`", command))
 	case command == "backup":
 		return orchestrator.Backup(ctx, file, dataDir)
+	case command == "verify":
+		return verify(ctx, file, "name a file that `brine-master backup` wrote")
 	case command == "restore":
 		return orchestrator.Restore(file, dataDir)
 	case flags.Changed("data-dir"):
@@ -100,4 +108,15 @@ func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
 	default:
 		return orchestrator.Keygen(file, "")
 	}
+}
+
+func verify(ctx context.Context, path, ifMissing string) error {
+	if _, err := os.Stat(path); err != nil {
+		return fmt.Errorf("%w; %s", err, ifMissing)
+	}
+	summary, err := orchestrator.Verify(ctx, path)
+	if err == nil {
+		fmt.Printf("%s is intact (%s)\n", path, summary)
+	}
+	return err
 }

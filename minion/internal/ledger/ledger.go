@@ -12,6 +12,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -31,6 +33,8 @@ var (
 	bucketOpen       = []byte("open")
 	bucketSettled    = []byte("settled")
 	bucketTombstones = []byte("tombstones")
+
+	allBuckets = [][]byte{bucketMeta, bucketOpen, bucketSettled, bucketTombstones}
 
 	keyFormat       = []byte("format")
 	keyAgent        = []byte("agent")
@@ -59,6 +63,8 @@ type Entry struct {
 	Began  time.Duration `json:"began,omitempty"`
 	// Result has a Size in place of a return that is too large to be sent unasked.
 	Result *bus.Result `json:"result,omitempty"`
+	// ReturnSum is the checksum of such a return.
+	ReturnSum uint32 `json:"return_crc,omitempty"`
 }
 
 // A Ledger is safe for concurrent use. While it is open, its folder is locked.
@@ -67,6 +73,8 @@ type Ledger struct {
 	dir    string
 	limits Limits
 	agent  string
+	// Forgot says that the ledger lacks writes that it has made, and so has taken a new name for its agent.
+	Forgot bool
 
 	mu      sync.Mutex
 	settled []bus.Execution // Not written yet.
@@ -77,27 +85,42 @@ func Open(dir string, limits Limits) (*Ledger, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; choose a folder that this user can write with --data-dir", err)
 	}
-	path := filepath.Join(dir, "ledger.db")
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: 200 * time.Millisecond})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another process holds the data folder %s; "+
-			"stop it, or choose another with --data-dir", dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w; check its owner, or if it is damaged move it away", path, err)
+	l := &Ledger{dir: dir, limits: limits}
+	if err := l.guard(l.openFile); err != nil {
+		return nil, err
 	}
-	db.AllocSize = 256 << 10
-	l := &Ledger{db: db, dir: dir, limits: limits}
-	if err := db.Update(l.prepare); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	err := l.view(l.check)
+	if err == nil {
+		err = l.update(l.prepare)
+	}
+	if err == nil {
+		err = SyncDir(dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.db.Close())
 	}
 	return l, nil
 }
 
-func (l *Ledger) prepare(tx *bbolt.Tx) error {
-	if err := checkFormat(tx.Bucket(bucketMeta)); err != nil {
-		return err
+func (l *Ledger) path() string { return filepath.Join(l.dir, "ledger.db") }
+
+func (l *Ledger) openFile() (err error) {
+	l.db, err = bbolt.Open(l.path(), 0o600, &bbolt.Options{Timeout: 200 * time.Millisecond})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return fmt.Errorf("another process holds the data folder %s; stop it, or choose another with --data-dir", l.dir)
 	}
-	for _, name := range [][]byte{bucketMeta, bucketOpen, bucketSettled, bucketTombstones} {
+	if _, ofSystem := errors.AsType[*fs.PathError](err); ofSystem {
+		return fmt.Errorf("%w; check the file's owner, and the disk", err)
+	}
+	if err != nil {
+		return l.damaged(err)
+	}
+	l.db.AllocSize = 256 << 10
+	return nil
+}
+
+func (l *Ledger) prepare(tx *bbolt.Tx) error {
+	for _, name := range allBuckets {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 			return err
 		}
@@ -105,7 +128,8 @@ func (l *Ledger) prepare(tx *bbolt.Tx) error {
 	meta := tx.Bucket(bucketMeta)
 	identity := fileIdentity(l.db.Path())
 	l.agent = string(meta.Get(keyAgent))
-	if identity == "" || identity != string(meta.Get(keyFileIdentity)) {
+	l.Forgot = l.isBelowWatermark(tx)
+	if l.Forgot || identity == "" || identity != string(meta.Get(keyFileIdentity)) {
 		l.agent = rand.Text()[:16]
 	}
 	return errors.Join(
@@ -122,9 +146,12 @@ func checkFormat(meta *bbolt.Bucket) error {
 		return nil
 	}
 	stored, err := strconv.Atoi(string(meta.Get(keyFormat)))
-	if err != nil || stored > format {
-		const text = "it is in format %s and this release reads up to format %d; upgrade brine-minion"
-		return fmt.Errorf(text, meta.Get(keyFormat), format)
+	if err != nil {
+		return errors.New("its format cannot be read; check the disk, and move the file away")
+	}
+	if stored > format {
+		const text = "it is in format %d and this release reads up to format %d; upgrade brine-minion"
+		return fmt.Errorf(text, stored, format)
 	}
 	return nil
 }
@@ -157,10 +184,11 @@ func Key(x bus.Execution) string {
 func (l *Ledger) Lookup(x bus.Execution) (Entry, error) {
 	entry := Entry{Execution: x, State: bus.StateUnseen}
 	key := []byte(Key(x))
-	err := l.db.View(func(tx *bbolt.Tx) error {
+	err := l.view(func(tx *bbolt.Tx) (err error) {
 		for _, name := range [][]byte{bucketOpen, bucketSettled} {
 			if data := tx.Bucket(name).Get(key); data != nil {
-				return bus.Decode(data, &entry)
+				entry, err = decodeEntry(data)
+				return err
 			}
 		}
 		if state := tx.Bucket(bucketTombstones).Get(key); state != nil {
@@ -175,10 +203,11 @@ func (l *Ledger) Lookup(x bus.Execution) (Entry, error) {
 
 // Unsettled returns the open executions.
 func (l *Ledger) Unsettled() (entries []Entry, err error) {
-	err = l.db.View(func(tx *bbolt.Tx) error {
+	err = l.view(func(tx *bbolt.Tx) error {
 		return tx.Bucket(bucketOpen).ForEach(func(_, data []byte) error {
-			entries = append(entries, Entry{})
-			return bus.Decode(data, &entries[len(entries)-1])
+			entry, err := decodeEntry(data)
+			entries = append(entries, entry)
+			return err
 		})
 	})
 	return entries, err
@@ -191,12 +220,13 @@ func (l *Ledger) Record(entry Entry) (Entry, error) {
 			return entry, err
 		}
 		entry.Result = r.Offer()
+		entry.ReturnSum = crc32.ChecksumIEEE(r.Return)
 	}
 	if entry.Dispatch != nil {
 		entry.Dispatch = new(*entry.Dispatch)
 		entry.Dispatch.Secrets = nil
 	}
-	data, err := bus.Encode(entry)
+	data, err := encodeEntry(entry)
 	if err != nil {
 		return entry, err
 	}
@@ -223,10 +253,21 @@ func (l *Ledger) update(change func(*bbolt.Tx) error) error {
 	settled := l.settled
 	l.settled = nil
 	l.mu.Unlock()
-	return l.db.Update(func(tx *bbolt.Tx) error {
-		if err := l.settle(tx, settled); err != nil {
-			return err
-		}
-		return change(tx)
+	return l.guard(func() error {
+		return l.db.Update(func(tx *bbolt.Tx) error {
+			if err := l.settle(tx, settled); err != nil {
+				return err
+			}
+			if err := change(tx); err != nil {
+				return err
+			}
+			reached := watermarkOf(tx)
+			tx.OnCommit(func() { l.note(reached) })
+			return nil
+		})
 	})
+}
+
+func (l *Ledger) view(read func(*bbolt.Tx) error) error {
+	return l.guard(func() error { return l.db.View(read) })
 }

@@ -17,11 +17,9 @@ func (l *Ledger) settle(tx *bbolt.Tx, executions []bus.Execution) error {
 	}
 	meta := tx.Bucket(bucketMeta)
 	open := tx.Bucket(bucketOpen)
-	var used Limits
-	if data := meta.Get(keyUsage); data != nil {
-		if err := bus.Decode(data, &used); err != nil {
-			return err
-		}
+	used, err := usage(tx)
+	if err != nil {
+		return err
 	}
 	for _, x := range executions {
 		key := []byte(Key(x))
@@ -44,8 +42,16 @@ func (l *Ledger) settle(tx *bbolt.Tx, executions []bus.Execution) error {
 	return errors.Join(err, meta.Put(keyUsage, data))
 }
 
+// usage returns how much of its limits the ledger uses.
+func usage(tx *bbolt.Tx) (used Limits, err error) {
+	if data := tx.Bucket(bucketMeta).Get(keyUsage); data != nil {
+		err = bus.Decode(data, &used)
+	}
+	return used, err
+}
+
 func measure(data []byte) (entry Entry, size int, err error) {
-	err = bus.Decode(data, &entry)
+	entry, err = decodeEntry(data)
 	if entry.Result != nil {
 		size = entry.Result.Size
 	}
@@ -56,6 +62,9 @@ func (l *Ledger) dropResults(tx *bbolt.Tx, used *Limits) error {
 	settled := tx.Bucket(bucketSettled)
 	for used.Results > l.limits.Results || used.ResultBytes > l.limits.ResultBytes {
 		key, data := settled.Cursor().First()
+		if key == nil {
+			return l.damaged("it counts results that it does not have")
+		}
 		entry, size, err := measure(data)
 		state := bus.StateInterrupted // It ran, and its result is gone.
 		if entry.State == bus.StateWithdrawn {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,11 +21,35 @@ func (l *Ledger) writeReturn(x bus.Execution, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	err = errors.Join(err, file.Sync(), file.Close())
+	err = errors.Join(err, file.Sync(), file.Close(), SyncDir(filepath.Dir(file.Name())))
 	if err != nil {
 		_ = os.Remove(file.Name())
 	}
 	return err
+}
+
+// SyncDir makes the names in a folder outlast a power loss.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (l *Ledger) dropReturnIfDamaged(entry Entry) {
+	if entry.ReturnSum == 0 {
+		return
+	}
+	file, err := os.Open(l.returnPath(entry.Execution))
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	sum := crc32.NewIEEE()
+	if _, err := io.Copy(sum, file); err == nil && sum.Sum32() != entry.ReturnSum {
+		_ = os.Remove(file.Name())
+	}
 }
 
 // ReadReturn reads a piece of a large return. The piece is short if the return ends within it.

@@ -66,6 +66,9 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	}
 	g.SetKeys(cfg.Keys, false)
 	g.unsaved = false
+	if err := dropIndexes(cfg.StoreDir); err != nil {
+		return nil, err
+	}
 	opts, err := options(cfg, g)
 	if err != nil {
 		return nil, err

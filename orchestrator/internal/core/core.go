@@ -204,6 +204,24 @@ func (c *Core) Access() map[string]string {
 	return granted
 }
 
+// RevokeAllBut removes the users and deletes the keys that a later [Core.Access] does not have, and names them.
+func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []string) {
+	granted := c.Access()
+	for _, id := range slices.Sorted(maps.Keys(granted)) {
+		if later[id] == granted[id] {
+			continue
+		}
+		if name, isUser := access.GrantName(id); isUser {
+			_, _ = c.Users.Remove(name) // It exists, and is not the admin.
+			names = append(names, "user "+name)
+		} else {
+			c.Fleet.Expel(now, id)
+			names = append(names, "minion "+id)
+		}
+	}
+	return names
+}
+
 // ReadAccess returns what one record of [fleet.KeySubjects] changes in [Core.Access]. An empty key grants nothing.
 func ReadAccess(record journal.Record) (id, key string, err error) {
 	name, isUser := users.NameIn(record.Subject)

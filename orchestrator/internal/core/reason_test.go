@@ -41,7 +41,7 @@ func TestBatchHasTheCodeOfWhatHappenedToIt(t *testing.T) {
 		"canceled":       {story: steer((*jobs.Table).Cancel)},
 		"killed":         {story: steer((*jobs.Table).Kill)},
 		"restored": {story: func(b *bench) {
-			b.Jobs.Restored(b.now)
+			b.Jobs.Restored(b.now, "restored from a backup")
 			b.step()
 		}},
 	} {

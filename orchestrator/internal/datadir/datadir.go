@@ -19,12 +19,13 @@ import (
 
 // What a data folder holds.
 const (
-	usageFile   = "folder.json" // Its format, and how it is used.
-	secretFile  = "secret.pem"  // The CA and the admin's key.
-	profileFile = "admin.yaml"
-	keysFile    = "keys.json"  // A copy of the accepted keys.
-	backupFile  = "restore.gz" // A backup that is still to be imported.
-	storeDir    = "store"      // JetStream's files.
+	usageFile     = "folder.json" // Its format, and how it is used.
+	secretFile    = "secret.pem"  // The CA and the admin's key.
+	profileFile   = "admin.yaml"
+	keysFile      = "keys.json"  // A copy of the accepted keys.
+	backupFile    = "restore.gz" // A backup that is still to be imported.
+	watermarkFile = "watermark"  // How much a lone master's journal has acknowledged.
+	storeDir      = "store"      // JetStream's files.
 )
 
 // format is the latest format of the folder's own files. The journal has its own.
@@ -121,8 +122,19 @@ func (f *Folder) write(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(f.file(name), append(data, '\n'), 0o600)
+	return f.replace(name, append(data, '\n'))
 }
+
+// replace writes a private file whole, so that it outlasts a power loss.
+func (f *Folder) replace(name string, data []byte) error {
+	if err := renameio.WriteFile(f.file(name), data, 0o600); err != nil {
+		return err
+	}
+	return syncDir(f.path)
+}
+
+// WatermarkPath returns where a lone master keeps its journal's watermark.
+func (f *Folder) WatermarkPath() string { return f.file(watermarkFile) }
 
 // StorePath returns where JetStream keeps its files.
 func (f *Folder) StorePath() string { return f.file(storeDir) }
@@ -165,9 +177,11 @@ func (f *Folder) NoteJournal() error {
 	return f.write(usageFile, f.usage)
 }
 
-// Keys returns the copy of the keys. The journal replaces the copy soon, so a damaged copy counts as empty.
+// Keys returns the copy of the keys. The journal replaces the copy soon, so a damaged copy counts as nil.
 func (f *Folder) Keys() (keys map[string]string) {
-	_ = f.read(keysFile, &keys)
+	if f.read(keysFile, &keys) != nil {
+		return nil
+	}
 	return keys
 }
 

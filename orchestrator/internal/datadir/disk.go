@@ -35,3 +35,12 @@ func (f *Folder) CheckRoom(bytes int64) error {
 		"free some, or lower keep_jobs_bytes"
 	return fmt.Errorf(text, free/(1<<20), bytes>>20)
 }
+
+// syncDir makes the names in a folder outlast a power loss.
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

@@ -24,7 +24,7 @@ func Stage(path string, secret []byte, backup io.Reader) error {
 		return err
 	}
 	defer f.Close()
-	if err := f.writeSecret(secret); err != nil {
+	if err := f.replace(secretFile, secret); err != nil {
 		return err
 	}
 	return ReplaceFile(f.file(backupFile), func(to io.Writer) error {
@@ -53,5 +53,8 @@ func ReplaceFile(path string, write func(io.Writer) error) error {
 	if err := write(file); err != nil {
 		return err
 	}
-	return file.CloseAtomicallyReplace()
+	if err := file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
 }

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/brine/brine/orchestrator/internal/broker"
 )
 
@@ -28,7 +26,7 @@ func readSecretFile(path string) (pem []byte, secret *broker.Secret, err error) 
 	}
 	secret, err = broker.ParseSecret(pem)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w; copy it again", path, err)
+		return nil, nil, fmt.Errorf("%s: %w; copy it again, or restore a backup", path, err)
 	}
 	return pem, secret, nil
 }
@@ -61,11 +59,7 @@ func (f *Folder) addSecret(clusterKey string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.writeSecret(pem)
-}
-
-func (f *Folder) writeSecret(pem []byte) error {
-	return renameio.WriteFile(f.file(secretFile), pem, 0o600)
+	return f.replace(secretFile, pem)
 }
 
 // CheckClusterKey refuses a cluster's key that cannot be read, or that differs from the folder's secret.

@@ -7,8 +7,6 @@ package files
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"sync"
 	"time"
@@ -148,22 +146,14 @@ func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 	if err != nil || l.Whole {
 		return l.File, err
 	}
-	hash := sha256.New()
-	var size int64
-	for number := range l.Chunks() {
-		data, err := s.journal.Chunk(ctx, journal.ChunkName(Owner, digest, number))
-		if errors.Is(err, journal.ErrNotFound) {
-			return l.File, damaged
-		}
-		if err != nil {
-			return l.File, err
-		}
-		hash.Write(data)
-		size += int64(len(data))
-	}
-	if hex.EncodeToString(hash.Sum(nil)) != digest || size != l.Size {
-		// The next upload would otherwise find nothing missing.
+	err = checkContent(ctx, s.journal, l.File)
+	switch {
+	case errors.Is(err, journal.ErrNotFound):
+		return l.File, damaged
+	case errors.Is(err, errContent): // The next upload would otherwise find nothing missing.
 		return l.File, cmp.Or(s.journal.PurgeChunks(ctx, Owner+"."+digest+".*"), damaged)
+	case err != nil:
+		return l.File, err
 	}
 	_, err = s.touch(ctx, digest, func(sealed *label) error {
 		sealed.File = l.File

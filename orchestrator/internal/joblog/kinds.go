@@ -1,6 +1,7 @@
 package joblog
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/brine/brine/batch"
@@ -94,6 +95,14 @@ func (e Entry) EventCount() int { return len(e.eventMakers()) }
 
 // FirstSeq returns the number of the entry's first event.
 func (e Entry) FirstSeq() int { return e.Seq - e.EventCount() + 1 }
+
+// CheckFollows returns an error if events are missing between the one of a number and the entry's.
+func (e Entry) CheckFollows(seq int) error {
+	if e.FirstSeq() > seq+1 {
+		return fmt.Errorf("events %d to %d are missing from its log", seq+1, e.FirstSeq()-1)
+	}
+	return nil
+}
 
 // Events yields the events of an entry.
 func (s *Submission) Events(e Entry) iter.Seq[bus.Event] {

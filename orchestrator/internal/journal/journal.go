@@ -27,6 +27,9 @@ import (
 // Stream is the name of the chain's stream.
 const Stream = "JOURNAL"
 
+// Streams are the names of the chain's stream and of the chunks'.
+var Streams = []string{Stream, returnsStream}
+
 // PieceSize is the most of a record that one message holds. It has room for a
 // job's summary with the largest spec, and still fits in a reply as base64.
 const PieceSize = 600 << 10
@@ -71,6 +74,7 @@ type Journal struct {
 	chain, returns jetstream.Stream
 	last           atomic.Uint64
 	format         int // The writer's own.
+	watermark      *watermark
 }
 
 // Open finds the streams, or makes them with so many replicas. With 0 it makes
@@ -152,7 +156,7 @@ func (j *Journal) Commit(ctx context.Context, writes []Write) error {
 	for _, w := range writes {
 		messages = append(messages, w.messages()...)
 		if w.Subject == leaderSubject {
-			messages[len(messages)-1].Header.Set(formatHeader, strconv.Itoa(j.format))
+			j.describeLeader(messages[len(messages)-1].Header)
 		}
 	}
 	for len(messages) > 0 {
@@ -163,6 +167,13 @@ func (j *Journal) Commit(ctx context.Context, writes []Write) error {
 		messages = messages[n:]
 	}
 	return nil
+}
+
+func (j *Journal) describeLeader(header nats.Header) {
+	header.Set(formatHeader, strconv.Itoa(j.format))
+	if j.watermark != nil {
+		header.Set(watermarkHeader, "kept")
+	}
 }
 
 // batchLength returns how many of the first messages to append at once.
@@ -224,5 +235,9 @@ func (j *Journal) append(ctx context.Context, messages []*nats.Msg) error {
 func (j *Journal) publish(ctx context.Context, m *nats.Msg) (*jetstream.PubAck, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return j.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+	ack, err := j.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+	if err != nil {
+		return nil, err
+	}
+	return ack, j.watermark.raise(ack)
 }

@@ -151,6 +151,7 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	}
 	t.tasks.Go(func() { t.fail(api.Serve(ctx, requests, t.apiOptions(), t.announce)) })
 	t.tasks.Go(func() { t.revive(ctx) })
+	t.tasks.Go(func() { t.fail(t.syncWatermark(ctx)) })
 	retention := sweeper{keep: t.Retention, loop: t, journal: t.Journal, files: t.files, log: t.Log}
 	t.tasks.Go(func() { retention.run(ctx) })
 	for range returnFetchers {
@@ -193,8 +194,13 @@ func (t *term) takeOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.Broker.SetKeys(t.core.Access(), true)
 	t.core.Fleet.Expect(time.Now())
+	if t.Journal.LossAccepted() {
+		if err := t.goOnAfterLoss(ctx); err != nil {
+			return err
+		}
+	}
+	t.Broker.SetKeys(t.core.Access(), true)
 	if restoring {
 		return t.finishRestore(ctx)
 	}

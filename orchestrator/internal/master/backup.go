@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 
 	"github.com/brine/brine/orchestrator/internal/backup"
@@ -30,8 +31,22 @@ func Backup(ctx context.Context, path, dataDir string) error {
 		if err := leader.CheckComplete(ctx, j); err != nil {
 			return err
 		}
+		if err := checkNoLoss(ctx, j, dataDir); err != nil {
+			return err
+		}
 		return datadir.ReplaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
 	})
+}
+
+// checkNoLoss keeps a journal that has lost writes from taking the place of a good backup.
+func checkNoLoss(ctx context.Context, j *journal.Journal, dataDir string) error {
+	folder, err := datadir.Inspect(dataDir)
+	if err != nil {
+		return err
+	}
+	// A master that runs may purge between the reading of its watermark and that of its journal.
+	check := func() error { return j.CheckWatermark(ctx, folder.WatermarkPath()) }
+	return withWaysOut(backoff.Retry(check, backoff.WithMaxRetries(backoff.NewConstantBackOff(0), 2)))
 }
 
 // withStore connects to the running masters or, for a lone master that is stopped, opens its store.
@@ -54,7 +69,10 @@ func withStore(ctx context.Context, dataDir string, secret *broker.Secret, use f
 		return err
 	}
 	defer folder.Close()
-	return withStoppedStore(ctx, folder, secret, use)
+	if err := folder.Probe(); err != nil {
+		return err
+	}
+	return withOwnBroker(ctx, folder.StorePath(), secret, use)
 }
 
 func withRunningStore(ctx context.Context, dataDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
@@ -66,11 +84,9 @@ func withRunningStore(ctx context.Context, dataDir string, secret *broker.Secret
 	return use(store)
 }
 
-func withStoppedStore(ctx context.Context, f *datadir.Folder, secret *broker.Secret, use func(*nats.Conn) error) error {
-	if err := f.Probe(); err != nil {
-		return err
-	}
-	b, err := broker.Start(ctx, broker.Config{Listen: "127.0.0.1:0", StoreDir: f.StorePath(), Secret: secret})
+// withOwnBroker opens a store that no master has open.
+func withOwnBroker(ctx context.Context, storeDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
+	b, err := broker.Start(ctx, broker.Config{Listen: "127.0.0.1:0", StoreDir: storeDir, Secret: secret})
 	if err != nil {
 		return err
 	}
@@ -85,20 +101,28 @@ func withStoppedStore(ctx context.Context, f *datadir.Folder, secret *broker.Sec
 
 // Restore checks a backup, and puts it in an empty data folder.
 func Restore(path, dataDir string) error {
+	return withBackup(path, func(file *os.File, pem []byte, _ *broker.Secret) error {
+		return datadir.Stage(dataDir, pem, file)
+	})
+}
+
+// withBackup opens a backup that is whole.
+func withBackup(path string, use func(file *os.File, pem []byte, secret *broker.Secret) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return fmt.Errorf("%w; name a file that `brine-master backup` wrote", err)
 	}
 	defer file.Close()
 	contents, err := backup.Check(file)
-	if err == nil {
-		_, err = broker.ParseSecret(contents.Secret)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
+	secret, err := broker.ParseSecret(contents.Secret)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	return datadir.Stage(dataDir, contents.Secret, file)
+	return use(file, contents.Secret, secret)
 }

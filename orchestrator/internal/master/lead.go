@@ -27,7 +27,7 @@ const (
 
 // leadWheneverElected steps down at any error, and the next term rebuilds everything from the journal.
 func (m *master) leadWheneverElected(ctx context.Context, store *nats.Conn) error {
-	m.journal = nil
+	defer m.closeJournal()
 	pauses := bus.Forever()
 	failures := 0
 	for {
@@ -101,7 +101,7 @@ func (m *master) openJournal(ctx context.Context, store *nats.Conn) error {
 	j, err := journal.Open(ctx, store, replicas)
 	switch {
 	case errors.Is(err, journal.ErrNotFound):
-		return fmt.Errorf("the journal in %s is missing or damaged; restore a backup into an empty folder", m.DataDir)
+		return missingJournal(m.DataDir)
 	case err != nil && m.broker.NameTaken():
 		return fmt.Errorf("two masters are named %s; give each its own --name, and an empty folder", m.Name)
 	case err != nil && replicas > 1:
@@ -112,8 +112,34 @@ func (m *master) openJournal(ctx context.Context, store *nats.Conn) error {
 	if err := m.folder.NoteJournal(); err != nil {
 		return err
 	}
+	if m.alone() {
+		if err := j.KeepWatermark(ctx, m.folder.WatermarkPath(), m.AcceptLoss); err != nil {
+			return withWaysOut(err)
+		}
+	}
 	m.journal = j
 	return nil
+}
+
+func missingJournal(dataDir string) error {
+	return fmt.Errorf("the journal in %s is missing or damaged; restore a backup into an empty folder", dataDir)
+}
+
+// withWaysOut adds the remedies to a [journal.Loss].
+func withWaysOut(err error) error {
+	if loss, lost := errors.AsType[*journal.Loss](err); lost {
+		const text = "%w, so its disk is damaged; restore a backup into an empty folder, or start the master " +
+			"with --accept-loss %d, which goes on with what is left and pauses the unfinished jobs"
+		return fmt.Errorf(text, err, loss.Number)
+	}
+	return err
+}
+
+func (m *master) closeJournal() {
+	if m.journal != nil {
+		m.journal.Close()
+		m.journal = nil
+	}
 }
 
 // setFault says why this master does not lead, to its log and to `brine status`.

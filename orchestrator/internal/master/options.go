@@ -23,6 +23,8 @@ type Options struct {
 	Cluster   Cluster
 	HTTP      HTTP
 	Leader    leader.Settings
+	// AcceptLoss is the number of a [journal.Loss] to go on after.
+	AcceptLoss uint64
 
 	// Started and Ready are each called once, if they are set.
 	Started func()

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,9 +69,7 @@ func (t *Table) Read(ctx context.Context, now time.Time, from journal.Reader, ji
 }
 
 func (s *StoredJob) replay(now time.Time, e joblog.Entry) {
-	if next := s.job.seq + 1; e.FirstSeq() > next {
-		s.damage = fmt.Errorf("events %d to %d are missing from its log", next, e.FirstSeq()-1)
-	}
+	s.damage = cmp.Or(e.CheckFollows(s.job.seq), s.damage)
 	if !e.OfQueue() {
 		if err := s.job.Runner.Replay(now, e); err != nil {
 			s.damage = err
@@ -109,11 +108,11 @@ func (t *Table) Reopen(now time.Time, stored StoredJob) {
 	t.open(now, j)
 }
 
-// Restored tells every job that the journal comes from a backup.
-func (t *Table) Restored(now time.Time) {
+// Restored tells every job that the journal lacks its latest records, as one from a backup does.
+func (t *Table) Restored(now time.Time, reason string) {
 	for _, j := range t.live {
 		if j.Task == nil { // A paused task would keep its machine for ever.
-			j.Runner.Restored(now, "restored from a backup")
+			j.Runner.Restored(now, reason)
 			t.Touch(j)
 		}
 	}

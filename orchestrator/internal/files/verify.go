@@ -1,0 +1,50 @@
+package files
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/journal"
+)
+
+var errContent = errors.New("its content does not match its SHA-256")
+
+// checkContent returns [journal.ErrNotFound] if a chunk of a file is missing, and errContent if one is wrong.
+func checkContent(ctx context.Context, j *journal.Journal, file bus.File) error {
+	hash := sha256.New()
+	var size int64
+	for number := range file.Chunks() {
+		data, err := j.Chunk(ctx, journal.ChunkName(Owner, file.SHA256, number))
+		if err != nil {
+			return err
+		}
+		hash.Write(data)
+		size += int64(len(data))
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != file.SHA256 || size != file.Size {
+		return errContent
+	}
+	return nil
+}
+
+// Verify checks every file that was stored whole, and counts them.
+func Verify(ctx context.Context, j *journal.Journal) (count int, faults []error) {
+	for record, err := range j.Chunks(ctx, labelName("*")) {
+		var l label
+		if err == nil {
+			err = bus.Decode(record.Data, &l)
+		}
+		if err == nil && l.Whole {
+			count++
+			err = checkContent(ctx, j, l.File)
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("file %s: %w", l.SHA256, err))
+		}
+	}
+	return count, faults
+}
