@@ -9,17 +9,38 @@ type Standing struct {
 	Reason     string           `json:"reason,omitempty"`
 	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 	Masters    []Master         `json:"masters"`
+	// Size is how many masters there should be. The first release leaves it out.
+	Size int `json:"size,omitempty"`
 }
 
 // A Master is one that is running, or has been heard of.
 type Master struct {
-	Name      string   `json:"name"`
-	Up        bool     `json:"up"`
-	Addresses []string `json:"addresses"`
+	Name string `json:"name"`
+	// Up says that it is running, and has a whole copy of the journal.
+	Up bool `json:"up"`
+	// CatchingUp says that it is running, and that its copy is not whole.
+	CatchingUp bool `json:"catching_up,omitempty"`
+	// Release is empty for the first release.
+	Release string `json:"release,omitempty"`
+	// ConfigDiffers names the keys that should be the same on all masters, and in which it differs from the leader.
+	ConfigDiffers []string `json:"config_differs,omitempty"`
+	Addresses     []string `json:"addresses"`
 	// URL is where it serves the dashboard and salt-api, if it does.
 	URL string `json:"url,omitempty"`
 	// Fault is why it cannot lead, if it has found that it cannot.
 	Fault string `json:"fault,omitempty"`
+}
+
+// State returns "up", "catching up" or "down".
+func (m Master) State() string {
+	switch {
+	case m.Up:
+		return "up"
+	case m.CatchingUp:
+		return "catching up"
+	default:
+		return "down"
+	}
 }
 
 // Status is the status of the masters and the fleet, as the leader sees it.

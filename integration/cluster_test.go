@@ -89,6 +89,22 @@ func (c *cluster) awaitLeader(not ...string) (leader string) {
 	return leader
 }
 
+// awaitAllUp waits as the manual says to before another master is stopped.
+func (c *cluster) awaitAllUp() {
+	c.t.Helper()
+	eventually(c.t, "all masters are up", func() bool { return c.brine("status", "--all-up").wait() == 0 })
+}
+
+// replaceDisk starts a master again with an empty folder.
+func (c *cluster) replaceDisk(name string, flags ...string) {
+	profile := c.read("master/admin.yaml")
+	c.masters[name].kill()
+	must(c.t, os.RemoveAll(c.path(name)))
+	must(c.t, os.MkdirAll(c.path("master"), 0o700))
+	c.write("master/admin.yaml", string(profile)) // The tests' commands read it there.
+	c.startMember(name, flags...)
+}
+
 func (c *cluster) followers() []string {
 	leader := c.awaitLeader()
 	return slices.DeleteFunc(slices.Clone(c.names), func(name string) bool { return name == leader })
@@ -112,9 +128,7 @@ func TestLeaderKilled(t *testing.T) {
 
 	// It comes back as a follower, and is needed for the next quorum.
 	c.startMember(leader)
-	c.awaitStatus("all masters are up", func(s bus.Status) bool {
-		return !slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return !m.Up })
-	})
+	c.awaitAllUp()
 	second := c.awaitLeader()
 	c.masters[second].stop()
 	c.awaitLeader(second)
@@ -245,10 +259,7 @@ func BenchmarkFailover(b *testing.B) {
 				gaps = append(gaps, time.Since(began).Seconds())
 				r.finish()
 				c.startMember(leader)
-				c.awaitStatus("all masters are up", func(s bus.Status) bool {
-					return !slices.ContainsFunc(s.Masters, func(m bus.Master) bool { return !m.Up })
-				})
-				time.Sleep(3 * time.Second) // For it to catch up.
+				c.awaitAllUp()
 				for _, name := range []string{"marks", "go-all", "go-m001"} {
 					must(b, os.Remove(c.path(name)))
 				}

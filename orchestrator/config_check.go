@@ -34,17 +34,18 @@ func (c Config) options() (master.Options, error) {
 	}
 	c.logWarnings()
 	return master.Options{
-		Name:       c.Name,
-		DataDir:    c.DataDir,
-		Listen:     c.Listen,
-		Advertise:  c.Advertise,
-		Cluster:    c.cluster(),
-		HTTP:       master.HTTP{Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL},
-		Leader:     c.leaderSettings(),
-		AcceptLoss: c.AcceptLoss,
-		Started:    c.Started,
-		Ready:      c.Ready,
-		Log:        c.Log,
+		Name:         c.Name,
+		DataDir:      c.DataDir,
+		Listen:       c.Listen,
+		Advertise:    c.Advertise,
+		Cluster:      c.cluster(),
+		HTTP:         master.HTTP{Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL},
+		Leader:       c.leaderSettings(),
+		SharedConfig: c.shared(),
+		AcceptLoss:   c.AcceptLoss,
+		Started:      c.Started,
+		Ready:        c.Ready,
+		Log:          c.Log,
 	}, nil
 }
 

@@ -12,6 +12,16 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: '{{ $labels.instance }} does not answer.'}
+      - alert: BrineMasterIsBehind
+        expr: max by (master) (brine_master_catching_up) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: '{{ $labels.master }} lacks part of the journal. Stop no other master.'}
+      - alert: BrineConfigsDiffer
+        expr: max by (master) (brine_master_config_differences) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: 'A failover to {{ $labels.master }} would change settings. `brine status` names them.'}
       - alert: BrineLeaderKeepsChanging
         expr: sum(increase(brine_terms_total[30m])) > 3
         labels: {severity: warning}

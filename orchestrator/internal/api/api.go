@@ -45,7 +45,7 @@ type Options struct {
 	Term        string
 	Name        string
 	Fingerprint string
-	Standing    func() bus.Standing
+	Standing    func(context.Context) bus.Standing
 }
 
 type server struct {

@@ -49,6 +49,8 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	switch {
 	case opts.Nkey == g.masterKey && opts.Name == storeAccount:
 		c.RegisterUser(&server.User{Username: "master", Account: g.store})
+	case opts.Nkey == g.masterKey && opts.Name == systemAccount:
+		c.RegisterUser(&server.User{Username: "master", Account: g.server.SystemAccount()})
 	case opts.Nkey == g.masterKey:
 		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
 	case opts.Nkey == g.adminKey:

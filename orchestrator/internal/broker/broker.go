@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	fleetAccount = "FLEET"
-	storeAccount = "STORE"
+	fleetAccount  = "FLEET"
+	storeAccount  = "STORE"
+	systemAccount = "SYS"
 	// Only the parser can give an account JetStream before the server starts.
 	accounts = "accounts { FLEET {}, STORE { jetstream: enabled }, SYS {} }\nsystem_account: SYS"
 )

@@ -51,6 +51,13 @@ type Caller struct {
 	Verb string
 }
 
+// Master is the caller of what a master does by itself.
+func Master(action string) Caller {
+	by := Caller{Verb: action}
+	by.Name = bus.FleetOwner
+	return by
+}
+
 // FindUser returns the user of a name, with its rules as they are now.
 func FindUser(ctx context.Context, loop Loop, name string) (access.User, error) {
 	if name == access.Admin.Name { // It never changes, which spares most requests a turn.

@@ -9,6 +9,7 @@
 package election
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,9 +21,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/brine/brine/batch"
-	"github.com/brine/brine/bus"
 )
 
 const (
@@ -48,6 +46,15 @@ type Heartbeat struct {
 	Fault string `json:"fault,omitempty"`
 	// Format is the latest journal format that the master reads. The first release leaves it out.
 	Format int `json:"format,omitempty"`
+	// The first release leaves out the rest too.
+	Release string `json:"release,omitempty"`
+	// Config has a hash of the value of each key that should be the same on all masters.
+	Config map[string]string `json:"config,omitempty"`
+	// Copies are what it has of each stream, and Lag is how it judges them.
+	Copies map[string]Copy `json:"copies,omitempty"`
+	Lag    Lag             `json:"lag,omitempty"`
+	// Asks changes whenever it wants the others' heartbeats at once.
+	Asks uint64 `json:"asks,omitempty"`
 }
 
 type peer struct {
@@ -127,8 +134,12 @@ func (e *Election) hear(now time.Time, beat Heartbeat) {
 	if beat.Name == e.self.Name {
 		return
 	}
-	if old := e.peers[beat.Name]; beat.Leading && (old == nil || !old.Leading || old.Keys != beat.Keys) {
+	old := cmp.Or(e.peers[beat.Name], new(peer))
+	if beat.Leading && (!old.Leading || old.Keys != beat.Keys) {
 		signal(e.KeysChanged)
+	}
+	if old.Asks != beat.Asks {
+		signal(e.nudge)
 	}
 	e.peers[beat.Name] = &peer{Heartbeat: beat, heard: now}
 }
@@ -216,42 +227,4 @@ func (e *Election) Quorum(now time.Time) error {
 			beats[0].Name, len(beats), e.size, e.size/2+1)
 	}
 	return nil
-}
-
-func (h Heartbeat) asMaster(up bool) bus.Master {
-	return bus.Master{Name: h.Name, Up: up, Addresses: h.Addresses, URL: h.URL, Fault: h.Fault}
-}
-
-// Standing says who leads, or why nobody does.
-func (e *Election) Standing(now time.Time) (s bus.Standing) {
-	beats, _ := e.Heard(now)
-	reason := batch.Reason{Code: batch.ReasonElecting, Text: ErrNotPicked.Error()}
-	for _, beat := range slices.Backward(beats) {
-		if beat.Fault != "" {
-			reason = batch.Reason{Code: batch.ReasonMasterFault, Text: beat.Name + ": " + beat.Fault}
-		}
-	}
-	e.mu.Lock()
-	s.Masters = []bus.Master{e.self.asMaster(true)}
-	for _, p := range e.peers {
-		up := now.Sub(p.heard) <= lostAfter
-		s.Masters = append(s.Masters, p.asMaster(up))
-		if up && p.Leading {
-			s.Leader = p.Name
-		}
-	}
-	if e.self.Leading {
-		s.Leader = e.self.Name
-	}
-	e.mu.Unlock()
-	slices.SortFunc(s.Masters, func(a, b bus.Master) int { return strings.Compare(a.Name, b.Name) })
-	if err := e.Quorum(now); err != nil {
-		s.Leader = ""
-		reason = batch.Reason{Code: batch.ReasonNoQuorum, Text: err.Error()}
-	}
-	if s.Leader == "" {
-		s.Reason = reason.Text
-		s.ReasonCode = reason.Code
-	}
-	return s
 }

@@ -35,9 +35,7 @@ func (t *term) goOnAfterLoss(ctx context.Context) error {
 		revoked = t.core.RevokeAllBut(now, saved)
 	}
 	t.core.Jobs.Restored(now, "the journal has lost writes")
-	by := core.Caller{Verb: "accept-loss"}
-	by.Name = bus.FleetOwner
-	t.core.Audit(now, by, bus.AuditEntry{Detail: fmt.Sprintf("removed again: %q", revoked)})
+	t.core.Audit(now, core.Master("accept-loss"), bus.AuditEntry{Detail: fmt.Sprintf("removed again: %q", revoked)})
 	if err := t.carryOut(ctx, t.core.Step(now)); err != nil {
 		return err
 	}

@@ -151,6 +151,7 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	}
 	t.tasks.Go(func() { t.fail(api.Serve(ctx, requests, t.apiOptions(), t.announce)) })
 	t.tasks.Go(func() { t.revive(ctx) })
+	t.tasks.Go(func() { t.dropReplacedPeers(ctx) })
 	t.tasks.Go(func() { t.fail(t.syncWatermark(ctx)) })
 	retention := sweeper{keep: t.Retention, loop: t, journal: t.Journal, files: t.files, log: t.Log}
 	t.tasks.Go(func() { retention.run(ctx) })
@@ -235,7 +236,7 @@ func (t *term) apiOptions() api.Options {
 		Term:        rand.Text()[:8],
 		Name:        t.Name,
 		Fingerprint: t.Secret.Fingerprint(),
-		Standing:    func() bus.Standing { return t.Election.Standing(time.Now()) },
+		Standing:    t.Election.FreshStanding,
 	}
 }
 

@@ -81,9 +81,9 @@ func (m *master) keepFolder(ctx context.Context) {
 // logPeers logs the masters that have come or gone, and notes which are up now.
 func (m *master) logPeers(up map[string]bool) {
 	for _, peer := range m.standing().Masters {
-		if up[peer.Name] != peer.Up {
-			up[peer.Name] = peer.Up
-			m.Log.Info().Str("name", peer.Name).Bool("up", peer.Up).Msg("a master came or went")
+		if running := peer.Up || peer.CatchingUp; up[peer.Name] != running {
+			up[peer.Name] = running
+			m.Log.Info().Str("name", peer.Name).Bool("up", running).Msg("a master came or went")
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,15 +80,33 @@ func (m *master) publicRoutes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", m.monitor.Handler())
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		standing := m.standing()
-		if standing.Leader == "" {
-			http.Error(w, standing.Reason, http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, standing.Leader, "leads")
-	})
+	routes.HandleFunc("GET /readyz", m.serveReadiness)
 	return routes
+}
+
+// serveReadiness says in its first line whether this master is ready, and then has a line for each master.
+func (m *master) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	standing := m.standing()
+	isBehind := func(other bus.Master) bool { return other.Name == m.Name && other.CatchingUp }
+	switch {
+	case standing.Leader == "":
+		http.Error(w, standing.Reason, http.StatusServiceUnavailable)
+	case slices.ContainsFunc(standing.Masters, isBehind):
+		http.Error(w, m.Name+" is catching up", http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		fmt.Fprintln(w, standing.Leader, "leads")
+	}
+	if m.alone() {
+		return
+	}
+	for _, other := range standing.Masters {
+		fmt.Fprintf(w, "%s: %s, release %s", other.Name, other.State(), cmp.Or(other.Release, "unknown"))
+		if len(other.ConfigDiffers) > 0 {
+			fmt.Fprint(w, ", differs from the leader in ", strings.Join(other.ConfigDiffers, ", "))
+		}
+		fmt.Fprintln(w)
+	}
 }
 
 // routeUsers serves the dashboard and salt-api through the broker that has just started.

@@ -160,6 +160,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	tasks.Go(func() { m.keepFolder(ctx) })
 	if !m.alone() {
 		tasks.Go(func() { m.warnWhileCutOff(ctx, fleet) })
+		tasks.Go(func() { m.watchCopies(ctx) })
 	}
 	stop(m.leadWheneverElected(ctx, store))
 	return context.Cause(ctx)
@@ -187,6 +188,11 @@ func (m *master) newElection() {
 		URL:       m.url,
 		Restoring: m.folder.HasBackup(),
 		Format:    journal.Format,
+		Release:   bus.Release(),
+		Config:    m.SharedConfig,
+	}
+	if !m.alone() {
+		self.Lag = election.CatchingUp
 	}
 	m.election = election.New(self, m.Cluster.Size(), func() bool { return m.broker.Leads(journal.Stream) })
 	m.lastElection.Store(m.election)

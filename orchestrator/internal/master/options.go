@@ -23,6 +23,8 @@ type Options struct {
 	Cluster   Cluster
 	HTTP      HTTP
 	Leader    leader.Settings
+	// SharedConfig has a hash of the value of each key that should be the same on all masters.
+	SharedConfig map[string]string
 	// AcceptLoss is the number of a [journal.Loss] to go on after.
 	AcceptLoss uint64
 

@@ -37,10 +37,11 @@ func (snapshot viewCollector) Collect(metrics chan<- prometheus.Metric) {
 	up := 0
 	for _, master := range view.Masters {
 		up += oneIf(master.Up)
+		s.master(master)
 	}
 	s.gauge("build_info", "The master's release.", 1, prometheus.Labels{"release": bus.Release()})
 	s.gauge("leader", "Whether this master leads.", oneIf(view.Figures != nil), nil)
-	s.gauge("masters_up", "Masters that this one hears, itself included.", up, nil)
+	s.gauge("masters_up", "Masters that this one hears and that have caught up, itself included.", up, nil)
 	if view.Figures != nil {
 		s.figures(view.Figures)
 		s.providers(view.Figures.Providers)
@@ -62,6 +63,14 @@ func (s scrape) add(kind prometheus.ValueType, name, help string, value float64,
 
 func (s scrape) gauge(name, help string, value int, labels prometheus.Labels) {
 	s.add(prometheus.GaugeValue, name, help, float64(value), labels)
+}
+
+func (s scrape) master(m bus.Master) {
+	labels := prometheus.Labels{"master": m.Name}
+	s.gauge("master_catching_up", "Whether a master runs, and lacks part of the journal.", oneIf(m.CatchingUp), labels)
+	s.gauge("master_config_differences", "Keys in which a master's config differs from the leader's.",
+		len(m.ConfigDiffers), labels)
+	s.gauge("master_info", "A master's release.", 1, prometheus.Labels{"master": m.Name, "release": m.Release})
 }
 
 func (s scrape) figures(f *Figures) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,52 +138,6 @@ func printEvent(ctx context.Context, stream *client.Stream, glob *target.Target,
 		fmt.Print(render.Clean(event.Tag), "\t")
 		return render.JSONLine(os.Stdout, event.Data)
 	}
-}
-
-func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "status",
-		Short:   "Show who leads and how the fleet stands; exit 0 once a leader serves",
-		Args:    takes(0, 0),
-		Example: "  brine status\n  until brine status --out json; do sleep 1; done",
-	}
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		status, err := c.Status(ctx)
-		if err != nil && status.Masters == nil {
-			return err
-		}
-		var masters []string
-		for _, m := range status.Masters {
-			state := "down"
-			if m.Up {
-				state = "up"
-			}
-			masters = append(masters, m.Name+" "+state)
-		}
-		rows := [][]string{{"Leader:", cmp.Or(status.Leader, "none")}, {"Masters:", strings.Join(masters, ", ")}}
-		for _, m := range status.Masters {
-			if m.Up && m.Fault != "" {
-				rows = append(rows, []string{"Fault:", m.Name + ": " + m.Fault})
-			}
-		}
-		if err != nil {
-			return cmp.Or(show(*format, status.Standing, rows), err)
-		}
-		rows = append(rows, [][]string{
-			{"Release:", status.Release},
-			{"Fingerprint:", status.Fingerprint},
-			{"Minions:", fmt.Sprintf("%d up, %d down", status.MinionsUp, status.MinionsDown)},
-			{"Keys pending:", fmt.Sprint(status.KeysPending)},
-			{"Jobs running:", fmt.Sprint(status.JobsRunning)},
-			{"Jobs waiting:", fmt.Sprint(status.JobsWaiting)},
-		}...)
-		if status.Refusing != "" {
-			rows = append(rows, []string{"Refusing jobs:", status.Refusing})
-		}
-		return show(*format, status, rows)
-	})
-	return cmd
 }
 
 func versionCommand() *cobra.Command {

@@ -54,7 +54,7 @@ func newLogin(ctx context.Context, c *client.Client, base string) (l login, err 
 			return l, err
 		}
 		for _, m := range status.Masters {
-			if m.Up && m.URL != "" && (base == "" || m.Name == status.Leader) {
+			if (m.Up || m.Name == status.Leader) && m.URL != "" && (base == "" || m.Name == status.Leader) {
 				base = m.URL
 			}
 		}
