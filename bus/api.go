@@ -1,7 +1,16 @@
 package bus
 
+import "time"
+
 // MaxRequest is the largest request that the API takes.
 const MaxRequest = 512 << 10
+
+// RequestIDHeader on a request makes it safe to resend for [ResendTime]: a request with the same verb, body and
+// id changes nothing, and gets the first reply. The id is any text that its user gives no other request.
+const (
+	RequestIDHeader = "Brine-Request-Id"
+	ResendTime      = 10 * time.Minute
+)
 
 // The API's verbs, each with its request and its reply.
 const (

@@ -62,12 +62,15 @@ func newProxyTo(t testing.TB, address string) *proxy {
 
 // slow sets the rate of each direction, or with zero lifts the limit, and the time of a round trip.
 func (p *proxy) slow(bitsPerSecond float64, roundTrip time.Duration) {
-	for _, w := range []*wire{&p.toMaster, &p.fromMaster} {
-		w.mu.Lock()
-		w.bitsPerSecond = bitsPerSecond
-		w.delay = roundTrip / 2
-		w.mu.Unlock()
-	}
+	p.toMaster.set(bitsPerSecond, roundTrip/2)
+	p.fromMaster.set(bitsPerSecond, roundTrip/2)
+}
+
+func (w *wire) set(bitsPerSecond float64, delay time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.bitsPerSecond = bitsPerSecond
+	w.delay = delay
 }
 
 // carry returns when some bytes that are sent now will have left, and when they will have arrived.

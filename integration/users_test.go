@@ -55,6 +55,16 @@ func expectShutOut(t testing.TB, nc *nats.Conn, user, verb string) {
 	}
 }
 
+// servedVerbs are those that the leader names to NATS's discovery.
+func (f *fleet) servedVerbs() (verbs []string) {
+	info, err := f.connectAsAdmin().Request("$SRV.INFO", nil, patience)
+	must(f.t, err)
+	for _, endpoint := range parse[micro.Info](f.t, string(info.Data)).Endpoints {
+		verbs = append(verbs, strings.TrimPrefix(endpoint.Subject, bus.APISubject("*", "")))
+	}
+	return verbs
+}
+
 func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "web1")
@@ -81,12 +91,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			allowed[verb] = who
 		}
 	}
-	info, err := f.connectAsAdmin().Request("$SRV.INFO", nil, patience)
-	must(t, err)
-	served := []string{bus.VerbStanding}
-	for _, endpoint := range parse[micro.Info](t, string(info.Data)).Endpoints {
-		served = append(served, strings.TrimPrefix(endpoint.Subject, bus.APISubject("*", "")))
-	}
+	served := append(f.servedVerbs(), bus.VerbStanding)
 	verbs := slices.Sorted(maps.Keys(allowed))
 	slices.Sort(served)
 	if !slices.Equal(slices.Compact(served), verbs) {

@@ -9,9 +9,10 @@ import (
 // Status asks once how the masters and the fleet stand. If none leads it fails
 // with the reason, and the status holds only what any master can say.
 func (c *Client) Status(ctx context.Context) (bus.Status, error) {
-	status, again, err := callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{}, firstTimeout)
+	r := attempt{verb: bus.VerbStatus, body: struct{}{}, timeout: firstTimeout}
+	status, again, err := callOnce[bus.Status](ctx, c, r)
 	if again && c.leaveIfCutOff(ctx) {
-		status, again, err = callOnce[bus.Status](ctx, c, bus.VerbStatus, struct{}{}, firstTimeout)
+		status, again, err = callOnce[bus.Status](ctx, c, r)
 	}
 	if again {
 		status.Standing, err = c.explain(ctx, &bus.Error{Code: bus.CodeUnavailable, Message: err.Error()})

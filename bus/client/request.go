@@ -3,9 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,21 +30,42 @@ const (
 	errorHeader = "Nats-Service-Error-Code"
 )
 
-// call makes a request that is safe to repeat, and repeats it until a leader answers.
-func call[Reply any](ctx context.Context, c *Client, verb string, request any) (reply Reply, err error) {
-	uncertain := false // An attempt may have been carried out.
-	told := false      // Waiting has had its one call.
+// An attempt is a request as it is to be sent next.
+type attempt struct {
+	verb    string
+	body    any
+	id      string
+	timeout time.Duration
+	// uncertainSince is when the first attempt was sent that may have been carried out.
+	uncertainSince time.Time
+}
+
+// receiptVerbs change something, and start no job. The master knows a resend of one only for [bus.ResendTime].
+var receiptVerbs = []string{
+	bus.VerbJobCancel, bus.VerbJobPause, bus.VerbJobResume, bus.VerbJobResize, bus.VerbJobPriority,
+	bus.VerbQueueDrain, bus.VerbQueueUndrain, bus.VerbNodesRequest, bus.VerbNodesRelease, bus.VerbMinionPin,
+	bus.VerbUserAdd, bus.VerbUserRemove, bus.VerbUserToken, bus.VerbUserRevoke, bus.VerbUserLink,
+	bus.VerbKeyAccept, bus.VerbKeyReject, bus.VerbKeyDelete, bus.VerbKeyToken, bus.VerbKeyRevoke,
+}
+
+// isTooOld reports whether a resend might act twice. It goes by the wall clock, which also counts a suspend.
+func (r attempt) isTooOld() bool {
+	age := time.Since(r.uncertainSince.Round(0))
+	return !r.uncertainSince.IsZero() && age > bus.ResendTime/2 && slices.Contains(receiptVerbs, r.verb)
+}
+
+// call makes a request, and resends it until a leader answers. Its id keeps it from acting twice.
+func call[Reply any](ctx context.Context, c *Client, verb string, body any) (reply Reply, err error) {
+	r := attempt{verb: verb, body: body, id: rand.Text(), timeout: firstTimeout}
+	told := false // Waiting has had its one call.
 	began := time.Now()
-	timeout := firstTimeout
 	leaveAfter := time.Second
-	if strings.HasPrefix(verb, "keys.") { // Its repeat would report that nothing changed.
-		timeout = longestTimeout
-	}
 	for again := true; again; {
-		reply, again, err = callOnce[Reply](ctx, c, verb, request, timeout)
+		sent := time.Now()
+		reply, again, err = callOnce[Reply](ctx, c, r)
 		if code(err) == bus.CodeUncertain {
-			uncertain = true
-			timeout = min(2*timeout, longestTimeout)
+			r.timeout = min(2*r.timeout, longestTimeout)
+			r.uncertainSince = cmp.Or(r.uncertainSince, sent)
 		}
 		if !again {
 			break
@@ -71,6 +94,7 @@ func call[Reply any](ctx context.Context, c *Client, verb string, request any) (
 			return reply, ctx.Err()
 		}
 	}
+	uncertain := !r.uncertainSince.IsZero()
 	if uncertain && (code(err) == bus.CodeUnavailable || code(err) == bus.CodeForbidden) {
 		err = errorf(bus.CodeUncertain, "contact was lost after the request was sent: %v", err)
 	}
@@ -79,7 +103,8 @@ func call[Reply any](ctx context.Context, c *Client, verb string, request any) (
 
 // explain asks any master why no leader has answered, and returns its view with the better error.
 func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, error) {
-	cluster, _, err := callOnce[bus.Standing](ctx, c, bus.VerbStanding, struct{}{}, time.Second)
+	r := attempt{verb: bus.VerbStanding, body: struct{}{}, timeout: time.Second}
+	cluster, _, err := callOnce[bus.Standing](ctx, c, r)
 	if err != nil || cluster.Reason == "" {
 		return cluster, silence
 	}
@@ -94,10 +119,8 @@ func (c *Client) leaveIfCutOff(ctx context.Context) bool {
 }
 
 // callOnce makes a request, and says whether making it again might do better.
-func callOnce[Reply any](
-	ctx context.Context, c *Client, verb string, request any, timeout time.Duration,
-) (reply Reply, again bool, err error) {
-	data, err := bus.Encode(request)
+func callOnce[Reply any](ctx context.Context, c *Client, r attempt) (reply Reply, again bool, err error) {
+	data, err := bus.Encode(r.body)
 	if err == nil && len(data) > bus.MaxRequest {
 		err = fmt.Errorf("it is %d KiB and the limit is %d KiB; shorten the target or the arguments",
 			len(data)>>10, bus.MaxRequest>>10)
@@ -109,13 +132,20 @@ func callOnce[Reply any](
 	if err != nil { // The link has used up the retries.
 		return reply, false, cmp.Or(ctx.Err(), unreachable(err))
 	}
-	msg, err := requestPatiently(ctx, conn.Conn, bus.APISubject(c.profile.User, verb), data, timeout)
+	if r.isTooOld() {
+		return reply, false, errorf(bus.CodeUnavailable, "it is too late to resend it; look whether it was carried out")
+	}
+	msg := &nats.Msg{Subject: bus.APISubject(c.profile.User, r.verb), Data: data}
+	if r.id != "" {
+		msg.Header = nats.Header{bus.RequestIDHeader: {r.id}}
+	}
+	msg, err = requestPatiently(ctx, conn.Conn, msg, r.timeout)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return reply, false, ctx.Err()
 	case errors.Is(err, nats.ErrNoResponders):
 		return reply, true, errorf(bus.CodeUnavailable,
-			"no master is leading yet, or the leader is too old for %s; try again, and check `brine status`", verb)
+			"no master is leading yet, or the leader is too old for %s; try again, and check `brine status`", r.verb)
 	case err != nil:
 		return reply, true, errorf(bus.CodeUncertain, "the master did not answer (%v); check `brine status`", err)
 	case msg.Header.Get(errorHeader) != "":
@@ -131,10 +161,8 @@ func callOnce[Reply any](
 }
 
 // requestPatiently gives the master a timeout to answer in, and does not count the time that the link takes.
-func requestPatiently(
-	ctx context.Context, nc *nats.Conn, subject string, data []byte, timeout time.Duration,
-) (*nats.Msg, error) {
-	attempt, cancel := context.WithCancelCause(ctx)
+func requestPatiently(ctx context.Context, nc *nats.Conn, msg *nats.Msg, timeout time.Duration) (*nats.Msg, error) {
+	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	expiry := time.AfterFunc(timeout, func() {
 		// A pong comes after all that was on its way in either direction.
@@ -149,11 +177,11 @@ func requestPatiently(
 		cancel(context.DeadlineExceeded)
 	})
 	defer expiry.Stop()
-	msg, err := nc.RequestWithContext(attempt, subject, data)
+	reply, err := nc.RequestMsgWithContext(waiting, msg)
 	if err != nil {
-		return nil, cmp.Or(context.Cause(attempt), err)
+		return nil, cmp.Or(context.Cause(waiting), err)
 	}
-	return msg, nil
+	return reply, nil
 }
 
 // isTooNew reports whether a request was refused for a key that the leader does not know.
@@ -175,11 +203,11 @@ func code(err error) bus.Code {
 	return ""
 }
 
-// allPages joins the pages of a list. The cursor points into the request.
-func allPages[T any](ctx context.Context, c *Client, verb string, request any, cursor *string) (bus.Page[T], error) {
+// allPages joins the pages of a list. The cursor points into the body.
+func allPages[T any](ctx context.Context, c *Client, verb string, body any, cursor *string) (bus.Page[T], error) {
 	all := bus.Page[T]{Items: []T{}}
 	for {
-		page, err := call[bus.Page[T]](ctx, c, verb, request)
+		page, err := call[bus.Page[T]](ctx, c, verb, body)
 		all.Items = append(all.Items, page.Items...)
 		all.Notices = page.Notices
 		*cursor = page.Next

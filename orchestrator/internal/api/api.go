@@ -129,7 +129,7 @@ func (s *server) answer(term context.Context, name string, v verb, r micro.Reque
 	ctx, cancel := context.WithTimeout(term, requestTime)
 	defer cancel()
 	msg := nats.NewMsg(r.Reply())
-	reply, err := s.call(ctx, user, name, v, r.Data())
+	reply, err := s.call(ctx, user, name, v, r)
 	if err == nil {
 		msg.Data, err = bus.Encode(reply)
 	}
@@ -148,17 +148,18 @@ func (s *server) answer(term context.Context, name string, v verb, r micro.Reque
 }
 
 // call is the way in for every request.
-func (s *server) call(ctx context.Context, userName, verbName string, v verb, data []byte) (any, error) {
+func (s *server) call(ctx context.Context, userName, verbName string, v verb, r micro.Request) (any, error) {
 	user, err := core.FindUser(ctx, s.Loop, userName)
 	switch {
 	case err != nil:
 		return nil, err
 	case !v.allows(user.Role):
 		return nil, user.Forbid("use %s", verbName)
-	case len(data) > bus.MaxRequest:
+	case len(r.Data()) > bus.MaxRequest:
 		return nil, wire.TooLarge()
 	default:
-		return v.handler(ctx, core.Caller{User: user, Verb: verbName}, data)
+		by := core.Caller{User: user, Verb: verbName, RequestID: r.Headers().Get(bus.RequestIDHeader), Body: r.Data()}
+		return v.handler(ctx, by)
 	}
 }
 

@@ -43,7 +43,7 @@ func (a keyAPI) change(to bus.KeyState) handler[bus.KeysRequest, keyPage] {
 			const text = "match: no keys are named; give an id or a glob, or '*' for all"
 			return keyPage{}, wire.Refuse(bus.CodeInvalid, text)
 		}
-		changed, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (keyPage, error) {
+		changed, err := core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (keyPage, error) {
 			keys, err := c.Fleet.Keys(r)
 			page := pageByID(keys, r.Cursor, keyID)
 			changed := keyPage{Items: []bus.Key{}, Next: page.Next}
@@ -75,8 +75,12 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 		Name:   tokenName(secret),
 		Detail: fmt.Sprintf("for %d, until %s", token.Uses, expires.UTC().Format(time.RFC3339)),
 	}
-	return token, core.Change(ctx, a.Loop, by, entry, func(now time.Time, c *core.Core) error {
-		return c.Fleet.AddToken(now, secret, expires, token.Uses)
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Token, error) {
+		err := c.Fleet.AddToken(now, secret, expires, token.Uses)
+		if err == nil {
+			c.Audit(now, by, entry)
+		}
+		return token, err
 	})
 }
 

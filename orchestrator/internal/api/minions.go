@@ -80,7 +80,7 @@ func (a minionAPI) pin(ctx context.Context, by core.Caller, r bus.PinRequest) (b
 			return bus.PinReply{}, wire.Refuse(bus.CodeInvalid, text, name)
 		}
 	}
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.PinReply, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.PinReply, error) {
 		pinned, err := c.Fleet.Pin(r)
 		if err == nil {
 			c.Audit(now, by, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(pinned))})

@@ -32,7 +32,7 @@ func (a nodeAPI) request(ctx context.Context, by core.Caller, r bus.LoanRequest)
 	if err := cmp.Or(err, by.May(bus.VerbNodesRequest, ids)); err != nil {
 		return bus.Loan{}, err
 	}
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.Loan, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Loan, error) {
 		loan, err := c.Loans.Request(now, by.Name, r)
 		if err == nil {
 			c.Audit(now, by, bus.AuditEntry{Name: loan.ID, Detail: r.String()})
@@ -61,7 +61,7 @@ func (a nodeAPI) release(ctx context.Context, by core.Caller, r bus.ReleaseReque
 	if r.Forget {
 		entry.Detail = "forgotten"
 	}
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.Loan, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Loan, error) {
 		if _, err := ownLoan(c, by, r.ID); err != nil && !r.Forget {
 			return bus.Loan{}, err
 		}

@@ -60,7 +60,7 @@ func (a queueAPI) state(ctx context.Context, _ core.Caller, _ struct{}) (bus.Que
 
 func (a queueAPI) drain(on bool) handler[struct{}, bus.QueueState] {
 	return func(ctx context.Context, by core.Caller, _ struct{}) (bus.QueueState, error) {
-		state, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.QueueState, error) {
+		state, err := core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.QueueState, error) {
 			c.Queue.Drain(now, by.Name, on)
 			c.Audit(now, by, bus.AuditEntry{})
 			return c.Queue.State(), nil

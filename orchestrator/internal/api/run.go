@@ -57,8 +57,8 @@ func plannedMinions(preview submit.BatchPreview) (minions []bus.PlannedMinion) {
 
 // withPiece is [handle] for an upload, in which raw data may follow the request.
 func withPiece(p permission, f handler[bus.PutRequest, bus.PutReply]) verb {
-	return verb{p, func(ctx context.Context, by core.Caller, message []byte) (any, error) {
-		text, data := transfer.Split(message)
+	return verb{p, func(ctx context.Context, by core.Caller) (any, error) {
+		text, data := transfer.Split(by.Body)
 		var request bus.PutRequest
 		if err := document.Decode("request", text, &request); err != nil {
 			return nil, wire.Invalid(err)

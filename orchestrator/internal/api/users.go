@@ -60,17 +60,17 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 	if err != nil {
 		return stored, wire.Invalid(err)
 	}
-	return stored, a.Loop.Do(ctx, func(now time.Time, c *core.Core) error {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.User, error) {
 		added, err := c.Users.Add(now, user)
 		if added {
 			c.Audit(now, by, bus.AuditEntry{Name: user.Name, Detail: string(wire.Encode(stored))})
 		}
-		return err
+		return stored, err
 	})
 }
 
 func (a userAPI) remove(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.User, error) {
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.User, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.User, error) {
 		user, err := c.Users.Remove(r.Name)
 		if err == nil {
 			c.Audit(now, by, bus.AuditEntry{Name: user.Name})
@@ -111,7 +111,7 @@ func (a userAPI) newToken(ctx context.Context, by core.Caller, r bus.APITokenReq
 	if r.Expires != "" && time.Now().After(expires) {
 		return bus.APIToken{}, wire.Invalid(errExpiryPassed)
 	}
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.APIToken, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.APIToken, error) {
 		user, err := tokenHolder(now, c, by, r.Name)
 		if err != nil {
 			return bus.APIToken{}, err
@@ -137,7 +137,7 @@ func (a userAPI) revokeTokens(ctx context.Context, by core.Caller, r bus.APIToke
 
 // newLink makes no entry in the audit trail. The use of the link does.
 func (a userAPI) newLink(ctx context.Context, by core.Caller, _ struct{}) (bus.APIToken, error) {
-	return core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (bus.APIToken, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.APIToken, error) {
 		return c.Users.AddLink(now, by.User.User, rand.Text()), nil
 	})
 }

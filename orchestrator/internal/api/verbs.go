@@ -55,16 +55,16 @@ func (p permission) allows(role bus.Role) bool {
 
 type verb struct {
 	permission
-	handler func(ctx context.Context, by core.Caller, request []byte) (reply any, err error)
+	handler func(ctx context.Context, by core.Caller) (reply any, err error)
 }
 
 type handler[Request, Reply any] = func(context.Context, core.Caller, Request) (Reply, error)
 
 // handle makes a verb of a handler. A request with an unknown key is refused.
 func handle[Request, Reply any](p permission, f handler[Request, Reply]) verb {
-	return verb{p, func(ctx context.Context, by core.Caller, data []byte) (any, error) {
+	return verb{p, func(ctx context.Context, by core.Caller) (any, error) {
 		var request Request
-		if err := document.Decode("request", data, &request); err != nil {
+		if err := document.Decode("request", by.Body, &request); err != nil {
 			return nil, wire.Invalid(err)
 		}
 		return f(ctx, by, request)
@@ -73,12 +73,13 @@ func handle[Request, Reply any](p permission, f handler[Request, Reply]) verb {
 
 // ofOwnJob keeps a restricted user to its own jobs, in a verb whose request has a jid.
 func (o *Options) ofOwnJob(v verb) verb {
-	return verb{v.permission, func(ctx context.Context, by core.Caller, data []byte) (any, error) {
+	return verb{v.permission, func(ctx context.Context, by core.Caller) (any, error) {
 		if !by.Restricted() {
-			return v.handler(ctx, by, data)
+			return v.handler(ctx, by)
 		}
 		var request bus.JobRequest
-		_ = document.Decode("", data, &request) // It reads the jid as the handler will. The other keys are faults here.
+		// It reads the jid as the handler will. The other keys are faults here.
+		_ = document.Decode("", by.Body, &request)
 		job, err := joblog.Find(ctx, o.Jobs, request.JID)
 		if err != nil {
 			return nil, err
@@ -86,6 +87,6 @@ func (o *Options) ofOwnJob(v verb) verb {
 		if !by.Sees(job.User) {
 			return nil, by.Forbid("see or steer job %s, which is another user's", job.JID)
 		}
-		return v.handler(ctx, by, data)
+		return v.handler(ctx, by)
 	}}
 }

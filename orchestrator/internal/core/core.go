@@ -20,6 +20,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/core/receipts"
 	"github.com/brine/brine/orchestrator/internal/core/users"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/joblog"
@@ -31,7 +32,8 @@ type Options struct {
 	Fleet fleet.Options
 	Queue jobs.QueueOptions
 	Loans loans.Options
-	// Unseal returns the values of a submission's secrets.
+	// Seal encrypts some values, such as a submission's secrets, and Unseal returns them.
+	Seal   func(values map[string]string) []byte
 	Unseal func(sealed []byte) (map[string]string, error)
 	// CallSpans asks for a span for every execution.
 	CallSpans bool
@@ -46,8 +48,10 @@ type Core struct {
 	Batches   *batches.Batches
 	Workflows *workflows.Workflows
 	Loans     *loans.Loans
+	Receipts  *receipts.Receipts
 	Outdated  effects.Outdated
 
+	opts Options
 	turn effects.Turn
 }
 
@@ -68,7 +72,8 @@ func Recover(ctx context.Context, now time.Time, store journal.Store, opts Optio
 }
 
 func newCore(opts Options) *Core {
-	c := &Core{Outdated: effects.Outdated{}}
+	c := &Core{Outdated: effects.Outdated{}, opts: opts}
+	c.Receipts = receipts.New(c.Outdated)
 	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
 	c.Users = users.New(&c.turn, c.Fleet.Accepts)
@@ -120,6 +125,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 	// The jobs come last, since every listener hears of each job as it is read.
 	for _, recoverPart := range []func(context.Context, time.Time, journal.Store) error{
 		c.recoverKeys,
+		c.Receipts.Recover,
 		c.Queue.Recover,
 		c.Workflows.Recover,
 		c.Loans.Recover,
@@ -161,7 +167,8 @@ func (c *Core) Step(now time.Time) Turn {
 		Launches:  c.Workflows.TakeLaunches(),
 		WakeAt:    effects.Earliest(c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt()),
 	}
-	turn.Writes = append(access.AuditWrites(now, turn.Audit), turn.Writes...)
+	first, last := c.Receipts.EndTurn(now)
+	turn.Writes = slices.Concat(first, access.AuditWrites(now, turn.Audit), turn.Writes, last)
 	c.turn = effects.Turn{}
 	return turn
 }
@@ -169,7 +176,7 @@ func (c *Core) Step(now time.Time) Turn {
 // Submit queues a batch or a workflow. A repeated request gives the earlier job's jid and adds nothing.
 // ifCurrent is for [workflows.Workflows.Submit].
 func (c *Core) Submit(now time.Time, r joblog.Request, s joblog.Submission, ifCurrent string) (jid string, err error) {
-	jid, err = c.Jobs.Repeated(r)
+	jid, err = c.Repeated(r)
 	if jid != "" || err != nil {
 		return jid, err
 	}

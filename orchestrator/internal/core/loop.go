@@ -6,6 +6,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 )
 
 // A Loop is how other goroutines reach the core. It runs their functions one at a time.
@@ -49,6 +50,14 @@ func withResult[T any](ctx context.Context, run runInLoop, f func(time.Time, *Co
 type Caller struct {
 	access.User
 	Verb string
+	// RequestID is that in the request's header, if it has one, and Body is what it asks.
+	RequestID string
+	Body      []byte
+}
+
+// Request names the request.
+func (c Caller) Request() joblog.Request {
+	return joblog.RequestOf(c.Name, c.RequestID, []string{c.Verb, string(c.Body)})
 }
 
 // Master is the caller of what a master does by itself.
@@ -64,15 +73,4 @@ func FindUser(ctx context.Context, loop Loop, name string) (access.User, error) 
 		return access.Admin, nil
 	}
 	return Ask(ctx, loop, func(now time.Time, c *Core) (access.User, error) { return c.Users.Get(now, name) })
-}
-
-// Change is [Loop.Do] for a caller's change. If the change succeeds, the same turn stores its audit entry.
-func Change(ctx context.Context, loop Loop, by Caller, entry bus.AuditEntry, f func(time.Time, *Core) error) error {
-	return loop.Do(ctx, func(now time.Time, c *Core) error {
-		err := f(now, c)
-		if err == nil {
-			c.Audit(now, by, entry)
-		}
-		return err
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/core/receipts"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 )
 
@@ -13,5 +14,5 @@ var (
 	// ReplacedSubjects each hold one record, which a write replaces.
 	ReplacedSubjects = []string{fleet.Subjects, jobs.DrainSubject}
 	// AppendedSubjects hold every record that was written to them.
-	AppendedSubjects = []string{workflows.Subjects, loans.Subjects, access.AuditSubjects}
+	AppendedSubjects = []string{workflows.Subjects, loans.Subjects, access.AuditSubjects, receipts.Subjects}
 )

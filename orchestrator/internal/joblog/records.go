@@ -102,16 +102,7 @@ type Entry struct {
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
 }
 
-// Append adds an entry of a job to some writes. It joins the last write if that is of the same log and has room.
+// Append adds an entry of a job to some writes.
 func Append(writes []journal.Write, jid string, e Entry) []journal.Write {
-	subject := LogSubject(jid)
-	line := append(wire.Encode(e), '\n')
-	if len(writes) > 0 {
-		last := &writes[len(writes)-1]
-		if last.Subject == subject && len(last.Data)+len(line) <= journal.PieceSize {
-			last.Data = append(last.Data, line...)
-			return writes
-		}
-	}
-	return append(writes, journal.Write{Subject: subject, Data: line})
+	return journal.AppendLine(writes, LogSubject(jid), wire.Encode(e))
 }

@@ -68,6 +68,19 @@ type Write struct {
 	Replace bool
 }
 
+// AppendLine adds a line to some writes. It joins the last write if that is to the same subject and has room.
+func AppendLine(writes []Write, subject string, line []byte) []Write {
+	line = append(line, '\n')
+	if len(writes) > 0 {
+		last := &writes[len(writes)-1]
+		if last.Subject == subject && len(last.Data)+len(line) <= PieceSize {
+			last.Data = append(last.Data, line...)
+			return writes
+		}
+	}
+	return append(writes, Write{Subject: subject, Data: line})
+}
+
 // A Journal may be read concurrently. One goroutine writes to the chain.
 type Journal struct {
 	js             jetstream.JetStream

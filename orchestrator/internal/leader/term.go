@@ -220,6 +220,7 @@ func (t *term) coreOptions() core.Options {
 		},
 		Queue:     t.Queue,
 		Loans:     loans.Options{Providers: t.Submit.Providers, Invite: t.invite},
+		Seal:      t.Secret.Seal,
 		Unseal:    t.Secret.Unseal,
 		CallSpans: t.Monitor.Traces(),
 	}

@@ -62,6 +62,9 @@ type candidate struct {
 // admit hands a job to the core, unless there is a refusal.
 // A repeated request gets its first answer, whatever has since become of its target or of the queue.
 func (s *Submitter) admit(ctx context.Context, by core.Caller, job candidate) (bus.RunReply, error) {
+	if job.request == joblog.NoRequest {
+		job.request = by.Request()
+	}
 	var feature journal.Feature
 	if job.refusal == nil {
 		feature = s.newestFeature(job.Submission)
@@ -70,7 +73,7 @@ func (s *Submitter) admit(ctx context.Context, by core.Caller, job candidate) (b
 	var jid string
 	var repeated bool
 	err := s.Loop.Do(ctx, func(now time.Time, c *core.Core) (err error) {
-		jid, err = c.Jobs.Repeated(job.request)
+		jid, err = c.Repeated(job.request)
 		repeated = jid != ""
 		if repeated || err != nil {
 			return err

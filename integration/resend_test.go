@@ -1,0 +1,167 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/client"
+)
+
+// readingVerbs change nothing. An upload is stored under its content's hash, so a second copy changes nothing either.
+const readingVerbs = "match minions status plan files.put jobs.list jobs.show jobs.events jobs.field " +
+	"queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
+	"nodes.show nodes.list nodes.providers users.list keys.list audit"
+
+// A resender sends requests that have ids, and remembers them.
+type resender struct {
+	*fleet
+	nc   *nats.Conn
+	sent []sentRequest
+}
+
+type sentRequest struct{ verb, body, reply string }
+
+func (r *resender) ask(number int, verb, body string) string {
+	r.t.Helper()
+	header := nats.Header{bus.RequestIDHeader: {fmt.Sprint(number)}}
+	msg := &nats.Msg{Subject: bus.APISubject("admin", verb), Data: []byte(body), Header: header}
+	reply, err := r.nc.RequestMsg(msg, patience)
+	must(r.t, err)
+	if reply.Header.Get(micro.ErrorHeader) != "" {
+		r.t.Fatalf("%s %s is refused: %s", verb, body, reply.Data)
+	}
+	return string(reply.Data)
+}
+
+// send returns the fields of the reply that later requests need.
+func (r *resender) send(verb, format string, args ...any) (fields struct{ JID, ID, Token string }) {
+	r.t.Helper()
+	body := fmt.Sprintf(format, args...)
+	reply := r.ask(len(r.sent), verb, body)
+	r.sent = append(r.sent, sentRequest{verb, body, reply})
+	must(r.t, json.Unmarshal([]byte(reply), &fields))
+	return fields
+}
+
+func (r *resender) await(jid string) {
+	_, err := r.client.Watch(r.t.Context(), jid, nil)
+	must(r.t, err)
+}
+
+// useEveryChangingVerb follows most changes with their opposites, so that a second go would show.
+func (r *resender) useEveryChangingVerb() {
+	waiting := r.send("run", "{tgt: test1, fun: test.ping, not_before: 1h}").JID
+	r.send("jobs.pause", "jid: %q", waiting)
+	r.send("jobs.resume", "jid: %q", waiting)
+	r.send("jobs.resize", "{jid: %q, batch: 2}", waiting)
+	r.send("jobs.priority", "{jid: %q, priority: 5}", waiting)
+	r.send("jobs.cancel", "jid: %q", waiting)
+	failed := r.send("run", "{tgt: test1, fun: cmd.run, arg: ['false']}").JID
+	r.await(failed)
+	r.await(r.send("jobs.retry", "jid: %q", failed).JID)
+
+	const flow = "workflow: {name: app, steps: {a: {tgt: test1, fun: test.ping}}}"
+	r.await(r.send("flow.run", flow).JID)
+	r.await(r.send("flow.apply", flow).JID)
+	r.await(r.send("flow.rollback", "name: app").JID)
+	r.await(r.send("flow.destroy", "name: app").JID)
+
+	loan := r.send("nodes.request", "label: tester").ID
+	_, err := r.client.AwaitNodes(r.t.Context(), loan)
+	must(r.t, err)
+	r.send("nodes.release", "id: test1")
+	r.send("queue.drain", "{}")
+	r.send("queue.undrain", "{}")
+	r.send("minions.pin", "{id: test1, pin: {rack: 1}}")
+
+	var user bus.UserRequest
+	_, err = r.client.NewProfile(&user)
+	must(r.t, err)
+	r.send("users.add", "{name: eve, role: admin, key: %s}", user.Key)
+	r.send("users.revoke", "{name: eve, id: %q}", r.send("users.token", "name: eve").ID)
+	r.send("users.link", "{}")
+	r.send("users.remove", "name: eve")
+
+	r.send("keys.revoke", "token: %q", r.send("keys.token", "{}").Token)
+	for _, id := range []string{"good", "bad"} {
+		r.startMinion(id).awaitLog("key pending")
+		r.minions[id].kill()
+	}
+	r.send("keys.accept", "match: good")
+	r.send("keys.reject", "match: bad")
+	r.send("keys.delete", "match: good")
+}
+
+func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
+	t.Parallel()
+	f := newLender(t, "test1")
+	r := &resender{fleet: f, nc: f.connectAsAdmin()}
+	r.useEveryChangingVerb()
+
+	covered := strings.Fields(readingVerbs)
+	for _, request := range r.sent {
+		covered = append(covered, request.verb)
+	}
+	for _, verb := range f.servedVerbs() {
+		if !slices.Contains(covered, verb) {
+			t.Errorf("%s is neither resent nor known to change nothing", verb)
+		}
+	}
+
+	trail := f.brine("audit", "--out", "json").expect(0)
+	for range 2 { // To the same leader, and to its successor.
+		for number, request := range r.sent {
+			reply := r.ask(number, request.verb, request.body)
+			isSummary := strings.Contains(reply, `"received"`) // It says how the job stands by now.
+			if reply != request.reply && !isSummary {
+				t.Errorf("%s got\n%s\nand then\n%s", request.verb, request.reply, reply)
+			}
+		}
+		if after := f.brine("audit", "--out", "json").expect(0); after != trail {
+			t.Errorf("the resends have added to the audit trail:\n%s", after[min(len(trail), len(after)):])
+		}
+		f.master.kill()
+		f.startMaster()
+		r.nc = f.connectAsAdmin()
+	}
+}
+
+func TestReleaseWhoseReplyIsLostLeavesTheNextLoanAlone(t *testing.T) {
+	t.Parallel()
+	f := newLender(t, "test1")
+	borrow := func() bus.Loan {
+		return parse[bus.Loan](t, f.brine("nodes", "request", "--label", "tester", "--out", "json").expect(0))
+	}
+	first := borrow()
+	link := f.newProxy()
+	profile := f.profile()
+	profile.Masters = []string{link.address}
+	far, err := client.Dial(t.Context(), profile)
+	must(t, err)
+	defer far.Close()
+
+	link.fromMaster.set(0, time.Minute)
+	var released bus.Loan
+	var releasing sync.WaitGroup
+	releasing.Go(func() { released, err = far.ReleaseNodes(t.Context(), bus.ReleaseRequest{ID: "test1"}) })
+	second := borrow()
+	link.fromMaster.set(0, 0)
+	link.cut(true)
+	link.cut(false)
+	releasing.Wait()
+	must(t, err)
+	now, err := f.client.AwaitNodes(t.Context(), second.ID)
+	must(t, err)
+	if released.ID != first.ID || now.State != bus.LoanFulfilled {
+		t.Errorf("the release of %s has ended %s, and the next loan is %s", first.ID, released.ID, now.State)
+	}
+}
