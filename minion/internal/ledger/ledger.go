@@ -46,10 +46,12 @@ var (
 // Limits bound what a ledger keeps of settled executions.
 type Limits struct {
 	Results, ResultBytes, Tombstones int
+	// RecentTombstones is the limit while the oldest is of a job that may still be running.
+	RecentTombstones int `json:"-"`
 }
 
 // DefaultLimits are a minion's.
-var DefaultLimits = Limits{Results: 1000, ResultBytes: 64 << 20, Tombstones: 50_000}
+var DefaultLimits = Limits{Results: 1000, ResultBytes: 64 << 20, Tombstones: 50_000, RecentTombstones: 1_000_000}
 
 // An Entry is what is known of one execution.
 type Entry struct {

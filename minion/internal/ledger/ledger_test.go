@@ -116,3 +116,33 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 		t.Errorf("the file has changed (%v)", err)
 	}
 }
+
+func TestCallsOfARecentJobAreNotOvertakenByTombstones(t *testing.T) {
+	l := open(t, t.TempDir(), Limits{Results: 2, ResultBytes: 1 << 20, Tombstones: 5, RecentTombstones: 100})
+	expect := func(x bus.Execution, want bus.State) {
+		t.Helper()
+		if entry, err := l.Lookup(x); err != nil || entry.State != want {
+			t.Fatalf("%v is %s (%v), want %s", x, entry.State, err, want)
+		}
+	}
+	run := func(jid string, targets int) {
+		for n := range targets {
+			x := bus.Execution{JID: jid, Target: fmt.Sprint("web", n)}
+			expect(x, bus.StateUnseen)
+			_, err := l.Record(Entry{Execution: x, State: bus.StateFinished, Result: new(bus.Result)})
+			must(t, err)
+			l.Settle(x)
+		}
+	}
+	const january, nextDay, march = "20270101000000000000", "20270102000000000000", "20270301000000000000"
+	run(nextDay, 40)
+	run(january, 40) // It was paused meanwhile.
+	run(march, 20)
+	expect(bus.Execution{JID: january, Target: "another"}, bus.StateInterrupted)
+	must(t, l.view(func(tx *bbolt.Tx) error {
+		if kept := tx.Bucket(bucketTombstones).Stats().KeyN; kept > 20 {
+			t.Errorf("%d tombstones are kept", kept)
+		}
+		return nil
+	}))
+}

@@ -3,7 +3,9 @@ package ledger
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -84,11 +86,27 @@ func (l *Ledger) dropResults(tx *bbolt.Tx, used *Limits) error {
 	return nil
 }
 
+// recentJobs is for how long a job may still have calls to come. The keys of one job are not in the order of time,
+// and a job may be overtaken. So a horizon that has reached a job would pass for calls that have not run.
+const recentJobs = 7 * 24 * time.Hour
+
+// jidBefore returns the start of a jid that is so much older than a key's. It reads no clock.
+func jidBefore(key []byte, age time.Duration) string {
+	const layout = "20060102150405"
+	at, _ := time.Parse(layout, fmt.Sprintf("%.14s", key)) // A jid that is no time makes every job recent.
+	return at.Add(-age).Format(layout)
+}
+
 func (l *Ledger) dropTombstones(tx *bbolt.Tx, used *Limits) error {
 	meta := tx.Bucket(bucketMeta)
 	tombstones := tx.Bucket(bucketTombstones)
+	newest, _ := tombstones.Cursor().Last()
+	recentFrom := jidBefore(newest, recentJobs)
 	for ; used.Tombstones > l.limits.Tombstones; used.Tombstones-- {
 		key, _ := tombstones.Cursor().First()
+		if string(key) >= recentFrom && used.Tombstones <= l.limits.RecentTombstones {
+			break
+		}
 		horizon := max(string(key), string(meta.Get(keyHorizon)))
 		if err := errors.Join(meta.Put(keyHorizon, []byte(horizon)), tombstones.Delete(key)); err != nil {
 			return err
