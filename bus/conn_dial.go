@@ -20,10 +20,11 @@ import (
 // ErrWrongMaster means that a server's certificate is not from the expected CA.
 var ErrWrongMaster = errors.New("wrong master fingerprint")
 
-// Roles in which the holder of a minion's key connects. A user's key needs none.
+// Roles in which the holder of a key connects. A user's key needs none.
 const (
 	RoleMinion = "minion" // Its key is accepted, for the id that follows after a space.
 	RoleEnrol  = "enrol"  // It wants to ask for that.
+	RoleUser   = "user"   // It is the user whose name follows after a space.
 )
 
 // Fingerprint names a public key: an nkey as text, or a CA's in DER.

@@ -324,3 +324,25 @@ func TestApplyingALadderOfHeldStepsAgain(t *testing.T) {
 		t.Errorf("it ended with %q", again.Reason)
 	}
 }
+
+func TestEveryMasterForgetsTheKeyOfAReleasedMachine(t *testing.T) {
+	t.Parallel()
+	c := emptyFleet(t).asCluster()
+	c.maintain("keygen", "cluster.pem").expect(0)
+	c.startAll(c.provide()...)
+	for range 3 {
+		loan := c.borrow(0, "--reuse=false")
+		expectKey := func(want bool) {
+			for _, name := range c.names {
+				eventually(t, fmt.Sprint(name, " has the key: ", want), func() bool {
+					saved, _ := os.ReadFile(c.path(name, "keys.json")) // It may not be there yet.
+					return strings.Contains(string(saved), loan.Nodes[0]) == want
+				})
+			}
+		}
+		expectKey(true)
+		c.brine("nodes", "release", loan.ID).expect(0)
+		c.awaitNoLeak()
+		expectKey(false)
+	}
+}

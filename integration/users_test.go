@@ -306,3 +306,17 @@ func TestPinnedGrainsOverrideClaims(t *testing.T) {
 	f.brine("minions", "unpin", "db1", "rack").expect(0)
 	expect("rack:1", "db1 liar")
 }
+
+func TestProfileWithAMistypedUserIsRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	f.addUser("alice", "--role", "admin")
+	alice, err := client.LoadProfile(f.path("alice.yaml"))
+	must(t, err)
+	for _, profile := range []bus.Profile{f.profile(), alice} {
+		profile.User += "e"
+		refused := f.run("--profile", f.writeProfile("mistyped.json", profile), "a", "test.ping")
+		refused.expect(77)
+		refused.awaitLog("check the profile's `user`")
+	}
+}

@@ -54,14 +54,13 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	case opts.Nkey == g.masterKey:
 		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
 	case opts.Nkey == g.adminKey:
-		g.registerUser(c, access.Admin.Name, access.Grant{Role: bus.RoleAdmin})
+		return g.checkUser(c, access.Admin.Name, access.Grant{Role: bus.RoleAdmin})
 	case opts.Name == bus.RoleEnrol:
 		ask, answer := bus.EnrolSubjects(opts.Nkey)
 		g.register(c, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
 	case !strings.HasPrefix(opts.Name, bus.RoleMinion):
 		if name, grant, known := g.admitUser(opts.Nkey, c.GetID()); known {
-			g.registerUser(c, name, grant)
-			return grant.Expires.IsZero() || time.Now().Before(grant.Expires)
+			return g.checkUser(c, name, grant)
 		}
 		fallthrough
 	default:
@@ -70,8 +69,19 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	return true
 }
 
+// checkUser refuses a key that comes in another user's name. The server would drop its requests without a reply.
+func (g *gate) checkUser(c server.ClientAuthentication, name string, grant access.Grant) bool {
+	g.registerUser(c, name, grant)
+	claimedName, claims := strings.CutPrefix(c.GetOpts().Name, bus.RoleUser+" ")
+	expired := !grant.Expires.IsZero() && !time.Now().Before(grant.Expires)
+	return !expired && (!claims || claimedName == name)
+}
+
 func (g *gate) checkMinion(c server.ClientAuthentication) bool {
 	opts := c.GetOpts()
+	if strings.HasPrefix(opts.Name, bus.RoleUser+" ") {
+		return false
+	}
 	id, accepted := g.admit(opts.Nkey, c.GetID())
 	// A minion that was renamed is better refused, and told why when it enrols, than admitted to the wrong subjects.
 	claimedID, claims := strings.CutPrefix(opts.Name, bus.RoleMinion+" ")
