@@ -57,4 +57,6 @@ type Status struct {
 	JobsWaiting int `json:"jobs_waiting"`
 	// Refusing is why new jobs are refused, if they are.
 	Refusing string `json:"refusing,omitempty"`
+	// Warnings say that jobs or audit entries have lately been dropped before their time.
+	Warnings []string `json:"warnings,omitempty"`
 }

@@ -55,6 +55,53 @@ func TestRetentionNeverTouchesALiveJob(t *testing.T) {
 	}
 }
 
+func TestJobThatIsDroppedEarlyIsNotRunAgainAndStatusWarns(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	f.startMaster("--auto-accept", "--config", f.write("master.yaml", "{keep_jobs_bytes: 500000}"))
+	f.startMinions("a")
+	args := []string{"--request-id", "once", "a", "cmd.run", f.marked(largeOutput)}
+	jid := strings.TrimSpace(f.brine(append([]string{"run", "--async"}, args...)...).expect(0))
+	eventually(t, "the job is dropped", func() bool { return len(f.jids()) == 0 })
+	f.master.awaitLog("raise keep_jobs_bytes")
+	if status := f.brine("status").expect(0); !strings.Contains(status, "Warning:") {
+		t.Errorf("the status is:\n%s", status)
+	}
+	f.master.kill()
+	f.startMaster()
+	again := f.run(args...)
+	again.expect(1)
+	again.awaitLog("has run as job " + jid)
+	f.expectRanOnce(1, "a")
+}
+
+func TestAuditTrailHasABudgetOfItsOwn(t *testing.T) {
+	t.Parallel()
+	f := emptyFleet(t)
+	config := "{keep_jobs_bytes: 300000, keep_audit_bytes: 600000}"
+	f.startMaster("--auto-accept", "--config", f.write("master.yaml", config))
+	f.startMinions("a")
+	job := f.run("a", "test.ping").record(0)
+	nc := f.connectAsAdmin()
+	for n := range 600 {
+		request(t, nc, bus.VerbMinionPin, fmt.Sprintf("{id: a, pin: {note: n%04d%s}}", n, strings.Repeat("x", 1500)))
+	}
+	// The first sweep of a term comes soon.
+	f.master.kill()
+	f.startMaster()
+	f.master.awaitLog("raise keep_audit_bytes")
+	eventually(t, "the trail is within its budget", func() bool {
+		trail := f.brine("audit", "--out", "json").expect(0)
+		return len(trail) < 600000 && len(trail) > 400000 && strings.Contains(trail, "n0599")
+	})
+	f.master.kill()
+	f.startMaster()
+	f.brine("jobs", "show", job.JID).expect(0)
+	if strings.Contains(f.master.stderr.String(), "keep_jobs_bytes") {
+		t.Error("the trail has taken the jobs' room")
+	}
+}
+
 func TestNearlyFullDiskRefusesNewJobsAndFinishesOld(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "m001", "m002", "m003")

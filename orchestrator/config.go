@@ -53,10 +53,12 @@ type Config struct {
 	ReconnectGrace batch.Duration `json:"reconnect_grace"`
 	// KeepJobsSeconds is how long a job is kept after its end; 7 days by default.
 	KeepJobsSeconds batch.Duration `json:"keep_jobs_seconds"`
-	// KeepJobsBytes is the journal's size beyond which finished jobs go early; 4 GiB by default.
+	// KeepJobsBytes is the size of all but the audit trail beyond which finished jobs go early; 4 GiB by default.
 	KeepJobsBytes int64 `json:"keep_jobs_bytes"`
 	// KeepAuditSeconds is how long the audit trail is kept; 400 days by default.
 	KeepAuditSeconds batch.Duration `json:"keep_audit_seconds"`
+	// KeepAuditBytes is the audit trail's size beyond which its oldest entries go early; 1 GiB by default.
+	KeepAuditBytes int64 `json:"keep_audit_bytes"`
 	// MinFreeBytes is the free space below which new jobs are refused; 128 MiB by default.
 	MinFreeBytes int64 `json:"min_free_bytes"`
 	// AcceptLoss lets a lone master go on with a journal that has lost writes. It is the number that the master's

@@ -66,9 +66,10 @@ func (c *Config) leaderSettings() leader.Settings {
 			Length:  int(c.MaxQueueLength),
 		},
 		Retention: leader.Retention{
-			Jobs:  time.Duration(c.KeepJobsSeconds),
-			Audit: time.Duration(c.KeepAuditSeconds),
-			Bytes: c.KeepJobsBytes,
+			Jobs:       time.Duration(c.KeepJobsSeconds),
+			Audit:      time.Duration(c.KeepAuditSeconds),
+			Bytes:      c.KeepJobsBytes,
+			AuditBytes: c.KeepAuditBytes,
 		},
 		AutoAccept:     c.AutoAccept,
 		ReconnectGrace: time.Duration(c.ReconnectGrace),
@@ -90,6 +91,7 @@ func (c *Config) fillDefaults() {
 	c.KeepJobsSeconds = cmp.Or(c.KeepJobsSeconds, batch.Duration(7*day))
 	c.KeepAuditSeconds = cmp.Or(c.KeepAuditSeconds, batch.Duration(400*day))
 	c.KeepJobsBytes = cmp.Or(c.KeepJobsBytes, 4<<30)
+	c.KeepAuditBytes = cmp.Or(c.KeepAuditBytes, 1<<30)
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, 128<<20)
 }
 
@@ -112,8 +114,8 @@ func (c *Config) settle() (err error) {
 	faults.Check(c.MaxRunningJobs >= 0 && c.MaxQueueLength >= 0 && c.AgingInterval >= 0,
 		"max_running_jobs, max_queue_length and aging_interval cannot be negative; leave them out")
 	faults.Add(nodes.Providers(c.Providers).Validate(c.Nodegroups))
-	faults.Check(c.KeepJobsBytes >= 0 && c.MinFreeBytes >= 0,
-		"keep_jobs_bytes and min_free_bytes cannot be negative; leave them out")
+	faults.Check(c.KeepJobsBytes >= 0 && c.KeepAuditBytes >= 0 && c.MinFreeBytes >= 0,
+		"keep_jobs_bytes, keep_audit_bytes and min_free_bytes cannot be negative; leave them out")
 	faults.Check(c.DataDir != "", "no data folder is named; give one with --data-dir")
 	faults.AddLines("name: ", target.CheckID(c.Name))
 	faults.Check(*c.BatchAsync.Threshold >= -1, "batch_async.threshold: write -1, 0 or a number of targets")

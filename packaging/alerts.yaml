@@ -31,6 +31,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: Every batch waits for slow writes. Check the masters' disks and the network between them.}
+      - alert: BrineRetentionIsCutShort
+        expr: increase(brine_retention_cuts_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: 'Records of {{ $labels.what }} go before their time. `brine status` says what to raise.'}
       - alert: BrineMinionsAreDown
         expr: brine_minions_up < 0.9 * brine_minions
         for: 15m

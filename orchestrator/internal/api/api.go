@@ -46,6 +46,7 @@ type Options struct {
 	Name        string
 	Fingerprint string
 	Standing    func(context.Context) bus.Standing
+	Warnings    func() []string
 }
 
 type server struct {

@@ -91,6 +91,7 @@ func (a minionAPI) pin(ctx context.Context, by core.Caller, r bus.PinRequest) (b
 
 func (a minionAPI) status(ctx context.Context, _ core.Caller, _ struct{}) (bus.Status, error) {
 	status := bus.Status{Standing: a.Standing(ctx), Release: bus.Release(), Fingerprint: a.Fingerprint}
+	status.Warnings = a.Warnings()
 	status.Leader = a.Name
 	status.Reason = ""
 	status.ReasonCode = ""

@@ -60,8 +60,15 @@ func Change(ctx context.Context, loop Loop, by Caller, entry bus.AuditEntry, f f
 
 // Repeated returns the job that the same request has started before, or why the request must not start one.
 func (c *Core) Repeated(r joblog.Request) (jid string, err error) {
-	if _, err := c.Receipts.Find(r); err != nil {
-		return "", err
+	jid, err = c.Jobs.Repeated(r)
+	if jid == "" && err == nil {
+		_, err = c.Receipts.Find(r)
 	}
-	return c.Jobs.Repeated(r)
+	return jid, err
+}
+
+// ForgetEarly drops a job from the index, and remembers its request id until some time if there is room for that.
+func (c *Core) ForgetEarly(jid string, until time.Time) (remembered bool) {
+	request := c.Jobs.Forget(jid)
+	return request == joblog.NoRequest || c.Receipts.AddJob(request, jid, until)
 }

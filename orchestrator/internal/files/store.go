@@ -32,7 +32,7 @@ const (
 type Options struct {
 	// Roots are the folders in which a brine:// path is looked for.
 	Roots []string
-	// Budget is the journal's size beyond which unused files go early. One file may take half of it.
+	// Budget is the room for jobs and files. One file may take half of it.
 	Budget int64
 	// Room says why so many more bytes cannot be stored, if they cannot.
 	Room func(size int64) error
@@ -180,15 +180,18 @@ func (s *Store) Keep(ctx context.Context, files map[string]bus.File) error {
 	return nil
 }
 
+// A sizeCheck reports whether the journal is beyond its budget.
+type sizeCheck = func(context.Context) (bool, error)
+
 // Sweep drops the files that are not in use, and were last used before the cutoff or take room that jobs need.
-func (s *Store) Sweep(ctx context.Context, cutoff time.Time, inUse map[string]bool) error {
+func (s *Store) Sweep(ctx context.Context, cutoff time.Time, inUse map[string]bool, tooLarge sizeCheck) error {
 	for record, err := range s.journal.Chunks(ctx, labelName("*")) { // The least recently used come first.
 		var l label
 		if err == nil {
 			err = bus.Decode(record.Data, &l)
 		}
 		if err == nil && !inUse[l.SHA256] && time.Since(l.Used) > leastKept {
-			err = s.drop(ctx, l, cutoff)
+			err = s.drop(ctx, l, cutoff, tooLarge)
 		}
 		if err != nil {
 			return err
@@ -197,9 +200,9 @@ func (s *Store) Sweep(ctx context.Context, cutoff time.Time, inUse map[string]bo
 	return nil
 }
 
-func (s *Store) drop(ctx context.Context, l label, cutoff time.Time) error {
+func (s *Store) drop(ctx context.Context, l label, cutoff time.Time, tooLarge sizeCheck) error {
 	if l.Whole && l.Used.After(cutoff) {
-		if size, err := s.journal.Size(ctx); err != nil || size <= uint64(max(s.Budget, 0)) {
+		if needsRoom, err := tooLarge(ctx); !needsRoom {
 			return err
 		}
 	}

@@ -3,11 +3,11 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/files"
@@ -19,20 +19,28 @@ import (
 type Retention struct {
 	// Jobs is how long a job is kept after its end, and Audit how long an entry of the audit trail is.
 	Jobs, Audit time.Duration
-	// Bytes is the journal's size beyond which finished jobs go early.
-	Bytes int64
+	// Bytes is the size of all but the audit trail beyond which finished jobs go early. AuditBytes is the trail's.
+	Bytes, AuditBytes int64
 }
 
-// A sweeper purges what the journal need no longer keep.
+// A sweeper purges what the journal need no longer keep. Only its warnings may be read by other goroutines.
 type sweeper struct {
 	keep    Retention
 	loop    core.Loop
 	journal *journal.Journal
 	files   *files.Store
-	log     zerolog.Logger
+	// allAreCurrent reports whether no master is of the first release.
+	allAreCurrent func() bool
+	// onCut is told whenever the jobs or the audit trail are cut short.
+	onCut    func(what string)
+	warnings warnings
+	log      zerolog.Logger
+
+	trail       *trailSizes
+	sweptKeysAt time.Time
 }
 
-func (s sweeper) run(ctx context.Context) {
+func (s *sweeper) run(ctx context.Context) {
 	wait := time.Second
 	for {
 		select {
@@ -47,26 +55,41 @@ func (s sweeper) run(ctx context.Context) {
 	}
 }
 
-func (s sweeper) sweep(ctx context.Context) error {
+func (s *sweeper) sweep(ctx context.Context) error {
 	cutoff := time.Now().Add(-s.keep.Jobs)
+	if err := s.sweepAudit(ctx); err != nil { // Until the trail is measured, it would count against the jobs.
+		return err
+	}
 	return errors.Join(
-		s.sweepFiles(ctx, cutoff), // First, since a file can be given again and a job's results cannot.
+		s.sweepFiles(ctx, cutoff), // Before the jobs, since a file can be given again and a job's results cannot.
 		s.sweepJobs(ctx, cutoff),
 		s.sweepOutdated(ctx),
-		s.sweepAudit(ctx),
+		s.sweepKeys(ctx, time.Now()),
 	)
 }
 
-func (s sweeper) sweepFiles(ctx context.Context, cutoff time.Time) error {
+// isTooLarge reports whether all but the audit trail takes more than keep_jobs_bytes.
+func (s *sweeper) isTooLarge(ctx context.Context) (bool, error) {
+	size, err := s.journal.Size(ctx)
+	if err != nil || size <= uint64(max(s.keep.Bytes, 0)) {
+		return false, err
+	}
+	if err := s.measureTrail(ctx); err != nil { // It may have grown since the sweep began.
+		return false, err
+	}
+	return size > uint64(max(s.keep.Bytes+s.trail.total(), 0)), nil
+}
+
+func (s *sweeper) sweepFiles(ctx context.Context, cutoff time.Time) error {
 	inUse, err := core.Get(ctx, s.loop, (*core.Core).FilesInUse)
 	if err != nil {
 		return err
 	}
-	return s.files.Sweep(ctx, cutoff, inUse)
+	return s.files.Sweep(ctx, cutoff, inUse, s.isTooLarge)
 }
 
 // sweepOutdated drops the subjects that newer subjects have replaced.
-func (s sweeper) sweepOutdated(ctx context.Context) error {
+func (s *sweeper) sweepOutdated(ctx context.Context) error {
 	outdated, err := core.Get(ctx, s.loop, func(c *core.Core) []string { return c.Outdated.Sorted() })
 	if err != nil {
 		return err
@@ -82,20 +105,33 @@ func (s sweeper) sweepOutdated(ctx context.Context) error {
 	return nil
 }
 
-// sweepAudit drops the audit trail a whole day at a time.
-func (s sweeper) sweepAudit(ctx context.Context) error {
-	firstKept := access.AuditSubject(time.Now().Add(-s.keep.Audit))
-	days, err := s.journal.Subjects(ctx, access.AuditSubjects)
-	for _, day := range days {
-		if day < firstKept {
-			err = errors.Join(err, s.journal.Purge(ctx, day))
+// keySweepInterval is the least time for which the record of a deletion stays, so that every follower can read it.
+const keySweepInterval = 2 * KeyReadTime
+
+// KeyReadTime is how long a follower may go without the changes of keys. After that, it must read all keys anew.
+const KeyReadTime = 30 * time.Second
+
+// sweepKeys drops the keys that were deleted long ago, the tokens that have expired, and the records of deletions.
+func (s *sweeper) sweepKeys(ctx context.Context, now time.Time) error {
+	if now.Sub(s.sweptKeysAt) < keySweepInterval || !s.allAreCurrent() {
+		return nil
+	}
+	s.sweptKeysAt = now
+	end := s.journal.End() // A subject may be written again at any time.
+	deleted, err := core.Get(ctx, s.loop, func(c *core.Core) []string {
+		c.Fleet.Expire(now, now.Add(-s.keep.Jobs))
+		return append(c.Fleet.TakeDeleted(), c.Users.TakeDeleted()...)
+	})
+	for _, subject := range deleted {
+		if err := s.journal.PurgeBefore(ctx, subject, end); err != nil {
+			return err
 		}
 	}
 	return err
 }
 
 // sweepJobs drops the finished jobs that are too old, and then the oldest while the journal is too large.
-func (s sweeper) sweepJobs(ctx context.Context, cutoff time.Time) error {
+func (s *sweeper) sweepJobs(ctx context.Context, cutoff time.Time) error {
 	for jid := ""; ; {
 		err := s.purgeForgotten(ctx)
 		if err != nil {
@@ -114,21 +150,41 @@ func (s sweeper) sweepJobs(ctx context.Context, cutoff time.Time) error {
 }
 
 // forgetIfDue has the core forget a finished job if that is due, and reports whether any later job may be due.
-func (s sweeper) forgetIfDue(ctx context.Context, jid string, cutoff time.Time) (more bool, err error) {
-	size, err := s.journal.Size(ctx)
-	tooLarge := size > uint64(max(s.keep.Bytes, 0))
+func (s *sweeper) forgetIfDue(ctx context.Context, jid string, cutoff time.Time) (more bool, err error) {
+	tooLarge, err := s.isTooLarge(ctx)
 	if err != nil || !tooLarge && jobs.TimeOf(jid).After(cutoff) {
 		return false, err
 	}
 	summary, err := joblog.ReadSummary(ctx, s.journal, jid)
-	if err == nil && (tooLarge || summary.Ended.Before(cutoff)) {
-		err = s.tell(ctx, func(c *core.Core) { c.Jobs.Forget(jid) })
+	switch {
+	case err != nil:
+		return true, err
+	case summary.Ended.Before(cutoff):
+		return true, s.tell(ctx, func(c *core.Core) { c.Jobs.Forget(jid) })
+	case tooLarge:
+		return true, s.forgetEarly(ctx, jid, summary.Ended.Time)
+	default:
+		return true, nil
 	}
-	return true, err
+}
+
+// forgetEarly returns once the job's receipt is stored, so that no purge comes before that.
+func (s *sweeper) forgetEarly(ctx context.Context, jid string, ended time.Time) error {
+	keptID, err := core.Get(ctx, s.loop, func(c *core.Core) bool { return c.ForgetEarly(jid, ended.Add(s.keep.Jobs)) })
+	if err != nil {
+		return err
+	}
+	age := time.Since(ended).Round(time.Second)
+	text := fmt.Sprintf("finished jobs are dropped after %s, before keep_jobs_seconds; raise keep_jobs_bytes", age)
+	if !keptID {
+		text += "; their request ids are too many to be kept"
+	}
+	s.warn("jobs", text)
+	return nil
 }
 
 // purgeForgotten harms nobody, since a job that the core has forgotten can no longer be revived.
-func (s sweeper) purgeForgotten(ctx context.Context) error {
+func (s *sweeper) purgeForgotten(ctx context.Context) error {
 	forgotten, err := core.Get(ctx, s.loop, func(c *core.Core) []string { return c.Jobs.Forgotten() })
 	if err != nil {
 		return err
@@ -145,7 +201,7 @@ func (s sweeper) purgeForgotten(ctx context.Context) error {
 }
 
 // tell makes a change to the core that is not stored.
-func (s sweeper) tell(ctx context.Context, change func(*core.Core)) error {
+func (s *sweeper) tell(ctx context.Context, change func(*core.Core)) error {
 	return s.loop.Peek(ctx, func(_ time.Time, c *core.Core) error {
 		change(c)
 		return nil

@@ -88,6 +88,7 @@ type term struct {
 	files      *files.Store
 	jobCache   *joblog.Cache
 	submit     *submit.Submitter
+	sweeper    *sweeper
 
 	// The loop's own.
 	core    *core.Core
@@ -128,6 +129,15 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 	t.files = files.New(ctx, t.Journal, files.Options{Roots: t.FileRoots, Budget: t.Retention.Bytes, Room: t.room})
 	t.returns = newReturnFetcher(t)
 	t.fileServer = newFileServer(t.files, t.send)
+	t.sweeper = &sweeper{
+		keep:          t.Retention,
+		loop:          t,
+		journal:       t.Journal,
+		files:         t.files,
+		allAreCurrent: func() bool { return t.Election.Behind(2) == nil },
+		onCut:         t.Monitor.RetentionCut,
+		log:           t.Log,
+	}
 	t.submit = &submit.Submitter{
 		Settings: t.Submit,
 		Loop:     t,
@@ -153,8 +163,7 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	t.tasks.Go(func() { t.revive(ctx) })
 	t.tasks.Go(func() { t.dropReplacedPeers(ctx) })
 	t.tasks.Go(func() { t.fail(t.syncWatermark(ctx)) })
-	retention := sweeper{keep: t.Retention, loop: t, journal: t.Journal, files: t.files, log: t.Log}
-	t.tasks.Go(func() { retention.run(ctx) })
+	t.tasks.Go(func() { t.sweeper.run(ctx) })
 	for range returnFetchers {
 		t.tasks.Go(func() { t.returns.work(ctx) })
 	}
@@ -237,6 +246,7 @@ func (t *term) apiOptions() api.Options {
 		Term:        rand.Text()[:8],
 		Name:        t.Name,
 		Fingerprint: t.Secret.Fingerprint(),
+		Warnings:    t.sweeper.warnings.current,
 		Standing:    t.Election.FreshStanding,
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/leader"
 )
 
 // Every master has its own copy of the keys, in memory and in its folder, so
@@ -16,18 +17,31 @@ import (
 // followKeys reads changes of keys from the journal whenever the leader tells of one.
 func (m *master) followKeys(ctx context.Context) {
 	var next uint64
-	var retry <-chan time.Time
+	var due bool
+	inStep := time.Now() // When the copy was last known to have all that the leader had told of.
+	tick := time.Tick(time.Second)
 	for {
 		select {
 		case <-m.election.KeysChanged:
-		case <-retry:
+			due = true
+		case <-tick:
 		case <-ctx.Done():
 			return
 		}
-		var err error
-		next, err = m.readKeys(ctx, next)
-		if err != nil {
-			retry = time.After(time.Second)
+		if time.Since(inStep) > leader.KeyReadTime { // The record of a deletion may have been purged meanwhile.
+			next = 0
+			due = true
+		}
+		if m.standing().Leader == "" {
+			continue
+		}
+		if due {
+			var err error
+			next, err = m.readKeys(ctx, next)
+			due = err != nil
+		}
+		if !due {
+			inStep = time.Now()
 		}
 	}
 }

@@ -36,9 +36,9 @@ type Monitor struct {
 	registry *prometheus.Registry
 	tracer   *tracer // Nil if nobody wants traces.
 
-	jobs, outcomes     *prometheus.CounterVec
-	connections, terms prometheus.Counter
-	wait, write        prometheus.Histogram
+	jobs, outcomes, cuts *prometheus.CounterVec
+	connections, terms   prometheus.Counter
+	wait, write          prometheus.Histogram
 }
 
 // New returns a monitor, which exports traces if the OTEL_* variables ask for that.
@@ -60,6 +60,10 @@ func New(ctx context.Context, opts Options) (*Monitor, error) {
 			Name: "brine_outcomes_total",
 			Help: "Targets of the batches that have ended.",
 		}, []string{"outcome"}),
+		cuts: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "brine_retention_cuts_total",
+			Help: "Times that jobs or audit entries were dropped before their time, for want of room.",
+		}, []string{"what"}),
 		connections: with.NewCounter(prometheus.CounterOpts{
 			Name: "brine_minion_connections_total",
 			Help: "Times that a minion has connected or reconnected.",
@@ -89,6 +93,8 @@ func New(ctx context.Context, opts Options) (*Monitor, error) {
 	} {
 		m.outcomes.WithLabelValues(string(outcome))
 	}
+	m.cuts.WithLabelValues("jobs")
+	m.cuts.WithLabelValues("audit")
 	var err error
 	m.tracer, err = newTracer(ctx, opts)
 	return m, err
@@ -104,6 +110,9 @@ func (m *Monitor) Traces() bool { return m.tracer != nil }
 
 // Leading notes that the master has begun to lead.
 func (m *Monitor) Leading() { m.terms.Inc() }
+
+// RetentionCut notes that some of the "jobs" or of the "audit" trail has been dropped early.
+func (m *Monitor) RetentionCut(what string) { m.cuts.WithLabelValues(what).Inc() }
 
 // Stored notes a turn, and how long its writes took.
 func (m *Monitor) Stored(ctx context.Context, t effects.Turn, took time.Duration) {

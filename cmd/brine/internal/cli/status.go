@@ -71,6 +71,9 @@ func fleetRows(status bus.Status) [][]string {
 	if status.Refusing != "" {
 		rows = append(rows, []string{"Refusing jobs:", status.Refusing})
 	}
+	for _, warning := range status.Warnings {
+		rows = append(rows, []string{"Warning:", warning})
+	}
 	return rows
 }
 

@@ -13,14 +13,36 @@ import (
 type Records struct {
 	stored  map[string]bool // The subjects that have a record.
 	changed map[string]any
+	// deleted has the subjects whose record is empty, and whether it was so at the last [Records.TakeDeleted].
+	deleted map[string]bool
 }
 
 // Found notes that a subject has a record, which a later write is to replace.
-func (r *Records) Found(subject string) {
+func (r *Records) Found(subject string, data []byte) {
 	if r.stored == nil {
 		r.stored = map[string]bool{}
+		r.deleted = map[string]bool{}
 	}
 	r.stored[subject] = true
+	delete(r.deleted, subject)
+	if len(data) == 0 {
+		r.deleted[subject] = false
+	}
+}
+
+// TakeDeleted forgets the subjects that have had no value since before the last call, and returns them to be purged.
+func (r *Records) TakeDeleted() (subjects []string) {
+	for subject, wasSo := range r.deleted {
+		if _, changing := r.changed[subject]; wasSo && !changing {
+			subjects = append(subjects, subject)
+			delete(r.deleted, subject)
+			delete(r.stored, subject)
+		} else {
+			r.deleted[subject] = true
+		}
+	}
+	slices.Sort(subjects)
+	return subjects
 }
 
 // Put has a value written, as it is at the end of the turn.
@@ -42,7 +64,7 @@ func (r *Records) Flush(turn *Turn) {
 			write.Data = wire.Encode(value)
 		}
 		turn.Writes = append(turn.Writes, write)
-		r.Found(subject)
+		r.Found(subject, write.Data)
 	}
 	r.changed = nil // A cleared map would keep its size, and every later turn would pay for that.
 }

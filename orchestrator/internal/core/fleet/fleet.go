@@ -6,6 +6,7 @@ package fleet
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,7 +97,6 @@ func parseSubject(s string) (kind, name string) {
 func (f *Fleet) Load(records []journal.Record) error {
 	facts := map[string]*Facts{}
 	for _, record := range records {
-		f.records.Found(record.Subject)
 		if err := f.load(record, facts); err != nil {
 			return fmt.Errorf("record %s: %w", record.Subject, err)
 		}
@@ -112,7 +112,12 @@ func (f *Fleet) Load(records []journal.Record) error {
 
 func (f *Fleet) load(record journal.Record, facts map[string]*Facts) error {
 	kind, name := parseSubject(record.Subject)
-	if _, ofUser := access.GrantName(name); ofUser || len(record.Data) == 0 {
+	_, ofUser := access.GrantName(name)
+	if ofUser || !slices.Contains([]string{keysKind, grainsKind, tokenKind}, kind) {
+		return nil
+	}
+	f.records.Found(record.Subject, record.Data)
+	if len(record.Data) == 0 {
 		return nil
 	}
 	switch kind {
@@ -122,11 +127,9 @@ func (f *Fleet) load(record journal.Record, facts map[string]*Facts) error {
 	case grainsKind:
 		facts[name] = new(Facts)
 		return bus.Decode(record.Data, facts[name])
-	case tokenKind:
+	default:
 		f.tokens.byHash[name] = new(token)
 		return bus.Decode(record.Data, f.tokens.byHash[name])
-	default:
-		return nil
 	}
 }
 
@@ -149,6 +152,24 @@ func (f *Fleet) Step(now time.Time) {
 	f.countMasters(now)
 	f.callRoll(now)
 }
+
+// Expire drops the tokens that have expired, and the keys that were deleted before a time.
+// A deleted key stays for as long as a token from before its deletion could let it back in.
+func (f *Fleet) Expire(now, deletedBefore time.Time) {
+	f.tokens.expire(now)
+	for _, t := range f.tokens.byHash {
+		deletedBefore = effects.Earliest(deletedBefore, t.Created)
+	}
+	for id, m := range f.minions {
+		if m.State == bus.KeyDeleted && len(m.Denied) == 0 && m.Since.Before(deletedBefore) {
+			delete(f.minions, id)
+			f.records.Delete(subject(keysKind, id))
+		}
+	}
+}
+
+// TakeDeleted is [effects.Records.TakeDeleted] for the fleet's subjects.
+func (f *Fleet) TakeDeleted() []string { return f.records.TakeDeleted() }
 
 // WakeAt returns when to step again, if ever.
 func (f *Fleet) WakeAt() time.Time { return f.nextRollCall }

@@ -216,3 +216,33 @@ func TestMinionThatAFilterCannotJudgeIsLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletedKeysAndDeadTokensLeaveNoRecord(t *testing.T) {
+	b := newBench(t, false)
+	b.token("secret")
+	b.ask("key", "gone", "secret", bus.KeyAccepted)
+	b.ask("other", "kept", "secret", bus.KeyAccepted)
+	b.remove("gone")
+	sweep := func() {
+		b.restart()
+		for range 3 {
+			b.Expire(b.now, b.now)
+			b.Step(b.now)
+			for _, subject := range b.TakeDeleted() {
+				isPurged := func(w journal.Write) bool { return w.Subject == subject }
+				b.turn.Writes = slices.DeleteFunc(b.turn.Writes, isPurged)
+				delete(b.stored, subject)
+			}
+		}
+		b.restart()
+	}
+	sweep()
+	if _, stays := b.stored["fleet.keys.gone"]; !stays {
+		t.Error("the key is forgotten while its old token could let it back in")
+	}
+	b.now = b.now.Add(time.Hour)
+	sweep()
+	if left := slices.Sorted(maps.Keys(b.stored)); !slices.Equal(left, []string{"fleet.keys.kept"}) {
+		t.Errorf("these are left: %v", left)
+	}
+}

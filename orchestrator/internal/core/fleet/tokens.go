@@ -25,11 +25,7 @@ type joinTokens struct {
 
 // AddToken makes a secret good for so many enrolments.
 func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses int) error {
-	for hash, t := range f.tokens.byHash {
-		if !now.Before(t.Expires) {
-			f.tokens.drop(hash)
-		}
-	}
+	f.tokens.expire(now)
 	if len(f.tokens.byHash) >= maxTokens {
 		const text = "%d tokens are valid already; revoke some, or let one serve several minions"
 		return wire.Refuse(bus.CodeUnavailable, text, maxTokens)
@@ -46,6 +42,14 @@ func (f *Fleet) RevokeToken(secret string) error {
 	}
 	f.tokens.drop(hash)
 	return nil
+}
+
+func (j joinTokens) expire(now time.Time) {
+	for hash, t := range j.byHash {
+		if !now.Before(t.Expires) {
+			j.drop(hash)
+		}
+	}
 }
 
 func (j joinTokens) isValid(now time.Time, secret string, madeAfter time.Time) bool {

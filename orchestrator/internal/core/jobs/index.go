@@ -151,17 +151,20 @@ func (x *Index) NextFinished(after string) string {
 }
 
 // Forget drops a job from the index, unless it is in memory. Its records are then to be purged.
-func (x *Index) Forget(jid string) {
+// It returns the request that it has forgotten with the job, if any.
+func (x *Index) Forget(jid string) joblog.Request {
 	i, exists := slices.BinarySearch(x.jids, jid)
 	if !exists || x.live[jid] != nil {
-		return
+		return joblog.NoRequest
 	}
-	if id := x.known[jid].request.ID; x.requests[id] == jid {
-		delete(x.requests, id)
+	request := x.known[jid].request
+	if x.requests[request.ID] == jid {
+		delete(x.requests, request.ID)
 	}
 	delete(x.known, jid)
 	x.jids = slices.Delete(x.jids, i, i+1)
 	x.forgotten[jid] = true
+	return request
 }
 
 // Forgotten returns the jobs whose records are to be purged.

@@ -73,7 +73,7 @@ func (u *Users) load(record journal.Record) (err error) {
 	if !isUser && !isKeyring {
 		return nil
 	}
-	u.records.Found(record.Subject)
+	u.records.Found(record.Subject, record.Data)
 	if len(record.Data) == 0 {
 		return nil
 	}
@@ -115,6 +115,9 @@ func (u *Users) Grants() map[string]string {
 
 // Step adds the changed records to the turn.
 func (u *Users) Step() { u.records.Flush(u.turn) }
+
+// TakeDeleted is [effects.Records.TakeDeleted] for the users' subjects.
+func (u *Users) TakeDeleted() []string { return u.records.TakeDeleted() }
 
 // Get returns the user of a name, unless that user is removed or has expired.
 func (u *Users) Get(now time.Time, name string) (access.User, error) {
@@ -173,8 +176,10 @@ func (u *Users) Remove(name string) (bus.User, error) {
 		return bus.User{}, wire.Refuse(bus.CodeNotFound, "there is no user %.80q; `brine users list` shows them", name)
 	}
 	delete(u.users, name)
-	if len(u.keyrings[name].Credentials) > 0 {
-		u.setCredentials(user.User, nil)
+	if _, has := u.keyrings[name]; has {
+		u.indexKeyring(name, keyring{})
+		delete(u.keyrings, name)
+		u.records.Delete(keyringSubject(name))
 	}
 	u.records.Delete(userSubject(name))
 	u.turn.Grant(access.GrantID(name), "")

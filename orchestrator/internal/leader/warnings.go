@@ -1,0 +1,49 @@
+package leader
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// warningLife is how long a warning is shown after its last cause. It is logged again at most so often.
+const warningLife = 24 * time.Hour
+
+// warnings say that retention is cut short. They are safe for concurrent use, and the zero value has none.
+type warnings struct {
+	mu      sync.Mutex
+	byTopic map[string]warning
+}
+
+type warning struct {
+	text           string
+	caused, logged time.Time
+}
+
+func (s *sweeper) warn(topic, text string) {
+	w := &s.warnings
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byTopic == nil {
+		w.byTopic = map[string]warning{}
+	}
+	logged := w.byTopic[topic].logged
+	if time.Since(logged) > warningLife {
+		logged = time.Now()
+		s.log.Warn().Msg(text)
+	}
+	s.onCut(topic)
+	w.byTopic[topic] = warning{text: text, caused: time.Now(), logged: logged}
+}
+
+func (w *warnings) current() (texts []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, topic := range slices.Sorted(maps.Keys(w.byTopic)) {
+		if time.Since(w.byTopic[topic].caused) < warningLife {
+			texts = append(texts, w.byTopic[topic].text)
+		}
+	}
+	return texts
+}
