@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -96,6 +97,9 @@ func Entries(record []byte) iter.Seq2[Entry, error] {
 
 // upgrade gives an entry of an earlier release what this release would have written. Every reader comes through here.
 func (e *Entry) upgrade() {
+	if e.Kind == Prioritized && e.Reason == "aged" {
+		e.ReasonCode = batch.ReasonAged
+	}
 	e.ReasonCode = e.ReasonCode.Or(e.Reason)
 	step := &e.Flow.Record
 	step.ReasonCode = step.ReasonCode.Or(step.Reason)

@@ -71,6 +71,7 @@ type Job struct {
 // A queueEntry is where a job stands in the queue.
 type queueEntry struct {
 	priority   int
+	given      int // The priority before any aging.
 	state      queue.State
 	holdsLocks bool      // It has been admitted, and so has its locks until it ends.
 	since      time.Time // From when it ages.
@@ -179,6 +180,9 @@ func (j *Job) apply(e joblog.Entry) {
 		j.queued.holdsLocks = j.queued.holdsLocks || e.State == queue.Admitted
 	case joblog.Prioritized:
 		j.queued.priority = e.Priority
+		if e.ReasonCode != batch.ReasonAged {
+			j.queued.given = e.Priority
+		}
 		j.queued.since = e.At
 	case batch.Enlisted:
 		j.queued.state = queue.Suspended // It asks again, now for a place.

@@ -55,6 +55,7 @@ func (q *Queue) JobOpened(now time.Time, j *Job) {
 	q.engine.Add(queue.Job{
 		JID:       j.JID,
 		Priority:  j.queued.priority,
+		Given:     j.queued.given,
 		Locks:     j.locks(),
 		NotBefore: j.Plan.NotBefore,
 		Placeless: j.placeless(),
@@ -107,7 +108,7 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int, reason strin
 		if j.Ended() || j.JID != jid && !j.Inherits {
 			return false
 		}
-		if priority != j.Priority() || len(j.pending) > 0 {
+		if priority != j.Priority() || priority != j.queued.given || len(j.pending) > 0 {
 			q.engine.Prioritize(now, j.JID, priority)
 			j.pending = append(j.pending, priorityEntry(priority, batch.ReasonPrioritySet, reason))
 		}

@@ -76,7 +76,8 @@ func (t *Table) Add(now time.Time, r joblog.Request, s joblog.Submission) *Job {
 func storedTime(now time.Time) time.Time { return now.UTC().Truncate(time.Microsecond) }
 
 func (t *Table) newJob(s joblog.Submission) *Job {
-	j := &Job{Submission: s, seq: 1, queued: queueEntry{priority: s.Spec.Priority, since: s.Received}}
+	j := &Job{Submission: s, seq: 1}
+	j.queued = queueEntry{priority: s.Spec.Priority, given: s.Spec.Priority, since: s.Received}
 	if j.keepsResult() {
 		j.result.Returns = map[string]json.RawMessage{}
 	}

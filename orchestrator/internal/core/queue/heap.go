@@ -9,8 +9,8 @@ import (
 // A jobHeap is a heap of jobs from which any job can be removed. Its zero value is empty, and in the queue's order.
 type jobHeap struct {
 	entries *minheap.Heap[*entry] // Made at the first push, since most of a lock's heaps are never used.
-	// byDueTime puts the job that is due soonest first. The queue's order then only breaks ties.
-	byDueTime bool
+	// order, if set, comes before the queue's order, which then only breaks ties.
+	order func(a, b *job) int
 }
 
 // An entry is a job's position in a heap.
@@ -39,8 +39,8 @@ func (h *jobHeap) push(j *job, e *entry) {
 }
 
 func (h *jobHeap) compare(a, b *entry) int {
-	if h.byDueTime {
-		return cmp.Or(a.job.due.Compare(b.job.due), a.job.compare(b.job))
+	if h.order != nil {
+		return cmp.Or(h.order(a.job, b.job), a.job.compare(b.job))
 	}
 	return a.job.compare(b.job)
 }

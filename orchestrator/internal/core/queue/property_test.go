@@ -28,7 +28,8 @@ func TestSimulationKeepsLocksAndOrder(t *testing.T) {
 			t.Fatalf("seed %d, at %s: %v", seed, tr.now.Sub(epoch), err)
 		}
 	}
-	for _, want := range []string{"time", "locks", "place", "admitted", "aged to blocking", "blocked", "overtook"} {
+	cases := []string{"time", "locks", "place", "admitted", "aged to blocking", "blocked", "overtook", "lifted"}
+	for _, want := range cases {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
 		}
@@ -42,12 +43,13 @@ type storedJob struct {
 
 type trial struct {
 	*rand.Rand
-	opts    Options
-	now     time.Time
-	q       *Queue
-	jobs    []*storedJob // Unfinished.
-	serial  int
-	reached map[string]int
+	opts         Options
+	now          time.Time
+	q            *Queue
+	jobs         []*storedJob // Unfinished.
+	serial       int
+	lastAdmitted *storedJob // If that was the last decision.
+	reached      map[string]int
 }
 
 func (tr *trial) run() error {
@@ -113,6 +115,7 @@ func (tr *trial) disturb() {
 	case n < 80:
 	case n < 88:
 		j.Priority = tr.priority()
+		j.Given = j.Priority
 		j.Since = tr.now
 		tr.q.Prioritize(tr.now, j.JID, j.Priority)
 	case n < 92:
@@ -134,6 +137,7 @@ func (tr *trial) submit() {
 		Placeless: tr.IntN(6) == 0,
 		Since:     tr.now,
 	}}
+	j.Given = j.Priority
 	for _, i := range tr.Perm(3)[:tr.IntN(4)] {
 		j.Locks = append(j.Locks, batch.Lock(fmt.Sprint("lock", i, []string{"", ":shared"}[tr.IntN(2)])))
 	}
@@ -241,11 +245,24 @@ func (tr *trial) ages(j *storedJob) (time.Time, bool) {
 	return from.Add(aging), tr.asks(j) && len(j.Locks) > 0 && !j.Holds && j.Priority > -19
 }
 
+// isLifted reports whether a job that waits for a place gets the priority of one that has aged past it.
+func (j *storedJob) isLifted(overtaker *storedJob, d Decision) bool {
+	wasFirst := cmp.Or(j.Given-overtaker.Given, cmp.Compare(j.JID, overtaker.JID)) < 0
+	return j.State == ForPlace && wasFirst && d.Priority == overtaker.Priority && d.Priority < j.Priority
+}
+
 func (tr *trial) store(d Decision) error {
 	j := tr.find(func(j *storedJob) bool { return j.JID == d.JID })
+	overtaker := tr.lastAdmitted
+	tr.lastAdmitted = nil
 	switch {
 	case j == nil:
 		return errors.New("the job was canceled")
+	case d.Aged && overtaker != nil && j.isLifted(overtaker, d):
+		j.Priority = d.Priority
+		j.Since = tr.now
+		tr.reached["lifted"]++
+		return nil
 	case d.Aged:
 		if due, ages := tr.ages(j); !ages || due.After(tr.now) || !tr.contends(j) || d.Priority != j.Priority-1 {
 			return fmt.Errorf("%+v must not age", j)
@@ -271,6 +288,7 @@ func (tr *trial) store(d Decision) error {
 			tr.reached["overtook"]++
 		}
 		j.Holds = true
+		tr.lastAdmitted = j
 	}
 	j.State = d.State
 	tr.reached[string(d.State)]++

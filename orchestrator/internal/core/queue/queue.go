@@ -36,10 +36,11 @@ const (
 // A Job is what the queue knows of one.
 type Job struct {
 	// JID orders jobs of equal priority.
-	JID       string
-	Priority  int
-	Locks     []batch.Lock
-	NotBefore time.Time
+	JID string
+	// Priority is what the priority that it was Given has aged to.
+	Priority, Given int
+	Locks           []batch.Lock
+	NotBefore       time.Time
 	// Placeless jobs need no place, and take none.
 	Placeless bool
 
@@ -72,9 +73,10 @@ type Queue struct {
 	locks map[string]*lock // Those that any job names.
 	taken int              // Places.
 
-	unchecked jobHeap // To be considered in the next step.
-	ready     jobHeap // Lacked only a place when they were considered.
-	timers    jobHeap // By when they may start, or next age.
+	unchecked    jobHeap // To be considered in the next step.
+	ready        jobHeap // Lacked only a place when they were considered.
+	readyAsGiven jobHeap // The same, in the order that they would have if no job aged.
+	timers       jobHeap // By when they may start, or next age.
 
 	decisions []Decision
 }
@@ -84,6 +86,7 @@ type job struct {
 	locks   []*lock // Parallel to Locks, as are the claims.
 	claims  []entry
 	waiting entry // In unchecked, in ready, or among a lock's waiters.
+	asGiven entry // In readyAsGiven.
 	timer   entry
 	due     time.Time
 	early   bool // It is due at its not_before, and not to age.
@@ -102,13 +105,25 @@ func (j *job) compare(other *job) int {
 	}
 }
 
+func compareAsGiven(a, b *job) int {
+	return cmp.Or(cmp.Compare(a.Given, b.Given), cmp.Compare(a.JID, b.JID))
+}
+
+func compareDueTimes(a, b *job) int { return a.due.Compare(b.due) }
+
 func (j *job) before(other *job) bool { return j.compare(other) < 0 }
 
 func (j *job) holdsLocks() bool { return j.Holds && len(j.Locks) > 0 }
 
 // New returns an empty queue.
 func New(opts Options) *Queue {
-	return &Queue{opts: opts, jobs: map[string]*job{}, locks: map[string]*lock{}, timers: jobHeap{byDueTime: true}}
+	return &Queue{
+		opts:         opts,
+		jobs:         map[string]*job{},
+		locks:        map[string]*lock{},
+		readyAsGiven: jobHeap{order: compareAsGiven},
+		timers:       jobHeap{order: compareDueTimes},
+	}
 }
 
 // Add takes a new job, or one as it was stored. Unless it was Admitted it is left suspended, for [Queue.Resume].
@@ -176,6 +191,7 @@ func (q *Queue) Prioritize(now time.Time, jid string, priority int) {
 	asks := j.waiting.inHeap() || j.timer.inHeap()
 	q.withdraw(j)
 	j.Priority = priority
+	j.Given = priority
 	if asks {
 		j.Since = now
 		q.enter(now, j)
@@ -196,7 +212,7 @@ func (q *Queue) Step(now time.Time) (decisions []Decision, wakeAt time.Time) {
 		q.enter(now, j)
 	}
 	for j := q.next(); j != nil; j = q.next() {
-		q.consider(j)
+		q.consider(now, j)
 	}
 	if j := q.timers.first(); j != nil {
 		wakeAt = j.due
@@ -218,8 +234,9 @@ func (q *Queue) next() *job {
 }
 
 // consider admits a job, or has it wait for what it lacks.
-func (q *Queue) consider(j *job) {
+func (q *Queue) consider(now time.Time, j *job) {
 	j.waiting.remove()
+	j.asGiven.remove()
 	switch i := j.obstructed(); {
 	case j.early:
 		q.decide(j, ForTime)
@@ -229,16 +246,35 @@ func (q *Queue) consider(j *job) {
 		q.decide(j, ForLocks)
 	case j.Placeless || q.taken < q.opts.Places:
 		j.leaveHeaps()
+		byAging := j.Priority < j.Given && !j.Placeless && !j.holdsLocks()
 		j.takeLocks()
 		if !j.Placeless {
 			q.taken++
 		}
 		q.wakeWaiters(j)
 		q.decide(j, Admitted)
+		if byAging {
+			q.liftOvertaken(now, j)
+		}
 	default:
 		q.ready.push(j, &j.waiting)
+		q.readyAsGiven.push(j, &j.asGiven)
 		q.decide(j, ForPlace)
 	}
+}
+
+// liftOvertaken gives the priority of a job that has aged into a place to the first job that it has overtaken.
+// Otherwise a stream of jobs that contend for locks would keep a job without locks waiting for ever.
+func (q *Queue) liftOvertaken(now time.Time, aged *job) {
+	overtaken := q.readyAsGiven.first()
+	if overtaken == nil || compareAsGiven(overtaken, aged) > 0 || overtaken.Priority <= aged.Priority {
+		return
+	}
+	q.withdraw(overtaken)
+	overtaken.Priority = aged.Priority
+	overtaken.Since = now
+	q.decisions = append(q.decisions, Decision{JID: overtaken.JID, Aged: true, Priority: overtaken.Priority})
+	q.enter(now, overtaken)
 }
 
 func (q *Queue) decide(j *job, state State) {
@@ -276,6 +312,7 @@ func (q *Queue) withdraw(j *job) {
 
 func (j *job) leaveHeaps() {
 	j.waiting.remove()
+	j.asGiven.remove()
 	j.timer.remove()
 	for i := range j.claims {
 		j.claims[i].remove()

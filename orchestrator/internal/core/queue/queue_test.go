@@ -10,7 +10,7 @@ import (
 )
 
 func submit(q *Queue, now time.Time, jid string, priority int, locks ...batch.Lock) {
-	q.Add(Job{JID: jid, Priority: priority, Locks: locks, Since: now})
+	q.Add(Job{JID: jid, Priority: priority, Given: priority, Locks: locks, Since: now})
 	q.Resume(now, jid)
 }
 
@@ -73,4 +73,29 @@ func TestLockThatNobodyElseWantsIsNoWayAhead(t *testing.T) {
 	if got, _ := q.Step(epoch.Add(aging)); len(got) > 0 {
 		t.Errorf("it decided %v", got)
 	}
+}
+
+func TestStreamOfJobsThatAgeStarvesNoJobWithoutLocks(t *testing.T) {
+	q := New(Options{Places: 1, Aging: aging})
+	now := epoch
+	name := func(i int) string { return fmt.Sprintf("%04d", i) }
+	for i := range 3 {
+		submit(q, now, name(i), 0, "db")
+	}
+	submit(q, now, name(3), 0)
+	q.Step(now)
+	// Each job runs for long enough that those behind it age.
+	running := name(0)
+	for i := 4; i < 8; i++ {
+		submit(q, now, name(i), 0, "db")
+		now = now.Add(aging)
+		q.Step(now)
+		q.Remove(running)
+		decisions, _ := q.Step(now)
+		running = decisions[slices.IndexFunc(decisions, func(d Decision) bool { return d.State == Admitted })].JID
+		if running == name(3) {
+			return
+		}
+	}
+	t.Error("the job without locks starved")
 }
