@@ -95,6 +95,9 @@ type Dispatch struct {
 	// The minion stores no secret, and masks each in their output.
 	Env     map[string]string `json:"env,omitempty"`
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Exclusive has the agent refuse the call while one of another exclusive job is running. The first release
+	// ignores it, and is then kept from that only by the master.
+	Exclusive bool `json:"exclusive,omitempty"`
 	// StartBy is the reading of the agent's own clock after which the call must not start.
 	StartBy time.Duration `json:"start_by"`
 	// The rest is only shown, by saltutil.find_job and the log. Target is left out if it is

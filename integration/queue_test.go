@@ -254,3 +254,33 @@ func TestLongQueueComesBackWhole(t *testing.T) {
 	l.startMaster("--auto-accept")
 	l.expect(want)
 }
+
+func TestMinionRefusesAnExclusiveCallBesideOneThatWasTimedOut(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	link := f.behind("a")
+	first := f.run("--exclusive", "-t", "0.2", "--gather-job-timeout", "1", "a", "cmd.run", f.marked(f.held()))
+	f.awaitMarks(1, 0)
+	link.cut(true)
+	jid := first.record(3).JID
+	link.cut(false)
+	for range 2 { // The next agent knows it too.
+		f.awaitUp("a")
+		second := f.run("--exclusive", "a", "cmd.run", f.marked("true")).record(1)
+		got := string(second.Minions["a"].Return)
+		if !strings.Contains(got, "not run: a call of the exclusive job "+jid) {
+			t.Errorf("the second job got %s", got)
+		}
+		f.killMinion("a")
+		f.startMinion("a")
+	}
+	f.awaitUp("a")
+	f.run("a", "cmd.run", "true").record(0)
+	f.release("all")
+	eventually(t, "the late return has come", func() bool {
+		record, err := f.client.Job(t.Context(), jid)
+		return err == nil && record.Minions["a"].Late != nil
+	})
+	f.run("--exclusive", "a", "cmd.run", f.marked("true")).record(0)
+	f.expectRanOnce(1, "a", "a")
+}

@@ -33,9 +33,10 @@ type execution struct {
 	acknowledge  func()
 
 	// Guarded by the agent's lock.
-	entry    ledger.Entry
-	offered  []byte          // A return that the master may fetch, if the ledger has no file of it.
-	download *transfer.Asker // Of the dispatch's file.
+	entry      ledger.Entry
+	offered    []byte          // A return that the master may fetch, if the ledger has no file of it.
+	download   *transfer.Asker // Of the dispatch's file.
+	hasMachine bool            // It is exclusive, and running.
 }
 
 func (x *execution) signal(signal syscall.Signal) {
@@ -237,6 +238,7 @@ func (a *agent) resume(ctx context.Context, entries []ledger.Entry) {
 	defer a.mu.Unlock()
 	for _, entry := range entries {
 		a.open(entry, func(x *execution) { a.resumeExecution(ctx, x, entry) })
+		a.executions[entry.Execution].hasMachine = entry.State == bus.StateRunning && entry.Dispatch.Exclusive
 	}
 }
 

@@ -23,6 +23,9 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	if err == nil {
 		err = a.fetchFile(ctx, x, d)
 	}
+	if err == nil && !expired(d) {
+		err = a.claimMachine(x)
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			a.conclude(ctx, x, ledger.Entry{Execution: x.id, State: bus.StateFinished, Result: failure(notRun(err))})
@@ -49,6 +52,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 		a.log.Error().Err(err).Str("jid", x.id.JID).Msg("cannot write the ledger, so the call is not run")
 		cause := fmt.Errorf("the minion cannot write its ledger: %w; free its disk", err)
 		end := ledger.Entry{Execution: x.id, State: bus.StateFinished, Result: failure(notRun(cause))}
+		a.freeMachine(x)
 		a.logEnd(x, end)
 		a.deliverUnrecorded(ctx, x, end)
 		return
@@ -58,6 +62,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 
 // answer reports the end of a read-only call, which the ledger does not know of.
 func (a *agent) answer(ctx context.Context, x *execution, entry ledger.Entry) {
+	a.freeMachine(x)
 	a.logEnd(x, entry)
 	if entry.State == bus.StateUnseen {
 		a.refuse(x)
@@ -185,6 +190,7 @@ func (a *agent) call(
 
 // conclude writes a recorded execution's end to the ledger, and delivers it.
 func (a *agent) conclude(ctx context.Context, x *execution, entry ledger.Entry) {
+	a.freeMachine(x)
 	a.logEnd(x, entry)
 	if entry.State == bus.StateRunning {
 		return

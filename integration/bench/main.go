@@ -30,6 +30,7 @@ var suites = []struct {
 	{"small", benchSmallFleet},
 	{"jobs", benchManyJobs},
 	{"queue", benchQueue},
+	{"exclusive", benchExclusive},
 	{"flow", benchFlow},
 	{"large", benchLargeFleet},
 	{"flood", benchFlood},

@@ -94,3 +94,30 @@ func benchQueue(b *bench) {
 	got = alternate(restart(10_000), restart(1000))
 	compare("A restart with 10000 jobs that have aged to -19", got[0], got[1], "with 1000", 12)
 }
+
+// benchExclusive runs exclusive jobs that all want the same 100 swarm agents.
+func benchExclusive(b *bench) {
+	ctx := context.Background()
+	f := b.newFleet()
+	f.addSwarms(100, f.address)
+	spec := batch.Spec{Target: batch.Target{"*"}, Call: batch.Call{Fun: "test.echo", Arg: []any{1}}, Batch: "10"}
+	spec.Exclusive = true
+	run := func(jobs int) func() sample {
+		return func() sample {
+			return measure([]*process{f.master()}, func() {
+				var jids []string
+				for range jobs {
+					jids = append(jids, must(f.client.Submit(ctx, spec)).JID)
+				}
+				await("all have ended", func() bool {
+					return len(must(f.client.FindJobs(ctx, bus.ListRequest{Unfinished: true, Limit: 1}))) == 0
+				})
+				if last := must(f.client.Job(ctx, jids[jobs-1])); last.Status != batch.StatusSuccess {
+					panic("the last job is " + last.Status)
+				}
+			}).per(jobs)
+		}
+	}
+	got := alternate(run(300), run(30))
+	compare("Each of 300 exclusive jobs on 100 minions", got[0], got[1], "each of 30", 1.5)
+}

@@ -60,7 +60,7 @@ type Batches struct {
 
 	open      map[string]*runner
 	active    map[string]*runner // The open batches that minions may know of.
-	exclusive map[string]*runner // The active batches that are exclusive and unfinished.
+	exclusive exclusive
 	followUps FollowUps
 }
 
@@ -74,7 +74,7 @@ func New(opts Options, table *jobs.Table, fleet Fleet, lender Lender, turn *effe
 		turn:      turn,
 		open:      map[string]*runner{},
 		active:    map[string]*runner{},
-		exclusive: map[string]*runner{},
+		exclusive: exclusive{holders: map[string][]*runner{}, waiters: map[string]map[*runner]bool{}},
 	}
 }
 
@@ -124,27 +124,10 @@ func (b *Batches) activate(r *runner) {
 	}
 	b.active[jid] = r
 	b.followUps.Opened = append(b.followUps.Opened, jid)
-	if r.job.Spec.Exclusive && !r.job.Ended() {
-		b.exclusive[jid] = r
-	}
-}
-
-// occupant returns an exclusive job, other than that of the asker, which has a minion. Usually there is none.
-func (b *Batches) occupant(asker *runner, minion string) *jobs.Job {
-	for _, r := range b.exclusive {
-		if r != asker && r.Occupies(minion) {
-			return r.job
-		}
-	}
-	return nil
-}
-
-// offer wakes the exclusive batches that have passed over minions which are now free.
-func (b *Batches) offer(freed []string) {
-	for _, id := range freed {
-		for _, r := range b.exclusive {
-			if r.Freed(id) {
-				b.jobs.Touch(r.job)
+	if r.job.Spec.Exclusive {
+		for id, outcome := range r.Outcomes() {
+			if outcome == batch.Running || outcome == batch.Pending {
+				b.exclusive.noteIfOccupied(r, id)
 			}
 		}
 	}

@@ -76,6 +76,7 @@ func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
 func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 	spec := &r.job.Spec
 	d = bus.Dispatch{File: r.file(try), User: r.job.User, TargetType: spec.TargetType}
+	d.Exclusive = spec.Exclusive && r.job.Plan.Calls[try.Call].RunOn == ""
 	listsOthers := spec.TargetType == "list" || spec.TargetType == "range"
 	if !listsOthers && len(spec.Target) == 1 && len(spec.Target[0]) <= maxShownTarget {
 		d.Target = spec.Target

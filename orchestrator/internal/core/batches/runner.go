@@ -31,6 +31,8 @@ type runner struct {
 	sent map[string]time.Time
 
 	transfers transfers
+	// offered are the minions that have been freed for it since its last step.
+	offered []string
 
 	provider    string // Has just lent the batch its targets.
 	probeEvents int    // How many the batch has had in this term.
@@ -59,7 +61,7 @@ func (b *Batches) NewRunner(job *jobs.Job) jobs.Runner {
 		return b.fleet.Presence(r.now, id, r.agents[sentFor])
 	})
 	if job.Spec.Exclusive {
-		r.Avoid(func(id string) bool { return b.occupant(r, id) != nil })
+		r.Avoid(func(id string) bool { return b.exclusive.isTaken(r, id) })
 	}
 	return r
 }
@@ -90,7 +92,7 @@ func (r *runner) Close() {
 
 func (r *runner) StalledOn() (string, *jobs.Job) {
 	minion := r.Stalled()
-	return minion, r.batches.occupant(r, minion)
+	return minion, r.batches.exclusive.occupant(r, minion)
 }
 
 func (r *runner) Step(now time.Time) time.Time {
@@ -106,7 +108,7 @@ func (r *runner) Step(now time.Time) time.Time {
 	}
 	r.sendPings(fx.Ping)
 	r.sendProbes(fx.Probes)
-	r.batches.offer(fx.Freed)
+	r.passOn(fx.Freed)
 	return fx.WakeAt
 }
 
@@ -130,12 +132,13 @@ func (r *runner) record(now time.Time, change batch.Change) {
 	e := r.batches.jobs.Record(now, r.job, r.entryFor(change))
 	r.endCallSpans(e)
 	r.apply(e)
-	switch e.Kind {
-	case batch.Dispatched, batch.Called, batch.Resent:
+	if r.job.Spec.Exclusive {
+		for _, id := range e.Minions {
+			r.batches.exclusive.noteIfOccupied(r, id)
+		}
+	}
+	if e.Kind == batch.Dispatched || e.Kind == batch.Called || e.Kind == batch.Resent {
 		r.dispatch(now, e.Minions, e.Try)
-	case batch.Done:
-		delete(r.batches.exclusive, r.job.JID)
-	default:
 	}
 }
 

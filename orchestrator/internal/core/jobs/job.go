@@ -237,8 +237,8 @@ func (j *Job) weight() int {
 	return max(len(j.Plan.Targets), 1)
 }
 
-// byPriority is the queue's order.
-func byPriority(a, b *Job) int {
+// ByPriority is the queue's order.
+func ByPriority(a, b *Job) int {
 	return cmp.Or(cmp.Compare(a.Priority(), b.Priority()), cmp.Compare(a.JID, b.JID))
 }
 

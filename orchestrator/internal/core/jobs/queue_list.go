@@ -33,7 +33,7 @@ func (q *Queue) State() bus.QueueState {
 // unfinished returns the unfinished jobs by tier, and within a tier in the queue's order.
 func (q *Queue) unfinished() []*Job {
 	jobs := slices.DeleteFunc(slices.Collect(maps.Values(q.jobs.live)), (*Job).Ended)
-	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Or(a.tier()-b.tier(), byPriority(a, b)) })
+	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Or(a.tier()-b.tier(), ByPriority(a, b)) })
 	return jobs
 }
 

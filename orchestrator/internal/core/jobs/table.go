@@ -46,7 +46,7 @@ type Table struct {
 // NewTable returns an empty table that puts what it decides in turn. Any goroutine may call newRunner.
 func NewTable(turn *effects.Turn, newRunner func(*Job) Runner) *Table {
 	// Of jobs that are due together, the first in the queue's order has the first pick of a freed minion.
-	dueFirst := func(a, b *Job) int { return cmp.Or(a.wakeAt.Compare(b.wakeAt), byPriority(a, b)) }
+	dueFirst := func(a, b *Job) int { return cmp.Or(a.wakeAt.Compare(b.wakeAt), ByPriority(a, b)) }
 	timers := minheap.New(dueFirst, func(j *Job, index int) { j.timer = index })
 	return &Table{Index: newIndex(), turn: turn, newRunner: newRunner, timers: timers}
 }
