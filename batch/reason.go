@@ -52,6 +52,7 @@ const (
 	ReasonNeedFailed      ReasonCode = "need_failed"
 	ReasonNoMatch         ReasonCode = "no_match"
 	ReasonNoMinionsLeft   ReasonCode = "no_minions_left"
+	ReasonAdopted         ReasonCode = "adopted"
 	ReasonCannotStart     ReasonCode = "cannot_start"
 )
 
@@ -71,6 +72,8 @@ const (
 	ReasonNotYetSuccessful ReasonCode = "not_yet_successful"
 	ReasonOnlyWithinLimit  ReasonCode = "only_within_limit"
 	ReasonEarlierVersion   ReasonCode = "earlier_version"
+	ReasonBehind           ReasonCode = "behind"
+	ReasonNewlyMatched     ReasonCode = "newly_matched"
 	ReasonMachinesNeeded   ReasonCode = "machines_needed"
 	ReasonAwaitsReturn     ReasonCode = "awaits_return"
 	ReasonReplaced         ReasonCode = "replaced"

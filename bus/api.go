@@ -40,6 +40,7 @@ const (
 	VerbFlowPlan       = "flow.plan"       // FlowPlanRequest: FlowPlan
 	VerbFlowList       = "flow.list"       // PageRequest: Page of Flow
 	VerbFlowShow       = "flow.show"       // NameRequest: Flow
+	VerbFlowHistory    = "flow.history"    // NameRequest: Page of GoodApply, newest first
 	VerbFlowProgress   = "flow.progress"   // JobRequest: Page of NamedStep, empty once the job has left memory
 	VerbNodesRequest   = "nodes.request"   // LoanRequest: Loan
 	VerbNodesShow      = "nodes.show"      // IDRequest: Loan

@@ -33,6 +33,18 @@ type FlowRequest struct {
 	// present. Each item is a whole compound target.
 	Limit   batch.Target `json:"limit,omitempty" blank:"refuse"`
 	Exclude batch.Target `json:"exclude,omitempty" blank:"refuse"`
+	// CatchUp has an apply also run unchanged steps on the minions that have come to match since.
+	CatchUp bool `json:"catch_up,omitempty"`
+	// Adopt has an apply record that the minions have this version already, and run nothing.
+	Adopt bool `json:"adopt,omitempty" blank:"refuse"`
+	// To has a rollback go back to an apply of the history: the one with this jid, or "previous".
+	To string `json:"to,omitempty" blank:"refuse"`
+}
+
+// SomeMinions are the first few of Count minions, in natural order.
+type SomeMinions struct {
+	Minions []string `json:"minions"`
+	Count   int      `json:"count"`
 }
 
 // A FlowPlanRequest asks what a request would do, and runs nothing.
@@ -53,13 +65,15 @@ type FlowPlan struct {
 // A PlannedStep is one step's part in a plan. That of a nested workflow is named like "web/restart".
 type PlannedStep struct {
 	Name string `json:"name"`
-	// Action is "run", "keep", "undo", or "depends" if an earlier step's return will decide.
+	// Action is "run", "keep", "undo", "adopt", or "depends" if an earlier step's return will decide.
 	Action     string           `json:"action"`
 	Reason     string           `json:"reason"`
 	ReasonCode batch.ReasonCode `json:"reason_code"`
 	// Minions are the first few of the Count on which it would run, if they can be known yet.
 	Minions []string `json:"minions,omitempty"`
 	Count   int      `json:"count,omitempty"`
+	// Newcomers have come to match since the step passed, and it would not run on them.
+	Newcomers SomeMinions `json:"newcomers,omitzero"`
 }
 
 // FlowInfo makes a job a workflow.
@@ -90,6 +104,10 @@ type StepRecord struct {
 	Counts batch.Counts `json:"counts,omitempty"`
 	// Provider is the one that lent it its machines, if it borrowed them.
 	Provider string `json:"provider,omitempty"`
+	// Only the steps of a [Flow] have these two. Behind were targets of the step's version, and are not ok.
+	// Newcomers have come to match since the step passed.
+	Behind    SomeMinions `json:"behind,omitzero"`
+	Newcomers SomeMinions `json:"newcomers,omitzero"`
 }
 
 // A NamedStep is a step in a list. That of a nested workflow is named like "web/restart".
@@ -152,6 +170,19 @@ type Flow struct {
 	// Inputs are those of the current traversal, and Steps what is on the machines. A list leaves both out.
 	Inputs map[string]any        `json:"inputs,omitempty"`
 	Steps  map[string]StepRecord `json:"steps,omitempty"`
+}
+
+// A GoodApply is an apply of a named workflow that has succeeded, and to which a rollback can go back.
+type GoodApply struct {
+	JID  string `json:"jid"`
+	User string `json:"user"`
+	// Ended is null for one that the first release has run.
+	Ended Time `json:"ended"`
+	// Version is the same for applies of the same definition and inputs.
+	Version string         `json:"version"`
+	Inputs  map[string]any `json:"inputs,omitempty"`
+	// Current marks the one that a plain rollback goes back to.
+	Current bool `json:"current,omitempty"`
 }
 
 func (r *Record) applyFlow(e Event) ([]string, error) {

@@ -65,7 +65,7 @@ func (p Profile) YAML(comment string) []byte {
 // Endpoint checks the profile, and returns how to dial with it.
 func (p Profile) Endpoint() (Endpoint, error) {
 	masters, err := Addresses(p.Masters)
-	e := Endpoint{Masters: &Masters{Configured: masters}, Role: RoleUser + " " + p.User}
+	e := Endpoint{Masters: &Masters{Configured: masters}}
 	if err != nil {
 		return e, fmt.Errorf("masters: %w", err)
 	}

@@ -59,7 +59,7 @@ func TestLoneMasterThatHasLostWritesServesOnlyWhenTold(t *testing.T) {
 	const firstLost = `"action":"jobs.cancel"`
 	for name, damage := range map[string]func([]byte) []byte{
 		"a flipped bit": flipAt(firstLost),
-		"a truncation":  func(data []byte) []byte { return data[:bytes.Index(data, []byte(firstLost))] },
+		"a truncation":  func(data []byte) []byte { return bytes.Split(data, []byte(firstLost))[0] },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

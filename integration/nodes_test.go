@@ -330,6 +330,7 @@ func TestEveryMasterForgetsTheKeyOfAReleasedMachine(t *testing.T) {
 	c := emptyFleet(t).asCluster()
 	c.maintain("keygen", "cluster.pem").expect(0)
 	c.startAll(c.provide()...)
+	c.startMinions("east1")
 	for range 3 {
 		loan := c.borrow(0, "--reuse=false")
 		expectKey := func(want bool) {

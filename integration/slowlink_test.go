@@ -22,12 +22,12 @@ func (f *fleet) behind(ids ...string) *proxy {
 	return link
 }
 
-// profileBehind returns the flags of a CLI that has a link of its own to the master.
-func (f *fleet) profileBehind() (*proxy, []string) {
+// profileBehind returns the flag of a CLI that has a link of its own to the master.
+func (f *fleet) profileBehind() (*proxy, string) {
 	link := f.newProxy()
 	profile := f.profile()
 	profile.Masters = []string{link.address}
-	return link, []string{"--profile", f.writeProfile("far.json", profile)}
+	return link, "--profile=" + f.writeProfile("far.json", profile)
 }
 
 // expectCarried checks that a wire has carried some bulk about once, with little beside it.
@@ -93,14 +93,14 @@ func TestCLIOnASlowLinkUploadsAndDownloads(t *testing.T) {
 	link, far := f.profileBehind()
 	link.slow(512*kbit, 50*time.Millisecond)
 	content := randomText(400 << 10)
-	upload := f.run(append(far, "--file", f.write("f", content), "a", "cp.get_file", "f", f.path("copy"))...)
+	upload := f.run(far, "--file", f.write("f", content), "a", "cp.get_file", "f", f.path("copy"))
 	upload.record(0)
 	upload.awaitLog("Uploading: ")
 	f.expectFile("copy", content)
 	expectCarried(t, &link.toMaster, 0, len(content))
 
 	before := link.fromMaster.bytes()
-	download := f.run(append(far, "a", "cmd.run", printing(len(content)))...)
+	download := f.run(far, "a", "cmd.run", printing(len(content)))
 	if got := download.record(0).Minions["a"].Return; len(got) != len(content)+2 {
 		t.Errorf("the return has %d bytes", len(got))
 	}
@@ -116,7 +116,7 @@ func TestLargeReplyComesOverASlowLinkOnce(t *testing.T) {
 	job := f.run("*", "cmd.run", printing(size)).record(0)
 	link, far := f.profileBehind()
 	link.slow(256*kbit, 0)
-	expectCounts(t, f.brine(append(far, "jobs", "show", job.JID, "--out", "json")...).record(0), "2 ok")
+	expectCounts(t, f.brine("jobs", "show", job.JID, far, "--out", "json").record(0), "2 ok")
 	expectCarried(t, &link.fromMaster, 0, 2*size)
 }
 
@@ -145,7 +145,7 @@ func TestTransfersGoOnWhereTheyWereCutShort(t *testing.T) {
 	}
 
 	var run *process
-	args := append(far, "--file", f.write("f", content), "-t", "1", "a", "cp.get_file", "f", f.path("copy"))
+	args := []string{far, "--file", f.write("f", content), "-t", "1", "a", "cp.get_file", "f", f.path("copy")}
 	begin := func() { run = f.run(args...) }
 	uploaded := halfWay(cliLink, &cliLink.toMaster, begin, func() { run.kill() })
 	downloaded := halfWay(minionLink, &minionLink.fromMaster, begin, func() {
@@ -191,12 +191,12 @@ func BenchmarkTransfer(b *testing.B) {
 			link := f.behind(names(c.minions)...)
 			cliLink, far := f.profileBehind()
 			file := f.write("f", randomText(c.size))
-			args := append(far, "--file", file, "*", "cp.get_file", "f", f.path("copy"))
+			args := []string{far, "--file", file, "*", "cp.get_file", "f", f.path("copy")}
 			if c.what == "return" || c.what == "download" {
-				args = append(far, "*", "cmd.run", printing(c.size))
+				args = []string{far, "*", "cmd.run", printing(c.size)}
 			}
 			if c.what == "file" { // Only its way to the minions is timed.
-				f.run(append(far, "--file", file, "m001", "test.ping")...).record(0)
+				f.run(far, "--file", file, "m001", "test.ping").record(0)
 			}
 			if c.what == "upload" || c.what == "download" {
 				link = cliLink

@@ -79,7 +79,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	allowed := map[string]string{}
 	for who, verbs := range map[string]string{
 		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field " +
-			"queue.list queue.state flow.list flow.show flow.progress nodes.show nodes.list " +
+			"queue.list queue.state flow.list flow.show flow.history flow.progress nodes.show nodes.list " +
 			"users.token users.revoke users.link",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release",

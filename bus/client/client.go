@@ -62,6 +62,7 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 	if err != nil {
 		return nil, &bus.Error{Code: bus.CodeInvalid, Message: "profile: " + err.Error()}
 	}
+	endpoint.Role = bus.RoleUser + " " + profile.User
 	c := &Client{profile: profile, endpoint: endpoint}
 	first := true // The link lets one caller dial at a time.
 	c.link = bus.NewLink(func(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {

@@ -32,6 +32,11 @@ func (c *Client) Flow(ctx context.Context, name string) (bus.Flow, error) {
 	return call[bus.Flow](ctx, c, bus.VerbFlowShow, bus.NameRequest{Name: name})
 }
 
+// FlowHistory lists the applies of a named workflow that have succeeded, newest first.
+func (c *Client) FlowHistory(ctx context.Context, name string) (bus.Page[bus.GoodApply], error) {
+	return call[bus.Page[bus.GoodApply]](ctx, c, bus.VerbFlowHistory, bus.NameRequest{Name: name})
+}
+
 // Progress returns the steps of an unfinished workflow job in order, with their current counts.
 // The steps of its running nested workflows are included.
 func (c *Client) Progress(ctx context.Context, jid string) ([]bus.NamedStep, error) {

@@ -23,6 +23,7 @@ func (a flowAPI) verbs() verbs {
 		bus.VerbFlowPlan:     handle(operate, a.plan),
 		bus.VerbFlowList:     handle(anyRole, a.list),
 		bus.VerbFlowShow:     handle(anyRole, a.show),
+		bus.VerbFlowHistory:  handle(anyRole, a.history),
 		bus.VerbFlowProgress: a.ofOwnJob(handle(anyRole, a.progress)),
 	}
 }
@@ -48,8 +49,10 @@ func (a flowAPI) list(ctx context.Context, by core.Caller, r bus.PageRequest) (b
 func (a flowAPI) show(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.Flow, error) {
 	var flow bus.Flow
 	var left *traversal.State
+	var good *traversal.Plan
 	err := a.Loop.Do(ctx, func(_ time.Time, c *core.Core) (err error) {
 		flow, left, err = c.Workflows.Get(r.Name)
+		good = c.Workflows.LastGood(r.Name)
 		return cmp.Or(err, c.Workflows.CheckOwner(by.User, bus.FlowInfo{Name: r.Name}))
 	})
 	if err != nil {
@@ -59,10 +62,44 @@ func (a flowAPI) show(ctx context.Context, by core.Caller, r bus.NameRequest) (b
 	for name, applied := range left.Applied() {
 		flow.Steps[name] = applied.Record()
 	}
+	if good != nil {
+		plan := *good
+		plan.Base = left
+		addNewcomers(flow.Steps, a.Submit.PreviewSteps(ctx, by.User, plan))
+	}
 	if !fits(flow) {
 		flow.Inputs = nil
+		dropNames(flow.Steps)
 	}
-	return flow, nil
+	return flow, ctx.Err()
+}
+
+func addNewcomers(steps map[string]bus.StepRecord, planned []bus.PlannedStep) {
+	for _, p := range planned {
+		if step, applied := steps[p.Name]; applied && p.Newcomers.Count > 0 {
+			step.Newcomers = p.Newcomers
+			steps[p.Name] = step
+		}
+	}
+}
+
+// dropNames leaves only the counts of the minions that have drifted.
+func dropNames(steps map[string]bus.StepRecord) {
+	for name, step := range steps {
+		step.Behind.Minions = nil
+		step.Newcomers.Minions = nil
+		steps[name] = step
+	}
+}
+
+func (a flowAPI) history(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.Page[bus.GoodApply], error) {
+	applies, err := core.Ask(ctx, a.Loop, func(_ time.Time, c *core.Core) ([]bus.GoodApply, error) {
+		applies, err := c.Workflows.History(r.Name)
+		return applies, cmp.Or(err, c.Workflows.CheckOwner(by.User, bus.FlowInfo{Name: r.Name}))
+	})
+	var page bus.Page[bus.GoodApply]
+	page.Items = fitting(new(budget), "applies", applies, &page.Notices)
+	return page, err
 }
 
 func (a flowAPI) progress(ctx context.Context, _ core.Caller, r bus.JobRequest) (bus.Page[bus.NamedStep], error) {

@@ -35,6 +35,8 @@ type Options struct {
 	// Seal encrypts some values, such as a submission's secrets, and Unseal returns them.
 	Seal   func(values map[string]string) []byte
 	Unseal func(sealed []byte) (map[string]string, error)
+	// AllRead reports whether every master reads a format of the journal.
+	AllRead func(format int) bool
 	// CallSpans asks for a span for every execution.
 	CallSpans bool
 }
@@ -90,7 +92,8 @@ type minions interface {
 func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
 	c.Jobs = jobs.NewTable(&c.turn, c.newRunner)
 	c.Queue = jobs.NewQueue(opts.Queue, c.Jobs, users)
-	c.Workflows = workflows.New(workflows.Options{Unseal: opts.secrets}, c.Jobs, c.Queue, &c.turn, c.Outdated)
+	flowOpts := workflows.Options{Unseal: opts.secrets, AllRead: opts.AllRead}
+	c.Workflows = workflows.New(flowOpts, c.Jobs, c.Queue, &c.turn, c.Outdated)
 
 	parts := loans.Parts{Jobs: c.Jobs, Queue: c.Queue, Fleet: fleet, Users: users, Workflows: c.Workflows}
 	c.Loans = loans.New(opts.Loans, parts, &c.turn, c.Outdated)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/joblog"
@@ -16,7 +17,7 @@ import (
 // flowCases are texts in a job's log that show that a case was reached.
 var flowCases = []string{
 	"undo", "rolled back", "superseded", "preceding step failed", "no minion is left", "waiting", "paused",
-	"within a limit",
+	"within a limit", "not ok on",
 }
 
 // A judgedJob is what the journal has said of a job so far.
@@ -83,6 +84,7 @@ func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 	}
 	parent.children[j.Step] = true
 	tr.judgeLimit(j)
+	tr.judgeOverlap(j, parent)
 	needs := slices.Collect(maps.Keys(parent.Flow.Plan.Workflow.Steps)) // An undo comes after them all.
 	if s := parent.Flow.Plan.Workflow.Steps[j.Step]; s != nil {
 		needs = s.Needs
@@ -100,6 +102,28 @@ func (tr *flowTrial) judgeStart(j, parent *judgedJob) {
 	case root.undoing:
 		tr.failf("step %s of job %s starts after an undo", j.Step, parent.JID)
 	}
+}
+
+// judgeOverlap holds a step against the unfinished steps of the job that its workflow has begun beside.
+func (tr *flowTrial) judgeOverlap(j, parent *judgedJob) {
+	for _, old := range tr.jobs {
+		if parent.Flow.Beside == "" || old.Parent != parent.Flow.Beside || old.status.Ended() {
+			continue
+		}
+		tr.reached["beside"]++
+		now := &parent.Flow.Plan.Workflow
+		before := &tr.jobs[old.Parent].Flow.Plan.Workflow
+		related := needs(now, j.Step, old.Step) || needs(now, old.Step, j.Step) || needs(before, old.Step, j.Step)
+		if related || now.Steps[j.Step] == nil || now.Steps[old.Step] == nil {
+			tr.failf("step %s of job %s starts beside step %s of job %s", j.Step, parent.JID, old.Step, old.Parent)
+		}
+	}
+}
+
+// needs reports whether a step is another, or needs it at any distance.
+func needs(w *workflow.Workflow, name, other string) bool {
+	leadsThere := func(need string) bool { return needs(w, need, other) }
+	return name == other || w.Steps[name] != nil && slices.ContainsFunc(w.Steps[name].Needs, leadsThere)
 }
 
 // judgeLimit holds a step, at any depth, against the limit of the outermost workflow.
@@ -149,7 +173,8 @@ func (tr *flowTrial) judgeAdmission(j *judgedJob) {
 		if tr.within(j, other) || !other.admitted || other.status.Ended() {
 			continue
 		}
-		if j.Parent == "" || conflict(j.Spec.Locks, other.Spec.Locks) {
+		isBeside := j.Flow != nil && j.Flow.Beside == tr.outermost(other).JID
+		if j.Parent == "" && !isBeside || conflict(j.Spec.Locks, other.Spec.Locks) {
 			tr.failf("job %s runs beside job %s", j.JID, other.JID)
 		}
 	}

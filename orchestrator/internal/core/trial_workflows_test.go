@@ -21,10 +21,11 @@ import (
 // on minions that fail at random. A judge reads the journal.
 // In the end one more apply must leave just its definition on the machines.
 func TestSimulationOfWorkflows(t *testing.T) {
-	cases := append([]string{"kept", "nested"}, flowCases...)
+	cases := append([]string{"kept", "nested", "beside"}, flowCases...)
 	runTrials(t, "workflows", 0, cases, func(tr *trial) scenario {
 		tr.turnLength = 20 * time.Millisecond
 		tr.opts.Queue.Places = 2
+		tr.opts.AllRead = func(int) bool { return true }
 		return &flowTrial{trial: tr, machines: map[string]string{}, jobs: map[string]*judgedJob{}}
 	})
 }
@@ -140,6 +141,7 @@ func (tr *flowTrial) graph(prefix string, depth int) *workflow.Workflow {
 			s.Target = flowMinions[tr.IntN(5)/4:][:2]
 			s.TargetType = "list"
 			s.Batch = []batch.Size{"", "1"}[i%2]
+			s.MaxFailures = []batch.Limit{"", "", "1"}[i%3]
 			s.Call = batch.Call{Fun: "put", Arg: []any{prefix + name, fmt.Sprint("v", tr.IntN(5)/4)}}
 			s.Undo = &batch.Spec{Call: batch.Call{Fun: "remove", Arg: []any{prefix + name}}}
 		}
@@ -163,7 +165,9 @@ func (tr *flowTrial) scope() *traversal.Scope {
 }
 
 func (tr *flowTrial) submit(op bus.Op, w *workflow.Workflow, scope *traversal.Scope) string {
-	jid, err := tr.submitFlow(bus.FlowInfo{Op: op, Name: "shop"}, traversal.Plan{Workflow: *w, Scope: scope})
+	plan := traversal.Plan{Workflow: *w, Scope: scope}
+	plan.Reach = pick(tr.Rand, traversal.ReachBehind, traversal.ReachMatching)
+	jid, err := tr.submitFlow(bus.FlowInfo{Op: op, Name: "shop"}, plan)
 	refusal, refused := errors.AsType[*bus.Error](err)
 	if notApplied := refused && refusal.Code == bus.CodeNotFound; tr.calm || !notApplied {
 		tr.must(err)
@@ -197,8 +201,7 @@ func (tr *flowTrial) disturb() {
 }
 
 func (tr *flowTrial) planStep(l workflows.Launch) batch.Plan {
-	ids := slices.DeleteFunc(slices.Clone(l.Spec.Target), func(id string) bool { return slices.Contains(l.Except, id) })
-	ids = l.Scope.Narrow(ids)
+	ids := l.Choose(l.Spec.Target, func(string) bool { return true })
 	if l.Only != nil {
 		ids = l.Only
 	}

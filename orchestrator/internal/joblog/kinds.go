@@ -73,6 +73,7 @@ var kinds = map[batch.ChangeKind]kind{
 	// Of a workflow.
 	traversal.Begun:     emits(flowStartEvent),
 	traversal.Stepped:   emits(stepEvent),
+	traversal.Inherited: silent,
 	traversal.Failing:   emits(noticeEvent),
 	traversal.Escalated: emits(noticeEvent),
 }

@@ -49,6 +49,10 @@ type Submission struct {
 type Flow struct {
 	bus.FlowInfo
 	Plan traversal.Plan `json:"plan"`
+	// To is the apply that a rollback goes back to, if the user has chosen one.
+	To string `json:"to,omitempty"`
+	// Beside is the job that it supersedes, if it need not wait for all the steps of that job.
+	Beside string `json:"beside,omitempty"`
 }
 
 // FlowInfo returns the name and the operation of a workflow job, and nil for a batch.

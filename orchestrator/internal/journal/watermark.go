@@ -40,13 +40,13 @@ type levels struct {
 	Accepted bool
 }
 
-// A Loss is the error for a journal that holds less than its watermark says.
-type Loss struct {
+// A LossError is the error for a journal that holds less than its watermark says.
+type LossError struct {
 	// Number tells this loss from the next.
 	Number uint64
 }
 
-func (*Loss) Error() string { return "the journal has lost writes that were acknowledged" }
+func (*LossError) Error() string { return "the journal has lost writes that were acknowledged" }
 
 // A watermark may be nil, and then does nothing.
 type watermark struct {
@@ -78,7 +78,7 @@ func (l levels) encode() []byte {
 	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 }
 
-// CheckWatermark returns a [*Loss] if the journal holds less than the watermark in a file says.
+// CheckWatermark returns a [*LossError] if the journal holds less than the watermark in a file says.
 func (j *Journal) CheckWatermark(ctx context.Context, path string) error {
 	_, err := j.checkedLevels(ctx, path)
 	return err
@@ -104,7 +104,7 @@ func (j *Journal) checkedLevels(ctx context.Context, path string) (levels, error
 			needs.Count = 0
 		}
 		if has.Last < needs.Last || has.Count < needs.Count {
-			return noted, &Loss{Number: noted.Streams[0].Last}
+			return noted, &LossError{Number: noted.Streams[0].Last}
 		}
 	}
 	return noted, nil
@@ -126,7 +126,7 @@ func (j *Journal) currentLevels(ctx context.Context) (found [2]level, err error)
 // the watermark, until [Journal.Close]. Call it before any write.
 func (j *Journal) KeepWatermark(ctx context.Context, path string, accepted uint64) error {
 	noted, err := j.checkedLevels(ctx, path)
-	if loss, lost := errors.AsType[*Loss](err); lost && loss.Number == accepted {
+	if loss, lost := errors.AsType[*LossError](err); lost && loss.Number == accepted {
 		noted = levels{Accepted: true}
 	} else if err != nil {
 		return err

@@ -134,7 +134,7 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 		loop:          t,
 		journal:       t.Journal,
 		files:         t.files,
-		allAreCurrent: func() bool { return t.Election.Behind(2) == nil },
+		allAreCurrent: func() bool { return t.allRead(2) },
 		onCut:         t.Monitor.RetentionCut,
 		log:           t.Log,
 	}
@@ -231,6 +231,7 @@ func (t *term) coreOptions() core.Options {
 		Loans:     loans.Options{Providers: t.Submit.Providers, Invite: t.invite},
 		Seal:      t.Secret.Seal,
 		Unseal:    t.Secret.Unseal,
+		AllRead:   t.allRead,
 		CallSpans: t.Monitor.Traces(),
 	}
 }
@@ -250,6 +251,8 @@ func (t *term) apiOptions() api.Options {
 		Standing:    t.Election.FreshStanding,
 	}
 }
+
+func (t *term) allRead(format int) bool { return t.Election.Behind(format) == nil }
 
 // invite returns what a new machine needs to join.
 func (t *term) invite(id string) (token, masters string) {

@@ -125,9 +125,9 @@ func missingJournal(dataDir string) error {
 	return fmt.Errorf("the journal in %s is missing or damaged; restore a backup into an empty folder", dataDir)
 }
 
-// withWaysOut adds the remedies to a [journal.Loss].
+// withWaysOut adds the remedies to a [journal.LossError].
 func withWaysOut(err error) error {
-	if loss, lost := errors.AsType[*journal.Loss](err); lost {
+	if loss, lost := errors.AsType[*journal.LossError](err); lost {
 		const text = "%w, so its disk is damaged; restore a backup into an empty folder, or start the master " +
 			"with --accept-loss %d, which goes on with what is left and pauses the unfinished jobs"
 		return fmt.Errorf(text, err, loss.Number)

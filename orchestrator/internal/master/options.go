@@ -25,7 +25,7 @@ type Options struct {
 	Leader    leader.Settings
 	// SharedConfig has a hash of the value of each key that should be the same on all masters.
 	SharedConfig map[string]string
-	// AcceptLoss is the number of a [journal.Loss] to go on after.
+	// AcceptLoss is the number of a [journal.LossError] to go on after.
 	AcceptLoss uint64
 
 	// Started and Ready are each called once, if they are set.

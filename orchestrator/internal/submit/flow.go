@@ -42,6 +42,9 @@ func (s *Submitter) prepareFlow(
 	}
 	flow, err := s.checkFlow(op, r, found.members)
 	job = joblog.Submission{User: user.Name, Flow: &flow}
+	if err == nil && r.To != "" {
+		err = s.keepOldFiles(ctx, user, flow)
+	}
 	if err != nil || r.Workflow == nil {
 		return job, err
 	}
@@ -58,6 +61,27 @@ func (s *Submitter) prepareFlow(
 	job.Notices = append(job.Notices, matcher.missingGrains(ctx, user, flow.Plan, found.members)...)
 	job.Notices = append(job.Notices, s.oldMinionsInFlow(ctx, user, flow.Plan, found.members)...)
 	return job, s.Files.Pin(ctx, r.Workflow)
+}
+
+// keepOldFiles refuses a rollback to an apply whose files are gone, before any step of it has run.
+func (s *Submitter) keepOldFiles(ctx context.Context, user access.User, flow joblog.Flow) error {
+	completed, err := s.complete(ctx, user, flow)
+	if err != nil {
+		return err
+	}
+	for _, spec := range completed.plan.Workflow.Batches() {
+		for name, digest := range spec.Files {
+			err := s.Files.Keep(ctx, map[string]bus.File{name: {SHA256: digest}})
+			if wire.CodeOf(err) == bus.CodeInvalid {
+				const text = "to: the master no longer has the %s of that apply; apply the old files instead"
+				return wire.Refuse(bus.CodeInvalid, text, name)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // permitFlow refuses a whole workflow if any step or undo reaches past the user's rules, as its targets are now.

@@ -19,14 +19,14 @@ import (
 
 // checkFlow settles what a request says of its workflow, or names every fault that it has.
 func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) (joblog.Flow, error) {
-	flow := joblog.Flow{FlowInfo: bus.FlowInfo{Op: op, Name: r.Name}}
+	flow := joblog.Flow{FlowInfo: bus.FlowInfo{Op: op, Name: r.Name}, To: r.To}
 	if err := checkFlowRequest(op, r); err != nil || r.Workflow == nil {
 		return flow, err
 	}
 	w := r.Workflow
 	inputs, unbound := w.Bind(r.Inputs)
 	flow.Name = w.Name
-	flow.Plan = traversal.Plan{Workflow: *w, Inputs: inputs}
+	flow.Plan = traversal.Plan{Workflow: *w, Inputs: inputs, Reach: reachOf(op, r)}
 
 	var faults document.FaultList
 	faults.Check(op != bus.OpApply || w.Name != "",
@@ -38,6 +38,9 @@ func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Member
 	}
 	if unbound == nil {
 		faults.Add(w.Rehearse(inputs, nil))
+	}
+	if r.Adopt {
+		faults.Add(checkAdoptable(w))
 	}
 	for path, spec := range w.Batches() {
 		faults.AddLines(path, s.checkStep(*spec, members))
@@ -56,6 +59,10 @@ func checkFlowRequest(op bus.Op, r bus.FlowRequest) error {
 	takesOnlyName := op == bus.OpRollback || op == bus.OpDestroy
 	hasMore := r.Workflow != nil || r.Inputs != nil || r.Limit != nil || r.Exclude != nil
 	switch {
+	case (r.CatchUp || r.Adopt) && op != bus.OpApply:
+		return wire.Refuse(bus.CodeInvalid, "catch_up and adopt are only for an apply; remove them")
+	case r.To != "" && op != bus.OpRollback:
+		return wire.Refuse(bus.CodeInvalid, "to: it is only for a rollback; remove it")
 	case takesOnlyName && hasMore:
 		return wire.Refuse(bus.CodeInvalid, "workflow: a %s takes only a name; remove the rest", op)
 	case takesOnlyName:
@@ -71,6 +78,41 @@ func checkFlowRequest(op bus.Op, r bus.FlowRequest) error {
 	default:
 		return nil
 	}
+}
+
+func reachOf(op bus.Op, r bus.FlowRequest) traversal.Reach {
+	switch {
+	case r.Adopt:
+		return traversal.ReachAdopt
+	case r.CatchUp:
+		return traversal.ReachMatching
+	case op == bus.OpApply:
+		return traversal.ReachBehind
+	default:
+		return traversal.ReachNone
+	}
+}
+
+// checkAdoptable names the steps of which only a run can tell where they are, or what they return.
+func checkAdoptable(w *workflow.Workflow) error {
+	const remedy = "so it cannot be adopted; apply the workflow"
+	var faults document.FaultList
+	for path, level := range w.Levels() {
+		returnIsUsed := map[string]bool{}
+		for _, step := range level.Steps {
+			_, _ = step.Resolve(func(ref workflow.Reference) (any, error) { // Only the references matter here.
+				returnIsUsed[ref.Step] = returnIsUsed[ref.Step] || ref.Part != "minions"
+				return "", nil
+			})
+		}
+		for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
+			step := level.Steps[name]
+			faults.Check(!returnIsUsed[name], "%ssteps.%s: another step uses its return, %s", path, name, remedy)
+			faults.Check(step.Subset == 0 && step.Nodes == nil,
+				"%ssteps.%s: it chooses its minions as it runs, %s", path, name, remedy)
+		}
+	}
+	return faults.Err()
 }
 
 // nodeRequests yields what the steps of a workflow borrow, at any depth, each with the path of its field.

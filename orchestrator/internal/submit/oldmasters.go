@@ -6,6 +6,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -25,6 +26,12 @@ func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
 	var newest journal.Feature
 	if job.Flow.Plan.Scope != nil {
 		newest = ofFormat2("a workflow's limit or exclude")
+	}
+	if reach := job.Flow.Plan.Reach; reach == traversal.ReachMatching || reach == traversal.ReachAdopt {
+		newest = ofFormat2("catch_up or adopt")
+	}
+	if job.Flow.To != "" {
+		newest = ofFormat2("an apply to roll back to")
 	}
 	eachStep(job.Flow.Plan, func(step workflow.Step, _ bool) {
 		for _, spec := range specsOf(step) {

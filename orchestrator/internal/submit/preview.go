@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -56,9 +57,7 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 	if err := s.Formats.Check(ctx, s.newestFeature(job)); err != nil {
 		return bus.FlowPlan{}, err
 	}
-	completed, err := core.Ask(ctx, s.Loop, func(_ time.Time, c *core.Core) (completedFlow, error) {
-		return complete(c.Workflows, user, *job.Flow)
-	})
+	completed, err := s.complete(ctx, user, *job.Flow)
 	if err != nil {
 		return bus.FlowPlan{}, err
 	}
@@ -67,12 +66,21 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 		const text = "job %s is under way and would be superseded; this plan goes by the steps that have ended"
 		preview.Notices = append(preview.Notices, fmt.Sprintf(text, completed.current))
 	}
-	preview.Steps = completed.plan.Preview(func(spec batch.Spec) []string {
+	preview.Steps = s.PreviewSteps(ctx, user, completed.plan)
+	changes := func(step bus.PlannedStep) bool { return step.Action != "keep" }
+	if r.Op == bus.OpRollback && !slices.ContainsFunc(preview.Steps, changes) {
+		preview.Notices = append(preview.Notices, traversal.NothingToRollBack)
+	}
+	return preview, ctx.Err()
+}
+
+// PreviewSteps says what a plan would do with the minions that match now.
+func (s *Submitter) PreviewSteps(ctx context.Context, user access.User, plan traversal.Plan) []bus.PlannedStep {
+	return plan.Preview(func(spec batch.Spec) []string {
 		// A target that cannot be read names nobody. Only that of a rollback can have a plain range.
 		found, _ := s.Matcher().resolve(ctx, user, requestOf(spec), target.ParseStored)
 		return visibleTo(user, found.ids)
 	})
-	return preview, ctx.Err()
 }
 
 // A completedFlow is a plan with all that it takes from its name.
@@ -82,11 +90,18 @@ type completedFlow struct {
 	supersedes bool   // That traversal has not ended.
 }
 
+func (s *Submitter) complete(ctx context.Context, user access.User, flow joblog.Flow) (completedFlow, error) {
+	return core.Ask(ctx, s.Loop, func(_ time.Time, c *core.Core) (completedFlow, error) {
+		return complete(c.Workflows, user, flow)
+	})
+}
+
 func complete(w *workflows.Workflows, user access.User, flow joblog.Flow) (completed completedFlow, err error) {
 	if err := w.CheckOwner(user, flow.FlowInfo); err != nil {
 		return completed, err
 	}
-	completed.plan, completed.current, err = w.Complete(flow.FlowInfo, flow.Plan)
+	flow, completed.current, err = w.Complete(flow)
+	completed.plan = flow.Plan
 	named, left, _ := w.Get(flow.Name) // A new name has no current traversal.
 	if named.Current == completed.current && !named.Status.Ended() {
 		completed.plan.Base = left

@@ -129,7 +129,7 @@ func (s *Submitter) retryFlow(
 			User:    first.User,
 			RetryOf: first.JID,
 			Sealed:  first.Sealed,
-			Flow:    &joblog.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan},
+			Flow:    &joblog.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan, To: first.Flow.To},
 		},
 		request: joblog.RequestOf(by.Name, r.RequestID, r),
 		refusal: cmp.Or(refusal, s.permitFlow(ctx, by.User, plan)),

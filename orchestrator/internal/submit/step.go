@@ -96,7 +96,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	if err != nil {
 		return joblog.Submission{}, err
 	}
-	hasRun := len(l.Except)+len(l.First) > 0
+	hasRun := len(l.Except)+len(l.First)+len(l.Among) > 0
 	if len(found.ids) == 0 && !hasRun {
 		return joblog.Submission{}, noMatch(spec, found.notices)
 	}
@@ -114,6 +114,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	up := sync.OnceValue(census) // Only a step with a subset asks.
 	found.ids = l.Choose(found.ids, func(id string) bool { return up()[id] })
 	spec.Subset = 0
+	spec.Rules = l.Budgets(len(found.ids))
 	return s.planOn(user, spec, found)
 }
 

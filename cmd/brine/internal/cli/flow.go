@@ -27,10 +27,9 @@ func flowCommand() *cobra.Command {
 		flowCheck(), flowGraph(),
 		flowStart(bus.OpRun, "Run every step of a workflow, and keep no state"),
 		flowPlan(),
-		flowStart(bus.OpApply,
-			"Run the steps that are new, changed or not yet successful, and undo those that are gone"),
-		flowList(), flowShow(),
-		flowStart(bus.OpRollback, "Converge a workflow to the last definition that succeeded"),
+		flowStart(bus.OpApply, "Run each step where it is new, changed or not ok, and undo the steps that are gone"),
+		flowList(), flowShow(), flowHistory(),
+		flowStart(bus.OpRollback, "Converge a workflow to the last definition that succeeded, or to an earlier one"),
 		flowStart(bus.OpDestroy, "Undo every step of a workflow, and forget it"))
 }
 
@@ -104,6 +103,15 @@ func (r *flowRunner) takesFile() bool { return r.op == bus.OpRun || r.op == bus.
 
 func (r *flowRunner) addFlags(cmd *cobra.Command) {
 	secretFlag(cmd.Flags(), &r.request.SecretValues)
+	if r.op == bus.OpApply {
+		cmd.Flags().BoolVar(&r.request.CatchUp, "catch-up", false,
+			"also run unchanged steps on the minions that have come to match since")
+		cmd.Flags().BoolVar(&r.request.Adopt, "adopt", false,
+			"record that the minions have this version already, and run nothing")
+	}
+	if r.op == bus.OpRollback {
+		cmd.Flags().StringVar(&r.request.To, "to", "", "go back to the apply with this `jid`, or to previous")
+	}
 	if r.takesFile() {
 		r.file.addFlags(cmd)
 		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil,
@@ -196,45 +204,6 @@ func flowStart(op bus.Op, short string) *cobra.Command {
 		r.request.RequestID = cmp.Or(r.request.RequestID, rand.Text())
 		submit := func(ctx context.Context) (bus.RunReply, error) { return c.SubmitFlow(ctx, op, r.request) }
 		return s.start(ctx, c, r.request.RequestID, submit)
-	})
-	return cmd
-}
-
-func flowList() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List the named workflows",
-		Example: "  brine flow list",
-		Args:    takes(0, 0),
-	}
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		flows, err := c.Flows(ctx)
-		if err != nil {
-			return err
-		}
-		rows := [][]string{{"NAME", "CURRENT", "OP", "STATUS", "USER", "LAST SUCCESS"}}
-		for _, f := range flows {
-			lastSuccess := cmp.Or(f.Good, "-")
-			rows = append(rows, []string{f.Name, f.Current, string(f.Op), string(f.Status), f.User, lastSuccess})
-		}
-		return show(*format, flows, rows)
-	})
-	return cmd
-}
-
-func flowShow() *cobra.Command {
-	cmd := nameCommand("show", "Show a named workflow, and what its steps have left on the machines")
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		flow, err := c.Flow(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		if *format == "json" {
-			return render.JSON(os.Stdout, flow)
-		}
-		return render.Flow(os.Stdout, flow)
 	})
 	return cmd
 }

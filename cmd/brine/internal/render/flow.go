@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -35,7 +36,23 @@ func detail(s bus.StepRecord) string {
 	if s.Provider != "" {
 		text = strings.TrimSpace(text + " at " + s.Provider)
 	}
-	return text
+	return withNewcomers(text, s.Newcomers)
+}
+
+func withNewcomers(text string, newcomers bus.SomeMinions) string {
+	if newcomers.Count == 0 {
+		return text
+	}
+	shown := newcomers.Minions[:min(len(newcomers.Minions), 10)]
+	return fmt.Sprintf("%s; newly matched, and left for --catch-up: %s", text, firstOf(shown, newcomers.Count))
+}
+
+// firstOf lists the first of so many minions.
+func firstOf(ids []string, count int) string {
+	if count > len(ids) {
+		return fmt.Sprintf("%s and %d more", strings.Join(ids, " "), count-len(ids))
+	}
+	return strings.Join(ids, " ")
 }
 
 func stepLine(s bus.NamedStep) string {
@@ -81,13 +98,33 @@ func Flow(w io.Writer, flow bus.Flow) error {
 func FlowPlan(w io.Writer, plan bus.FlowPlan) error {
 	rows := [][]string{{"ACTION", "STEP", "WHY", "ON"}}
 	for _, s := range plan.Steps {
-		on := strings.Join(s.Minions, " ")
-		if s.Count > len(s.Minions) {
-			on += fmt.Sprintf(" and %d more", s.Count-len(s.Minions))
-		}
-		rows = append(rows, []string{s.Action, s.Name, s.Reason, on})
+		why := withNewcomers(s.Reason, s.Newcomers)
+		rows = append(rows, []string{s.Action, s.Name, why, firstOf(s.Minions, s.Count)})
 	}
 	return Table(w, rows)
+}
+
+// HistoryRows returns the table of a named workflow's applies.
+func HistoryRows(applies []bus.GoodApply) [][]string {
+	rows := [][]string{{"JID", "ENDED", "USER", "VERSION", "CURRENT", "INPUTS"}}
+	for _, apply := range applies {
+		ended := "-"
+		if !apply.Ended.IsZero() {
+			ended = apply.Ended.Local().Format(time.DateTime)
+		}
+		current := ""
+		if apply.Current {
+			current = "*"
+		}
+		var inputs []string
+		for _, name := range slices.Sorted(maps.Keys(apply.Inputs)) {
+			value, _ := bus.Encode(apply.Inputs[name]) // It was decoded from JSON.
+			inputs = append(inputs, name+"="+string(value))
+		}
+		shown := Shorten(strings.Join(inputs, " "), 200)
+		rows = append(rows, []string{apply.JID, ended, cmp.Or(apply.User, "-"), apply.Version, current, shown})
+	}
+	return rows
 }
 
 func statusColour(status batch.Status) string {

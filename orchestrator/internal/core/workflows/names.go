@@ -30,7 +30,7 @@ const noTraversal = "none"
 type named struct {
 	nameRecord
 	subject string // Where that record is.
-	// traversals are the unfinished ones, oldest first. Only the first may have begun.
+	// traversals are the unfinished ones, oldest first. Only the first may have begun, and one that runs beside it.
 	traversals []*runner
 }
 
@@ -40,6 +40,7 @@ type nameRecord struct {
 	State *traversal.State `json:"state,omitempty"`
 	// Good is the last plan that succeeded.
 	Good *traversal.Plan `json:"good,omitempty"`
+	history
 }
 
 // nameOf returns the named workflow that a job converges, if it converges one.
@@ -80,6 +81,7 @@ func (w *Workflows) Recover(ctx context.Context, _ time.Time, from journal.Store
 				return fmt.Errorf("record %s: %w", subject, err)
 			}
 			n.Flow.ReasonCode = n.Flow.ReasonCode.Or(n.Flow.Reason)
+			n.startHistory()
 			w.named[name] = n
 		}
 	}
@@ -121,7 +123,9 @@ func (w *Workflows) supersede(now time.Time, r *runner) {
 	superseded := batch.Reason{Code: batch.ReasonSuperseded, Text: "superseded by job " + r.job.JID}
 	for _, earlier := range n.traversals {
 		earlier.halt(now, traversal.Yield, superseded)
-		r.job.Follows = cmp.Or(r.job.Follows, earlier.job.JID)
+	}
+	if len(n.traversals) > 0 {
+		r.follow(n.traversals[0])
 	}
 	n.traversals = append(n.traversals, r)
 	w.named[name] = n
@@ -129,7 +133,7 @@ func (w *Workflows) supersede(now time.Time, r *runner) {
 
 // haltEarlier passes the cancel of a traversal on to those that it waits for, whose steps are all that runs.
 func (w *Workflows) haltEarlier(now time.Time, r *runner) {
-	if r.job.Follows == "" {
+	if r.job.Follows == "" && r.job.Flow.Beside == "" {
 		return
 	}
 	halt, reason := r.Restraint("")
@@ -161,7 +165,7 @@ func (w *Workflows) handOver(now time.Time, ended *jobs.Job) {
 	wasCurrent := n.current() == ended.JID
 	n.traversals = slices.DeleteFunc(n.traversals, func(other *runner) bool { return other == r })
 	if wasCurrent || r.Begun() {
-		n.absorb(r)
+		n.absorb(now, r)
 		w.store(name, n)
 	}
 	ended.Follows = ""
@@ -173,12 +177,12 @@ func (w *Workflows) handOver(now time.Time, ended *jobs.Job) {
 	next.Follows = ""
 	w.queue.Enter(now, next)
 	for _, later := range n.traversals[1:] {
-		later.job.Follows = next.JID
+		later.follow(n.traversals[0])
 	}
 }
 
 // absorb makes what a traversal has left the name's own.
-func (n *named) absorb(r *runner) {
+func (n *named) absorb(now time.Time, r *runner) {
 	if r.Begun() {
 		n.State = r.State()
 	}
@@ -188,9 +192,15 @@ func (n *named) absorb(r *runner) {
 	n.Flow = n.describe(r.job)
 	flow := r.job.Flow
 	limited := flow.Plan.Scope != nil // A rollback to a limited apply would take it to the minions that it left out.
-	if n.Flow.Status == batch.StatusSuccess && flow.Op == bus.OpApply && !limited {
+	switch {
+	case n.Flow.Status != batch.StatusSuccess:
+	case flow.Op == bus.OpApply && !limited:
 		n.Good = &traversal.Plan{Workflow: flow.Plan.Workflow, Inputs: flow.Plan.Inputs}
 		n.Flow.Good = r.job.JID
+		n.add(bus.GoodApply{JID: r.job.JID, User: r.job.User, Ended: bus.Time{Time: now}}, n.Good)
+	case n.find(flow.To) != nil:
+		n.Good = n.Definitions[n.find(flow.To).Version]
+		n.Flow.Good = flow.To
 	}
 }
 
@@ -241,14 +251,20 @@ func (w *Workflows) List() (flows []bus.Flow) {
 // Get returns a named workflow, and what its steps have left so far.
 func (w *Workflows) Get(name string) (bus.Flow, *traversal.State, error) {
 	n := w.named[name]
-	switch {
-	case n == nil:
+	if n == nil {
 		return bus.Flow{}, nil, noSuchName(name)
-	case len(n.traversals) > 0 && n.traversals[0].Begun():
-		return n.summary(), n.traversals[0].State(), nil
-	default:
-		return n.summary(), n.State, nil
 	}
+	for _, r := range slices.Backward(n.traversals) {
+		if r.Begun() {
+			return n.summary(), r.State(), nil
+		}
+	}
+	return n.summary(), n.State, nil
+}
+
+// LastGood returns the last plan of a named workflow that has succeeded, if any has. The caller must not change it.
+func (w *Workflows) LastGood(name string) *traversal.Plan {
+	return cmp.Or(w.named[name], new(named)).Good
 }
 
 // CheckOwner keeps a restricted user from a named workflow whose current traversal is another user's.

@@ -69,13 +69,14 @@ func (r *runner) stop(now time.Time, halt traversal.Halt, reason batch.Reason) b
 // Step never asks to wake, since only news of its steps moves a workflow on.
 func (r *runner) Step(now time.Time) time.Time {
 	w := r.workflows
-	if r.job.Admitted() && !r.Begun() && !r.job.Ended() {
-		r.Begin(w.baseOf(r.job))
-	}
+	r.takeState()
 	fx := r.Traversal.Step()
 	for _, change := range fx.Changes {
 		w.jobs.Record(now, r.job, joblog.Entry{Change: change.Change, Flow: change.Detail})
 		r.mustCheckSteps = r.mustCheckSteps || mayHaltSteps(change)
+	}
+	if len(fx.Changes) > 0 {
+		r.wakeOverlapping()
 	}
 	r.warnParent()
 	if r.mustCheckSteps {
@@ -163,5 +164,8 @@ func RetryPlan(ctx context.Context, from journal.Reader, first joblog.Submission
 	}
 	plan.Base = replayed.State()
 	plan.Fallback = nil
+	if plan.Reach == traversal.ReachBehind { // A retry keeps the steps that have passed.
+		plan.Reach = traversal.ReachNone
+	}
 	return plan, nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
@@ -25,7 +26,7 @@ func (w *Workflows) SubmitStep(now time.Time, l Launch, step joblog.Submission, 
 	if parent == nil || !parent.Wants(l.Step) {
 		return
 	}
-	if fault == nil {
+	if fault == nil && !l.Adopt {
 		_, fault = w.opts.Unseal(parent.job.Sealed, l.Spec.Secrets)
 	}
 	switch {
@@ -38,6 +39,12 @@ func (w *Workflows) SubmitStep(now time.Time, l Launch, step joblog.Submission, 
 			reason.Text += " within the limit"
 		}
 		parent.Ended(l.Step, traversal.Result{Status: batch.StatusSuccess, Reason: reason})
+	case l.Adopt:
+		parent.Ended(l.Step, traversal.Result{
+			Status:   batch.StatusSuccess,
+			Reason:   batch.Reason{Code: batch.ReasonAdopted, Text: "adopted on " + target.Names(step.Plan.Targets)},
+			Outcomes: map[batch.Outcome][]string{batch.OK: step.Plan.Targets},
+		})
 	default:
 		parent.startStep(now, l.Launch, step)
 	}

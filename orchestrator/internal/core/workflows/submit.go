@@ -18,14 +18,16 @@ const maxNames = 1000
 // name's current traversal, unless ifCurrent is set and is not the traversal that it would follow.
 func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submission, ifCurrent string) (string, error) {
 	info := asked.Flow.FlowInfo
-	plan, current, err := w.Complete(info, asked.Flow.Plan)
+	flow, current, err := w.Complete(*asked.Flow)
 	if err != nil {
 		return "", err
 	}
+	plan := flow.Plan
 	if err := w.refusal(info, current, ifCurrent); err != nil {
 		return "", err
 	}
-	if _, err := w.opts.Unseal(asked.Sealed, plan.Secrets()); err != nil {
+	_, err = w.opts.Unseal(asked.Sealed, plan.Secrets())
+	if err != nil && plan.Reach != traversal.ReachAdopt {
 		return "", wire.Refuse(bus.CodeInvalid, "%v", err)
 	}
 	var earlier []*traversal.Plan // This job may have to undo what those leave.
@@ -40,6 +42,11 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	s.Sealed = asked.Sealed
 	if info.Op != bus.OpRun {
 		s.Flow.Plan.Base = nil // It begins from what its predecessors leave.
+	}
+	s.Flow.To = flow.To
+	s.Flow.Beside = w.overlapped(s)
+	if s.Flow.Beside != "" {
+		w.turn.Format = max(w.turn.Format, overlapFormat)
 	}
 	job := w.jobs.Add(now, r, s)
 	w.queue.AnnounceFollowing(job)
@@ -68,36 +75,44 @@ func (w *Workflows) nameFor(info bus.FlowInfo) *named {
 	return w.named[info.Name]
 }
 
-// Complete fills in what a plan takes from its name: the state, and the last good plan.
+// Complete fills in what a workflow job takes from its name: the state, and the plan to roll back to.
 // It also returns the name's current traversal.
-func (w *Workflows) Complete(info bus.FlowInfo, plan traversal.Plan) (_ traversal.Plan, current string, err error) {
-	n := w.nameFor(info)
-	if n == nil && info.Op != bus.OpRun && info.Op != bus.OpApply {
-		return plan, "", noSuchName(info.Name)
+func (w *Workflows) Complete(flow joblog.Flow) (_ joblog.Flow, current string, err error) {
+	n := w.nameFor(flow.FlowInfo)
+	if n == nil && flow.Op != bus.OpRun && flow.Op != bus.OpApply {
+		return flow, "", noSuchName(flow.Name)
 	}
-	lastGood := traversal.Plan{Rollback: true}
+	back := traversal.Plan{Rollback: true}
 	if n != nil {
-		plan.Base = n.State
-		lastGood = n.lastGood()
+		flow.Plan.Base = n.State
+		back = n.rollbackTo(n.Good)
+	}
+	if flow.To != "" {
+		apply, err := n.destination(flow.To)
+		if err != nil {
+			return flow, "", err
+		}
+		flow.To = apply.JID
+		back = n.rollbackTo(n.Definitions[apply.Version])
 	}
 	switch {
-	case info.Op == bus.OpDestroy:
-		plan = traversal.Plan{Workflow: workflow.Workflow{Locks: n.locks()}, Base: n.State}
-	case info.Op == bus.OpRollback:
-		plan = lastGood
-		plan.Base = n.State
-	case plan.Workflow.RollbackOnFailure:
-		plan.Fallback = &lastGood
+	case flow.Op == bus.OpDestroy:
+		flow.Plan = traversal.Plan{Workflow: workflow.Workflow{Locks: n.locks()}, Base: n.State}
+	case flow.Op == bus.OpRollback:
+		flow.Plan = back
+		flow.Plan.Base = n.State
+	case flow.Plan.Workflow.RollbackOnFailure && flow.Plan.Reach != traversal.ReachAdopt:
+		flow.Plan.Fallback = &back
 	}
-	return plan, n.current(), nil
+	return flow, n.current(), nil
 }
 
-// lastGood returns the plan that rolls back to the last apply that succeeded, or to nothing.
-func (n *named) lastGood() traversal.Plan {
+// rollbackTo returns the plan that rolls back to a definition or, with nil, to nothing.
+func (n *named) rollbackTo(definition *traversal.Plan) traversal.Plan {
 	plan := traversal.Plan{Rollback: true}
-	if n.Good != nil {
-		plan.Workflow = n.Good.Workflow
-		plan.Inputs = n.Good.Inputs
+	if definition != nil {
+		plan.Workflow = definition.Workflow
+		plan.Inputs = definition.Inputs
 	}
 	plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, n.locks())
 	return plan

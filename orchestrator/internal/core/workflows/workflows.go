@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// Unseal returns the values of the named secrets of a submission, or an error unless it has them all.
 	Unseal func(sealed []byte, names []string) (map[string]string, error)
+	// AllRead reports whether every master reads a format of the journal. If it is nil, none does.
+	AllRead func(format int) bool
 }
 
 // A Launch is a step that is to be planned as a batch, and then given to [Workflows.SubmitStep].
@@ -124,5 +126,8 @@ func (w *Workflows) AddFiles(used map[string]bool) {
 	for _, n := range w.named {
 		kept := traversal.Plan{Base: n.State, Fallback: n.Good}
 		kept.AddFiles(used)
+		if previous := n.before(n.Flow.Good); previous != nil {
+			n.Definitions[previous.Version].AddFiles(used)
+		}
 	}
 }

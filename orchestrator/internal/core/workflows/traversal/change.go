@@ -35,6 +35,9 @@ type Detail struct {
 	Kept    *Stamp         `json:"kept,omitempty"`
 	State   *State         `json:"state,omitempty"`
 	Halt    Halt           `json:"halt,omitempty"`
+	// Awaited and Upstream go with a beginning beside an earlier traversal.
+	Awaited  []string `json:"awaited,omitempty"`
+	Upstream []string `json:"upstream,omitempty"`
 	// Unconfirmed are the minions that did not confirm a kill.
 	Unconfirmed []string `json:"unconfirmed,omitempty"`
 }
@@ -76,12 +79,16 @@ func (t *Traversal) apply(c Change) (known bool) {
 		t.begun = true
 		t.state = cmp.Or(c.State, t.state).clone()
 		t.state.Generation++
+		t.awaited = setOf(c.Awaited)
+		t.upstream = setOf(c.Upstream)
 		if len(t.order) > 0 {
 			t.state.Locks = t.plan.Workflow.Locks
 		}
 		t.advance()
 	case Stepped:
 		t.applyStep(t.tasks[c.Step], c.Detail)
+	case Inherited:
+		t.applyInherited(c.Detail)
 	case Failing:
 		t.fail(t.tasks[c.Step], true, c.reason())
 	case batch.Paused, batch.Resumed:

@@ -31,13 +31,15 @@ func (t *Traversal) HeldFor(step string) (dependents []bus.StepRecord) {
 	return dependents
 }
 
-// keeps reports whether a step has done its work. One that holds its machines for others
-// has given them back since, so it runs again if any of those, as things stand, is to.
+// keeps reports whether a step has done its work.
 func (t *Traversal) keeps(k *task, digest string) bool {
-	if !t.state.Steps[k.name].has(digest, t.plan.Scope) {
-		return false
-	}
-	return !k.step.Hold || !slices.ContainsFunc(k.dependents, t.isToRun)
+	return t.state.Steps[k.name].has(digest, t.plan.Scope) && !t.mends(k) && !t.mustHoldAgain(k)
+}
+
+// mustHoldAgain reports whether a step holds its machines for others, of which any, as things stand, is to run.
+// It has given the machines back since it passed.
+func (t *Traversal) mustHoldAgain(k *task) bool {
+	return k.step.Hold && slices.ContainsFunc(k.dependents, t.isToRun)
 }
 
 func (t *Traversal) isToRun(k *task) bool {

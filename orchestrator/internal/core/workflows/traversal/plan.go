@@ -23,7 +23,12 @@ type Plan struct {
 	Fallback *Plan `json:"fallback,omitempty"`
 	// Scope keeps it to some minions. It holds for the fallback too.
 	Scope *Scope `json:"scope,omitempty"`
+	// Reach says where a step that has passed runs again. It does not hold for the fallback.
+	Reach Reach `json:"reach,omitempty"`
 }
+
+// Version names the plan's definition and inputs.
+func (p *Plan) Version() string { return digest(Plan{Workflow: p.Workflow, Inputs: p.Inputs})[:12] }
 
 // Undoing returns the plan that undoes all of a state, under the locks that made it.
 func Undoing(s *State) Plan {

@@ -18,7 +18,13 @@ var errUnknown = errors.New("not known yet")
 // Preview says what the plan would do if every step passed. match returns a spec's targets as of now.
 func (p Plan) Preview(match func(batch.Spec) []string) []bus.PlannedStep {
 	steps, undos := p.preview(match, nil)
-	return append(steps, undos...)
+	steps = append(steps, undos...)
+	for i := range steps {
+		if p.Reach == ReachAdopt && steps[i].Action != "keep" {
+			steps[i].Action = "adopt"
+		}
+	}
+	return steps
 }
 
 // A previewer takes a traversal through its steps without running any.
@@ -104,18 +110,16 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	case err != nil && awaited == "":
 		reason = batch.Reason{Code: batch.ReasonCannotStart, Text: "it would fail: " + brief(err.Error())}
 		return []bus.PlannedStep{planned(k.name, action, reason, nil)}
-	case err == nil && v.keeps(k, digestOf(s)):
-		action = "keep"
-		reason = batch.Reason{Code: batch.ReasonUnchanged, Text: "unchanged"}
-		v.kept[k.name] = true
+	case err == nil && was.has(digestOf(s), v.plan.Scope) && !v.mustHoldAgain(k):
+		return v.passedStep(k, s, was)
 	case err != nil && reason.Code == batch.ReasonChanged && was.Passed:
 		action = "depends"
 		reason = batch.Reason{Code: batch.ReasonAwaitsReturn, Text: "on the return of " + awaited}
 	}
 	var ids []string
-	if action != "keep" && s.Nodes != nil {
+	if s.Nodes != nil {
 		reason.Text += "; it borrows " + s.Nodes.String()
-	} else if action != "keep" && target == "" {
+	} else if target == "" {
 		ids = v.predictMinions(k, s)
 		if len(ids) == 0 && s.Definition == nil && len(was.okWith(digestOf(s))) == 0 {
 			reason.Text += "; no minion matches yet"
@@ -126,12 +130,56 @@ func (v *previewer) step(k *task) []bus.PlannedStep {
 	}
 	steps := []bus.PlannedStep{planned(k.name, action, reason, ids)}
 	if s.Definition != nil {
-		if inner := v.nestedSteps(k, s, was); action != "keep" {
-			steps = append(steps, inner...)
-		}
+		steps = append(steps, v.nestedSteps(k, s, was)...)
 	}
 	return steps
 }
+
+var unchanged = batch.Reason{Code: batch.ReasonUnchanged, Text: "unchanged"}
+
+// passedStep is step for one whose version has passed.
+func (v *previewer) passedStep(k *task, s workflow.Step, was *Applied) []bus.PlannedStep {
+	steps := []bus.PlannedStep{planned(k.name, "keep", unchanged, nil)}
+	switch {
+	case s.Definition != nil:
+		inner := v.nestedSteps(k, s, was)
+		runs := func(p bus.PlannedStep) bool { return p.Action != "keep" }
+		if i := slices.IndexFunc(inner, runs); i >= 0 {
+			reason := batch.Reason{Code: inner[i].ReasonCode, Text: "some of its steps are to run"}
+			steps[0] = planned(k.name, "run", reason, nil)
+		}
+		if slices.ContainsFunc(inner, func(p bus.PlannedStep) bool { return runs(p) || p.Newcomers.Count > 0 }) {
+			steps = append(steps, inner...)
+		}
+	case s.Nodes == nil:
+		steps[0] = v.passedBatch(k, s, was)
+	}
+	v.kept[k.name] = steps[0].Action == "keep"
+	return steps
+}
+
+func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.PlannedStep {
+	launch := v.launchFor(k, s)
+	launch.Among = nil
+	wasTarget := map[string]bool{}
+	for _, id := range was.behind(v.plan.Scope) {
+		wasTarget[id] = true
+	}
+	notOK := sortedIDs(launch.Choose(v.match(s.Spec), allUp))
+	behind := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return !wasTarget[id] })
+	newcomers := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return wasTarget[id] })
+	if v.seeksNewcomers(k) && len(newcomers) > 0 {
+		return planned(k.name, "run", batch.Reason{Code: batch.ReasonNewlyMatched, Text: "more minions match"}, notOK)
+	}
+	step := planned(k.name, "keep", unchanged, nil)
+	if v.mends(k) && len(behind) > 0 {
+		step = planned(k.name, "run", batch.Reason{Code: batch.ReasonBehind, Text: "some targets are not ok"}, behind)
+	}
+	step.Newcomers = some(newcomers)
+	return step
+}
+
+func allUp(string) bool { return true }
 
 func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.PlannedStep {
 	unknown := map[string]string{}
@@ -171,13 +219,7 @@ func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown 
 func (v *previewer) predictMinions(k *task, s workflow.Step) (ids []string) {
 	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		launch := Launch{
-			Spec:   s.Spec,
-			Except: a.okWith(a.Digest),
-			First:  a.behind(a.Digest, versionOf(s)),
-			Scope:  v.plan.Scope,
-		}
-		ids = launch.Choose(v.match(s.Spec), func(string) bool { return true })
+		ids = v.launchFor(k, s).Choose(v.match(s.Spec), allUp)
 	}
 	targets := map[string]bool{}
 	for _, id := range ids {

@@ -24,7 +24,7 @@ type Scope struct {
 
 // NewScope returns the scope of the minions that a limit and an exclude have left.
 func NewScope(limit, exclude batch.Target, ids []string) *Scope {
-	ids = slices.Compact(slices.SortedFunc(slices.Values(ids), batch.CompareIDs))
+	ids = sortedIDs(ids)
 	return &Scope{Limit: limit, Exclude: exclude, Digest: digest(ids), Minions: ids}
 }
 
@@ -76,5 +76,8 @@ func (a *Applied) leftOut() bool {
 func (t *Traversal) undoingOf(nested *State) *Plan {
 	plan := Undoing(nested)
 	plan.Scope = t.plan.Scope
+	if t.plan.Reach == ReachAdopt {
+		plan.Reach = ReachAdopt
+	}
 	return &plan
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 )
@@ -38,6 +39,8 @@ type Applied struct {
 	// Minions are all on which a version has run, and Versions those by their digests.
 	Minions  map[string]Mark    `json:"minions,omitempty"`
 	Versions map[string]Version `json:"versions,omitempty"`
+	// Behind are the targets of the last version that are not ok. It is nil if the marks say the same.
+	Behind []string `json:"behind,omitzero"`
 	// Nested is what a nested workflow has left.
 	Nested *State `json:"nested,omitempty"`
 	// Owed says that some of that is still to be undone, and when.
@@ -154,6 +157,11 @@ func (a *Applied) Record() bus.StepRecord {
 		record.Reason = fmt.Sprintf("an earlier version is on %d more", others)
 		record.ReasonCode = batch.ReasonEarlierVersion
 	}
+	if behind := a.behind(nil); len(behind) > 0 {
+		record.Behind = some(behind)
+		record.Reason = strings.TrimSuffix("not ok on "+target.Names(behind)+"; "+record.Reason, "; ")
+		record.ReasonCode = cmp.Or(record.ReasonCode, batch.ReasonBehind)
+	}
 	if a.PassedWithin != "" {
 		record.Status = bus.StepPending
 		reason := fmt.Sprintf("%s (%d ok); %s", onlyWithin, record.Counts[batch.OK], record.Reason)
@@ -175,7 +183,7 @@ func (a *Applied) returned(ref workflow.Reference) (any, error) {
 	returns := map[string]any{}
 	for _, id := range a.where(func(m Mark) bool { return m.Version == a.Digest && (m.Return != nil || m.Large) }) {
 		if a.Minions[id].Large {
-			return nil, fmt.Errorf("the returns of step %s were too large to keep; "+
+			return nil, fmt.Errorf("the returns of step %s were too large to keep, or it was adopted; "+
 				"have it return less, or change it so that it runs again", ref.Step)
 		}
 		var value any

@@ -69,35 +69,37 @@ func (t *Traversal) start(k *task) []Launch {
 	if k.step == nil {
 		return []Launch{t.undo(k)}
 	}
+	if t.awaited[k.name] || t.upstream[k.name] && k.step.Hold { // Whether it is kept depends on the earlier steps.
+		t.parked = append(t.parked, k)
+		return nil
+	}
 	s, err := k.step.Resolve(t.lookUp)
 	digest := digestOf(s)
 	was := t.state.Steps[k.name]
-	launch := Launch{Step: k.key, Priority: s.Priority, Scope: t.plan.Scope, Rollback: t.plan.Rollback}
+	launch := t.newLaunch(k, s)
 	switch {
 	case err != nil:
-	case t.keeps(k, digest):
-		c := k.change(bus.StepRecord{JID: was.JID, Provider: was.Provider, Status: batch.StatusSuccess, Kept: true})
+	case t.keeps(k, digest) && !t.seeksNewcomers(k):
+		c := k.change(was.keptRecord())
 		c.Kept = t.stampOf(k, s)
 		t.record(c)
+		return nil
+	case t.upstream[k.name]:
+		t.parked = append(t.parked, k)
 		return nil
 	case s.Definition != nil:
 		launch.Plan, err = t.nested(s, was)
 	case s.Nodes != nil && t.plan.Scope != nil: // Only a fallback can have such a step.
 		err = errors.New("it borrows machines, for which a limit or an exclude cannot hold; use `brine flow rollback`")
-	default:
+	case s.Nodes != nil:
 		launch.Spec = s.Spec
-		launch.Except = was.okWith(digest)
-		if s.Subset > 0 {
-			launch.First = was.behind(digest, versionOf(s))
-		}
-		if s.Nodes != nil {
-			launch.Except = nil
-			launch.Loan = t.loan(k)
-		}
-		if t.plan.Rollback {
-			launch.Spec.NotBefore = ""
-			launch.Spec.NotAfter = ""
-		}
+		launch.Loan = t.loan(k)
+	default:
+		launch = t.launchFor(k, s)
+	}
+	if t.plan.Rollback {
+		launch.Spec.NotBefore = ""
+		launch.Spec.NotAfter = ""
 	}
 	if err != nil {
 		t.record(k.change(recordOf(batch.StatusError, batch.ReasonCannotStart, brief(err.Error()))))
@@ -106,12 +108,26 @@ func (t *Traversal) start(k *task) []Launch {
 	return []Launch{launch}
 }
 
+func (t *Traversal) newLaunch(k *task, s workflow.Step) Launch {
+	return Launch{
+		Step:     k.key,
+		Priority: s.Priority,
+		Scope:    t.plan.Scope,
+		Rollback: t.plan.Rollback,
+		Adopt:    t.plan.Reach == ReachAdopt,
+	}
+}
+
+func (a *Applied) keptRecord() bus.StepRecord {
+	return bus.StepRecord{JID: a.JID, Provider: a.Provider, Status: batch.StatusSuccess, Kept: true}
+}
+
 func (a *Applied) okWith(digest string) []string {
 	return a.where(func(m Mark) bool { return m.OK && m.Version == digest })
 }
 
-// behind returns the minions that a step has had with this target, and that are not ok with this version.
-func (a *Applied) behind(digest string, v Version) []string {
+// notUpToDate returns the minions that a step has had with this target, and that are not ok with this version.
+func (a *Applied) notUpToDate(digest string, v Version) []string {
 	return a.where(func(m Mark) bool {
 		upToDate := m.OK && m.Version == digest
 		return a.Versions[m.Version].Target == v.Target && !upToDate
@@ -121,6 +137,7 @@ func (a *Applied) behind(digest string, v Version) []string {
 // nested returns the plan of a resolved step that is a workflow.
 func (t *Traversal) nested(s workflow.Step, was *Applied) (*Plan, error) {
 	plan := &Plan{Workflow: *s.Definition, Rollback: t.plan.Rollback, Defer: true, Scope: t.plan.Scope}
+	plan.Reach = t.plan.Reach
 	plan.Workflow.Locks = slices.Concat(plan.Workflow.Locks, s.Locks)
 	if was != nil {
 		plan.Base = was.Nested
@@ -210,9 +227,19 @@ func (t *Traversal) Ended(step string, r Result) {
 	case k.step == nil:
 		c.Applied, c.Record.Status = t.undone(k, r)
 	case r.JID != "" || r.Status == batch.StatusSuccess:
+		was := t.state.Steps[k.name]
 		c.Applied, c.Record.Status = t.applied(k, r)
+		if was.has(c.Applied.Digest, t.plan.Scope) && t.foundNothingToDo(r) {
+			c.Record = c.Applied.keptRecord()
+		}
 	}
 	t.record(c)
+}
+
+// foundNothingToDo reports whether a step has passed without reaching any minion.
+func (t *Traversal) foundNothingToDo(r Result) bool {
+	mayHaveAdopted := t.plan.Reach == ReachAdopt && r.JID != "" // It is a nested workflow.
+	return r.Status == batch.StatusSuccess && len(r.Counts)+len(r.Outcomes) == 0 && !mayHaveAdopted
 }
 
 // verdict is the status of a step: a success if its job has kept within its budgets.
@@ -234,9 +261,15 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	s, _ := k.step.Resolve(t.lookUp) // It could be when the step started, and what it needs has not changed.
 	was := t.state.Steps[k.name]
 	a := was.stamped(t.stampOf(k, s))
+	if s.Nodes == nil { // The budgets are those of all the version's targets.
+		r.Counts = maps.Collect(maps.All(r.Counts))
+		r.Counts[batch.OK] += len(t.plan.Scope.Narrow(was.okWith(a.Digest)))
+	}
 	status := r.verdict(s.Rules)
 	a.JID = cmp.Or(r.JID, a.JID)
-	a.pass(status == batch.StatusSuccess, t.plan.Scope)
+	if mended := was.has(a.Digest, nil) && status == batch.StatusSuccess; !mended {
+		a.pass(status == batch.StatusSuccess, t.plan.Scope)
+	}
 	if s.Definition != nil {
 		a.Nested = r.State
 		if r.Owes && was != nil && (r.Recent || a.Owed == nil) {
@@ -256,6 +289,7 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 		a.cover(targets, t.plan.Scope)
 	}
 	a.prune()
+	a.noteBehind(was, r.Outcomes, t.plan.Scope)
 	return a, status
 }
 

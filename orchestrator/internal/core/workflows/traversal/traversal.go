@@ -17,12 +17,17 @@ import (
 	"slices"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 )
 
 // rollbackKey names the task that converges to the fallback. No step can have it.
 const rollbackKey = "(rollback)"
+
+// NothingToRollBack explains a rollback that keeps every step.
+const NothingToRollBack = "there is nothing to roll back, as the machines have this version; " +
+	"for an earlier one see `brine flow history`, and give `--to previous` or `--to JID`"
 
 // Effects are what a step asks of the caller: store Changes, then answer each launch
 // with [Traversal.Launched] or, if it makes no job, with [Traversal.Ended].
@@ -39,6 +44,8 @@ type Launch struct {
 	Except, Only []string
 	// First are those that a subset must have, however many they are, since an earlier version is on them.
 	First []string
+	// Among, if set, are the only matches that it is for.
+	Among []string
 	// Loan stands in place of the spec's target.
 	Loan *batch.Nodes
 	Plan *Plan
@@ -48,6 +55,8 @@ type Launch struct {
 	Scope *Scope
 	// Rollback says that the spec is an old one, whose target is to mean what it did.
 	Rollback bool
+	// Adopt says that the spec is not to be run, and that its targets are to be reported as ok.
+	Adopt bool
 }
 
 // Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the
@@ -60,7 +69,7 @@ func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string)
 	room := int(l.Spec.Subset) - len(l.Except) - len(l.First)
 	for _, id := range matches {
 		switch {
-		case among(l.Except, id), !l.Scope.has(id):
+		case among(l.Except, id), !l.Scope.has(id), l.Among != nil && !among(l.Among, id):
 		case l.Spec.Subset == 0 || among(l.First, id):
 			ids = append(ids, id)
 		case room > 0 && up(id):
@@ -86,6 +95,7 @@ type Traversal struct {
 	running int
 	changes []Change
 	toRun   map[*task]bool // What is known of that since a step last ended.
+	overlap
 
 	begun, paused, closed bool
 	halt                  Halt
@@ -168,7 +178,7 @@ func (t *Traversal) Step() (fx Effects) {
 	closed := func(l Launch) bool { return t.tasks[l.Step].Status != bus.StepPending }
 	fx.Launches = slices.DeleteFunc(fx.Launches, closed)
 	switch k := t.tasks[rollbackKey]; {
-	case t.done || t.running > 0:
+	case t.done || t.running+len(t.awaited) > 0:
 	case k != nil && k.Status == bus.StepPending && t.halt == 0:
 		if !t.paused {
 			fallback := *t.plan.Fallback
@@ -238,7 +248,7 @@ func (t *Traversal) finish() {
 		done.Status = batch.StatusSuccess
 	}
 	done.Record.Counts = t.Counts()
-	done.Unconfirmed = slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs))
+	done.Unconfirmed = sortedIDs(t.unconfirmed)
 	t.record(done)
 }
 
@@ -255,8 +265,17 @@ func (t *Traversal) tally() string {
 		}
 	}
 	tally := fmt.Sprintf("%d run, %d kept, %d undone", ran, kept, undone)
+	if t.plan.Reach == ReachAdopt {
+		tally = fmt.Sprintf("%d adopted, %d kept, nothing run", ran+undone, kept)
+	}
 	if t.plan.Scope != nil {
 		tally += ", within a limit"
+	}
+	if behind := t.state.behind(t.plan.Scope); len(behind) > 0 {
+		tally += "; not ok on " + target.Names(behind)
+	}
+	if t.plan.Rollback && !t.plan.Defer && ran+undone == 0 {
+		tally += "; " + NothingToRollBack
 	}
 	return tally
 }

@@ -111,11 +111,13 @@ func (t *Traversal) undo(k *task) Launch {
 		s, _ := t.plan.Workflow.Steps[k.name].Resolve(t.lookUp) // It has passed, so neither of these fails.
 		plan, _ := t.nested(s, a)
 		plan.Defer = false
+		plan.Reach = t.undoingOf(nil).Reach
 		return Launch{Step: k.key, Plan: plan, Priority: s.Priority}
 	} else if k.version == "" {
 		return Launch{Step: k.key, Plan: t.undoingOf(a.Nested)}
 	}
 	launch := Launch{Step: k.key, Spec: *a.Versions[k.version].Undo, Only: t.toUndo(k)}
+	launch.Adopt = t.plan.Reach == ReachAdopt
 	if launch.Spec.Priority != 0 {
 		launch.Priority = new(launch.Spec.Priority)
 	}
@@ -172,7 +174,7 @@ func (t *Traversal) explainFailure() string {
 	if t.begun && (t.plan.Rollback || t.undoing) && t.tasks[rollbackKey] == nil {
 		parts = append(parts, t.remains()...)
 	}
-	if ids := slices.Compact(slices.SortedFunc(slices.Values(t.unconfirmed), batch.CompareIDs)); len(ids) > 0 {
+	if ids := sortedIDs(t.unconfirmed); len(ids) > 0 {
 		parts = append(parts, "the kill was not confirmed by "+target.Names(ids))
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
