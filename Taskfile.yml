@@ -53,7 +53,7 @@ tasks:
     cmd: go test ./orchestrator/internal/core -run 'Simulation($|Of)' -v -timeout 0 -seeds {{.SEEDS | default 100000}}
 
   chaos:
-    desc: Kill, freeze and cut off real masters and minions at random, for minutes
+    desc: Kill, freeze, slow down and cut off real masters and minions at random, and replace disks, for minutes
     cmd: go test ./integration -run Chaos -v -timeout 0 -chaos {{.TIME | default "5m"}}
 
   fuzz:

@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"crypto/rand"
 	"flag"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -33,12 +35,46 @@ func (c *cluster) expectRefusedForNow(args ...string) {
 	}
 }
 
-// Only the masters are upgraded. The minions, and the CLI that follows the batch, are the release's throughout.
-func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
+// expectBulkPasses sends a minion a file, and has it sent back as a return, with the CLI of some programs.
+func (f *fleet) expectBulkPasses(id, programs string) {
+	f.t.Helper()
+	defer func(usual string) { f.programs = usual }(f.programs)
+	f.programs = programs
+	content := fmt.Sprintf("%s %x", rand.Text(), randomText(350<<10))
+	f.run("--file", f.write("f", content), id, "cp.get_file", "f", f.path("copy")).record(0)
+	back := f.run(id, "cmd.run", "cat "+f.path("copy")).record(0)
+	if got := parse[string](f.t, string(back.Minions[id].Return)); got != content {
+		f.t.Errorf("a file of %d bytes came back as %d others", len(content), len(got))
+	}
+}
+
+func needRelease(t *testing.T) {
 	if *releasedDir == "" {
 		skip(t, "the tests beside the latest release; `task compatibility` builds that and runs them")
 	}
 	t.Parallel()
+}
+
+func TestReleasedAndCurrentProgramsPassBulkInEveryMix(t *testing.T) {
+	needRelease(t)
+	f := emptyFleet(t)
+	for _, master := range []string{*releasedDir, "", *releasedDir, ""} { // Each opens what the other has left.
+		f.programs = master
+		f.startMaster("--auto-accept")
+		for id, minion := range map[string]string{"released": *releasedDir, "current": ""} {
+			f.programs = minion
+			f.startMinions(id)
+			f.expectBulkPasses(id, *releasedDir)
+			f.expectBulkPasses(id, "")
+			f.killMinion(id)
+		}
+		f.master.kill()
+	}
+}
+
+// Only the masters are upgraded. The minions, and the CLI that follows the batch, are the release's throughout.
+func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
+	needRelease(t)
 	ids := names(12)
 	c := emptyFleet(t).asCluster()
 	c.programs = *releasedDir
