@@ -16,7 +16,7 @@ tasks:
     cmd: go test ./...
 
   hosts:
-    desc: Install the packages on containers that boot systemd, and patch them; it needs root, mmdebstrap and iproute2
+    desc: Install the packages on containers that boot systemd, and patch them; it needs root, and what .ci/run installs
     vars:
       DIR: {sh: 'echo "${XDG_CACHE_HOME:-$HOME/.cache}/brine-hosts"'}
     cmds:

@@ -264,11 +264,15 @@ func BenchmarkFailover(b *testing.B) {
 					must(b, os.Remove(c.path(name)))
 				}
 			}
-			slices.Sort(gaps)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(gaps[0], "least-s")
-			b.ReportMetric(gaps[len(gaps)/2], "median-s")
-			b.ReportMetric(gaps[len(gaps)-1], "most-s")
+			reportSpread(b, gaps)
 		})
 	}
+}
+
+func reportSpread(b *testing.B, seconds []float64) {
+	slices.Sort(seconds)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(seconds[0], "least-s")
+	b.ReportMetric(seconds[len(seconds)/2], "median-s")
+	b.ReportMetric(seconds[len(seconds)-1], "most-s")
 }

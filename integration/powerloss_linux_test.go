@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -123,4 +124,17 @@ func TestHostLosesPowerAndNothingThatWasAcknowledged(t *testing.T) {
 	t.Logf("%d jobs: %s", len(acknowledged), outcomes)
 	f.master.stop()
 	f.maintain("verify", "--data-dir", d.path("master")).expect(0)
+}
+
+// ext4 syncs a new file's name along with the file, and other file systems need not. So this looks at the calls.
+func TestHostSyncsTheNameOfAReturnBeforeTheLedgerNamesIt(t *testing.T) {
+	needHosts(t)
+	f := newFleet(t, "a")
+	pid := fmt.Sprint(f.minions["a"].cmd.Process.Pid)
+	trace := start(t, exec.Command(tool(t, "strace"), "-f", "-y", "-e", "trace=fsync,fdatasync", "-p", pid))
+	trace.awaitLog("attached")
+	f.run("a", "cmd.run", largeOutput).record(0)
+	trace.signal(syscall.SIGINT)
+	trace.wait()
+	expectMatch(t, trace.stderr.String(), `(?s)sync\(\d+<[^>]*/returns/\d.*sync\(\d+<[^>]*/returns>.*/ledger.db>`)
 }

@@ -141,3 +141,35 @@ func TestWithNoMajorityAnywhereMinionsMoveEverLess(t *testing.T) {
 	}
 	c.awaitUp("a")
 }
+
+// BenchmarkCutOff times how long after a master is cut off all minions answer a CLI that dials that master first.
+// The links stall, so that nobody is told. Its yardstick is NATS's own election, which takes 4 to 9 s.
+func BenchmarkCutOff(b *testing.B) {
+	ids := names(9)
+	c := newSplitCluster(b, ids...)
+	var times []float64
+	for b.Loop() {
+		c.awaitAllUp()
+		leader := c.awaitLeader()
+		for _, id := range ids {
+			c.killMinion(id)
+			c.startMinion(id, "--master", c.addresses[leader])
+		}
+		c.awaitUp(ids...)
+		profile := c.profile()
+		profile.Masters = append([]string{c.addresses[leader]}, profile.Masters...)
+		first := c.writeProfile("first.json", profile)
+		for _, link := range c.linksOf(leader) {
+			link.flowing.Lock()
+		}
+		began := time.Now()
+		eventually(b, "all answer", func() bool {
+			return c.run("--ping-timeout", "0.5", "--profile", first, "*", "test.ping").wait() == 0
+		})
+		times = append(times, time.Since(began).Seconds())
+		for _, link := range c.linksOf(leader) {
+			link.flowing.Unlock()
+		}
+	}
+	reportSpread(b, times)
+}

@@ -94,8 +94,8 @@ func (f *Fleet) Members() Members {
 		if found {
 			rest = rest[1:]
 		}
-		if member := f.minions[id].member; member != nil {
-			merged = append(merged, member)
+		if m := f.minions[id]; m != nil && m.member != nil {
+			merged = append(merged, m.member)
 		}
 	}
 	f.members = slices.Concat(merged, rest)

@@ -200,7 +200,8 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 	description := bus.Minion{ID: member.ID, Release: member.Release}
 	description.Pinned = slices.Sorted(maps.Keys(member.pinned))
 	var newest *agent
-	for _, a := range f.minions[member.ID].agents {
+	m := cmp.Or(f.minions[member.ID], new(minion)) // The member may be from an earlier turn.
+	for _, a := range m.agents {
 		if !f.opts.Connected(member.ID, a.name) {
 			continue
 		}
