@@ -104,6 +104,10 @@ func TestMemberWithADamagedCopySaysSo(t *testing.T) {
 	if got := status.expect(69); !strings.Contains(got, name+": its copy of the journal lacks records") {
 		t.Errorf("the status is:\n%s", got)
 	}
+	for range 5 { // NATS would serve one in three from that copy.
+		c.maintain("backup", "backup.gz", "--data-dir", name).expect(0)
+		c.maintain("verify", "backup.gz").expect(0)
+	}
 	c.replaceDisk(name)
 	c.awaitAllUp()
 }

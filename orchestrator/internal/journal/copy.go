@@ -18,6 +18,10 @@ const (
 	copyLull = 2 * time.Second
 	// leastOverrun is how much a copy may read of what was written after its start, beyond as much as it began with.
 	leastOverrun = 256 << 20
+	// maxPlacements bounds the consumers that a copy makes until NATS puts one on the stream's leader.
+	maxPlacements = 60
+	// maxReopenings bounds how often a copy goes on after it has lost its consumer.
+	maxReopenings = 5
 )
 
 var errOutrun = errors.New("the journal grows faster than it is copied; try again on the leader, or when it is quiet")
@@ -42,7 +46,7 @@ func (j *Journal) copyOf(ctx context.Context, name string) messages {
 			yield(nil, fmt.Errorf("%w: %w", ErrUnavailable, err))
 			return
 		}
-		defer c.incoming.Stop()
+		defer func() { c.incoming.Stop() }()
 		for done := c.start.Msgs == 0; !done; {
 			var m *jetstream.RawStreamMsg
 			m, done, err = c.next(ctx)
@@ -57,6 +61,8 @@ type streamCopy struct {
 	stream   jetstream.Stream
 	start    jetstream.StreamState
 	incoming jetstream.MessagesContext
+	received uint64 // How many messages have come from this consumer.
+	reopened int
 	last     uint64 // The sequence of the last message.
 	overrun  uint64 // The bytes of those after the start.
 }
@@ -67,13 +73,53 @@ func (j *Journal) beginCopy(ctx context.Context, name string) (*streamCopy, erro
 		return nil, err
 	}
 	c := &streamCopy{stream: stream, start: stream.CachedInfo().State}
-	config := jetstream.OrderedConsumerConfig{InactiveThreshold: 30 * time.Second, MaxResetAttempts: 5}
-	consumer, err := stream.OrderedConsumer(ctx, config)
-	if err != nil {
-		return nil, err
+	return c, c.open(ctx)
+}
+
+// open makes a consumer for the rest of the stream, on the stream's leader. NATS chooses a replica at random,
+// and another replica may lack messages.
+func (c *streamCopy) open(ctx context.Context) error {
+	for range maxPlacements {
+		consumer, err := c.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+			OptStartSeq:       c.last + 1,
+			AckPolicy:         jetstream.AckNonePolicy,
+			MemoryStorage:     true,
+			Replicas:          1,
+			InactiveThreshold: 30 * time.Second,
+		})
+		if err != nil {
+			return err
+		}
+		info, err := c.stream.Info(ctx)
+		if err != nil {
+			return err
+		}
+		host := consumer.CachedInfo().Cluster
+		if host == nil || info.Cluster == nil || host.Leader == info.Cluster.Leader {
+			return c.consume(consumer)
+		}
+		_ = c.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) // Or it expires.
 	}
-	c.incoming, err = consumer.Messages(jetstream.PullMaxBytes(copyWindow))
-	return c, err
+	return errors.New("the stream's leader takes no consumer")
+}
+
+func (c *streamCopy) consume(consumer jetstream.Consumer) error {
+	incoming, err := consumer.Messages(jetstream.PullMaxBytes(copyWindow))
+	if err == nil {
+		c.incoming = incoming
+		c.received = 0
+	}
+	return err
+}
+
+func (c *streamCopy) reopen(ctx context.Context, cause error) error {
+	c.incoming.Stop()
+	c.reopened++
+	if c.reopened > maxReopenings || ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+	}
+	return c.open(ctx)
 }
 
 // next returns the next message, if one comes soon, and whether the copy is complete.
@@ -86,11 +132,15 @@ func (c *streamCopy) next(ctx context.Context) (_ *jetstream.RawStreamMsg, done 
 		return nil, done, err
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, false, c.reopen(ctx, err)
 	}
 	meta, err := msg.Metadata()
 	if err != nil {
 		return nil, false, err
+	}
+	c.received++
+	if meta.Sequence.Consumer != c.received {
+		return nil, false, c.reopen(ctx, errors.New("a message was lost on its way"))
 	}
 	c.last = meta.Sequence.Stream
 	if c.last > c.start.LastSeq {
@@ -100,7 +150,7 @@ func (c *streamCopy) next(ctx context.Context) (_ *jetstream.RawStreamMsg, done 
 		return nil, false, errOutrun
 	}
 	m := &jetstream.RawStreamMsg{Subject: msg.Subject(), Sequence: c.last, Header: msg.Headers(), Data: msg.Data()}
-	if meta.NumPending == 0 { // That is the word of one replica, which may be behind.
+	if meta.NumPending == 0 { // The consumer's host may no longer lead.
 		done, err = c.hasAllUpTo(ctx, c.start.LastSeq)
 	}
 	m, err = checked(m, err)
