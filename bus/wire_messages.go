@@ -135,6 +135,8 @@ type Report struct {
 	Hello  *Hello  `json:"hello,omitempty"`
 	State  State   `json:"state,omitempty"`
 	Result *Result `json:"result,omitempty"`
+	// Sum is the CRC-32 of a return that is only offered. The first release leaves it out.
+	Sum    uint32  `json:"crc,omitempty"`
 	Output *Output `json:"output,omitempty"`
 	// Once marks a return that needs no acknowledgement: if it is lost, the call, which only reads, is made again.
 	Once bool `json:"once,omitempty"`

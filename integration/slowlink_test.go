@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/brine/brine/bus"
 )
 
 const (
@@ -166,6 +168,27 @@ func TestTransfersGoOnWhereTheyWereCutShort(t *testing.T) {
 		t.Errorf("the return has %d bytes", len(got))
 	}
 	expectResumed("return", &minionLink.toMaster, returned)
+}
+
+// A call that only reads is not in the ledger, so the next agent makes it again.
+func TestReturnThatIsResumedIsNeverOfTwoRuns(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	const packages = 30000
+	f.standIn("dpkg-query", fmt.Sprintf(`seq -f "installed package-%%06g amd64 $(cat %s) 1" %d`, f.path("v"), packages))
+	f.write("v", "1.0")
+	link := f.behind("a")
+	link.slow(2*mbit, 0)
+	run := f.run("-t", "0.5", "a", "pkg.list_pkgs")
+	eventually(t, "a chunk is stored", func() bool { return link.toMaster.bytes() > bus.ChunkSize*3/2 })
+	f.minions["a"].kill()
+	f.write("v", "2.0")
+	link.slow(0, 0)
+	f.startMinion("a")
+	got := string(run.record(0).Minions["a"].Return)
+	if n := strings.Count(got, `"2.0"`); n != packages {
+		t.Errorf("%d packages are of the second run", n)
+	}
 }
 
 // BenchmarkTransfer times whole commands over slow links. Its yardstick is the time that the link needs for the bytes.

@@ -2,6 +2,7 @@ package minion
 
 import (
 	"context"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"strings"
@@ -117,7 +118,7 @@ func (a *agent) reportState(entry ledger.Entry) {
 	if entry.State == bus.StateFinished || entry.State == bus.StateInterrupted {
 		kind = bus.KindReturn
 	}
-	a.report(kind, bus.Report{Execution: entry.Execution, State: entry.State, Result: entry.Result})
+	a.report(kind, bus.Report{Execution: entry.Execution, State: entry.State, Result: entry.Result, Sum: entry.ReturnSum})
 }
 
 // withdraw makes sure that an execution never starts, and only then says so.
@@ -138,6 +139,7 @@ func (a *agent) deliver(ctx context.Context, x *execution, entry ledger.Entry) (
 	if r := entry.Result; r != nil && len(r.Return) > maxRepeatedReturn {
 		offered = r.Return
 		entry.Result = r.Offer()
+		entry.ReturnSum = crc32.ChecksumIEEE(offered)
 	}
 	if len(offered) > bus.MaxInlineReturn {
 		first = entry

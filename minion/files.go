@@ -48,7 +48,7 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 	defer file.Close()
 	err = a.complete(ctx, x, d, file)
 	if err == nil {
-		err = errors.Join(file.Chmod(0o400), file.Sync())
+		err = file.Sync()
 	}
 	if err != nil {
 		if ctx.Err() == nil {
@@ -57,7 +57,7 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 		return err
 	}
 	time.AfterFunc(unclaimedTime, func() { a.dropUnclaimed(x.id) })
-	return os.Rename(file.Name(), path)
+	return errors.Join(os.Rename(file.Name(), path), file.Chmod(0o400)) // A partial file must stay writable.
 }
 
 // complete downloads the rest of a file, and checks all of it.

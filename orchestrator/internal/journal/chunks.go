@@ -19,6 +19,9 @@ func ChunkName(owner, name string, number int) string {
 	return fmt.Sprintf("%s.%s.%d", owner, bus.Escape(name), number)
 }
 
+// ChunkFilter matches all the chunks that have an owner and a name.
+func ChunkFilter(owner, name string) string { return owner + "." + bus.Escape(name) + ".*" }
+
 // PutChunk syncs a chunk. It is safe for concurrent use.
 func (j *Journal) PutChunk(ctx context.Context, name string, data []byte) error {
 	header := nats.Header{formatHeader: {strconv.Itoa(FirstFormat)}}

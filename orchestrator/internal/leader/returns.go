@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/crc32"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -93,8 +95,12 @@ func (f *returnFetcher) work(ctx context.Context) {
 
 // fetch gets a return, and then reports it to its job.
 func (f *returnFetcher) fetch(ctx context.Context, r batches.Report) error {
-	result, err := f.fetchResult(ctx, r)
-	if errors.Is(err, transfer.ErrGone) {
+	// A call that only reads may have been made again since the stored chunks came. Only a checksum can tell.
+	result, err := f.fetchResult(ctx, r, r.Sum != 0)
+	if errors.Is(err, errWrongSum) {
+		result, err = f.fetchResult(ctx, r, false)
+	}
+	if errors.Is(err, transfer.ErrGone) || errors.Is(err, errWrongSum) {
 		r.State = bus.StateInterrupted
 		result = nil
 	} else if err != nil {
@@ -108,29 +114,54 @@ func (f *returnFetcher) fetch(ctx context.Context, r batches.Report) error {
 	})
 }
 
-// fetchResult brings a return into the journal, after the chunks that an earlier try has stored.
+var errWrongSum = errors.New("the return does not match its checksum")
+
+// fetchResult brings a return into the journal. With resume, it keeps the chunks that an earlier try has stored.
 // A return of one chunk goes into the result instead, since it fits in the job's log and in its event.
-func (f *returnFetcher) fetchResult(ctx context.Context, r batches.Report) (*bus.Result, error) {
+func (f *returnFetcher) fetchResult(ctx context.Context, r batches.Report, resume bool) (*bus.Result, error) {
 	result := *r.Result
+	sum := crc32.NewIEEE()
+	var err error
 	if result.Size <= bus.ChunkSize {
-		err := f.fetchChunks(ctx, r, 0, func(_ int, chunk []byte) error {
+		err = f.fetchChunks(ctx, r, 0, func(_ int, chunk []byte) error {
 			result.Return = bus.Tame(chunk)
 			result.Size = 0
-			return nil
+			_, err := sum.Write(chunk)
+			return err
 		})
-		return &result, err
+	} else {
+		err = f.storeChunks(ctx, r, resume, sum)
 	}
+	if err == nil && r.Sum != 0 && r.Sum != sum.Sum32() {
+		return nil, errWrongSum
+	}
+	return &result, err
+}
+
+// storeChunks stores all the chunks of a return, and writes them to sum too.
+func (f *returnFetcher) storeChunks(ctx context.Context, r batches.Report, resume bool, sum io.Writer) error {
+	j := f.term.Journal
 	name := joblog.ReturnName(cmp.Or(r.Target, r.Minion), r.Try)
-	stored, err := f.term.Journal.ChunkNumbers(ctx, r.JID, name)
-	if err != nil {
-		return nil, err
-	}
 	first := 0
-	for stored[first] {
-		first++
+	for ; ; first++ {
+		chunk, err := j.Chunk(ctx, journal.ChunkName(r.JID, name, first))
+		if errors.Is(err, journal.ErrNotFound) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		if !resume {
+			if err := j.PurgeChunks(ctx, journal.ChunkFilter(r.JID, name)); err != nil {
+				return err
+			}
+			break
+		}
+		_, _ = sum.Write(chunk) // A hash takes any write.
 	}
-	return &result, f.fetchChunks(ctx, r, first, func(number int, chunk []byte) error {
-		return f.term.Journal.PutChunk(ctx, journal.ChunkName(r.JID, name, number), chunk)
+	return f.fetchChunks(ctx, r, first, func(number int, chunk []byte) error {
+		_, _ = sum.Write(chunk)
+		return j.PutChunk(ctx, journal.ChunkName(r.JID, name, number), chunk)
 	})
 }
 
