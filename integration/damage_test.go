@@ -116,8 +116,6 @@ func TestDamageInTheMiddleOfAStoreIsFoundAfterACleanStop(t *testing.T) {
 			f.run("a", "cmd.run", printing(250<<10)).record(0)
 		}
 	}
-	counted := f.read("master/watermark")
-	eventually(t, "the messages are counted", func() bool { return !bytes.Equal(f.read("master/watermark"), counted) })
 	f.master.stop()
 	f.maintain("verify", "--data-dir", "master").expect(0)
 	f.copyFolder("master", "intact")

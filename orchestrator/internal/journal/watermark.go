@@ -149,10 +149,11 @@ func (j *Journal) KeepWatermark(ctx context.Context, path string, accepted uint6
 	return err
 }
 
-// Close closes the watermark's file, if there is one.
-func (j *Journal) Close() {
+// Close syncs and closes the watermark, if there is one. A failure only leaves the watermark lower.
+func (j *Journal) Close(ctx context.Context) {
 	if j.watermark != nil {
-		_ = j.watermark.file.Close() // What is not synced only leaves the watermark lower.
+		_ = j.SyncWatermark(ctx)
+		_ = j.watermark.file.Close()
 	}
 }
 
@@ -191,17 +192,18 @@ func (j *Journal) SyncWatermark(ctx context.Context) error {
 		return nil
 	}
 	found, err := j.currentLevels(ctx)
-	if err != nil {
-		return err
-	}
-	return w.update(func(l *levels) (mustSync bool) {
+	return errors.Join(err, w.update(func(l *levels) (mustSync bool) {
+		if err != nil {
+			w.changed = true
+			return false
+		}
 		for i, has := range found {
 			noted := &l.Streams[i]
 			unacknowledged := has.Last - min(noted.Last, has.Last)
 			noted.Count = has.Count - min(unacknowledged, has.Count)
 		}
 		return true
-	})
+	}))
 }
 
 // update changes the levels, and writes them in place. They fit in a sector, so a power loss cannot tear them.

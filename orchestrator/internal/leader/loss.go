@@ -9,8 +9,8 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core"
 )
 
-// watermarkInterval bounds how far a power loss can leave the watermark behind the journal.
-const watermarkInterval = time.Second
+// watermarkInterval bounds how far a crash can leave the watermark behind the journal.
+const watermarkInterval = 100 * time.Millisecond
 
 func (t *term) syncWatermark(ctx context.Context) error {
 	tick := time.Tick(watermarkInterval)

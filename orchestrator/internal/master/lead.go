@@ -27,7 +27,7 @@ const (
 
 // leadWheneverElected steps down at any error, and the next term rebuilds everything from the journal.
 func (m *master) leadWheneverElected(ctx context.Context, store *nats.Conn) error {
-	defer m.closeJournal()
+	defer m.closeJournal(ctx)
 	pauses := bus.Forever()
 	failures := 0
 	for {
@@ -135,9 +135,11 @@ func withWaysOut(err error) error {
 	return err
 }
 
-func (m *master) closeJournal() {
+func (m *master) closeJournal(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), openTime)
+	defer cancel()
 	if m.journal != nil {
-		m.journal.Close()
+		m.journal.Close(ctx)
 		m.journal = nil
 	}
 }
