@@ -83,6 +83,13 @@ func TestApplyRunsWhereATargetIsNotOK(t *testing.T) {
 			d.expectRan("web4=2")
 			expectSteps(t, d.do("apply", 2, "--catch-up", "--out", "record").record(0), "web kept")
 			d.expectRan("")
+
+			d.killMinion("web2")
+			d.brine("flow", "rollback", "app", "--to", "previous").expect(0)
+			d.expectRan("web1=1 web3=1 web4=1")
+			d.startMinions("web2")
+			d.brine("flow", "rollback", "app").expect(0)
+			d.expectRan("web2=1")
 		})
 	}
 }

@@ -101,6 +101,7 @@ func (w *Workflows) Complete(flow joblog.Flow) (_ joblog.Flow, current string, e
 	case flow.Op == bus.OpRollback:
 		flow.Plan = back
 		flow.Plan.Base = n.State
+		flow.Plan.Reach = traversal.ReachBehind
 	case flow.Plan.Workflow.RollbackOnFailure && flow.Plan.Reach != traversal.ReachAdopt:
 		flow.Plan.Fallback = &back
 	}

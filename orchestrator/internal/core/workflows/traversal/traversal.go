@@ -273,8 +273,7 @@ func (t *Traversal) tally() string {
 	}
 	if behind := t.state.behind(t.plan.Scope); len(behind) > 0 {
 		tally += "; not ok on " + target.Names(behind)
-	}
-	if t.plan.Rollback && !t.plan.Defer && ran+undone == 0 {
+	} else if t.plan.Rollback && !t.plan.Defer && ran+undone == 0 {
 		tally += "; " + NothingToRollBack
 	}
 	return tally

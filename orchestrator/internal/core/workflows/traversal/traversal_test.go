@@ -44,7 +44,7 @@ func TestFailureStopsAllThatHasNotStarted(t *testing.T) {
 
 func TestStepPassesWithinItsFailureBudget(t *testing.T) {
 	r := converge(t, planOf(t, nil, shopWith("web2,", "web2, max_failures: 1,")), "deploy on web2")
-	r.expectStatus(batch.StatusSuccess, "4 run, 0 kept, 0 undone")
+	r.expectStatus(batch.StatusSuccess, "4 run, 0 kept, 0 undone; not ok on web2")
 }
 
 func TestRetryRunsOnlyWhereAStepHasNotPassed(t *testing.T) {
