@@ -11,13 +11,20 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core"
 )
 
-// peerCheck is how often the leader looks for a master that has been replaced. It acts when it finds one twice.
-const peerCheck = 2 * time.Second
+const (
+	peerCheck = time.Second
+	// replacedAfter is how long a master is missing from a full cluster before it counts as replaced.
+	replacedAfter = 2 * time.Second
+	// crowdedWait takes its place once too many masters have run at once. The missing one may then only be restarting.
+	crowdedWait = time.Minute
+)
 
 // dropReplacedPeers takes a master out of the cluster once one of another name runs in its place.
 // Until then NATS would keep the old master's share of the streams for it.
 func (t *term) dropReplacedPeers(ctx context.Context) {
-	var found string
+	var missing string
+	var since time.Time
+	wait := replacedAfter
 	tick := time.Tick(peerCheck)
 	for {
 		select {
@@ -25,28 +32,39 @@ func (t *term) dropReplacedPeers(ctx context.Context) {
 			return
 		case <-tick:
 		}
+		standing := t.Election.Standing(time.Now())
+		running := runningMasters(standing)
+		if len(running) > standing.Size {
+			wait = crowdedWait
+		}
 		peers := t.Broker.Peers()
-		earlier := found
-		found = replacedPeer(t.Election.Standing(time.Now()), peers)
-		if found == "" || found != earlier {
+		if found := replacedPeer(running, standing.Size, peers); found != missing {
+			missing = found
+			since = time.Now()
+		}
+		if missing == "" || time.Since(since) < wait {
 			continue
 		}
-		name := cmp.Or(peers[found], found)
-		if err := t.dropPeer(ctx, found, name); err != nil {
+		name := cmp.Or(peers[missing], missing)
+		if err := t.dropPeer(ctx, missing, name); err != nil {
 			t.Log.Warn().Err(err).Str("name", name).Msg("cannot take a replaced master out of the cluster yet")
 		}
+		since = time.Now()
 	}
 }
 
-// replacedPeer returns the id of a peer that is not among the masters, if as many masters run as there should be.
-func replacedPeer(standing bus.Standing, peers map[string]string) string {
-	var running []string
+func runningMasters(standing bus.Standing) (names []string) {
 	for _, m := range standing.Masters {
 		if m.Up || m.CatchingUp {
-			running = append(running, m.Name)
+			names = append(names, m.Name)
 		}
 	}
-	if len(running) != standing.Size || len(peers) < standing.Size {
+	return names
+}
+
+// replacedPeer returns the id of a peer that is not among the masters, if as many masters run as there should be.
+func replacedPeer(running []string, size int, peers map[string]string) string {
+	if len(running) != size || len(peers) < size {
 		return ""
 	}
 	for _, id := range slices.Sorted(maps.Keys(peers)) {
