@@ -17,6 +17,8 @@ const (
 	replacedAfter = 2 * time.Second
 	// crowdedWait takes its place once too many masters have run at once. The missing one may then only be restarting.
 	crowdedWait = time.Minute
+	// heardAfterStop is longer than a master that has stopped counts as up.
+	heardAfterStop = 5 * time.Second
 )
 
 // dropReplacedPeers takes a master out of the cluster once one of another name runs in its place.
@@ -24,6 +26,7 @@ const (
 func (t *term) dropReplacedPeers(ctx context.Context) {
 	var missing string
 	var since time.Time
+	uncrowded := time.Now()
 	wait := replacedAfter
 	tick := time.Tick(peerCheck)
 	for {
@@ -34,7 +37,9 @@ func (t *term) dropReplacedPeers(ctx context.Context) {
 		}
 		standing := t.Election.Standing(time.Now())
 		running := runningMasters(standing)
-		if len(running) > standing.Size {
+		if len(running) <= standing.Size {
+			uncrowded = time.Now()
+		} else if time.Since(uncrowded) > heardAfterStop {
 			wait = crowdedWait
 		}
 		peers := t.Broker.Peers()
