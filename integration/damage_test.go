@@ -42,7 +42,7 @@ func flipAt(text string) func([]byte) []byte {
 func (f *fleet) awaitLossRefused() []string {
 	f.t.Helper()
 	master := f.maintain("--data-dir", "master", "--listen", f.address)
-	master.awaitLog("has lost writes")
+	master.awaitLog("lost writes")
 	status := f.brine("status")
 	status.expect(69)
 	flag := regexp.MustCompile(`restore a backup .* (--accept-loss) (\d+)`).FindStringSubmatch(status.stderr.String())
@@ -107,6 +107,31 @@ func TestLoneMasterThatHasLostWritesServesOnlyWhenTold(t *testing.T) {
 	}
 }
 
+func TestMasterThatCannotTellWhatItHasLostSaysSo(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	upload := []string{"--file", f.write("f", strings.Repeat("x", 300<<10)), "a", "cp.get_file", "f", f.path("copy")}
+	f.run(upload...).record(0)
+	for len(f.blocks("master", "RETURNS")) < 2 {
+		f.run("a", "cmd.run", printing(4<<20)).record(0)
+	}
+	f.run(upload...).record(0) // The file's label now stands apart from its chunks.
+	f.master.stop()
+	alter(t, f.blocks("master", "RETURNS")[0], flipAt("xxxx"))
+	alter(t, f.path("master", "keys.json"), func([]byte) []byte { return nil })
+	alter(t, f.path("master", "watermark"), flipMiddle)
+	f.awaitLossRefused()
+	must(t, os.Remove(f.path("master", "watermark")))
+	f.maintain("verify", "--data-dir", "master").expect(1)
+
+	f.startMaster(f.awaitLossRefused()...)
+	f.awaitStatus("it warns of the keys", func(s bus.Status) bool {
+		return strings.Contains(strings.Join(s.Warnings, ""), "may be back")
+	})
+	f.awaitUp("a")
+	f.run(upload...).record(0)
+}
+
 func TestDamageInTheMiddleOfAStoreIsFoundAfterACleanStop(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a")
@@ -156,10 +181,14 @@ func TestVerifyReadsBackupsAndMembers(t *testing.T) {
 			t.Errorf("%v printed %q", args, got)
 		}
 	}
-	alter(t, c.blocks(leader, "RETURNS")[0], flipAt("xxxx"))
-	damaged := c.maintain("verify", "--data-dir", leader)
-	damaged.expect(1)
-	damaged.awaitLog("part of the return of a")
+	c.copyFolder(leader, "intact")
+	for _, stream := range []string{"JOURNAL", "RETURNS"} {
+		c.copyFolder("intact", leader)
+		alter(t, c.blocks(leader, stream)[0], flipMiddle)
+		damaged := c.maintain("verify", "--data-dir", leader)
+		damaged.expect(1)
+		damaged.awaitLog("cannot be read")
+	}
 	alter(t, c.path("backup.gz"), flipMiddle)
 	c.maintain("verify", "backup.gz").expect(1)
 }

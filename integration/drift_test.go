@@ -164,3 +164,41 @@ func TestNewApplyWaitsOnlyForTheStepsThatItConflictsWith(t *testing.T) {
 	}
 	expectSteps(t, f.flow("apply", definition("fix2")).record(0), "build kept, fix kept, last kept, slow kept")
 }
+
+func TestRebuiltMachineIsANewcomer(t *testing.T) {
+	t.Parallel()
+	d := newFleet(t, "web1", "web2").newDeployment("batch: 1")
+	d.do("apply", 1).expect(0)
+	d.expectRan("web1=1 web2=1")
+	d.killMinion("web2")
+	d.brine("keys", "delete", "web2").expect(0)
+	must(t, os.RemoveAll(d.path("web2")))
+	d.startMinions("web2")
+
+	expectMatch(t, d.do("plan", 1).expect(0), `catch-up.*web2|web2.*catch-up`)
+	for _, want := range []string{"web2=1", ""} {
+		d.do("apply", 1, "--catch-up").expect(0)
+		d.expectRan(want)
+	}
+}
+
+func TestRestoredWorkflowSaysThatItsStateMayBeOld(t *testing.T) {
+	t.Parallel()
+	d := newFleet(t, "web1").newDeployment("batch: 1")
+	d.do("apply", 1).expect(0)
+	d.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
+	d.master.stop()
+	must(t, os.RemoveAll(d.path("master")))
+	d.maintain("restore", "backup.gz", "--data-dir", "master").expect(0)
+	d.startMaster()
+	for _, step := range []struct {
+		verb  string
+		warns bool
+	}{{"plan", true}, {"apply", true}, {"plan", false}} {
+		p := d.do(step.verb, 1)
+		said := p.expect(0) + p.stderr.String()
+		if strings.Contains(said, "may lack later applies") != step.warns {
+			t.Errorf("%v said:\n%s", step, said)
+		}
+	}
+}

@@ -32,3 +32,24 @@ func CopyMessages(to, from string) error {
 	}
 	return err
 }
+
+// BytesCut returns by how much the server has shortened the files of messages in a copy of a store, as it opened them.
+func BytesCut(opened, original string) (cut int64, err error) {
+	dirs, err := fs.Glob(os.DirFS(opened), messageDirs)
+	for _, dir := range dirs {
+		names, _ := fs.Glob(os.DirFS(original), dir+"/*.blk") // The pattern is valid.
+		for _, name := range names {
+			cut += max(sizeOf(filepath.Join(original, name))-sizeOf(filepath.Join(opened, name)), 0)
+		}
+	}
+	return cut, err
+}
+
+// sizeOf is 0 for a file that is not there.
+func sizeOf(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}

@@ -192,6 +192,12 @@ func (c *Core) Submit(now time.Time, r joblog.Request, s joblog.Submission, ifCu
 	return c.Jobs.Add(now, r, s).JID, nil
 }
 
+// Restored tells the parts that the journal lacks its latest records, as one from a backup does.
+func (c *Core) Restored(now time.Time, reason string) {
+	c.Jobs.Restored(now, reason)
+	c.Workflows.Restored(reason)
+}
+
 // Hear takes a minion's report.
 func (c *Core) Hear(now time.Time, report batches.Report) {
 	if c.Fleet.Heard(now, report.Minion, report.Report) {

@@ -48,3 +48,23 @@ func Verify(ctx context.Context, j *journal.Journal) (count int, faults []error)
 	}
 	return count, faults
 }
+
+// DropDamaged drops the files that were stored whole and no longer are. An upload would otherwise pass over them.
+func (s *Store) DropDamaged(ctx context.Context) error {
+	for record, err := range s.journal.Chunks(ctx, labelName("*")) {
+		var l label
+		if err == nil {
+			err = bus.Decode(record.Data, &l)
+		}
+		if err == nil && l.Whole {
+			err = checkContent(ctx, s.journal, l.File)
+		}
+		if errors.Is(err, journal.ErrNotFound) || errors.Is(err, errContent) {
+			err = s.journal.PurgeChunks(ctx, Owner+"."+l.SHA256+".*")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -44,9 +44,16 @@ type levels struct {
 type LossError struct {
 	// Number tells this loss from the next.
 	Number uint64
+	// Missing is how many messages are gone at least. It is 0 if the watermark is gone, so that nothing can be told.
+	Missing uint64
 }
 
-func (*LossError) Error() string { return "the journal has lost writes that were acknowledged" }
+func (e *LossError) Error() string {
+	if e.Missing == 0 {
+		return "the journal's watermark is missing or damaged, and the journal may have lost writes"
+	}
+	return fmt.Sprintf("the journal has lost writes that were acknowledged (%d or more)", e.Missing)
+}
 
 // A watermark may be nil, and then does nothing.
 type watermark struct {
@@ -59,19 +66,20 @@ type watermark struct {
 	changed bool // Since the last count.
 }
 
-func readLevels(path string) (l levels, err error) {
+// readLevels returns zero levels for a file that is missing or damaged.
+func readLevels(path string) (l levels, intact bool, err error) {
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) { // The first release kept none.
-		return l, nil
-	}
-	if err != nil {
-		return l, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return l, false, err
 	}
 	if _, err := binary.Decode(data, binary.BigEndian, &l); err != nil || !bytes.Equal(data, l.encode()) {
-		return l, fmt.Errorf("%s is damaged; check the disk, and remove that file", path)
+		return levels{}, false, nil
 	}
-	return l, nil
+	return l, true, nil
 }
+
+// StartWatermark writes the watermark of a journal that has just been made.
+func StartWatermark(path string) error { return renameio.WriteFile(path, levels{}.encode(), 0o600) }
 
 func (l levels) encode() []byte {
 	data, _ := binary.Append(nil, binary.BigEndian, l) // It has a fixed size.
@@ -85,7 +93,7 @@ func (j *Journal) CheckWatermark(ctx context.Context, path string) error {
 }
 
 func (j *Journal) checkedLevels(ctx context.Context, path string) (levels, error) {
-	noted, err := readLevels(path)
+	noted, intact, err := readLevels(path)
 	if err != nil {
 		return noted, err
 	}
@@ -98,14 +106,19 @@ func (j *Journal) checkedLevels(ctx context.Context, path string) (levels, error
 	if err != nil {
 		return noted, err
 	}
+	if !intact && !ledByFirstRelease { // That release kept none.
+		return noted, &LossError{Number: found[0].Last + 1}
+	}
+	var missing uint64
 	for i, has := range found {
 		needs := &noted.Streams[i]
 		if ledByFirstRelease { // It may have purged, and said nothing.
 			needs.Count = 0
 		}
-		if has.Last < needs.Last || has.Count < needs.Count {
-			return noted, &LossError{Number: noted.Streams[0].Last}
-		}
+		missing += max(needs.Last-min(has.Last, needs.Last), needs.Count-min(has.Count, needs.Count))
+	}
+	if missing > 0 {
+		return noted, &LossError{Number: noted.Streams[0].Last, Missing: missing}
 	}
 	return noted, nil
 }

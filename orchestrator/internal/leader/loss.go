@@ -29,13 +29,22 @@ func (t *term) syncWatermark(ctx context.Context) error {
 // goOnAfterLoss treats a journal that has lost writes as it would a backup. The folder's copy of the keys
 // is later than the journal, so whoever is missing from that copy has been removed, and is removed again.
 func (t *term) goOnAfterLoss(ctx context.Context) error {
+	if err := t.files.DropDamaged(ctx); err != nil {
+		return err
+	}
 	now := time.Now()
 	var revoked []string
+	var detail string
 	if saved := t.Folder.Keys(); saved != nil {
 		revoked = t.core.RevokeAllBut(now, saved)
+		detail = fmt.Sprintf("removed again: %q", revoked)
+	} else {
+		detail = "the copy of the keys is lost too, so users and minions that were removed may be back; " +
+			"check `brine users list` and `brine keys list`"
+		t.sweeper.warnings.add("keys", detail, t.Log)
 	}
-	t.core.Jobs.Restored(now, "the journal has lost writes")
-	t.core.Audit(now, core.Master("accept-loss"), bus.AuditEntry{Detail: fmt.Sprintf("removed again: %q", revoked)})
+	t.core.Restored(now, "the journal has lost writes")
+	t.core.Audit(now, core.Master("accept-loss"), bus.AuditEntry{Detail: detail})
 	if err := t.carryOut(ctx, t.core.Step(now)); err != nil {
 		return err
 	}

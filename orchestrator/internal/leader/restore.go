@@ -62,7 +62,7 @@ func (t *term) claimJournal(ctx context.Context) (restoring bool, err error) {
 
 // finishRestore pauses the unfinished jobs, since the fleet has moved on, and then opens the journal to all masters.
 func (t *term) finishRestore(ctx context.Context) error {
-	t.core.Jobs.Restored(time.Now(), "restored from a backup")
+	t.core.Restored(time.Now(), "restored from a backup")
 	if err := t.carryOut(ctx, t.core.Step(time.Now())); err != nil {
 		return err
 	}

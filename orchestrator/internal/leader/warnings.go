@@ -5,12 +5,15 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 )
 
 // warningLife is how long a warning is shown after its last cause. It is logged again at most so often.
 const warningLife = 24 * time.Hour
 
-// warnings say that retention is cut short. They are safe for concurrent use, and the zero value has none.
+// warnings say that records are lost, as when retention is cut short.
+// They are safe for concurrent use, and the zero value has none.
 type warnings struct {
 	mu      sync.Mutex
 	byTopic map[string]warning
@@ -22,7 +25,11 @@ type warning struct {
 }
 
 func (s *sweeper) warn(topic, text string) {
-	w := &s.warnings
+	s.onCut(topic)
+	s.warnings.add(topic, text, s.log)
+}
+
+func (w *warnings) add(topic, text string, log zerolog.Logger) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byTopic == nil {
@@ -31,9 +38,8 @@ func (s *sweeper) warn(topic, text string) {
 	logged := w.byTopic[topic].logged
 	if time.Since(logged) > warningLife {
 		logged = time.Now()
-		s.log.Warn().Msg(text)
+		log.Warn().Msg(text)
 	}
-	s.onCut(topic)
 	w.byTopic[topic] = warning{text: text, caused: time.Now(), logged: logged}
 }
 

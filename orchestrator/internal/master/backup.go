@@ -41,7 +41,7 @@ func Backup(ctx context.Context, path, dataDir string) error {
 // checkNoLoss keeps a journal that has lost writes from taking the place of a good backup.
 func checkNoLoss(ctx context.Context, j *journal.Journal, dataDir string) error {
 	folder, err := datadir.Inspect(dataDir)
-	if err != nil {
+	if err != nil || folder.Member() != "" { // A member has its peers in place of a watermark.
 		return err
 	}
 	// A master that runs may purge between the reading of its watermark and that of its journal.

@@ -109,6 +109,11 @@ func (m *master) openJournal(ctx context.Context, store *nats.Conn) error {
 	case err != nil:
 		return err
 	}
+	if m.alone() && !m.folder.HasJournal() {
+		if err := journal.StartWatermark(m.folder.WatermarkPath()); err != nil {
+			return err
+		}
+	}
 	if err := m.folder.NoteJournal(); err != nil {
 		return err
 	}
@@ -128,7 +133,7 @@ func missingJournal(dataDir string) error {
 // withWaysOut adds the remedies to a [journal.LossError].
 func withWaysOut(err error) error {
 	if loss, lost := errors.AsType[*journal.LossError](err); lost {
-		const text = "%w, so its disk is damaged; restore a backup into an empty folder, or start the master " +
+		const text = "%w; check the disk, and restore a backup into an empty folder, or start the master " +
 			"with --accept-loss %d, which goes on with what is left and pauses the unfinished jobs"
 		return fmt.Errorf(text, err, loss.Number)
 	}

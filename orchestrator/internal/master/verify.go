@@ -33,19 +33,40 @@ func VerifyFolder(ctx context.Context, dataDir string) (summary string, err erro
 	if !folder.HasJournal() {
 		return "", fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
 	}
-	fill := func(dir string) error { return copyStore(ctx, dir, folder, secret) }
+	if !folder.HasStore() {
+		return "", missingJournal(dataDir)
+	}
+	var scratch string
+	fill := func(dir string) error {
+		scratch = dir
+		return copyStore(ctx, dir, folder, secret)
+	}
 	err = withScratchStore(ctx, secret, fill, func(store *nats.Conn) error {
 		j, err := journal.Open(ctx, store, 0)
 		if err != nil {
 			return missingJournal(dataDir)
 		}
-		if err := j.CheckWatermark(ctx, folder.WatermarkPath()); err != nil {
-			return withWaysOut(err)
+		if folder.Member() == "" {
+			err = withWaysOut(j.CheckWatermark(ctx, folder.WatermarkPath()))
+		} else {
+			err = checkNothingCut(scratch, folder)
 		}
-		summary, err = verify.Journal(ctx, j, secret.Unseal)
+		if err == nil {
+			summary, err = verify.Journal(ctx, j, secret.Unseal)
+		}
 		return err
 	})
 	return summary, err
+}
+
+// checkNothingCut stands in for the watermark that a cluster's member lacks.
+func checkNothingCut(opened string, folder *datadir.Folder) error {
+	cut, err := broker.BytesCut(opened, folder.StorePath())
+	if err != nil || cut == 0 {
+		return err
+	}
+	return fmt.Errorf("%d bytes of this master's store cannot be read, as after damage or a write that a crash tore; "+
+		"check the disk, start the master, and replace it unless `brine status --all-up` passes", cut)
 }
 
 func copyStore(ctx context.Context, to string, from *datadir.Folder, secret *broker.Secret) error {

@@ -61,7 +61,7 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 	if err != nil {
 		return bus.FlowPlan{}, err
 	}
-	preview := bus.FlowPlan{Current: completed.current, Notices: job.Notices}
+	preview := bus.FlowPlan{Current: completed.current, Notices: slices.Concat(job.Notices, completed.notices)}
 	if completed.supersedes {
 		const text = "job %s is under way and would be superseded; this plan goes by the steps that have ended"
 		preview.Notices = append(preview.Notices, fmt.Sprintf(text, completed.current))
@@ -76,11 +76,13 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 
 // PreviewSteps says what a plan would do with the minions that match now.
 func (s *Submitter) PreviewSteps(ctx context.Context, user access.User, plan traversal.Plan) []bus.PlannedStep {
-	return plan.Preview(func(spec batch.Spec) []string {
+	now, _ := s.Matcher().snapshot(ctx) // It fails only with the context, which the caller checks.
+	match := func(spec batch.Spec) []string {
 		// A target that cannot be read names nobody. Only that of a rollback can have a plain range.
 		found, _ := s.Matcher().resolve(ctx, user, requestOf(spec), target.ParseStored)
 		return visibleTo(user, found.ids)
-	})
+	}
+	return plan.Preview(traversal.Fleet{Match: match, Enrolled: now.members.Enrolled})
 }
 
 // A completedFlow is a plan with all that it takes from its name.
@@ -88,6 +90,7 @@ type completedFlow struct {
 	plan       traversal.Plan
 	current    string // The name's current traversal.
 	supersedes bool   // That traversal has not ended.
+	notices    []string
 }
 
 func (s *Submitter) complete(ctx context.Context, user access.User, flow joblog.Flow) (completedFlow, error) {
@@ -102,6 +105,7 @@ func complete(w *workflows.Workflows, user access.User, flow joblog.Flow) (compl
 	}
 	flow, completed.current, err = w.Complete(flow)
 	completed.plan = flow.Plan
+	completed.notices = w.Notices(flow.FlowInfo)
 	named, left, _ := w.Get(flow.Name) // A new name has no current traversal.
 	if named.Current == completed.current && !named.Status.Ended() {
 		completed.plan.Base = left

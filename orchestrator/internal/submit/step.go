@@ -96,6 +96,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	if err != nil {
 		return joblog.Submission{}, err
 	}
+	l.Launch = l.WithoutRebuilt(found.members.Enrolled)
 	hasRun := len(l.Except)+len(l.First)+len(l.Among) > 0
 	if len(found.ids) == 0 && !hasRun {
 		return joblog.Submission{}, noMatch(spec, found.notices)

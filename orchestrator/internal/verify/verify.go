@@ -23,9 +23,11 @@ func Journal(
 	ctx context.Context, j *journal.Journal, unseal func([]byte) (map[string]string, error),
 ) (summary string, err error) {
 	var faults []error
+	remedy := "restore a backup that passes, or go on without these parts of jobs, which go with their jobs in time"
 	c, err := core.Recover(ctx, time.Now(), j, core.Options{Unseal: unseal})
 	if err != nil {
 		faults = append(faults, err)
+		remedy = "restore a backup that passes"
 	}
 	subjects, err := j.Subjects(ctx, joblog.SubmissionSubject("*"))
 	if err != nil {
@@ -40,8 +42,8 @@ func Journal(
 	count, fileFaults := files.Verify(ctx, j)
 	faults = append(faults, fileFaults...)
 	if len(faults) > 0 {
-		remedy := fmt.Errorf("the journal is damaged, with %d faults; restore a backup that passes", len(faults))
-		return "", errors.Join(append(faults[:min(len(faults), maxFaults)], remedy)...)
+		verdict := fmt.Errorf("the journal is damaged, with %d faults; %s", len(faults), remedy)
+		return "", errors.Join(append(faults[:min(len(faults), maxFaults)], verdict)...)
 	}
 	const text = "minions: %d, users: %d, jobs: %d, named workflows: %d, files: %d"
 	minions := len(c.Fleet.Members())

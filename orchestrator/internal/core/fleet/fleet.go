@@ -104,7 +104,7 @@ func (f *Fleet) Load(records []journal.Record) error {
 	for id, m := range f.minions {
 		f.index(id, m)
 		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
-			f.setMember(id, m, f.newMember(id, *known, m.Pinned))
+			f.setMember(id, m, f.newMember(id, *known, m.keys))
 		}
 	}
 	return nil

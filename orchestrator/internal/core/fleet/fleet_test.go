@@ -184,8 +184,8 @@ func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
 		t.Fatal(err)
 	}
 	ids, notices, err := Members{
-		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}, nil),
-		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}, nil),
+		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}, keys{}),
+		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}, keys{}),
 	}.Resolve(t.Context(), Query{Target: regex})
 	if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because the regex takes too long on them: b] <nil>" {
 		t.Error(got)
@@ -201,9 +201,9 @@ func TestMinionThatAFilterCannotJudgeIsLeftOut(t *testing.T) {
 		return parsed
 	}
 	members := Members{
-		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"env": "prod"}`)}, nil),
-		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"env": "dev"}`)}, nil),
-		new(Fleet).newMember("c", Facts{}, nil),
+		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"env": "prod"}`)}, keys{}),
+		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"env": "dev"}`)}, keys{}),
+		new(Fleet).newMember("c", Facts{}, keys{}),
 	}
 	for _, q := range []Query{
 		{Target: parse("*"), Limits: []Filter{{Target: parse("not G@env:dev")}}},

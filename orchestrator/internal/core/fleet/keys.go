@@ -76,7 +76,7 @@ func (f *Fleet) index(id string, m *minion) {
 		f.pending++
 	case bus.KeyAccepted:
 		f.owners[m.Key] = id
-		f.setMember(id, m, f.newMember(id, Facts{}, m.Pinned))
+		f.setMember(id, m, f.newMember(id, Facts{}, m.keys))
 	default:
 	}
 }

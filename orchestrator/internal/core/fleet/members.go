@@ -2,11 +2,13 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
@@ -36,12 +38,14 @@ type Member struct {
 	ID string
 	Facts
 	// Decoded returns the grains that count, or nil if they are not known. Most jobs never ask.
-	Decoded func() map[string]any
-	pinned  map[string]any
+	Decoded  func() map[string]any
+	pinned   map[string]any
+	enrolled time.Time
 }
 
-func (f *Fleet) newMember(id string, facts Facts, pinned map[string]any) *Member {
+func (f *Fleet) newMember(id string, facts Facts, stored keys) *Member {
 	trusted := f.opts.Trusted
+	pinned := stored.Pinned
 	return &Member{id, facts, sync.OnceValue(func() (grains map[string]any) {
 		_ = bus.Decode(facts.Grains, &grains) // What is not a map leaves them unknown.
 		for _, name := range trusted {
@@ -52,7 +56,7 @@ func (f *Fleet) newMember(id string, facts Facts, pinned map[string]any) *Member
 			maps.Copy(grains, pinned)
 		}
 		return grains
-	}), pinned}
+	}), pinned, stored.Since}
 }
 
 // Pin changes the grains that the master sets for a minion, and returns them all. They go with its key.
@@ -71,7 +75,7 @@ func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
 	}
 	m.Pinned = pinned
 	f.records.Put(subject(keysKind, r.ID), &m.keys)
-	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, pinned))
+	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, m.keys))
 	return pinned, nil
 }
 
@@ -146,6 +150,9 @@ func (ms Members) Find(id string) *Member {
 
 // Has reports whether a minion is accepted.
 func (ms Members) Has(id string) bool { return ms.Find(id) != nil }
+
+// Enrolled returns when a minion's key was accepted, or the zero time if it has none.
+func (ms Members) Enrolled(id string) time.Time { return cmp.Or(ms.Find(id), new(Member)).enrolled }
 
 // Grains returns a minion's grains, or nil if they are not known.
 func (ms Members) Grains(id string) map[string]any {

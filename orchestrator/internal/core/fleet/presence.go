@@ -77,7 +77,7 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		ConfigFault: hello.ConfigFault,
 	}
 	if told.differsFrom(m.member.Facts) {
-		f.setMember(id, m, f.newMember(id, told, m.Pinned))
+		f.setMember(id, m, f.newMember(id, told, m.keys))
 		f.records.Put(subject(grainsKind, id), told)
 	}
 	a := m.agents[0]

@@ -41,6 +41,8 @@ type nameRecord struct {
 	// Good is the last plan that succeeded.
 	Good *traversal.Plan `json:"good,omitempty"`
 	history
+	// Restored says why the state may lack later applies, until a traversal succeeds.
+	Restored string `json:"restored,omitempty"`
 }
 
 // nameOf returns the named workflow that a job converges, if it converges one.
@@ -190,6 +192,9 @@ func (n *named) absorb(now time.Time, r *runner) {
 		return
 	}
 	n.Flow = n.describe(r.job)
+	if n.Flow.Status == batch.StatusSuccess {
+		n.Restored = ""
+	}
 	flow := r.job.Flow
 	limited := flow.Plan.Scope != nil // A rollback to a limited apply would take it to the minions that it left out.
 	switch {
@@ -274,4 +279,23 @@ func (w *Workflows) CheckOwner(user access.User, info bus.FlowInfo) error {
 		return user.Forbid("see or change the workflow %s, which is another user's", info.Name)
 	}
 	return nil
+}
+
+// Restored notes that every named workflow may have been applied again since its state was stored.
+func (w *Workflows) Restored(reason string) {
+	for _, name := range slices.Sorted(maps.Keys(w.named)) {
+		w.named[name].Restored = reason
+		w.store(name, w.named[name])
+	}
+}
+
+// Notices tell whoever converges a named workflow why its state may be wrong, if it may.
+func (w *Workflows) Notices(info bus.FlowInfo) []string {
+	n := w.nameFor(info)
+	if n == nil || n.Restored == "" {
+		return nil
+	}
+	const text = "the state of %s may lack later applies (%s), so a step that is kept may not be on its machines; " +
+		"if it was applied since, run every step with `brine flow run`"
+	return []string{fmt.Sprintf(text, info.Name, n.Restored)}
 }

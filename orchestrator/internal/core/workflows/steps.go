@@ -43,6 +43,7 @@ func (w *Workflows) SubmitStep(now time.Time, l Launch, step joblog.Submission, 
 		parent.Ended(l.Step, traversal.Result{
 			Status:   batch.StatusSuccess,
 			Reason:   batch.Reason{Code: batch.ReasonAdopted, Text: "adopted on " + target.Names(step.Plan.Targets)},
+			At:       now.UnixMicro(),
 			Outcomes: map[batch.Outcome][]string{batch.OK: step.Plan.Targets},
 		})
 	default:
@@ -93,6 +94,7 @@ func (w *Workflows) tellParent(now time.Time, step *jobs.Job) {
 	}
 	result := w.resultOf(step)
 	result.JID = step.JID
+	result.At = now.UnixMicro()
 	parent.Ended(step.Step, result)
 }
 

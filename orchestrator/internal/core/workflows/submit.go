@@ -38,7 +38,7 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	}
 	s := flowSubmission(asked.User, info, plan, earlier...)
 	s.RetryOf = asked.RetryOf
-	s.Notices = asked.Notices
+	s.Notices = slices.Concat(asked.Notices, w.Notices(info))
 	s.Sealed = asked.Sealed
 	if info.Op != bus.OpRun {
 		s.Flow.Plan.Base = nil // It begins from what its predecessors leave.

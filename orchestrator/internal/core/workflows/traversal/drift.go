@@ -5,6 +5,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
@@ -104,6 +105,7 @@ func (t *Traversal) launchFor(k *task, s workflow.Step) Launch {
 	digest := digestOf(s)
 	launch := t.newLaunch(k, s)
 	launch.Spec = s.Spec
+	launch.was = was
 	launch.Except = was.okWith(digest)
 	if s.Subset > 0 {
 		launch.First = was.notUpToDate(digest, versionOf(s))
@@ -112,6 +114,15 @@ func (t *Traversal) launchFor(k *task, s workflow.Step) Launch {
 		launch.Among = was.behind(t.plan.Scope)
 	}
 	return launch
+}
+
+// WithoutRebuilt takes for a newcomer each minion that has enrolled anew since the step ran on it.
+func (l Launch) WithoutRebuilt(enrolled func(id string) time.Time) Launch {
+	l.Except = slices.DeleteFunc(slices.Clone(l.Except), func(id string) bool {
+		ran := l.was.Minions[id].At
+		return ran != 0 && enrolled(id).UnixMicro() > ran
+	})
+	return l
 }
 
 // Budgets returns the spec's rules for a job on so many targets. A percent also counts the minions

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
@@ -15,9 +16,15 @@ const minionsNamed = 10
 
 var errUnknown = errors.New("not known yet")
 
-// Preview says what the plan would do if every step passed. match returns a spec's targets as of now.
-func (p Plan) Preview(match func(batch.Spec) []string) []bus.PlannedStep {
-	steps, undos := p.preview(match, nil)
+// A Fleet is what a preview knows of the minions as they are now.
+type Fleet struct {
+	Match    func(batch.Spec) []string
+	Enrolled func(id string) time.Time
+}
+
+// Preview says what the plan would do if every step passed.
+func (p Plan) Preview(fleet Fleet) []bus.PlannedStep {
+	steps, undos := p.preview(fleet, nil)
 	steps = append(steps, undos...)
 	for i := range steps {
 		if p.Reach == ReachAdopt && steps[i].Action != "keep" {
@@ -30,7 +37,7 @@ func (p Plan) Preview(match func(batch.Spec) []string) []bus.PlannedStep {
 // A previewer takes a traversal through its steps without running any.
 type previewer struct {
 	*Traversal
-	match func(batch.Spec) []string
+	fleet Fleet
 	// unknown has the inputs whose values a step of an outer workflow will decide, and that step.
 	unknown map[string]string
 	kept    map[string]bool
@@ -38,10 +45,10 @@ type previewer struct {
 	deferred map[string][]bus.PlannedStep
 }
 
-func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string) (steps, undos []bus.PlannedStep) {
+func (p Plan) preview(fleet Fleet, unknown map[string]string) (steps, undos []bus.PlannedStep) {
 	v := previewer{
 		Traversal: New(p),
-		match:     match,
+		fleet:     fleet,
 		unknown:   unknown,
 		kept:      map[string]bool{},
 		deferred:  map[string][]bus.PlannedStep{},
@@ -62,7 +69,7 @@ func (p Plan) preview(match func(batch.Spec) []string, unknown map[string]string
 		case v.nests(k.name):
 			undos = append(undos, v.deferred[k.name]...)
 		default:
-			inner := v.undoingOf(v.state.Steps[k.name].Nested).Preview(match)
+			inner := v.undoingOf(v.state.Steps[k.name].Nested).Preview(fleet)
 			undos = append(undos, planned(k.name, "undo", reason, nil))
 			undos = append(undos, within(k.name, inner)...)
 		}
@@ -159,13 +166,13 @@ func (v *previewer) passedStep(k *task, s workflow.Step, was *Applied) []bus.Pla
 }
 
 func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.PlannedStep {
-	launch := v.launchFor(k, s)
+	launch := v.launchFor(k, s).WithoutRebuilt(v.fleet.Enrolled)
 	launch.Among = nil
 	wasTarget := map[string]bool{}
 	for _, id := range was.behind(v.plan.Scope) {
 		wasTarget[id] = true
 	}
-	notOK := sortedIDs(launch.Choose(v.match(s.Spec), allUp))
+	notOK := sortedIDs(launch.Choose(v.fleet.Match(s.Spec), allUp))
 	behind := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return !wasTarget[id] })
 	newcomers := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return wasTarget[id] })
 	if v.seeksNewcomers(k) && len(newcomers) > 0 {
@@ -187,7 +194,7 @@ func (v *previewer) nestedSteps(k *task, s workflow.Step, was *Applied) []bus.Pl
 		_, unknown[input], _ = v.resolve(&workflow.Step{With: map[string]any{input: value}})
 	}
 	plan, _ := v.nested(s, was) // A missing value shows in the step that needs it.
-	steps, undos := plan.preview(v.match, unknown)
+	steps, undos := plan.preview(v.fleet, unknown)
 	v.deferred[k.name] = within(k.name, undos)
 	if len(undos) > 0 && was != nil {
 		a := v.state.Steps[k.name].clone()
@@ -219,7 +226,7 @@ func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown 
 func (v *previewer) predictMinions(k *task, s workflow.Step) (ids []string) {
 	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		ids = v.launchFor(k, s).Choose(v.match(s.Spec), allUp)
+		ids = v.launchFor(k, s).WithoutRebuilt(v.fleet.Enrolled).Choose(v.fleet.Match(s.Spec), allUp)
 	}
 	targets := map[string]bool{}
 	for _, id := range ids {

@@ -71,6 +71,8 @@ type Version struct {
 type Mark struct {
 	Version string `json:"version"`
 	OK      bool   `json:"ok,omitempty"`
+	// At is when that ended, in Unix microseconds. The first release did not note it.
+	At int64 `json:"at,omitempty"`
 	// Stale says that the step has since passed with another target, which leaves this minion out.
 	Stale  bool            `json:"stale,omitempty"`
 	Return json.RawMessage `json:"return,omitempty"`

@@ -29,6 +29,8 @@ type Result struct {
 	Status batch.Status
 	Reason batch.Reason
 	Counts batch.Counts
+	// At is when it ended, in Unix microseconds.
+	At int64
 	// Outcomes and Returns are a batch's. Returns is nil if they came to more than [MaxReturns].
 	Outcomes map[batch.Outcome][]string
 	Returns  map[string]json.RawMessage
@@ -308,7 +310,7 @@ func (a *Applied) markMinions(r Result, referenced bool) (targets map[string]boo
 			if outcome == batch.Down || outcome == batch.Skipped {
 				continue
 			}
-			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, Large: !keepReturns}
+			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, At: r.At, Large: !keepReturns}
 			if keepReturns {
 				mark.Return = r.Returns[id]
 			}

@@ -57,6 +57,8 @@ type Launch struct {
 	Rollback bool
 	// Adopt says that the spec is not to be run, and that its targets are to be reported as ok.
 	Adopt bool
+
+	was *Applied
 }
 
 // Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the

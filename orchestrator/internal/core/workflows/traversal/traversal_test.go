@@ -186,7 +186,8 @@ func TestUndoingWithinAScopeLeavesTheOtherMinions(t *testing.T) {
 func TestPreviewSaysWhatWouldRunAndWhy(t *testing.T) {
 	steps := shopWith("web1 web2", "web2 web3", "reload", "restart", "jobs", "cron")
 	var got []string
-	for _, s := range planOf(t, deployedShop(t), steps).Preview(minionsOf) {
+	fleet := Fleet{Match: minionsOf, Enrolled: func(string) time.Time { return time.Time{} }}
+	for _, s := range planOf(t, deployedShop(t), steps).Preview(fleet) {
 		got = append(got, fmt.Sprintf("%s %s %v: %s", s.Action, s.Name, s.Minions, s.Reason))
 	}
 	expectLines(t, got,
