@@ -62,7 +62,10 @@ tasks:
       - go test ./batch/target -run '^$' -fuzz FuzzParse -fuzztime 1m
       - go test ./batch/target -run '^$' -fuzz FuzzRange -fuzztime 1m
       - go test ./batch -run '^$' -fuzz FuzzNormalizing -fuzztime 1m
-      - go test ./batch/document -run '^$' -fuzz . -fuzztime 1m
+      - go test ./batch/document -run '^$' -fuzz FuzzDecodeYieldsJSON -fuzztime 1m
+      - go test ./batch/document -run '^$' -fuzz FuzzSplit -fuzztime 1m
+      - go test ./orchestrator/internal/calendar -run '^$' -fuzz . -fuzztime 1m
+      - go test ./orchestrator/internal/core/catalog -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion -run '^$' -fuzz FuzzCommentNamesNoMaster -fuzztime 1m
       - go test ./minion/internal/ledger -run '^$' -fuzz FuzzDamagedLedger -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m

@@ -54,6 +54,17 @@ const (
 	ReasonNoMinionsLeft   ReasonCode = "no_minions_left"
 	ReasonAdopted         ReasonCode = "adopted"
 	ReasonCannotStart     ReasonCode = "cannot_start"
+	ReasonOutage          ReasonCode = "outage"
+)
+
+// ReasonBreaker is why a trigger has stopped that has fired too often.
+const ReasonBreaker ReasonCode = "breaker"
+
+// Why a schedule has missed a time. It may also be [ReasonPaused], [ReasonSuperseded], [ReasonNoMatch] or
+// [ReasonCannotStart].
+const (
+	ReasonStartWithin ReasonCode = "start_within"
+	ReasonOverlap     ReasonCode = "overlap"
 )
 
 // Why a call has failed, or a job has a new priority.

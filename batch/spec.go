@@ -32,6 +32,8 @@ type Spec struct {
 	// Their values come in SecretValues, which the master takes out of the spec at once.
 	Secrets      []string          `json:"secrets,omitempty"`
 	SecretValues map[string]string `json:"secret_values,omitempty"`
+	// StoredSecrets names more such variables, whose values the master keeps.
+	StoredSecrets []string `json:"stored_secrets,omitempty"`
 	// Stream has commands' output sent as it is written.
 	Stream bool `json:"stream,omitempty"`
 

@@ -21,19 +21,27 @@ func isVariable(name string) bool {
 	return !startsWithDigit && !strings.HasPrefix(name, "BRINE_")
 }
 
-func checkSecrets(f *document.FaultList, names []string) {
-	f.Check(len(names) <= maxSecrets, "secrets: there are more than %d; join some in a file's worth", maxSecrets)
+func checkSecrets(f *document.FaultList, field string, names []string) {
+	f.Check(len(names) <= maxSecrets, "%s: there are more than %d; join some in a file's worth", field, maxSecrets)
 	for i, name := range names[:min(len(names), maxSecrets)] {
 		// It is not shown, in case it is a value.
-		f.Check(isVariable(name), "secrets[%d]: that is not the name of a variable, or it starts with BRINE_; "+
-			"give only the name, like DB_PASSWORD", i)
+		f.Check(isVariable(name), "%s[%d]: that is not the name of a variable, or it starts with BRINE_; "+
+			"give only the name, like DB_PASSWORD", field, i)
+	}
+}
+
+func (s Spec) checkSecretNames(f *document.FaultList) {
+	checkSecrets(f, "secrets", s.Secrets)
+	checkSecrets(f, "stored_secrets", s.StoredSecrets)
+	for _, name := range s.StoredSecrets[:min(len(s.StoredSecrets), maxSecrets)] {
+		f.Check(!slices.Contains(s.Secrets, name), "stored_secrets: %.80s is under secrets too; keep one", name)
 	}
 }
 
 // CheckSecrets refuses values that no environment can hold, and names that have none. No fault shows a value.
 func CheckSecrets(names []string, values map[string]string) error {
 	var f document.FaultList
-	checkSecrets(&f, slices.Sorted(maps.Keys(values)))
+	checkSecrets(&f, "secrets", slices.Sorted(maps.Keys(values)))
 	size := 0
 	for _, value := range values {
 		f.Check(value != "" && !strings.Contains(value, "\x00"),

@@ -50,7 +50,7 @@ func (s Spec) Validate() error {
 	f.Check(s.Subset >= 0 && s.BatchDelay >= 0 && s.WaitForDown >= 0,
 		"subset, batch_delay and wait_for_down cannot be negative; leave them out")
 	checkRules(&f, s)
-	checkSecrets(&f, s.Secrets)
+	s.checkSecretNames(&f)
 	f.Check(len(s.RequestID) <= maxNameLength, "request_id: longer than %d bytes; shorten it", maxNameLength)
 	metadata, err := json.Marshal(s.Metadata)
 	f.Check(err == nil && len(metadata) <= maxMetadataBytes,

@@ -66,6 +66,34 @@ const (
 	VerbStanding       = "standing"        // empty: Standing, from every master
 )
 
+// The verbs of the catalog, and of what runs from it.
+const (
+	VerbCatalogApply       = "catalog.apply"        // CatalogRequest: CatalogReply
+	VerbCatalogDelete      = "catalog.delete"       // DocumentName: CatalogReply
+	VerbCatalogList        = "catalog.list"         // DocumentsRequest: Page of Document
+	VerbCatalogShow        = "catalog.show"         // DocumentName: Document
+	VerbCatalogHistory     = "catalog.history"      // DocumentName: Page of Document, newest first
+	VerbFileGet            = "files.get"            // GetRequest: GetReply
+	VerbRunbookList        = "runbooks.list"        // PageRequest: Page of Runbook
+	VerbRunbookShow        = "runbooks.show"        // NameRequest: Runbook
+	VerbRunbookRun         = "runbooks.run"         // RunbookRequest: RunReply
+	VerbSecretSet          = "secrets.set"          // SecretRequest: Secret
+	VerbSecretList         = "secrets.list"         // PageRequest: Page of Secret
+	VerbSecretDelete       = "secrets.delete"       // NameRequest: Secret
+	VerbScheduleList       = "schedules.list"       // PageRequest: Page of Schedule
+	VerbSchedulePause      = "schedules.pause"      // NameRequest, with a glob: CountReply
+	VerbScheduleResume     = "schedules.resume"     // NameRequest, with a glob: CountReply
+	VerbScheduleFire       = "schedules.fire"       // FireRequest: RunReply
+	VerbTriggerList        = "triggers.list"        // PageRequest: Page of Trigger
+	VerbTriggerPause       = "triggers.pause"       // NameRequest, with a glob: CountReply
+	VerbTriggerResume      = "triggers.resume"      // NameRequest, with a glob: CountReply
+	VerbTriggerHook        = "triggers.hook"        // RunbookRequest, with the trigger's name: RunReply
+	VerbNotifierList       = "notifiers.list"       // PageRequest: Page of Notifier
+	VerbNotifierTest       = "notifiers.test"       // NameRequest: Delivery
+	VerbNotifierDeliveries = "notifiers.deliveries" // DeliveriesRequest: Page of Delivery
+	VerbNotifierRedeliver  = "notifiers.redeliver"  // IDRequest: Delivery
+)
+
 // An Error is the reply to a request that was not carried out.
 type Error struct {
 	Code    Code   `json:"code"`

@@ -82,10 +82,13 @@ type FlowInfo struct {
 	Name string `json:"name,omitempty"`
 }
 
-// Lineage makes a job a step of a workflow.
+// Lineage says where a job comes from, unless a user has submitted it.
 type Lineage struct {
+	// Parent and Step make it a step of a workflow.
 	Parent string `json:"parent,omitempty"`
 	Step   string `json:"step,omitempty"`
+	// Cause makes it a job of the catalog. A step has its workflow's.
+	Cause *Cause `json:"cause,omitempty"`
 }
 
 // StepPending is the status of a step that has not started.

@@ -18,6 +18,8 @@ type User struct {
 	Role Role   `json:"role"`
 	// Allow has a restricted user's rules, each like "web*:service.*,test.ping".
 	Allow []string `json:"allow,omitempty"`
+	// AllowRunbooks has globs of the runbooks that a restricted user may run as they are written.
+	AllowRunbooks []string `json:"allow_runbooks,omitempty"`
 	// Key is the public half of its nkey.
 	Key     string `json:"key"`
 	Expires Time   `json:"expires,omitzero"`
@@ -31,10 +33,11 @@ type User struct {
 type UserRequest struct {
 	Name string `json:"name"`
 	// Role is restricted by default.
-	Role    Role         `json:"role,omitempty"`
-	Allow   []string     `json:"allow,omitempty"`
-	Key     string       `json:"key"`
-	Expires batch.Moment `json:"expires,omitempty"`
+	Role          Role         `json:"role,omitempty"`
+	Allow         []string     `json:"allow,omitempty"`
+	Key           string       `json:"key"`
+	AllowRunbooks []string     `json:"allow_runbooks,omitempty"`
+	Expires       batch.Moment `json:"expires,omitempty"`
 }
 
 // An APITokenRequest asks for a user's password for HTTP.

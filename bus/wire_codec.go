@@ -39,6 +39,7 @@ type carrier interface{ piece() *transfer.Piece }
 func (o Order) piece() *transfer.Piece      { return o.Piece }
 func (r Report) piece() *transfer.Piece     { return r.Piece }
 func (r PutRequest) piece() *transfer.Piece { return r.Piece }
+func (r GetReply) piece() *transfer.Piece   { return r.Piece }
 func (r FieldReply) piece() *transfer.Piece { return r.Piece }
 
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is

@@ -47,6 +47,8 @@ const (
 	KindOutput Kind = "output"
 	// KindCutOff: the master that a minion is connected to has no quorum, and another may do better.
 	KindCutOff Kind = "cutoff"
+	// KindMinionEvent: a minion sends an event of its own, again and again until the master answers.
+	KindMinionEvent Kind = "minion-event"
 	// KindEvent is an [Event].
 	KindEvent Kind = "event"
 	// KindResync is never sent. It stands where a [Channel] may have lost messages.
@@ -82,6 +84,8 @@ type Order struct {
 	Hello int64 `json:"hello,omitempty"`
 	// Master is the name of the master that is cut off.
 	Master string `json:"master,omitempty"`
+	// Event is the event that is answered.
+	Event *MinionEvent `json:"event,omitempty"`
 }
 
 // A Dispatch is a call for one agent to run.
@@ -132,9 +136,10 @@ type Report struct {
 	// Clock is the agent's monotonic clock, which counts suspend, at sending.
 	Clock time.Duration `json:"clock"`
 
-	Hello  *Hello  `json:"hello,omitempty"`
-	State  State   `json:"state,omitempty"`
-	Result *Result `json:"result,omitempty"`
+	Hello  *Hello       `json:"hello,omitempty"`
+	Event  *MinionEvent `json:"event,omitempty"`
+	State  State        `json:"state,omitempty"`
+	Result *Result      `json:"result,omitempty"`
 	// Sum is the CRC-32 of a return that is only offered. The first release leaves it out.
 	Sum    uint32  `json:"crc,omitempty"`
 	Output *Output `json:"output,omitempty"`
@@ -156,6 +161,8 @@ type Hello struct {
 	Grains    json.RawMessage `json:"grains"`
 	// Level rises with each release that has new functions or keywords. The first release does not say.
 	Level int `json:"level,omitempty"`
+	// Boot tells this boot of the machine from all others. The first release does not say.
+	Boot string `json:"boot,omitempty"`
 	// ConfigFault says why the minion runs on its last good config, if it does.
 	ConfigFault string `json:"config_fault,omitempty"`
 }

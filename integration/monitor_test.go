@@ -30,8 +30,15 @@ func TestMetrics(t *testing.T) {
 	f.run("--lock", "x", "-b", "1", "test*", "cmd.run", f.marked(f.held()))
 	f.awaitMarks(1, 0)
 	f.brine("run", "--async", "--lock", "x", "test1", "test.ping").expect(0)
+	f.apply(pingAll+`
+{kind: schedule, name: rare, every: 3650d, runbook: ping}
+---
+{kind: trigger, name: hook, when: webhook, runbook: ping}
+---
+{kind: notifier, name: ops, when: key.pending, url: 'http://%s'}`, freeAddress())
 	_, metrics := get(t, "http://"+address+"/metrics")
 	const samples = `
+		schedules=1 schedules_missed=0 trigger_stopped{trigger="hook"}=0 notifications_waiting{notifier="ops"}=0
 		leader=1 terms_total=1 masters_up=1 minions=3 minions_up=2 minion_connections_total=3 slots=1 slots_taken=1
 		jobs{status="running"}=1 jobs{status="waiting"}=1 jobs{status="paused"}=0 queue_wait_seconds_count=2
 		jobs_ended_total{kind="batch",status="error"}=1

@@ -87,6 +87,10 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 	// The leader goes first, so that a released master may lead beside an upgraded one.
 	for i, name := range append([]string{c.awaitLeader()}, c.followers()...) {
 		c.expectRefusedForNow("run", "--slot-deadline", "1h", "m001", "test.ping")
+		c.expectRefusedForNow("users", "add", "desk", "--allow-runbook", "*", "--profile-out", "desk.yaml")
+		if i == len(c.names)-1 && c.awaitLeader() != name { // A released leader has no such verb.
+			c.expectRefusedForNow("catalog", "apply", c.write("catalog.yaml", pingAll))
+		}
 		c.upgrade(name)
 		ended := 1 + 2*(i+1)
 		c.release(ids[:ended]...)

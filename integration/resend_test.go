@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +20,9 @@ import (
 // readingVerbs change nothing. An upload is stored under its content's hash, so a second copy changes nothing either.
 const readingVerbs = "match minions status plan files.put jobs.list jobs.show jobs.events jobs.field " +
 	"queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
-	"nodes.show nodes.list nodes.providers users.list keys.list audit"
+	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
+	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
+	"schedules.list triggers.list notifiers.list notifiers.deliveries"
 
 // A resender sends requests that have ids, and remembers them.
 type resender struct {
@@ -101,11 +104,33 @@ func (r *resender) useEveryChangingVerb() {
 	r.send("keys.delete", "match: good")
 }
 
+func (r *resender) useEveryChangingVerbOfTheCatalog() {
+	ops := r.newReceiver(http.StatusOK)
+	r.send("secrets.set", "{name: WORD, value: sesame}")
+	r.send("secrets.delete", "name: WORD")
+	r.send("catalog.apply", "documents: [{text: %q}, {text: %q}, {text: %q}, {text: %q}]",
+		"{kind: runbook, name: ping, job: {tgt: test1, fun: test.ping}}",
+		"{kind: schedule, name: rare, every: 3650d, runbook: ping}",
+		"{kind: trigger, name: hook, when: webhook, runbook: ping}",
+		"{kind: notifier, name: ops, when: job.succeeded, secret: HOOK, url: '"+ops.url+"'}")
+	r.await(r.send("runbooks.run", "name: ping").JID)
+	r.await(r.send("schedules.fire", "name: rare").JID)
+	r.await(r.send("triggers.hook", "name: hook").JID)
+	r.send("schedules.pause", "name: rare")
+	r.send("schedules.resume", "name: rare")
+	r.send("triggers.pause", "name: hook")
+	r.send("triggers.resume", "name: hook")
+	r.send("notifiers.redeliver", "id: %s", ops.await("succeeded").id)
+	r.send("notifiers.test", "name: ops")
+	r.send("catalog.delete", "{kind: notifier, name: ops}")
+}
+
 func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
 	t.Parallel()
 	f := newLender(t, "test1")
 	r := &resender{fleet: f, nc: f.connectAsAdmin()}
 	r.useEveryChangingVerb()
+	r.useEveryChangingVerbOfTheCatalog()
 
 	covered := strings.Fields(readingVerbs)
 	for _, request := range r.sent {

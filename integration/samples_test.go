@@ -48,6 +48,9 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				config := f.write("master.yaml", "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h}")
 				f.startMaster("--auto-accept", "--config", config)
 				f.expectSample()
+				if filepath.Base(sample) != "1" {
+					f.expectSampleCatalog()
+				}
 			})
 		}
 	}
@@ -132,6 +135,23 @@ func (f *fleet) expectSample() {
 	}
 }
 
+const sampleCatalog = pingAll + `
+{kind: nodegroup, name: all, tgt: '*'}
+---
+{kind: schedule, name: rare, cron: '0 2 29 2 *', timezone: Europe/Berlin, runbook: ping}
+---
+{kind: trigger, name: disk, when: minion.event, tag: disk, runbook: ping}
+---
+{kind: notifier, name: ops, when: job.failed, url: 'http://127.0.0.1:1/'}`
+
+func (f *fleet) expectSampleCatalog() {
+	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "5 unchanged")
+	expectMatch(f.t, f.brine("secrets", "list").expect(0), "WORD +1 ")
+	expectMatch(f.t, f.brine("schedules", "list").expect(0), `paused \(by admin\)`)
+	expectMatch(f.t, f.brine("triggers", "list").expect(0), "paused by admin; last ignored a.b minion.event")
+	expectMatch(f.t, f.brine("notifiers", "deliveries", "ops").expect(0), `job.failed +\d+ +waiting`)
+}
+
 func writeSample(t *testing.T, dir string) {
 	f := emptyFleet(t)
 	config := f.write("master.yaml", "providers: {name: rack, labels: {any: {tgt: a.b}}}")
@@ -146,6 +166,11 @@ func writeSample(t *testing.T, dir string) {
 	f.startMinion("new").awaitLog("key pending")
 	f.killMinion("gone")
 	f.addUser("ann", "--allow", "a*:test.*")
+	f.apply(sampleCatalog)
+	f.setSecret("WORD", "sesame")
+	f.brine("schedules", "pause", "rare").expect(0)
+	f.brine("triggers", "pause", "disk").expect(0)
+	f.sendEvent("a.b", "disk").expect(0)
 	f.brine("minions", "pin", "gone", "role=db").expect(0)
 	f.run("--slot-deadline", "1h", "a.b", "grains.setval", "rack", "7").record(0)
 	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)

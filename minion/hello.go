@@ -7,6 +7,7 @@ import (
 
 	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/functions"
 	"github.com/brine/brine/minion/internal/process"
 )
 
@@ -44,6 +45,7 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 		Release:     bus.Release(),
 		Level:       compat.Level(),
 		Grains:      grains,
+		Boot:        functions.Settings{BootIDFile: a.cfg.BootIDFile}.ReadBootID(),
 		ConfigFault: a.configFault(),
 	}
 	a.tasks.Go(func() {

@@ -17,6 +17,7 @@ import (
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/core/queue"
@@ -55,12 +56,8 @@ func (c *Config) cluster() master.Cluster {
 
 func (c *Config) leaderSettings() leader.Settings {
 	return leader.Settings{
-		Submit: submit.Settings{
-			Nodegroups: c.Nodegroups,
-			Providers:  c.Providers,
-			Defaults:   c.Tuning,
-			Threshold:  *c.BatchAsync.Threshold,
-		},
+		Submit:  submit.Settings{Defaults: c.Tuning, Threshold: *c.BatchAsync.Threshold},
+		Catalog: catalog.Config{Nodegroups: c.Nodegroups, Providers: c.Providers},
 		Queue: jobs.QueueOptions{
 			Options: queue.Options{Places: int(c.MaxRunningJobs), Aging: time.Duration(c.AgingInterval)},
 			Length:  int(c.MaxQueueLength),

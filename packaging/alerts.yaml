@@ -45,3 +45,33 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: 'Jobs have been waiting for a place. `brine queue list` shows what runs.'}
+      - alert: BrineJobsHaveFailed
+        expr: sum(increase(brine_jobs_ended_total{status="error"}[15m])) > 0
+        labels: {severity: info}
+        annotations: {summary: 'Jobs have failed. `brine jobs list --status error` names them.'}
+      - alert: BrineScheduledJobHasFailed
+        expr: brine_schedules_failed > 0
+        labels: {severity: warning}
+        annotations: {summary: 'The latest job of a schedule has failed. `brine schedules list` names it.'}
+      - alert: BrineScheduleWasMissed
+        expr: brine_schedules_missed > 0
+        labels: {severity: warning}
+        annotations: {summary: 'A schedule has missed its latest time. `brine schedules list` says why.'}
+      - alert: BrineSchedulesArePaused
+        expr: brine_schedules_paused > 0
+        for: 1d
+        labels: {severity: info}
+        annotations: {summary: 'Schedules are paused, as after a restore. `brine schedules list` names them.'}
+      - alert: BrineTriggerHasStopped
+        expr: brine_trigger_stopped == 1
+        labels: {severity: warning}
+        annotations: {summary: '{{ $labels.trigger }} has stopped. `brine triggers list` says why.'}
+      - alert: BrineNotificationsAreBackedUp
+        expr: min_over_time(brine_notifications_waiting[15m]) > 0 and delta(brine_notifications_waiting[15m]) >= 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: 'The backlog of {{ $labels.notifier }} does not shrink. `brine notifiers list` says why.'}
+      - alert: BrineNotificationsWereDropped
+        expr: increase(brine_notifications_dropped_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: '{{ $labels.notifier }} has dropped notifications. Mend its receiver.'}

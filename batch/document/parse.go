@@ -14,10 +14,12 @@ import (
 	"golang.org/x/text/transform"
 )
 
+var errTooLarge = fmt.Errorf("larger than %d MiB; make it smaller", maxBytes>>20)
+
 // parse returns the document's tree, or nil if it is empty.
 func parse(data []byte) (*yaml.Node, error) {
 	if len(data) > maxBytes {
-		return nil, fmt.Errorf("larger than %d MiB; make it smaller", maxBytes>>20)
+		return nil, errTooLarge
 	}
 	data, err := toUTF8(data)
 	if err != nil {

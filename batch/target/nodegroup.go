@@ -14,9 +14,9 @@ func (p *parser) nodegroup(name string) (matcher, error) {
 	definition, ok := p.nodegroups[name]
 	switch {
 	case len(p.nodegroups) == 0:
-		return nil, fmt.Errorf("unknown nodegroup %q; define it under nodegroups in the master's config", name)
+		return nil, fmt.Errorf("unknown nodegroup %q; define it in the catalog, or in the master's config", name)
 	case !ok:
-		return nil, fmt.Errorf("unknown nodegroup %q; the nearest in the master's config is %q",
+		return nil, fmt.Errorf("unknown nodegroup %q; the nearest is %q",
 			name, document.Nearest(name, slices.Sorted(maps.Keys(p.nodegroups))))
 	case slices.Contains(p.expanding, name):
 		return nil, fmt.Errorf("nodegroup %q includes itself; break the cycle", name)

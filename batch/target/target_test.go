@@ -94,7 +94,7 @@ func TestMistakesAreRefusedWithTheRemedy(t *testing.T) {
 		"not ( G@os:a or G@os:b)":           "spaces around",
 		"not web1,web2":                     "a list needs L@",
 		"N@a":                               `"a" includes itself`,
-		"N@wbes":                            `nearest in the master's config is "webs"`,
+		"N@wbes":                            `nearest is "webs"`,
 		"S@10.0.1.5/24":                     "10.0.1.0/24",
 		"E@a)(b":                            "backslash",
 		strings.Repeat("not ", 100) + "a":   "nested more than",

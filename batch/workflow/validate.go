@@ -105,9 +105,7 @@ func (w *Workflow) checkReference(g *graph, from string, ref Reference) error {
 	_, declared := w.Inputs[ref.Input]
 	switch other, exists := w.Steps[ref.Step]; {
 	case ref.Input != "" && !declared:
-		known := slices.Sorted(maps.Keys(w.Inputs))
-		return fmt.Errorf("there is no input %.40q; %s",
-			ref.Input, nearest(ref.Input, known, "declare it under inputs"))
+		return noSuchInput(ref.Input, w.Inputs)
 	case ref.Input != "":
 		return nil
 	case !exists:

@@ -115,7 +115,7 @@ func (w *Workflow) Bind(given map[string]any) (map[string]any, error) {
 		if _, declared := w.Inputs[name]; declared {
 			values[name] = given[name]
 		} else {
-			f.Addf("inputs: there is no input %.40q; %s", name, nearest(name, known, "declare it under inputs"))
+			f.Addf("inputs: %w", noSuchInput(name, w.Inputs))
 		}
 	}
 	for _, name := range known {

@@ -22,9 +22,7 @@ func (c *Client) PlanFlow(ctx context.Context, op bus.Op, request bus.FlowReques
 
 // Flows lists the named workflows, without their steps.
 func (c *Client) Flows(ctx context.Context) ([]bus.Flow, error) {
-	var request bus.PageRequest
-	all, err := allPages[bus.Flow](ctx, c, bus.VerbFlowList, &request, &request.Cursor)
-	return all.Items, err
+	return list[bus.Flow](ctx, c, bus.VerbFlowList)
 }
 
 // Flow describes a named workflow.

@@ -29,9 +29,7 @@ func (c *Client) QueueState(ctx context.Context) (bus.QueueState, error) {
 
 // Locks lists the locks that unfinished jobs hold or are yet to take.
 func (c *Client) Locks(ctx context.Context) ([]bus.LockState, error) {
-	var request bus.PageRequest
-	all, err := allPages[bus.LockState](ctx, c, bus.VerbQueueLocks, &request, &request.Cursor)
-	return all.Items, err
+	return list[bus.LockState](ctx, c, bus.VerbQueueLocks)
 }
 
 // Drain has new jobs refused until [Client.Undrain]. Those that were accepted go on.

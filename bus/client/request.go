@@ -46,6 +46,9 @@ var receiptVerbs = []string{
 	bus.VerbQueueDrain, bus.VerbQueueUndrain, bus.VerbNodesRequest, bus.VerbNodesRelease, bus.VerbMinionPin,
 	bus.VerbUserAdd, bus.VerbUserRemove, bus.VerbUserToken, bus.VerbUserRevoke, bus.VerbUserLink,
 	bus.VerbKeyAccept, bus.VerbKeyReject, bus.VerbKeyDelete, bus.VerbKeyToken, bus.VerbKeyRevoke,
+	bus.VerbCatalogApply, bus.VerbCatalogDelete, bus.VerbSecretSet, bus.VerbSecretDelete,
+	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,
+	bus.VerbNotifierTest, bus.VerbNotifierRedeliver,
 }
 
 // isTooOld reports whether a resend might act twice. It goes by the wall clock, which also counts a suspend.
@@ -215,4 +218,11 @@ func allPages[T any](ctx context.Context, c *Client, verb string, body any, curs
 			return all, err
 		}
 	}
+}
+
+// list returns all of a list whose request is a [bus.PageRequest].
+func list[T any](ctx context.Context, c *Client, verb string) ([]T, error) {
+	var request bus.PageRequest
+	all, err := allPages[T](ctx, c, verb, &request, &request.Cursor)
+	return all.Items, err
 }

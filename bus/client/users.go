@@ -37,9 +37,7 @@ func (c *Client) RemoveUser(ctx context.Context, name string) (bus.User, error) 
 
 // Users lists the users.
 func (c *Client) Users(ctx context.Context) ([]bus.User, error) {
-	var request bus.PageRequest
-	all, err := allPages[bus.User](ctx, c, bus.VerbUserList, &request, &request.Cursor)
-	return all.Items, err
+	return list[bus.User](ctx, c, bus.VerbUserList)
 }
 
 // NewAPIToken makes a password for HTTP. Only an admin may make one for another user.

@@ -16,6 +16,7 @@ const help = `Run a Brine master's calls on this machine.
 
 Usage:
   brine-minion --master HOST:PORT[,...] [flags]
+  brine-minion event TAG [KEY=VALUE...]    tell the master of something, for its triggers
 
 Examples:
   # Join with a token from "brine keys token".
@@ -23,6 +24,9 @@ Examples:
 
   # Ask to join, and wait for "brine keys accept web01".
   brine-minion --master master.example.com --id web01 --grains /etc/brine/grains.yaml
+
+  # As root on a minion.
+  brine-minion event disk/full mount=/var
 `
 
 type config struct {
@@ -44,6 +48,9 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&cfg.ReturnersDir, "returners-dir", "", "offer each program in this `folder` as a returner")
 	if err := flags.ReadArgs(args); err != nil {
 		return err
+	}
+	if flags.Arg(0) == "event" && !flags.CheckOnly {
+		return sendEvent(ctx, flags, &cfg)
 	}
 	if flags.NArg() > 0 {
 		return daemon.Usage(fmt.Errorf("%q is not a flag; --help lists them", flags.Arg(0)))

@@ -32,6 +32,8 @@ var suites = []struct {
 	{"queue", benchQueue},
 	{"exclusive", benchExclusive},
 	{"flow", benchFlow},
+	{"schedules", benchSchedules},
+	{"triggers", benchTriggers},
 	{"large", benchLargeFleet},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},

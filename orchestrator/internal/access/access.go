@@ -29,15 +29,24 @@ const (
 // A User never changes, so any goroutine may use it.
 type User struct {
 	bus.User
-	rules []rule
+	rules    []rule
+	runbooks []*target.Target
 }
 
 // Admin is the user that every master has. Its key is part of the masters' secret.
 var Admin = User{User: bus.User{Name: "admin", Role: bus.RoleAdmin}}
 
+// Master is the user of the jobs that the master starts by itself.
+var Master = User{User: bus.User{Name: bus.FleetOwner, Role: bus.RoleAdmin}}
+
+// storedSecret starts the permission to use a stored secret. Only a glob that starts with it grants one, so that
+// no rule of *, and none from before there were stored secrets, gives them all away.
+const storedSecret = "stored_secret."
+
 type rule struct {
 	minions   *target.Target
 	functions []*target.Target
+	secrets   []*target.Target
 }
 
 // New returns a user, or every fault in its description.
@@ -49,12 +58,14 @@ func New(u bus.User) (User, error) {
 		"name: %.80q is not a user's name; write up to 64 letters, digits, . - and _", u.Name)
 	faults.Check(nkeys.IsValidPublicUserKey(u.Key),
 		"key: it is not the public half of a user's nkey; `brine users add` makes one")
+	rules := len(u.Allow) + len(u.AllowRunbooks)
 	switch u.Role {
 	case bus.RoleRestricted:
-		faults.Check(len(u.Allow) > 0 && len(u.Allow) <= maxRules,
-			"allow: a restricted user needs from 1 to %d rules, like 'web*:service.*,test.*'; or give a role", maxRules)
+		faults.Check(rules > 0 && rules <= maxRules,
+			"allow: a restricted user needs from 1 to %d rules, like 'web*:service.*,test.*', or runbooks; "+
+				"or give a role", maxRules)
 	case bus.RoleAdmin, bus.RoleReadOnly:
-		faults.Check(len(u.Allow) == 0,
+		faults.Check(rules == 0,
 			"allow: rules are for a restricted user, and would not limit the role %s; drop one of the two", u.Role)
 	default:
 		faults.Addf("role: %.40q is unknown; write admin, read-only or restricted", u.Role)
@@ -64,6 +75,11 @@ func New(u bus.User) (User, error) {
 		faults.Check(ok, "allow: %.80q is not a rule; "+
 			"write a glob of minion ids, a colon, and globs of functions, like 'web*:service.*,test.*'", text)
 		user.rules = append(user.rules, r)
+	}
+	for _, text := range u.AllowRunbooks[:min(len(u.AllowRunbooks), maxRules)] {
+		glob, ok := parseGlob(text)
+		faults.Check(ok, "allow_runbooks: %.80q is not a glob of runbooks; write one like 'restart-*' for each", text)
+		user.runbooks = append(user.runbooks, glob)
 	}
 	return user, faults.Err()
 }
@@ -84,17 +100,35 @@ func parseRule(text string) (r rule, ok bool) {
 	minions, functions, _ := strings.Cut(text, ":")
 	for i, part := range append([]string{minions}, strings.Split(functions, ",")...) {
 		part = strings.TrimSpace(part)
-		glob, err := target.ParseStored(part, target.Options{})
-		if err != nil || len(text) > maxRuleLength || strings.ContainsAny(part, "@:, ") {
+		glob, ok := parseGlob(part)
+		switch {
+		case !ok || len(text) > maxRuleLength:
 			return r, false
-		}
-		if i == 0 {
+		case i == 0:
 			r.minions = glob
-		} else {
+		case strings.HasPrefix(part, storedSecret):
+			r.secrets = append(r.secrets, glob)
+		default:
 			r.functions = append(r.functions, glob)
 		}
 	}
 	return r, true
+}
+
+func parseGlob(text string) (glob *target.Target, ok bool) {
+	glob, err := target.ParseStored(text, target.Options{})
+	return glob, err == nil && len(text) <= maxRuleLength && !strings.ContainsAny(text, "@:, ")
+}
+
+func (r rule) allows(fun string) bool {
+	if strings.HasPrefix(fun, storedSecret) {
+		return anyMatches(r.secrets, fun)
+	}
+	return anyMatches(r.functions, fun)
+}
+
+func anyMatches(globs []*target.Target, name string) bool {
+	return slices.ContainsFunc(globs, func(glob *target.Target) bool { return matches(glob, name) })
 }
 
 func matches(glob *target.Target, name string) bool {
@@ -136,9 +170,7 @@ func (u User) May(fun string, ids []string) error {
 	if u.Role == bus.RoleAdmin {
 		return nil
 	}
-	rules := slices.DeleteFunc(slices.Clone(u.rules), func(r rule) bool {
-		return !slices.ContainsFunc(r.functions, func(glob *target.Target) bool { return matches(glob, fun) })
-	})
+	rules := slices.DeleteFunc(slices.Clone(u.rules), func(r rule) bool { return !r.allows(fun) })
 	if len(rules) == 0 {
 		return u.Forbid("use %.80s", fun)
 	}
@@ -148,6 +180,18 @@ func (u User) May(fun string, ids []string) error {
 		}
 	}
 	return nil
+}
+
+// SeesRunbook reports whether the user may know of a runbook.
+func (u User) SeesRunbook(name string) bool { return !u.Restricted() || anyMatches(u.runbooks, name) }
+
+// ForRunbook returns the user as it acts in a job of a runbook: with the rights of the admin who has written that.
+// It refuses a user who may not run the runbook.
+func (u User) ForRunbook(name string) (User, error) {
+	if u.Role != bus.RoleAdmin && !anyMatches(u.runbooks, name) {
+		return User{}, u.Forbid("run the runbook %.80s", name)
+	}
+	return User{User: bus.User{Name: u.Name, Role: bus.RoleAdmin}}, nil
 }
 
 // Permit refuses a batch unless the user may do all that the batch could cause on its targets.
@@ -208,6 +252,9 @@ func permissionsFor(spec batch.Spec, call batch.Call) []string {
 		for _, name := range spec.Secrets {
 			needed = append(needed, "secret."+name)
 		}
+	}
+	for _, name := range spec.StoredSecrets {
+		needed = append(needed, storedSecret+name)
 	}
 	slices.Sort(needed[1:])
 	return needed

@@ -27,6 +27,8 @@ type LoginRequest struct {
 	Token   string  `json:"token,omitempty"`
 	Link    string  `json:"link,omitempty"`
 	Session string  `json:"session,omitempty"`
+	// AnyName lets the Token say whose it is.
+	AnyName bool `json:"any_name,omitempty"`
 	// Dashboard says that the Session is the dashboard's. Such a session can only steer, and salt-api refuses it.
 	Dashboard bool `json:"dashboard,omitempty"`
 	// Life shortens a session.

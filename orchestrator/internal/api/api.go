@@ -39,7 +39,9 @@ type Options struct {
 	// Jobs reads the records of single jobs, faster than Journal does.
 	Jobs  journal.Reader
 	Files *files.Store
-	Log   zerolog.Logger
+	// Notify makes one attempt at a delivery.
+	Notify func(context.Context, bus.Delivery) error
+	Log    zerolog.Logger
 
 	// Term differs for every leader, and dates cursors.
 	Term        string

@@ -21,6 +21,9 @@ const (
 	largeEventLife = 30 * time.Second
 )
 
+var errPiece = wire.Refuse(bus.CodeInvalid,
+	"piece: give an offset and a length that lie within one chunk of %d KiB", bus.ChunkSize>>10)
+
 // largeEvents keeps the events that are being read a chunk at a time, so that
 // each is made once, however many chunks, readers and retries it has.
 type largeEvents struct {
@@ -72,8 +75,7 @@ func (a *jobAPI) field(ctx context.Context, _ core.Caller, r bus.FieldRequest) (
 func (a *jobAPI) pieceOfField(ctx context.Context, r bus.FieldRequest) (bus.FieldReply, error) {
 	piece := *r.Piece
 	if !piece.Valid() || piece.Offset > bus.MaxReturn {
-		const text = "piece: give an offset and a length that lie within one chunk of %d KiB"
-		return bus.FieldReply{}, wire.Refuse(bus.CodeInvalid, text, bus.ChunkSize>>10)
+		return bus.FieldReply{}, errPiece
 	}
 	chunk, err := a.chunkOfField(ctx, r, piece.Chunk())
 	piece.Data = piece.Of(chunk)

@@ -42,6 +42,9 @@ func (a *jobAPI) resize(ctx context.Context, by core.Caller, r bus.ResizeRequest
 		return bus.Record{}, wire.Refuse(bus.CodeInvalid, "batch: no window is given; write one, like 10 or 25%%")
 	}
 	return a.steer(ctx, by, r.JID, "resized to "+string(r.Batch), func(now time.Time, c *core.Core) error {
+		if err := checkAsWritten(c, by, r.JID); err != nil {
+			return err
+		}
 		return c.Batches.Resize(now, r.JID, r.Batch)
 	})
 }
@@ -55,8 +58,19 @@ func (a *jobAPI) prioritize(ctx context.Context, by core.Caller, r bus.PriorityR
 		return bus.Record{}, wire.Invalid(err)
 	}
 	return a.steer(ctx, by, r.JID, fmt.Sprint("given priority ", *r.Priority), func(now time.Time, c *core.Core) error {
+		if err := checkAsWritten(c, by, r.JID); err != nil {
+			return err
+		}
 		return c.Queue.Prioritize(now, r.JID, *r.Priority, "set by "+by.Name)
 	})
+}
+
+// checkAsWritten keeps a restricted user from changing how the job of a runbook runs.
+func checkAsWritten(c *core.Core, by core.Caller, jid string) error {
+	if job := c.Jobs.Get(jid); job != nil && job.Cause != nil && by.Restricted() {
+		return by.Forbid("change the window or the priority of a job of the runbook %s", job.Cause.Runbook)
+	}
+	return nil
 }
 
 // steer makes a change to a job, audits and logs what was done, and returns the job's summary.

@@ -89,7 +89,7 @@ func (a minionAPI) pin(ctx context.Context, by core.Caller, r bus.PinRequest) (b
 	})
 }
 
-func (a minionAPI) status(ctx context.Context, _ core.Caller, _ struct{}) (bus.Status, error) {
+func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.Status, error) {
 	status := bus.Status{Standing: a.Standing(ctx), Release: bus.Release(), Fingerprint: a.Fingerprint}
 	status.Warnings = a.Warnings()
 	status.Leader = a.Name
@@ -104,6 +104,9 @@ func (a minionAPI) status(ctx context.Context, _ core.Caller, _ struct{}) (bus.S
 		census = c.Fleet.Census()
 		accepted = len(c.Fleet.Members())
 		status.KeysPending = c.Fleet.Pending()
+		if !by.Restricted() {
+			status.Warnings = append(status.Warnings, c.Warnings()...)
+		}
 		counts := c.Queue.State().Counts
 		status.JobsRunning = counts[batch.StatusRunning] + counts[batch.StatusCanceling]
 		status.JobsWaiting = counts[batch.StatusQueued] + counts[batch.StatusWaiting] + counts[batch.StatusPaused]

@@ -25,7 +25,7 @@ func (a nodeAPI) verbs() verbs {
 }
 
 func (a nodeAPI) request(ctx context.Context, by core.Caller, r bus.LoanRequest) (bus.Loan, error) {
-	if err := cmp.Or(r.Validate(), a.Submit.Providers.Check(r.Nodes, a.Submit.Nodegroups)); err != nil {
+	if err := cmp.Or(r.Validate(), a.Submit.Catalog().CheckNodes(r.Nodes)); err != nil {
 		return bus.Loan{}, wire.Invalid(err)
 	}
 	ids, err := a.Submit.Candidates(ctx, r.Nodes)

@@ -11,6 +11,8 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -42,13 +44,14 @@ func expiryOf(moment batch.Moment, now time.Time) time.Time {
 func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bus.User, error) {
 	now := time.Now()
 	stored := bus.User{
-		Name:    r.Name,
-		Role:    cmp.Or(r.Role, bus.RoleRestricted),
-		Allow:   r.Allow,
-		Key:     r.Key,
-		Added:   bus.Time{Time: now},
-		AddedBy: by.Name,
-		Expires: bus.Time{Time: expiryOf(r.Expires, now)},
+		Name:          r.Name,
+		Role:          cmp.Or(r.Role, bus.RoleRestricted),
+		Allow:         r.Allow,
+		AllowRunbooks: r.AllowRunbooks,
+		Key:           r.Key,
+		Added:         bus.Time{Time: now},
+		AddedBy:       by.Name,
+		Expires:       bus.Time{Time: expiryOf(r.Expires, now)},
 	}
 	user, err := access.New(stored)
 	if err == nil {
@@ -60,9 +63,17 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 	if err != nil {
 		return stored, wire.Invalid(err)
 	}
+	var feature journal.Feature
+	if len(r.AllowRunbooks) > 0 {
+		feature = journal.Feature{Use: "the user has runbooks", Format: catalog.Feature.Format}
+	}
+	if err := a.Submit.Formats.Check(ctx, feature); err != nil {
+		return stored, err
+	}
 	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.User, error) {
 		added, err := c.Users.Add(now, user)
 		if added {
+			c.RequireFormat(feature.Format)
 			c.Audit(now, by, bus.AuditEntry{Name: user.Name, Detail: string(wire.Encode(stored))})
 		}
 		return stored, err

@@ -26,6 +26,9 @@ func allVerbs(o *Options) verbs {
 		auditAPI{o}.verbs(),
 		keyAPI{o}.verbs(),
 		minionAPI{o}.verbs(),
+		catalogAPI{o}.verbs(),
+		secretAPI{o}.verbs(),
+		unattendedAPI{o}.verbs(),
 	} {
 		maps.Copy(all, group)
 	}

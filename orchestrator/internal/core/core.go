@@ -6,6 +6,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -16,11 +17,15 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans"
+	"github.com/brine/brine/orchestrator/internal/core/outbox"
 	"github.com/brine/brine/orchestrator/internal/core/receipts"
+	"github.com/brine/brine/orchestrator/internal/core/schedules"
+	"github.com/brine/brine/orchestrator/internal/core/triggers"
 	"github.com/brine/brine/orchestrator/internal/core/users"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/joblog"
@@ -29,9 +34,10 @@ import (
 
 // Options are the settings of the parts.
 type Options struct {
-	Fleet fleet.Options
-	Queue jobs.QueueOptions
-	Loans loans.Options
+	Catalog catalog.Config
+	Fleet   fleet.Options
+	Queue   jobs.QueueOptions
+	Loans   loans.Options
 	// Seal encrypts some values, such as a submission's secrets, and Unseal returns them.
 	Seal   func(values map[string]string) []byte
 	Unseal func(sealed []byte) (map[string]string, error)
@@ -51,10 +57,16 @@ type Core struct {
 	Workflows *workflows.Workflows
 	Loans     *loans.Loans
 	Receipts  *receipts.Receipts
+	Catalog   *catalog.Catalog
+	Schedules *schedules.Schedules
+	Triggers  *triggers.Triggers
+	Outbox    *outbox.Outbox
 	Outdated  effects.Outdated
 
-	opts Options
-	turn effects.Turn
+	tables *effects.Tables
+	feed   *jobs.Feed
+	opts   Options
+	turn   effects.Turn
 }
 
 // A Turn is what one step has decided. The leader stores its writes, and only then does the rest.
@@ -62,6 +74,8 @@ type Turn struct {
 	effects.Turn
 	batches.FollowUps
 	Launches []workflows.Launch
+	Firings  []catalog.Firing
+	Attempts []bus.Delivery
 	// WakeAt is when to step again if nothing happens, if ever.
 	WakeAt time.Time
 }
@@ -76,6 +90,8 @@ func Recover(ctx context.Context, now time.Time, store journal.Store, opts Optio
 func newCore(opts Options) *Core {
 	c := &Core{Outdated: effects.Outdated{}, opts: opts}
 	c.Receipts = receipts.New(c.Outdated)
+	c.Catalog = catalog.New(opts.Catalog, opts.Unseal, &c.turn, c.Outdated)
+	c.tables = effects.NewTables(c.Outdated)
 	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
 	c.Users = users.New(&c.turn, c.Fleet.Accepts)
@@ -98,10 +114,11 @@ func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
 	parts := loans.Parts{Jobs: c.Jobs, Queue: c.Queue, Fleet: fleet, Users: users, Workflows: c.Workflows}
 	c.Loans = loans.New(opts.Loans, parts, &c.turn, c.Outdated)
 
-	batchOpts := batches.Options{Unseal: opts.secrets, CallSpans: opts.CallSpans}
+	batchOpts := batches.Options{Unseal: opts.secretsOf, CallSpans: opts.CallSpans}
 	c.Batches = batches.New(batchOpts, c.Jobs, fleet, c.Loans, &c.turn)
 
 	c.Jobs.Listen(c.Queue, c.Workflows, c.Loans)
+	c.addUnattendedParts()
 }
 
 func (c *Core) newRunner(j *jobs.Job) jobs.Runner {
@@ -124,6 +141,18 @@ func (o Options) secrets(sealed []byte, names []string) (map[string]string, erro
 	return values, batch.CheckSecrets(names, values)
 }
 
+// secretsOf returns the values of a batch's secrets: its user's, and the stored ones.
+func (o Options) secretsOf(job *joblog.Submission) (map[string]string, error) {
+	values, err := o.secrets(job.Sealed, job.Spec.Secrets)
+	for _, sealed := range job.StoredSecrets {
+		stored, storedErr := o.Unseal(sealed)
+		err = cmp.Or(err, storedErr)
+		values = maps.Collect(maps.All(values))
+		maps.Copy(values, stored)
+	}
+	return values, err
+}
+
 func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) error {
 	// The jobs come last, since every listener hears of each job as it is read.
 	for _, recoverPart := range []func(context.Context, time.Time, journal.Store) error{
@@ -132,6 +161,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 		c.Queue.Recover,
 		c.Workflows.Recover,
 		c.Loans.Recover,
+		c.recoverCatalog,
 		c.Jobs.Recover,
 	} {
 		if err := recoverPart(ctx, now, store); err != nil {
@@ -139,6 +169,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 		}
 	}
 	c.Loans.Resume(now)
+	c.Triggers.Hear(now, c.Fleet.EventsAfter(c.Triggers.Heard()))
 	return nil
 }
 
@@ -155,6 +186,8 @@ func (c *Core) recoverKeys(ctx context.Context, _ time.Time, store journal.Store
 func (c *Core) Step(now time.Time) Turn {
 	c.Users.Step()
 	c.Fleet.Step(now)
+	c.Triggers.Hear(now, c.Fleet.TakeEvents())
+	c.Schedules.StopLateJobs(now)
 	// The queue and the loans decide only when the jobs are at rest. So what frees a lock, a place
 	// or a machine is written before what takes it, and a canceled job takes none of them.
 	for decided := true; decided; {
@@ -163,12 +196,18 @@ func (c *Core) Step(now time.Time) Turn {
 	}
 	c.Loans.EndTurn(now)
 	c.Queue.EndTurn()
+	c.stepUnattended(now)
 
 	turn := Turn{
 		Turn:      c.turn,
 		FollowUps: c.Batches.TakeFollowUps(),
 		Launches:  c.Workflows.TakeLaunches(),
-		WakeAt:    effects.Earliest(c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt()),
+		Firings:   append(c.Schedules.TakeFirings(), c.Triggers.TakeFirings()...),
+		Attempts:  c.Outbox.TakeAttempts(),
+		WakeAt: effects.Earliest(
+			c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt(),
+			c.Schedules.WakeAt(now), c.Triggers.WakeAt(), c.Outbox.WakeAt(),
+		),
 	}
 	first, last := c.Receipts.EndTurn(now)
 	turn.Writes = slices.Concat(first, access.AuditWrites(now, turn.Audit), turn.Writes, last)
@@ -196,20 +235,25 @@ func (c *Core) Submit(now time.Time, r joblog.Request, s joblog.Submission, ifCu
 func (c *Core) Restored(now time.Time, reason string) {
 	c.Jobs.Restored(now, reason)
 	c.Workflows.Restored(reason)
+	c.Schedules.Restored(reason)
+	c.Triggers.Restored(reason)
 }
 
 // Hear takes a minion's report.
 func (c *Core) Hear(now time.Time, report batches.Report) {
-	if c.Fleet.Heard(now, report.Minion, report.Report) {
+	if report.Kind == bus.KindMinionEvent {
+		c.Fleet.HearEvent(now, report.Minion, report.Agent, *report.Event)
+	} else if c.Fleet.Heard(now, report.Minion, report.Report) {
 		c.Batches.Hear(now, report)
 	}
 }
 
-// FilesInUse returns the SHA-256 of every file that a job in memory or a named workflow needs.
+// FilesInUse returns the SHA-256 of every file that a job in memory, a named workflow or a runbook needs.
 func (c *Core) FilesInUse() map[string]bool {
 	used := map[string]bool{}
 	c.Jobs.AddFiles(used)
 	c.Workflows.AddFiles(used)
+	c.Catalog.AddFiles(used)
 	return used
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 )
 
@@ -69,8 +70,15 @@ func Master(action string) Caller {
 
 // FindUser returns the user of a name, with its rules as they are now.
 func FindUser(ctx context.Context, loop Loop, name string) (access.User, error) {
-	if name == access.Admin.Name { // It never changes, which spares most requests a turn.
+	return FindAuthority(ctx, loop, name, nil)
+}
+
+// FindAuthority is [jobs.Authority] from beside the loop.
+func FindAuthority(ctx context.Context, loop Loop, owner string, cause *bus.Cause) (access.User, error) {
+	if owner == access.Admin.Name { // It never changes, which spares most requests a turn.
 		return access.Admin, nil
 	}
-	return Ask(ctx, loop, func(now time.Time, c *Core) (access.User, error) { return c.Users.Get(now, name) })
+	return Ask(ctx, loop, func(now time.Time, c *Core) (access.User, error) {
+		return jobs.Authority(now, c.Users, owner, cause)
+	})
 }

@@ -8,13 +8,15 @@ import (
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
-// simJournal is a journal in memory. Its records have no positions.
+// simJournal is a journal in memory. A record's position is its index plus one.
 type simJournal []journal.Write
 
-func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[journal.Record, error] {
+func (j simJournal) Read(_ context.Context, filter string, from uint64) iter.Seq2[journal.Record, error] {
 	return func(yield func(journal.Record, error) bool) {
-		for _, w := range j {
-			if journal.Matches(w.Subject, filter) && !yield(journal.Record{Subject: w.Subject, Data: w.Data}, nil) {
+		for position := max(from, 1); position <= uint64(len(j)); position++ {
+			w := j[position-1]
+			record := journal.Record{Subject: w.Subject, Data: w.Data, First: position, Next: position + 1}
+			if journal.Matches(w.Subject, filter) && !yield(record, nil) {
 				return
 			}
 		}
@@ -22,11 +24,11 @@ func (j simJournal) Read(_ context.Context, filter string, _ uint64) iter.Seq2[j
 }
 
 func (j simJournal) ReadAll(
-	_ context.Context, filter string, _ uint64, keep func(string) bool,
+	ctx context.Context, filter string, from uint64, keep func(string) bool,
 ) (records []journal.Record, _ error) {
-	for _, w := range j {
-		if journal.Matches(w.Subject, filter) && (keep == nil || keep(w.Subject)) {
-			records = append(records, journal.Record{Subject: w.Subject, Data: w.Data})
+	for record := range j.Read(ctx, filter, from) {
+		if keep == nil || keep(record.Subject) {
+			records = append(records, record)
 		}
 	}
 	return records, nil

@@ -24,9 +24,9 @@ import (
 func TestSimulationOfNodes(t *testing.T) {
 	runTrials(t, "nodes", 1, lendingCases, func(tr *trial) scenario {
 		tr.turnLength = 250 * time.Millisecond
+		tr.opts.Catalog.Providers = testProviders
 		tr.opts.Loans = loans.Options{
-			Providers: testProviders,
-			Invite:    func(id string) (string, string) { return id + ".fingerprint", "master" },
+			Invite: func(id string) (string, string) { return id + ".fingerprint", "master" },
 		}
 		return &lendingTrial{
 			trial:    tr,

@@ -45,6 +45,8 @@ type trial struct {
 	turnLength time.Duration
 	// calm ends the crashes, the delays and the scenario's own faults.
 	calm bool
+	// followUp, if set, is shown each turn that is stored.
+	followUp func(Turn)
 
 	now     time.Time
 	journal simJournal
@@ -125,8 +127,12 @@ func (tr *trial) turn() {
 	tr.store(writes)
 
 	for _, send := range turn.Sends {
-		minion := strings.Split(send.Subject, ".")[2]
-		tr.scenario.obey(minion, send.Message.(bus.Order))
+		if order, isOrder := send.Message.(bus.Order); isOrder {
+			tr.scenario.obey(strings.Split(send.Subject, ".")[2], order)
+		}
+	}
+	if tr.followUp != nil {
+		tr.followUp(turn)
 	}
 	for _, launch := range turn.Launches {
 		step := joblog.Submission{Spec: launch.Spec, Plan: tr.scenario.planStep(launch)}

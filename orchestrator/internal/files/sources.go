@@ -149,6 +149,16 @@ func (s *Store) Pin(ctx context.Context, w *workflow.Workflow) error {
 	return err
 }
 
+// Hold checks that some uploads are whole, and keeps them for a while. It takes long as Prepare does.
+func (s *Store) Hold(ctx context.Context, digests []string) error {
+	var needed []source
+	for _, digest := range digests {
+		needed = append(needed, source{text: digest, digest: digest})
+	}
+	_, err := s.store(ctx, "", needed)
+	return err
+}
+
 func (s *Store) store(ctx context.Context, request string, needed []source) (map[string]bus.File, error) {
 	if len(needed) == 0 {
 		return nil, nil

@@ -133,6 +133,25 @@ func (s *Store) Chunk(ctx context.Context, file bus.File, number int) ([]byte, e
 	return s.chunks.get(ctx, journal.ChunkName(Owner, file.SHA256, number))
 }
 
+// Find returns the size of a file that is whole.
+func (s *Store) Find(ctx context.Context, digest string) (bus.File, error) {
+	return s.seal(ctx, digest)
+}
+
+// Read returns all of an upload, unless it is larger than most.
+func (s *Store) Read(ctx context.Context, digest string, most int64) (content []byte, err error) {
+	file, err := s.seal(ctx, digest)
+	if err == nil && file.Size > most {
+		err = wire.Refuse(bus.CodeInvalid, "the upload is larger than %d MiB; send less", most>>20)
+	}
+	for number := 0; number < file.Chunks() && err == nil; number++ {
+		var chunk []byte
+		chunk, err = s.Chunk(ctx, file, number)
+		content = append(content, chunk...)
+	}
+	return content, err
+}
+
 // seal checks what is stored of a file against its SHA-256, once, and renews its label.
 func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 	damaged := wire.Refuse(bus.CodeInvalid, "the master does not have all of the file with SHA-256 %s, "+

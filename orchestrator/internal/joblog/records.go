@@ -29,6 +29,10 @@ type Submission struct {
 
 	// Sealed has the values of its secrets, encrypted. A step has its workflow's.
 	Sealed []byte `json:"sealed,omitempty"`
+	// StoredSecrets are those that a batch names, each sealed, as they were at its submission.
+	StoredSecrets [][]byte `json:"stored_secrets,omitempty"`
+	// Terms are what a schedule or a trigger has fired it on.
+	Terms FiringTerms `json:"terms,omitzero"`
 
 	// Flow makes it a workflow. Its Spec then has only a priority and locks, and its Plan is empty.
 	Flow *Flow `json:"flow,omitempty"`
@@ -43,6 +47,14 @@ type Submission struct {
 	Loan *batch.Nodes `json:"loan,omitempty"`
 	// Task makes it the master's own job, which makes or deletes a machine.
 	Task *nodes.Task `json:"task,omitempty"`
+}
+
+// FiringTerms are what only the master needs to know of the job of a schedule or a trigger.
+type FiringTerms struct {
+	// StartWithin is a schedule's.
+	StartWithin batch.Duration `json:"start_within,omitempty"`
+	// Through is the serial of the last event that a trigger's job takes.
+	Through int64 `json:"through,omitempty"`
 }
 
 // A Flow is what a workflow job is to do.

@@ -18,7 +18,9 @@ const (
 	maxEnrolmentSize = 4 << 10
 )
 
-var reportKinds = []bus.Kind{bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn, bus.KindFile, bus.KindOutput}
+var reportKinds = []bus.Kind{
+	bus.KindHello, bus.KindPing, bus.KindProbe, bus.KindReturn, bus.KindFile, bus.KindOutput, bus.KindMinionEvent,
+}
 
 // complaints keeps a minion that sends garbage from filling the log.
 var complaints = &zerolog.BurstSampler{Burst: 10, Period: time.Minute}

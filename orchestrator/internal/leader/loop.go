@@ -8,7 +8,6 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
-	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -16,7 +15,7 @@ import (
 const (
 	// inboxSize also bounds a turn. Behind the inbox, reports wait in their taps.
 	inboxSize = 2048
-	// maxPlanners is how many steps of workflows are planned at once.
+	// maxPlanners is how many steps and firings are planned at once.
 	maxPlanners = 16
 )
 
@@ -113,21 +112,38 @@ func (t *term) startFollowUps(ctx context.Context, turn core.Turn) {
 		t.fileServer.add(request)
 	}
 	if len(turn.Launches) > 0 {
-		t.tasks.Go(func() { t.launch(ctx, turn.Launches) })
+		t.tasks.Go(func() { planInOrder(ctx, t.planners, turn.Launches, t.submit.Step) })
+	}
+	for firings := range slices.Chunk(turn.Firings, len(turn.Firings)/maxPlanners+1) {
+		t.tasks.Go(func() { planInOrder(ctx, t.planners, firings, t.submit.Fire) })
+	}
+	for _, delivery := range turn.Attempts { // There is one for each notifier at most.
+		t.tasks.Go(func() { t.attempt(ctx, delivery) })
 	}
 }
 
-// launch submits steps in order. What waits here is bounded as the workflows in memory are.
-func (t *term) launch(ctx context.Context, launches []workflows.Launch) {
-	for _, l := range launches {
+// planInOrder submits steps or firings. What waits here is bounded as the workflows, schedules and triggers are.
+func planInOrder[T any](ctx context.Context, planners chan struct{}, all []T, submit func(context.Context, T)) {
+	for _, item := range all {
 		select {
-		case t.planners <- struct{}{}:
-			t.submit.Step(ctx, l)
-			<-t.planners
+		case planners <- struct{}{}:
+			submit(ctx, item)
+			<-planners
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func (t *term) attempt(ctx context.Context, delivery bus.Delivery) {
+	err := t.notify.Send(ctx, delivery)
+	if ctx.Err() != nil { // The next leader makes the attempt again.
+		return
+	}
+	if err != nil {
+		t.Log.Warn().Err(err).Str("notifier", delivery.Notifier).Str("id", delivery.ID).Msg("a delivery has failed")
+	}
+	t.post(ctx, func(now time.Time) { t.core.Outbox.Attempted(now, delivery, err) })
 }
 
 // offer queues a minion's request, and reports whether it fitted. If not, the minion repeats it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -120,7 +121,7 @@ func (s *sweeper) sweepKeys(ctx context.Context, now time.Time) error {
 	end := s.journal.End() // A subject may be written again at any time.
 	deleted, err := core.Get(ctx, s.loop, func(c *core.Core) []string {
 		c.Fleet.Expire(now, now.Add(-s.keep.Jobs))
-		return append(c.Fleet.TakeDeleted(), c.Users.TakeDeleted()...)
+		return slices.Concat(c.Fleet.TakeDeleted(), c.Users.TakeDeleted(), c.Catalog.TakeDeleted())
 	})
 	for _, subject := range deleted {
 		if err := s.journal.PurgeBefore(ctx, subject, end); err != nil {

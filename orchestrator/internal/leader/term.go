@@ -21,6 +21,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/broker"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans"
@@ -30,6 +31,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/monitor"
+	"github.com/brine/brine/orchestrator/internal/notify"
 	"github.com/brine/brine/orchestrator/internal/submit"
 )
 
@@ -46,6 +48,7 @@ var (
 // Settings are the part of a master's config that only the leader uses.
 type Settings struct {
 	Submit    submit.Settings
+	Catalog   catalog.Config
 	Queue     jobs.QueueOptions
 	Retention Retention
 
@@ -60,7 +63,9 @@ type Settings struct {
 // Options are what a term works with. All of it outlives the term.
 type Options struct {
 	Settings
-	Name     string
+	Name string
+	// URL is where users reach this master over HTTP, if anywhere.
+	URL      string
 	Folder   *datadir.Folder
 	Secret   *broker.Secret
 	Broker   *broker.Broker
@@ -82,13 +87,14 @@ type term struct {
 
 	inbox      chan func(now time.Time)
 	revivals   chan batches.Report
-	planners   chan struct{} // Has a value for each step that is being planned.
+	planners   chan struct{} // Has a value for each step or firing that is being planned.
 	returns    *returnFetcher
 	fileServer *fileServer
 	files      *files.Store
 	jobCache   *joblog.Cache
 	submit     *submit.Submitter
 	sweeper    *sweeper
+	notify     notify.Sender
 
 	// The loop's own.
 	core    *core.Core
@@ -138,12 +144,14 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 		onCut:         t.Monitor.RetentionCut,
 		log:           t.Log,
 	}
+	t.notify = notify.Sender{Catalog: t.catalog, Journal: t.Journal, URL: t.URL}
 	t.submit = &submit.Submitter{
 		Settings: t.Submit,
 		Loop:     t,
 		Jobs:     t.jobCache,
 		Formats:  journal.Gate{Journal: t.Journal, Behind: t.Election.Behind},
 		Files:    t.files,
+		Catalog:  t.catalog,
 		Seal:     t.Secret.Seal,
 		Room:     func() error { return t.room(0) },
 		Log:      t.Log,
@@ -219,16 +227,16 @@ func (t *term) takeOver(ctx context.Context) error {
 
 func (t *term) coreOptions() core.Options {
 	return core.Options{
+		Catalog: t.Catalog,
 		Fleet: fleet.Options{
 			AutoAccept: t.AutoAccept,
 			Grace:      t.ReconnectGrace,
 			Connected:  t.Broker.Connected,
 			Masters:    t.Broker.Masters,
-			Nodegroups: t.Submit.Nodegroups,
 			Trusted:    t.TrustedGrains,
 		},
 		Queue:     t.Queue,
-		Loans:     loans.Options{Providers: t.Submit.Providers, Invite: t.invite},
+		Loans:     loans.Options{Invite: t.invite},
 		Seal:      t.Secret.Seal,
 		Unseal:    t.Secret.Unseal,
 		AllRead:   t.allRead,
@@ -243,6 +251,7 @@ func (t *term) apiOptions() api.Options {
 		Journal:     t.Journal,
 		Jobs:        t.jobCache,
 		Files:       t.files,
+		Notify:      t.notify.Send,
 		Log:         t.Log,
 		Term:        rand.Text()[:8],
 		Name:        t.Name,
@@ -251,6 +260,9 @@ func (t *term) apiOptions() api.Options {
 		Standing:    t.Election.FreshStanding,
 	}
 }
+
+// catalog may be called by any goroutine, once the core has been recovered.
+func (t *term) catalog() *catalog.View { return t.core.Catalog.Current() }
 
 func (t *term) allRead(format int) bool { return t.Election.Behind(format) == nil }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/monitor"
 	"github.com/brine/brine/orchestrator/internal/web"
 	"github.com/brine/brine/orchestrator/internal/web/dashboard"
+	"github.com/brine/brine/orchestrator/internal/web/hooks"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/web/saltapi"
 )
@@ -109,7 +110,7 @@ func (m *master) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-// routeUsers serves the dashboard and salt-api through the broker that has just started.
+// routeUsers serves the dashboard, salt-api and the webhooks through the broker that has just started.
 func (m *master) routeUsers(fleet *nats.Conn) {
 	if m.HTTP.Listen == "" {
 		return
@@ -124,6 +125,7 @@ func (m *master) routeUsers(fleet *nats.Conn) {
 	})
 	routes := http.NewServeMux()
 	saltapi.Routes(routes, auth)
+	hooks.Routes(routes, auth)
 	dashboard.Routes(routes, auth, m.secret.Fingerprint())
 	m.privateRoutes.Store(routes)
 }
@@ -154,6 +156,9 @@ func (m *master) view() monitor.View {
 		figures.Minions = len(c.Fleet.Members())
 		figures.KeysPending = c.Fleet.Pending()
 		figures.SlotsTaken, figures.Slots = c.Batches.Slots()
+		figures.Schedules = c.Schedules.Figures()
+		figures.Triggers = c.Triggers.List()
+		figures.Notifiers = c.Outbox.List()
 		census = c.Fleet.Census()
 		return nil
 	})

@@ -74,6 +74,7 @@ func (m *master) tryToLead(ctx context.Context, store *nats.Conn) (served bool, 
 	err = leader.Lead(ctx, leader.Options{
 		Settings: m.Leader,
 		Name:     m.Name,
+		URL:      m.url,
 		Folder:   m.folder,
 		Secret:   m.secret,
 		Broker:   m.broker,

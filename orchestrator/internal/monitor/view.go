@@ -9,6 +9,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/schedules"
 )
 
 // A View is the master's state at a scrape.
@@ -24,6 +25,9 @@ type Figures struct {
 	Providers                       bus.ProvidersReply
 	Minions, MinionsUp, KeysPending int
 	Slots, SlotsTaken               int
+	Schedules                       schedules.Figures
+	Triggers                        []bus.Trigger
+	Notifiers                       []bus.Notifier
 }
 
 // A viewCollector collects the metrics of a view. It describes no metrics, as they differ between leader and follower.
@@ -44,6 +48,7 @@ func (snapshot viewCollector) Collect(metrics chan<- prometheus.Metric) {
 	s.gauge("masters_up", "Masters that this one hears and that have caught up, itself included.", up, nil)
 	if view.Figures != nil {
 		s.figures(view.Figures)
+		s.unattended(view.Figures)
 		s.providers(view.Figures.Providers)
 	}
 }
@@ -85,6 +90,26 @@ func (s scrape) figures(f *Figures) {
 	s.gauge("minions", "Accepted minions.", f.Minions, nil)
 	s.gauge("minions_up", "Minions that are connected.", f.MinionsUp, nil)
 	s.gauge("keys_pending", "Keys that wait to be accepted.", f.KeysPending, nil)
+}
+
+// unattended has gauges of what is stored, since a counter would hide a miss that is recorded as a master starts.
+func (s scrape) unattended(f *Figures) {
+	s.gauge("schedules", "Schedules.", f.Schedules.All, nil)
+	s.gauge("schedules_paused", "Schedules that are paused.", f.Schedules.Paused, nil)
+	s.gauge("schedules_missed", "Schedules that have missed their latest time.", f.Schedules.Missed, nil)
+	s.gauge("schedules_failed", "Schedules whose latest job has failed.", f.Schedules.Failed, nil)
+	for _, t := range f.Triggers {
+		s.gauge("trigger_stopped", "Whether a trigger has stopped, for all minions or for some.",
+			oneIf(t.Stopped || t.StoppedFor.Count > 0), prometheus.Labels{"trigger": t.Name})
+	}
+	for _, n := range f.Notifiers {
+		labels := prometheus.Labels{"notifier": n.Name}
+		s.gauge("notifications_waiting", "A notifier's backlog.", n.Waiting, labels)
+		s.add(prometheus.CounterValue, "notifications_delivered_total", "Notifications that a receiver has taken.",
+			float64(n.Delivered), labels)
+		s.add(prometheus.CounterValue, "notifications_dropped_total", "Notifications that were given up.",
+			float64(n.Dropped), labels)
+	}
 }
 
 func (s scrape) providers(reply bus.ProvidersReply) {

@@ -74,7 +74,9 @@ func (s *Submitter) planOn(user access.User, spec batch.Spec, found resolution) 
 	plan, planNotices := spec.Plan(found.ids, s.Defaults, s.Threshold)
 
 	var faults document.FaultList
+	stored, err := s.Catalog().Sealed(spec)
 	faults.Add(spec.Validate())
+	faults.Add(err)
 	faults.Add(spec.CheckHosts(found.members.Has))
 	faults.Add(plan.Group(spec, found.members.Grains))
 	faults.Add(plan.Schedule(spec, time.Now()))
@@ -83,7 +85,7 @@ func (s *Submitter) planOn(user access.User, spec batch.Spec, found resolution) 
 		return joblog.Submission{}, wire.Invalid(faults.Err())
 	}
 	notices = slices.Concat(notices, planNotices, oldMinionNotices(user, spec, plan, found.members))
-	return joblog.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: notices}, nil
+	return joblog.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: notices, StoredSecrets: stored}, nil
 }
 
 // planWithoutTargets returns the calls and the settings of a step whose targets are not known yet.

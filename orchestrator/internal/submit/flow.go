@@ -111,7 +111,9 @@ func (s *Submitter) permitFlow(ctx context.Context, user access.User, plan trave
 
 // Candidates returns the minions that could serve a node request.
 func (s *Submitter) Candidates(ctx context.Context, wanted batch.Nodes) ([]string, error) {
-	return core.Get(ctx, s.Loop, func(c *core.Core) []string { return s.Providers.Candidates(wanted, c.Fleet.Select) })
+	return core.Get(ctx, s.Loop, func(c *core.Core) []string {
+		return c.Catalog.Current().Providers.Candidates(wanted, c.Fleet.Select)
+	})
 }
 
 // specsOf returns the batches that a step may run: its own, and its undo.

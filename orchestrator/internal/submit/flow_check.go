@@ -1,7 +1,6 @@
 package submit
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -45,8 +45,8 @@ func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Member
 	for path, spec := range w.Batches() {
 		faults.AddLines(path, s.checkStep(*spec, members))
 	}
-	for path, wanted := range nodeRequests(w) {
-		faults.AddLines(path+".", s.Providers.Check(wanted, s.Nodegroups))
+	for path, wanted := range nodes.RequestsOf(w) {
+		faults.AddLines(path+".", s.Catalog().CheckNodes(wanted))
 	}
 	if len(faults) > 0 {
 		return flow, wire.Invalid(faults.Err())
@@ -115,20 +115,6 @@ func checkAdoptable(w *workflow.Workflow) error {
 	return faults.Err()
 }
 
-// nodeRequests yields what the steps of a workflow borrow, at any depth, each with the path of its field.
-func nodeRequests(w *workflow.Workflow) iter.Seq2[string, batch.Nodes] {
-	return func(yield func(string, batch.Nodes) bool) {
-		for path, level := range w.Levels() {
-			for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
-				wanted := level.Steps[name].Nodes
-				if wanted != nil && !yield(path+"steps."+name+".nodes", *wanted) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // checkStep finds the faults that only the master can.
 // A target that matches nobody is no fault, since an earlier step may make its minions.
 func (s *Submitter) checkStep(spec batch.Spec, members fleet.Members) error {
@@ -140,6 +126,8 @@ func (s *Submitter) checkStep(spec batch.Spec, members fleet.Members) error {
 		}
 	}
 	_, err := matcher.narrowing(requestOf(spec))
+	faults.Add(err)
+	_, err = s.Catalog().Sealed(spec)
 	faults.Add(err)
 	faults.Add(spec.CheckHosts(members.Has))
 	plan := s.planWithoutTargets(spec)

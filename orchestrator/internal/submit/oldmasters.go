@@ -21,7 +21,7 @@ func ofFormat2(what string) journal.Feature {
 // newestFeature returns what needs the latest format of all that a job has, if anything needs more than the first.
 func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
 	if job.Flow == nil {
-		return newestInPlan(job.Plan)
+		return newestInPlan(job.Plan) // Whatever comes from the catalog finds the format raised.
 	}
 	var newest journal.Feature
 	if job.Flow.Plan.Scope != nil {

@@ -37,6 +37,10 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 		const text = "retry job %s, which has the secrets of an earlier user of that name"
 		return bus.RunReply{}, by.Forbid(text, first.JID)
 	}
+	first.Cause, by.User, err = s.retryCause(by.User, first.Cause)
+	if err != nil {
+		return bus.RunReply{}, err
+	}
 	if first.Flow != nil {
 		return s.retryFlow(ctx, by, first, r)
 	}
@@ -109,6 +113,7 @@ func (s *Submitter) prepareRetry(
 		job.Notices = append(job.Notices, "the first job's not_after has passed, and does not hold for this retry")
 	}
 	job.RetryOf = first.JID
+	job.Cause = first.Cause
 	job.Files = first.Files
 	job.Sealed = first.Sealed
 	return job, s.Files.Keep(ctx, first.Files)
@@ -129,6 +134,7 @@ func (s *Submitter) retryFlow(
 			User:    first.User,
 			RetryOf: first.JID,
 			Sealed:  first.Sealed,
+			Lineage: bus.Lineage{Cause: first.Cause},
 			Flow:    &joblog.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan, To: first.Flow.To},
 		},
 		request: joblog.RequestOf(by.Name, r.RequestID, r),

@@ -14,6 +14,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -59,7 +60,7 @@ func (m Matcher) scopeOf(
 
 func refuseBorrowing(w *workflow.Workflow) error {
 	var faults document.FaultList
-	for path := range nodeRequests(w) {
+	for path := range nodes.RequestsOf(w) {
 		faults.Addf("%s: a provider chooses these machines, "+
 			"so a limit or an exclude cannot hold for them; drop those, or this step", path)
 	}

@@ -2,6 +2,7 @@ package submit
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -54,7 +55,8 @@ func (s *Submitter) prepareStep(ctx context.Context, l workflows.Launch) (job jo
 	if exceedsRequest(l.Spec) {
 		return job, wire.TooLarge()
 	}
-	user, err := core.FindUser(ctx, s.Loop, l.User) // With its rules as they are now, since the targets are too.
+	// With its rules as they are now, since the targets are too.
+	user, err := core.FindAuthority(ctx, s.Loop, l.User, l.Cause)
 	if err != nil {
 		return job, err
 	}
@@ -126,8 +128,9 @@ func (s *Submitter) planBorrowing(l workflows.Launch) (joblog.Submission, error)
 	unnamed := make([]string, l.Loan.Total()) // Only the number of its targets is known.
 	plan, notices := spec.Plan(unnamed, s.Defaults, s.Threshold)
 	plan.Targets = nil
-	if err := plan.Schedule(spec, time.Now()); err != nil {
+	stored, err := s.Catalog().Sealed(spec)
+	if err := errors.Join(err, plan.Schedule(spec, time.Now())); err != nil {
 		return joblog.Submission{}, wire.Invalid(err)
 	}
-	return joblog.Submission{User: l.User, Spec: spec, Plan: plan, Notices: notices}, nil
+	return joblog.Submission{User: l.User, Spec: spec, Plan: plan, Notices: notices, StoredSecrets: stored}, nil
 }

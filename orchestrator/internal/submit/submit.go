@@ -2,10 +2,11 @@
 // rights and stores the files, and only then hands the job to the core.
 //
 // That work is slow, so it is done outside the leader's loop. The API calls it for a user's request,
-// and the leader calls it for a workflow's step.
+// and the leader calls it for a workflow's step, a schedule or a trigger.
 package submit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,7 +17,7 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
-	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -25,9 +26,7 @@ import (
 
 // Settings are the part of a master's config that shapes a job.
 type Settings struct {
-	Nodegroups map[string][]string
-	Providers  nodes.Providers
-	Defaults   batch.Tuning
+	Defaults batch.Tuning
 	// Threshold is how many targets a request needs to keep a window that is optional.
 	Threshold int
 }
@@ -39,6 +38,8 @@ type Submitter struct {
 	Jobs    journal.Reader
 	Formats journal.Gate
 	Files   *files.Store
+	// Catalog returns the catalog as it is now.
+	Catalog func() *catalog.View
 	// Seal encrypts the values of secrets.
 	Seal func(map[string]string) []byte
 	// Room says why no new job can be stored, if none can.
@@ -47,7 +48,9 @@ type Submitter struct {
 }
 
 // Matcher returns the matcher with which jobs find their targets.
-func (s *Submitter) Matcher() Matcher { return Matcher{loop: s.Loop, nodegroups: s.Nodegroups} }
+func (s *Submitter) Matcher() Matcher {
+	return Matcher{loop: s.Loop, nodegroups: s.Catalog().Nodegroups}
+}
 
 // A candidate is a job as far as it could be prepared.
 type candidate struct {
@@ -57,6 +60,8 @@ type candidate struct {
 	refusal error
 	// ifCurrent is the traversal that a named workflow must follow, if it matters.
 	ifCurrent string
+	// guard, if set, has the last word in the loop.
+	guard func(time.Time, *core.Core) error
 }
 
 // admit hands a job to the core, unless there is a refusal.
@@ -91,9 +96,13 @@ func (s *Submitter) admit(ctx context.Context, by core.Caller, job candidate) (b
 		first, err := joblog.ReadSubmission(ctx, s.Jobs, jid)
 		return replyFor(jid, first), err
 	}
+	s.logAccepted(jid, job.Submission)
+	return replyFor(jid, job.Submission), nil
+}
+
+func (s *Submitter) logAccepted(jid string, job joblog.Submission) {
 	s.Log.Info().Str("jid", jid).Str("user", job.User).Str("fun", job.What()).
 		Int("targets", len(job.Plan.Targets)).Msg("job accepted")
-	return replyFor(jid, job.Submission), nil
 }
 
 func (s *Submitter) storageRefusal(ctx context.Context, feature journal.Feature) error {
@@ -107,6 +116,11 @@ func (s *Submitter) storageRefusal(ctx context.Context, feature journal.Feature)
 func (job candidate) addTo(c *core.Core, now time.Time, by core.Caller) (jid string, err error) {
 	if job.refusal != nil {
 		return "", job.refusal
+	}
+	if job.guard != nil {
+		if err := job.guard(now, c); err != nil {
+			return "", err
+		}
 	}
 	if job.Flow != nil {
 		if err := c.Workflows.CheckOwner(by.User, job.Flow.FlowInfo); err != nil {
@@ -136,6 +150,10 @@ func auditEntry(jid string, job joblog.Submission) bus.AuditEntry {
 	if job.RetryOf != "" {
 		entry.Detail = "retry of " + job.RetryOf + ", "
 	}
+	if cause := job.Cause; cause != nil {
+		entry.Name = cause.Name
+		entry.Detail += fmt.Sprintf("runbook %s, version %d: ", cause.Runbook, cause.Version)
+	}
 	if job.Flow == nil {
 		job.Spec.RequestID = ""
 		entry.Detail += fmt.Sprintf("%s on %s: %s", job.What(), target.Names(job.Plan.Targets), wire.Encode(job.Spec))
@@ -147,7 +165,7 @@ func auditEntry(jid string, job joblog.Submission) bus.AuditEntry {
 			[]string(scope.Limit), []string(scope.Exclude), target.Names(scope.Minions))
 		plan.Scope = nil
 	}
-	entry.Name = job.Flow.Name
+	entry.Name = cmp.Or(entry.Name, job.Flow.Name)
 	entry.Detail += string(wire.Encode(plan))
 	return entry
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,31 @@ func readBatchFile(path string) (f batchFile, err error) {
 // refuse gives all the faults of a file, each with its line.
 func (f batchFile) refuse(reading, judging error) error {
 	return usage("%v", document.Faults(f.path, f.data, reading, judging))
+}
+
+// A writtenBatch is what a batch file says.
+type writtenBatch struct {
+	batch.Spec
+	// Inputs has each input's default, as a workflow's has.
+	Inputs map[string]any `json:"inputs"`
+}
+
+// fill returns the batch with its inputs' values. In a file without inputs, ${{ is only text, as it always was.
+func (w writtenBatch) fill(given map[string]any) (batch.Spec, error) {
+	if w.Inputs == nil && given == nil {
+		if text, _ := bus.Encode(w.Spec); bytes.Contains(text, []byte("${{ inputs.")) {
+			tell("Notice: the file declares no inputs, so ${{ inputs.NAME }} is sent as it is written")
+		}
+		return w.Spec, nil
+	}
+	values, unbound := (&workflow.Workflow{Inputs: w.Inputs}).Bind(given)
+	for name, value := range values {
+		if value == nil { // That fault is named, and must lead to no others.
+			values[name] = "x"
+		}
+	}
+	spec, err := workflow.Fill(w.Spec, values)
+	return spec, errors.Join(unbound, err)
 }
 
 // An upload is an operator's file, and the name by which calls know it.

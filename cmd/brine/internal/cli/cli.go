@@ -62,7 +62,8 @@ const rootExample = `  # Try it here, on a throwaway master and 20 minions.
 func NewRoot() *cobra.Command {
 	root := group("brine", "Run a command across a fleet, a few machines at a time", rootExample,
 		runCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(), nodesCommand(),
-		keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
+		catalogCommand(), runbooksCommand(), schedulesCommand(), triggersCommand(),
+		notifiersCommand(), secretsCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
 		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors = true
 	root.SilenceUsage = true
@@ -107,6 +108,17 @@ func group(name, short, example string, commands ...*cobra.Command) *cobra.Comma
 	}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+// command returns a command that takes from least to most words, none of them a file's name.
+func command(use, short, example string, least, most int) *cobra.Command {
+	return &cobra.Command{
+		Use:               use,
+		Short:             short,
+		Example:           "  " + example,
+		Args:              takes(least, most),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
 }
 
 func flagError(cmd *cobra.Command, err error) error {
@@ -166,6 +178,15 @@ func show(format string, value any, rows [][]string) error {
 // showLine writes a value as JSON, or else one line of text.
 func showLine(format string, value any, line string) error {
 	return show(format, value, [][]string{{line}})
+}
+
+// showText writes a value as JSON, or else some lines of text.
+func showText(format string, value any, text string) error {
+	if format == "json" {
+		return render.JSON(os.Stdout, value)
+	}
+	_, err := fmt.Print(render.Clean(text))
+	return err
 }
 
 // tell writes a line for people, apart from the results.

@@ -43,13 +43,7 @@ func fileCommand(verb, short, moreWords string) *cobra.Command {
 }
 
 func nameCommand(verb, short string) *cobra.Command {
-	return &cobra.Command{
-		Use:               verb + " NAME",
-		Short:             short,
-		Example:           "  brine flow " + verb + " shop",
-		Args:              takes(1, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
+	return command(verb+" NAME", short, "brine flow "+verb+" shop", 1, 1)
 }
 
 func flowCheck() *cobra.Command {
@@ -116,9 +110,13 @@ func (r *flowRunner) addFlags(cmd *cobra.Command) {
 		r.file.addFlags(cmd)
 		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil,
 			"upload this `file` for cp.get_file or cmd.script; may repeat")
-		cmd.Flags().Func("limit", limitHelp, func(text string) error { return addFilter(&r.request.Limit, text) })
-		cmd.Flags().Func("exclude", excludeHelp, func(text string) error { return addFilter(&r.request.Exclude, text) })
+		narrowingFlags(cmd, &r.request.Limit, &r.request.Exclude)
 	}
+}
+
+func narrowingFlags(cmd *cobra.Command, limit, exclude *batch.Target) {
+	cmd.Flags().Func("limit", limitHelp, func(text string) error { return addFilter(limit, text) })
+	cmd.Flags().Func("exclude", excludeHelp, func(text string) error { return addFilter(exclude, text) })
 }
 
 // with reads the file before it needs a master, and gives the master's refusals their lines.

@@ -23,7 +23,10 @@ type flowFile struct {
 	uploads []string
 }
 
-func (f *flowFile) addFlags(cmd *cobra.Command) {
+func (f *flowFile) addFlags(cmd *cobra.Command) { setFlag(cmd, &f.inputs, document.Word) }
+
+// setFlag adds --set, whose values read makes of their text.
+func setFlag(cmd *cobra.Command, inputs *map[string]any, read func(text string) any) {
 	cmd.Flags().Func("set", "give an input its value, as `NAME=VALUE`; may repeat", func(pair string) error {
 		name, value, hasValue := strings.Cut(pair, "=")
 		if !hasValue || name == "" {
@@ -32,8 +35,8 @@ func (f *flowFile) addFlags(cmd *cobra.Command) {
 		if value == "" {
 			return fmt.Errorf(`%s: %w; for empty text, write %[1]s='""'`, name, daemon.ErrEmpty)
 		}
-		f.inputs = maps.Collect(maps.All(f.inputs))
-		f.inputs[name] = document.Word(value)
+		*inputs = maps.Collect(maps.All(*inputs))
+		(*inputs)[name] = read(value)
 		return nil
 	})
 }

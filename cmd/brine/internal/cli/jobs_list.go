@@ -57,6 +57,9 @@ var jobFields = []field{
 	{"parent", func(r bus.Record) (any, string) { return plain(r.Parent) }},
 	{"step", func(r bus.Record) (any, string) { return plain(r.Step) }},
 	{"retry_of", func(r bus.Record) (any, string) { return plain(r.RetryOf) }},
+	{"cause", func(r bus.Record) (any, string) {
+		return r.Cause, strings.TrimSpace(cmp.Or(r.Cause, new(bus.Cause)).String())
+	}},
 }
 
 func fieldNames() (names []string) {

@@ -28,6 +28,7 @@ type runner struct {
 	path            string
 	uploads         []string
 	secrets         map[string]string
+	inputs          map[string]any
 	local           batch.Count
 	preview, dryRun bool
 	starter
@@ -64,6 +65,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 	cmd.Flags().StringArrayVar(&r.uploads, "file", nil,
 		"upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
 	secretFlag(cmd.Flags(), &r.secrets)
+	setFlag(cmd, &r.inputs, document.Word)
 	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", parseInto(&r.local))
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false,
 		"show who would run, in which stages and under which limits, and run nothing")
@@ -75,7 +77,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 
 // spec returns the batch, or all of its faults.
 func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file batchFile, err error) {
-	var reading error
+	var reading, filling error
 	switch {
 	case r.path != "" && len(args) > 0:
 		return spec, file, usage("with -f, the file names the target and the function; "+
@@ -85,10 +87,14 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 		if err != nil {
 			return spec, file, err
 		}
-		reading = document.Decode(file.path, file.data, &spec)
-		if reading != nil && reflect.ValueOf(spec).IsZero() {
+		var written writtenBatch
+		reading = document.Decode(file.path, file.data, &written)
+		if reading != nil && reflect.ValueOf(written).IsZero() {
 			return spec, file, file.refuse(reading, nil)
 		}
+		spec, filling = written.fill(r.inputs)
+	case r.inputs != nil:
+		return spec, file, usage("--set: only a batch file has inputs; give one with -f")
 	case len(args) == 0 || len(args) == 1 && !r.preview:
 		return spec, file, usage("a target and a function are needed; " +
 			"write them like `brine run '*' test.ping`, or give a batch file with -f")
@@ -99,7 +105,7 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 			spec.Words = args[2:]
 		}
 	}
-	faults := []error{r.flags.apply(&spec)}
+	faults := []error{filling, r.flags.apply(&spec)}
 	if spec.SecretValues != nil {
 		faults = append(faults,
 			errors.New("secret_values: a file is no place for them; name them under secrets, and add --secret"))

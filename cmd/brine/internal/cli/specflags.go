@@ -294,6 +294,11 @@ func (f *specFlags) mannerFlags() {
 		func(s *batch.Spec) any { return &s.ExecutorOpts })
 	f.list("return", "also give each return to these `returners` on the minion",
 		func(s *batch.Spec) *[]string { return &s.Returners })
+	f.add("stored-secret", "", "give the commands the secret `NAME` that the master keeps; may repeat",
+		func(s *batch.Spec, name string) error {
+			s.StoredSecrets = append(s.StoredSecrets, name)
+			return nil
+		})
 }
 
 func (f *specFlags) apply(spec *batch.Spec) error {

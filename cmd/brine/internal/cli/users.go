@@ -36,6 +36,8 @@ func usersAdd() *cobra.Command {
 	var request bus.UserRequest
 	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil,
 		"let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
+	cmd.Flags().StringArrayVar(&request.AllowRunbooks, "allow-runbook", nil,
+		"let it run the runbooks that match this `glob`, as they are written; may repeat")
 	cmd.Flags().StringVar((*string)(&request.Role), "role", "",
 		"give it this `role`: admin, read-only or restricted (default restricted)")
 	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d",
@@ -95,7 +97,11 @@ func usersList() *cobra.Command {
 			for _, token := range u.Tokens {
 				tokens = append(tokens, token.ID)
 			}
-			row := []string{u.Name, string(u.Role), expires, strings.Join(u.Allow, " "), strings.Join(tokens, " ")}
+			allowed := slices.Clone(u.Allow)
+			for _, glob := range u.AllowRunbooks {
+				allowed = append(allowed, "runbook="+glob)
+			}
+			row := []string{u.Name, string(u.Role), expires, strings.Join(allowed, " "), strings.Join(tokens, " ")}
 			rows = append(rows, row[:len(rows[0])])
 		}
 		return show(*format, users, rows)

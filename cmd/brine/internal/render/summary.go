@@ -122,6 +122,7 @@ func jobHeading(record *bus.Record) [][]string {
 		{"Target:", Shorten(record.Spec.Target.String(), 200)},
 		{"Narrowed:", strings.Join(record.Spec.Narrowing(), ", ")},
 		{"User:", record.User},
+		{"Cause:", Cause(record.Cause)},
 		{"Received:", When(record.Received)},
 	}
 	if record.Status.Ended() {

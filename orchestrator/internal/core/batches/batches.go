@@ -5,6 +5,8 @@
 package batches
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -12,13 +14,14 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
+	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // Options are the settings of all batches.
 type Options struct {
-	// Unseal returns the values of the named secrets of a submission, or an error unless it has them all.
-	Unseal func(sealed []byte, names []string) (map[string]string, error)
+	// Unseal returns the values of a batch's secrets, or an error unless it has them all.
+	Unseal func(*joblog.Submission) (map[string]string, error)
 	// CallSpans asks for a span for every execution.
 	CallSpans bool
 }
@@ -114,6 +117,20 @@ func (b *Batches) Slots() (taken, all int) {
 		}
 	}
 	return taken, all
+}
+
+// WorkingOn returns the batches in which a minion holds a slot, and those that have rebooted it, the oldest first.
+// The return of a reboot may come before the hello that tells of the boot.
+func (b *Batches) WorkingOn(minion string) (found []*jobs.Job) {
+	isReboot := func(call batch.Call) bool { return call.Fun == batch.Reboot }
+	for _, r := range b.active {
+		outcome := r.Outcome(minion)
+		if outcome == batch.Running || outcome == batch.OK && slices.ContainsFunc(r.job.Plan.Calls, isReboot) {
+			found = append(found, r.job)
+		}
+	}
+	slices.SortFunc(found, func(a, b *jobs.Job) int { return cmp.Compare(a.JID, b.JID) })
+	return found
 }
 
 // activate begins to listen for a batch's reports, once it has been admitted. Until then it costs only its memory.

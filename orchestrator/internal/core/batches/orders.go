@@ -88,7 +88,7 @@ func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 		d.Env, d.Secrets = r.batches.lender.TaskVariables(r.job.Task)
 		return d, nil
 	}
-	d.Secrets, err = r.batches.opts.Unseal(r.job.Sealed, spec.Secrets)
+	d.Secrets, err = r.batches.opts.Unseal(&r.job.Submission)
 	return d, err
 }
 

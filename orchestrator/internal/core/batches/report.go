@@ -16,6 +16,7 @@ import (
 const (
 	maxAgentName = 32
 	maxRelease   = 100
+	maxBoot      = 200
 )
 
 // A Report is a minion's report that has been checked.
@@ -42,6 +43,7 @@ func ReadReport(m bus.Message) (Report, error) {
 	}
 	if r.Hello != nil {
 		r.Hello.Grains = bus.Tame(r.Hello.Grains)
+		r.Hello.Boot = fmt.Sprintf("%.*s", maxBoot, r.Hello.Boot)
 		r.Hello.ConfigFault = fmt.Sprintf("%.500s", strings.ReplaceAll(r.Hello.ConfigFault, "\n", "; "))
 	}
 	if r.State == bus.StateFinished {
@@ -65,6 +67,8 @@ func (r Report) check() error {
 		return errors.New("its piece is malformed")
 	case r.State == bus.StateFinished && !isWellFormed(r.Result):
 		return errors.New("its result is malformed")
+	case r.Kind == bus.KindMinionEvent:
+		return cmp.Or(r.Event, new(bus.MinionEvent)).Validate()
 	default:
 		return nil
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
@@ -29,6 +31,7 @@ const (
 	keysKind   = "keys"
 	grainsKind = "grains"
 	tokenKind  = "token"
+	eventKind  = "event"
 )
 
 // Options are a fleet's settings.
@@ -42,8 +45,7 @@ type Options struct {
 	Masters func() int
 	// Invited reports whether a secret is the token of a machine that a provider
 	// made under an id, and whether that machine is still to join.
-	Invited    func(id, secret string) (invited, awaited bool)
-	Nodegroups map[string][]string
+	Invited func(id, secret string) (invited, awaited bool)
 	// Trusted are the grains that count only where they are pinned.
 	Trusted []string
 }
@@ -59,10 +61,14 @@ type Fleet struct {
 	pending int
 	tokens  joinTokens
 
-	members  Members
-	selected map[string][]string // What targets name among members.
-	altered  []string            // Ids for which members is out of date.
-	suspects map[string]bool     // Ids that may have a clone.
+	nodegroups map[string][]string
+	members    Members
+	selected   map[string][]string // What targets name among members.
+	altered    []string            // Ids for which members is out of date.
+	suspects   map[string]bool     // Ids that may have a clone.
+
+	serial int64   // That of the last event.
+	events []Event // Of the turn.
 
 	masters      int
 	graces       []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
@@ -74,6 +80,9 @@ type minion struct {
 	member   *Member // Nil unless it is accepted.
 	agents   []*agent
 	admitted time.Time // When this leader accepted it.
+
+	lastEvent   *Event // The last of its own.
+	eventBudget *rate.Limiter
 }
 
 // New returns an empty fleet that puts what it decides in turn.
@@ -95,25 +104,32 @@ func parseSubject(s string) (kind, name string) {
 
 // Load takes the records that are its own from those of [Subjects], in any order.
 func (f *Fleet) Load(records []journal.Record) error {
-	facts := map[string]*Facts{}
+	told := told{facts: map[string]*Facts{}, events: map[string]*Event{}}
 	for _, record := range records {
-		if err := f.load(record, facts); err != nil {
+		if err := f.load(record, told); err != nil {
 			return fmt.Errorf("record %s: %w", record.Subject, err)
 		}
 	}
 	for id, m := range f.minions {
 		f.index(id, m)
-		if known := facts[id]; m.member != nil && known != nil && known.Key == m.Key {
+		m.lastEvent = told.events[id]
+		if known := told.facts[id]; m.member != nil && known != nil && known.Key == m.Key {
 			f.setMember(id, m, f.newMember(id, *known, m.keys))
 		}
 	}
 	return nil
 }
 
-func (f *Fleet) load(record journal.Record, facts map[string]*Facts) error {
+// told has the records of what minions have said, by id, until all the keys have been read.
+type told struct {
+	facts  map[string]*Facts
+	events map[string]*Event
+}
+
+func (f *Fleet) load(record journal.Record, told told) error {
 	kind, name := parseSubject(record.Subject)
 	_, ofUser := access.GrantName(name)
-	if ofUser || !slices.Contains([]string{keysKind, grainsKind, tokenKind}, kind) {
+	if ofUser || !slices.Contains([]string{keysKind, grainsKind, tokenKind, eventKind}, kind) {
 		return nil
 	}
 	f.records.Found(record.Subject, record.Data)
@@ -125,8 +141,11 @@ func (f *Fleet) load(record journal.Record, facts map[string]*Facts) error {
 		f.minions[name] = new(minion)
 		return bus.Decode(record.Data, &f.minions[name].keys)
 	case grainsKind:
-		facts[name] = new(Facts)
-		return bus.Decode(record.Data, facts[name])
+		told.facts[name] = new(Facts)
+		return bus.Decode(record.Data, told.facts[name])
+	case eventKind:
+		told.events[name] = new(Event)
+		return bus.Decode(record.Data, told.events[name])
 	default:
 		f.tokens.byHash[name] = new(token)
 		return bus.Decode(record.Data, f.tokens.byHash[name])

@@ -91,6 +91,10 @@ func (f *Fleet) unindex(id string, m *minion) {
 		f.setMember(id, m, nil)
 		m.agents = nil
 		f.records.Delete(subject(grainsKind, id))
+		if m.lastEvent != nil {
+			m.lastEvent = nil
+			f.records.Delete(subject(eventKind, id))
+		}
 	default:
 	}
 }

@@ -26,11 +26,14 @@ type Facts struct {
 	Level int `json:"level,omitempty"`
 	// ConfigFault is set while the minion runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
+	// Boot is the boot that it was last heard from, and Start the event of its enrolment or of its last boot.
+	Boot  boot  `json:"boot,omitzero"`
+	Start Event `json:"start,omitzero"`
 }
 
 func (f Facts) differsFrom(other Facts) bool {
 	return f.Release != other.Release || f.Level != other.Level || f.ConfigFault != other.ConfigFault ||
-		!bytes.Equal(f.Grains, other.Grains)
+		f.Boot != other.Boot || !bytes.Equal(f.Grains, other.Grains)
 }
 
 // A Member is an accepted minion. It never changes, so any goroutine may use it.
@@ -108,14 +111,28 @@ func (f *Fleet) Members() Members {
 	return f.members
 }
 
-// Select returns the members that a compound target of the master's config names. The caller must not change them.
+// Grains returns an accepted minion's grains, or nil if they are not known.
+func (f *Fleet) Grains(id string) map[string]any {
+	if m := f.minions[id]; m != nil && m.member != nil {
+		return m.member.Decoded()
+	}
+	return nil
+}
+
+// SetNodegroups replaces the nodegroups by which [Fleet.Select] reads a target.
+func (f *Fleet) SetNodegroups(nodegroups map[string][]string) {
+	f.nodegroups = nodegroups
+	f.selected = nil
+}
+
+// Select returns the members that a provider's compound target names. The caller must not change them.
 func (f *Fleet) Select(text string) []string {
 	members := f.Members()
 	ids, known := f.selected[text]
 	if known {
 		return ids
 	}
-	t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.opts.Nodegroups})
+	t, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: f.nodegroups})
 	if err == nil { // A target from an earlier config may not parse.
 		ids, _, _ = members.Resolve(context.Background(), Query{Target: t})
 		ids = slices.DeleteFunc(ids, func(id string) bool { return members.Find(id) == nil })

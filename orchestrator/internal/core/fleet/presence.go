@@ -76,6 +76,7 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		Level:       hello.Level,
 		ConfigFault: hello.ConfigFault,
 	}
+	f.noteBoot(now, id, &told, hello.Boot)
 	if told.differsFrom(m.member.Facts) {
 		f.setMember(id, m, f.newMember(id, told, m.keys))
 		f.records.Put(subject(grainsKind, id), told)

@@ -53,6 +53,7 @@ type Job struct {
 
 	// What its log says so far.
 	seq            int // Of its last event.
+	milestone      int // The seq of its last pause, or of its end.
 	window         int
 	started, ended time.Time
 	resumedBy      string // The id of the last request to resume.
@@ -93,6 +94,9 @@ func (j *Job) Result() Result { return j.result }
 
 // Ended reports whether the job's end has been recorded.
 func (j *Job) Ended() bool { return !j.ended.IsZero() }
+
+// Started reports whether the job's start has been recorded.
+func (j *Job) Started() bool { return !j.started.IsZero() }
 
 // Window returns how many slots the job has, or 0 before its start.
 func (j *Job) Window() int { return j.window }
@@ -164,13 +168,21 @@ func describeLocks(locks []batch.Lock) string {
 // SuspendedBy reports whether an entry takes the job out of its place, or out of the wait for one.
 // A job that stops while it has a place keeps the place until it ends.
 func (j *Job) SuspendedBy(e joblog.Entry) bool {
-	pauses := e.Kind == batch.Paused || e.Kind == batch.Passed && e.Status == batch.StatusPaused
-	return pauses || e.Kind == batch.Stopped && !j.Admitted()
+	return isPause(e) || e.Kind == batch.Stopped && !j.Admitted()
 }
+
+func isPause(e joblog.Entry) bool {
+	return e.Kind == batch.Paused || e.Kind == batch.Passed && e.Status == batch.StatusPaused
+}
+
+func isMilestone(e joblog.Entry) bool { return isPause(e) || e.Kind == batch.Done }
 
 // apply keeps what all jobs keep of an entry, new or replayed.
 func (j *Job) apply(e joblog.Entry) {
 	j.seq = max(j.seq, e.Seq)
+	if isMilestone(e) {
+		j.milestone = e.Seq
+	}
 	if j.SuspendedBy(e) {
 		j.queued.state = queue.Suspended
 	}

@@ -27,6 +27,18 @@ type Users interface {
 	Get(now time.Time, name string) (access.User, error)
 }
 
+// Authority returns the user by whose rules a job of some owner may act now. The cause may be nil.
+func Authority(now time.Time, users Users, owner string, cause *bus.Cause) (access.User, error) {
+	if owner == bus.FleetOwner {
+		return access.Master, nil
+	}
+	user, err := users.Get(now, owner)
+	if err != nil || cause == nil {
+		return user, err
+	}
+	return user.ForRunbook(cause.Runbook)
+}
+
 // A Queue joins the queue's engine to the jobs. Its decisions go into each job's own log.
 type Queue struct {
 	opts   QueueOptions
@@ -133,7 +145,7 @@ func (q *Queue) Step(now time.Time) (decided bool) {
 	for _, d := range decisions {
 		j := q.jobs.Get(d.JID)
 		j.pending = append(j.pending, q.entryFor(j, d))
-		if d.State == queue.Admitted && !j.HoldsLocks() && j.Task == nil {
+		if d.State == queue.Admitted && !j.HoldsLocks() {
 			q.checkUser(now, j)
 		}
 		q.jobs.Touch(j)
@@ -156,7 +168,7 @@ func (q *Queue) entryFor(j *Job, d queue.Decision) joblog.Entry {
 
 // checkUser cancels a job whose turn has come after its user's access has ended.
 func (q *Queue) checkUser(now time.Time, j *Job) {
-	_, err := q.users.Get(now, j.User)
+	_, err := Authority(now, q.users, j.User, j.Cause)
 	if err != nil && j.Runner.CancelFor(now, batch.Reason{Code: batch.ReasonForbidden, Text: err.Error()}) {
 		q.turn.NoteRefusedStart(now, j.User, j.JID, err)
 	}

@@ -104,7 +104,6 @@ func (t *Table) Reopen(now time.Time, stored StoredJob) {
 		text := "internal error: " + stored.damage.Error()
 		j.Runner.AbortFor(now, batch.Reason{Code: batch.ReasonInternalError, Text: text})
 	}
-	j.changed = now
 	t.open(now, j)
 }
 

@@ -176,6 +176,9 @@ func (t *Table) step(now time.Time, j *Job) {
 	}
 	wakeAt := j.Runner.Step(now)
 
+	if j.changed.IsZero() { // It has just been read back. What that leads to is stored before it may leave.
+		j.changed = now
+	}
 	leaveAt := j.changed.Add(linger)
 	switch {
 	case j.touched || len(j.pending) > 0:

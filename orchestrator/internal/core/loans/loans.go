@@ -21,9 +21,11 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
+// Subjects matches the [effects.Log] of the requests and machines. So no crash can part a machine from its holder.
+const Subjects = "nodes.>"
+
 // Options are the settings of all loans.
 type Options struct {
-	Providers nodes.Providers
 	// Invite returns the join token of a machine that a provider makes, and the masters' addresses.
 	Invite func(id string) (token, masters string)
 }
@@ -57,7 +59,7 @@ type Loans struct {
 	parts  Parts
 	engine *nodes.Engine
 	turn   *effects.Turn
-	log    deltaLog
+	log    *effects.Log
 
 	hasNews bool // The engine is to be stepped in this turn.
 	wakeAt  time.Time
@@ -69,16 +71,29 @@ func New(opts Options, parts Parts, turn *effects.Turn, outdated effects.Outdate
 	return &Loans{
 		opts:    opts,
 		parts:   parts,
-		engine:  nodes.New(opts.Providers),
+		engine:  nodes.New(nil),
 		turn:    turn,
-		log:     deltaLog{outdated: outdated},
+		log:     effects.NewLog("nodes", outdated),
 		hasNews: true,
 	}
 }
 
 // Recover reads the requests and the machines. Call [Loans.Resume] once the jobs have been read too.
 func (l *Loans) Recover(ctx context.Context, _ time.Time, from journal.Store) error {
-	return l.log.replay(ctx, from, l.engine)
+	return l.log.Replay(ctx, from, func(record journal.Record) error {
+		var delta nodes.Delta
+		err := bus.Decode(record.Data, &delta)
+		if err == nil {
+			l.engine.Replay(delta)
+		}
+		return err
+	})
+}
+
+// SetProviders replaces the providers. The machines of one that is gone are still deleted, as they were made to be.
+func (l *Loans) SetProviders(providers nodes.Providers) {
+	l.engine.SetProviders(providers)
+	l.hasNews = true
 }
 
 // Resume ends the tasks whose jobs were never stored, and delivers again what the last leader may not have.
@@ -132,7 +147,7 @@ func (l *Loans) Step(now time.Time) (stepped bool) {
 	l.wakeAt = fx.WakeAt
 	l.expel = fx.Expel
 	if fx.Delta != nil {
-		l.log.store(l.turn, fx.Delta, l.engine)
+		l.log.Store(l.turn, wire.Encode(fx.Delta), func() []byte { return wire.Encode(l.engine.Snapshot()) })
 	}
 	for _, run := range fx.Runs {
 		l.parts.Jobs.Add(now, joblog.NoRequest, taskSubmission(run))

@@ -42,7 +42,7 @@ func (l *Loans) requestFor(now time.Time, step *jobs.Job) error {
 
 // permit checks the user's rules against the machines, which were not known when the step was accepted.
 func (l *Loans) permit(now time.Time, step *jobs.Job, minions []string) error {
-	user, err := l.parts.Users.Get(now, step.User)
+	user, err := jobs.Authority(now, l.parts.Users, step.User, step.Cause)
 	if err == nil {
 		err = user.Permit(step.Spec, minions)
 	}

@@ -94,7 +94,7 @@ func (u *Users) findProof(now time.Time, r access.LoginRequest) (bus.User, crede
 		return u.findCredential(now, linkKind, r.Link)
 	}
 	user, token, found := u.findCredential(now, tokenKind, r.Token)
-	return user, token, found && user.Name == r.Name
+	return user, token, found && (user.Name == r.Name || r.AnyName)
 }
 
 func (u *Users) openSession(now time.Time, user bus.User, proof credential, r access.LoginRequest) access.Login {

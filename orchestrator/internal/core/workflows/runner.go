@@ -84,7 +84,8 @@ func (r *runner) Step(now time.Time) time.Time {
 	}
 	for _, launch := range fx.Launches {
 		if launch.Plan == nil {
-			w.launches = append(w.launches, Launch{Parent: r.job.JID, User: r.job.User, Launch: launch})
+			step := Launch{Parent: r.job.JID, User: r.job.User, Cause: r.job.Cause, Launch: launch}
+			w.launches = append(w.launches, step)
 		} else {
 			r.startNested(now, launch)
 		}

@@ -67,7 +67,7 @@ func (r *runner) startNested(now time.Time, l traversal.Launch) {
 
 func (r *runner) startStep(now time.Time, l traversal.Launch, step joblog.Submission) {
 	parent := r.job
-	step.Lineage = bus.Lineage{Parent: parent.JID, Step: l.Step}
+	step.Lineage = bus.Lineage{Parent: parent.JID, Step: l.Step, Cause: parent.Cause}
 	step.Root = parent.RootJID()
 	step.Loan = l.Loan
 	step.Sealed = parent.Sealed

@@ -38,6 +38,8 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	}
 	s := flowSubmission(asked.User, info, plan, earlier...)
 	s.RetryOf = asked.RetryOf
+	s.Cause = asked.Cause
+	s.Terms = asked.Terms
 	s.Notices = slices.Concat(asked.Notices, w.Notices(info))
 	s.Sealed = asked.Sealed
 	if info.Op != bus.OpRun {

@@ -26,6 +26,7 @@ type Options struct {
 // A Launch is a step that is to be planned as a batch, and then given to [Workflows.SubmitStep].
 type Launch struct {
 	Parent, User string
+	Cause        *bus.Cause
 	traversal.Launch
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -11,12 +12,13 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 )
 
 const maxName = 24 // Two of them and a serial make a machine's id, which should do for a host name.
 
-// Providers are those of a master's config, in the order in which they are offered a request.
+// Providers are those of a master's config and of the catalog, in the order in which they are offered a request.
 type Providers []bus.Provider
 
 // Validate returns every fault, one a line, except those that [Providers.Unusable] names.
@@ -32,6 +34,12 @@ func (ps Providers) Validate(nodegroups map[string][]string) error {
 		}
 	}
 	return faults.Err()
+}
+
+// FaultsOf returns the faults of one provider, each starting with its field.
+func FaultsOf(p bus.Provider, nodegroups map[string][]string) document.FaultList {
+	alone := Providers{p}
+	return alone.faultsOf(&alone[0], nodegroups)
 }
 
 func (ps Providers) faultsOf(p *bus.Provider, nodegroups map[string][]string) (faults document.FaultList) {
@@ -147,7 +155,7 @@ func (ps Providers) Check(n batch.Nodes, nodegroups map[string][]string) error {
 	known := ps.labels()
 	for _, label := range slices.Sorted(maps.Keys(n.Wanted())) {
 		if len(known) == 0 {
-			return errors.New("label: the master has no providers; add some to its config")
+			return errors.New("label: the master has no providers; add some to the catalog")
 		}
 		if !slices.Contains(known, label) {
 			nearest := document.Nearest(label, known)
@@ -174,4 +182,18 @@ func (ps Providers) Candidates(n batch.Nodes, selected func(target string) []str
 
 func launchTimeout(l bus.Label) time.Duration {
 	return cmp.Or(time.Duration(l.LaunchTimeout), 10*time.Minute)
+}
+
+// RequestsOf yields what the steps of a workflow borrow, at any depth, each with the path of its field.
+func RequestsOf(w *workflow.Workflow) iter.Seq2[string, batch.Nodes] {
+	return func(yield func(string, batch.Nodes) bool) {
+		for path, level := range w.Levels() {
+			for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
+				wanted := level.Steps[name].Nodes
+				if wanted != nil && !yield(path+"steps."+name+".nodes", *wanted) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -111,6 +111,9 @@ func New(providers Providers) *Engine {
 	}
 }
 
+// SetProviders replaces the providers, from the next step on.
+func (e *Engine) SetProviders(providers Providers) { e.providers = providers }
+
 // Replay applies a stored delta, or a snapshot, to an engine that has not stepped yet.
 func (e *Engine) Replay(d Delta) {
 	d.upgrade()

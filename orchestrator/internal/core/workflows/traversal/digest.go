@@ -62,6 +62,7 @@ type specForm struct {
 	ExecutorOpts     *executorForm `json:"executor_opts,omitempty"`
 	Metadata         formValue     `json:"metadata,omitempty"`
 	RequestID        formValue     `json:"request_id,omitempty"`
+	StoredSecrets    formValue     `json:"stored_secrets,omitempty"`
 }
 
 type callForm struct {

@@ -230,6 +230,9 @@ func versionOf(s workflow.Step) Version {
 	if u.Secrets == nil {
 		u.Secrets = s.Secrets
 	}
+	if u.StoredSecrets == nil {
+		u.StoredSecrets = s.StoredSecrets
+	}
 	if u.Executors == nil {
 		u.Executors = s.Executors
 		u.ExecutorOpts = cmp.Or(u.ExecutorOpts, s.ExecutorOpts)

@@ -1,25 +1,28 @@
-package workflow
+package catalog
 
 import (
 	"bytes"
 	"encoding"
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/brine/brine/batch/workflow"
 )
 
-const schemaPath = "../../docs/workflow.schema.json"
-
-var update = flag.Bool("update", false, "rewrite the JSON Schema from the types")
+var update = flag.Bool("update", false, "rewrite the JSON Schemas from the types")
 
 type schema struct {
 	Schema     string             `json:"$schema,omitempty"`
 	Ref        string             `json:"$ref,omitempty"`
 	Type       []string           `json:"type,omitempty"`
 	AnyOf      []*schema          `json:"anyOf,omitempty"`
+	Const      string             `json:"const,omitempty"`
 	Items      *schema            `json:"items,omitempty"`
 	Properties map[string]*schema `json:"properties,omitempty"`
 	Required   []string           `json:"required,omitempty"`
@@ -55,7 +58,7 @@ func schemaOf(t *testing.T, typ reflect.Type, defs map[string]*schema) *schema {
 			object := &schema{Type: []string{"object"}, Properties: map[string]*schema{}, Additional: []byte("false")}
 			defs[typ.Name()] = object
 			for _, field := range reflect.VisibleFields(typ) {
-				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 					object.Properties[name] = schemaOf(t, field.Type, defs)
 				}
 			}
@@ -67,18 +70,35 @@ func schemaOf(t *testing.T, typ reflect.Type, defs map[string]*schema) *schema {
 	}
 }
 
-func TestSchemaIsThatOfTheTypes(t *testing.T) {
+func TestSchemaOfWorkflowsIsThatOfTheTypes(t *testing.T) {
 	defs := map[string]*schema{}
-	root := schemaOf(t, reflect.TypeFor[Workflow](), defs)
+	root := schemaOf(t, reflect.TypeFor[workflow.Workflow](), defs)
+	defs["Workflow"].Required = []string{"steps"}
+	checkSchema(t, "workflow", root, defs)
+}
+
+func TestSchemaOfDocumentsIsThatOfTheTypes(t *testing.T) {
+	defs := map[string]*schema{}
+	root := new(schema)
+	for _, name := range slices.Sorted(maps.Keys(kinds)) {
+		typ := reflect.TypeOf(kinds[name].newBody()).Elem()
+		root.AnyOf = append(root.AnyOf, schemaOf(t, typ, defs))
+		defs[typ.Name()].Properties["kind"] = &schema{Const: name}
+		defs[typ.Name()].Required = []string{"kind", "name"}
+	}
+	checkSchema(t, "catalog", root, defs)
+}
+
+func checkSchema(t *testing.T, name string, root *schema, defs map[string]*schema) {
+	path := "../../../../docs/" + name + ".schema.json"
 	root.Schema = "https://json-schema.org/draft/2020-12/schema"
 	root.Defs = defs
-	defs["Workflow"].Required = []string{"steps"}
 	want, err := json.MarshalIndent(root, "", " ")
 	want = append(want, '\n')
 	if err == nil && *update {
-		err = os.WriteFile(schemaPath, want, 0o600)
+		err = os.WriteFile(path, want, 0o600)
 	}
-	if got, _ := os.ReadFile(schemaPath); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("%s is out of date (%v); run `go test ./batch/workflow -update`", schemaPath, err)
+	if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("%s is out of date (%v); run `go test ./orchestrator/internal/core/catalog -update`", path, err)
 	}
 }

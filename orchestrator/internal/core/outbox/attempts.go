@@ -1,0 +1,111 @@
+package outbox
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
+)
+
+// After a failure, both the notifier and the delivery wait, each twice as long as the last time. The notifier's wait
+// stops growing first. So a short outage keeps the order, and a notification that is always refused blocks no others.
+const (
+	firstWait    = time.Second
+	longestRest  = time.Minute
+	longestRetry = 10 * time.Minute
+	// giveUpAfter outlasts a long weekend.
+	giveUpAfter = 96 * time.Hour
+)
+
+func waitAfter(failures int, longest time.Duration) time.Duration {
+	return min(firstWait<<min(failures-1, 20), longest)
+}
+
+// Step hears the turn's audit entries, reports overflows, and starts the attempts that are due. It is stepped last.
+func (o *Outbox) Step(now time.Time) {
+	o.HearAudit(now, o.turn.Audit)
+	heard := len(o.turn.Audit)
+	for _, n := range o.all {
+		o.reportOverflow(now, n)
+	}
+	o.HearAudit(now, o.turn.Audit[heard:])
+	o.wakeAt = time.Time{}
+	for _, n := range o.all {
+		o.wakeAt = effects.Earliest(o.wakeAt, o.send(now, n))
+	}
+}
+
+// WakeAt returns when to step again if nothing happens, if ever.
+func (o *Outbox) WakeAt() time.Time { return o.wakeAt }
+
+// TakeAttempts returns the deliveries to attempt once the turn is stored. Each must be given to [Outbox.Attempted].
+func (o *Outbox) TakeAttempts() []bus.Delivery {
+	attempts := o.attempts
+	o.attempts = nil
+	return attempts
+}
+
+// reportOverflow tells of a notifier's drops, unless it still has to deliver the last report.
+func (o *Outbox) reportOverflow(now time.Time, n *notifier) {
+	if n.Unreported == 0 || slices.ContainsFunc(n.backlog, isOwnOverflow) {
+		return
+	}
+	dropped := n.Unreported
+	n.Unreported = 0
+	o.store(n)
+	const format = "The notifier %s has dropped notifications that its receiver did not take in time: %d"
+	text := fmt.Sprintf(format, n.name, dropped)
+	o.turn.Note(now, bus.AuditEntry{User: bus.FleetOwner, Action: "notifiers.drop", Name: n.name, Detail: text})
+	o.Post(now, catalog.Overflow, bus.NotificationData{Text: text, Name: n.name, Dropped: dropped})
+}
+
+// send starts the notifier's oldest delivery that is due, or else returns when one will be.
+func (o *Outbox) send(now time.Time, n *notifier) (wakeAt time.Time) {
+	if n.sending != nil || len(n.backlog) == 0 {
+		return time.Time{}
+	}
+	if n.restUntil.After(now) {
+		return n.restUntil
+	}
+	for _, d := range n.backlog {
+		if !d.RetryAt.After(now) {
+			n.sending = d
+			o.attempts = append(o.attempts, d.Delivery)
+			return time.Time{}
+		}
+		wakeAt = effects.Earliest(wakeAt, d.RetryAt)
+	}
+	n.restUntil = effects.Earliest(wakeAt, now.Add(firstWait)) // So that not every turn looks through the backlog.
+	return n.restUntil
+}
+
+// Attempted says how an attempt has ended. The failure must not have the notifier's URL.
+func (o *Outbox) Attempted(now time.Time, attempt bus.Delivery, failure error) {
+	n := o.byName[attempt.Notifier]
+	if n == nil || n.sending == nil || n.sending.ID != attempt.ID {
+		return
+	}
+	d := n.sending
+	n.sending = nil
+	d.Attempts++
+	if failure == nil {
+		n.failures = 0
+		n.LastError = ""
+		d.LastError = ""
+		o.finish(n, d, Delivered)
+		return
+	}
+	d.LastError = fmt.Sprintf("%.300s", failure)
+	d.RetryAt = now.Add(waitAfter(d.Attempts, longestRetry)).UTC()
+	o.deliveries.Put(d.ID, d)
+	n.failures++
+	n.LastError = d.LastError
+	n.restUntil = now.Add(waitAfter(n.failures, longestRest))
+	o.store(n)
+	if now.Sub(time.UnixMicro(d.Serial)) > giveUpAfter {
+		o.finish(n, d, Dropped)
+	}
+}

@@ -1,0 +1,107 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/core/outbox"
+	"github.com/brine/brine/orchestrator/internal/core/schedules"
+	"github.com/brine/brine/orchestrator/internal/core/triggers"
+	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
+)
+
+// This file joins the parts that run without a person: the catalog, schedules, triggers and the outbox.
+
+func (c *Core) addUnattendedParts() {
+	c.Outbox = outbox.New(c.tables, &c.turn)
+	c.Schedules = schedules.New(c.Jobs, c.Outbox, c.tables, &c.turn)
+	c.Triggers = triggers.New(triggers.Parts{Fleet: c.Fleet, Batches: c.Batches, Outbox: c.Outbox}, c.tables, &c.turn)
+	c.feed = jobs.NewFeed(c.Jobs, c.tables, c.Triggers, c.Outbox)
+	c.Jobs.Listen(c.Schedules, c.Triggers, c.feed)
+}
+
+// ChangeCatalog stores a change of the catalog, and brings the other parts in line with it.
+func (c *Core) ChangeCatalog(change *catalog.Change) error {
+	err := c.Catalog.Commit(change)
+	if err == nil && !change.IsEmpty() {
+		c.followCatalog()
+	}
+	return err
+}
+
+func (c *Core) followCatalog() {
+	view := c.Catalog.Current()
+	c.Fleet.SetNodegroups(view.Nodegroups)
+	c.Loans.SetProviders(view.Providers)
+	c.Schedules.Follow(view)
+	c.Triggers.Follow(view)
+	c.Outbox.Follow(view)
+}
+
+func (c *Core) recoverCatalog(ctx context.Context, now time.Time, store journal.Store) error {
+	if err := errors.Join(c.Catalog.Recover(ctx, now, store), c.tables.Recover(ctx, now, store)); err != nil {
+		return err
+	}
+	c.followCatalog()
+	return c.Outbox.RecoverAudit(ctx, now, store, c.tables.End)
+}
+
+// stepUnattended steps the parts that follow the jobs, and stores their tables.
+func (c *Core) stepUnattended(now time.Time) {
+	c.feed.Step(now)
+	c.Schedules.Step(now)
+	c.Triggers.Step(now)
+	c.Outbox.Step(now)
+	c.tables.Flush(&c.turn)
+}
+
+// A firer is the part that a firing comes from.
+type firer interface {
+	Wants(now time.Time, f catalog.Firing) bool
+	Refused(now time.Time, f catalog.Firing, fault error)
+}
+
+// Fire answers a firing: with its job, or with why it has none. It returns the jid if the job is submitted.
+func (c *Core) Fire(now time.Time, f catalog.Firing, job joblog.Submission, fault error) (jid string) {
+	from := firer(c.Triggers)
+	if f.Cause.Kind == catalog.KindSchedule {
+		from = c.Schedules
+	}
+	if !from.Wants(now, f) {
+		return ""
+	}
+	if fault == nil {
+		job.Terms = f.Terms
+		jid, fault = c.Submit(now, joblog.NoRequest, job, "")
+	}
+	if fault != nil {
+		from.Refused(now, f, fault)
+	}
+	return jid
+}
+
+// Warnings name what keeps unattended work from being done.
+func (c *Core) Warnings() []string {
+	const most = 20
+	warnings := c.Catalog.Current().Warnings()
+	if paused := c.Schedules.Figures().Paused; paused > 0 {
+		const text = "schedules that are paused: %d; `brine schedules list` names them"
+		warnings = append(warnings, fmt.Sprintf(text, paused))
+	}
+	for _, t := range c.Triggers.List() {
+		if t.Paused || t.Stopped || t.StoppedFor.Count > 0 {
+			warnings = append(warnings, "the trigger "+t.Name+" is paused or stopped; `brine triggers list` says why")
+		}
+	}
+	for _, n := range c.Outbox.List() {
+		if n.LastError != "" && n.Waiting > 0 {
+			warnings = append(warnings, fmt.Sprintf("the notifier %s cannot deliver: %s", n.Name, n.LastError))
+		}
+	}
+	return warnings[:min(len(warnings), most)]
+}
