@@ -140,7 +140,7 @@ type Report struct {
 	Event  *MinionEvent `json:"event,omitempty"`
 	State  State        `json:"state,omitempty"`
 	Result *Result      `json:"result,omitempty"`
-	// Sum is the CRC-32 of a return that is only offered. The first release leaves it out.
+	// Sum is the CRC-32 of a return that is only offered, or of which this is a piece. The first release has none.
 	Sum    uint32  `json:"crc,omitempty"`
 	Output *Output `json:"output,omitempty"`
 	// Once marks a return that needs no acknowledgement: if it is lost, the call, which only reads, is made again.

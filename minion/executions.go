@@ -118,7 +118,12 @@ func (a *agent) reportState(entry ledger.Entry) {
 	if entry.State == bus.StateFinished || entry.State == bus.StateInterrupted {
 		kind = bus.KindReturn
 	}
-	a.report(kind, bus.Report{Execution: entry.Execution, State: entry.State, Result: entry.Result, Sum: entry.ReturnSum})
+	a.report(kind, bus.Report{
+		Execution: entry.Execution,
+		State:     entry.State,
+		Result:    entry.Result,
+		Sum:       entry.ReturnSum,
+	})
 }
 
 // withdraw makes sure that an execution never starts, and only then says so.
@@ -165,27 +170,38 @@ func (a *agent) acknowledge(id bus.Execution) {
 
 // sendReturn answers the master's request for a piece of a large return. The first release asks for a whole chunk.
 func (a *agent) sendReturn(order bus.Order) {
-	answer := bus.Report{Execution: order.Execution, Chunk: order.Chunk, Piece: order.Piece}
-	if order.Piece != nil {
-		answer.Piece.Data = a.readReturn(order.Execution, *order.Piece)
-	} else {
+	entry, held := a.findReturn(order.Execution)
+	answer := bus.Report{Execution: order.Execution, Chunk: order.Chunk, Piece: order.Piece, Sum: entry.ReturnSum}
+	switch {
+	case entry.Result == nil: // A call that only reads was forgotten at a restart. The sum tells the master so.
+	case order.Piece != nil:
+		answer.Piece.Data = a.readReturn(order.Execution, held, *order.Piece)
+	default:
 		whole := transfer.Piece{Offset: int64(order.Chunk) * bus.ChunkSize, Length: bus.ChunkSize}
-		answer.Data = a.readReturn(order.Execution, whole)
+		answer.Data = a.readReturn(order.Execution, held, whole)
 	}
 	a.report(bus.KindChunk, answer)
 }
 
+// findReturn returns how an execution stands, and its return if that is held in memory.
+func (a *agent) findReturn(id bus.Execution) (entry ledger.Entry, held []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if x := a.executions[id]; x != nil {
+		return x.entry, x.offered
+	}
+	entry, err := a.ledger.Lookup(id)
+	if err != nil {
+		a.log.Error().Err(err).Str("jid", id.JID).Msg("cannot read the ledger")
+	}
+	return entry, nil
+}
+
 // readReturn returns nothing for a return that is lost, which tells the master so.
-func (a *agent) readReturn(id bus.Execution, piece transfer.Piece) []byte {
+func (a *agent) readReturn(id bus.Execution, held []byte, piece transfer.Piece) []byte {
 	if !piece.Valid() {
 		return nil
 	}
-	var held []byte
-	a.mu.Lock()
-	if x := a.executions[id]; x != nil {
-		held = x.offered
-	}
-	a.mu.Unlock()
 	if rest := held[min(piece.Offset, int64(len(held))):]; len(rest) > 0 {
 		return rest[:min(piece.Length, len(rest))]
 	}

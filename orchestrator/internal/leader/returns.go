@@ -174,8 +174,10 @@ func (f *returnFetcher) fetchChunks(
 		return err
 	}
 	defer tap.Release()
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
 	asker := &transfer.Asker{Patience: returnPatience, Ask: func(piece transfer.Piece) error { return f.ask(r, piece) }}
-	f.term.tasks.Go(func() { passAnswers(ctx, tap, r, asker) })
+	f.term.tasks.Go(func() { abandon(passAnswers(ctx, tap, r, asker)) })
 
 	size := int64(r.Result.Size)
 	moved := int64(first) * bus.ChunkSize
@@ -212,16 +214,23 @@ func (f *returnFetcher) ask(r batches.Report, piece transfer.Piece) error {
 	return nil
 }
 
-// passAnswers ends when the tap is released.
-func passAnswers(ctx context.Context, tap *bus.Tap, r batches.Report, asker *transfer.Asker) {
+// errOfferEnded is no loss. A restarted agent makes a call that only reads again, and then offers the new return.
+var errOfferEnded = errors.New("the minion no longer has the return that it offered")
+
+// passAnswers ends when the tap is released, or when an answer is not of the return that was offered.
+func passAnswers(ctx context.Context, tap *bus.Tap, r batches.Report, asker *transfer.Asker) error {
 	for {
 		message, err := tap.Next(ctx)
 		if err != nil {
-			return
+			return err
 		}
 		var answer bus.Report
-		if bus.Decode(message.Data, &answer) == nil && answer.Execution == r.Execution {
-			asker.Answer(answer.Piece, answer.Chunk, answer.Data)
+		if bus.Decode(message.Data, &answer) != nil || answer.Execution != r.Execution {
+			continue
 		}
+		if answer.Sum != r.Sum {
+			return errOfferEnded
+		}
+		asker.Answer(answer.Piece, answer.Chunk, answer.Data)
 	}
 }
