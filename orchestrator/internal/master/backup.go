@@ -55,11 +55,11 @@ func withStore(ctx context.Context, dataDir string, secret *broker.Secret, use f
 	if err != nil {
 		return err
 	}
+	if folder.Member() != "" { // Its peers may have a journal before it has opened that.
+		return withRunningStore(ctx, dataDir, secret, use)
+	}
 	if !folder.HasJournal() {
 		return fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
-	}
-	if folder.Member() != "" {
-		return withRunningStore(ctx, dataDir, secret, use)
 	}
 	folder, err = datadir.Open(dataDir)
 	if errors.Is(err, datadir.ErrLocked) {
