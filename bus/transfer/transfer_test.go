@@ -2,10 +2,12 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -19,24 +21,48 @@ const headerSize = 200
 type link struct {
 	bitsPerSecond float64
 	roundTrip     time.Duration
+	random        *rand.Rand
 
 	mu          sync.Mutex
+	sent        []parcel // At this instant.
 	freeAt      time.Time
 	longestWait time.Duration
+}
+
+type parcel struct {
+	transfer int
+	piece    Piece
+	arrive   func()
 }
 
 func (l *link) timeFor(size int) time.Duration {
 	return time.Duration(float64(size) * 8 / l.bitsPerSecond * float64(time.Second))
 }
 
-// carry has an answer arrive once the link has carried it.
-func (l *link) carry(size int, arrive func()) {
+// send has a parcel arrive once the link has carried it.
+func (l *link) send(p parcel) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wait := max(time.Until(l.freeAt), 0)
-	l.longestWait = max(l.longestWait, wait)
-	l.freeAt = time.Now().Add(wait + l.timeFor(size+headerSize))
-	time.AfterFunc(time.Until(l.freeAt)+l.roundTrip, arrive)
+	l.sent = append(l.sent, p)
+	if len(l.sent) == 1 {
+		time.AfterFunc(time.Nanosecond, l.carry)
+	}
+}
+
+// carry takes the parcels of one instant in a seeded order, where Go's scheduler would give another at each run.
+func (l *link) carry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	slices.SortFunc(l.sent, func(a, b parcel) int {
+		return cmp.Or(cmp.Compare(a.transfer, b.transfer), cmp.Compare(a.piece.Offset, b.piece.Offset))
+	})
+	for _, i := range l.random.Perm(len(l.sent)) {
+		wait := max(time.Until(l.freeAt), 0)
+		l.longestWait = max(l.longestWait, wait)
+		l.freeAt = time.Now().Add(wait + l.timeFor(l.sent[i].piece.Length+headerSize))
+		time.AfterFunc(time.Until(l.freeAt)+l.roundTrip, l.sent[i].arrive)
+	}
+	l.sent = nil
 }
 
 func chunkOf(bulk []byte, p Piece) []byte {
@@ -84,32 +110,33 @@ func TestTransfersFillALinkAndKeepItsQueueShort(t *testing.T) {
 		{100 * mbit, 100 * ms, 1, 50e6, 0},
 		{100 * mbit, 5 * ms, 200, 1 << 20, 0},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			l := &link{bitsPerSecond: c.bitsPerSecond, roundTrip: c.roundTrip}
-			bulk := randomBulk(c.size)
-			began := time.Now()
-			var transfers sync.WaitGroup
-			for range c.transfers {
-				asker := &Asker{Patience: time.Minute}
-				asker.Ask = func(p Piece) error {
-					p.Data = p.Of(chunkOf(bulk, p))
-					l.carry(p.Length, func() { asker.Answer(&p, 0, nil) })
-					return nil
-				}
-				transfers.Go(func() {
-					if err := fetch(t.Context(), bulk, 0, asker); err != nil {
-						t.Error(err)
+		for seed := range uint64(10) {
+			synctest.Test(t, func(t *testing.T) {
+				l := &link{bitsPerSecond: c.bitsPerSecond, roundTrip: c.roundTrip, random: rand.New(rand.NewPCG(seed, 0))}
+				bulk := randomBulk(c.size)
+				began := time.Now()
+				var transfers sync.WaitGroup
+				for transfer := range c.transfers {
+					asker := &Asker{Patience: time.Minute}
+					asker.Ask = func(p Piece) error {
+						p.Data = p.Of(chunkOf(bulk, p))
+						l.send(parcel{transfer, p, func() { asker.Answer(&p, 0, nil) }})
+						return nil
 					}
-				})
-				time.Sleep(c.apart)
-			}
-			transfers.Wait()
-			ratio := float64(time.Since(began)) / float64(l.timeFor(c.transfers*c.size))
-			t.Logf("%+v: %.2f times the link's time, and a wait of up to %s", c, ratio, l.longestWait.Round(ms))
-			if ratio > 1.15 || l.longestWait > 4*time.Second {
-				t.Error("that is too long")
-			}
-		})
+					transfers.Go(func() {
+						if err := fetch(t.Context(), bulk, 0, asker); err != nil {
+							t.Error(err)
+						}
+					})
+					time.Sleep(c.apart)
+				}
+				transfers.Wait()
+				ratio := float64(time.Since(began)) / float64(l.timeFor(c.transfers*c.size))
+				if ratio > 1.15 || l.longestWait > 4*time.Second {
+					t.Errorf("%+v, seed %d: %.2f times the link's time, and a wait of %s", c, seed, ratio, l.longestWait)
+				}
+			})
+		}
 	}
 }
 
