@@ -18,11 +18,11 @@ func (f *fleet) trigger(name string) bus.Trigger {
 	return all[slices.IndexFunc(all, func(t bus.Trigger) bool { return t.Name == name })]
 }
 
-func (f *fleet) awaitIgnored(trigger string, count int, why string) {
+func (f *fleet) awaitOneIgnored(trigger, why string) {
 	f.t.Helper()
-	eventually(f.t, fmt.Sprintf("%s has ignored %d, the last %s", trigger, count, why), func() bool {
+	eventually(f.t, fmt.Sprintf("%s has ignored one event, for its %s", trigger, why), func() bool {
 		t := f.trigger(trigger)
-		return t.Ignored == count && strings.Contains(t.LastIgnored, why)
+		return t.Ignored == 1 && strings.Contains(t.LastIgnored, why)
 	})
 }
 
@@ -77,7 +77,7 @@ func TestEnrolmentAndBootAreToldFromAReconnect(t *testing.T) {
 	f.boot("db1", "2")
 	f.expectTargets("boot", "db1")
 	f.boot("db1", "3")
-	f.awaitIgnored("boot", 1, "cooldown")
+	f.awaitOneIgnored("boot", "cooldown")
 
 	// A boot while no master runs is not missed.
 	f.master.kill()
@@ -123,8 +123,8 @@ func TestTriggerInItsOwnChainDoesNotFire(t *testing.T) {
 	f.boot("a", "2")
 	f.awaitMarks(1, 0)
 	f.boot("a", "3")
-	f.awaitIgnored("again", 1, "chain")
-	f.awaitIgnored("tick", 1, "chain")
+	f.awaitOneIgnored("again", "chain")
+	f.awaitOneIgnored("tick", "chain")
 	last := f.awaitJobsOf("tock", 1)[0]
 	if chain := fmt.Sprint(last.Cause.Chain); chain != "[trigger again trigger tick]" || len(f.jids()) != 3 {
 		t.Errorf("the last of %v comes from %s", f.jids(), chain)
@@ -151,7 +151,7 @@ func TestOwnEventStartsWorkOnlyOnItsMinion(t *testing.T) {
 	f.sendEvent("nobody", "disk/full").expect(64)
 	f.sendEvent("a", "disk/full", "id=b", "tgt=*").expect(0)
 	f.expectTargets("disk", "a")
-	f.awaitIgnored("disk", 1, "chain")
+	f.awaitOneIgnored("disk", "chain")
 	f.expectTargets("then", "a")
 
 	// The breaker stops one minion's loop, and leaves the other minions alone.

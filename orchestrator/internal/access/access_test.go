@@ -64,7 +64,8 @@ func expectForbidden(t *testing.T, err error, what string) {
 
 func TestNewNamesEveryFault(t *testing.T) {
 	key := publicKey(t)
-	const ruleCount = "allow: a restricted user needs from 1 to 100 rules, like 'web*:service.*,test.*'; or give a role"
+	const ruleCount = "allow: a restricted user needs from 1 to 100 rules, like 'web*:service.*,test.*', " +
+		"or runbooks; or give a role"
 	tooMany := slices.Repeat([]string{"a:b"}, 101)
 	longName := strings.Repeat("a", 65)
 	for _, test := range []struct {

@@ -209,7 +209,7 @@ func (a catalogAPI) list(ctx context.Context, _ core.Caller, r bus.DocumentsRequ
 		}
 		all = append(all, listed)
 	}
-	return pageByID(all, r.Cursor, func(d bus.Document) string { return d.DocumentName.String() }), nil
+	return pageByID(all, r.Cursor, func(d bus.Document) string { return d.String() }), nil
 }
 
 func (a catalogAPI) show(ctx context.Context, _ core.Caller, r bus.DocumentName) (bus.Document, error) {

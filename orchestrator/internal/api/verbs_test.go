@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"os"
@@ -23,7 +22,7 @@ func TestEveryVerbIsServedAndInTheManual(t *testing.T) {
 	for _, match := range regexp.MustCompile(`Verb\w+ += "(.+?)"`).FindAllSubmatch(source, -1) {
 		name := string(match[1])
 		declared = append(declared, name)
-		if !bytes.Contains(manual, []byte("\n| `"+name+"` |")) {
+		if !regexp.MustCompile(`(?m)^\|[^|]*` + regexp.QuoteMeta("`"+name+"`")).Match(manual) {
 			t.Errorf("docs/api.md has no row for %s", name)
 		}
 	}

@@ -26,7 +26,10 @@ func (j simJournal) Read(_ context.Context, filter string, from uint64) iter.Seq
 func (j simJournal) ReadAll(
 	ctx context.Context, filter string, from uint64, keep func(string) bool,
 ) (records []journal.Record, _ error) {
-	for record := range j.Read(ctx, filter, from) {
+	for record, err := range j.Read(ctx, filter, from) {
+		if err != nil {
+			return nil, err
+		}
 		if keep == nil || keep(record.Subject) {
 			records = append(records, record)
 		}

@@ -251,10 +251,13 @@ func (u *unattendedTrial) judge(w journal.Write) {
 			}
 		}
 	case w.Subject == joblog.LogSubject(jid):
-		for e := range joblog.Entries(w.Data) {
-			if e.Kind == batch.Started {
+		for e, err := range joblog.Entries(w.Data) {
+			switch {
+			case err != nil:
+				u.t.Fatal(err)
+			case e.Kind == batch.Started:
 				u.jobs[jid].started = e.At
-			} else if e.Kind == batch.Done {
+			case e.Kind == batch.Done:
 				u.jobs[jid].end = e
 			}
 		}

@@ -20,16 +20,16 @@ import (
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
 
-const exampleSecret = "brine secrets set DB_PASSWORD < password.txt"
+const exampleSet = "brine secrets set DB_PASSWORD < password.txt"
 
 func secretsCommand() *cobra.Command {
 	return group("secrets", "Keep secrets on the master, for jobs and notifiers",
-		"  "+exampleSecret+"\n  brine run --stored-secret DB_PASSWORD db01 cmd.run ./migrate",
+		"  "+exampleSet+"\n  brine run --stored-secret DB_PASSWORD db01 cmd.run ./migrate",
 		secretsSet(), secretsList(), secretsDelete())
 }
 
 func secretsSet() *cobra.Command {
-	cmd := command("set NAME", "Store a secret or replace its value, from stdin or a prompt", exampleSecret, 1, 1)
+	cmd := command("set NAME", "Store a secret or replace its value, from stdin or a prompt", exampleSet, 1, 1)
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 || strings.Contains(cmp.Or(args...), "=") { // The message must not repeat a value.
 			return usage("it takes only a name, since others can see a command line; give the value on stdin")

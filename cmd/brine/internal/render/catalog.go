@@ -129,9 +129,9 @@ func Cause(cause *bus.Cause) string {
 	if cause.Kind != "runbook" {
 		text += ", with runbook " + cause.Runbook
 	}
-	text += fmt.Sprintf(" (version %d)", cause.Version)
+	links := []string{fmt.Sprintf("%s (version %d)", text, cause.Version)}
 	for _, earlier := range slices.Backward(cause.Chain) {
-		text += fmt.Sprintf(", after job %s of %s", earlier.JID, earlier)
+		links = append(links, fmt.Sprintf("after job %s of %s", earlier.JID, earlier))
 	}
-	return text
+	return strings.Join(links, ", ")
 }

@@ -135,7 +135,7 @@ func (ch *Change) check(given map[bus.DocumentName]*Document) (faults document.F
 		case written != nil:
 			faults.Add(written.locate(nil, err))
 		case d.body.checkIn(ch.base) == nil: // Otherwise a change of the config has broken it, and not this one.
-			faults.AddLines("the "+d.DocumentName.String()+" would break, so change or delete that too: ", err)
+			faults.AddLines("the "+d.String()+" would break, so change or delete that too: ", err)
 		}
 	}
 	faults.Add(ch.checkConfig())

@@ -169,12 +169,14 @@ func (d *Document) hasContent(c bus.DocumentContent) bool {
 func (d *Document) Diff(before *Document) string {
 	before = cmp.Or(before, new(Document))
 	name := d.Kind + "/" + d.Name
-	diff := udiff.Unified(name, name, before.Text, d.Text)
+	var diff strings.Builder
+	diff.WriteString(udiff.Unified(name, name, before.Text, d.Text))
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(before.Includes)), maps.Keys(d.Includes))
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		diff += udiff.Unified(name+"/"+path, name+"/"+path, before.Includes[path], d.Includes[path])
+		diff.WriteString(udiff.Unified(name+"/"+path, name+"/"+path, before.Includes[path], d.Includes[path]))
 	}
-	return diff + udiff.Unified(name+" (files)", name+" (files)", before.fileList(), d.fileList())
+	diff.WriteString(udiff.Unified(name+" (files)", name+" (files)", before.fileList(), d.fileList()))
+	return diff.String()
 }
 
 func (d *Document) fileList() string {

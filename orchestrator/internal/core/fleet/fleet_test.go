@@ -183,9 +183,10 @@ func TestGrainThatStallsARegexLeavesOutOnlyItsMinion(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	slow := strings.Repeat("a", 99) + "_"
 	ids, notices, err := Members{
 		new(Fleet).newMember("a", Facts{Grains: json.RawMessage(`{"role": "web"}`)}, keys{}),
-		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + strings.Repeat("a", 99) + `_"}`)}, keys{}),
+		new(Fleet).newMember("b", Facts{Grains: json.RawMessage(`{"role": "` + slow + `"}`)}, keys{}),
 	}.Resolve(t.Context(), Query{Target: regex})
 	if got := fmt.Sprint(ids, notices, err); got != "[a] [left out because the regex takes too long on them: b] <nil>" {
 		t.Error(got)

@@ -218,7 +218,7 @@ func (ss *Schedules) Describe(now time.Time, name string) (_ bus.Schedule, exist
 	description := bus.Schedule{
 		Name:       name,
 		Runbook:    s.spec.Runbook,
-		Timing:     s.spec.Timing.String(),
+		Timing:     s.spec.String(),
 		Paused:     s.Paused.Code != "",
 		Reason:     s.Paused.Text,
 		ReasonCode: s.Paused.Code,
