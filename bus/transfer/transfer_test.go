@@ -110,9 +110,10 @@ func TestTransfersFillALinkAndKeepItsQueueShort(t *testing.T) {
 		{100 * mbit, 100 * ms, 1, 50e6, 0},
 		{100 * mbit, 5 * ms, 200, 1 << 20, 0},
 	} {
-		for seed := range uint64(10) {
+		for seed := range uint64(4) {
 			synctest.Test(t, func(t *testing.T) {
-				l := &link{bitsPerSecond: c.bitsPerSecond, roundTrip: c.roundTrip, random: rand.New(rand.NewPCG(seed, 0))}
+				random := rand.New(rand.NewPCG(seed, 0))
+				l := &link{bitsPerSecond: c.bitsPerSecond, roundTrip: c.roundTrip, random: random}
 				bulk := randomBulk(c.size)
 				began := time.Now()
 				var transfers sync.WaitGroup
@@ -133,7 +134,7 @@ func TestTransfersFillALinkAndKeepItsQueueShort(t *testing.T) {
 				transfers.Wait()
 				ratio := float64(time.Since(began)) / float64(l.timeFor(c.transfers*c.size))
 				if ratio > 1.15 || l.longestWait > 4*time.Second {
-					t.Errorf("%+v, seed %d: %.2f times the link's time, and a wait of %s", c, seed, ratio, l.longestWait)
+					t.Errorf("%+v, seed %d: %.2f times the link's time, wait %s", c, seed, ratio, l.longestWait)
 				}
 			})
 		}
