@@ -88,6 +88,8 @@ type AuditEntry struct {
 	Detail string `json:"detail,omitempty"`
 	// Refused is the code with which it was refused, if it was.
 	Refused Code `json:"refused,omitempty"`
+	// Miss is there if a schedule has missed some times.
+	Miss *DueTime `json:"miss,omitempty"`
 }
 
 // An AuditRequest asks for entries, the oldest first. A page may be empty and not the last.

@@ -183,3 +183,23 @@ func TestCatalogLargerThanARequestIsAppliedWhole(t *testing.T) {
 	}
 	expectMatch(t, f.brine("catalog", "export", "out").expect(0), "3001 documents")
 }
+
+func TestRetryOfARunbookIsAsItIsWritten(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	f.apply(`
+{kind: runbook, name: steps, job: {locks: [prod], steps: {fail: {tgt: a, fun: cmd.run, arg: ['false']}}}}
+---
+{kind: runbook, name: bounded, job: {tgt: a, fun: cmd.run, arg: ['false'], not_after: 1h}}`)
+	f.brine("users", "add", "desk", "--allow-runbook", "*", "--profile-out", "desk.yaml").expect(0)
+	desk := "--profile=" + f.path("desk.yaml")
+
+	flow := f.brine(desk, "runbooks", "run", "steps", "--out", "record").record(1)
+	f.brine(desk, "jobs", "retry", flow.Steps["fail"].JID).expect(77)
+	f.brine(desk, "jobs", "retry", flow.JID).expect(1)
+
+	first := f.brine(desk, "runbooks", "run", "bounded", "--out", "record").record(1)
+	if retry := f.brine(desk, "jobs", "retry", first.JID, "--out", "record").record(1); retry.Spec.NotAfter != "1h" {
+		t.Errorf("the retry has not_after %q", retry.Spec.NotAfter)
+	}
+}

@@ -145,6 +145,10 @@ func TestOwnEventStartsWorkOnlyOnItsMinion(t *testing.T) {
 ---
 {kind: trigger, name: then, when: job.ended, of: echo, runbook: ping, gather: 0s}
 ---
+{kind: runbook, name: wide, job: {tgt: '*', calls: [{fun: test.ping, run_on: b}]}}
+---
+{kind: trigger, name: widen, when: job.ended, of: echo, runbook: wide, gather: 0s}
+---
 {kind: notifier, name: ops, when: trigger.stopped, secret: HOOK, url: '%s'}`, f.dir, ops.url)
 	f.sendEvent("a", "other").expect(0)
 	f.sendEvent("a", "bad tag").expect(64)
@@ -153,6 +157,7 @@ func TestOwnEventStartsWorkOnlyOnItsMinion(t *testing.T) {
 	f.expectTargets("disk", "a")
 	f.awaitOneIgnored("disk", "chain")
 	f.expectTargets("then", "a")
+	f.awaitOneIgnored("widen", "run_on")
 
 	// The breaker stops one minion's loop, and leaves the other minions alone.
 	f.sendEvent("a", "disk/full").expect(0)

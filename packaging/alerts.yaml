@@ -56,7 +56,7 @@ groups:
       - alert: BrineScheduleWasMissed
         expr: brine_schedules_missed > 0
         labels: {severity: warning}
-        annotations: {summary: 'A schedule has missed its latest time. `brine schedules list` says why.'}
+        annotations: {summary: 'A schedule has missed a time. `brine schedules list` says why.'}
       - alert: BrineSchedulesArePaused
         expr: brine_schedules_paused > 0
         for: 1d

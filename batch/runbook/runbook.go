@@ -125,8 +125,9 @@ func (r *Runbook) Validate() error {
 		faults.AddLines("job.", r.validateBatch())
 	}
 	for path, spec := range r.Batches() {
-		faults.AddLines(path, r.checkUnattended(spec))
+		faults.AddLines(path, checkUnattended(spec))
 	}
+	faults.Add(r.checkTargets())
 	for field, name := range r.Files() {
 		if workflow.HasReference(name) {
 			faults.Addf("%s: an input cannot choose a file that is stored with the runbook; write its name", field)
@@ -152,18 +153,10 @@ func (r *Runbook) validateBatch() error {
 }
 
 // checkUnattended finds what a batch may have only if its author is there to run it.
-func (r *Runbook) checkUnattended(spec *batch.Spec) error {
+func checkUnattended(spec *batch.Spec) error {
 	var faults document.FaultList
 	faults.Check(spec.Secrets == nil && spec.SecretValues == nil,
 		"secrets: they come from a person's environment; write stored_secrets, and use `brine secrets set`")
 	faults.Check(spec.Files == nil, "files: a file that a call names is stored by itself; remove this")
-
-	targeted := workflow.Step{Spec: batch.Spec{Target: spec.Target, TargetType: spec.TargetType}}
-	_, _ = targeted.Resolve(func(ref workflow.Reference) (any, error) { // Its faults have been named.
-		input, declared := r.Inputs[ref.Input]
-		faults.Check(!declared || !input.takesAnyText(),
-			"tgt: the input %s takes any text, and so could name any minion; give it a pattern", ref.Input)
-		return "", nil
-	})
 	return faults.Err()
 }

@@ -60,6 +60,7 @@ func TestInputsTakeOnlyWhatTheirTypesAllow(t *testing.T) {
 
 func TestFaultsOfARunbook(t *testing.T) {
 	const x = "'${{ inputs.x }}'"
+	const nested = "definition: {inputs: {y: a}, steps: {t: {tgt: '${{ inputs.y }}', fun: test.ping}}}"
 	for job, want := range map[string]string{
 		"{tgt: a, fun: cmd.run, arg: [" + x + "]}":                        "job.arg[0]: a reference must not",
 		"{tgt: a, fun: cmd.script, kwarg: {source: s, args: " + x + "}}":  "job.kwarg.args: a reference must not",
@@ -68,6 +69,7 @@ func TestFaultsOfARunbook(t *testing.T) {
 		"{tgt: " + x + ", fun: test.ping}":                                "job.tgt: the input x takes any text",
 		"{steps: {s: {tgt: " + x + ", fun: test.ping}}}":                  "job.steps.s.tgt: the input x",
 		"{steps: {s: {tgt: a, fun: cmd.run, arg: [" + x + "]}}}":          "job.steps.s.arg[0]: a reference must not",
+		"{steps: {s: {with: {y: " + x + "}, " + nested + "}}}":            "definition.steps.t.tgt: the input x",
 		"{tgt: a, fun: test.echo, arg: ['${{ inputs.y }}']}":              `there is no input "y"`,
 		"{tgt: a, fun: test.echo, arg: ['${{ steps.s.return }}']}":        "a batch has no steps",
 		"{tgt: a, fun: cp.get_file, arg: [" + x + ", /tmp/f]}":            "an input cannot choose a file",

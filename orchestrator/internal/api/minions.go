@@ -100,12 +100,12 @@ func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.
 	}
 	var census fleet.Census
 	var accepted int
-	err := a.Loop.Do(ctx, func(_ time.Time, c *core.Core) error {
+	err := a.Loop.Do(ctx, func(now time.Time, c *core.Core) error {
 		census = c.Fleet.Census()
 		accepted = len(c.Fleet.Members())
 		status.KeysPending = c.Fleet.Pending()
 		if !by.Restricted() {
-			status.Warnings = append(status.Warnings, c.Warnings()...)
+			status.Warnings = append(status.Warnings, c.Warnings(now)...)
 		}
 		counts := c.Queue.State().Counts
 		status.JobsRunning = counts[batch.StatusRunning] + counts[batch.StatusCanceling]

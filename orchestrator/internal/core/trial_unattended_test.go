@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
@@ -70,7 +69,7 @@ type unattendedTrial struct {
 	applied  time.Time
 	minions  map[string]*eventfulMinion
 	jobs     map[string]*storedJob
-	audit    int                     // How many entries are stored.
+	audit    []bus.AuditEntry
 	received map[string]bus.Delivery // By id.
 }
 
@@ -91,7 +90,8 @@ var unattendedMinions = []string{"a", "b"}
 
 func (u *unattendedTrial) run() {
 	for u.core.Catalog.Current().Get(catalog.KindSchedule, "skips") == nil {
-		u.apply()
+		u.applied = u.now
+		applyDocuments(u.t, u.core, u.now, unattendedCatalog)
 		u.turn()
 	}
 	for _, id := range unattendedMinions {
@@ -117,19 +117,6 @@ func (u *unattendedTrial) run() {
 	u.judgeSchedules(until)
 	u.judgeTriggers()
 	u.judgeNotifications()
-}
-
-func (u *unattendedTrial) apply() {
-	var sources []bus.DocumentSource
-	for _, part := range document.Split(unattendedCatalog) {
-		sources = append(sources, bus.DocumentSource{DocumentContent: bus.DocumentContent{Text: part.Text}})
-	}
-	u.applied = u.now
-	change, err := u.core.Catalog.Current().Apply(catalog.Author{Name: "admin", At: u.now}, sources, false)
-	if err != nil {
-		u.t.Fatal(err)
-	}
-	u.must(u.core.ChangeCatalog(change))
 }
 
 // speak has the minions repeat what is not acknowledged, reconnect, and perhaps have new events.
@@ -233,7 +220,10 @@ func (u *unattendedTrial) judge(w journal.Write) {
 	_, isSubmission := joblog.RequestIn(w.Subject)
 	switch {
 	case journal.Matches(w.Subject, access.AuditSubjects):
-		u.audit += bytes.Count(w.Data, []byte("\n"))
+		for line := range bytes.Lines(w.Data) {
+			u.audit = append(u.audit, bus.AuditEntry{})
+			u.must(bus.Decode(line, &u.audit[len(u.audit)-1]))
+		}
 	case isSubmission:
 		j := new(storedJob)
 		u.must(bus.Decode(w.Data, &j.Submission))
@@ -284,13 +274,10 @@ func (u *unattendedTrial) judgeSchedules(until time.Time) {
 				u.failf("job %s has started, and counts as missed", jid)
 			}
 		}
-		for id, d := range u.received {
-			if miss := d.Notification.Data.Miss; miss != nil && d.Notification.Data.Name == doc.Name {
-				u.reached["missed: "+string(miss.ReasonCode)]++
-				times := spec.Calendar.NextTimes(miss.At.Add(-time.Second), miss.Missed)
-				for _, due := range times {
-					fates[due.Unix()] = append(fates[due.Unix()], id)
-				}
+		for _, miss := range u.missesOf(doc.Name) {
+			u.reached["missed: "+string(miss.ReasonCode)]++
+			for _, due := range spec.Calendar.NextTimes(miss.At.Add(-time.Second), miss.Missed) {
+				fates[due.Unix()] = append(fates[due.Unix()], miss.Reason)
 			}
 		}
 		// A time that is still waiting when the trial ends has no fate yet.
@@ -301,6 +288,28 @@ func (u *unattendedTrial) judgeSchedules(until time.Time) {
 			}
 		}
 	}
+}
+
+// missesOf returns a schedule's misses, on which the audit trail and the notifications must agree.
+func (u *unattendedTrial) missesOf(name string) (audited []bus.DueTime) {
+	var told []bus.DueTime
+	for _, d := range u.received {
+		if data := d.Notification.Data; data.Miss != nil && data.Name == name {
+			told = append(told, *data.Miss)
+		}
+	}
+	for _, entry := range u.audit {
+		if entry.Miss != nil && entry.Name == name {
+			audited = append(audited, *entry.Miss)
+		}
+	}
+	byTime := func(a, b bus.DueTime) int { return a.At.Compare(b.At.Time) }
+	slices.SortFunc(told, byTime)
+	slices.SortFunc(audited, byTime)
+	if !bytes.Equal(wire.Encode(told), wire.Encode(audited)) {
+		u.failf("the misses of %s were audited as\n%v\nand told of as\n%v", name, audited, told)
+	}
+	return audited
 }
 
 func (u *unattendedTrial) judgeTriggers() {
@@ -341,8 +350,8 @@ func (u *unattendedTrial) judgeNotifications() {
 			told[data.JID] = append(told[data.JID], data.Status)
 		}
 	}
-	if audited != u.audit {
-		u.failf("%d audit entries are stored, and %d were delivered", u.audit, audited)
+	if audited != len(u.audit) {
+		u.failf("%d audit entries are stored, and %d were delivered", len(u.audit), audited)
 	}
 	for jid, j := range u.jobs {
 		want := []batch.Status{j.end.Status}

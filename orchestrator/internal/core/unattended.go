@@ -1,11 +1,14 @@
 package core
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/outbox"
@@ -48,7 +51,28 @@ func (c *Core) recoverCatalog(ctx context.Context, now time.Time, store journal.
 		return err
 	}
 	c.followCatalog()
-	return c.Outbox.RecoverAudit(ctx, now, store, c.tables.End)
+	if !c.Outbox.HearsAudit() && c.Schedules.Figures(now).All == 0 {
+		return nil
+	}
+	return c.replayAudit(ctx, now, store)
+}
+
+// replayAudit gives the parts the audit entries after the tables' last record, as a turn stores those first.
+func (c *Core) replayAudit(ctx context.Context, now time.Time, store journal.Store) error {
+	for record, err := range store.Read(ctx, access.AuditSubjects, c.tables.End) {
+		if err != nil {
+			return err
+		}
+		for line := range bytes.Lines(record.Data) {
+			var entry bus.AuditEntry
+			if err := bus.Decode(line, &entry); err != nil {
+				return fmt.Errorf("record %s: %w", record.Subject, err)
+			}
+			c.Schedules.ReplayAudit(entry)
+			c.Outbox.ReplayAudit(now, entry)
+		}
+	}
+	return nil
 }
 
 // stepUnattended steps the parts that follow the jobs, and stores their tables.
@@ -86,10 +110,10 @@ func (c *Core) Fire(now time.Time, f catalog.Firing, job joblog.Submission, faul
 }
 
 // Warnings name what keeps unattended work from being done.
-func (c *Core) Warnings() []string {
+func (c *Core) Warnings(now time.Time) []string {
 	const most = 20
 	warnings := c.Catalog.Current().Warnings()
-	if paused := c.Schedules.Figures().Paused; paused > 0 {
+	if paused := c.Schedules.Figures(now).Paused; paused > 0 {
 		const text = "schedules that are paused: %d; `brine schedules list` names them"
 		warnings = append(warnings, fmt.Sprintf(text, paused))
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -31,8 +33,9 @@ func checkContent(ctx context.Context, j *journal.Journal, file bus.File) error 
 	return nil
 }
 
-// Verify checks every file that was stored whole, and counts them.
-func Verify(ctx context.Context, j *journal.Journal) (count int, faults []error) {
+// Verify checks every file that was stored whole, and counts them. Those that are in use must be among them.
+func Verify(ctx context.Context, j *journal.Journal, inUse map[string]bool) (count int, faults []error) {
+	missing := maps.Clone(inUse)
 	for record, err := range j.Chunks(ctx, labelName("*")) {
 		var l label
 		if err == nil {
@@ -40,11 +43,15 @@ func Verify(ctx context.Context, j *journal.Journal) (count int, faults []error)
 		}
 		if err == nil && l.Whole {
 			count++
+			delete(missing, l.SHA256)
 			err = checkContent(ctx, j, l.File)
 		}
 		if err != nil {
 			faults = append(faults, fmt.Errorf("file %s: %w", l.SHA256, err))
 		}
+	}
+	for _, digest := range slices.Sorted(maps.Keys(missing)) {
+		faults = append(faults, fmt.Errorf("file %s: it is missing, and a job or a runbook needs it", digest))
 	}
 	return count, faults
 }

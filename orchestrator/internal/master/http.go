@@ -156,7 +156,7 @@ func (m *master) view() monitor.View {
 		figures.Minions = len(c.Fleet.Members())
 		figures.KeysPending = c.Fleet.Pending()
 		figures.SlotsTaken, figures.Slots = c.Batches.Slots()
-		figures.Schedules = c.Schedules.Figures()
+		figures.Schedules = c.Schedules.Figures(now)
 		figures.Triggers = c.Triggers.List()
 		figures.Notifiers = c.Outbox.List()
 		census = c.Fleet.Census()

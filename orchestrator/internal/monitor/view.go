@@ -96,7 +96,8 @@ func (s scrape) figures(f *Figures) {
 func (s scrape) unattended(f *Figures) {
 	s.gauge("schedules", "Schedules.", f.Schedules.All, nil)
 	s.gauge("schedules_paused", "Schedules that are paused.", f.Schedules.Paused, nil)
-	s.gauge("schedules_missed", "Schedules that have missed their latest time.", f.Schedules.Missed, nil)
+	s.gauge("schedules_missed", "Schedules that missed their latest time, or any in the last hour.",
+		f.Schedules.Missed, nil)
 	s.gauge("schedules_failed", "Schedules whose latest job has failed.", f.Schedules.Failed, nil)
 	for _, t := range f.Triggers {
 		s.gauge("trigger_stopped", "Whether a trigger has stopped, for all minions or for some.",

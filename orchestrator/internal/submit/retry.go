@@ -37,6 +37,9 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 		const text = "retry job %s, which has the secrets of an earlier user of that name"
 		return bus.RunReply{}, by.Forbid(text, first.JID)
 	}
+	if by.Restricted() && first.Cause != nil && first.Parent != "" {
+		return bus.RunReply{}, by.Forbid("retry one step of a runbook; retry its workflow %s", first.Parent)
+	}
 	first.Cause, by.User, err = s.retryCause(by.User, first.Cause)
 	if err != nil {
 		return bus.RunReply{}, err
@@ -81,8 +84,10 @@ func retrySpec(first joblog.Submission, ids []string) batch.Spec {
 	spec.Subset = 0
 	spec.Limit = nil
 	spec.Exclude = nil
-	spec.NotBefore = ifAhead(first.Plan.NotBefore)
-	spec.NotAfter = ifAhead(first.Plan.NotAfter)
+	if first.Cause == nil { // The times of a runbook bind each of its runs anew.
+		spec.NotBefore = ifAhead(first.Plan.NotBefore)
+		spec.NotAfter = ifAhead(first.Plan.NotAfter)
+	}
 	return spec
 }
 

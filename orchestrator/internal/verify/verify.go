@@ -24,10 +24,14 @@ func Journal(
 ) (summary string, err error) {
 	var faults []error
 	remedy := "restore a backup that passes, or go on without these parts of jobs, which go with their jobs in time"
+	var filesInUse map[string]bool
 	c, err := core.Recover(ctx, time.Now(), j, core.Options{Unseal: unseal})
 	if err != nil {
 		faults = append(faults, err)
 		remedy = "restore a backup that passes"
+	} else {
+		filesInUse = c.FilesInUse()
+		faults = c.Catalog.Current().CheckSecrets()
 	}
 	subjects, err := j.Subjects(ctx, joblog.SubmissionSubject("*"))
 	if err != nil {
@@ -39,7 +43,7 @@ func Journal(
 			faults = append(faults, fmt.Errorf("job %s: %w", jid, err))
 		}
 	}
-	count, fileFaults := files.Verify(ctx, j)
+	count, fileFaults := files.Verify(ctx, j, filesInUse)
 	faults = append(faults, fileFaults...)
 	if len(faults) > 0 {
 		verdict := fmt.Errorf("the journal is damaged, with %d faults; %s", len(faults), remedy)

@@ -92,6 +92,16 @@ func (v *View) Secrets() (list []bus.Secret) {
 	return list
 }
 
+// CheckSecrets returns a fault for each stored secret that cannot be unsealed.
+func (v *View) CheckSecrets() (faults []error) {
+	for _, s := range v.Secrets() {
+		if _, err := v.unseal(v.secrets[s.Name].Sealed); err != nil {
+			faults = append(faults, fmt.Errorf("stored secret %s: %w", s.Name, err))
+		}
+	}
+	return faults
+}
+
 // maxJobSecrets bounds the sealed secrets of one batch, which each of its dispatches repeats.
 const maxJobSecrets = 128 << 10
 

@@ -185,6 +185,13 @@ func (v *View) Warnings() (warnings []string) {
 	return warnings
 }
 
+// StillHas reports whether the document that was created at some time is still there. It may be one that only another
+// master can read, so what is stored about it must be kept.
+func (v *View) StillHas(kind, name string, created bus.Time) bool {
+	d := v.Get(kind, name)
+	return d != nil && d.Created.Equal(created.Time)
+}
+
 // checkName refuses a reference to a document that is not there.
 func (v *View) checkName(field, kind, name string) error {
 	if v.Get(kind, name) == nil {

@@ -2,7 +2,6 @@ package outbox
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -10,12 +9,14 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 )
 
-// After a failure, both the notifier and the delivery wait, each twice as long as the last time. The notifier's wait
-// stops growing first. So a short outage keeps the order, and a notification that is always refused blocks no others.
+// After a failure, both the notifier and the delivery wait, each twice as long as the last time.
 const (
 	firstWait    = time.Second
 	longestRest  = time.Minute
 	longestRetry = 10 * time.Minute
+	// failuresInOrder is how often in a row a notifier may fail and still send its oldest first. After that it sends
+	// what has been tried least, so that notifications which are always refused block no others.
+	failuresInOrder = 3
 	// giveUpAfter outlasts a long weekend.
 	giveUpAfter = 96 * time.Hour
 )
@@ -50,7 +51,7 @@ func (o *Outbox) TakeAttempts() []bus.Delivery {
 
 // reportOverflow tells of a notifier's drops, unless it still has to deliver the last report.
 func (o *Outbox) reportOverflow(now time.Time, n *notifier) {
-	if n.Unreported == 0 || slices.ContainsFunc(n.backlog, isOwnOverflow) {
+	if n.Unreported == 0 || n.overflows > 0 {
 		return
 	}
 	dropped := n.Unreported
@@ -62,7 +63,7 @@ func (o *Outbox) reportOverflow(now time.Time, n *notifier) {
 	o.Post(now, catalog.Overflow, bus.NotificationData{Text: text, Name: n.name, Dropped: dropped})
 }
 
-// send starts the notifier's oldest delivery that is due, or else returns when one will be.
+// send starts the notifier's next delivery, or else returns when one will be.
 func (o *Outbox) send(now time.Time, n *notifier) (wakeAt time.Time) {
 	if n.sending != nil || len(n.backlog) == 0 {
 		return time.Time{}
@@ -70,16 +71,28 @@ func (o *Outbox) send(now time.Time, n *notifier) (wakeAt time.Time) {
 	if n.restUntil.After(now) {
 		return n.restUntil
 	}
-	for _, d := range n.backlog {
-		if !d.RetryAt.After(now) {
-			n.sending = d
-			o.attempts = append(o.attempts, d.Delivery)
-			return time.Time{}
-		}
-		wakeAt = effects.Earliest(wakeAt, d.RetryAt)
+	n.sending, wakeAt = n.next(now)
+	if n.sending != nil {
+		o.attempts = append(o.attempts, n.sending.Delivery)
+		return time.Time{}
 	}
 	n.restUntil = effects.Earliest(wakeAt, now.Add(firstWait)) // So that not every turn looks through the backlog.
 	return n.restUntil
+}
+
+// next chooses among the deliveries that are due. If none is, it returns when one will be.
+func (n *notifier) next(now time.Time) (next *delivery, due time.Time) {
+	for _, d := range n.backlog {
+		switch {
+		case d.RetryAt.After(now):
+			due = effects.Earliest(due, d.RetryAt)
+		case n.failures <= failuresInOrder:
+			return d, due
+		case next == nil || d.Attempts < next.Attempts:
+			next = d
+		}
+	}
+	return next, due
 }
 
 // Attempted says how an attempt has ended. The failure must not have the notifier's URL.

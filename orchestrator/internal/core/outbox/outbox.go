@@ -70,6 +70,7 @@ type notifier struct {
 
 	// These two are in order of serial.
 	backlog, finished []*delivery
+	overflows         int // How many in the backlog tell of its own overflow.
 	sending           *delivery
 	failures          int // In a row.
 	restUntil         time.Time
@@ -89,8 +90,7 @@ func New(tables *effects.Tables, turn *effects.Turn) *Outbox {
 // Follow brings the notifiers in line with the catalog. It goes only by what is stored, so recovery can repeat it.
 func (o *Outbox) Follow(view *catalog.View) {
 	for _, name := range o.states.Keys() {
-		doc := view.Get(catalog.KindNotifier, name)
-		if catalog.BodyOf[catalog.Notifier](doc) == nil || !doc.Created.Equal(o.states.Get(name).Created.Time) {
+		if !view.StillHas(catalog.KindNotifier, name, o.states.Get(name).Created) {
 			o.states.Delete(name)
 			delete(o.byName, name)
 		}
@@ -141,10 +141,28 @@ func (n *notifier) load(deliveries []*delivery) {
 	slices.SortFunc(deliveries, bySerial)
 	for _, d := range deliveries {
 		if d.State == Waiting {
-			n.backlog = append(n.backlog, d)
+			n.push(d)
 		} else {
 			n.finished = append(n.finished, d)
 		}
+	}
+}
+
+func (n *notifier) push(d *delivery) {
+	n.backlog = append(n.backlog, d)
+	if isOwnOverflow(d) {
+		n.overflows++
+	}
+}
+
+// remove takes a delivery out of the backlog. That is quick for one of the oldest, however long the backlog is.
+func (n *notifier) remove(d *delivery) {
+	i := slices.Index(n.backlog, d)
+	copy(n.backlog[1:], n.backlog[:i])
+	n.backlog[0] = nil
+	n.backlog = n.backlog[1:]
+	if isOwnOverflow(d) {
+		n.overflows--
 	}
 }
 
@@ -183,12 +201,9 @@ func (o *Outbox) enqueue(now time.Time, n *notifier, d *delivery) {
 	d.State = Waiting
 	d.RetryAt = time.Time{}
 	o.deliveries.Put(d.ID, d)
-	n.backlog = append(n.backlog, d)
+	n.push(d)
 
-	room := int(n.spec.MaxBacklog)
-	if len(n.backlog) > room && slices.ContainsFunc(n.backlog, isOwnOverflow) {
-		room++
-	}
+	room := int(n.spec.MaxBacklog) + n.overflows
 	mayDrop := func(other *delivery) bool { return other != n.sending && !isOwnOverflow(other) }
 	for len(n.backlog) > room && slices.ContainsFunc(n.backlog, mayDrop) {
 		o.finish(n, n.backlog[slices.IndexFunc(n.backlog, mayDrop)], Dropped)
@@ -201,7 +216,7 @@ func isOwnOverflow(d *delivery) bool {
 
 // finish takes a delivery out of its backlog.
 func (o *Outbox) finish(n *notifier, d *delivery, state string) {
-	n.backlog = slices.DeleteFunc(n.backlog, func(other *delivery) bool { return other == d })
+	n.remove(d)
 	d.State = state
 	o.deliveries.Put(d.ID, d)
 	n.finished = append(n.finished, d)
@@ -224,7 +239,7 @@ func (o *Outbox) finish(n *notifier, d *delivery, state string) {
 // Redeliver has a delivery sent again under its id or, if it still waits, without more delay.
 func (o *Outbox) Redeliver(now time.Time, id string) (bus.Delivery, error) {
 	d := o.deliveries.Get(id)
-	if d == nil {
+	if d == nil || o.byName[d.Notifier] == nil {
 		const text = "there is no delivery %.80q; `brine notifiers deliveries NAME` shows those that are kept"
 		return bus.Delivery{}, wire.Refuse(bus.CodeNotFound, text, id)
 	}

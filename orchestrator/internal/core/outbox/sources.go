@@ -1,8 +1,6 @@
 package outbox
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,10 +9,8 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
-	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
 // JobReached implements [jobs.Follower]. A step is told of only where it waits for a person, as its workflow does not.
@@ -54,7 +50,8 @@ func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 	})
 }
 
-func (o *Outbox) hearsAudit() bool {
+// HearsAudit reports whether any notifier is told of audit entries.
+func (o *Outbox) HearsAudit() bool {
 	return slices.ContainsFunc(o.all, func(n *notifier) bool {
 		return slices.Contains(n.spec.When, catalog.Audit) || slices.Contains(n.spec.When, catalog.KeyPending)
 	})
@@ -63,7 +60,7 @@ func (o *Outbox) hearsAudit() bool {
 // HearAudit posts the notifications of some audit entries. The tables are then written even if there are none,
 // so that every entry after the tables' last record is one that has not been heard.
 func (o *Outbox) HearAudit(now time.Time, entries []bus.AuditEntry) {
-	if len(entries) == 0 || !o.hearsAudit() {
+	if len(entries) == 0 || !o.HearsAudit() {
 		return
 	}
 	o.audited.Put("", new(now.UTC()))
@@ -81,24 +78,9 @@ func (o *Outbox) HearAudit(now time.Time, entries []bus.AuditEntry) {
 	}
 }
 
-// RecoverAudit hears the audit entries from a position on, which a crash has parted from their notifications.
-func (o *Outbox) RecoverAudit(ctx context.Context, now time.Time, from journal.Reader, position uint64) error {
-	if !o.hearsAudit() {
-		return nil
+// ReplayAudit takes the audit entries that a crash has parted from their notifications.
+func (o *Outbox) ReplayAudit(now time.Time, entry bus.AuditEntry) {
+	if !entry.Time.Before(o.listensSince) {
+		o.HearAudit(now, []bus.AuditEntry{entry})
 	}
-	for record, err := range from.Read(ctx, access.AuditSubjects, position) {
-		if err != nil {
-			return err
-		}
-		for line := range bytes.Lines(record.Data) {
-			var entry bus.AuditEntry
-			if err := bus.Decode(line, &entry); err != nil {
-				return fmt.Errorf("record %s: %w", record.Subject, err)
-			}
-			if !entry.Time.Before(o.listensSince) {
-				o.HearAudit(now, []bus.AuditEntry{entry})
-			}
-		}
-	}
-	return nil
 }

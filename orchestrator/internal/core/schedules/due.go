@@ -41,6 +41,7 @@ func (ss *Schedules) advance(s *schedule, to time.Time) {
 
 // Step fires or misses the times that are due. The jobs must be at rest, since one that has ended is no overlap.
 func (ss *Schedules) Step(now time.Time) {
+	ss.applyReplayed(now)
 	budget := maxMissesInTurn
 	for ss.timers.Len() > 0 && !ss.timers.First().wakeAt.After(now) && budget > 0 {
 		s := ss.timers.First()
@@ -52,6 +53,10 @@ func (ss *Schedules) Step(now time.Time) {
 func (ss *Schedules) step(now time.Time, s *schedule, budget *int) time.Time {
 	if !s.firing.IsZero() {
 		return time.Time{}
+	}
+	if s.justFired { // The miss of a later time would be stored ahead of the job, and a crash could leave only that.
+		s.justFired = false
+		return now.Add(time.Millisecond)
 	}
 	due := ss.passMisses(now, s, budget)
 	deadline := due.Add(time.Duration(s.spec.StartWithin))
@@ -128,46 +133,6 @@ func missOf(due time.Time, reason batch.Reason) bus.DueTime {
 	return bus.DueTime{At: at, Until: at, Missed: 1, Reason: text, ReasonCode: reason.Code}
 }
 
-// recordMiss moves the cursor past some times that have no job.
-func (ss *Schedules) recordMiss(now time.Time, s *schedule, miss bus.DueTime) {
-	if miss.Missed == 0 {
-		return
-	}
-	s.Missed += miss.Missed
-	last := len(s.Recent) - 1
-	if last >= 0 && s.Recent[last].JID == "" && s.Recent[last].ReasonCode == miss.ReasonCode {
-		s.Recent[last].Missed += miss.Missed
-		s.Recent[last].Until = miss.Until
-	} else {
-		s.remember(miss)
-	}
-	ss.advance(s, miss.Until.Time)
-	ss.announceMiss(now, s.doc.Name, miss)
-}
-
-func (s *schedule) remember(due bus.DueTime) {
-	s.Recent = append(s.Recent, due)
-	s.Recent = s.Recent[max(len(s.Recent)-maxRecent, 0):]
-}
-
-func (ss *Schedules) announceMiss(now time.Time, name string, miss bus.DueTime) {
-	when := miss.At.UTC().Format(time.RFC3339)
-	if miss.Missed > 1 {
-		when = fmt.Sprintf("%d times, from %s to %s", miss.Missed, when, miss.Until.UTC().Format(time.RFC3339))
-	}
-	text := fmt.Sprintf("The schedule %s has missed %s: %s", name, when, miss.Reason)
-	entry := bus.AuditEntry{User: bus.FleetOwner, Action: "schedules.miss", Name: name, JID: miss.JID, Detail: text}
-	ss.turn.Note(now, entry)
-	ss.turn.Emit(bus.FleetOwner, bus.Event{
-		Tag:  "brine/schedule/" + name + "/missed",
-		ID:   fmt.Sprintf("schedule/%s/%d", name, miss.At.Unix()),
-		Data: wire.Encode(bus.MissData{Schedule: name, DueTime: miss, Stamped: wire.Stamped(now)}),
-	})
-	if miss.ReasonCode != batch.ReasonPaused {
-		ss.outbox.Post(now, catalog.ScheduleMissed, bus.NotificationData{Text: text, Name: name, Miss: &miss})
-	}
-}
-
 // Wants ends a firing, and reports whether its job is still to be submitted.
 func (ss *Schedules) Wants(now time.Time, f catalog.Firing) bool {
 	s := ss.byName[f.Cause.Name]
@@ -177,7 +142,8 @@ func (ss *Schedules) Wants(now time.Time, f catalog.Firing) bool {
 	}
 	s.firing = time.Time{}
 	ss.wake(s, now)
-	return s.Paused.Code == "" && !ss.isBusy(s) && ss.whyMissed(now, s, due, time.Time{}).Code == ""
+	s.justFired = s.Paused.Code == "" && !ss.isBusy(s) && ss.whyMissed(now, s, due, time.Time{}).Code == ""
+	return s.justFired
 }
 
 // Refused says why a firing that was wanted has no job.

@@ -119,6 +119,10 @@ func (ss *Schedules) close(now time.Time, j *jobs.Job, status batch.Status, code
 	}
 	due.JID = j.JID
 	due.Status = status
+	if due.Missed > 0 && !ss.missAudited[j.JID] {
+		ss.auditMiss(now, name, due)
+	}
+	delete(ss.missAudited, j.JID)
 	if due.Missed > 0 {
 		ss.announceMiss(now, name, due)
 	}

@@ -50,6 +50,10 @@ type Schedules struct {
 
 	runs      *effects.Table[run]
 	runTimers *minheap.Heap[*run]
+
+	// The misses that the last leader had audited when it crashed: the jids of those with a job, and the others.
+	missAudited map[string]bool
+	replayed    []bus.AuditEntry
 }
 
 // A state is what is stored of a schedule.
@@ -65,6 +69,8 @@ type state struct {
 	Fired   int           `json:"fired,omitempty"`
 	Missed  int           `json:"missed,omitempty"`
 	Recent  []bus.DueTime `json:"recent,omitempty"`
+	// LastMiss is when a miss was last recorded that no pause had caused.
+	LastMiss time.Time `json:"last_miss,omitzero"`
 }
 
 type schedule struct {
@@ -74,9 +80,10 @@ type schedule struct {
 	// earlier is the calendar of the state's timing, while that is not the document's.
 	earlier *calendar.Calendar
 
-	firing   time.Time // The due time whose job is being planned.
-	obstacle string    // Why the master could not take that job, and so tries again at retryAt.
-	retryAt  time.Time
+	firing    time.Time // The due time whose job is being planned.
+	justFired bool      // Its job is submitted in this turn.
+	obstacle  string    // Why the master could not take that job, and so tries again at retryAt.
+	retryAt   time.Time
 
 	wakeAt time.Time
 	timer  int
@@ -89,23 +96,23 @@ func New(table *jobs.Table, outbox Outbox, tables *effects.Tables, turn *effects
 	}
 	checkFirst := func(a, b *run) int { return cmp.Or(a.checkAt.Compare(b.checkAt), cmp.Compare(a.job.JID, b.job.JID)) }
 	return &Schedules{
-		turn:       turn,
-		jobs:       table,
-		outbox:     outbox,
-		states:     effects.NewTable[state](tables, "schedules"),
-		byName:     map[string]*schedule{},
-		timers:     minheap.New(dueFirst, func(s *schedule, index int) { s.timer = index }),
-		unfinished: map[string]map[string]bool{},
-		runs:       effects.NewTable[run](tables, "scheduled_jobs"),
-		runTimers:  minheap.New(checkFirst, func(r *run, index int) { r.timer = index }),
+		turn:        turn,
+		jobs:        table,
+		outbox:      outbox,
+		states:      effects.NewTable[state](tables, "schedules"),
+		byName:      map[string]*schedule{},
+		timers:      minheap.New(dueFirst, func(s *schedule, index int) { s.timer = index }),
+		unfinished:  map[string]map[string]bool{},
+		runs:        effects.NewTable[run](tables, "scheduled_jobs"),
+		runTimers:   minheap.New(checkFirst, func(r *run, index int) { r.timer = index }),
+		missAudited: map[string]bool{},
 	}
 }
 
 // Follow brings the schedules in line with the catalog. It goes only by what is stored, so recovery can repeat it.
 func (ss *Schedules) Follow(view *catalog.View) {
 	for _, name := range ss.states.Keys() {
-		doc := view.Get(catalog.KindSchedule, name)
-		if catalog.BodyOf[catalog.Schedule](doc) == nil || !doc.Created.Equal(ss.states.Get(name).Created.Time) {
+		if !view.StillHas(catalog.KindSchedule, name, ss.states.Get(name).Created) {
 			ss.remove(name)
 		}
 	}
@@ -137,6 +144,11 @@ func (ss *Schedules) remove(name string) {
 	}
 	delete(ss.byName, name)
 	ss.states.Delete(name)
+}
+
+func (s *schedule) remember(due bus.DueTime) {
+	s.Recent = append(s.Recent, due)
+	s.Recent = s.Recent[max(len(s.Recent)-maxRecent, 0):]
 }
 
 func (ss *Schedules) store(s *schedule) { ss.states.Put(s.doc.Name, s.state) }
@@ -173,9 +185,11 @@ func (ss *Schedules) TakeFirings() []catalog.Firing {
 
 // Pause keeps a schedule from firing. Its times are recorded as missed once it is resumed.
 func (ss *Schedules) Pause(name string, reason batch.Reason) {
-	if s := ss.byName[name]; s != nil && s.Paused.Code == "" {
-		s.Paused = reason
-		ss.store(s)
+	if stored := ss.states.Get(name); stored != nil && stored.Paused.Code == "" {
+		stored.Paused = reason
+		ss.states.Put(name, stored)
+	}
+	if s := ss.byName[name]; s != nil {
 		ss.wake(s, time.Time{})
 	}
 }
@@ -192,7 +206,7 @@ func (ss *Schedules) Resume(now time.Time, name string) {
 
 // Restored pauses every schedule, since it may have fired after the journal's last record.
 func (ss *Schedules) Restored(reason string) {
-	for name := range ss.byName {
+	for _, name := range ss.states.Keys() {
 		ss.Pause(name, batch.Reason{Code: batch.ReasonRestored, Text: reason})
 	}
 	for _, jid := range ss.runs.Keys() { // Its job may have started since, so it must not be called a miss.
@@ -235,12 +249,15 @@ func (ss *Schedules) Describe(now time.Time, name string) (_ bus.Schedule, exist
 // Figures count the schedules that need attention.
 type Figures struct {
 	All, Paused int
-	// Missed and Failed go by what has become of the latest due time.
+	// Missed and Failed go by what has become of the latest due time. Missed also counts for [missCountsFor].
 	Missed, Failed int
 }
 
+// missCountsFor is long enough for an alert, although after an outage the latest time fires right after the misses.
+const missCountsFor = time.Hour
+
 // Figures returns the figures as they are now.
-func (ss *Schedules) Figures() Figures {
+func (ss *Schedules) Figures(now time.Time) Figures {
 	f := Figures{All: len(ss.byName)}
 	for _, s := range ss.byName {
 		var last bus.DueTime
@@ -250,7 +267,7 @@ func (ss *Schedules) Figures() Figures {
 		switch {
 		case s.Paused.Code != "":
 			f.Paused++
-		case last.Missed > 0 && last.ReasonCode != batch.ReasonPaused:
+		case last.Missed > 0 && last.ReasonCode != batch.ReasonPaused, now.Sub(s.LastMiss) < missCountsFor:
 			f.Missed++
 		case last.Status == batch.StatusError:
 			f.Failed++

@@ -140,10 +140,12 @@ func (ts *Triggers) Wants(_ time.Time, f catalog.Firing) bool {
 // Refused says why a firing that was wanted has no job.
 func (ts *Triggers) Refused(now time.Time, f catalog.Firing, fault error) {
 	t := ts.byName[f.Cause.Name]
+	// Any minion can cause such a firing, and must not be able to stop the trigger for the jobs of others.
+	followsOwnEvent := f.Confined && f.Cause.Event == catalog.JobEnded
 	switch {
 	case catalog.IsPassing(fault):
 		t.retryAt = now.Add(catalog.RetryTime)
-	case wire.CodeOf(fault) == bus.CodeNoMatch:
+	case wire.CodeOf(fault) == bus.CodeNoMatch || followsOwnEvent:
 		ts.ignore(t, ts.take(t, f.Terms.Through), fault.Error())
 	default:
 		ts.stop(now, t, batch.ReasonCannotStart, "as its job was refused: "+fault.Error())

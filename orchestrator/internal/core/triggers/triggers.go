@@ -123,8 +123,7 @@ func New(parts Parts, tables *effects.Tables, turn *effects.Turn) *Triggers {
 // Follow brings the triggers in line with the catalog. It goes only by what is stored, so recovery can repeat it.
 func (ts *Triggers) Follow(view *catalog.View) {
 	for _, name := range ts.states.Keys() {
-		doc := view.Get(catalog.KindTrigger, name)
-		if catalog.BodyOf[catalog.Trigger](doc) == nil || !doc.Created.Equal(ts.states.Get(name).Created.Time) {
+		if !view.StillHas(catalog.KindTrigger, name, ts.states.Get(name).Created) {
 			ts.states.Delete(name)
 			delete(ts.byName, name)
 		}
@@ -143,10 +142,10 @@ func (ts *Triggers) Follow(view *catalog.View) {
 	}
 	for _, key := range ts.sources.Keys() {
 		name, id, _ := strings.Cut(key, "/")
-		if t := ts.byName[name]; t != nil && t.state != nil {
-			t.sources[id] = ts.sources.Get(key)
-		} else {
+		if ts.states.Get(name) == nil {
 			ts.sources.Delete(key)
+		} else if t := ts.byName[name]; t != nil {
+			t.sources[id] = ts.sources.Get(key)
 		}
 	}
 	for _, t := range ts.all {
@@ -164,9 +163,9 @@ func (ts *Triggers) cursor(key string) int64 { return *cmp.Or(ts.cursors.Get(key
 
 // Pause has a trigger ignore events.
 func (ts *Triggers) Pause(name string, reason batch.Reason) {
-	if t := ts.byName[name]; t != nil && t.Paused.Code == "" {
-		t.Paused = reason
-		ts.store(t)
+	if s := ts.states.Get(name); s != nil && s.Paused.Code == "" {
+		s.Paused = reason
+		ts.states.Put(name, s)
 	}
 }
 
@@ -189,8 +188,10 @@ func (ts *Triggers) Resume(name string) {
 
 // Restored pauses every trigger, and drops what it has gathered, which may have run after the journal's last record.
 func (ts *Triggers) Restored(reason string) {
+	for _, name := range ts.states.Keys() {
+		ts.Pause(name, batch.Reason{Code: batch.ReasonRestored, Text: reason})
+	}
 	for _, t := range ts.all {
-		ts.Pause(t.name, batch.Reason{Code: batch.ReasonRestored, Text: reason})
 		if t.gathered.count > 0 {
 			ts.ignore(t, ts.take(t, math.MaxInt64), reason)
 		}
