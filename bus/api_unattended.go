@@ -88,7 +88,7 @@ type Trigger struct {
 	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 	// StoppedFor are the minions whose events it ignores, since its breaker has tripped for them.
 	StoppedFor SomeMinions `json:"stopped_for,omitzero"`
-	// Gathered counts the minions, or the ended jobs, that wait for its next job.
+	// Gathered counts the minions, or the ended jobs, that wait for a job of it.
 	Gathered int    `json:"gathered"`
 	Fired    int    `json:"fired"`
 	LastJID  string `json:"last_jid,omitempty"`

@@ -89,6 +89,22 @@ func TestEnrolmentAndBootAreToldFromAReconnect(t *testing.T) {
 	f.expectTargets("new", "web1")
 }
 
+func TestMinionThatIsAwayGetsItsJobOnceItIsBack(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.apply(pingAll + "{kind: trigger, name: new, when: minion.enrolled, runbook: ping, gather: 1h}")
+	f.boot("away", "1")
+	f.boot("stays", "1")
+	eventually(t, "both are gathered", func() bool { return f.trigger("new").Gathered == 2 })
+	f.killMinion("away")
+	f.apply("{kind: trigger, name: new, when: minion.enrolled, runbook: ping, gather: 0s}")
+	f.expectTargets("new", "stays")
+	f.master.kill()
+	f.startMaster()
+	f.startMinion("away", "--config", "away.config")
+	f.expectTargets("new", "stays", "away")
+}
+
 func TestEventsThatComeDuringAJobMakeOneNextJob(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)

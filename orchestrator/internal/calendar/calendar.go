@@ -48,7 +48,7 @@ func New(t Timing) (c *Calendar, err error) {
 	faults.Add(err)
 	switch {
 	case (t.Cron == "") == (t.Every == 0):
-		faults.Addf("cron: give either cron, like '0 2 * * *', or every, like 10m")
+		faults.Addf("every: give either cron, like '0 2 * * *', or every, like 10m")
 	case t.Cron == "":
 		faults.Check(c.every >= time.Second && c.every%time.Second == 0, "every: write whole seconds, from 1s")
 		faults.Check(t.Timezone == "", "timezone: an interval has none; remove it, or write cron")

@@ -59,6 +59,7 @@ func TestSimulationOfUnattendedWork(t *testing.T) {
 		tr.turnLength = time.Second
 		tr.followUp = u.followUp
 		tr.opts.Fleet.AutoAccept = true
+		tr.opts.Fleet.Connected = func(id, _ string) bool { return !u.minions[id].away }
 		return u
 	})
 }
@@ -78,6 +79,7 @@ type eventfulMinion struct {
 	boots, events   int // Its enrolment counts as a boot.
 	greeted, heard  int // How many of each the master has acknowledged.
 	bootJobs, onOwn int
+	away            bool
 }
 
 type storedJob struct {
@@ -123,6 +125,10 @@ func (u *unattendedTrial) run() {
 func (u *unattendedTrial) speak(eventful bool) {
 	for _, id := range unattendedMinions {
 		m := u.minions[id]
+		m.away = eventful && m.away != (u.IntN(15) == 0)
+		if m.away {
+			continue
+		}
 		// A boot while a job of the trigger runs there would count as that job's doing.
 		if eventful && m.bootJobs == m.boots && u.isIdle("boot") && u.IntN(8) == 0 {
 			m.boots++
@@ -130,7 +136,7 @@ func (u *unattendedTrial) speak(eventful bool) {
 		if eventful && m.onOwn == m.events && m.heard == m.events && u.IntN(12) == 0 {
 			m.events++
 		}
-		if m.greeted < m.boots || u.IntN(10) == 0 {
+		if m.greeted < m.boots || !eventful || u.IntN(10) == 0 {
 			u.core.Fleet.Enrol(u.now, "key of "+id, bus.Enrolment{ID: id})
 			hello := &bus.Hello{Number: int64(m.boots), Boot: fmt.Sprint("boot ", m.boots), Grains: []byte("{}")}
 			u.core.Fleet.Heard(u.now, id, bus.Report{Agent: "X", Hello: hello})

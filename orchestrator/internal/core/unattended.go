@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -117,10 +118,10 @@ func (c *Core) Warnings(now time.Time) []string {
 		const text = "schedules that are paused: %d; `brine schedules list` names them"
 		warnings = append(warnings, fmt.Sprintf(text, paused))
 	}
-	for _, t := range c.Triggers.List() {
-		if t.Paused || t.Stopped || t.StoppedFor.Count > 0 {
-			warnings = append(warnings, "the trigger "+t.Name+" is paused or stopped; `brine triggers list` says why")
-		}
+	isOn := func(t bus.Trigger) bool { return !t.Paused && !t.Stopped && t.StoppedFor.Count == 0 }
+	if off := slices.DeleteFunc(c.Triggers.List(), isOn); len(off) > 0 {
+		const text = "triggers that are paused or stopped: %d; `brine triggers list` says why"
+		warnings = append(warnings, fmt.Sprintf(text, len(off)))
 	}
 	for _, n := range c.Outbox.List() {
 		if n.LastError != "" && n.Waiting > 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -134,5 +135,18 @@ func TestNotificationsThatAreAlwaysRefusedBlockNoOthers(t *testing.T) {
 	c.Outbox.Post(c.now, catalog.JobFailed, bus.NotificationData{Text: "second"})
 	if taken := deliverFor(2 * time.Minute); !slices.Equal(taken, []string{"first", "second"}) {
 		t.Errorf("the receiver has taken %q", taken)
+	}
+}
+
+func TestDropsAreAuditedWhileTheReceiverIsDown(t *testing.T) {
+	c := newLoneCore(t, "{kind: notifier, name: n, when: job.failed, url: 'http://n', max_backlog: 2}")
+	var audit []bus.AuditEntry
+	for range 8 {
+		c.Outbox.Post(c.now, catalog.JobFailed, bus.NotificationData{})
+		audit = append(audit, c.step(time.Second).Audit...)
+	}
+	audit = append(audit, c.step(time.Minute).Audit...)
+	if len(audit) != 2 || !strings.HasSuffix(audit[0].Detail, ": 1") || !strings.HasSuffix(audit[1].Detail, ": 5") {
+		t.Errorf("the trail has %+v", audit)
 	}
 }

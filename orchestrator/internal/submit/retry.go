@@ -38,7 +38,8 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 		return bus.RunReply{}, by.Forbid(text, first.JID)
 	}
 	if by.Restricted() && first.Cause != nil && first.Parent != "" {
-		return bus.RunReply{}, by.Forbid("retry one step of a runbook; retry its workflow %s", first.Parent)
+		const text = "job %s is one step of a runbook; retry its workflow %s"
+		return bus.RunReply{}, wire.Refuse(bus.CodeForbidden, text, first.JID, first.Parent)
 	}
 	first.Cause, by.User, err = s.retryCause(by.User, first.Cause)
 	if err != nil {

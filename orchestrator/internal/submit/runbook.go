@@ -163,7 +163,8 @@ func (s *Submitter) retryCause(user access.User, first *bus.Cause) (*bus.Cause, 
 	}
 	current := s.Catalog().Get(catalog.KindRunbook, first.Runbook)
 	if user.Restricted() && (current == nil || current.Version != first.Version) {
-		return nil, user, user.Forbid("retry a job of the runbook %s, which has changed since", first.Runbook)
+		const text = "the runbook %s has changed since that job; run it anew with `brine runbooks run`"
+		return nil, user, wire.Refuse(bus.CodeForbidden, text, first.Runbook)
 	}
 	cause := bus.Cause{Kind: catalog.KindRunbook, Name: first.Runbook, Runbook: first.Runbook, Version: first.Version}
 	user, err := user.ForRunbook(first.Runbook)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/runbook"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
@@ -65,6 +67,7 @@ func (w writtenBatch) fill(given map[string]any) (batch.Spec, error) {
 		return w.Spec, nil
 	}
 	values, unbound := (&workflow.Workflow{Inputs: w.Inputs}).Bind(given)
+	unbound = errors.Join(unbound, w.checkDefaults())
 	for name, value := range values {
 		if value == nil { // That fault is named, and must lead to no others.
 			values[name] = "x"
@@ -72,6 +75,18 @@ func (w writtenBatch) fill(given map[string]any) (batch.Spec, error) {
 	}
 	spec, err := workflow.Fill(w.Spec, values)
 	return spec, errors.Join(unbound, err)
+}
+
+// checkDefaults refuses an input that is declared as a runbook's, since nothing would check its value.
+func (w writtenBatch) checkDefaults() error {
+	var faults document.FaultList
+	for _, name := range slices.Sorted(maps.Keys(w.Inputs)) {
+		fields, isMap := w.Inputs[name].(map[string]any)
+		text, err := bus.Encode(fields)
+		isDeclared := isMap && len(fields) > 0 && err == nil && document.Decode("", text, new(runbook.Input)) == nil
+		faults.Check(!isDeclared, "inputs.%s: only a runbook's inputs have types; write the default, or null", name)
+	}
+	return faults.Err()
 }
 
 // An upload is an operator's file, and the name by which calls know it.

@@ -72,7 +72,7 @@ func Runbook(book bus.Runbook) string {
 func ScheduleRow(s bus.Schedule) []string {
 	next := "never"
 	if s.Paused {
-		next = "paused (" + strings.TrimPrefix(s.Reason, "paused ") + ")"
+		next = paused(s.Reason)
 	} else if !s.Next.IsZero() {
 		next = s.Next.Format(zonedLayout)
 	}
@@ -82,6 +82,8 @@ func ScheduleRow(s bus.Schedule) []string {
 	}
 	return []string{s.Name, s.Runbook, s.Timing, next, fmt.Sprint(s.Missed), last}
 }
+
+func paused(reason string) string { return "paused (" + strings.TrimPrefix(reason, "paused ") + ")" }
 
 func dueTime(due bus.DueTime) string {
 	if due.Missed > 0 {
@@ -93,6 +95,9 @@ func dueTime(due bus.DueTime) string {
 // TriggerRow returns a trigger's row in a list.
 func TriggerRow(t bus.Trigger) []string {
 	state := cmp.Or(t.Reason, "on")
+	if t.Paused {
+		state = paused(t.Reason)
+	}
 	if t.StoppedFor.Count > 0 {
 		minions := Count(t.StoppedFor.Count, "minion")
 		state += fmt.Sprintf(", but stopped for %s: %s", minions, Names(t.StoppedFor.Minions, 3))

@@ -17,6 +17,8 @@ const (
 	// failuresInOrder is how often in a row a notifier may fail and still send its oldest first. After that it sends
 	// what has been tried least, so that notifications which are always refused block no others.
 	failuresInOrder = 3
+	// auditInterval bounds the audit entries of a notifier's drops, each of which may cause another drop.
+	auditInterval = time.Minute
 	// giveUpAfter outlasts a long weekend.
 	giveUpAfter = 96 * time.Hour
 )
@@ -30,12 +32,16 @@ func (o *Outbox) Step(now time.Time) {
 	o.HearAudit(now, o.turn.Audit)
 	heard := len(o.turn.Audit)
 	for _, n := range o.all {
+		o.auditDrops(now, n)
 		o.reportOverflow(now, n)
 	}
 	o.HearAudit(now, o.turn.Audit[heard:])
 	o.wakeAt = time.Time{}
 	for _, n := range o.all {
 		o.wakeAt = effects.Earliest(o.wakeAt, o.send(now, n))
+		if n.Audited < n.Dropped {
+			o.wakeAt = effects.Earliest(o.wakeAt, now.Add(auditInterval))
+		}
 	}
 }
 
@@ -57,10 +63,25 @@ func (o *Outbox) reportOverflow(now time.Time, n *notifier) {
 	dropped := n.Unreported
 	n.Unreported = 0
 	o.store(n)
-	const format = "The notifier %s has dropped notifications that its receiver did not take in time: %d"
-	text := fmt.Sprintf(format, n.name, dropped)
-	o.turn.Note(now, bus.AuditEntry{User: bus.FleetOwner, Action: "notifiers.drop", Name: n.name, Detail: text})
+	text := describeDrops(n, dropped)
 	o.Post(now, catalog.Overflow, bus.NotificationData{Text: text, Name: n.name, Dropped: dropped})
+}
+
+// auditDrops audits a notifier's drops, whether or not its receiver ever comes back.
+func (o *Outbox) auditDrops(now time.Time, n *notifier) {
+	if n.Audited == n.Dropped || now.Before(n.nextAudit) {
+		return
+	}
+	text := describeDrops(n, n.Dropped-n.Audited)
+	o.turn.Note(now, bus.AuditEntry{User: bus.FleetOwner, Action: "notifiers.drop", Name: n.name, Detail: text})
+	n.Audited = n.Dropped
+	n.nextAudit = now.Add(auditInterval)
+	o.store(n)
+}
+
+func describeDrops(n *notifier, count int) string {
+	const text = "The notifier %s has dropped notifications, as its backlog was full or they had failed for days: %d"
+	return fmt.Sprintf(text, n.name, count)
 }
 
 // send starts the notifier's next delivery, or else returns when one will be.

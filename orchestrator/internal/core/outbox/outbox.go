@@ -52,8 +52,10 @@ type state struct {
 	Delivered int      `json:"delivered,omitempty"`
 	Dropped   int      `json:"dropped,omitempty"`
 	// Unreported counts the drops that no notification tells of yet.
-	Unreported int    `json:"unreported,omitempty"`
-	LastError  string `json:"last_error,omitempty"`
+	Unreported int `json:"unreported,omitempty"`
+	// Audited is how many of the drops the audit trail has.
+	Audited   int    `json:"audited,omitempty"`
+	LastError string `json:"last_error,omitempty"`
 }
 
 type delivery struct {
@@ -74,6 +76,7 @@ type notifier struct {
 	sending           *delivery
 	failures          int // In a row.
 	restUntil         time.Time
+	nextAudit         time.Time
 }
 
 // New returns the part with no notifiers. The caller makes it a follower of the feed.

@@ -159,7 +159,7 @@ func (ss *Schedules) check(now time.Time, r *run) time.Time {
 	case !r.Begun && !now.Before(deadline):
 		ss.stop(r, func(j *jobs.Job) { j.Runner.CancelFor(now, tooLate(r.job.Terms.StartWithin)) })
 	case unattended > max(r.startWithin(), shortestOutage)+r.pulse() && status != batch.StatusPaused:
-		text := fmt.Sprintf("stopped, as no master had led for about %s", unattended.Round(time.Minute))
+		text := fmt.Sprintf("stopped, as no master had led for about %s", unattended.Round(time.Second))
 		ss.stop(r, func(j *jobs.Job) { j.Runner.AbortFor(now, batch.Reason{Code: batch.ReasonOutage, Text: text}) })
 	}
 	if unattended >= r.pulse() {

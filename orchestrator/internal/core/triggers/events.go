@@ -29,6 +29,8 @@ const (
 type source struct {
 	// Serial orders the sources that are gathered for the next job, and is 0 for any other.
 	Serial int64 `json:"serial,omitempty"`
+	// Away says that it waits for its minion to come back.
+	Away bool `json:"away,omitempty"`
 	// Event, At and Chain are those of its last event that counted.
 	Event   string      `json:"event"`
 	At      time.Time   `json:"at"`
@@ -41,6 +43,7 @@ type source struct {
 type gathering struct {
 	count       int
 	first, last time.Time
+	away        int // How many more wait for their minion.
 }
 
 func (g *gathering) add(at time.Time) {
@@ -56,6 +59,8 @@ func (t *trigger) regather() {
 	for _, s := range t.sources {
 		if s.Serial > 0 {
 			t.gathered.add(s.At)
+		} else if s.Away {
+			t.gathered.away++
 		}
 	}
 }
@@ -190,7 +195,7 @@ func (ts *Triggers) gather(now time.Time, t *trigger, id, event string, chain []
 		ignore("the trigger was paused")
 	case has(chain, catalog.KindTrigger, t.name) || len(chain) >= maxChain:
 		ignore("the trigger is in its chain of causes")
-	case s.Serial > 0: // The job that it waits for comes after this event too.
+	case s.Serial > 0 || s.Away: // The job that it waits for comes after this event too.
 		s.Chain = join(s.Chain, chain)
 		if event == fleet.OwnEvent {
 			s.Event = event
@@ -206,12 +211,17 @@ func (ts *Triggers) gather(now time.Time, t *trigger, id, event string, chain []
 		ts.putSource(t, id, s)
 		ignore("the breaker has tripped for that minion")
 	default:
-		serial := ts.cursor(sourceCursor) + 1
-		ts.cursors.Put(sourceCursor, &serial)
+		serial := ts.nextSerial()
 		events.Count++
 		ts.putSource(t, id, &source{Serial: serial, Event: event, At: now.UTC(), Chain: chain, Events: events})
 		t.gathered.add(now.UTC())
 	}
+}
+
+func (ts *Triggers) nextSerial() int64 {
+	serial := ts.cursor(sourceCursor) + 1
+	ts.cursors.Put(sourceCursor, &serial)
+	return serial
 }
 
 func (ts *Triggers) ignore(t *trigger, count int, why string) {
@@ -239,10 +249,11 @@ func (ts *Triggers) sweep(now time.Time) {
 	for _, t := range ts.all {
 		kept := time.Duration(max(t.spec.Cooldown, t.spec.Breaker.Within))
 		for id, s := range t.sources {
-			isSpent := !s.Tripped && now.Sub(s.At) >= kept
+			isSpent := !s.Tripped && !s.Away && now.Sub(s.At) >= kept
 			if s.Serial == 0 && (isSpent || id != anyMinion && !ts.Fleet.HasKey(id)) {
 				ts.dropSource(t, id)
 			}
 		}
+		t.regather()
 	}
 }

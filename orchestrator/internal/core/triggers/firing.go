@@ -36,20 +36,33 @@ func (ts *Triggers) Step(now time.Time) {
 			ts.announceStop(now, t, fmt.Sprintf(text, target.Names(t.tripped), breaker.PerMinion, breaker.Within))
 			t.tripped = nil
 		}
-		isOff := t.Paused.Code != "" || t.Stopped.Code != ""
-		if isOff || t.gathered.count == 0 || t.firing > 0 || len(t.unfinished) > 0 {
-			continue
-		}
-		if due := t.dueAt(); due.After(now) {
-			ts.wakeAt = effects.Earliest(ts.wakeAt, due)
-		} else if ts.mayFire(now, t) {
-			ts.fire(t)
+		if t.Paused.Code == "" && t.Stopped.Code == "" && t.firing == 0 && len(t.unfinished) == 0 {
+			ts.wakeAt = effects.Earliest(ts.wakeAt, ts.stepIdle(now, t))
 		}
 	}
 	if now.Sub(ts.swept) >= sweepInterval {
 		ts.swept = now
 		ts.sweep(now)
 	}
+}
+
+// stepIdle steps a trigger that is on and has no job. It returns when to do so again, if ever.
+func (ts *Triggers) stepIdle(now time.Time, t *trigger) (wakeAt time.Time) {
+	ts.gatherReturned(now, t)
+	if t.gathered.count > 0 && !t.dueAt().After(now) {
+		ts.setAsideAbsent(now, t)
+	}
+	if t.gathered.away > 0 {
+		wakeAt = slices.MaxFunc([]time.Time{t.lookAt, now.Add(awayInterval)}, time.Time.Compare)
+	}
+	switch {
+	case t.gathered.count == 0:
+	case t.dueAt().After(now):
+		wakeAt = effects.Earliest(wakeAt, t.dueAt())
+	case ts.mayFire(now, t):
+		ts.fire(t)
+	}
+	return wakeAt
 }
 
 // WakeAt returns when to step again if nothing happens, if ever.

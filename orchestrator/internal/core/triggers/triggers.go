@@ -8,7 +8,6 @@ package triggers
 
 import (
 	"cmp"
-	"math"
 	"strings"
 	"time"
 
@@ -29,6 +28,7 @@ type Outbox interface {
 type Fleet interface {
 	Grains(id string) map[string]any
 	HasKey(id string) bool
+	Presence(now time.Time, id, agent string) batch.Presence
 }
 
 // Batches is what triggers need to know of the batches.
@@ -100,6 +100,7 @@ type trigger struct {
 
 	sources  map[string]*source // By the minion's id.
 	gathered gathering
+	lookAt   time.Time // When to look again for the minions that are away.
 	// tripped has the minions for which the breaker has tripped in this turn.
 	tripped []string
 
@@ -192,9 +193,13 @@ func (ts *Triggers) Restored(reason string) {
 		ts.Pause(name, batch.Reason{Code: batch.ReasonRestored, Text: reason})
 	}
 	for _, t := range ts.all {
-		if t.gathered.count > 0 {
-			ts.ignore(t, ts.take(t, math.MaxInt64), reason)
+		for id, s := range t.sources {
+			if s.Serial > 0 || s.Away {
+				ts.dropSource(t, id)
+				ts.ignore(t, 1, "an event from before the restore, whose job may have run")
+			}
 		}
+		t.regather()
 	}
 }
 
@@ -212,7 +217,7 @@ func (ts *Triggers) Describe(name string) (_ bus.Trigger, exists bool) {
 		Stopped:     t.Stopped.Code != "",
 		Reason:      cmp.Or(t.Paused, t.Stopped).Text,
 		ReasonCode:  cmp.Or(t.Paused, t.Stopped).Code,
-		Gathered:    t.gathered.count,
+		Gathered:    t.gathered.count + t.gathered.away,
 		Fired:       t.Fired,
 		LastJID:     t.LastJID,
 		Ignored:     t.Ignored,

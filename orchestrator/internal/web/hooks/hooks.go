@@ -41,6 +41,10 @@ func Routes(mux *http.ServeMux, auth *httpauth.Authenticator) {
 		}
 		httpauth.Reply(w, status, refusal)
 	})
+	mux.HandleFunc("/hook/{name}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Allow", http.MethodPost)
+		httpauth.Reply(w, http.StatusMethodNotAllowed, wire.Refuse(bus.CodeInvalid, "a webhook takes only POST"))
+	})
 }
 
 // proofOf takes a bearer token or, for a sender that can only put them in its URL, a user and its token.
