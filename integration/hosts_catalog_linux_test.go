@@ -50,7 +50,8 @@ func (l *lan) notifications() (all []bus.Notification) {
 	return all
 }
 
-// The host web2 has the released minion, which tells no boot id.
+// The host web2 has the released minion. That tells no boot id, and a container's uptime is its kernel's, so the
+// master cannot know of its boots.
 func TestHostsRunTheExampleCatalog(t *testing.T) {
 	needHosts(t)
 	l := bootLAN(t, t.TempDir(), "db1", "web1", "web2")
@@ -77,20 +78,18 @@ func TestHostsRunTheExampleCatalog(t *testing.T) {
 	master.sh("brine run 'web*' service.restart brine-minion; brine run --wait-for-down 30 'web*' test.ping")
 	expectMatch(t, master.sh("brine triggers list"), `after-boot +minion.booted +check-app +0 +0 +- +0 `)
 
-	master.sh("brine run 'web*' system.reboot")
+	master.sh("brine run web1 system.reboot")
 	var failed []string
-	eventually(t, "both failures have reached the webhook", func() bool {
+	eventually(t, "the failure has reached the webhook", func() bool {
 		failed = nil
 		for _, n := range l.notifications() {
 			for _, m := range n.Data.FailedMinions {
 				failed = append(failed, fmt.Sprint(n.Type, " of ", n.Data.Cause, ": ", m.ID, " ", m.Outcome))
 			}
 		}
-		return len(failed) >= 2
+		return len(failed) > 0
 	})
-	slices.Sort(failed)
-	const of = "job.failed of trigger after-boot: "
-	if !slices.Equal(failed, []string{of + "web1 failed", of + "web2 failed"}) {
+	if !slices.Equal(failed, []string{"job.failed of trigger after-boot: web1 failed"}) {
 		t.Errorf("the webhook was told %q", failed)
 	}
 	l.hosts["web1"].sh("brine-minion event disk/full mount=/var")

@@ -150,3 +150,25 @@ func TestDropsAreAuditedWhileTheReceiverIsDown(t *testing.T) {
 		t.Errorf("the trail has %+v", audit)
 	}
 }
+
+func TestBootOfAReleasedMinionIsToldByItsUptime(t *testing.T) {
+	c := newLoneCore(t, "{kind: trigger, name: t, when: minion.booted, runbook: ping, gather: 0s}")
+	c.Fleet.Enrol(c.now, "key", bus.Enrolment{ID: "a"})
+	for _, hello := range []struct {
+		what, agent string
+		uptime      time.Duration
+		firings     int
+	}{
+		{"an enrolment", "X", time.Minute, 0},
+		{"a reconnect", "X", time.Hour + time.Minute, 0},
+		{"a restart of the agent", "Y", 2*time.Hour + time.Minute, 0},
+		{"a boot", "Z", time.Minute, 1},
+	} {
+		report := bus.Report{Agent: hello.agent, Clock: hello.uptime, Hello: &bus.Hello{Grains: []byte("{}")}}
+		c.Fleet.Heard(c.now, "a", report)
+		if firings := c.step(0).Firings; len(firings) != hello.firings {
+			t.Errorf("%s has fired %v", hello.what, firings)
+		}
+		c.step(time.Hour)
+	}
+}
