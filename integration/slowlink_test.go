@@ -218,8 +218,8 @@ func BenchmarkTransfer(b *testing.B) {
 			if c.what == "return" || c.what == "download" {
 				args = []string{far, "*", "cmd.run", printing(c.size)}
 			}
-			if c.what == "file" { // Only its way to the minions is timed.
-				f.run(far, "--file", file, "m001", "test.ping").record(0)
+			if c.what == "file" { // Only its way to the minions is timed, and not the master's check of the upload.
+				f.run(far, "--file", file, "m001", "cp.get_file", "f", f.path("first")).record(0)
 			}
 			if c.what == "upload" || c.what == "download" {
 				link = cliLink
