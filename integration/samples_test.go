@@ -148,7 +148,7 @@ func (f *fleet) expectSampleCatalog() {
 	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "5 unchanged")
 	expectMatch(f.t, f.brine("secrets", "list").expect(0), "WORD +1 ")
 	expectMatch(f.t, f.brine("schedules", "list").expect(0), `paused \(by admin\)`)
-	expectMatch(f.t, f.brine("triggers", "list").expect(0), "paused by admin; last ignored a.b minion.event")
+	expectMatch(f.t, f.brine("triggers", "list").expect(0), `paused \(by admin\); last ignored a.b minion.event`)
 	expectMatch(f.t, f.brine("notifiers", "deliveries", "ops").expect(0), `job.failed +\d+ +waiting`)
 }
 
