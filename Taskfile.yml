@@ -28,9 +28,9 @@ tasks:
     cmd: .ci/compatibility
 
   race:
-    desc: Run every test, and the commands that they start, under the race detector
-    # A simulation has one goroutine, so here its seeds would only take the cores from the rest.
-    cmd: go test -race -skip '^TestSimulation' ./...
+    desc: Run the tests, and the commands that they start, under the race detector
+    # The engines start no goroutine, so here their own tests would only take the cores from the rest.
+    cmd: go test -race -timeout 20m $(go list ./... | grep -v -e /brine/batch -e /internal/core)
 
   lint:
     desc: Compile, vet and lint all code
