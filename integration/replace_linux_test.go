@@ -111,3 +111,14 @@ func TestMemberWithADamagedCopySaysSo(t *testing.T) {
 	c.replaceDisk(name)
 	c.awaitAllUp()
 }
+
+func TestBackupOutlastsAnElection(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	c.run("a", "cmd.run", largeOutput).record(0)
+	c.awaitAllUp()
+	survivor := c.followers()[0]
+	c.masters[c.awaitLeader()].kill()
+	c.maintain("backup", "backup.gz", "--data-dir", survivor).expect(0)
+	expectMatch(t, c.maintain("verify", "backup.gz").expect(0), "jobs: 1,")
+}

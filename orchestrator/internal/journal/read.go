@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 )
@@ -93,6 +95,15 @@ func checked(m *jetstream.RawStreamMsg, err error) (*jetstream.RawStreamMsg, err
 		return nil, fmt.Errorf(text, ErrFormat, m.Subject, m.Header.Get(formatHeader), Format)
 	}
 	return m, nil
+}
+
+// IsUnavailable reports whether a read has failed for want of an answer, as it does while the masters elect a leader.
+func IsUnavailable(err error) bool {
+	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused {
+		return refusal.Code == http.StatusServiceUnavailable
+	}
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) ||
+		errors.Is(err, nats.ErrNoResponders)
 }
 
 // Subjects lists the subjects that match a filter and have records, sorted.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
@@ -23,19 +24,32 @@ func Backup(ctx context.Context, path, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	return withStore(ctx, dataDir, secret, func(store *nats.Conn) error {
-		j, err := journal.Open(ctx, store, 0)
-		if err != nil {
-			return fmt.Errorf("%w; `brine status` says how the masters stand", err)
+	try := func() error {
+		err := withStore(ctx, dataDir, secret, func(store *nats.Conn) error {
+			return writeBackup(ctx, store, path, dataDir, pem)
+		})
+		if err != nil && !journal.IsUnavailable(err) {
+			return backoff.Permanent(err)
 		}
-		if err := leader.CheckComplete(ctx, j); err != nil {
-			return err
-		}
-		if err := checkNoLoss(ctx, j, dataDir); err != nil {
-			return err
-		}
-		return datadir.ReplaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
-	})
+		return err
+	}
+	// A request that is sent during an election is never answered, and a split vote makes that two elections.
+	retries := backoff.WithMaxRetries(backoff.NewConstantBackOff(3*time.Second), 3)
+	return backoff.Retry(try, backoff.WithContext(retries, ctx))
+}
+
+func writeBackup(ctx context.Context, store *nats.Conn, path, dataDir string, pem []byte) error {
+	j, err := journal.Open(ctx, store, 0)
+	if err != nil {
+		return fmt.Errorf("%w; `brine status` says how the masters stand", err)
+	}
+	if err := leader.CheckComplete(ctx, j); err != nil {
+		return err
+	}
+	if err := checkNoLoss(ctx, j, dataDir); err != nil {
+		return err
+	}
+	return datadir.ReplaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
 }
 
 // checkNoLoss keeps a journal that has lost writes from taking the place of a good backup.
