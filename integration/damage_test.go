@@ -72,8 +72,8 @@ func TestLoneMasterThatHasLostWritesServesOnlyWhenTold(t *testing.T) {
 			f.killMinion("gone")
 			f.brine("keys", "delete", "gone").expect(0)
 			eventually(t, "the keys are saved", func() bool {
-				saved := string(f.read("master/keys.json"))
-				return strings.Contains(saved, `"a"`) && !strings.Contains(saved, `"gone"`)
+				saved, _ := os.ReadFile(f.path("master", "keys.json")) // It may not be there yet.
+				return bytes.Contains(saved, []byte(`"a"`)) && !bytes.Contains(saved, []byte(`"gone"`))
 			})
 			f.master.kill()
 			alter(t, f.blocks("master", "JOURNAL")[0], damage)
