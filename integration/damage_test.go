@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -191,6 +192,25 @@ func TestVerifyReadsBackupsAndMembers(t *testing.T) {
 	}
 	alter(t, c.path("backup.gz"), flipMiddle)
 	c.maintain("verify", "backup.gz").expect(1)
+}
+
+func TestVerifyFindsWhatARunbookWouldLack(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.setSecret("WORD", "sesame")
+	f.write("script", "#!/bin/sh")
+	f.apply("{kind: runbook, name: r, job: {tgt: a, fun: cmd.script, arg: [script], stored_secrets: WORD}}")
+	f.maintain("backup", "backup.gz", "--data-dir", "master").expect(0)
+	f.maintain("verify", "backup.gz").expect(0)
+
+	lines := unzip(t, f.read("backup.gz"))
+	lines = regexp.MustCompile(`\{"chunk":"file\..*\n`).ReplaceAllString(lines, "")
+	garbled := base64.StdEncoding.EncodeToString([]byte(`{"name": "WORD", "sealed": "AAAA"}`))
+	lines = regexp.MustCompile(`("subject":"secret.WORD","data":")[^"]*`).ReplaceAllString(lines, "${1}"+garbled)
+	verify := f.maintain("verify", f.write("damaged.gz", zipped(t, lines)))
+	verify.expect(1)
+	verify.awaitLog("a job or a runbook needs it")
+	verify.awaitLog("stored secret WORD")
 }
 
 func flipMiddle(data []byte) []byte {

@@ -70,14 +70,19 @@ func unzip(t testing.TB, data []byte) string {
 	return string(whole)
 }
 
+func zipped(t testing.TB, text string) string {
+	var data bytes.Buffer
+	zip := gzip.NewWriter(&data)
+	_, _ = io.WriteString(zip, text) // Close has its error too.
+	must(t, zip.Close())
+	return data.String()
+}
+
 func (f *fleet) restoreSample() {
-	var backup bytes.Buffer
-	zip := gzip.NewWriter(&backup)
-	secret := base64.StdEncoding.AppendEncode(nil, f.read("master/secret.pem"))
-	_, _ = zip.Write(bytes.Replace(f.read("backup.jsonl"), []byte("SECRET"), secret, 1))
-	must(f.t, zip.Close())
+	secret := base64.StdEncoding.EncodeToString(f.read("master/secret.pem"))
+	backup := zipped(f.t, strings.Replace(string(f.read("backup.jsonl")), "SECRET", secret, 1))
 	must(f.t, os.RemoveAll(f.path("master")))
-	f.maintain("restore", f.write("backup.gz", backup.String()), "--data-dir", "master").expect(0)
+	f.maintain("restore", f.write("backup.gz", backup), "--data-dir", "master").expect(0)
 }
 
 func (f *fleet) expectSample() {
