@@ -170,7 +170,7 @@ func (s *Store) seal(ctx context.Context, digest string) (bus.File, error) {
 	case errors.Is(err, journal.ErrNotFound):
 		return l.File, damaged
 	case errors.Is(err, errContent): // The next upload would otherwise find nothing missing.
-		return l.File, cmp.Or(s.journal.PurgeChunks(ctx, Owner+"."+digest+".*"), damaged)
+		return l.File, cmp.Or(s.journal.PurgeChunks(ctx, journal.ChunkFilter(Owner, digest)), damaged)
 	case err != nil:
 		return l.File, err
 	}
@@ -230,5 +230,5 @@ func (s *Store) drop(ctx context.Context, l label, cutoff time.Time, tooLarge si
 	if current, err := s.label(ctx, l.SHA256); err != nil || !current.Used.Equal(l.Used) {
 		return err
 	}
-	return s.journal.PurgeChunks(ctx, Owner+"."+l.SHA256+".*")
+	return s.journal.PurgeChunks(ctx, journal.ChunkFilter(Owner, l.SHA256))
 }

@@ -67,7 +67,7 @@ func (s *Store) DropDamaged(ctx context.Context) error {
 			err = checkContent(ctx, s.journal, l.File)
 		}
 		if errors.Is(err, journal.ErrNotFound) || errors.Is(err, errContent) {
-			err = s.journal.PurgeChunks(ctx, Owner+"."+l.SHA256+".*")
+			err = s.journal.PurgeChunks(ctx, journal.ChunkFilter(Owner, l.SHA256))
 		}
 		if err != nil {
 			return err

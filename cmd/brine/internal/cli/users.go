@@ -110,13 +110,8 @@ func usersList() *cobra.Command {
 }
 
 func usersRemove() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "remove NAME",
-		Short:             "Remove a user, and cut its connections",
-		Example:           "  brine users remove deploy",
-		Args:              takes(1, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
+	cmd := command("remove NAME", "Remove a user, and cut its connections",
+		"brine users remove deploy", 1, 1)
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		user, err := c.RemoveUser(ctx, args[0])
@@ -130,13 +125,8 @@ func usersRemove() *cobra.Command {
 }
 
 func usersToken() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "token NAME",
-		Short:             "Make a user a password for salt-api and the dashboard",
-		Example:           "  brine users token deploy --expires 90d",
-		Args:              takes(1, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
+	cmd := command("token NAME", "Make a user a password for salt-api and the dashboard",
+		"brine users token deploy --expires 90d", 1, 1)
 	var request bus.APITokenRequest
 	cmd.Flags().Func("expires", "end it at this `time`, such as 2027-06-30T00:00:00Z or 90d (default with its user)",
 		parseInto(&request.Expires))
@@ -154,13 +144,8 @@ func usersToken() *cobra.Command {
 }
 
 func usersRevoke() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "revoke NAME [ID]",
-		Short:             "End one of a user's tokens, or all its tokens and sessions",
-		Example:           "  brine users revoke deploy 5f1c09be7a42",
-		Args:              takes(1, 2),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
+	cmd := command("revoke NAME [ID]", "End one of a user's tokens, or all its tokens and sessions",
+		"brine users revoke deploy 5f1c09be7a42", 1, 2)
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		request := bus.APITokenRevocation{Name: args[0]}
 		what := "Every token, link and session of user " + args[0] + " has"

@@ -84,3 +84,11 @@ func Earliest(times ...time.Time) time.Time {
 	}
 	return first
 }
+
+// Latest returns the later of two times.
+func Latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

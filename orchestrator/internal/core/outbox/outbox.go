@@ -113,9 +113,7 @@ func (o *Outbox) Follow(view *catalog.View) {
 		if n.spec == nil {
 			n.load(backlogs[n.name])
 		}
-		if doc.Applied.After(o.listensSince) {
-			o.listensSince = doc.Applied.Time
-		}
+		o.listensSince = effects.Latest(o.listensSince, doc.Applied.Time)
 		n.spec = spec
 		n.hurry() // Its URL or its secret may have been mended.
 		o.byName[n.name] = n

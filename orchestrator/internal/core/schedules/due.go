@@ -2,12 +2,12 @@ package schedules
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
@@ -24,7 +24,7 @@ func (s *schedule) next(after time.Time) time.Time {
 	if due := s.earlier.Next(after); !due.IsZero() && !due.After(changed) {
 		return due
 	}
-	return s.spec.Calendar.Next(slices.MaxFunc([]time.Time{after, changed}, time.Time.Compare))
+	return s.spec.Calendar.Next(effects.Latest(after, changed))
 }
 
 // advance moves the cursor. Once no time of an earlier timing is left, the cursor moves on to the change of timing.
@@ -32,7 +32,7 @@ func (ss *Schedules) advance(s *schedule, to time.Time) {
 	s.Cursor = to.UTC()
 	s.obstacle = ""
 	if changed := s.doc.Applied.Time; s.earlier != nil && s.next(to).After(changed) {
-		s.Cursor = slices.MaxFunc([]time.Time{s.Cursor, changed}, time.Time.Compare)
+		s.Cursor = effects.Latest(s.Cursor, changed)
 		s.Timing = s.spec.Timing
 		s.earlier = nil
 	}

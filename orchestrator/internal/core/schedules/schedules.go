@@ -8,7 +8,6 @@ package schedules
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -241,7 +240,7 @@ func (ss *Schedules) Describe(now time.Time, name string) (_ bus.Schedule, exist
 		Recent:     append([]bus.DueTime{}, s.Recent...),
 	}
 	if s.Paused.Code == "" {
-		description.Next = s.next(slices.MaxFunc([]time.Time{now, s.Cursor}, time.Time.Compare))
+		description.Next = s.next(effects.Latest(now, s.Cursor))
 	}
 	return description, true
 }

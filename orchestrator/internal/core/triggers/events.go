@@ -49,9 +49,7 @@ type gathering struct {
 func (g *gathering) add(at time.Time) {
 	g.count++
 	g.first = effects.Earliest(g.first, at)
-	if at.After(g.last) {
-		g.last = at
-	}
+	g.last = effects.Latest(g.last, at)
 }
 
 func (t *trigger) regather() {

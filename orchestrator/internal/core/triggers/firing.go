@@ -53,7 +53,7 @@ func (ts *Triggers) stepIdle(now time.Time, t *trigger) (wakeAt time.Time) {
 		ts.setAsideAbsent(now, t)
 	}
 	if t.gathered.away > 0 {
-		wakeAt = slices.MaxFunc([]time.Time{t.lookAt, now.Add(awayInterval)}, time.Time.Compare)
+		wakeAt = effects.Latest(t.lookAt, now.Add(awayInterval))
 	}
 	switch {
 	case t.gathered.count == 0:
@@ -78,10 +78,7 @@ func (ts *Triggers) TakeFirings() []catalog.Firing {
 func (t *trigger) dueAt() time.Time {
 	gather := time.Duration(*t.spec.Gather)
 	settled := effects.Earliest(t.gathered.last.Add(gather), t.gathered.first.Add(longestGather*gather))
-	if t.retryAt.After(settled) {
-		return t.retryAt
-	}
-	return settled
+	return effects.Latest(settled, t.retryAt)
 }
 
 // mayFire stops a trigger whose breaker allows no more jobs.
