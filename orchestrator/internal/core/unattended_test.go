@@ -59,6 +59,16 @@ func (c *loneCore) recoverFrom(stored simJournal) {
 	}
 }
 
+// recoverWithUnknownKeys is as if a later release had applied the documents that have `description: known`.
+func (c *loneCore) recoverWithUnknownKeys() {
+	var stored simJournal
+	for _, w := range c.journal {
+		data := bytes.ReplaceAll(w.Data, []byte("description: known"), []byte("unknown: key"))
+		stored = append(stored, journal.Write{Subject: w.Subject, Data: data})
+	}
+	c.recoverFrom(stored)
+}
+
 func (c *loneCore) step(later time.Duration) Turn {
 	c.now = c.now.Add(later)
 	turn := c.Step(c.now)
@@ -79,12 +89,7 @@ func TestMasterThatCannotReadADocumentKeepsItsState(t *testing.T) {
 	c.Fleet.Heard(c.now, "a", bus.Report{Agent: "X", Hello: &bus.Hello{Number: 1, Grains: []byte("{}")}})
 	c.step(0)
 
-	var ofALaterRelease simJournal
-	for _, w := range c.journal {
-		data := bytes.ReplaceAll(w.Data, []byte("description: known"), []byte("unknown: key"))
-		ofALaterRelease = append(ofALaterRelease, journal.Write{Subject: w.Subject, Data: data})
-	}
-	c.recoverFrom(ofALaterRelease)
+	c.recoverWithUnknownKeys()
 	if warnings := c.Warnings(c.now); len(warnings) != 3 {
 		t.Fatalf("the warnings are %q", warnings)
 	}
@@ -95,6 +100,25 @@ func TestMasterThatCannotReadADocumentKeepsItsState(t *testing.T) {
 	trigger, _ := c.Triggers.Describe("t")
 	if notifier := c.Outbox.List()[0]; !schedule.Paused || trigger.Gathered != 1 || notifier.Waiting != 1 {
 		t.Errorf("it has left %+v, %+v and %+v", schedule, trigger, notifier)
+	}
+}
+
+func TestMasterThatCannotReadADocumentStillResumesIt(t *testing.T) {
+	c := newLoneCore(t, `
+{kind: schedule, name: s, every: 1h, runbook: ping, description: known}
+---
+{kind: trigger, name: t, when: minion.enrolled, runbook: ping, description: known}`)
+	c.Restored(c.now, "restored")
+	c.step(0)
+
+	c.recoverWithUnknownKeys()
+	c.Schedules.Resume(c.now, "s")
+	c.Triggers.Resume("t")
+	c.step(time.Second)
+
+	c.recoverFrom(c.journal)
+	if warnings := c.Warnings(c.now); len(warnings) > 0 {
+		t.Errorf("the warnings are %q", warnings)
 	}
 }
 

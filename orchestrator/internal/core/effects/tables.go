@@ -95,6 +95,9 @@ func (t *Table[Row]) Get(key string) *Row { return t.rows[key] }
 // Keys returns the keys in order.
 func (t *Table[Row]) Keys() []string { return slices.Sorted(maps.Keys(t.rows)) }
 
+// All yields the rows in no order.
+func (t *Table[Row]) All() iter.Seq2[string, *Row] { return maps.All(t.rows) }
+
 // Put has a row stored, as it is at the end of the turn.
 func (t *Table[Row]) Put(key string, row *Row) {
 	t.rows[key] = row

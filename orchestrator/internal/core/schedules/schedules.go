@@ -195,10 +195,14 @@ func (ss *Schedules) Pause(name string, reason batch.Reason) {
 
 // Resume lets a schedule fire again, from now on.
 func (ss *Schedules) Resume(now time.Time, name string) {
-	if s := ss.byName[name]; s != nil && s.Paused.Code != "" {
-		s.Paused = batch.Reason{}
-		s.Resumed = now.UTC()
-		ss.store(s)
+	stored := ss.states.Get(name)
+	if stored == nil || stored.Paused.Code == "" {
+		return
+	}
+	stored.Paused = batch.Reason{}
+	stored.Resumed = now.UTC()
+	ss.states.Put(name, stored)
+	if s := ss.byName[name]; s != nil {
 		ss.wake(s, now)
 	}
 }

@@ -172,16 +172,17 @@ func (ts *Triggers) Pause(name string, reason batch.Reason) {
 
 // Resume ends a trigger's pause, and resets its breaker.
 func (ts *Triggers) Resume(name string) {
-	t := ts.byName[name]
-	if t == nil {
+	stored := ts.states.Get(name)
+	if stored == nil {
 		return
 	}
-	t.Paused = batch.Reason{}
-	t.Stopped = batch.Reason{}
-	t.Jobs = tally{}
-	ts.store(t)
-	for id, s := range t.sources {
-		if s.Tripped {
+	stored.Paused = batch.Reason{}
+	stored.Stopped = batch.Reason{}
+	stored.Jobs = tally{}
+	ts.states.Put(name, stored)
+	t := cmp.Or(ts.byName[name], &trigger{name: name}) // This master may be unable to read its document.
+	for key, s := range ts.sources.All() {
+		if id, isOwn := strings.CutPrefix(key, name+"/"); isOwn && s.Tripped {
 			ts.dropSource(t, id)
 		}
 	}
