@@ -46,6 +46,7 @@ func newCluster(t testing.TB, ids ...string) *cluster {
 }
 
 // startFleet starts three masters, and minions that are each told the address of just one.
+// It returns once any master would admit them. A master that is cut off before it hears of a key never does.
 func (c *cluster) startFleet(ids ...string) {
 	start(c.t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	c.startAll()
@@ -53,6 +54,11 @@ func (c *cluster) startFleet(ids ...string) {
 		c.startMinion(id, "--master", c.addresses[c.names[i%3]])
 	}
 	c.awaitUp(ids...)
+	for _, name := range c.names {
+		for _, id := range ids {
+			c.awaitSavedKey(name, id, true)
+		}
+	}
 }
 
 func (c *cluster) startMember(name string, flags ...string) {
@@ -184,12 +190,7 @@ func TestWithoutAQuorumNothingStartsAndStatusSaysWhy(t *testing.T) {
 		t.Errorf("the status is %+v", got)
 	}
 
-	// It admits its fleet from its own copy of the keys, even after a restart. That copy reaches the disk a little
-	// after a change.
-	eventually(t, "the keys are saved", func() bool {
-		saved, _ := os.ReadFile(c.path(leader, "keys.json")) // It may not be there yet.
-		return strings.Count(string(saved), `"m00`) == len(c.minions)
-	})
+	// It admits its fleet from its own copy of the keys, even after a restart.
 	c.masters[leader].kill()
 	c.startMember(leader)
 	if _, err := c.dial(c.minionKey("m001"), bus.RoleMinion); err != nil {

@@ -72,10 +72,8 @@ func TestLoneMasterThatHasLostWritesServesOnlyWhenTold(t *testing.T) {
 			f.brine("users", "remove", "eve").expect(0)
 			f.killMinion("gone")
 			f.brine("keys", "delete", "gone").expect(0)
-			eventually(t, "the keys are saved", func() bool {
-				saved, _ := os.ReadFile(f.path("master", "keys.json")) // It may not be there yet.
-				return bytes.Contains(saved, []byte(`"a"`)) && !bytes.Contains(saved, []byte(`"gone"`))
-			})
+			f.awaitSavedKey("master", "a", true)
+			f.awaitSavedKey("master", "gone", false)
 			f.master.kill()
 			alter(t, f.blocks("master", "JOURNAL")[0], damage)
 

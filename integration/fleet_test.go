@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -169,6 +170,16 @@ func (f *fleet) awaitUp(ids ...string) {
 	eventually(f.t, fmt.Sprintf("%.80v are up", ids), func() bool {
 		up := f.up()
 		return !slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(up, id) })
+	})
+}
+
+// awaitSavedKey waits until a master's copy of the keys has a minion's key, or lacks it.
+// That copy reaches the master's folder a little after a change.
+func (f *fleet) awaitSavedKey(folder, id string, want bool) {
+	f.t.Helper()
+	eventually(f.t, fmt.Sprintf("%s has the key of %s: %t", folder, id, want), func() bool {
+		saved, err := os.ReadFile(f.path(folder, "keys.json")) // It may not be there yet.
+		return err == nil && strings.Contains(string(saved), `"`+id+`"`) == want
 	})
 }
 

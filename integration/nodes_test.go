@@ -335,10 +335,7 @@ func TestEveryMasterForgetsTheKeyOfAReleasedMachine(t *testing.T) {
 		loan := c.borrow(0, "--reuse=false")
 		expectKey := func(want bool) {
 			for _, name := range c.names {
-				eventually(t, fmt.Sprint(name, " has the key: ", want), func() bool {
-					saved, _ := os.ReadFile(c.path(name, "keys.json")) // It may not be there yet.
-					return strings.Contains(string(saved), loan.Nodes[0]) == want
-				})
+				c.awaitSavedKey(name, loan.Nodes[0], want)
 			}
 		}
 		expectKey(true)

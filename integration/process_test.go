@@ -132,7 +132,8 @@ func start(t testing.TB, cmd *exec.Cmd) *process {
 	t.Cleanup(func() {
 		p.kill()
 		log := p.stderr.String()
-		worthShowing := strings.Contains(log, `"level":"error"`) || filepath.Base(cmd.Path) != "brine-minion"
+		complained := strings.Contains(log, `"level":"error"`) || strings.Contains(log, `"level":"warn"`)
+		worthShowing := complained || filepath.Base(cmd.Path) != "brine-minion"
 		if strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
 			t.Errorf("%v crashed:\n%s", cmd.Args, log)
 		} else if t.Failed() && worthShowing {
