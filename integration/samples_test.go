@@ -22,6 +22,9 @@ import (
 
 const sampleFlow = "{name: app, steps: {s: {tgt: a.b, batch: 1, fun: test.echo, arg: [x], undo: {fun: test.ping}}}}"
 
+// A sample's jobs are as old as its format, and its minion stays away until the other checks are done.
+const sampleConfig = "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h, reconnect_grace: 1h}"
+
 var sampleToWrite = flag.String("write-sample", "", "store a sample of today's format in this folder")
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
@@ -44,9 +47,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				if from == "backup" {
 					f.restoreSample()
 				}
-				// The sample's jobs are as old as its format.
-				config := f.write("master.yaml", "{keep_jobs_seconds: 87600h, keep_audit_seconds: 87600h}")
-				f.startMaster("--auto-accept", "--config", config)
+				f.startMaster("--auto-accept", "--config", f.write("master.yaml", sampleConfig))
 				f.expectSample()
 				if filepath.Base(sample) != "1" {
 					f.expectSampleCatalog()
@@ -127,6 +128,9 @@ func (f *fleet) expectSample() {
 	}
 
 	// The last job's command ended while both were down. With a new key, the minion delivers it.
+	// No grace covers a minion while it has no key, so a restart first has its silence counted anew.
+	f.master.stop()
+	f.startMaster()
 	f.brine("keys", "delete", "a.b").expect(0)
 	f.startMinions("a.b")
 	last := f.awaitJob("the last job has ended", func(r *bus.Record) bool {
