@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -158,7 +159,11 @@ func (f *fleet) expectSampleCatalog() {
 	expectMatch(f.t, f.brine("secrets", "list").expect(0), "WORD +1 ")
 	expectMatch(f.t, f.brine("schedules", "list").expect(0), `paused \(by admin\)`)
 	expectMatch(f.t, f.brine("triggers", "list").expect(0), `paused \(by admin\); last ignored a.b minion.event`)
-	expectMatch(f.t, f.brine("notifiers", "deliveries", "ops").expect(0), `job.failed +\d+ +waiting`)
+	// The sample's delivery waits after one attempt. It is tried again, which drops it if the sample is four days old.
+	triedAgain := regexp.MustCompile(`job.failed +\d+ +(waiting|dropped) +([2-9]|\d\d) `)
+	eventually(f.t, "the sample's delivery is tried again", func() bool {
+		return triedAgain.MatchString(f.brine("notifiers", "deliveries", "ops").expect(0))
+	})
 }
 
 func writeSample(t *testing.T, dir string) {
