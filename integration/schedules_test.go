@@ -167,8 +167,8 @@ func TestExampleCatalogApplies(t *testing.T) {
 	}
 }
 
+// It runs alone. Under the race detector, beside other tests, the master can need longer than a request may take.
 func TestCatalogLargerThanARequestIsAppliedWhole(t *testing.T) {
-	t.Parallel()
 	f := newFleet(t)
 	const schedules = 3000
 	documents := "{kind: runbook, name: ping, job: {tgt: a, fun: test.ping}}\n"
