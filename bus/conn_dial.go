@@ -53,13 +53,13 @@ func (e Endpoint) Dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, er
 	})
 }
 
-// leaveTime bounds the search for another master.
-const leaveTime = 5 * time.Second
+// searchTime bounds the search for another master.
+const searchTime = 5 * time.Second
 
-// Leave is for a connection whose master is cut off from its peers. If another master takes this client,
-// Leave closes the connection, has the next dial begin with that other master, and reports true.
-func (e Endpoint) Leave(ctx context.Context, nc *nats.Conn) bool {
-	ctx, cancel := context.WithTimeout(ctx, leaveTime)
+// PreferOther is for a connection whose master is cut off from its peers. If another master takes this client,
+// PreferOther has the next dial begin with that other master, and reports true. The connection stays open.
+func (e Endpoint) PreferOther(ctx context.Context, nc *nats.Conn) bool {
+	ctx, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()
 	cutOff := nc.ConnectedServerName()
 	e.Stagger = time.Second
@@ -77,7 +77,6 @@ func (e Endpoint) Leave(ctx context.Context, nc *nats.Conn) bool {
 	}
 	e.Masters.prefer(strings.TrimPrefix(other.Opts.Servers[0], "tls://"))
 	other.Close()
-	nc.Close()
 	return true
 }
 

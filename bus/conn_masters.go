@@ -23,7 +23,7 @@ type Masters struct {
 	OnLearn func(addresses []string)
 
 	mu sync.Mutex
-	// preferred is tried first, since a master that was cut off has been left for it.
+	// preferred is tried first, since it was found when another master was cut off.
 	preferred string
 	// names has the master that was last found at each address.
 	names map[string]string

@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"context"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -138,6 +139,31 @@ func TestWithNoMajorityAnywhereMinionsMoveEverLess(t *testing.T) {
 	}
 	for _, name := range c.names {
 		c.isolate(name, false)
+	}
+	c.awaitUp("a")
+}
+
+// A move would make the minion absent for a moment, and a batch that ended then would count it as down.
+func TestMinionStaysWithAMasterThatHasFoundItsPeersAgain(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	minion := c.minions["a"]
+	peers := c.names[1:]
+	for _, name := range peers {
+		c.masters[name].kill()
+	}
+	minion.awaitLog("cannot reach its peers")
+	minion.freeze() // So it finds the peers only once they have a quorum.
+	for _, name := range peers {
+		c.startMember(name)
+	}
+	c.awaitLeader()
+	minion.thaw()
+	// After a long freeze, the connection may be lost instead.
+	decided := regexp.MustCompile("reaches its peers again|moving to another master|connection lost")
+	eventually(t, "the minion has decided", func() bool { return decided.MatchString(minion.stderr.String()) })
+	if strings.Contains(minion.stderr.String(), "moving to another master") {
+		t.Error("the minion has moved")
 	}
 	c.awaitUp("a")
 }

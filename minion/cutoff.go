@@ -19,30 +19,44 @@ const (
 )
 
 // stay returns when a connection is lost, or has been left for another master.
-// It is left once its master says that it is cut off, unless a leader answers a hello first.
+//
+// When its master says that it is cut off, the minion waits, searches for another master, and then says hello.
+// It moves only if its master answers that hello with a new warning. A leader that is in reach again would see the
+// minion go, and might count it as down.
 func (a *agent) stay(ctx context.Context, conn bus.Conn, greeted <-chan struct{}) {
-	var move <-chan time.Time
+	var search <-chan time.Time
+	var searched, found bool
 	for {
 		select {
 		case <-greeted:
+			if searched {
+				a.log.Info().Msg("this minion's master reaches its peers again")
+			}
 			a.moves.Reset()
 			greeted = nil
-			move = nil
+			searched = false
+			found = false
 		case master := <-a.cutOff:
-			if move != nil || master != conn.ConnectedServerName() {
-				continue
-			}
-			a.log.Warn().Msg("this minion's master cannot reach its peers")
-			if greeted == nil { // The answer to a new hello will show that a leader is in reach again.
-				greeted = a.greet(ctx, false)
-			}
-			move = time.After(a.moves.NextBackOff())
-		case <-move:
-			if a.identity.endpoint(a.role()).Leave(ctx, conn.Conn) {
+			switch {
+			case search != nil || master != conn.ConnectedServerName():
+			case found:
 				a.log.Warn().Msg("moving to another master")
+				conn.Close()
 				return
+			case searched:
+				search = time.After(searchAgain)
+			default:
+				a.log.Warn().Msg("this minion's master cannot reach its peers")
+				search = time.After(a.moves.NextBackOff())
 			}
-			move = time.After(searchAgain)
+		case <-search:
+			search = nil
+			searched = true
+			found = a.identity.endpoint(a.role()).PreferOther(ctx, conn.Conn)
+			for len(a.cutOff) > 0 { // These warnings are older than the hello.
+				<-a.cutOff
+			}
+			greeted = a.greet(ctx, false)
 		case <-conn.Lost:
 			a.log.Warn().AnErr("cause", conn.LastError()).Msg("connection lost")
 			return

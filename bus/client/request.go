@@ -118,7 +118,11 @@ func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, erro
 func (c *Client) leaveIfCutOff(ctx context.Context) bool {
 	nc := c.link.Current()
 	cluster, _ := c.explain(ctx, nil)
-	return cluster.ReasonCode == batch.ReasonNoQuorum && c.endpoint.Leave(ctx, nc)
+	if cluster.ReasonCode != batch.ReasonNoQuorum || !c.endpoint.PreferOther(ctx, nc) {
+		return false
+	}
+	nc.Close()
+	return true
 }
 
 // callOnce makes a request, and says whether making it again might do better.
