@@ -168,6 +168,20 @@ func TestMinionStaysWithAMasterThatHasFoundItsPeersAgain(t *testing.T) {
 	c.awaitUp("a")
 }
 
+func TestMinionLeavesAMasterThatWarnsAndThenFreezes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	minion := c.minions["a"]
+	peers := c.names[1:]
+	for _, name := range peers {
+		c.masters[name].kill()
+	}
+	minion.awaitLog("cannot reach its peers")
+	c.masters["master"].freeze()
+	c.startMember(peers[0])
+	minion.awaitLog("moving to another master")
+}
+
 // BenchmarkCutOff times how long after a master is cut off all minions answer a CLI that dials that master first.
 // The links stall, so that nobody is told. Its yardstick is NATS's own election, which takes 4 to 9 s.
 func BenchmarkCutOff(b *testing.B) {
