@@ -45,15 +45,20 @@ func TestEveryMastersDiskIsReplacedInTurn(t *testing.T) {
 		link.slow(16*mbit, 0)
 	}
 	for _, name := range append(c.followers(), c.awaitLeader()) {
+		want := name + " is catching up"
+		if name == c.awaitLeader() { // The first line is about the election, which may outlast the catching up.
+			want = "\n" + name + ": catching up"
+		}
 		address := freeAddress()
 		c.replaceDisk(name, "--http", address)
-		c.brine("status", "--all-up").expect(69)
+		status := c.brine("status", "--all-up") // It can take as long as the catching up, so it runs meanwhile.
 		eventually(t, name+" says that it is catching up", func() bool {
 			code, text := get(t, "http://"+address+"/readyz")
 			_, metrics := get(t, "http://"+address+"/metrics")
-			return code == 503 && strings.HasPrefix(text, name+" is catching up") &&
+			return code == 503 && strings.Contains(text, want) &&
 				strings.Contains(metrics, fmt.Sprintf("brine_master_catching_up{master=%q} 1", name))
 		})
+		status.expect(69)
 		c.awaitAllUp()
 	}
 	keepsake.expectKept()
