@@ -68,7 +68,8 @@ func TestLoneMasterThatHasLostWritesServesOnlyWhenTold(t *testing.T) {
 			f.addUser("eve", "--role", "admin")
 			submitted := f.brine("run", "--async", "--not-before", "3", "a", "cmd.run", f.marked("true"))
 			jid := strings.TrimSpace(submitted.expect(0))
-			f.brine("jobs", "cancel", jid).expect(0)
+			_, err := f.client.Cancel(t.Context(), jid) // A CLI might not start before the job does.
+			must(t, err)
 			f.brine("users", "remove", "eve").expect(0)
 			f.killMinion("gone")
 			f.brine("keys", "delete", "gone").expect(0)

@@ -97,7 +97,8 @@ func TestScheduledJobDoesNotStartLateFromTheQueue(t *testing.T) {
 {kind: schedule, name: nightly, every: 1s, start_within: 4s, runbook: night}`, f.path("marks"))
 	eventually(t, "its step waits", func() bool { return len(f.jobsOf("nightly")) >= 2 })
 	deadline := f.jobsOf("nightly")[0].Cause.At.Add(4 * time.Second)
-	f.brine("schedules", "pause", "nightly").expect(0)
+	_, err := f.client.PauseSchedules(t.Context(), "nightly") // A CLI might not start before that deadline.
+	must(t, err)
 	f.master.kill()
 	f.release("all")
 	eventually(t, "it is morning", func() bool { return time.Now().After(deadline) })
