@@ -152,9 +152,9 @@ func TestChaos(t *testing.T) {
 	batches := 0
 	for end := time.Now().Add(*chaosTime); time.Now().Before(end) && !t.Failed(); batches++ {
 		c.awaitUp(ids...)
-		// The last is held, so that a minion which is away at its turn can still join.
+		// The last is held, so that the batch outlasts the faults. If that one is away at its turn, the batch waits.
 		body := `sleep 0.$(($$ % 9)); if [ $BRINE_MINION_ID = m024 ]; then ` + c.held() + "; fi"
-		r := c.beginRollout(2+c.IntN(5), body, "--gather-job-timeout", "80")
+		r := c.beginRollout(2+c.IntN(5), body, "--gather-job-timeout", "80", "--wait-for-down", "80")
 		finishEcho := c.beginEcho()
 		c.awaitMarks(1, 0)
 		eventually(t, "both jobs are accepted", func() bool { return len(c.jids()) == 2*(batches+1) })
