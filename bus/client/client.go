@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -108,8 +109,10 @@ func errorf(code bus.Code, format string, args ...any) error {
 }
 
 func unreachable(err error) error {
+	// A user may expire during the handshake. That refusal matches no error value of nats.go.
+	expired := strings.Contains(strings.ToLower(err.Error()), nats.AUTHENTICATION_EXPIRED_ERR)
 	switch {
-	case errors.Is(err, nats.ErrAuthorization):
+	case errors.Is(err, nats.ErrAuthorization) || expired:
 		return errorf(bus.CodeForbidden,
 			"the master does not know this profile's key as its user's, or the user has expired (%v); "+
 				"check the profile's `user`, or get a new profile", err)

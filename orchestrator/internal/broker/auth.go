@@ -71,10 +71,13 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 
 // checkUser refuses a key that comes in another user's name. The server would drop its requests without a reply.
 func (g *gate) checkUser(c server.ClientAuthentication, name string, grant access.Grant) bool {
-	g.registerUser(c, name, grant)
 	claimedName, claims := strings.CutPrefix(c.GetOpts().Name, bus.RoleUser+" ")
 	expired := !grant.Expires.IsZero() && !time.Now().Before(grant.Expires)
-	return !expired && (!claims || claimedName == name)
+	if expired || claims && claimedName != name {
+		return false
+	}
+	g.registerUser(c, name, grant)
+	return true
 }
 
 func (g *gate) checkMinion(c server.ClientAuthentication) bool {
