@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -45,9 +46,9 @@ func TestEveryMastersDiskIsReplacedInTurn(t *testing.T) {
 		link.slow(16*mbit, 0)
 	}
 	for _, name := range append(c.followers(), c.awaitLeader()) {
-		want := name + " is catching up"
+		want := regexp.MustCompile("^" + name + " is catching up")
 		if name == c.awaitLeader() { // The first line is about the election, which may outlast the catching up.
-			want = "\n" + name + ": catching up"
+			want = regexp.MustCompile("\n" + name + ": catching up")
 		}
 		address := freeAddress()
 		c.replaceDisk(name, "--http", address)
@@ -55,7 +56,7 @@ func TestEveryMastersDiskIsReplacedInTurn(t *testing.T) {
 		eventually(t, name+" says that it is catching up", func() bool {
 			code, text := get(t, "http://"+address+"/readyz")
 			_, metrics := get(t, "http://"+address+"/metrics")
-			return code == 503 && strings.Contains(text, want) &&
+			return code == 503 && want.MatchString(text) &&
 				strings.Contains(metrics, fmt.Sprintf("brine_master_catching_up{master=%q} 1", name))
 		})
 		status.expect(69)

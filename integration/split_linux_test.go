@@ -143,16 +143,23 @@ func TestWithNoMajorityAnywhereMinionsMoveEverLess(t *testing.T) {
 	c.awaitUp("a")
 }
 
+// killPeersUntilWarned kills all masters but the first, and returns their names once that one has warned its minion.
+func (c *cluster) killPeersUntilWarned(minion *process) (peers []string) {
+	c.t.Helper()
+	peers = c.names[1:]
+	for _, name := range peers {
+		c.masters[name].kill()
+	}
+	minion.awaitLog("cannot reach its peers")
+	return peers
+}
+
 // A move would make the minion absent for a moment, and a batch that ended then would count it as down.
 func TestMinionStaysWithAMasterThatHasFoundItsPeersAgain(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "a")
 	minion := c.minions["a"]
-	peers := c.names[1:]
-	for _, name := range peers {
-		c.masters[name].kill()
-	}
-	minion.awaitLog("cannot reach its peers")
+	peers := c.killPeersUntilWarned(minion)
 	minion.freeze() // So it finds the peers only once they have a quorum.
 	for _, name := range peers {
 		c.startMember(name)
@@ -172,11 +179,7 @@ func TestMinionLeavesAMasterThatWarnsAndThenFreezes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "a")
 	minion := c.minions["a"]
-	peers := c.names[1:]
-	for _, name := range peers {
-		c.masters[name].kill()
-	}
-	minion.awaitLog("cannot reach its peers")
+	peers := c.killPeersUntilWarned(minion)
 	c.masters["master"].freeze()
 	c.startMember(peers[0])
 	minion.awaitLog("moving to another master")
