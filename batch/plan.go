@@ -15,6 +15,11 @@ type Plan struct {
 	// Calls ends with those on failure, which Cleanup counts.
 	Calls   []Call `json:"calls"`
 	Cleanup int    `json:"cleanup,omitempty"`
+	// Reverts says that the first call on failure is not the user's, and puts back the files of revert_on_failure.
+	Reverts bool `json:"reverts,omitempty"`
+	// Unfinished are the targets on which an earlier job has stopped half way, sorted as text. What that job changed
+	// may not have been followed up, so if_changed skips nothing there.
+	Unfinished []string `json:"unfinished,omitempty"`
 	// SlotDeadline bounds a minion's calls together, but for those on failure. Zero is no bound.
 	SlotDeadline Duration `json:"slot_deadline,omitempty"`
 
@@ -48,6 +53,10 @@ type Manner struct {
 	// call that failed. TargetLost says that the target is out of reach.
 	FailedCall string `json:"failed_call,omitempty"`
 	TargetLost bool   `json:"target_lost,omitempty"`
+	// Test forbids the call to change anything.
+	Test bool `json:"test,omitempty"`
+	// Revert stands in place of a function: the minion puts back the files that the job has changed.
+	Revert bool `json:"revert,omitempty"`
 }
 
 // onlySalt reports whether salt-call gets even the functions that a minion has, and so reads their words itself.
@@ -80,6 +89,12 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 		}
 		plan.Calls = append(plan.Calls, call.withScriptKeywordsNamed().settled(s.Deadline))
 	}
+	if !s.Test && slices.ContainsFunc(plan.Calls, Call.Reverts) {
+		plan.Calls = slices.Insert(plan.Calls, len(plan.Calls)-plan.Cleanup, Call{Fun: fileRevert})
+		plan.Cleanup++
+		plan.Reverts = true
+	}
+
 	n := len(targets)
 	if plan.Subset > 0 {
 		n = min(n, plan.Subset)
@@ -116,7 +131,7 @@ func (s Spec) Manner(defaults Tuning) (splay Duration, m Manner) {
 	if len(executors) == 0 {
 		executors = splitCommas(defaults.Executors)
 	}
-	if slices.Contains(executors, Splay) {
+	if slices.Contains(executors, Splay) && !s.Test {
 		splay = cmp.Or(s.ExecutorOpts.SplayTime, defaults.ExecutorOpts.SplayTime, Duration(5*time.Minute))
 	}
 	if slices.Contains(executors, Sudo) {
@@ -125,6 +140,7 @@ func (s Spec) Manner(defaults Tuning) (splay Duration, m Manner) {
 	m.Salt = slices.Contains(executors, SaltCall)
 	m.Direct = m.Salt && slices.Contains(executors, DirectCall)
 	m.Returners = splitCommas(s.Returners)
+	m.Test = s.Test
 	return splay, m
 }
 
@@ -146,6 +162,23 @@ func (p *Plan) Single() bool {
 
 // OnFailure reports whether a call is one of those on failure.
 func (p *Plan) OnFailure(call int) bool { return call >= len(p.Calls)-p.Cleanup }
+
+// NoteUnfinished sets Unfinished to those of some minions that are targets, if the plan has any use for them.
+func (p *Plan) NoteUnfinished(ids []string) {
+	if !slices.ContainsFunc(p.Calls, func(c Call) bool { return len(c.IfChanged) > 0 }) {
+		return
+	}
+	sorted := slices.Sorted(slices.Values(ids))
+	for _, id := range p.Targets {
+		if _, found := slices.BinarySearch(sorted, id); found {
+			p.Unfinished = append(p.Unfinished, id)
+		}
+	}
+	slices.Sort(p.Unfinished)
+}
+
+// IsRevert reports whether a call is the one that puts files back.
+func (p *Plan) IsRevert(call int) bool { return p.Reverts && call == len(p.Calls)-p.Cleanup }
 
 // Runs returns how often a call itself has run by the end of a try. It is 0 for its onlyif and unless.
 func (p *Plan) Runs(try Try) int { return max(try.Attempt+1-len(p.Calls[try.Call].guards()), 0) }

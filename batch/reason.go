@@ -52,6 +52,7 @@ const (
 	ReasonNeedFailed      ReasonCode = "need_failed"
 	ReasonNoMatch         ReasonCode = "no_match"
 	ReasonNoMinionsLeft   ReasonCode = "no_minions_left"
+	ReasonNotTested       ReasonCode = "not_tested" // A test has left the step out.
 	ReasonAdopted         ReasonCode = "adopted"
 	ReasonCannotStart     ReasonCode = "cannot_start"
 	ReasonOutage          ReasonCode = "outage"

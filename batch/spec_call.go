@@ -38,6 +38,10 @@ type Call struct {
 	// The call is skipped if the first fails or the second succeeds.
 	OnlyIf string `json:"onlyif,omitempty" blank:"refuse"`
 	Unless string `json:"unless,omitempty" blank:"refuse"`
+	// IfChanged names earlier calls. The call is skipped unless one of them has, or may have, changed something.
+	IfChanged []string `json:"if_changed,omitempty" blank:"refuse"`
+	// EnvFrom gives the call's commands variables, each from a source such as "data.port" or "grains.rack".
+	EnvFrom map[string]string `json:"env_from,omitempty"`
 	// Deadline is how long the call may run before the minion kills it.
 	Deadline Duration `json:"deadline,omitempty"`
 	// RunOn is another minion that runs the call on the target's behalf.
@@ -69,8 +73,11 @@ func (c Call) Shown() []any {
 
 // Source returns the argument that names a file for the master to send, if the function takes one.
 func (c Call) Source() string {
-	if c.Fun == "pkg.install" {
+	switch c.Fun {
+	case "pkg.install":
 		return c.packageSource()
+	case fileManaged, archiveExtracted:
+		return c.managedSource()
 	}
 	name := map[string]string{"cp.get_file": "path", "cmd.script": "source"}[c.Fun]
 	for _, word := range c.Words {

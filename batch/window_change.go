@@ -24,6 +24,8 @@ type Change struct {
 	Reason string `json:"reason,omitempty"`
 	// ReasonCode goes with a reason for which the job pauses, stops, waits or ends.
 	ReasonCode ReasonCode `json:"reason_code,omitempty"`
+	// Unchanged says that the try has changed nothing, by its own account.
+	Unchanged bool `json:"unchanged,omitempty"`
 	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt
 	// before. Reason then goes beside that return.
 	Overdue bool `json:"overdue,omitempty"`

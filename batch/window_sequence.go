@@ -33,6 +33,8 @@ type sequence struct {
 	// began is when the call first ran, and healthy since when its attempts have succeeded.
 	// That is not stored: a new leader has not seen the time between, so it counts afresh.
 	began, healthy time.Time
+	// changed are the calls that have, or may have, changed something.
+	changed []int
 	// verdict is set once a main call has not succeeded, and failed is that call.
 	verdict Outcome
 	failed  int
@@ -47,6 +49,9 @@ func (s *sequence) begun() bool { return s.try != Try{} }
 func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
 	c := &w.plan.Calls[try.Call]
 	s := w.minion(id).slot
+	if w.plan.IsRevert(try.Call) {
+		return *c, Manner{Revert: true}
+	}
 	manner := w.plan.Manner
 	if s != nil && s.verdict != "" {
 		failed := &w.plan.Calls[s.failed]
@@ -89,6 +94,10 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.withdrawn(now, s)
 	case w.holdsBack(s): // Resuming makes it due.
 		w.reschedule(s, now.Add(time.Hour))
+	case w.hasNothingToDo(s):
+		w.settle(now, s, Change{Outcome: Skipped})
+	case w.cannotRevert(s):
+		w.settle(now, s, Change{Outcome: Skipped, Reason: "not run: the minion is out of reach, so its files stay changed"})
 	case now.Before(w.sendAt(s)):
 		w.reschedule(s, w.sendAt(s))
 	case !s.begun() && w.isTaken(s.minion): // Another job has come to it while it waited in its slot.
@@ -202,7 +211,7 @@ func (w *Window) after(s *slot, end Change) Try {
 	} else if next == firstOnFailure { // No main call has failed.
 		return Try{Call: len(calls)}
 	}
-	for away && next < len(calls) && calls[next].RunOn == "" {
+	for away && next < len(calls) && calls[next].RunOn == "" && !w.plan.IsRevert(next) {
 		next++
 	}
 	return Try{Call: next}
@@ -215,6 +224,7 @@ func (w *Window) outOfReach(c Change) bool {
 
 // advance applies a change of kind Advanced.
 func (w *Window) advance(s *slot, at time.Time, c Change) {
+	w.noteChanged(s, c)
 	if c.Outcome.failure() && s.verdict == "" {
 		s.verdict = c.Outcome
 		s.failed = c.Call
@@ -256,16 +266,24 @@ func (w *Window) conclude(now time.Time, s *slot) {
 	w.enforce(now)
 }
 
-// Return tells the window that an execution has finished. It reports whether
-// that is news, in which case the next step has a change that names its try.
+// Return is [Window.Finish] for an execution that does not say what it has done.
 func (w *Window) Return(now time.Time, id string, try Try, exit Exit) bool {
+	return w.Finish(now, id, try, exit, MayHaveChanged)
+}
+
+// Finish tells the window that an execution has finished. It reports whether
+// that is news, in which case the next step has a change that names its try.
+func (w *Window) Finish(now time.Time, id string, try Try, exit Exit, effect Effect) bool {
 	m := w.minion(id)
 	if s := m.running(try); s != nil {
 		w.noteAnswer(s)
 		if m.outcome == Pending && !w.plan.Single() {
 			w.recordFor(now, []string{id}, Adopted, "")
 		}
-		end := Change{Outcome: w.judge(now, s, exit)}
+		end := Change{Outcome: w.judge(now, s, exit), Unchanged: effect == Unchanged}
+		if end.Outcome == OK && effect == NotTested && !w.plan.Single() {
+			end.Outcome = Skipped
+		}
 		if end.Outcome == Failed {
 			end.Reason = w.overdueReason(now, s, exit)
 			end.Overdue = end.Reason != ""

@@ -28,6 +28,7 @@ const (
 	VerbJobResize      = "jobs.resize"     // ResizeRequest: Record, without Minions
 	VerbJobRetry       = "jobs.retry"      // RetryRequest: RunReply
 	VerbJobPriority    = "jobs.priority"   // PriorityRequest: Record, without Minions
+	VerbJobCollect     = "jobs.collect"    // CollectRequest: CollectReply
 	VerbQueueList      = "queue.list"      // PageRequest: QueueReply
 	VerbQueueState     = "queue.state"     // empty: QueueState
 	VerbQueueLocks     = "queue.locks"     // PageRequest: Page of LockState
@@ -54,6 +55,7 @@ const (
 	VerbUserRevoke     = "users.revoke"    // APITokenRevocation: empty
 	VerbUserLink       = "users.link"      // empty: APIToken, which opens the dashboard once
 	VerbMinionPin      = "minions.pin"     // PinRequest: PinReply
+	VerbMinionPins     = "minions.pins"    // PinsRequest: CountReply
 	VerbAudit          = "audit"           // AuditRequest: Page of AuditEntry
 	VerbKeyList        = "keys.list"       // KeysRequest: Page of Key
 	VerbKeyAccept      = "keys.accept"     // KeysRequest: Page of the Keys changed
@@ -79,7 +81,8 @@ const (
 	VerbRunbookRun         = "runbooks.run"         // RunbookRequest: RunReply
 	VerbSecretSet          = "secrets.set"          // SecretRequest: Secret
 	VerbSecretList         = "secrets.list"         // PageRequest: Page of Secret
-	VerbSecretDelete       = "secrets.delete"       // NameRequest: Secret
+	VerbSecretDelete       = "secrets.delete"       // SecretName: Secret
+	VerbDataShow           = "data.show"            // IDRequest: MinionValues
 	VerbScheduleList       = "schedules.list"       // PageRequest: Page of Schedule
 	VerbSchedulePause      = "schedules.pause"      // NameRequest, with a glob: CountReply
 	VerbScheduleResume     = "schedules.resume"     // NameRequest, with a glob: CountReply

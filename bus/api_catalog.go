@@ -117,18 +117,48 @@ type RunbookRequest struct {
 	Limit     batch.Target `json:"limit,omitempty" blank:"refuse"`
 	Exclude   batch.Target `json:"exclude,omitempty" blank:"refuse"`
 	RequestID string       `json:"request_id,omitempty"`
+	// Test changes nothing, as that of a [batch.Spec] does.
+	Test bool `json:"test,omitempty" blank:"refuse"`
 }
 
 // A SecretRequest stores a secret, or replaces its value.
 type SecretRequest struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
+	// For is a compound target, which sees only ids and pinned grains. Without it, the value is for all other minions.
+	For string `json:"for,omitempty" blank:"refuse"`
 }
 
-// A Secret is all that anyone can learn of a stored secret.
+// A SecretName chooses the value that a secret has for one target or, without For, all its values.
+type SecretName struct {
+	Name string `json:"name"`
+	For  string `json:"for,omitempty" blank:"refuse"`
+}
+
+// A Secret is all that anyone can learn of one value of a stored secret.
 type Secret struct {
 	Name    string `json:"name"`
+	For     string `json:"for,omitempty"`
 	Version int    `json:"version"`
 	Set     Time   `json:"set"`
 	SetBy   string `json:"set_by"`
+	// Notices are only in the reply to a change.
+	Notices []string `json:"notices,omitempty"`
+}
+
+// MinionValues are the data that a minion would be sent now.
+type MinionValues struct {
+	ID     string         `json:"id"`
+	Values map[string]any `json:"values"`
+	// Sources has each value that is not a map with keys, in order.
+	Sources []ValueSource `json:"sources"`
+}
+
+// A ValueSource says where one value of a minion's data comes from.
+type ValueSource struct {
+	// Key leads to the value through the maps.
+	Key      []string `json:"key"`
+	Document string   `json:"document"`
+	// Overrides are the documents that have another value for it.
+	Overrides []string `json:"overrides,omitempty"`
 }

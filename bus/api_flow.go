@@ -37,6 +37,8 @@ type FlowRequest struct {
 	CatchUp bool `json:"catch_up,omitempty"`
 	// Adopt has an apply record that the minions have this version already, and run nothing.
 	Adopt bool `json:"adopt,omitempty" blank:"refuse"`
+	// Test shows what the operation would change. Its job is a run, which changes neither a minion nor the name.
+	Test bool `json:"test,omitempty" blank:"refuse"`
 	// To has a rollback go back to an apply of the history: the one with this jid, or "previous".
 	To string `json:"to,omitempty" blank:"refuse"`
 }
@@ -105,6 +107,8 @@ type StepRecord struct {
 	// Kept says that an earlier job has done its work.
 	Kept   bool         `json:"kept,omitempty"`
 	Counts batch.Counts `json:"counts,omitempty"`
+	// Changed is that of its job's [Record].
+	Changed *int `json:"changed,omitempty"`
 	// Provider is the one that lent it its machines, if it borrowed them.
 	Provider string `json:"provider,omitempty"`
 	// Only the steps of a [Flow] have these two. Behind were targets of the step's version, and are not ok.
@@ -240,8 +244,12 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 
 // What returns a job's functions or, of a workflow, words like "flow apply shop".
 func (r *Record) What() string {
-	if r.Flow == nil {
-		return r.Spec.Funs()
+	what := r.Spec.Funs()
+	if r.Flow != nil {
+		what = strings.TrimSpace(fmt.Sprintf("flow %s %s", r.Flow.Op, r.Flow.Name))
 	}
-	return strings.TrimSpace(fmt.Sprintf("flow %s %s", r.Flow.Op, r.Flow.Name))
+	if r.Spec.Test {
+		return "test of " + what
+	}
+	return what
 }

@@ -85,3 +85,8 @@ type Minion struct {
 	// Pinned names the pinned ones.
 	Pinned []string `json:"pinned,omitempty"`
 }
+
+// A PinsRequest changes the pinned grains of several minions: of all of them, or of none.
+type PinsRequest struct {
+	Minions []PinRequest `json:"minions"`
+}

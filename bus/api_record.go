@@ -34,8 +34,11 @@ type Record struct {
 	// Seq is that of its last event.
 	Seq int `json:"seq"`
 	// Window is the number of slots, once the batch has started.
-	Window  int                      `json:"window,omitempty"`
-	Counts  batch.Counts             `json:"counts"`
+	Window int          `json:"window,omitempty"`
+	Counts batch.Counts `json:"counts"`
+	// Changed counts the minions on which a call has changed something or, in a test, would.
+	// It is nil until a call has said whether it has.
+	Changed *int                     `json:"changed,omitempty"`
 	Minions map[string]*MinionRecord `json:"minions,omitempty"`
 	// Truncated names the fields that were too large for a reply and are left out.
 	Truncated []string `json:"truncated,omitempty"`
@@ -44,6 +47,8 @@ type Record struct {
 // A MinionRecord is one target's part in a job.
 type MinionRecord struct {
 	Outcome batch.Outcome `json:"outcome"`
+	// Changed says whether any of its calls has changed something. It is nil if none can tell.
+	Changed *bool `json:"changed,omitempty"`
 	// Returned is nil unless the minion returned in time.
 	*Returned
 	Started Time `json:"started,omitzero"`
@@ -60,7 +65,7 @@ type CallRecord struct {
 	Name  string `json:"name,omitempty"`
 	Fun   string `json:"fun"`
 	RunOn string `json:"run_on,omitempty"`
-	// Outcome is skipped if its onlyif or its unless said so.
+	// Outcome is skipped if its onlyif, its unless or its if_changed said so, or if a test has left it out.
 	Outcome batch.Outcome `json:"outcome"`
 	// Attempts is how often the call itself was dispatched. The return is that of the last.
 	Attempts int `json:"attempts"`
@@ -72,6 +77,8 @@ type CallRecord struct {
 type Returned struct {
 	Retcode int             `json:"retcode"`
 	Return  json.RawMessage `json:"return,omitempty"`
+	// Changed is nil if the function cannot tell.
+	Changed *bool `json:"changed,omitempty"`
 	// Cut marks output that the minion did not keep whole.
 	Cut []Cut `json:"cut,omitempty"`
 	// Reason is set if the slot deadline has failed the call, which the return does not show.
@@ -193,6 +200,7 @@ type returnedData struct {
 	ID         string           `json:"id"`
 	Return     json.RawMessage  `json:"return"`
 	Retcode    int              `json:"retcode"`
+	Changed    *bool            `json:"changed"`
 	Cut        []Cut            `json:"cut"`
 	Reason     string           `json:"reason"`
 	ReasonCode batch.ReasonCode `json:"reason_code"`
@@ -203,11 +211,13 @@ type returnedData struct {
 
 func (r *Record) applyReturn(d returnedData) []string {
 	returned := &Returned{Retcode: d.Retcode, Return: d.Return, Cut: d.Cut, Reason: d.Reason, ReasonCode: d.ReasonCode}
+	returned.Changed = d.Changed
 	returned.markTruncated()
 	m := r.Minions[d.ID]
 	if m == nil {
 		return nil
 	}
+	r.countChange(m, returned)
 	if d.Late {
 		m.Late = returned
 	} else if moved := r.move(d.ID, d.Outcome, d.Stamp); moved {
@@ -216,6 +226,20 @@ func (r *Record) applyReturn(d returnedData) []string {
 		m.Late = returned
 	}
 	return []string{d.ID}
+}
+
+// countChange notes what one of a minion's calls says that it has changed.
+func (r *Record) countChange(m *MinionRecord, returned *Returned) {
+	counted := m.Changed != nil && *m.Changed
+	if returned == nil || returned.Changed == nil || counted {
+		return
+	}
+	m.Changed = returned.Changed
+	count := *cmp.Or(r.Changed, new(int))
+	if *m.Changed {
+		count++
+	}
+	r.Changed = &count
 }
 
 // markTruncated notes that the return was left out, if it was.
@@ -228,9 +252,11 @@ func (r *Returned) markTruncated() {
 func (r *Record) applyCall(d CallData) []string {
 	m := r.Minions[d.ID]
 	d.markTruncated()
-	switch {
-	case m == nil:
+	if m == nil {
 		return nil
+	}
+	r.countChange(m, d.Returned)
+	switch {
 	case d.Late:
 		m.Late = cmp.Or(m.Late, d.Returned)
 	case d.OnFailure:

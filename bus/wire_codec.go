@@ -36,11 +36,12 @@ func (v Versioned) version() int { return v.V }
 // A carrier is a message that may have a piece of a transfer, whose data follows its JSON.
 type carrier interface{ piece() *transfer.Piece }
 
-func (o Order) piece() *transfer.Piece      { return o.Piece }
-func (r Report) piece() *transfer.Piece     { return r.Piece }
-func (r PutRequest) piece() *transfer.Piece { return r.Piece }
-func (r GetReply) piece() *transfer.Piece   { return r.Piece }
-func (r FieldReply) piece() *transfer.Piece { return r.Piece }
+func (o Order) piece() *transfer.Piece        { return o.Piece }
+func (r Report) piece() *transfer.Piece       { return r.Piece }
+func (r PutRequest) piece() *transfer.Piece   { return r.Piece }
+func (r CollectReply) piece() *transfer.Piece { return r.Piece }
+func (r GetReply) piece() *transfer.Piece     { return r.Piece }
+func (r FieldReply) piece() *transfer.Piece   { return r.Piece }
 
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is
 // no longer when it is passed on than when its size was checked.

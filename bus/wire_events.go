@@ -110,6 +110,7 @@ type ReturnData struct {
 	Return     json.RawMessage  `json:"return,omitempty"`
 	Retcode    int              `json:"retcode"`
 	Success    bool             `json:"success"`
+	Changed    *bool            `json:"changed,omitempty"`
 	Cut        []Cut            `json:"cut,omitempty"`
 	Reason     string           `json:"reason,omitempty"`
 	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
@@ -199,14 +200,16 @@ type PriorityData struct {
 type DoneData struct {
 	BatchData
 	// Done are all that returned in time, whatever their retcode.
-	Done        []string         `json:"done_minions"`
-	Failed      []string         `json:"failed_minions"`
-	TimedOut    []string         `json:"timedout_minions"`
-	Interrupted []string         `json:"interrupted_minions"`
-	Skipped     []string         `json:"skipped_minions"`
-	Status      batch.Status     `json:"status"`
-	Reason      string           `json:"reason"`
-	ReasonCode  batch.ReasonCode `json:"reason_code"`
+	Done        []string `json:"done_minions"`
+	Failed      []string `json:"failed_minions"`
+	TimedOut    []string `json:"timedout_minions"`
+	Interrupted []string `json:"interrupted_minions"`
+	Skipped     []string `json:"skipped_minions"`
+	// Changed is as in a [Record].
+	Changed    *int             `json:"changed,omitempty"`
+	Status     batch.Status     `json:"status"`
+	Reason     string           `json:"reason"`
+	ReasonCode batch.ReasonCode `json:"reason_code"`
 }
 
 // MinionData is the data of salt/auth and salt/minion/<id>/start.

@@ -43,6 +43,11 @@ const (
 	KindChunk Kind = "chunk"
 	// KindFile: a minion asks for a chunk of the file that its dispatch names, and the master sends it.
 	KindFile Kind = "file"
+	// KindCollect: a client wants a piece of what a fetch offers, which is answered as a chunk.
+	// With no piece, the client has all of it or has failed.
+	KindCollect Kind = "collect"
+	// KindKeep: a minion's calls have succeeded, so it can drop the old files that it has kept for a revert.
+	KindKeep Kind = "keep"
 	// KindOutput: lines that a command has written. They are sent once, and may be lost.
 	KindOutput Kind = "output"
 	// KindCutOff: the master that a minion is connected to has no quorum, and another may do better.
@@ -80,6 +85,8 @@ type Order struct {
 	Data  []byte `json:"data,omitempty"`
 	// Piece is a part of that chunk, and takes the place of Data. The first release ignores it.
 	Piece *transfer.Piece `json:"piece,omitempty"`
+	// Fault, in a collect, says why the client has failed.
+	Fault string `json:"fault,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
 	// Master is the name of the master that is cut off.
@@ -99,6 +106,8 @@ type Dispatch struct {
 	// The minion stores no secret, and masks each in their output.
 	Env     map[string]string `json:"env,omitempty"`
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Values are for a call that reads them. The minion does not store them.
+	Values *Values `json:"values,omitempty"`
 	// Exclusive has the agent refuse the call while one of another exclusive job is running. The first release
 	// ignores it, and is then kept from that only by the master.
 	Exclusive bool `json:"exclusive,omitempty"`
@@ -109,6 +118,15 @@ type Dispatch struct {
 	User       string       `json:"user,omitempty"`
 	Target     batch.Target `json:"tgt,omitempty"`
 	TargetType string       `json:"tgt_type,omitempty"`
+}
+
+// Values are what a template or data.* sees of one minion, beside its grains and its secrets.
+type Values struct {
+	// Data is a map.
+	Data json.RawMessage `json:"data,omitempty"`
+	// Pins take the place of the minion's own grains.
+	Pins   map[string]any `json:"pins,omitempty"`
+	Inputs map[string]any `json:"inputs,omitempty"`
 }
 
 // A Stream asks for a command's output as it is written: at most so many bytes so often.
@@ -189,6 +207,10 @@ type Result struct {
 	Aborted bool `json:"aborted,omitempty"`
 	// Cut has a mark for each stream of which the return lacks a part.
 	Cut []Cut `json:"cut,omitempty"`
+	// Changed says whether the call has changed anything or, in a test, would. It is nil if the function cannot tell.
+	Changed *bool `json:"changed,omitempty"`
+	// NotTested says that a test has skipped the call.
+	NotTested bool `json:"not_tested,omitempty"`
 }
 
 // A Cut marks output that is not whole.
@@ -225,6 +247,18 @@ func (r Result) Exit() batch.Exit {
 		return batch.Aborted
 	default:
 		return batch.NonZero
+	}
+}
+
+// Effect returns what the call says that it has done.
+func (r Result) Effect() batch.Effect {
+	switch {
+	case r.NotTested:
+		return batch.NotTested
+	case r.Changed != nil && !*r.Changed:
+		return batch.Unchanged
+	default:
+		return batch.MayHaveChanged
 	}
 }
 

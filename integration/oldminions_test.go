@@ -18,6 +18,7 @@ func TestMinionsThatAreTooOldForACallAreNamedBeforehand(t *testing.T) {
 	flow := f.write("flow.yaml", "{name: w, steps: {one: {tgt: '*', fun: test.ping, "+
 		"undo: {fun: cmd.run, words: [ls, umask=077]}}}}")
 	delegated := f.write("batch.yaml", "{tgt: fresh, calls: [{fun: cmd.run, words: [ls, group=x], run_on: gone}]}")
+	asking := f.write("asking.yaml", "{tgt: gone, calls: [{name: p, fun: pkg.install, arg: x}, {fun: test.ping, if_changed: p}]}")
 	for _, c := range []struct{ args, want string }{
 		{"run --dry-run * pkg.upgrade with_new_pkgs=true", "a.b, gone is too old for pkg.upgrade with with_new_pkgs"},
 		{"run --dry-run gone pkg.upgrade openssl", "gone is too old for pkg.upgrade with names of packages"},
@@ -30,6 +31,9 @@ func TestMinionsThatAreTooOldForACallAreNamedBeforehand(t *testing.T) {
 		{"run --dry-run -f " + delegated, "gone is too old for cmd.run with group"},
 		{"flow plan " + flow, "a.b, gone is too old for cmd.run with umask"},
 		{"flow run --async --exclude a.b " + flow, "gone is too old for cmd.run with umask"},
+		{"run --dry-run --test gone test.ping", "gone is too old for a test, so nothing is tested there"},
+		{"flow run --async --test --exclude a.b " + flow, "gone is too old for a test"},
+		{"run --dry-run -f " + asking, "gone is too old for pkg.install with an if_changed that names it"},
 
 		{"run --dry-run fresh pkg.upgrade with_new_pkgs=true", ""},
 		{"run --dry-run * pkg.upgrade refresh=true", ""},

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -87,6 +88,7 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 	// The leader goes first, so that a released master may lead beside an upgraded one.
 	for i, name := range append([]string{c.awaitLeader()}, c.followers()...) {
 		c.expectRefusedForNow("run", "--slot-deadline", "1h", "m001", "test.ping")
+		c.expectRefusedForNow("run", "--test", "m001", "test.ping")
 		c.expectRefusedForNow("users", "add", "desk", "--allow-runbook", "*", "--profile-out", "desk.yaml")
 		if i == len(c.names)-1 && c.awaitLeader() != name { // A released leader has no such verb.
 			c.expectRefusedForNow("catalog", "apply", c.write("catalog.yaml", pingAll))
@@ -109,9 +111,14 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 	c.programs = ""
 	expectCounts(t, c.run("--slot-deadline", "1h", "--exclude", "m001", "*", "cmd.run", "cmd=true").record(0), "11 ok")
 
-	refused := c.run("m001", "cmd.run", "touch ran", "umask=077").record(1)
-	got := string(refused.Minions["m001"].Return)
-	if !strings.Contains(got, "not run") || !strings.Contains(got, "upgrade it") {
-		t.Errorf("a call that needs a newer minion gave %s", got)
+	for _, newer := range []string{"umask=077", "--test"} {
+		got := string(c.run("m001", "cmd.run", "touch "+c.path("ran"), newer).record(1).Minions["m001"].Return)
+		if _, err := os.Stat(c.path("ran")); err == nil || !strings.Contains(got, "not run") || !strings.Contains(got, "upgrade it") {
+			t.Errorf("a call with %s gave %s on the released minion", newer, got)
+		}
+	}
+	fromGrains := c.run("--env-from", "WHO=grains.id", "m001", "cmd.run", "echo $WHO").record(0)
+	if got := string(fromGrains.Minions["m001"].Return); got != `"m001"` {
+		t.Errorf("env_from gave %s on the released minion", got)
 	}
 }

@@ -18,11 +18,12 @@ import (
 )
 
 // readingVerbs change nothing. An upload is stored under its content's hash, so a second copy changes nothing either.
+// The call of a fetch ends only once, however often it is told to.
 const readingVerbs = "match minions status plan files.put jobs.list jobs.show jobs.events jobs.field " +
 	"queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
 	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
 	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
-	"schedules.list triggers.list notifiers.list notifiers.deliveries"
+	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect"
 
 // A resender sends requests that have ids, and remembers them.
 type resender struct {
@@ -85,6 +86,7 @@ func (r *resender) useEveryChangingVerb() {
 	r.send("queue.drain", "{}")
 	r.send("queue.undrain", "{}")
 	r.send("minions.pin", "{id: test1, pin: {rack: 1}}")
+	r.send("minions.pins", "{minions: [{id: test1, pin: {rack: 2}}]}")
 
 	var user bus.UserRequest
 	_, err = r.client.NewProfile(&user)

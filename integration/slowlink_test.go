@@ -174,7 +174,7 @@ func TestTransfersGoOnWhereTheyWereCutShort(t *testing.T) {
 func TestReturnThatIsResumedIsNeverOfTwoRuns(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
-	const packages = 30000
+	const packages = 80000 // So many that their end is not on its way yet when the agent is killed.
 	f.standIn("dpkg-query", fmt.Sprintf(`seq -f "installed package-%%06g amd64 $(cat %s) 1" %d`, f.path("v"), packages))
 	f.write("v", "1.0")
 	link := f.behind("a")

@@ -83,12 +83,12 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			"users.token users.revoke users.link runbooks.list runbooks.show",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release " +
-			"runbooks.run triggers.hook",
+			"runbooks.run triggers.hook jobs.collect",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit " +
 			"catalog.list catalog.show catalog.history files.get secrets.list schedules.list triggers.list " +
-			"notifiers.list notifiers.deliveries",
+			"notifiers.list notifiers.deliveries data.show",
 		none: "queue.drain queue.undrain users.add users.remove " +
-			"keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin " +
+			"keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin minions.pins " +
 			"catalog.apply catalog.delete secrets.set secrets.delete schedules.pause schedules.resume schedules.fire " +
 			"triggers.pause triggers.resume notifiers.test notifiers.redeliver",
 	} {
@@ -131,7 +131,9 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	}
 	for _, verb := range verbs {
 		body := "{}"
-		if strings.HasPrefix(verb, "jobs.") && verb != bus.VerbJobList || verb == bus.VerbFlowProgress {
+		// Who may collect from a fetch has a test of its own, as the job must be running.
+		takesJID := strings.HasPrefix(verb, "jobs.") && verb != bus.VerbJobList && verb != bus.VerbJobCollect
+		if takesJID || verb == bus.VerbFlowProgress {
 			body = fmt.Sprintf(`{"jid": %q}`, own)
 			if !forbidden("restricted", verb, fmt.Sprintf(`{"jid": %q}`, others)) {
 				t.Errorf("a restricted user may use %s on another's job", verb)

@@ -37,6 +37,7 @@ type execution struct {
 	entry      ledger.Entry
 	offered    []byte          // A return that the master may fetch, if the ledger has no file of it.
 	download   *transfer.Asker // Of the dispatch's file.
+	collects   chan bus.Order  // The requests of the client of a fetch, once its offer is ready.
 	hasMachine bool            // It is exclusive, and running.
 }
 

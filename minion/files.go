@@ -12,6 +12,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/brine/brine/minion/internal/cache"
+	"github.com/brine/brine/minion/internal/managed"
+
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/transfer"
 	"github.com/brine/brine/minion/internal/ledger"
@@ -31,6 +34,12 @@ func (a *agent) filePath(id bus.Execution) string {
 	return filepath.Join(a.cfg.DataDir, filesDir, ledger.Key(id))
 }
 
+func (a *agent) store() managed.Store { return managed.Store(a.cfg.DataDir) }
+
+func (a *agent) cache() cache.Cache {
+	return cache.Cache{Dir: filepath.Join(a.cfg.DataDir, "cache"), Limit: *a.cfg.MaxFileCache}
+}
+
 // fetchFile downloads a dispatch's file, unless there is no file or it is already here.
 // If the agent stops meanwhile, the next agent goes on from what has come.
 func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) error {
@@ -39,6 +48,10 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 	}
 	path := a.filePath(x.id)
 	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if a.cache().Take(d.File.SHA256, path) {
+		time.AfterFunc(unclaimedTime, func() { a.dropUnclaimed(x.id) })
 		return nil
 	}
 	file, err := os.OpenFile(path+partialSuffix, os.O_RDWR|os.O_CREATE, 0o600)
@@ -57,7 +70,11 @@ func (a *agent) fetchFile(ctx context.Context, x *execution, d *bus.Dispatch) er
 		return err
 	}
 	time.AfterFunc(unclaimedTime, func() { a.dropUnclaimed(x.id) })
-	return errors.Join(os.Rename(file.Name(), path), file.Chmod(0o400)) // A partial file must stay writable.
+	err = errors.Join(os.Rename(file.Name(), path), file.Chmod(0o400)) // A partial file must stay writable.
+	if err == nil {
+		a.cache().Keep(d.File.SHA256, path)
+	}
+	return err
 }
 
 // complete downloads the rest of a file, and checks all of it.

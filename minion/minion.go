@@ -48,6 +48,8 @@ type Config struct {
 	MasterFingerprint string `json:"master_fingerprint"`
 	// MaxOutput is how many bytes are kept of each of a command's streams; 16 MiB by default.
 	MaxOutput int64 `json:"max_output"`
+	// MaxFileCache is how many bytes of files are kept for later jobs; 1 GiB by default, and 0 keeps none.
+	MaxFileCache *int64 `json:"max_file_cache"`
 	// KillGrace is how long a command has between TERM and KILL; 5 s by default.
 	KillGrace batch.Duration `json:"kill_grace"`
 	// PkgGrace is how long a package manager has to finish once its call is ended; 10 min by default.
@@ -81,6 +83,7 @@ func (c *Config) settle() error {
 	}
 	c.Masters = addresses
 	c.MaxOutput = cmp.Or(c.MaxOutput, 16<<20)
+	c.MaxFileCache = cmp.Or(c.MaxFileCache, new(int64(1<<30)))
 	c.KillGrace = cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
 	c.PkgGrace = cmp.Or(c.PkgGrace, batch.Duration(10*time.Minute))
 	_, pinned, _ := strings.Cut(c.Token, ".")
@@ -93,6 +96,8 @@ func (c *Config) settle() error {
 		return fmt.Errorf("id: %w", err)
 	case c.MaxOutput < 0 || c.MaxOutput > largestMaxOutput:
 		return fmt.Errorf("max_output: write a number of bytes up to %d", largestMaxOutput)
+	case *c.MaxFileCache < 0:
+		return errors.New("max_file_cache: write a number of bytes, or 0 to keep no files")
 	case c.Token != "" && !isFingerprint(pinned):
 		return errors.New("token: this is not a whole join token; copy one from `brine keys token`")
 	case c.MasterFingerprint != "" && !isFingerprint(c.MasterFingerprint):
@@ -224,6 +229,8 @@ func runAgent(ctx context.Context, cfg Config) (err error) {
 	a.log.Info().Str("key", a.identity.fingerprint()).Str("release", bus.Release()).Msg("minion started")
 	a.explainID()
 	a.keepLastGood()
+	a.store().Sweep()
+	a.cache().Trim()
 	if fault := a.configFault(); fault != "" {
 		a.log.Error().Str("fault", fault).
 			Msg("running on the last good config; correct the config and restart this minion")

@@ -49,6 +49,10 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 		a.acknowledge(x)
 	case order.Kind == bus.KindChunk && valid && order.Chunk >= 0:
 		a.sendReturn(order)
+	case order.Kind == bus.KindCollect && valid && (order.Piece == nil || order.Piece.Valid()):
+		a.passCollect(order)
+	case order.Kind == bus.KindKeep && valid:
+		a.store().Drop(x.JID)
 	case order.Kind == bus.KindFile && valid:
 		a.takePiece(order)
 	default:

@@ -34,7 +34,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	}
 	entry := ledger.Entry{Execution: x.id, State: bus.StateRunning, Agent: a.ledger.Agent(), Dispatch: d}
 	env := a.env(x, entry)
-	f := env.Find(d.Fun, false)
+	f := env.Find(d.Call, false)
 	if f.Nature == functions.ReadOnly && len(d.Returners) == 0 {
 		a.answer(ctx, x, a.call(ctx, x, f, entry, false))
 		return
@@ -97,7 +97,7 @@ func (a *agent) resumeExecution(ctx context.Context, x *execution, entry ledger.
 		a.ledger.Settle(x.id)
 	case bus.StateRunning:
 		end := ledger.Entry{Execution: x.id, State: bus.StateInterrupted}
-		if f := a.env(x, entry).Find(entry.Dispatch.Fun, true); f.Nature != functions.InAgent {
+		if f := a.env(x, entry).Find(entry.Dispatch.Call, true); f.Nature != functions.InAgent {
 			end = a.call(ctx, x, f, entry, true)
 		}
 		a.conclude(ctx, x, end)
@@ -112,21 +112,26 @@ func (a *agent) resumeExecution(ctx context.Context, x *execution, entry ledger.
 func (a *agent) env(x *execution, begun ledger.Entry) functions.Env {
 	d, cfg := begun.Dispatch, &a.cfg
 	env := functions.Env{
-		Minion:   a,
-		Manner:   d.Manner,
-		Vars:     d.Env,
-		Secrets:  d.Secrets,
-		JID:      x.id.JID,
-		Target:   cmp.Or(x.id.Target, cfg.ID),
-		Deadline: time.Duration(d.Deadline),
-		Signals:  x.signals,
-		BootID:   begun.BootID,
-		Began:    begun.Began,
+		Minion:    a,
+		Manner:    d.Manner,
+		Vars:      d.Env,
+		Secrets:   d.Secrets,
+		JID:       x.id.JID,
+		Call:      x.id.Call,
+		Values:    d.Values,
+		Collector: collector{a, x},
+		Target:    cmp.Or(x.id.Target, cfg.ID),
+		Deadline:  time.Duration(d.Deadline),
+		Signals:   x.signals,
+		BootID:    begun.BootID,
+		Began:     begun.Began,
 		Settings: functions.Settings{
 			RebootCommand: cfg.RebootCommand,
 			BootIDFile:    cfg.BootIDFile,
 			ModulesDir:    cfg.ModulesDir,
 			PkgGrace:      time.Duration(cfg.PkgGrace),
+			Store:         a.store(),
+			Cache:         a.cache(),
 			Throwaway:     cfg.Throwaway,
 		},
 	}
@@ -243,5 +248,12 @@ func encode(result functions.Result) *bus.Result {
 		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w",
 			result.Retcode, err))
 	}
-	return &bus.Result{Retcode: result.Retcode, Return: data, Aborted: result.Aborted, Cut: result.Cut}
+	return &bus.Result{
+		Retcode:   result.Retcode,
+		Return:    data,
+		Aborted:   result.Aborted,
+		Cut:       result.Cut,
+		Changed:   result.Changed,
+		NotTested: result.NotTested,
+	}
 }

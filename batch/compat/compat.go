@@ -19,6 +19,15 @@ type addition struct {
 var additions = []addition{
 	{
 		functions: []string{
+			"archive.extracted",
+			"data.get",
+			"data.items",
+			"fetch",
+			"file.absent",
+			"file.directory",
+			"file.managed",
+			"file.stats",
+			"file.symlink",
 			"pkg.hold",
 			"pkg.list_pkgs",
 			"pkg.unhold",

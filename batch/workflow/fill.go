@@ -24,7 +24,34 @@ func Fill(spec batch.Spec, inputs map[string]any) (batch.Spec, error) {
 			return value, nil
 		}
 	})
+	addTemplateInputs(&filled.Spec, inputs)
 	return filled.Spec, err
+}
+
+// ShowInputsToTemplates has each step with a template refer to all the inputs of its workflow.
+// So the step's version changes with them, as it does with any other reference.
+func (w *Workflow) ShowInputsToTemplates() {
+	for _, level := range w.Levels() {
+		references := map[string]any{}
+		for name := range level.Inputs {
+			references[name] = "${{ inputs." + name + " }}"
+		}
+		for _, step := range level.Steps {
+			addTemplateInputs(&step.Spec, references)
+			if step.Undo != nil {
+				addTemplateInputs(step.Undo, references)
+			}
+		}
+	}
+}
+
+func addTemplateInputs(spec *batch.Spec, inputs map[string]any) {
+	if len(inputs) == 0 || !slices.ContainsFunc(slices.Concat(spec.MainCalls(), spec.OnFailure), batch.Call.IsTemplate) {
+		return
+	}
+	all := maps.Clone(inputs)
+	maps.Copy(all, spec.TemplateInputs)
+	spec.TemplateInputs = all
 }
 
 func noSuchInput(name string, inputs map[string]any) error {

@@ -100,6 +100,14 @@ func elsewhere(Reference) string {
 	return "a reference cannot stand here; it can in the values of tgt, arg, kwarg, metadata and with"
 }
 
+func inTemplate(Reference) string {
+	return "a reference must not stand in a template, where its value would run; write {{ inputs.NAME }}"
+}
+
+func inValidate(Reference) string {
+	return "a reference must not stand in shell text, where its value would run; validate has only %s"
+}
+
 func inWords(Reference) string {
 	return "words are parsed again, so they take no reference; write arg and kwarg"
 }
@@ -120,6 +128,7 @@ func (r *resolver) step(path string, s Step) Step {
 func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 	s.Target = r.target(path+"tgt", s)
 	s.Metadata = r.fields(path+"metadata", s.Metadata, anywhere)
+	s.TemplateInputs = r.fields(path+"template_inputs", s.TemplateInputs, anywhere)
 	s.Order = r.text(path+"order", s.Order, elsewhere)
 	s.GroupBy = r.text(path+"group_by", s.GroupBy, elsewhere)
 	s.Limit = r.filters(path+"limit", s.Limit)
@@ -178,6 +187,13 @@ func (r *resolver) call(path string, c batch.Call) batch.Call {
 	c.Fun = r.text(path+"fun", c.Fun, elsewhere)
 	c.RunOn = r.text(path+"run_on", c.RunOn, elsewhere)
 	c.Name = r.text(path+"name", c.Name, elsewhere)
+	c.IfChanged = slices.Clone(c.IfChanged)
+	for i, name := range c.IfChanged {
+		c.IfChanged[i] = r.text(path+"if_changed", name, elsewhere)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.EnvFrom)) {
+		r.text(path+"env_from."+name, c.EnvFrom[name], elsewhere)
+	}
 	c.Arg = slices.Clone(c.Arg)
 	c.Words = slices.Clone(c.Words)
 	shell := strings.HasPrefix(c.Fun, "cmd.")
@@ -191,12 +207,33 @@ func (r *resolver) call(path string, c batch.Call) batch.Call {
 	for i, word := range c.Words {
 		c.Words[i] = r.text(fmt.Sprintf("%swords[%d]", path, i), word, words)
 	}
-	if shell {
+	switch {
+	case shell:
 		c.Kwarg = r.shellKeywords(path+"kwarg", c.Kwarg)
-	} else {
+	case c.Fun == "file.managed":
+		c.Kwarg = r.fileKeywords(path+"kwarg", c)
+	default:
 		c.Kwarg = r.fields(path+"kwarg", c.Kwarg, anywhere)
 	}
 	return c
+}
+
+// fileKeywords keeps values out of the keywords of file.managed that are code.
+func (r *resolver) fileKeywords(path string, c batch.Call) map[string]any {
+	kwarg := maps.Clone(c.Kwarg)
+	for _, name := range slices.Sorted(maps.Keys(kwarg)) {
+		banned := ban(anywhere)
+		switch {
+		case name == "validate":
+			banned = inValidate
+		case name == "template":
+			banned = elsewhere
+		case name == "contents" && c.IsTemplate():
+			banned = inTemplate
+		}
+		kwarg[name] = r.value(path+"."+name, kwarg[name], banned)
+	}
+	return kwarg
 }
 
 // shellKeywords lets values into a command only where it takes them as data. A

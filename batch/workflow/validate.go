@@ -160,6 +160,8 @@ func (s *Step) checkBatch(targetKnown bool) error {
 	f.Check(s.With == nil, "with: only a nested workflow has inputs; add workflow, or write kwarg")
 	f.Check(s.SecretValues == nil && (s.Undo == nil || s.Undo.SecretValues == nil),
 		"secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
+	f.Check(!s.Test && (s.Undo == nil || !s.Undo.Test),
+		"test: the step would count as done; remove it, and test the whole workflow with --test")
 	f.Check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
 		f.AddLines("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))

@@ -98,7 +98,12 @@ func (c *Client) Secrets(ctx context.Context) ([]bus.Secret, error) {
 	return list[bus.Secret](ctx, c, bus.VerbSecretList)
 }
 
-// DeleteSecret deletes a stored secret that no document refers to.
-func (c *Client) DeleteSecret(ctx context.Context, name string) (bus.Secret, error) {
-	return call[bus.Secret](ctx, c, bus.VerbSecretDelete, bus.NameRequest{Name: name})
+// DeleteSecret deletes one value of a stored secret, or all of them.
+func (c *Client) DeleteSecret(ctx context.Context, name bus.SecretName) (bus.Secret, error) {
+	return call[bus.Secret](ctx, c, bus.VerbSecretDelete, name)
+}
+
+// Data returns a minion's data, and where each value comes from.
+func (c *Client) Data(ctx context.Context, id string) (bus.MinionValues, error) {
+	return call[bus.MinionValues](ctx, c, bus.VerbDataShow, bus.IDRequest{ID: id})
 }

@@ -65,3 +65,8 @@ func (c *Client) RevokeToken(ctx context.Context, token string) error {
 	_, err := call[struct{}](ctx, c, bus.VerbKeyRevoke, bus.RevokeRequest{Token: token})
 	return err
 }
+
+// PinMany changes the pinned grains of up to a thousand minions: of all of them, or of none.
+func (c *Client) PinMany(ctx context.Context, r bus.PinsRequest) (bus.CountReply, error) {
+	return call[bus.CountReply](ctx, c, bus.VerbMinionPins, r)
+}

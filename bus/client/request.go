@@ -48,7 +48,7 @@ var receiptVerbs = []string{
 	bus.VerbKeyAccept, bus.VerbKeyReject, bus.VerbKeyDelete, bus.VerbKeyToken, bus.VerbKeyRevoke,
 	bus.VerbCatalogApply, bus.VerbCatalogDelete, bus.VerbSecretSet, bus.VerbSecretDelete,
 	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,
-	bus.VerbNotifierTest, bus.VerbNotifierRedeliver,
+	bus.VerbMinionPins, bus.VerbNotifierTest, bus.VerbNotifierRedeliver,
 }
 
 // isTooOld reports whether a resend might act twice. It goes by the wall clock, which also counts a suspend.

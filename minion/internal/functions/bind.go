@@ -155,6 +155,10 @@ func (p *parameter) take(name string, value any) error {
 // convert reads a value as the type of dst. Text takes a word exactly as it
 // is, and a number or a boolean as it was written.
 func convert(name string, dst reflect.Value, value any) error {
+	if value != nil && dst.Type() == reflect.TypeFor[*string]() { // It is text that may be empty.
+		dst.Set(reflect.ValueOf(new(string)))
+		dst = dst.Elem()
+	}
 	if w, isWord := value.(word); isWord && dst.Kind() == reflect.String {
 		value = string(w)
 	} else if isWord {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strconv"
@@ -23,12 +21,20 @@ type getFileArgs struct {
 	Path     string `arg:"path,required"`
 	Dest     string `arg:"dest,required"`
 	MakeDirs bool   `arg:"makedirs,keyword"`
-	Mode     string `arg:"mode,keyword"`
+	modeArgs
+	FollowSymlinks bool `arg:"follow_symlinks,keyword"`
+}
+
+type modeArgs struct {
+	Mode string `arg:"mode,keyword"`
+	ownerArgs
+}
+
+type ownerArgs struct {
 	// Owner is USER or USER:GROUP.
-	Owner          string `arg:"owner,keyword"`
-	User           string `arg:"user,keyword"`
-	Group          string `arg:"group,keyword"`
-	FollowSymlinks bool   `arg:"follow_symlinks,keyword"`
+	Owner string `arg:"owner,keyword"`
+	User  string `arg:"user,keyword"`
+	Group string `arg:"group,keyword"`
 }
 
 func noFile(source string) error {
@@ -52,8 +58,9 @@ func getFile(ctx context.Context, env Env, args getFileArgs) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	options.FollowLinks = args.FollowSymlinks
 	if args.MakeDirs {
-		if err := makeDirs(filepath.Dir(dest)); err != nil {
+		if err := replace.MakeDirs(filepath.Dir(dest)); err != nil {
 			return Result{}, err
 		}
 	}
@@ -63,15 +70,28 @@ func getFile(ctx context.Context, env Env, args getFileArgs) (Result, error) {
 	return Result{Return: dest}, replace.File(dest, env.File, options)
 }
 
-func (args getFileArgs) options(ctx context.Context) (replace.Options, error) {
-	options := replace.Options{FollowLinks: args.FollowSymlinks}
-	if args.Mode != "" {
-		mode, err := strconv.ParseUint(strings.TrimPrefix(args.Mode, "0o"), 8, 12)
-		if err != nil {
-			return options, fmt.Errorf("mode: %.20q is not a mode in octal; write one like 0644", args.Mode)
-		}
-		options.Mode = new(uint32(mode))
+func (args modeArgs) mode() (*uint32, error) {
+	if args.Mode == "" {
+		return nil, nil
 	}
+	mode, err := strconv.ParseUint(strings.TrimPrefix(args.Mode, "0o"), 8, 12)
+	if err != nil {
+		return nil, fmt.Errorf("mode: %.20q is not a mode in octal; write one like 0644", args.Mode)
+	}
+	return new(uint32(mode)), nil
+}
+
+func (args modeArgs) options(ctx context.Context) (replace.Options, error) {
+	mode, err := args.mode()
+	if err != nil {
+		return replace.Options{}, err
+	}
+	options, err := args.owners(ctx)
+	options.Mode = mode
+	return options, err
+}
+
+func (args ownerArgs) owners(ctx context.Context) (options replace.Options, err error) {
 	user, group, _ := strings.Cut(args.Owner, ":")
 	user = cmp.Or(args.User, user)
 	group = cmp.Or(args.Group, group)
@@ -93,27 +113,4 @@ func (args getFileArgs) options(ctx context.Context) (replace.Options, error) {
 		options.GID = &gid
 	}
 	return options, nil
-}
-
-// makeDirs makes folders that all can read, whatever the agent's umask.
-func makeDirs(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDirs(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	const mode = 0o777 &^ defaultUmask
-	err := os.Mkdir(dir, mode)
-	if errors.Is(err, fs.ErrExist) { // Another call has just made it.
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	made, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	return os.Chmod(dir, made.Mode()&fs.ModeSetgid|mode)
 }

@@ -11,6 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/brine/brine/minion/internal/cache"
+	"github.com/brine/brine/minion/internal/managed"
+
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/document"
@@ -37,6 +40,8 @@ type Settings struct {
 	BootIDFile    string
 	ModulesDir    string
 	PkgGrace      time.Duration
+	Store         managed.Store
+	Cache         cache.Cache
 	// Throwaway says that the minion is only for trying things out, on somebody's own machine.
 	Throwaway bool
 }
@@ -47,6 +52,11 @@ type Env struct {
 	Settings
 	batch.Manner
 	JID string
+	// Call is the number of the call within its job.
+	Call int
+	// Values are nil unless the call reads data, and once it is being resumed.
+	Values    *bus.Values
+	Collector Collector
 	// Vars and Secrets are added to the environment of the call's commands.
 	Vars, Secrets map[string]string
 	// Target is the minion on whose behalf the call runs, usually this one.
@@ -75,6 +85,14 @@ type Result struct {
 	// Aborted says that the retcode is not the command's own verdict.
 	Aborted bool
 	Cut     []bus.Cut
+	// Changed and NotTested are as in a [bus.Result].
+	Changed   *bool
+	NotTested bool
+}
+
+func (r Result) withChanged(changed bool) Result {
+	r.Changed = &changed
+	return r
 }
 
 // A Nature says what a restart of the agent means for a call.
@@ -96,6 +114,8 @@ type Function struct {
 	// Run's error is for the user, unless it is the context's or one of package process.
 	Run func(context.Context, Env, batch.Call) (Result, error)
 
+	// testable says that it heeds Env.Test.
+	testable  bool
 	doc       string
 	signature func() string
 	check     func(batch.Call) error
@@ -106,6 +126,13 @@ var registry = map[string]Function{}
 // define adds a built-in function.
 func define[Args any](name string, nature Nature, doc string, run func(context.Context, Env, Args) (Result, error)) {
 	registry[name] = newFunction(name, nature, doc, run)
+}
+
+// defineTestable adds a supervised function that changes nothing if Env.Test is set.
+func defineTestable[Args any](name, doc string, run func(context.Context, Env, Args) (Result, error)) {
+	f := newFunction(name, Supervised, doc, run)
+	f.testable = true
+	registry[name] = f
 }
 
 // newFunction returns a function whose parameters are the fields of Args.
@@ -153,9 +180,37 @@ func Check(call batch.Call) (nearest string, err error) {
 	}
 }
 
-// Find returns the function that a call names. An unknown function only fails, so it is read-only.
+// Find returns the function that makes a call. One that only fails, or that a test skips, is read-only.
 // A call that is being resumed was known, even if its module has gone since.
-func (env Env) Find(name string, resumed bool) Function {
+func (env Env) Find(call batch.Call, resumed bool) Function {
+	f, known := env.find(call.Fun, resumed)
+	switch {
+	case env.Revert:
+		return newFunction(call.Fun, Supervised, "", revert)
+	case call.Reverts() && !f.testable:
+		return answering(Result{}, fmt.Errorf("a module or Salt makes %s here, and keeps no old file; "+
+			"drop revert_on_failure", call.Fun))
+	case env.Test && !f.testable && known:
+		text := fmt.Sprintf("Skipped in this test: %s would run, and cannot tell what it would change.", call.Fun)
+		return answering(Result{Return: text, NotTested: true}, f.faultIn(call))
+	default:
+		return f
+	}
+}
+
+func answering(result Result, err error) Function {
+	return Function{Run: func(context.Context, Env, batch.Call) (Result, error) { return result, err }}
+}
+
+// faultIn returns any fault in a call's arguments that can be found without making the call.
+func (f Function) faultIn(call batch.Call) error {
+	if f.check == nil {
+		return nil
+	}
+	return f.check(call)
+}
+
+func (env Env) find(name string, resumed bool) (_ Function, known bool) {
 	f, builtIn := registry[name]
 	// A module of the operator's takes the place of a built-in function only if the built-in one is new.
 	alwaysBuiltIn := builtIn && compat.FunctionLevel(name) == 0
@@ -163,18 +218,16 @@ func (env Env) Find(name string, resumed bool) Function {
 	runsDirectly := env.Direct && (alwaysBuiltIn || isModule)
 	switch {
 	case env.Salt && !env.keptFromSalt(name) && !runsDirectly:
-		return Function{Nature: Supervised, Run: saltCall}
+		return Function{Nature: Supervised, Run: saltCall}, true
 	case isModule:
-		return module(name)
+		return module(name), true
 	case builtIn:
-		return f
+		return f, true
 	default:
-		return Function{Run: func(context.Context, Env, batch.Call) (Result, error) {
-			return Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; "+
-				"sys.list_functions lists them all. "+
-				"For one of Salt's, on a minion that has Salt, add --module-executors direct_call,salt_call",
-				name, document.Nearest(name, env.names()))
-		}}
+		return answering(Result{}, fmt.Errorf("'%s' is not available. The nearest function is '%s'; "+
+			"sys.list_functions lists them all. "+
+			"For one of Salt's, on a minion that has Salt, add --module-executors direct_call,salt_call",
+			name, document.Nearest(name, env.names()))), false
 	}
 }
 

@@ -78,7 +78,14 @@ func module(name string) Function {
 		})
 		switch {
 		case json.Valid([]byte(r.Stdout)):
-			return r.as(json.RawMessage(r.Stdout)), err
+			result := r.as(json.RawMessage(r.Stdout))
+			var says struct {
+				Changed *bool `json:"changed"`
+			}
+			if json.Unmarshal([]byte(r.Stdout), &says) == nil {
+				result.Changed = says.Changed
+			}
+			return result, err
 		case r.Retcode != 0:
 			return r.as(r.output()), err
 		case r.Stdout == "":

@@ -16,13 +16,13 @@ import (
 )
 
 func init() {
-	define("pkg.install", Supervised, "Install packages, and return what changed.", pkgInstall)
-	define("pkg.remove", Supervised, "Remove packages, and return what changed.", pkgRemove)
-	define("pkg.upgrade", Supervised,
+	defineTestable("pkg.install", "Install packages, and return what changed.", pkgInstall)
+	defineTestable("pkg.remove", "Remove packages, and return what changed.", pkgRemove)
+	defineTestable("pkg.upgrade",
 		"Refresh the package lists, upgrade the named packages or all, and return what changed and what was kept back.",
 		pkgUpgrade)
-	define("pkg.hold", Supervised, "Keep packages at their installed versions.", pkgHold(packages.Hold))
-	define("pkg.unhold", Supervised, "Let held packages be upgraded again.", pkgHold(packages.Unhold))
+	defineTestable("pkg.hold", "Keep packages at their installed versions.", pkgHold(packages.Hold))
+	defineTestable("pkg.unhold", "Let held packages be upgraded again.", pkgHold(packages.Unhold))
 	define("pkg.version", ReadOnly, "Return a package's installed version or an empty string, or for several a map.",
 		pkgVersion)
 	define("pkg.list_pkgs", ReadOnly, "Return every installed package with its version.", pkgList)
@@ -55,9 +55,10 @@ func (env Env) order(ctx context.Context, o packages.Order) (packages.Report, co
 	if err != nil {
 		return packages.Report{}, commandResult{}, err
 	}
-	p := program{label: string(manager), env: packageVariables, merge: true, packageWorker: true}
+	p := program{label: string(manager), env: packageVariables, merge: true, worker: packages.Worker}
 	o.Manager = manager
 	o.Dir = env.Dir
+	o.Test = env.Test
 	o.Mask = slices.Collect(maps.Values(env.Secrets))
 	if env.SudoUser != "" {
 		o.Sudo = env.sudo(p)
@@ -114,7 +115,8 @@ type failedChange struct {
 func changePackages(ctx context.Context, env Env, o packages.Order) (Result, error) {
 	report, r, err := env.order(ctx, o)
 	if err != nil || r.Retcode != 0 {
-		return r.as(failedChange{report.Changes, report.Errors, report.KeptBack, report.Warnings}), err
+		failed := failedChange{report.Changes, report.Errors, report.KeptBack, report.Warnings}
+		return r.as(failed).withChanged(len(report.Changes) > 0), err
 	}
 	// Salt's shape is a map of packages, so these two stand among them, and only when there is something to say.
 	changed := map[string]any{}
@@ -127,7 +129,7 @@ func changePackages(ctx context.Context, env Env, o packages.Order) (Result, err
 	if len(report.Warnings) > 0 {
 		changed["warnings"] = report.Warnings
 	}
-	return ok(changed)
+	return Result{Return: changed}.withChanged(len(report.Changes) > 0), nil
 }
 
 // askPackages carries out an order that installs nothing, and returns a part of its report.
@@ -136,7 +138,7 @@ func askPackages(ctx context.Context, env Env, o packages.Order, answer func(pac
 	if err != nil || r.Retcode != 0 {
 		return r.as(strings.Join(report.Errors, "\n")), err
 	}
-	return ok(answer(report))
+	return Result{Return: answer(report)}.withChanged(len(report.Changes) > 0), nil
 }
 
 type installArgs struct {
@@ -226,6 +228,10 @@ func pkgHold(action packages.Action) func(context.Context, Env, packageArgs) (Re
 		wanted, err := args.unversioned()
 		if err != nil || len(wanted) == 0 {
 			return Result{}, cmp.Or(err, errNoPackage)
+		}
+		changed := changed
+		if env.Test {
+			changed = "would be changed"
 		}
 		o := packages.Order{Action: action, Packages: wanted}
 		return askPackages(ctx, env, o, func(report packages.Report) any {

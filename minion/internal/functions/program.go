@@ -43,8 +43,8 @@ type program struct {
 	keepSpace  bool // White space at the end of its output stays.
 	hidden     bool // Its output is not kept, or streamed.
 	background bool
-	// packageWorker says that it is [packages.Worker], which needs no argv and calls sudo by itself.
-	packageWorker bool
+	// worker, in place of argv, is a name under which this very program does some work. It calls sudo by itself.
+	worker string
 	// prepare, if set, completes the program. It is not called if an earlier agent has started the program.
 	prepare func(*program) error
 }
@@ -161,11 +161,13 @@ func (env Env) command(ctx context.Context, p program) (c process.Command, err e
 		vars["PATH"] = strings.TrimSuffix(p.prependPath+":"+vars["PATH"], ":")
 	}
 	c.Env = pairs(vars)
-	if p.packageWorker {
-		c.Argv = []string{packages.Worker}
-		c.Self = true
+	if p.worker == packages.Worker {
 		c.Fragile = packages.Fragile
 		c.Grace = env.PkgGrace
+	}
+	if p.worker != "" {
+		c.Argv = []string{p.worker}
+		c.Self = true
 		return c, nil
 	}
 	// Any other program is found by the agent's PATH, so that a call's variables choose neither its shell nor sudo.

@@ -20,6 +20,9 @@ func (env Env) keptFromSalt(name string) bool {
 		return true
 	case batch.Reboot, rebootRequiredName: // Salt's reboot would give up the slot at once.
 		return true
+	case "file.managed", "file.directory", "file.absent", "archive.extracted", batch.Fetch:
+		// Salt has these only as states, which salt-call cannot be given as a function.
+		return true
 	case refreshGrainsName:
 		return false
 	default: // Salt knows nothing of Brine's jobs and files.

@@ -43,7 +43,7 @@ type unit map[string]string
 func (env Env) unit(ctx context.Context, name string) (unit, error) {
 	answer, err := env.query(ctx, "systemctl", "show", name, "--property",
 		"Id,Type,LoadState,ActiveState,SubState,Result,InvocationID,ConditionResult,ConditionTimestamp,"+
-			"NeedDaemonReload,FragmentPath,DropInPaths")
+			"UnitFileState,NeedDaemonReload,FragmentPath,DropInPaths")
 	if err == nil && answer.Code != 0 {
 		err = fmt.Errorf("systemd does not tell of %s: %s", name, strings.TrimSpace(answer.Stderr))
 	}
@@ -100,8 +100,12 @@ func systemctl(verb string) func(context.Context, Env, serviceArgs) (Result, err
 		p.prepare = func(p *program) error {
 			// Or systemd would run the unit as it was before its file changed. Where systemd does not run, as in an
 			// image that is being built, enable and disable work all the same.
-			if u, _ := env.unit(ctx, args.Name); u.stale() {
+			u, _ := env.unit(ctx, args.Name)
+			if u.stale() {
 				p.before = [][]string{{"systemctl", "daemon-reload"}}
+			}
+			if u.isAlready(verb) {
+				_ = os.WriteFile(filepath.Join(env.Dir, alreadyFile), nil, 0o600) // Without it, the call counts as a change.
 			}
 			return ctx.Err()
 		}
@@ -119,7 +123,27 @@ func systemctl(verb string) func(context.Context, Env, serviceArgs) (Result, err
 		if fault != "" {
 			return Result{Return: env.explainUnit(ctx, args.Name, fault), Retcode: 1}, ctx.Err()
 		}
-		return Result{Return: true}, err
+		_, unnoted := os.Stat(filepath.Join(env.Dir, alreadyFile))
+		return Result{Return: true}.withChanged(unnoted != nil), err
+	}
+}
+
+// alreadyFile notes that a unit was as a call wants it, for an agent that resumes the call.
+const alreadyFile = "already"
+
+// isAlready reports whether a verb has nothing to do. A restart and a reload always have.
+func (u unit) isAlready(verb string) bool {
+	switch verb {
+	case "start":
+		return u["ActiveState"] == "active"
+	case "stop":
+		return u["ActiveState"] == "inactive" || u["ActiveState"] == "failed"
+	case "enable":
+		return u["UnitFileState"] == "enabled"
+	case "disable":
+		return slices.Contains([]string{"disabled", "static", "masked"}, u["UnitFileState"])
+	default:
+		return false
 	}
 }
 

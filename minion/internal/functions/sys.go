@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/brine/brine/batch"
 )
 
 func init() {
@@ -30,7 +32,7 @@ func sysDoc(_ context.Context, env Env, args nameArgs) (Result, error) {
 	docs := map[string]string{}
 	env.Salt = false // These are the minion's own.
 	for _, name := range args.matching(env) {
-		f := env.Find(name, false)
+		f := env.Find(batch.Call{Fun: name}, false)
 		docs[name] = f.doc + "\n\n    " + f.signature()
 	}
 	return ok(docs)

@@ -227,6 +227,7 @@ func (l *Ledger) Record(entry Entry) (Entry, error) {
 	if entry.Dispatch != nil {
 		entry.Dispatch = new(*entry.Dispatch)
 		entry.Dispatch.Secrets = nil
+		entry.Dispatch.Values = nil
 	}
 	data, err := encodeEntry(entry)
 	if err != nil {

@@ -31,6 +31,9 @@ func (w *worker) change() error {
 			return err
 		}
 	}
+	if w.Test {
+		return w.simulate(before)
+	}
 	w.runner.firstCommit = snapshot // What another program changes until then is not this call's.
 	failed := w.manager.change(w.Order)
 	after, err := w.manager.list()

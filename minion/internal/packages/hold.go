@@ -35,12 +35,18 @@ func (w *worker) hold(on bool) error {
 	if len(names) == 0 {
 		return nil
 	}
+	states := map[bool]string{true: "hold", false: "install"} // In dpkg's words, as in Salt.
+	if w.Test {
+		for name := range todo {
+			w.report.Changes[name] = Change{Old: states[!on], New: states[on]}
+		}
+		return nil
+	}
 	failed := w.manager.hold(slices.Compact(names), on)
 	after, err := w.manager.holds()
 	if err != nil {
 		return errors.Join(failed, err)
 	}
-	states := map[bool]string{true: "hold", false: "install"} // In dpkg's words, as in Salt.
 	for name, p := range todo {
 		if p.isHeld(after) == on {
 			w.report.Changes[name] = Change{Old: states[!on], New: states[on]}

@@ -31,6 +31,8 @@ type Order struct {
 	Packages []Wanted `json:"packages,omitempty"`
 	// Refresh fetches the repositories' lists first.
 	Refresh bool `json:"refresh,omitempty"`
+	// Test only finds what would change, by the lists as they are.
+	Test bool `json:"test,omitempty"`
 	// OnlyUpgrade leaves out of an install the packages that are not there yet.
 	OnlyUpgrade bool `json:"only_upgrade,omitempty"`
 	// An upgrade of all may be of security fixes alone, may add packages, or as a Dist upgrade may also remove some.

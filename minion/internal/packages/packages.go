@@ -47,6 +47,8 @@ func ManagerOf(family any, env []string) (Manager, error) {
 
 // A dialect is what differs between the managers.
 type dialect interface {
+	// simulate returns the versions that an order would leave of the packages that it changes, where "" is none.
+	simulate(Order) (Versions, error)
 	describe() habits
 	// list reads the package database.
 	list() (List, error)

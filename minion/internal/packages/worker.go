@@ -62,7 +62,9 @@ type worker struct {
 }
 
 func (w *worker) carryOut() (err error) {
-	if w.Refresh {
+	if w.Refresh && w.Test {
+		w.runner.warn("a test does not refresh the package lists; run pkg.refresh_db first")
+	} else if w.Refresh {
 		w.report.Repositories, err = w.manager.refresh()
 		if err != nil {
 			return err

@@ -58,6 +58,18 @@ type zypperStream struct {
 		Edition string `xml:"edition,attr"`
 	} `xml:"update-status>update-list>update"`
 	Locks []string `xml:"locks>lock>name"`
+	// Summary has lists such as to-install and to-remove.
+	Summary struct {
+		Lists []struct {
+			XMLName  xml.Name
+			Packages []struct {
+				Type    string `xml:"type,attr"`
+				Name    string `xml:"name,attr"`
+				Arch    string `xml:"arch,attr"`
+				Edition string `xml:"edition,attr"`
+			} `xml:"solvable"`
+		} `xml:",any"`
+	} `xml:"install-summary"`
 }
 
 func (z zypper) ask(words ...string) (stream zypperStream, err error) {

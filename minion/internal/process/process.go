@@ -135,7 +135,7 @@ func Start(dir string, c Command) (*Process, error) {
 	}
 	defer control.Close()
 	supervisor := &exec.Cmd{
-		Path:        self(),
+		Path:        Self(),
 		Args:        []string{supervisorName},
 		Dir:         dir,
 		Env:         []string{"GOMAXPROCS=1"},

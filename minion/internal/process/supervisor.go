@@ -109,7 +109,7 @@ func supervise(c Command) Exit {
 func (c Command) start(argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	path := argv[0]
 	if c.Self {
-		path = self()
+		path = Self()
 	}
 	return syscall.ForkExec(path, argv, attr)
 }

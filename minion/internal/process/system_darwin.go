@@ -11,7 +11,8 @@ import (
 
 const clockID = unix.CLOCK_MONOTONIC // Here it goes on during sleep.
 
-func self() string {
+// Self names this program.
+func Self() string {
 	path, _ := os.Executable() // Starting "" fails with an error of its own.
 	return path
 }

@@ -16,8 +16,8 @@ import (
 
 const clockID = unix.CLOCK_BOOTTIME
 
-// self names this program even after an upgrade has replaced its file.
-func self() string { return "/proc/self/exe" }
+// Self names this program even after an upgrade has replaced its file.
+func Self() string { return "/proc/self/exe" }
 
 // adopt ties the command to the supervisor: it dies with it, and its orphans become the supervisor's.
 func adopt(command *syscall.SysProcAttr) {

@@ -24,8 +24,22 @@ type Options struct {
 	FollowLinks bool
 }
 
-// File gives the file at path the content of source. The folder must exist.
+// File gives the file at path the content of the file source. The folder must exist.
 func File(path, source string, options Options) error {
+	file, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return Content(path, io.NewSectionReader(file, 0, info.Size()), options)
+}
+
+// Content is [File] for content from anywhere.
+func Content(path string, source *io.SectionReader, options Options) error {
 	if options.FollowLinks {
 		target, err := filepath.EvalSymlinks(path)
 		if err != nil && isLink(path) {
@@ -64,7 +78,7 @@ func isRefusal(err error) bool {
 	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
 }
 
-func renameOver(path, source string, wanted metadata) error {
+func renameOver(path string, source *io.SectionReader, wanted metadata) error {
 	dir := filepath.Dir(path)
 	// The name does not include the file's own, which may be as long as a name can be.
 	file, err := os.CreateTemp(dir, ".brine-")
@@ -89,27 +103,23 @@ func renameOver(path, source string, wanted metadata) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return fmt.Errorf("cannot replace %s: %w", path, errors.Unwrap(err))
 	}
-	return syncDir(dir)
+	return SyncDir(dir)
 }
 
 // overwrite writes into the file itself. What can be known to fail does so before the content is touched.
-func overwrite(path, source string, wanted metadata) error {
-	content, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
+func overwrite(path string, source *io.SectionReader, wanted metadata) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := reserve(file, content.Size()); err != nil {
+	if err := reserve(file, source.Size()); err != nil {
 		return fmt.Errorf("there is no room for %s: %w", path, err)
 	}
 	if err := wanted.apply(file); err != nil {
 		return err
 	}
-	if err := errors.Join(fill(file, source), file.Truncate(content.Size())); err != nil {
+	if err := errors.Join(fill(file, source), file.Truncate(source.Size())); err != nil {
 		return fmt.Errorf("%s is only partly written: %w; mend that, and send it again", path, err)
 	}
 	// A write takes away capabilities and the setuid bit.
@@ -119,17 +129,13 @@ func overwrite(path, source string, wanted metadata) error {
 	return file.Sync()
 }
 
-func fill(file *os.File, source string) error {
-	content, err := os.Open(source)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	_, err = io.Copy(file, content)
+func fill(file *os.File, source *io.SectionReader) error {
+	_, err := io.Copy(file, io.NewSectionReader(source, 0, source.Size()))
 	return err
 }
 
-func syncDir(dir string) error {
+// SyncDir makes a folder's names outlast a loss of power.
+func SyncDir(dir string) error {
 	folder, err := os.Open(dir)
 	if errors.Is(err, fs.ErrPermission) { // It can be written and not read.
 		return nil
@@ -139,4 +145,27 @@ func syncDir(dir string) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// MakeDirs makes folders that all can read, whatever the agent's umask.
+func MakeDirs(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MakeDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	const mode = 0o755
+	err := os.Mkdir(dir, mode)
+	if errors.Is(err, fs.ErrExist) { // Another call has just made it.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	made, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	return os.Chmod(dir, made.Mode()&fs.ModeSetgid|mode)
 }

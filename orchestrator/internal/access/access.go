@@ -230,7 +230,8 @@ func permissionsFor(spec batch.Spec, call batch.Call) []string {
 	// A package from a file brings its own scripts. If only Salt handles the call, that executor's permission
 	// covers it.
 	leftToSalt := manner.Salt && !manner.Direct && call.Source() == ""
-	if call.OnlyIf != "" || call.Unless != "" || (installsFile(call) && !leftToSalt) {
+	validates := call.Fun == "file.managed" && call.Keyword("validate") != ""
+	if call.OnlyIf != "" || call.Unless != "" || validates || (installsFile(call) && !leftToSalt) {
 		needed = append(needed, "cmd.run")
 	}
 	// Even direct_call needs a permission, since it replaces the master's default, which may be sudo to a lesser user.
@@ -251,6 +252,9 @@ func permissionsFor(spec batch.Spec, call batch.Call) []string {
 	if !strings.HasPrefix(call.Fun, "cmd.") {
 		for _, name := range spec.Secrets {
 			needed = append(needed, "secret."+name)
+		}
+		for name := range call.EnvFrom {
+			needed = append(needed, "env."+name)
 		}
 	}
 	for _, name := range spec.StoredSecrets {

@@ -41,7 +41,9 @@ type Options struct {
 	Files *files.Store
 	// Notify makes one attempt at a delivery.
 	Notify func(context.Context, bus.Delivery) error
-	Log    zerolog.Logger
+	// Collect passes a request of the user of a fetch on to its minion.
+	Collect func(ctx context.Context, user string, r bus.CollectRequest) (bus.CollectReply, error)
+	Log     zerolog.Logger
 
 	// Term differs for every leader, and dates cursors.
 	Term        string

@@ -22,6 +22,7 @@ func (a *jobAPI) verbs() verbs {
 		bus.VerbJobList:     handle(anyRole, a.list),
 		bus.VerbJobShow:     a.ofOwnJob(handle(anyRole, a.show)),
 		bus.VerbJobEvents:   a.ofOwnJob(handle(anyRole, a.events)),
+		bus.VerbJobCollect:  handle(operate, a.collect),
 		bus.VerbJobField:    a.ofOwnJob(handle(anyRole, a.field)),
 		bus.VerbJobCancel:   a.ofOwnJob(handle(operate, a.cancel)),
 		bus.VerbJobPause:    a.ofOwnJob(handle(operate, a.pause)),

@@ -137,3 +137,11 @@ func (a *jobAPI) readEvent(ctx context.Context, r bus.FieldRequest) (bus.Event, 
 	const text = "job %s has no event %.80q; take the id from one of its events"
 	return bus.Event{}, wire.Refuse(bus.CodeNotFound, text, r.JID, r.ID)
 }
+
+// collect returns a piece of what a minion offers in a fetch, or ends that minion's call.
+func (a *jobAPI) collect(ctx context.Context, by core.Caller, r bus.CollectRequest) (bus.CollectReply, error) {
+	if r.Piece != nil && !r.Piece.Valid() {
+		return bus.CollectReply{}, errPiece
+	}
+	return a.Collect(ctx, by.Name, r)
+}

@@ -22,6 +22,8 @@ func (a minionAPI) verbs() verbs {
 		bus.VerbMatch:      handle(anyRole, a.match),
 		bus.VerbMinionList: handle(anyRole, a.list),
 		bus.VerbMinionPin:  handle(administer, a.pin),
+		bus.VerbMinionPins: handle(administer, a.pinMany),
+		bus.VerbDataShow:   handle(anyRole, a.data),
 		bus.VerbStatus:     handle(anyRole, a.status),
 	}
 }
@@ -73,20 +75,53 @@ func addGrains(minions []bus.Minion, members fleet.Members) {
 }
 
 func (a minionAPI) pin(ctx context.Context, by core.Caller, r bus.PinRequest) (bus.PinReply, error) {
-	for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
-		if name == "" || strings.Contains(name, ":") {
-			const text = "%.40q is not the name of a whole grain; " +
-				"for one that is nested, pin a map, like app='{tier: web}'"
-			return bus.PinReply{}, wire.Refuse(bus.CodeInvalid, text, name)
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.PinReply, error) {
+		pinned, err := pinAll(now, c, by, r)
+		if err != nil {
+			return bus.PinReply{}, err
+		}
+		return bus.PinReply{Pinned: pinned[0]}, nil
+	})
+}
+
+// maxPins bounds the minions of one request, for which the loop stands still.
+const maxPins = 1000
+
+func (a minionAPI) pinMany(ctx context.Context, by core.Caller, r bus.PinsRequest) (bus.CountReply, error) {
+	if len(r.Minions) == 0 || len(r.Minions) > maxPins {
+		return bus.CountReply{}, wire.Refuse(bus.CodeInvalid, "minions: give from 1 to %d in one request", maxPins)
+	}
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.CountReply, error) {
+		pinned, err := pinAll(now, c, by, r.Minions...)
+		return bus.CountReply{Count: len(pinned)}, err
+	})
+}
+
+func pinAll(now time.Time, c *core.Core, by core.Caller, requests ...bus.PinRequest) ([]map[string]any, error) {
+	for _, r := range requests {
+		for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
+			if name == "" || strings.Contains(name, ":") {
+				const text = "%.40q is not the name of a whole grain; " +
+					"for one that is nested, pin a map, like app='{tier: web}'"
+				return nil, wire.Refuse(bus.CodeInvalid, text, name)
+			}
 		}
 	}
-	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.PinReply, error) {
-		pinned, err := c.Fleet.Pin(r)
-		if err == nil {
-			c.Audit(now, by, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(pinned))})
+	all, err := c.Fleet.Pin(requests...)
+	for i, pinned := range all {
+		c.Audit(now, by, bus.AuditEntry{Name: requests[i].ID, Detail: string(wire.Encode(pinned))})
+	}
+	return all, err
+}
+
+// data shows a restricted user only what it could ask the minion for.
+func (a minionAPI) data(ctx context.Context, by core.Caller, r bus.IDRequest) (bus.MinionValues, error) {
+	if by.Restricted() {
+		if err := by.May("data.items", []string{r.ID}); err != nil {
+			return bus.MinionValues{}, err
 		}
-		return bus.PinReply{Pinned: pinned}, err
-	})
+	}
+	return a.Submit.DataOf(ctx, r.ID)
 }
 
 func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.Status, error) {

@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -35,18 +37,28 @@ func (a secretAPI) set(ctx context.Context, by core.Caller, r bus.SecretRequest)
 		return bus.Secret{}, wire.Refuse(bus.CodeInvalid, text)
 	}
 	sealed := a.Submit.Seal(value)
-	by.Body = []byte(r.Name) // A receipt has a hash of the request, from which a weak value could be guessed.
+	name := bus.SecretName{Name: r.Name, For: r.For}
+	by.Body = wire.Encode(name) // A receipt has a hash of the request, from which a weak value could be guessed.
 	return changeCatalog(ctx, a.Options, by, func(view *catalog.View, author catalog.Author) (secretProposal, error) {
-		change, secret, err := view.SetSecret(author, r.Name, sealed)
-		entry := bus.AuditEntry{Name: r.Name, Detail: fmt.Sprint("version ", secret.Version)}
+		change, secret, err := view.SetSecret(author, name, sealed)
+		secret.Notices = a.Submit.SecretNotices(ctx, r.For)
+		detail := fmt.Sprintf("version %d %s", secret.Version, forWhom(name))
+		entry := bus.AuditEntry{Name: r.Name, Detail: strings.TrimSpace(detail)}
 		return secretProposal{change, secret, []bus.AuditEntry{entry}}, err
 	})
 }
 
-func (a secretAPI) delete(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.Secret, error) {
+func forWhom(name bus.SecretName) string {
+	if name.For == "" {
+		return ""
+	}
+	return "for " + name.For
+}
+
+func (a secretAPI) delete(ctx context.Context, by core.Caller, r bus.SecretName) (bus.Secret, error) {
 	return changeCatalog(ctx, a.Options, by, func(view *catalog.View, _ catalog.Author) (secretProposal, error) {
-		change, secret, err := view.DeleteSecret(r.Name)
-		return secretProposal{change, secret, []bus.AuditEntry{{Name: r.Name}}}, err
+		change, secret, err := view.DeleteSecret(r)
+		return secretProposal{change, secret, []bus.AuditEntry{{Name: r.Name, Detail: forWhom(r)}}}, err
 	})
 }
 
@@ -55,5 +67,8 @@ func (a secretAPI) list(ctx context.Context, _ core.Caller, r bus.PageRequest) (
 	if err != nil {
 		return bus.Page[bus.Secret]{}, err
 	}
-	return pageByID(view.Secrets(), r.Cursor, func(s bus.Secret) string { return s.Name }), nil
+	key := func(s bus.Secret) string { return strings.TrimSpace(s.Name + " " + s.For) }
+	secrets := view.Secrets()
+	slices.SortFunc(secrets, func(a, b bus.Secret) int { return batch.CompareIDs(key(a), key(b)) })
+	return pageByID(secrets, r.Cursor, key), nil
 }

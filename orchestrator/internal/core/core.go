@@ -6,7 +6,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -114,7 +113,7 @@ func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
 	parts := loans.Parts{Jobs: c.Jobs, Queue: c.Queue, Fleet: fleet, Users: users, Workflows: c.Workflows}
 	c.Loans = loans.New(opts.Loans, parts, &c.turn, c.Outdated)
 
-	batchOpts := batches.Options{Unseal: opts.secretsOf, CallSpans: opts.CallSpans}
+	batchOpts := batches.Options{Unseal: opts.secrets, UnsealStored: opts.Unseal, CallSpans: opts.CallSpans}
 	c.Batches = batches.New(batchOpts, c.Jobs, fleet, c.Loans, &c.turn)
 
 	c.Jobs.Listen(c.Queue, c.Workflows, c.Loans)
@@ -139,18 +138,6 @@ func (o Options) secrets(sealed []byte, names []string) (map[string]string, erro
 	}
 	maps.DeleteFunc(values, func(name, _ string) bool { return !slices.Contains(names, name) })
 	return values, batch.CheckSecrets(names, values)
-}
-
-// secretsOf returns the values of a batch's secrets: its user's, and the stored ones.
-func (o Options) secretsOf(job *joblog.Submission) (map[string]string, error) {
-	values, err := o.secrets(job.Sealed, job.Spec.Secrets)
-	for _, sealed := range job.StoredSecrets {
-		stored, storedErr := o.Unseal(sealed)
-		err = cmp.Or(err, storedErr)
-		values = maps.Collect(maps.All(values))
-		maps.Copy(values, stored)
-	}
-	return values, err
 }
 
 func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) error {

@@ -53,7 +53,12 @@ func sources(spec batch.Spec, plan batch.Plan) (all []source) {
 func Sends(spec batch.Spec, plan batch.Plan, call batch.Call) bool {
 	text := call.Source()
 	name, own := strings.CutPrefix(text, scheme)
-	return text != "" && (own || spec.Files[name] != "" || !plan.Salt)
+	return text != "" && (own || spec.Files[name] != "" || !plan.Salt && !IsManaged(call))
+}
+
+// IsManaged reports whether a call is of a function that a user's module, with its own idea of a source, may replace.
+func IsManaged(call batch.Call) bool {
+	return call.Fun == "file.managed" || call.Fun == "archive.extracted"
 }
 
 // open finds a source under the first root that has it. Neither the path nor a link can lead out of that root.

@@ -83,6 +83,7 @@ func returnEvent(s *Submission, e Entry) bus.Event {
 		Fun:        call.Fun,
 		FunArgs:    call.Shown(),
 		Return:     e.Result.Return,
+		Changed:    e.Result.Changed,
 		Cut:        e.Result.Cut,
 		Reason:     e.reasonBeside().Text,
 		ReasonCode: e.reasonBeside().Code,
@@ -123,6 +124,9 @@ func callEvent(s *Submission, e Entry) bus.Event {
 			Ended:    bus.Time{Time: e.At},
 		},
 	}
+	if e.Outcome == batch.Skipped {
+		data.Attempts = 0
+	}
 	if data.OnFailure {
 		data.Index -= len(s.Plan.Calls) - s.Plan.Cleanup
 	}
@@ -130,6 +134,7 @@ func callEvent(s *Submission, e Entry) bus.Event {
 		data.Returned = &bus.Returned{
 			Retcode:    e.Result.Retcode,
 			Return:     e.Result.Return,
+			Changed:    e.Result.Changed,
 			Cut:        e.Result.Cut,
 			Reason:     e.reasonBeside().Text,
 			ReasonCode: e.reasonBeside().Code,
@@ -181,6 +186,7 @@ func batchDoneEvent(s *Submission, e Entry) bus.Event {
 		TimedOut:    with(batch.TimedOut),
 		Interrupted: with(batch.Interrupted),
 		Skipped:     with(batch.Skipped),
+		Changed:     e.Changed,
 		Status:      e.Status,
 		Reason:      e.Reason,
 		ReasonCode:  e.ReasonCode,

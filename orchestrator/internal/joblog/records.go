@@ -5,6 +5,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/brine/brine/orchestrator/internal/values"
+
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
@@ -29,8 +31,10 @@ type Submission struct {
 
 	// Sealed has the values of its secrets, encrypted. A step has its workflow's.
 	Sealed []byte `json:"sealed,omitempty"`
-	// StoredSecrets are those that a batch names, each sealed, as they were at its submission.
+	// StoredSecrets are those that a batch names and that are for all minions, each sealed, as at its submission.
 	StoredSecrets [][]byte `json:"stored_secrets,omitempty"`
+	// Values are the data and the secrets that differ by minion, as they were then.
+	Values *values.Set `json:"values,omitempty"`
 	// Terms are what a schedule or a trigger has fired it on.
 	Terms FiringTerms `json:"terms,omitzero"`
 
@@ -114,8 +118,9 @@ type Entry struct {
 	Provider string `json:"provider,omitempty"`
 	// Flow is the rest of a workflow's change.
 	Flow traversal.Detail `json:"flow,omitzero"`
-	// Outcomes, at the end, lists the targets by outcome.
+	// Outcomes, at the end, lists the targets by outcome. Changed is then that of the job's record.
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
+	Changed  *int                       `json:"changed,omitempty"`
 }
 
 // Append adds an entry of a job to some writes.

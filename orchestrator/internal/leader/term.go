@@ -252,6 +252,7 @@ func (t *term) apiOptions() api.Options {
 		Jobs:        t.jobCache,
 		Files:       t.files,
 		Notify:      t.notify.Send,
+		Collect:     (&collector{term: t, relays: map[relayKey]*relay{}}).collect,
 		Log:         t.Log,
 		Term:        rand.Text()[:8],
 		Name:        t.Name,

@@ -55,7 +55,7 @@ func (s *Submitter) plan(ctx context.Context, user access.User, spec batch.Spec)
 	if err != nil {
 		return joblog.Submission{}, err
 	}
-	job, err := s.planOn(user, spec, found)
+	job, err := s.planOn(ctx, user, spec, found)
 	if err == nil && len(found.ids) == 0 {
 		return joblog.Submission{}, noMatch(spec, found.notices)
 	}
@@ -63,29 +63,43 @@ func (s *Submitter) plan(ctx context.Context, user access.User, spec batch.Spec)
 }
 
 // planOn is [Submitter.plan] for targets that have been chosen. There may be none.
-func (s *Submitter) planOn(user access.User, spec batch.Spec, found resolution) (joblog.Submission, error) {
+func (s *Submitter) planOn(
+	ctx context.Context, user access.User, spec batch.Spec, found resolution,
+) (job joblog.Submission, err error) {
 	if err := user.Permit(spec, found.ids); err != nil {
-		return joblog.Submission{}, err
+		return job, err
 	}
-	notices := slices.Concat(found.notices, found.cloneNotice(), found.configNotice())
+	var faults document.FaultList
+	faults.Add(spec.Validate()) // As it was written, so that a test is refused where the job would be.
+	notices := slices.Concat(found.notices, found.cloneNotice(), found.configNotice(), testNotice(spec))
+	spec = spec.ForTest()
 	// With a request id, a plan and the run that follows it have the same random order.
 	seed := sha256.Sum256([]byte(cmp.Or(spec.RequestID, time.Now().String())))
 	spec.Reorder(found.ids, found.members.Grains, rand.New(rand.NewChaCha8(seed)))
 	plan, planNotices := spec.Plan(found.ids, s.Defaults, s.Threshold)
 
-	var faults document.FaultList
-	stored, err := s.Catalog().Sealed(spec)
-	faults.Add(spec.Validate())
+	view := s.Catalog()
+	stored, err := view.Sealed(spec)
 	faults.Add(err)
 	faults.Add(spec.CheckHosts(found.members.Has))
 	faults.Add(plan.Group(spec, found.members.Grains))
 	faults.Add(plan.Schedule(spec, time.Now()))
 	if len(faults) > 0 {
 		faults.Add(s.Files.Check(spec, plan)) // Otherwise the caller finds these, as it stores the files.
-		return joblog.Submission{}, wire.Invalid(faults.Err())
+		return job, wire.Invalid(faults.Err())
 	}
-	notices = slices.Concat(notices, planNotices, oldMinionNotices(user, spec, plan, found.members))
-	return joblog.Submission{User: user.Name, Spec: spec, Plan: plan, Notices: notices, StoredSecrets: stored}, nil
+	chosen, valueNotices, err := chooseValues(ctx, view, spec, found)
+	if err != nil {
+		return job, wire.Invalid(err)
+	}
+	return joblog.Submission{
+		User:          user.Name,
+		Spec:          spec,
+		Plan:          plan,
+		Notices:       slices.Concat(notices, planNotices, valueNotices, oldMinionNotices(user, spec, plan, found.members)),
+		StoredSecrets: stored,
+		Values:        chosen,
+	}, nil
 }
 
 // planWithoutTargets returns the calls and the settings of a step whose targets are not known yet.

@@ -20,13 +20,14 @@ import (
 // checkFlow settles what a request says of its workflow, or names every fault that it has.
 func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Members) (joblog.Flow, error) {
 	flow := joblog.Flow{FlowInfo: bus.FlowInfo{Op: op, Name: r.Name}, To: r.To}
+	flow.Plan.Test = r.Test
 	if err := checkFlowRequest(op, r); err != nil || r.Workflow == nil {
 		return flow, err
 	}
 	w := r.Workflow
 	inputs, unbound := w.Bind(r.Inputs)
 	flow.Name = w.Name
-	flow.Plan = traversal.Plan{Workflow: *w, Inputs: inputs, Reach: reachOf(op, r)}
+	flow.Plan = traversal.Plan{Workflow: *w, Inputs: inputs, Reach: reachOf(op, r), Test: r.Test}
 
 	var faults document.FaultList
 	faults.Check(op != bus.OpApply || w.Name != "",
@@ -36,6 +37,7 @@ func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Member
 		faults.Add(err)
 		return flow, wire.Invalid(faults.Err())
 	}
+	w.ShowInputsToTemplates()
 	if unbound == nil {
 		faults.Add(w.Rehearse(inputs, nil))
 	}
@@ -44,6 +46,13 @@ func (s *Submitter) checkFlow(op bus.Op, r bus.FlowRequest, members fleet.Member
 	}
 	for path, spec := range w.Batches() {
 		faults.AddLines(path, s.checkStep(*spec, members))
+	}
+	for path, level := range w.Levels() {
+		for _, name := range slices.Sorted(maps.Keys(level.Steps)) {
+			if step := level.Steps[name]; step.Nodes != nil {
+				faults.AddLines(path+"steps."+name+".", s.checkBorrowing(step.Spec))
+			}
+		}
 	}
 	for path, wanted := range nodes.RequestsOf(w) {
 		faults.AddLines(path+".", s.Catalog().CheckNodes(wanted))
@@ -61,6 +70,8 @@ func checkFlowRequest(op bus.Op, r bus.FlowRequest) error {
 	switch {
 	case (r.CatchUp || r.Adopt) && op != bus.OpApply:
 		return wire.Refuse(bus.CodeInvalid, "catch_up and adopt are only for an apply; remove them")
+	case r.Adopt && r.Test:
+		return wire.Refuse(bus.CodeInvalid, "test: adopt runs nothing, so there is nothing to test; use --dry-run")
 	case r.To != "" && op != bus.OpRollback:
 		return wire.Refuse(bus.CodeInvalid, "to: it is only for a rollback; remove it")
 	case takesOnlyName && hasMore:

@@ -25,6 +25,15 @@ func addNotices(notices []string, more ...string) []string {
 	return notices
 }
 
+// testNotice says that a test may show more than the job would change.
+func testNotice(spec batch.Spec) []string {
+	hasGuard := func(c batch.Call) bool { return c.OnlyIf != "" || c.Unless != "" }
+	if !spec.Test || !slices.ContainsFunc(spec.MainCalls(), hasGuard) {
+		return nil
+	}
+	return []string{"a test runs no onlyif and no unless, so it shows calls that those might skip"}
+}
+
 // cloneNotice names the chosen minions that have a clone.
 func (r resolution) cloneNotice() []string {
 	return r.noticeOf(r.clones, "several agents hold the key of %s, as clones do, and only one of them gets the job; "+

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brine/brine/orchestrator/internal/files"
+
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
@@ -33,6 +35,9 @@ func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
 	if job.Flow.To != "" {
 		newest = ofFormat2("an apply to roll back to")
 	}
+	if job.Flow.Plan.Test {
+		newest = ofFormat2("test")
+	}
 	eachStep(job.Flow.Plan, func(step workflow.Step, _ bool) {
 		for _, spec := range specsOf(step) {
 			newest = newest.Later(s.newestInStep(spec))
@@ -50,6 +55,17 @@ func newestInPlan(plan batch.Plan) (newest journal.Feature) {
 	if slices.ContainsFunc(plan.Calls, func(c batch.Call) bool { return c.Fun == "pkg.install" && c.Source() != "" }) {
 		newest = newest.Later(ofFormat2("a package from the master in sources"))
 	}
+	if plan.Test {
+		newest = newest.Later(ofFormat2("test"))
+	}
+	for _, c := range plan.Calls {
+		if len(c.IfChanged)+len(c.EnvFrom) > 0 {
+			newest = newest.Later(ofFormat2("if_changed or env_from"))
+		}
+		if files.IsManaged(c) && c.Source() != "" || c.ReadsData() || c.Reverts() || c.Fun == batch.Fetch {
+			newest = newest.Later(ofFormat2("a call of " + c.Fun))
+		}
+	}
 	return newest
 }
 
@@ -63,6 +79,9 @@ func (s Settings) newestInStep(spec batch.Spec) (newest journal.Feature) {
 	}
 	plan := s.planWithoutTargets(spec)
 	for i, call := range slices.Concat(spec.MainCalls(), spec.OnFailure) {
+		if plan.Reverts { // That needs the format anyway, and the plan has one more call.
+			break
+		}
 		// An older master would send the call as it was written.
 		if sent := plan.Calls[i]; !slices.Equal(call.Words, sent.Words) || len(call.Kwarg) != len(sent.Kwarg) {
 			newest = newest.Later(ofFormat2("newer keywords in a step's " + call.Fun))

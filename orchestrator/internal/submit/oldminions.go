@@ -19,7 +19,10 @@ import (
 
 // oldMinionNotices names, for each call of a plan, the minions that would get it and are too old for it.
 func oldMinionNotices(user access.User, spec batch.Spec, plan batch.Plan, members fleet.Members) (notices []string) {
-	for _, call := range plan.Calls {
+	for i, call := range plan.Calls {
+		if plan.IsRevert(i) {
+			continue
+		}
 		level, lacked := lackedByOldMinions(spec, plan, call)
 		if level == 0 {
 			continue
@@ -46,6 +49,9 @@ func isBelow(m *fleet.Member, level int) bool { return m != nil && m.Key != "" &
 
 // lackedByOldMinions returns the level below which a call may fail, and describes why.
 func lackedByOldMinions(spec batch.Spec, plan batch.Plan, call batch.Call) (level int, lacked string) {
+	if plan.Test {
+		return batches.TestLevel, "a test, so nothing is tested there"
+	}
 	if level := compat.FunctionLevel(call.Fun); level > 0 && !plan.Salt {
 		return level, call.Fun + ", which will fail there unless a module has that name"
 	}
@@ -67,6 +73,7 @@ func (s *Submitter) oldMinionsInFlow(
 	defer cancel()
 	eachStep(flow, func(step workflow.Step, targetKnown bool) {
 		for _, spec := range specsOf(step) {
+			spec.Test = flow.Test
 			plan := s.planWithoutTargets(spec)
 			isNew := func(c batch.Call) bool {
 				level, _ := lackedByOldMinions(spec, plan, c)

@@ -33,6 +33,10 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 	if err != nil {
 		return bus.RunReply{}, err
 	}
+	if first.Spec.Test {
+		const text = "job %s is a test, and has left nothing to finish; run the test again, with --limit for some minions"
+		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
+	}
 	if by.Restricted() && first.Sealed != nil && first.Received.Before(by.Added.Time) {
 		const text = "retry job %s, which has the secrets of an earlier user of that name"
 		return bus.RunReply{}, by.Forbid(text, first.JID)
@@ -118,6 +122,11 @@ func (s *Submitter) prepareRetry(
 	if spec.NotAfter == "" && first.Spec.NotAfter != "" {
 		job.Notices = append(job.Notices, "the first job's not_after has passed, and does not hold for this retry")
 	}
+	begun, err := first.WithOutcome(ctx, s.Jobs, []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut})
+	if err != nil {
+		return job, err
+	}
+	job.Plan.NoteUnfinished(append(begun, first.Plan.Unfinished...))
 	job.RetryOf = first.JID
 	job.Cause = first.Cause
 	job.Files = first.Files

@@ -24,6 +24,7 @@ type run struct {
 	limit, exclude batch.Target
 	// confined says that nothing may run on a minion that the limit leaves out.
 	confined bool
+	test     bool
 }
 
 // Runbook submits a runbook's job for a user.
@@ -32,6 +33,7 @@ func (s *Submitter) Runbook(ctx context.Context, by core.Caller, r bus.RunbookRe
 	job.Submission, job.refusal = s.prepareRun(ctx, by.User, run{
 		cause:   bus.Cause{Kind: catalog.KindRunbook, Name: r.Name, Runbook: r.Name},
 		inputs:  r.Inputs,
+		test:    r.Test,
 		limit:   r.Limit,
 		exclude: r.Exclude,
 	})
@@ -54,6 +56,7 @@ func (s *Submitter) Hook(ctx context.Context, by core.Caller, r bus.RunbookReque
 	asked := run{
 		cause:   bus.Cause{Kind: catalog.KindTrigger, Name: r.Name, Event: catalog.Webhook, Runbook: trigger.Runbook},
 		inputs:  maps.Collect(maps.All(trigger.With)),
+		test:    r.Test,
 		limit:   r.Limit,
 		exclude: r.Exclude,
 	}
@@ -137,6 +140,7 @@ func (s *Submitter) prepareRunOfBatch(
 	if r.limit != nil && len(r.limit) == 0 || r.exclude != nil && len(r.exclude) == 0 {
 		return joblog.Submission{}, wire.Refuse(bus.CodeInvalid, "limit or exclude: it is empty; fill or remove it")
 	}
+	spec.Test = spec.Test || r.test
 	spec.Limit = append(spec.Limit, r.limit...)
 	spec.Exclude = append(spec.Exclude, r.exclude...)
 	if exceedsRequest(spec) {
@@ -148,7 +152,7 @@ func (s *Submitter) prepareRunOfBatch(
 func (s *Submitter) prepareRunOfFlow(
 	ctx context.Context, user access.User, written *workflow.Workflow, inputs map[string]any, r run,
 ) (joblog.Submission, error) {
-	request := bus.FlowRequest{Inputs: inputs, Limit: r.limit, Exclude: r.exclude}
+	request := bus.FlowRequest{Inputs: inputs, Limit: r.limit, Exclude: r.exclude, Test: r.test}
 	if err := bus.Decode(wire.Encode(written), &request.Workflow); err != nil { // A copy, as files are pinned in it.
 		return joblog.Submission{}, err
 	}

@@ -73,7 +73,8 @@ func (s *Submitter) prepareStep(ctx context.Context, l workflows.Launch) (job jo
 	if err != nil {
 		return job, err
 	}
-	job.Files, err = s.Files.Prepare(ctx, l.Spec, job.Plan)
+	job.Plan.NoteUnfinished(l.Unfinished())
+	job.Files, err = s.Files.Prepare(ctx, job.Spec, job.Plan)
 	return job, err
 }
 
@@ -85,7 +86,7 @@ func (s *Submitter) planUndo(ctx context.Context, user access.User, l workflows.
 	}
 	// A machine whose key is deleted has nothing left to undo.
 	found.ids = slices.DeleteFunc(slices.Clone(l.Only), func(id string) bool { return !found.members.Has(id) })
-	return s.planOn(user, l.Spec, found)
+	return s.planOn(ctx, user, l.Spec, found)
 }
 
 func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workflows.Launch) (joblog.Submission, error) {
@@ -108,7 +109,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	}
 	if !hasRun { // The batch chooses its own subset.
 		found.ids = l.Scope.Narrow(found.ids)
-		return s.planOn(user, spec, found)
+		return s.planOn(ctx, user, spec, found)
 	}
 	census, err := s.Matcher().census(ctx)
 	if err != nil {
@@ -118,7 +119,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	found.ids = l.Choose(found.ids, func(id string) bool { return up()[id] })
 	spec.Subset = 0
 	spec.Rules = l.Budgets(len(found.ids))
-	return s.planOn(user, spec, found)
+	return s.planOn(ctx, user, spec, found)
 }
 
 func (s *Submitter) planBorrowing(l workflows.Launch) (joblog.Submission, error) {
@@ -129,8 +130,17 @@ func (s *Submitter) planBorrowing(l workflows.Launch) (joblog.Submission, error)
 	plan, notices := spec.Plan(unnamed, s.Defaults, s.Threshold)
 	plan.Targets = nil
 	stored, err := s.Catalog().Sealed(spec)
-	if err := errors.Join(err, plan.Schedule(spec, time.Now())); err != nil {
+	if err := errors.Join(err, plan.Schedule(spec, time.Now()), s.checkBorrowing(spec)); err != nil {
 		return joblog.Submission{}, wire.Invalid(err)
 	}
 	return joblog.Submission{User: l.User, Spec: spec, Plan: plan, Notices: notices, StoredSecrets: stored}, nil
+}
+
+// checkBorrowing refuses values that differ by minion in a step whose machines are lent only after it is planned.
+func (s *Submitter) checkBorrowing(spec batch.Spec) error {
+	if needsOf(s.Catalog(), spec).isEmpty() {
+		return nil
+	}
+	return errors.New("nodes: the machines are not known beforehand, so the step can have no template, data, env_from " +
+		"or secret that is set --for some; hold them, and use a later step whose tgt is this step's minions")
 }

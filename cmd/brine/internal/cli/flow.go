@@ -109,7 +109,7 @@ func (r *flowRunner) addFlags(cmd *cobra.Command) {
 	if r.takesFile() {
 		r.file.addFlags(cmd)
 		cmd.Flags().StringArrayVar(&r.file.uploads, "file", nil,
-			"upload this `file` for cp.get_file or cmd.script; may repeat")
+			"upload this `file` for a call that names it; may repeat")
 		narrowingFlags(cmd, &r.request.Limit, &r.request.Exclude)
 	}
 }
@@ -187,6 +187,7 @@ func flowStart(op bus.Op, short string) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&r.request.RequestID, "request-id", "", requestIDHelp)
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and run nothing")
+	cmd.Flags().BoolVar(&r.request.Test, "test", false, testHelp)
 	var s starter
 	s.addFlags(cmd)
 	for _, forBatches := range []string{"static", "summary"} {
@@ -221,21 +222,25 @@ func showTree(ctx context.Context, c *client.Client, jid string, view *render.Vi
 	}
 }
 
-// showFailures shows the minions that were not ok in the first few steps that failed, nested ones too.
-func showFailures(ctx context.Context, c *client.Client, prefix string, record *bus.Record, view *render.View) {
-	const most = 5
-	failed := slices.DeleteFunc(render.InOrder(record.Steps), func(s bus.NamedStep) bool {
-		return s.JID == "" || s.Status != batch.StatusError
+// showSteps shows the minions that were not ok in the first few steps that failed, nested ones too.
+// Of a test it shows every step whole.
+func showSteps(ctx context.Context, c *client.Client, prefix string, record *bus.Record, view *render.View) {
+	const mostFailures = 5
+	steps := slices.DeleteFunc(render.InOrder(record.Steps), func(s bus.NamedStep) bool {
+		return s.JID == "" || s.Kept || s.Status != batch.StatusError && !record.Spec.Test
 	})
-	for _, step := range failed[:min(len(failed), most)] {
+	if !record.Spec.Test {
+		steps = steps[:min(len(steps), mostFailures)]
+	}
+	for _, step := range steps {
 		child, err := c.Job(ctx, step.JID)
 		if err != nil { // The table of steps follows in any case.
 			continue
 		}
 		if child.Flow != nil {
-			showFailures(ctx, c, prefix+step.Name+"/", child, view)
+			showSteps(ctx, c, prefix+step.Name+"/", child, view)
 		} else {
-			view.Failure(prefix+step.Name, child)
+			view.Step(prefix+step.Name, child)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -89,13 +90,50 @@ func (f *flowFile) attach(w *workflow.Workflow, store storer) error {
 		}
 		return digests[content], err
 	}
-	for _, spec := range w.Batches() {
-		needed := slices.DeleteFunc(slices.Clone(uploads), func(u upload) bool { return !mayNeed(*spec, u) })
-		if err := attach(spec, needed, once); err != nil {
+	inputs, _ := w.Bind(f.inputs) // It has been checked.
+	return attachLevel(w, filepath.Dir(f.path), inputs, uploads, once)
+}
+
+// attachLevel serves the steps of one file, whose sources count from its folder, and then those that it includes.
+func attachLevel(w *workflow.Workflow, dir string, inputs map[string]any, uploads []upload, store storer) error {
+	for _, step := range w.Steps {
+		resolved, _ := step.Resolve(func(ref workflow.Reference) (any, error) {
+			if value, isInput := inputs[ref.Input]; isInput {
+				return value, nil
+			}
+			return "${{ later }}", nil
+		})
+		var err error
+		if step.Definition != nil {
+			inner, _ := step.Definition.Bind(resolved.With)
+			err = attachLevel(step.Definition, includedDir(dir, step.Workflow), inner, uploads, store)
+		} else {
+			err = attachBatch(&step.Spec, resolved.Spec, dir, uploads, store)
+		}
+		if err == nil && step.Undo != nil {
+			err = attachBatch(step.Undo, *resolved.Undo, dir, uploads, store)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func includedDir(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Dir(path)
+	}
+	return filepath.Dir(filepath.Join(dir, path))
+}
+
+func attachBatch(spec *batch.Spec, resolved batch.Spec, dir string, uploads []upload, store storer) error {
+	needed := slices.DeleteFunc(slices.Clone(uploads), func(u upload) bool { return !mayNeed(*spec, u) })
+	needed, err := withSources(needed, resolved, dir)
+	if err != nil {
+		return err
+	}
+	return attach(spec, needed, store)
 }
 
 func mayNeed(spec batch.Spec, u upload) bool {

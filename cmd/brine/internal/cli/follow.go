@@ -36,22 +36,31 @@ func newView(c *client.Client, opts render.Options) *render.View {
 }
 
 // follow shows a job until it ends or the context does. The note goes with the jid if it cannot be followed to its end.
-func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string) error {
+func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string, also sink) error {
 	watching, stop := context.WithCancel(ctx)
 	record, err := c.Watch(ctx, jid, func(u client.Update) error {
 		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil && view.Live() {
 			go showTree(watching, c, jid, view)
 		}
+		if also != nil {
+			also.update(u)
+		}
 		return view.Update(u)
 	})
 	stop()
 	if err == nil && view.ForPeople() {
-		showFailures(ctx, c, "", record, view)
+		showSteps(ctx, c, "", record, view)
+	}
+	var unstored error
+	if also != nil {
+		unstored = also.close(record)
 	}
 	if err := view.Close(record); err != nil {
 		return fmt.Errorf("the results cannot be written: %w; `brine jobs show %s` has them", err, jid)
 	}
 	switch {
+	case err == nil && unstored != nil:
+		return unstored
 	case err == nil:
 		return verdict(record)
 	case ctx.Err() != nil && record.Status == batch.StatusCanceling:

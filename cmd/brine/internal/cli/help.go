@@ -16,8 +16,8 @@ type heading struct {
 }
 
 var commandHeadings = []heading{
-	{"Run things:", []string{"run", "flow", "runbooks", "nodes"}},
-	{"Run things unattended:", []string{"catalog", "schedules", "triggers", "notifiers", "secrets"}},
+	{"Run things:", []string{"run", "flow", "runbooks", "fetch", "nodes"}},
+	{"Run things unattended:", []string{"catalog", "schedules", "triggers", "notifiers", "secrets", "data"}},
 	{"Watch and steer:", []string{"jobs", "queue", "events", "ui"}},
 	{"Manage the fleet:", []string{"minions", "keys", "status"}},
 	{"Manage access:", []string{"users", "audit", "context"}},
@@ -31,9 +31,9 @@ var runHeadings = []heading{
 	{"Rollout rules", strings.Fields(`canary approve max-failures failhard max-down max-per group-by hold-failed
 		wait-for-down check check-timeout`)},
 	{"Queue", strings.Fields("priority lock exclusive not-before not-after")},
-	{"Calls", strings.Fields("module-executors executor-opts return file secret stored-secret")},
-	{"Submission", strings.Fields("batch-file set dry-run preview-target async local request-id metadata")},
-	{"Output", strings.Fields("out stream static summary verbose show-jid")},
+	{"Calls", strings.Fields("module-executors executor-opts return file secret stored-secret env-from")},
+	{"Submission", strings.Fields("batch-file set test dry-run preview-target async local request-id metadata")},
+	{"Output", strings.Fields("out out-dir stream static summary verbose show-jid")},
 }
 
 func groupCommands(root *cobra.Command, headings []heading) {

@@ -28,7 +28,7 @@ func minionsCommand() *cobra.Command {
 		Example:           "  brine minions\n  brine minions -G os:Debian --out json",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.AddCommand(minionsPin(), minionsUnpin())
+	cmd.AddCommand(addPinFile(minionsPin()), minionsUnpin())
 	flags := targetFlags(cmd.Flags())
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {

@@ -71,7 +71,7 @@ func jobsWatch() *cobra.Command {
 		defer stop()
 		opts := view()
 		opts.NoStream = !*stream
-		return follow(ctx, c, args[0], newView(c, opts), "")
+		return follow(ctx, c, args[0], newView(c, opts), "", nil)
 	})
 	return cmd
 }

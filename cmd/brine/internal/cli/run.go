@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ type runner struct {
 	inputs          map[string]any
 	local           batch.Count
 	preview, dryRun bool
+	outDir          string
 	starter
 }
 
@@ -53,6 +55,7 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
   brine run -b 4 --canary 1 --max-per rack=1 --check 'curl -sf localhost' 'web*' service.restart app
   brine run -f patch.yaml --dry-run
   brine run -f patch.yaml --limit web01
+  brine run -f nginx.yaml --test
   brine run -R 'web[01-20]' --exclude G@env:dev test.ping
   brine run --file app.conf 'web*' cp.get_file app.conf /etc/app.conf mode=0640
   brine run --local 20 -b 5 '*' cmd.run 'echo hi from $BRINE_MINION_ID'`,
@@ -63,13 +66,14 @@ skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allow
 	cmd.Flags().StringVarP(&r.path, "batch-file", "f", "",
 		"read the batch from this `file`, or - for stdin; flags override it")
 	cmd.Flags().StringArrayVar(&r.uploads, "file", nil,
-		"upload this `file` for cp.get_file or cmd.script, which know it by its name; may repeat")
+		"upload this `file` for a call such as cp.get_file, which knows it by its name; may repeat")
 	secretFlag(cmd.Flags(), &r.secrets)
 	setFlag(cmd, &r.inputs, document.Word)
 	cmd.Flags().Func("local", "run on a throwaway master and `N` minions on this machine", parseInto(&r.local))
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false,
 		"show who would run, in which stages and under which limits, and run nothing")
 	cmd.Flags().BoolVar(&r.preview, "preview-target", false, "list the minions that match, and run nothing")
+	cmd.Flags().StringVar(&r.outDir, "out-dir", "", "also write each minion's return to a file in this `folder`")
 	r.addFlags(cmd)
 	groupFlags(cmd, runHeadings)
 	return cmd
@@ -161,6 +165,17 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	uploads, err := openUploads(r.uploads)
 	if err != nil {
 		return err
+	}
+	uploads, err = withSources(uploads, spec, filepath.Dir(file.path))
+	if err != nil {
+		return err
+	}
+	groupTests(cmd, spec.Test)
+	if cmd.Flags().Changed("out-dir") && !r.preview && !r.dryRun {
+		r.sink, err = newReturnFiles(r.outDir, r.view().Format, r.async)
+		if err != nil {
+			return err
+		}
 	}
 	ctx := cmd.Context()
 	var c *client.Client

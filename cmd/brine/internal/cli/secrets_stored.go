@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/brine/brine/cmd/internal/daemon"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
@@ -37,20 +39,40 @@ func secretsSet() *cobra.Command {
 		return takes(1, 1)(cmd, args)
 	}
 	format := outFlag(cmd, "text", "json")
+	whom := forFlag(cmd, "give this value only to the minions that this compound `target` names by id or pinned grain")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		value, err := readSecret(args[0])
 		if err != nil {
 			return err
 		}
-		secret, err := c.SetSecret(ctx, bus.SecretRequest{Name: args[0], Value: value})
+		secret, err := c.SetSecret(ctx, bus.SecretRequest{Name: args[0], Value: value, For: *whom})
 		if err != nil {
 			return err
 		}
-		line := fmt.Sprintf("The secret %s is stored, as version %d.", secret.Name, secret.Version)
+		tellNotices(secret.Notices)
+		line := fmt.Sprintf("The secret %s is stored, as version %d.", secretLabel(secret.Name, secret.For), secret.Version)
 		return showLine(*format, secret, line)
 	})
 	return cmd
 }
+
+// forFlag refuses an empty target, which an unset variable leaves, and which would mean every minion.
+func forFlag(cmd *cobra.Command, help string) *string {
+	whom := new(string)
+	cmd.Flags().Func("for", help, func(text string) error {
+		if *whom != "" {
+			return errors.New("it is given twice; join the targets with or")
+		}
+		*whom = strings.TrimSpace(text)
+		if *whom == "" {
+			return daemon.ErrEmpty
+		}
+		return nil
+	})
+	return whom
+}
+
+func secretLabel(name, whom string) string { return strings.TrimSuffix(name+" for "+whom, " for ") }
 
 // readSecret leaves out a file's byte order mark, and the one line ending that echo or an editor adds.
 func readSecret(name string) (string, error) {
@@ -96,8 +118,8 @@ func promptForSecret(name string) (string, error) {
 
 func secretsList() *cobra.Command {
 	return listCommand("secrets", "List the stored secrets, without their values", (*client.Client).Secrets,
-		"NAME VERSION SET BY", func(s bus.Secret) []string {
-			return []string{s.Name, fmt.Sprint(s.Version), render.When(s.Set), s.SetBy}
+		"NAME VERSION SET BY FOR", func(s bus.Secret) []string {
+			return []string{s.Name, fmt.Sprint(s.Version), render.When(s.Set), s.SetBy, s.For}
 		})
 }
 
@@ -105,12 +127,13 @@ func secretsDelete() *cobra.Command {
 	cmd := command("delete NAME", "Delete a secret that no document refers to",
 		"brine secrets delete DB_PASSWORD", 1, 1)
 	format := outFlag(cmd, "text", "json")
+	whom := forFlag(cmd, "delete only the value for this `target`")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		secret, err := c.DeleteSecret(ctx, args[0])
+		secret, err := c.DeleteSecret(ctx, bus.SecretName{Name: args[0], For: *whom})
 		if err != nil {
 			return err
 		}
-		return showLine(*format, secret, "The secret "+secret.Name+" is deleted.")
+		return showLine(*format, secret, "The secret "+secretLabel(secret.Name, *whom)+" is deleted.")
 	})
 	return cmd
 }

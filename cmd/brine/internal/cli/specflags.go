@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ type specFlags struct {
 	edits      []func(*batch.Spec) error
 	targetType string
 	checks     []string
+	envFrom    map[string]string
 	checkTime  batch.Duration
 }
 
@@ -288,6 +290,11 @@ func parsePriority(text string) (int, error) {
 
 func (f *specFlags) mannerFlags() {
 	f.boolean("stream", "show commands' output as it is written", func(s *batch.Spec) *bool { return &s.Stream })
+	f.toggle("test", "", testHelp, func(s *batch.Spec, on bool) error {
+		s.Test = s.Test || on // A flag must not turn a file's test into the real thing.
+		return nil
+	})
+	f.set.Func("env-from", "give the commands a variable, as `NAME=data.KEY` or NAME=grains.KEY; may repeat", f.addEnvFrom)
 	f.list("module-executors", "make calls by these `executors`: direct_call, sudo, splay, salt_call",
 		func(s *batch.Spec) *[]string { return &s.Executors })
 	f.mapping("executor-opts", "give the executors this `map`", "{splaytime: 30, sudo_user: app}",
@@ -301,6 +308,34 @@ func (f *specFlags) mannerFlags() {
 		})
 }
 
+const testHelp = "change nothing, and show what would change"
+
+func (f *specFlags) addEnvFrom(pair string) error {
+	name, source, _ := strings.Cut(pair, "=")
+	if name == "" || source == "" {
+		return fmt.Errorf("%.40q is not a variable and its source; write it like PORT=data.port", pair)
+	}
+	f.envFrom = maps.Collect(maps.All(f.envFrom))
+	f.envFrom[name] = source
+	return nil
+}
+
+// applyEnvFrom gives the variables to every call.
+func (f *specFlags) applyEnvFrom(spec *batch.Spec) {
+	give := func(call *batch.Call) {
+		call.EnvFrom = maps.Collect(maps.All(call.EnvFrom))
+		maps.Copy(call.EnvFrom, f.envFrom)
+	}
+	if len(spec.Calls) == 0 {
+		give(&spec.Call)
+	}
+	for _, calls := range [][]batch.Call{spec.Calls, spec.OnFailure} {
+		for i := range calls {
+			give(&calls[i])
+		}
+	}
+}
+
 func (f *specFlags) apply(spec *batch.Spec) error {
 	var faults []error
 	for _, edit := range f.edits {
@@ -308,6 +343,9 @@ func (f *specFlags) apply(spec *batch.Spec) error {
 	}
 	for _, command := range f.checks {
 		spec.Append(batch.Call{Fun: "cmd.run", Arg: []any{command}, Until: &batch.Until{Timeout: f.checkTime}})
+	}
+	if f.envFrom != nil {
+		f.applyEnvFrom(spec)
 	}
 	if f.checkTime > 0 && len(f.checks) == 0 {
 		faults = append(faults, errors.New("--check-timeout: there is no check to time; add --check"))

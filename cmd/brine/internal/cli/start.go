@@ -20,6 +20,22 @@ const requestIDHelp = "give the same job whenever this `id` is repeated (default
 type starter struct {
 	view  func() render.Options
 	async bool
+	// sink, if set, also gets the job's updates.
+	sink sink
+}
+
+// A sink stores what a job brings, beside what its view shows.
+type sink interface {
+	update(client.Update)
+	// close returns why the sink does not have all that the record says, if it has not.
+	close(*bus.Record) error
+}
+
+// groupTests makes a test show equal results once, unless a format was asked for.
+func groupTests(cmd *cobra.Command, test bool) {
+	if test && !cmd.Flags().Changed("out") {
+		_ = cmd.Flags().Set("out", "grouped") // That is a format.
+	}
 }
 
 func (s *starter) addFlags(cmd *cobra.Command) {
@@ -73,5 +89,5 @@ func (s *starter) start(ctx context.Context, c *client.Client, requestID string,
 			view.Say("The job was not canceled: " + render.Clean(err.Error()))
 		}
 	})()
-	return follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", requestID))
+	return follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", requestID), s.sink)
 }

@@ -190,7 +190,7 @@ func minionsPin() *cobra.Command {
 	return pinning(&cobra.Command{
 		Use:     "pin ID GRAIN=VALUE...",
 		Short:   "Set grains on the master, where they override the minion's claims",
-		Example: "  brine minions pin db01 role=db rack=7",
+		Example: "  brine minions pin db01 role=db rack=7\n  brine minions pin --file cmdb.csv --dry-run",
 	}, func(r *bus.PinRequest, word string) error {
 		name, value, _ := strings.Cut(word, "=")
 		r.Pin[name] = document.Word(value)

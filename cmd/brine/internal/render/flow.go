@@ -33,6 +33,9 @@ func statusWord(s bus.StepRecord) string {
 
 func detail(s bus.StepRecord) string {
 	text := cmp.Or(s.Reason, s.Counts.String())
+	if s.Changed != nil {
+		text += fmt.Sprintf("; %d with changes", *s.Changed)
+	}
 	if s.Provider != "" {
 		text = strings.TrimSpace(text + " at " + s.Provider)
 	}

@@ -126,7 +126,12 @@ func limits(spec batch.Spec) (lines []string) {
 func callLines(calls []batch.Call) (lines []string) {
 	for _, call := range calls {
 		parts := []string{strings.TrimPrefix(call.Name+": "+callText(call), ": ")}
-		for _, part := range [][2]string{{"on", call.RunOn}, {"only if", call.OnlyIf}, {"unless", call.Unless}} {
+		for _, part := range [][2]string{
+			{"on", call.RunOn},
+			{"if changed by", strings.Join(call.IfChanged, " or ")},
+			{"only if", call.OnlyIf},
+			{"unless", call.Unless},
+		} {
 			if part[1] != "" {
 				parts = append(parts, part[0]+" "+part[1])
 			}

@@ -214,3 +214,18 @@ func withoutPID(r *bus.Returned) *bus.Returned {
 	c.Return, _ = bus.Encode(fields) // It was decoded from JSON.
 	return &c
 }
+
+// ReturnFile returns the content of a file with one minion's return: text as it is, and all else as JSON.
+func ReturnFile(m *bus.MinionRecord, format string) []byte {
+	var content bytes.Buffer
+	text, isText := decode(m.Return).(string)
+	switch {
+	case format == "record":
+		_ = JSON(&content, m) // All of it was decoded from JSON.
+	case format == "json" || !isText:
+		_ = JSON(&content, m.Return)
+	case text != "":
+		content.WriteString(strings.TrimSuffix(text, "\n") + "\n")
+	}
+	return content.Bytes()
+}

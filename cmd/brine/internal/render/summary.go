@@ -29,6 +29,9 @@ func withOutcome(record *bus.Record, outcomes ...batch.Outcome) (ids []string) {
 // verdict says on one line how a job ended, and names who was not ok.
 func verdict(record *bus.Record, p palette) string {
 	took := fmt.Sprintf("Job %s took %s: ", record.JID, brief(record.Ended.Sub(record.Received.Time)))
+	if record.Spec.Test {
+		took = "Test" + strings.TrimPrefix(took, "Job")
+	}
 	if record.Flow != nil {
 		return took + p.paint(statusColour(record.Status), string(record.Status)) + ", " + oneLine(record.Reason)
 	}
@@ -49,7 +52,22 @@ func verdict(record *bus.Record, p palette) string {
 	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
 	}
+	if changed := changedCount(record.Changed, record.Spec.Test); changed != "" {
+		line += "; " + changed
+	}
 	return took + line
+}
+
+// changedCount is empty if no call could tell.
+func changedCount(count *int, test bool) string {
+	switch {
+	case count == nil:
+		return ""
+	case test:
+		return fmt.Sprintf("%d would change", *count)
+	default:
+		return fmt.Sprintf("%d changed", *count)
+	}
 }
 
 // brief rounds a duration to what a person cares for.
@@ -76,6 +94,9 @@ func saltSummary(w io.Writer, record *bus.Record) {
 	fmt.Fprintf(w, "# of minions returned: %d\n", len(record.Minions)-len(silent))
 	fmt.Fprintf(w, "# of minions that did not return: %d\n", len(silent))
 	fmt.Fprintf(w, "# of minions with errors: %d\n", len(failed))
+	if record.Changed != nil {
+		fmt.Fprintf(w, "# of minions changed: %d\n", *record.Changed)
+	}
 	if len(silent) > 0 {
 		fmt.Fprintf(w, "Minions not responding: %s\n", strings.Join(silent, " "))
 	}
@@ -144,6 +165,7 @@ func jobHeading(record *bus.Record) [][]string {
 		rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
 	}
 	rows = append(rows, []string{"Minions:", record.Counts.String()})
+	rows = append(rows, []string{"Changes:", changedCount(record.Changed, record.Spec.Test)})
 	for _, notice := range record.Notices {
 		rows = append(rows, []string{"Notice:", notice})
 	}

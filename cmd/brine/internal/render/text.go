@@ -125,6 +125,9 @@ func Work(record *bus.Record) string {
 	if record.Flow != nil {
 		return record.What()
 	}
+	if record.Spec.Test {
+		return "test of " + Command(record.Spec)
+	}
 	return Command(record.Spec)
 }
 

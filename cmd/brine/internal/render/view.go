@@ -117,12 +117,16 @@ func (v *View) SetTree(steps []bus.NamedStep) {
 	v.tree = steps
 }
 
-// Failure shows the minions of a step that have not succeeded.
-func (v *View) Failure(step string, record *bus.Record) {
+// Step shows the minions of a step that have not succeeded or, in a test, all of them.
+func (v *View) Step(step string, record *bus.Record) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	ids := withOutcome(record, troubles...)
+	if record.Spec.Test {
+		ids = sortedIDs(record)
+	}
 	fmt.Fprintf(&v.pending, "Step %s, job %s:\n", oneLine(step), record.JID)
-	v.results.grouped(record, withOutcome(record, troubles...))
+	v.results.grouped(record, ids)
 	v.pending.WriteString("\n")
 }
 

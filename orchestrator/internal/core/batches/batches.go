@@ -14,14 +14,15 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
-	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // Options are the settings of all batches.
 type Options struct {
-	// Unseal returns the values of a batch's secrets, or an error unless it has them all.
-	Unseal func(*joblog.Submission) (map[string]string, error)
+	// Unseal returns the values of the named secrets of a submission, or an error unless it has them all.
+	Unseal func(sealed []byte, names []string) (map[string]string, error)
+	// UnsealStored returns a stored secret's value under its name.
+	UnsealStored func(sealed []byte) (map[string]string, error)
 	// CallSpans asks for a span for every execution.
 	CallSpans bool
 }

@@ -104,7 +104,7 @@ func (r *runner) hear(now time.Time, report Report) {
 
 // takeReturn gives the window a result, and keeps it for the next step unless it is a repeat.
 func (r *runner) takeReturn(now time.Time, target string, try batch.Try, result *bus.Result) {
-	if r.Return(now, target, try, result.Exit()) {
+	if r.Finish(now, target, try, result.Exit(), result.Effect()) {
 		r.results[targetTry{target, try}] = result
 	}
 }

@@ -9,11 +9,20 @@ import (
 	"github.com/brine/brine/bus"
 )
 
+// TestLevel is the level from which a minion knows test, revert_on_failure and changed.
+const TestLevel = 1
+
 // Needs returns the level that a minion must be at to make a call as it is meant, and what in the call needs that.
 // getsFile says whether the master sends a file with the call.
 //
 // A newer function needs no level, since a module or Salt may do its work on any minion.
 func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []string) {
+	switch {
+	case plan.Test:
+		return TestLevel, []string{"test"}
+	case call.Reverts():
+		return TestLevel, []string{"revert_on_failure"}
+	}
 	goesToSalt := plan.Salt && !plan.Direct && call.Fun != batch.Reboot && !getsFile
 	if goesToSalt {
 		return 0, nil
@@ -35,6 +44,12 @@ func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []
 	if call.Fun == "pkg.upgrade" && (len(call.Arg) > 0 || slices.ContainsFunc(words, isPositional)) {
 		level = max(level, 1)
 		what = append(what, "names of packages")
+	}
+	canTell := strings.HasPrefix(call.Fun, "pkg.") || strings.HasPrefix(call.Fun, "service.")
+	asks := func(later batch.Call) bool { return slices.Contains(later.IfChanged, call.Name) }
+	if canTell && slices.ContainsFunc(plan.Calls, asks) { // An older minion would seem to change something every time.
+		level = max(level, TestLevel)
+		what = append(what, "an if_changed that names it")
 	}
 	return level, what
 }

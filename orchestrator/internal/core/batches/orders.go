@@ -1,6 +1,7 @@
 package batches
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -52,15 +53,15 @@ func (r *runner) sendProbes(probes []batch.Probe) {
 // before the write, so a leader that stalls before sending sends only what has expired.
 func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
 	version := r.versionFor(try)
-	shared, err := r.sharedDispatch(try)
+	shared, sharedErr := r.sharedDispatch(try)
 	for _, id := range targets {
-		if err != nil {
+		dispatch := shared
+		if err := cmp.Or(sharedErr, r.addValues(&dispatch, id, try)); err != nil {
 			r.failUnsent(now, id, try, err)
 			continue
 		}
 		host := r.job.Plan.Host(id, try)
 		agent := r.agents[id]
-		dispatch := shared
 		dispatch.Call, dispatch.Manner = r.Call(now, id, try)
 		dispatch.StartBy = r.batches.fleet.Clock(host, agent, r.job.Plan.StartBy(now, try))
 		r.batches.turn.Order(host, agent, bus.Order{
@@ -70,6 +71,11 @@ func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
 			Dispatch:  &dispatch,
 		})
 	}
+}
+
+// sendKeep lets a minion whose calls have succeeded drop its old files. If that is lost, it drops them in time.
+func (r *runner) sendKeep(id string) {
+	r.batches.turn.Order(id, "", bus.Order{Kind: bus.KindKeep, Execution: bus.Execution{JID: r.job.JID}})
 }
 
 // sharedDispatch returns the part of a try's dispatch that is the same for every target.
@@ -88,7 +94,14 @@ func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 		d.Env, d.Secrets = r.batches.lender.TaskVariables(r.job.Task)
 		return d, nil
 	}
-	d.Secrets, err = r.batches.opts.Unseal(&r.job.Submission)
+	var stored [][]byte
+	if r.usesStoredSecrets(try) {
+		stored = r.job.StoredSecrets
+	}
+	d.Secrets, err = r.batches.opts.Unseal(r.job.Sealed, spec.Secrets)
+	if err == nil {
+		err = r.addSecrets(&d, stored)
+	}
 	return d, err
 }
 

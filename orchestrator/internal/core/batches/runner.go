@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/brine/brine/orchestrator/internal/values"
+
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
@@ -31,6 +33,9 @@ type runner struct {
 	sent map[string]time.Time
 
 	transfers transfers
+	data      values.Cache
+	// collected is when the client of a fetch last asked for anything.
+	collected time.Time
 	// offered are the minions that have been freed for it since its last step.
 	offered []string
 
@@ -99,6 +104,7 @@ func (r *runner) Step(now time.Time) time.Time {
 	r.now = now
 	r.batches.activate(r)
 	r.borrow(now)
+	r.endAbandonedFetch(now)
 	r.Bar(!r.job.Admitted() || r.job.Borrowing())
 	fx := r.Window.Step(now)
 	r.emitPing(now, fx)
@@ -140,6 +146,9 @@ func (r *runner) record(now time.Time, change batch.Change) {
 	if e.Kind == batch.Dispatched || e.Kind == batch.Called || e.Kind == batch.Resent {
 		r.dispatch(now, e.Minions, e.Try)
 	}
+	if e.Kind == batch.Returned && e.Outcome == batch.OK && r.job.Plan.Reverts {
+		r.sendKeep(e.Minions[0])
+	}
 }
 
 // entryFor adds to a change what its events and the next leader need, and the window does not know.
@@ -161,6 +170,7 @@ func (r *runner) entryFor(change batch.Change) joblog.Entry {
 	case batch.Enlisted:
 		e.Provider = r.provider
 	case batch.Done:
+		e.Changed = r.job.Changed()
 		e.Outcomes = map[batch.Outcome][]string{}
 		for id, outcome := range r.Outcomes() {
 			e.Outcomes[outcome] = append(e.Outcomes[outcome], id)
@@ -190,6 +200,8 @@ func (r *runner) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 		return aborted(1, c.Reason), c.Try
 	case c.Outcome == "" && plan.SlotDeadline > 0 && plan.Runs(c.Try) > 0 && !plan.OnFailure(c.Call):
 		return result, c.Try // It is the call's last result if no time is left for another attempt.
+	case c.Outcome == batch.Skipped && result != nil && result.NotTested:
+		return result, c.Try
 	case c.Outcome != batch.OK && c.Outcome != batch.Failed:
 		return nil, batch.Try{}
 	case c.Kind == batch.Advanced && plan.Runs(c.Try) == 0:
@@ -219,7 +231,8 @@ func (r *runner) apply(e joblog.Entry) {
 			r.agents[e.Minions[i]] = e.Agents[i]
 		}
 	case batch.Advanced:
-		if e.Result != nil && !r.job.Plan.OnFailure(e.Call) {
+		hidesEarlier := e.Outcome == batch.Skipped && r.last[e.Minions[0]].Result != nil
+		if e.Result != nil && !r.job.Plan.OnFailure(e.Call) && !hidesEarlier {
 			r.last[e.Minions[0]] = e
 		}
 	case batch.Returned, batch.Ended:

@@ -139,6 +139,7 @@ func (ch *Change) check(given map[bus.DocumentName]*Document) (faults document.F
 		}
 	}
 	faults.Add(ch.checkConfig())
+	faults.Add(ch.checkSecretTargets())
 	faults.Add(ch.next.checkSize())
 	return faults
 }

@@ -86,11 +86,11 @@ type Change struct {
 	// Versions are the documents that are new, changed or deleted.
 	Versions  []*Document
 	Unchanged int
-	secret    string // The name of the secret that is set or deleted.
+	secrets   []*StoredSecret // The values that are set or deleted.
 }
 
 // IsEmpty reports whether the change changes nothing.
-func (ch *Change) IsEmpty() bool { return len(ch.Versions) == 0 && ch.secret == "" }
+func (ch *Change) IsEmpty() bool { return len(ch.Versions) == 0 && len(ch.secrets) == 0 }
 
 // ErrStale means that another change came first. The change must be worked out again.
 var ErrStale = wire.Refuse(bus.CodeUnavailable, "the catalog is being changed by others; try again")
@@ -109,9 +109,7 @@ func (c *Catalog) Commit(change *Change) error {
 		snapshot := func() []byte { return wire.Encode(change.next.allVersions()) }
 		c.log.Store(c.turn, wire.Encode(change.Versions), snapshot)
 	}
-	if change.secret != "" {
-		c.storeSecret(change.secret)
-	}
+	c.storeSecrets(change.secrets)
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 
 // The kinds of document.
 const (
+	KindData      = "data"
 	KindNodegroup = "nodegroup"
 	KindNotifier  = "notifier"
 	KindProvider  = "provider"
@@ -32,6 +33,7 @@ type kind struct {
 }
 
 var kinds = map[string]kind{
+	KindData:      {func() body { return new(Data) }, 50_000},
 	KindNodegroup: {func() body { return new(Nodegroup) }, 5000},
 	KindNotifier:  {func() body { return new(Notifier) }, 100},
 	KindProvider:  {func() body { return new(Provider) }, 100},

@@ -34,7 +34,8 @@ type View struct {
 	// current has the documents of each kind, in natural order.
 	current map[string][]*Document
 	files   map[string]bool // The SHA-256 of each that a current runbook has.
-	secrets map[string]*secret
+	// secrets has the values of each secret, by the target that each is for.
+	secrets map[string]map[string]*StoredSecret
 }
 
 // with returns a view that has more versions.
@@ -198,6 +199,27 @@ func (v *View) checkName(field, kind, name string) error {
 		return fmt.Errorf("%s: there is no %s %.80q; apply that too, or correct the name", field, kind, name)
 	}
 	return nil
+}
+
+// An Audience is whom a document or a secret is for: some ids, or else whoever matches.
+type Audience struct {
+	IDs     []string
+	Pattern *target.Target
+}
+
+// Audience reads a compound target. One id needs no parsing, and there may be a document for each minion.
+func (v *View) Audience(text string) (Audience, error) {
+	if target.CheckID(text) == nil && !slices.Contains([]string{"and", "or", "not"}, text) {
+		return Audience{IDs: []string{text}}, nil
+	}
+	parsed, err := v.parseTarget(text)
+	if err != nil {
+		return Audience{}, err
+	}
+	if ids := parsed.Listed(); ids != nil {
+		return Audience{IDs: ids}, nil
+	}
+	return Audience{Pattern: parsed}, nil
 }
 
 // parseTarget reads a document's compound target.

@@ -62,8 +62,41 @@ func (f *Fleet) newMember(id string, facts Facts, stored keys) *Member {
 	}), pinned, stored.Since}
 }
 
-// Pin changes the grains that the master sets for a minion, and returns them all. They go with its key.
-func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
+var noPins = map[string]any{}
+
+// Pinned returns the grains that the master sets for it. They are never nil, and the caller must not change them.
+func (m *Member) Pinned() map[string]any {
+	if m.pinned == nil {
+		return noPins
+	}
+	return m.pinned
+}
+
+// Pin changes the grains that the master sets for some minions, and returns all those of each. They go with its key.
+// With an error nothing has changed.
+func (f *Fleet) Pin(requests ...bus.PinRequest) (all []map[string]any, err error) {
+	seen := map[string]bool{}
+	for _, r := range requests {
+		pinned, err := f.pinsAfter(r)
+		if err != nil {
+			return nil, err
+		}
+		if seen[r.ID] {
+			return nil, wire.Refuse(bus.CodeInvalid, "%s is named twice; name each minion once", r.ID)
+		}
+		seen[r.ID] = true
+		all = append(all, pinned)
+	}
+	for i, r := range requests {
+		m := f.minions[r.ID]
+		m.Pinned = all[i]
+		f.records.Put(subject(keysKind, r.ID), &m.keys)
+		f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, m.keys))
+	}
+	return all, nil
+}
+
+func (f *Fleet) pinsAfter(r bus.PinRequest) (map[string]any, error) {
 	m := f.minions[r.ID]
 	if m == nil || m.member == nil {
 		const text = "no key is accepted for %.80q; `brine minions` lists the minions"
@@ -73,12 +106,9 @@ func (f *Fleet) Pin(r bus.PinRequest) (map[string]any, error) {
 	maps.DeleteFunc(pinned, func(name string, _ any) bool { return slices.Contains(r.Unpin, name) })
 	maps.Copy(pinned, r.Pin)
 	if len(wire.Encode(pinned)) > bus.MaxGrains {
-		const text = "the pinned grains would be larger than %d KiB; unpin some"
-		return nil, wire.Refuse(bus.CodeInvalid, text, bus.MaxGrains>>10)
+		const text = "the pinned grains of %s would be larger than %d KiB; unpin some"
+		return nil, wire.Refuse(bus.CodeInvalid, text, r.ID, bus.MaxGrains>>10)
 	}
-	m.Pinned = pinned
-	f.records.Put(subject(keysKind, r.ID), &m.keys)
-	f.setMember(r.ID, m, f.newMember(r.ID, m.member.Facts, m.keys))
 	return pinned, nil
 }
 

@@ -59,6 +59,7 @@ type Job struct {
 	resumedBy      string // The id of the last request to resume.
 	queued         queueEntry
 	result         Result
+	altered        map[string]bool // The minions that a call has changed. It is nil until a call has said whether it has.
 
 	children map[string]*Job // Its unfinished steps, by name.
 	pending  []joblog.Entry  // Entries that its next step records first.
@@ -91,6 +92,26 @@ type Result struct {
 
 // Result returns the job's result so far. The caller must not change it.
 func (j *Job) Result() Result { return j.result }
+
+// Changed is that of [bus.Record].
+func (j *Job) Changed() *int {
+	if j.altered == nil {
+		return nil
+	}
+	return new(len(j.altered))
+}
+
+func (j *Job) noteChange(e joblog.Entry) {
+	if e.Result == nil || e.Result.Changed == nil || e.Outcome == "" {
+		return
+	}
+	if j.altered == nil {
+		j.altered = map[string]bool{}
+	}
+	if *e.Result.Changed {
+		j.altered[e.Minions[0]] = true
+	}
+}
 
 // Ended reports whether the job's end has been recorded.
 func (j *Job) Ended() bool { return !j.ended.IsZero() }
@@ -180,6 +201,7 @@ func isMilestone(e joblog.Entry) bool { return isPause(e) || e.Kind == batch.Don
 // apply keeps what all jobs keep of an entry, new or replayed.
 func (j *Job) apply(e joblog.Entry) {
 	j.seq = max(j.seq, e.Seq)
+	j.noteChange(e)
 	if isMilestone(e) {
 		j.milestone = e.Seq
 	}
@@ -274,6 +296,7 @@ func (j *Job) summary() bus.Record {
 		Seq:        j.seq,
 		Window:     j.window,
 		Counts:     j.Runner.Counts(),
+		Changed:    j.Changed(),
 		Flow:       j.FlowInfo(),
 		Lineage:    j.Lineage,
 	}

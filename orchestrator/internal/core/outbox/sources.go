@@ -15,7 +15,8 @@ import (
 
 // JobReached implements [jobs.Follower]. A step is told of only where it waits for a person, as its workflow does not.
 func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
-	if len(o.all) == 0 {
+	isScheduled := j.Cause != nil && j.Cause.Kind == catalog.KindSchedule
+	if len(o.all) == 0 || j.Spec.Test && !isScheduled { // Whoever starts a test is watching it.
 		return false
 	}
 	status, reason := j.Status()
@@ -36,6 +37,9 @@ func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 	what := fmt.Sprintf("%.200s, by %s", j.What(), j.User)
 	if j.Cause != nil {
 		what = j.Cause.String()
+	}
+	if j.Spec.Test { // It has a cause.
+		what = "test of " + what
 	}
 	reason.Text = fmt.Sprintf("%.500s", reason.Text)
 	return o.Post(now, kind, bus.NotificationData{

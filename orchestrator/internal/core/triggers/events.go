@@ -155,7 +155,7 @@ func isConfined(chain []bus.Cause) bool {
 // JobReached implements [jobs.Follower].
 func (ts *Triggers) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 	status, _ := j.Status()
-	if !j.Ended() || j.Parent != "" {
+	if !j.Ended() || j.Parent != "" || j.Spec.Test {
 		return false
 	}
 	for _, t := range ts.all {

@@ -108,6 +108,7 @@ func (w *Workflows) resultOf(step *jobs.Job) traversal.Result {
 		Status:   status,
 		Reason:   reason,
 		Counts:   step.Runner.Counts(),
+		Changed:  step.Changed(),
 		Outcomes: kept.Outcomes,
 		Returns:  kept.Returns,
 		Provider: kept.Provider,

@@ -30,6 +30,10 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	if err != nil && plan.Reach != traversal.ReachAdopt {
 		return "", wire.Refuse(bus.CodeInvalid, "%v", err)
 	}
+	if plan.Test { // It starts from the name's state, and leaves that alone.
+		info.Op = bus.OpRun
+		plan.Fallback = nil
+	}
 	var earlier []*traversal.Plan // This job may have to undo what those leave.
 	if n := w.nameFor(info); n != nil {
 		for _, other := range n.traversals {
@@ -84,6 +88,7 @@ func (w *Workflows) Complete(flow joblog.Flow) (_ joblog.Flow, current string, e
 	if n == nil && flow.Op != bus.OpRun && flow.Op != bus.OpApply {
 		return flow, "", noSuchName(flow.Name)
 	}
+	test := flow.Plan.Test
 	back := traversal.Plan{Rollback: true}
 	if n != nil {
 		flow.Plan.Base = n.State
@@ -107,6 +112,7 @@ func (w *Workflows) Complete(flow joblog.Flow) (_ joblog.Flow, current string, e
 	case flow.Plan.Workflow.RollbackOnFailure && flow.Plan.Reach != traversal.ReachAdopt:
 		flow.Plan.Fallback = &back
 	}
+	flow.Plan.Test = test
 	return flow, n.current(), nil
 }
 
@@ -135,11 +141,12 @@ func (n *named) locks() []batch.Lock {
 func flowSubmission(user string, info bus.FlowInfo, plan traversal.Plan, others ...*traversal.Plan) joblog.Submission {
 	s := joblog.Submission{User: user, Flow: &joblog.Flow{FlowInfo: info, Plan: plan}}
 	s.Spec.Priority = plan.Workflow.Priority
+	s.Spec.Test = plan.Test
 	if plan.Scope != nil {
 		s.Spec.Limit = plan.Scope.Limit
 		s.Spec.Exclude = plan.Scope.Exclude
 	}
-	if len(plan.Workflow.Locks) > 0 {
+	if len(plan.Workflow.Locks) > 0 && !plan.Test {
 		s.Spec.Locks = traversal.Locks(append(others, &plan)...)
 	}
 	return s

@@ -39,6 +39,9 @@ func summarize(r *bus.Record) summary {
 	for _, call := range r.Spec.Calls {
 		names = append(names, cmp.Or(call.Name, call.Fun))
 	}
+	if len(names) > 0 && r.Spec.Test {
+		names[0] = "test of " + names[0]
+	}
 	s.What = shorten(cmp.Or(strings.Join(names, " → "), s.What), 300)
 	for _, argument := range r.Spec.Shown() {
 		text, isText := argument.(string)

@@ -63,19 +63,24 @@ type specForm struct {
 	Metadata         formValue     `json:"metadata,omitempty"`
 	RequestID        formValue     `json:"request_id,omitempty"`
 	StoredSecrets    formValue     `json:"stored_secrets,omitempty"`
+	TemplateInputs   formValue     `json:"template_inputs,omitempty"`
+	ValuesVersion    formValue     `json:"values_version,omitempty"`
+	Test             formValue     `json:"test,omitempty"`
 }
 
 type callForm struct {
-	Fun      formValue  `json:"fun,omitempty"`
-	Arg      formValue  `json:"arg,omitempty"`
-	Kwarg    formValue  `json:"kwarg,omitempty"`
-	Words    formValue  `json:"words,omitempty"`
-	Name     formValue  `json:"name,omitempty"`
-	OnlyIf   formValue  `json:"onlyif,omitempty"`
-	Unless   formValue  `json:"unless,omitempty"`
-	Deadline formValue  `json:"deadline,omitempty"`
-	RunOn    formValue  `json:"run_on,omitempty"`
-	Until    *untilForm `json:"until,omitempty"`
+	Fun       formValue  `json:"fun,omitempty"`
+	Arg       formValue  `json:"arg,omitempty"`
+	Kwarg     formValue  `json:"kwarg,omitempty"`
+	Words     formValue  `json:"words,omitempty"`
+	Name      formValue  `json:"name,omitempty"`
+	OnlyIf    formValue  `json:"onlyif,omitempty"`
+	Unless    formValue  `json:"unless,omitempty"`
+	Deadline  formValue  `json:"deadline,omitempty"`
+	RunOn     formValue  `json:"run_on,omitempty"`
+	Until     *untilForm `json:"until,omitempty"`
+	IfChanged formValue  `json:"if_changed,omitempty"`
+	EnvFrom   formValue  `json:"env_from,omitempty"`
 }
 
 type untilForm struct {

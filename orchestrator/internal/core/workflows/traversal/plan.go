@@ -25,6 +25,8 @@ type Plan struct {
 	Scope *Scope `json:"scope,omitempty"`
 	// Reach says where a step that has passed runs again. It does not hold for the fallback.
 	Reach Reach `json:"reach,omitempty"`
+	// Test makes a test of every batch.
+	Test bool `json:"test,omitempty"`
 }
 
 // Version names the plan's definition and inputs.

@@ -25,10 +25,11 @@ const (
 
 // A Result is how a step's job ended, or why it had none.
 type Result struct {
-	JID    string
-	Status batch.Status
-	Reason batch.Reason
-	Counts batch.Counts
+	JID     string
+	Status  batch.Status
+	Reason  batch.Reason
+	Counts  batch.Counts
+	Changed *int
 	// At is when it ended, in Unix microseconds.
 	At int64
 	// Outcomes and Returns are a batch's. Returns is nil if they came to more than [MaxReturns].
@@ -73,6 +74,10 @@ func (t *Traversal) start(k *task) []Launch {
 	}
 	if t.awaited[k.name] || t.upstream[k.name] && k.step.Hold { // Whether it is kept depends on the earlier steps.
 		t.parked = append(t.parked, k)
+		return nil
+	}
+	if t.plan.Test && t.whyNotTested(k) != "" {
+		t.record(k.change(recordOf(batch.StatusSuccess, batch.ReasonNotTested, t.whyNotTested(k))))
 		return nil
 	}
 	s, err := k.step.Resolve(t.lookUp)
@@ -216,6 +221,7 @@ func (t *Traversal) Ended(step string, r Result) {
 		Reason:     brief(r.Reason.Text),
 		ReasonCode: r.Reason.Code,
 		Counts:     r.Counts,
+		Changed:    r.Changed,
 		Provider:   r.Provider,
 	})
 	clear(t.toRun)

@@ -61,6 +61,9 @@ type Launch struct {
 	was *Applied
 }
 
+// Unfinished returns the minions on which the step has run and not succeeded.
+func (l Launch) Unfinished() []string { return l.was.where(func(m Mark) bool { return !m.OK }) }
+
 // Choose returns those of the matches that a step is to run on. If it has a subset, it completes that with the
 // first that are up.
 func (l Launch) Choose(matches []string, up func(id string) bool) (ids []string) {
@@ -191,6 +194,9 @@ func (t *Traversal) Step() (fx Effects) {
 	case stopped || t.begun && t.left == 0:
 		t.finish()
 	}
+	if t.plan.Test {
+		asTests(fx.Launches)
+	}
 	fx.Changes = t.changes
 	t.changes = nil
 	return fx
@@ -255,13 +261,15 @@ func (t *Traversal) finish() {
 }
 
 func (t *Traversal) tally() string {
-	var ran, kept, undone int
+	var ran, kept, undone, untested int
 	for _, k := range t.order {
 		switch {
 		case k.step == nil:
 			undone++
 		case k.Kept:
 			kept++
+		case k.ReasonCode == batch.ReasonNotTested:
+			untested++
 		default:
 			ran++
 		}
@@ -269,6 +277,9 @@ func (t *Traversal) tally() string {
 	tally := fmt.Sprintf("%d run, %d kept, %d undone", ran, kept, undone)
 	if t.plan.Reach == ReachAdopt {
 		tally = fmt.Sprintf("%d adopted, %d kept, nothing run", ran+undone, kept)
+	}
+	if t.plan.Test {
+		tally = fmt.Sprintf("%d tested, %d not tested, %d kept, nothing changed", ran+undone, untested, kept)
 	}
 	if t.plan.Scope != nil {
 		tally += ", within a limit"
