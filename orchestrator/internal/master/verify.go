@@ -30,7 +30,8 @@ func VerifyFolder(ctx context.Context, dataDir string) (summary string, err erro
 		return "", err
 	}
 	defer folder.Close()
-	if !folder.HasJournal() {
+	mayHaveCopied := folder.Member() != "" // Its peers give it their journal before it has opened that itself.
+	if !folder.HasJournal() && !mayHaveCopied {
 		return "", fmt.Errorf("%s has no journal yet; start the master there first", dataDir)
 	}
 	if !folder.HasStore() {
