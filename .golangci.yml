@@ -32,6 +32,7 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - (*os.File).Close
+        - (*os.Root).Close
     exhaustive:
       default-signifies-exhaustive: true
     gosec:

@@ -75,8 +75,8 @@ func checkCalls(f *document.FaultList, s Spec) {
 	if len(s.Calls) > 0 {
 		f.Check(s.Fun == "", "fun: it stands in place of calls; make it one of them")
 		f.Check(reflect.DeepEqual(s.Call, Call{Fun: s.Fun, Deadline: s.Deadline}) || s.Fun != "",
-			"calls: arg, kwarg, words, name, onlyif, unless, if_changed, env_from, run_on and until belong to one call; "+
-				"move them into it")
+			"calls: arg, kwarg, words, name, onlyif, unless, if_changed, env_from, run_on and until "+
+				"belong to one call; move them into it")
 	}
 	f.Check(len(s.Calls)+len(s.OnFailure) <= maxCalls, "calls: there are more than %d; join some in a script", maxCalls)
 	named := map[string]bool{}

@@ -165,6 +165,8 @@ func (s *story) tell(verb, id string) {
 		s.presence[id] = map[string]Presence{"absent": Absent, "expected": Expected, "present": Present}[verb]
 	case "ok", "fail", "abort":
 		s.w.Return(s.now, id, s.tries[id], map[string]Exit{"ok": Zero, "fail": NonZero, "abort": Aborted}[verb])
+	case "unchanged", "untested":
+		s.w.Finish(s.now, id, s.tries[id], Zero, map[string]Effect{"unchanged": Unchanged, "untested": NotTested}[verb])
 	case "late":
 		s.w.Return(s.now, id, s.w.lost[id][0].Try, Zero)
 	case "taken", "freed":

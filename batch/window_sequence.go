@@ -97,7 +97,8 @@ func (w *Window) send(now time.Time, s *slot) {
 	case w.hasNothingToDo(s):
 		w.settle(now, s, Change{Outcome: Skipped})
 	case w.cannotRevert(s):
-		w.settle(now, s, Change{Outcome: Skipped, Reason: "not run: the minion is out of reach, so its files stay changed"})
+		const reason = "not run: the minion is out of reach, so its files stay changed"
+		w.settle(now, s, Change{Outcome: Skipped, Reason: reason})
 	case now.Before(w.sendAt(s)):
 		w.reschedule(s, w.sendAt(s))
 	case !s.begun() && w.isTaken(s.minion): // Another job has come to it while it waited in its slot.

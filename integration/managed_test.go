@@ -60,7 +60,8 @@ calls:
 func TestTemplateIsFinishedAfterTheAgentHasRestarted(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a")
-	validate := fmt.Sprintf("validate=echo >%s; until [ -e %s ]; do sleep 0.05; done; test -s %%s", f.path("began"), f.path("go"))
+	validate := fmt.Sprintf("validate=echo >%s; until [ -e %s ]; do sleep 0.05; done; test -s %%s",
+		f.path("began"), f.path("go"))
 	run := f.run("a", "file.managed", f.path("conf"), "contents={{ grains.id }}", "template=jinja", validate)
 	f.awaitFile("began", "\n")
 	f.minions["a"].kill()
@@ -72,7 +73,7 @@ func TestTemplateIsFinishedAfterTheAgentHasRestarted(t *testing.T) {
 	f.expectFile("conf", "a\n")
 }
 
-// What is only for one minion, or for one call, is in no other dispatch, and in no file of the minion's or the master's.
+// What is only for one minion, or for one call, is in no other dispatch. No daemon's file has a secret.
 func TestMinionIsSentOnlyItsOwnValuesAndOnlyWhereTheyAreUsed(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "a", "b")
@@ -106,11 +107,11 @@ calls:
 			t.Errorf("the dispatch of call %d has %q, want %q", call, got, want)
 		}
 	}
-	must(t, filepath.WalkDir(f.dir, func(path string, entry fs.DirEntry, _ error) error {
+	must(t, fs.WalkDir(os.DirFS(f.dir), ".", func(path string, entry fs.DirEntry, _ error) error {
 		if entry == nil || !entry.Type().IsRegular() { // The master removes files as it goes.
 			return nil
 		}
-		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte("secret-of-")) {
+		if content, _ := os.ReadFile(f.path(path)); bytes.Contains(content, []byte("secret-of-")) {
 			t.Errorf("%s has a secret", path)
 		}
 		return nil
@@ -177,8 +178,8 @@ func TestArchiveComesFromAURLOnlyWithItsHash(t *testing.T) {
 	defer server.Close()
 	extract := func(code int, hash, want string) {
 		t.Helper()
-		words := []string{f.path("srv", "app"), "source=" + server.URL + "/app.tar", "strip_components=1", "source_hash=" + hash}
-		got := f.run(append([]string{"a", "archive.extracted"}, words...)...).record(code).Minions["a"].Return
+		got := f.run("a", "archive.extracted", f.path("srv", "app"), "strip_components=1",
+			"source="+server.URL+"/app.tar", "source_hash="+hash).record(code).Minions["a"].Return
 		if !strings.Contains(string(got), want) {
 			t.Errorf("got %s, want %s", got, want)
 		}

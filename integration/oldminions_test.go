@@ -18,7 +18,8 @@ func TestMinionsThatAreTooOldForACallAreNamedBeforehand(t *testing.T) {
 	flow := f.write("flow.yaml", "{name: w, steps: {one: {tgt: '*', fun: test.ping, "+
 		"undo: {fun: cmd.run, words: [ls, umask=077]}}}}")
 	delegated := f.write("batch.yaml", "{tgt: fresh, calls: [{fun: cmd.run, words: [ls, group=x], run_on: gone}]}")
-	asking := f.write("asking.yaml", "{tgt: gone, calls: [{name: p, fun: pkg.install, arg: x}, {fun: test.ping, if_changed: p}]}")
+	asking := f.write("asking.yaml",
+		"{tgt: gone, calls: [{name: p, fun: pkg.install, arg: x}, {fun: test.ping, if_changed: p}]}")
 	for _, c := range []struct{ args, want string }{
 		{"run --dry-run * pkg.upgrade with_new_pkgs=true", "a.b, gone is too old for pkg.upgrade with with_new_pkgs"},
 		{"run --dry-run gone pkg.upgrade openssl", "gone is too old for pkg.upgrade with names of packages"},

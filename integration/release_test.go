@@ -113,7 +113,8 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 
 	for _, newer := range []string{"umask=077", "--test"} {
 		got := string(c.run("m001", "cmd.run", "touch "+c.path("ran"), newer).record(1).Minions["m001"].Return)
-		if _, err := os.Stat(c.path("ran")); err == nil || !strings.Contains(got, "not run") || !strings.Contains(got, "upgrade it") {
+		_, err := os.Stat(c.path("ran"))
+		if err == nil || !strings.Contains(got, "not run") || !strings.Contains(got, "upgrade it") {
 			t.Errorf("a call with %s gave %s on the released minion", newer, got)
 		}
 	}

@@ -46,7 +46,8 @@ func (w *Workflow) ShowInputsToTemplates() {
 }
 
 func addTemplateInputs(spec *batch.Spec, inputs map[string]any) {
-	if len(inputs) == 0 || !slices.ContainsFunc(slices.Concat(spec.MainCalls(), spec.OnFailure), batch.Call.IsTemplate) {
+	calls := slices.Concat(spec.MainCalls(), spec.OnFailure)
+	if len(inputs) == 0 || !slices.ContainsFunc(calls, batch.Call.IsTemplate) {
 		return
 	}
 	all := maps.Clone(inputs)

@@ -44,7 +44,8 @@ func (c *Client) Collect(ctx context.Context, what Collection) error {
 	}
 	var header bus.FetchHeader
 	err = json.Unmarshal(data, &header)
-	if err != nil || header.List <= 0 || header.List > bus.MaxFetchList || header.Content < 0 || header.Content > what.MaxBytes {
+	listFits := 0 < header.List && header.List <= bus.MaxFetchList
+	if err != nil || !listFits || header.Content < 0 || header.Content > what.MaxBytes {
 		return errBadOffer
 	}
 	end := bus.FetchHeaderSize + header.List + header.Content
@@ -60,7 +61,7 @@ func (c *Client) Collect(ctx context.Context, what Collection) error {
 	}()
 	err = what.store(from, header)
 	stop()
-	from.CloseWithError(ctx.Err())
+	_ = from.Close() // That ends a write under way.
 	<-moved
 	return err
 }
@@ -162,7 +163,7 @@ func storeFetched(root *os.Root, file bus.FetchedFile, offer io.Reader) error {
 		return err
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != file.SHA256 {
-		return errors.New("it has another SHA-256 than when it was listed, so it was rewritten meanwhile; fetch it again")
+		return errors.New("its SHA-256 has changed since it was listed; fetch it again")
 	}
 	modified := time.Unix(file.Modified, 0)
 	return errors.Join(root.Chtimes(partial, modified, modified), root.Rename(partial, name))

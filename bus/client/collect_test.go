@@ -14,7 +14,7 @@ import (
 
 // FuzzOffer has a minion offer a file under any name, beside a link that leads out of its folder.
 func FuzzOffer(f *testing.F) {
-	for _, path := range []string{"/var/log/x", "../x", "/../x", "/a/../../x", "x", "/", "", "/way-out/x", "//x", "/a\x00"} {
+	for path := range strings.SplitSeq("/var/log/x,../x,/../x,/a/../../x,x,/,,/way-out/x,//x,/a\x00", ",") {
 		f.Add(path, int64(2), "hi")
 	}
 	f.Add("/x", int64(2), "ho")

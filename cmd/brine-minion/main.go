@@ -78,6 +78,7 @@ func serve(ctx context.Context, cfg minion.Config) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	daemon.LogHangups(ctx, cfg.Log)
+	go shrinkWhenIdle(ctx)
 	cfg.Started = func() { daemon.NotifyReady(cfg.Log) }
 	return minion.Run(ctx, cfg)
 }

@@ -35,6 +35,7 @@ var suites = []struct {
 	{"schedules", benchSchedules},
 	{"triggers", benchTriggers},
 	{"large", benchLargeFleet},
+	{"templates", benchTemplates},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},
 }

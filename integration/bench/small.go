@@ -98,15 +98,18 @@ func benchIdleMinion(f *fleet) {
 		f.run("m0[1-5]", "cmd.run", "echo hello")
 	}
 	minions := f.daemons[1:6]
-	time.Sleep(5 * time.Second)
+	time.Sleep(15 * time.Second) // A minion shrinks within ten.
 	before := cpuOf(minions)
 	time.Sleep(idle)
-	var sizes []float64
+	var sizes, own []float64
 	for _, minion := range minions {
 		sizes = append(sizes, minion.memory("VmRSS"))
+		own = append(own, minion.memory("RssAnon"))
 	}
 	slices.Sort(sizes)
+	slices.Sort(own)
 	percent := 100 * float64(cpuOf(minions)-before) / float64(idle) / 5
 	report(fmt.Sprintf("An idle minion after %d calls", calls),
-		fmt.Sprintf("%.1f MiB RSS, %.3f%% of a core", sizes[2], percent), "the limit: 16 MiB", sizes[2]/16, 1)
+		fmt.Sprintf("%.1f MiB RSS (%.1f not of its program file), %.3f%% of a core", sizes[2], own[2], percent),
+		"the limit: 16 MiB", sizes[2]/16, 1)
 }

@@ -85,7 +85,7 @@ func (p *Plan) Differing() []string {
 
 // localName returns a name within the folder, or "" if stripping leaves none.
 func (p *Plan) localName(name string) (string, error) {
-	parts := slices.DeleteFunc(strings.Split(name, "/"), func(part string) bool { return part == "" || part == "." })
+	parts := partsOf(name)
 	if path.IsAbs(name) || slices.Contains(parts, "..") {
 		return "", errors.New("it leads out of the folder; pack the archive with relative names")
 	}
@@ -137,7 +137,21 @@ func (p *Plan) addParents(root *os.Root, name string) error {
 	return err
 }
 
-// checkLink allows .. only at the start of a target, since after another link it could lead anywhere.
+// staysInside allows .. only at the start of a link's target, since after another link it could lead anywhere.
+func staysInside(name, target string) bool {
+	parts := partsOf(target)
+	for range strings.Count(name, "/") {
+		if len(parts) > 0 && parts[0] == ".." {
+			parts = parts[1:]
+		}
+	}
+	return target != "" && !path.IsAbs(target) && !slices.Contains(parts, "..")
+}
+
+func partsOf(name string) []string {
+	return slices.DeleteFunc(strings.Split(name, "/"), func(part string) bool { return part == "" || part == "." })
+}
+
 func (p *Plan) checkLink(e *entry) (err error) {
 	switch {
 	case e.isHardLink:
@@ -147,13 +161,9 @@ func (p *Plan) checkLink(e *entry) (err error) {
 		}
 		return err
 	case e.mode&fs.ModeSymlink != 0:
-		parts := slices.DeleteFunc(strings.Split(e.link, "/"), func(part string) bool { return part == "" || part == "." })
-		ups := 0
-		for ups < len(parts) && parts[ups] == ".." {
-			ups++
-		}
-		if e.link == "" || path.IsAbs(e.link) || ups > strings.Count(e.name, "/") || slices.Contains(parts[ups:], "..") {
-			return fmt.Errorf("it is a link to %.200q, which may lead out of the folder; make it with file.symlink", e.link)
+		if !staysInside(e.name, e.link) {
+			const text = "it is a link to %.200q, which may lead out of the folder; make it with file.symlink"
+			return fmt.Errorf(text, e.link)
 		}
 		return nil
 	case e.mode.IsRegular() || e.mode.IsDir():

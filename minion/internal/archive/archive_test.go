@@ -173,8 +173,9 @@ func FuzzEntries(f *testing.F) {
 		dir := filepath.Join(outer, "in")
 		_, _ = extract(t, tarOf(t, link1+"->"+target1, link2+"->"+target2, name+"=1"), dir, roomy) // It may be refused.
 		must(t, filepath.WalkDir(outer, func(path string, _ fs.DirEntry, err error) error {
-			if real, _ := filepath.EvalSymlinks(path); path != outer && real != "" && !strings.HasPrefix(real+"/", dir+"/") {
-				t.Errorf("%s leads to %s", path, real)
+			end, _ := filepath.EvalSymlinks(path) // It may lead nowhere.
+			if path != outer && end != "" && !strings.HasPrefix(end+"/", dir+"/") {
+				t.Errorf("%s leads to %s", path, end)
 			}
 			return err
 		}))

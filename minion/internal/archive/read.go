@@ -120,8 +120,9 @@ func visitZipped(item *zip.File, visit func(entry) error) error {
 	if err != nil {
 		return damaged(err)
 	}
-	defer content.Close()
-	e := entry{name: item.Name, mode: item.Mode(), size: item.FileInfo().Size(), modified: item.Modified, content: content}
+	defer func() { _ = content.Close() }() // It is only read.
+	e := entry{name: item.Name, mode: item.Mode(), size: item.FileInfo().Size(), modified: item.Modified}
+	e.content = content
 	if item.CreatorVersion>>8 != madeOnUnix { // Windows knows no modes, and may write its own separator.
 		e = e.fromWindows()
 	}

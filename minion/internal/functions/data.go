@@ -46,7 +46,8 @@ func dataGet(_ context.Context, env Env, args dataGetArgs) (Result, error) {
 	case args.Default != nil:
 		return ok(args.Default)
 	default:
-		return Result{Return: "This minion's data has no " + args.Key + "; a nested key is written a:b.", Retcode: 1}, nil
+		text := "This minion's data has no " + args.Key + "; a nested key is written a:b."
+		return Result{Return: text, Retcode: 1}, nil
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 func init() {
 	defineTestable("file.managed", "Give a file its content, mode and owner, and return what differed.", fileManaged)
-	defineTestable("file.directory", "Make a folder, give it its mode and owner, and return what differed.", fileDirectory)
+	defineTestable("file.directory", "Make a folder with a mode and owner, and return what differed.", fileDirectory)
 	defineTestable("file.symlink", "Make a link or switch it at once, and return what differed.", fileSymlink)
 	defineTestable("file.absent", "Remove a file, a link, or a folder with all that is in it.", fileAbsent)
 }
@@ -147,7 +147,8 @@ func fileManaged(ctx context.Context, env Env, args managedArgs) (Result, error)
 			return err
 		}
 		if args.Template != "" {
-			o.Template = &jinja.Template{TrimBlocks: args.TrimBlocks, LStripBlocks: args.LStripBlocks, Secrets: env.Secrets}
+			o.Template = &jinja.Template{TrimBlocks: args.TrimBlocks, LStripBlocks: args.LStripBlocks}
+			o.Template.Secrets = env.Secrets
 			o.Template.Values = env.templateValues()
 		}
 		return args.setOptions(ctx, o)
@@ -188,7 +189,7 @@ func fileSymlink(ctx context.Context, env Env, args symlinkArgs) (Result, error)
 func fileAbsent(ctx context.Context, env Env, args pathArgs) (Result, error) {
 	return env.manage(ctx, managed.Order{Action: managed.Absent, Path: args.Name}, func(*managed.Order) error {
 		if filepath.Dir(args.Name) == "/" && isDir(args.Name) {
-			return fmt.Errorf("name: %s is a folder at the top, which is too easily named by mistake; use cmd.run", args.Name)
+			return fmt.Errorf("name: %s is a folder at the top, and may be a mistake; use cmd.run", args.Name)
 		}
 		return args.checkPath()
 	})

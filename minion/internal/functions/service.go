@@ -104,8 +104,8 @@ func systemctl(verb string) func(context.Context, Env, serviceArgs) (Result, err
 			if u.stale() {
 				p.before = [][]string{{"systemctl", "daemon-reload"}}
 			}
-			if u.isAlready(verb) {
-				_ = os.WriteFile(filepath.Join(env.Dir, alreadyFile), nil, 0o600) // Without it, the call counts as a change.
+			if u.isAlready(verb) { // If the note cannot be written, the call counts as a change.
+				_ = os.WriteFile(filepath.Join(env.Dir, alreadyFile), nil, 0o600)
 			}
 			return ctx.Err()
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/nikolalohinski/gonja/v2/parser"
 )
 
-// ownFilters add to gonja's, or take their place.
+// ownFilters are gonja's, with some added and some replaced.
 func ownFilters() *exec.FilterSet {
 	toJSON, _ := builtins.Filters.Get("tojson")
 	filters := map[string]exec.FilterFunction{
@@ -33,7 +33,8 @@ func ownFilters() *exec.FilterSet {
 	for name := range strings.FieldsSeq("first last list join sort unique min max sum groupby selectattr rejectattr") {
 		filters[name] = ofItems(name)
 	}
-	return exec.NewFilterSet(filters)
+	all := exec.NewFilterSet(map[string]exec.FilterFunction{})
+	return all.Update(builtins.Filters).Update(exec.NewFilterSet(filters))
 }
 
 func ofValue(filter func(*exec.Value) *exec.Value) exec.FilterFunction {
@@ -131,7 +132,8 @@ func strictMap(e *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.Va
 			return item
 		}
 		if item.Interface() == any(missing) {
-			return exec.AsValue(fmt.Errorf("an item has no %s; select those that have, with selectattr(NAME, 'defined')", attribute))
+			const text = "an item has no %s; select those that have, with selectattr('%[1]s', 'defined')"
+			return exec.AsValue(fmt.Errorf(text, attribute.String()))
 		}
 	}
 	return out
@@ -194,7 +196,7 @@ func grow(more func(arg *exec.Value) []*exec.Value) exec.Method[[]any] {
 	return func(_ []any, self *exec.Value, params *exec.VarArgs) (any, error) {
 		list, isOwn := self.Interface().(*[]any)
 		if !isOwn || len(params.Args) != 1 {
-			return nil, errors.New("it takes one argument, and a list that the template has made; copy one with [] + LIST")
+			return nil, errors.New("it takes one argument, and works on a list that the template has made")
 		}
 		for _, item := range more(params.Args[0]) {
 			*list = append(*list, item.Interface())

@@ -104,7 +104,7 @@ func withPlainNumbers(value any) any {
 func environment() *exec.Environment {
 	return &exec.Environment{
 		Context:           exec.EmptyContext().Update(builtins.GlobalFunctions),
-		Filters:           exec.NewFilterSet(map[string]exec.FilterFunction{}).Update(builtins.Filters).Update(ownFilters()),
+		Filters:           ownFilters(),
 		Tests:             builtins.Tests,
 		ControlStructures: ownStatements(),
 		Methods:           ownMethods(),

@@ -3,6 +3,7 @@ package jinja
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -54,27 +55,28 @@ func TestTemplatesGiveWhatJinjaDoes(t *testing.T) {
 }
 
 func TestFaultsNameTheirLineAndShowNoSecret(t *testing.T) {
-	for text, want := range map[string]string{
-		"a\r\n{% if true %}\r\n{{ data.prot }}{% endif %}":                   "line 3: data.prot is not defined",
-		"\n{% for u in data.users %}\n{% if u.x %}\n{% endif %}{% endfor %}": "line 3: u.x is not defined",
-		"{% if false %}\n{% elif nope %}\n{% endif %}":                       "line 2: nope is not defined",
-		"\n{% for x in nope %}\n\n{% endfor %}":                              "line 2: nope is not defined",
-		"{% macro m() %}\n{{ nope }}{% endmacro %}\n{{ m() }}":               "line 2: nope is not defined",
-		"\n\n{{ secrets.OTHER }}":                                            "line 3: secrets.OTHER is not defined; name that secret",
-		"\r\n\r\necho ${#list[@]}":                                           "line 3: unclosed comment",
-		"\n{{ data.port | nosuch }}":                                         "line 2: filter 'nosuch' not found",
-		"\n{{ data.name - 1 }}":                                              "line 2: - does not work on text and a number",
-		"{{ data.list[9] }}":                                                 "line 1: data.list[9] is not defined",
-		"\n{% endfor %}":                                                     "line 2: ",
-		"\n{{ secrets.S.upper().nosuch() }}":                                 "line 2: it fails on the value of a secret",
-		"{% for i in range(99) %}{{ 'x' * 1000000 }}{% endfor %}":            "more than 16 MiB",
-		"{{ 'x' * 10 ** 10 }}":                                               "more than 512 MiB",
-		"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}":                    "calls itself without end",
+	for _, c := range []struct{ text, want string }{
+		{"a\r\n{% if true %}\r\n{{ data.prot }}{% endif %}", "line 3: data.prot is not defined"},
+		{"\n{% for u in data.users %}\n{% if u.x %}\n{% endif %}{% endfor %}", "line 3: u.x is not defined"},
+		{"{% if false %}\n{% elif nope %}\n{% endif %}", "line 2: nope is not defined"},
+		{"\n{% for x in nope %}\n\n{% endfor %}", "line 2: nope is not defined"},
+		{"{% macro m() %}\n{{ nope }}{% endmacro %}\n{{ m() }}", "line 2: nope is not defined"},
+		{"\n\n{{ secrets.OTHER }}", "line 3: secrets.OTHER is not defined; name that secret"},
+		{"\r\n\r\necho ${#list[@]}", "line 3: unclosed comment"},
+		{"\n{{ data.port | nosuch }}", "line 2: filter 'nosuch' not found"},
+		{"\n{{ data.name - 1 }}", "line 2: - does not work on text and a number"},
+		{"{{ data.list[9] }}", "line 1: data.list[9] is not defined"},
+		{"\n{% endfor %}", "line 2: "},
+		{"\n{{ secrets.S.upper().nosuch() }}", "line 2: it fails on the value of a secret"},
+		{"{% for i in range(99) %}{{ 'x' * 1000000 }}{% endfor %}", "more than 16 MiB"},
+		{"{{ 'x' * 10 ** 10 }}", "more than 512 MiB"},
+		{"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "calls itself without end"},
 	} {
-		template := Template{Text: text, Values: values(t), Secrets: map[string]string{"S": "sesame"}}
+		template := Template{Text: c.text, Values: values(t), Secrets: map[string]string{"S": "sesame"}}
 		_, err := Render(t.Context(), template, time.Minute)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(strings.ToLower(err.Error()), "sesame") {
-			t.Errorf("%q gives %v, want %s", text, err, want)
+		got := fmt.Sprint(err)
+		if !strings.Contains(got, c.want) || strings.Contains(strings.ToLower(got), "sesame") {
+			t.Errorf("%q gives %s, want %s", c.text, got, c.want)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func init() {
 // A Rendering is what a template has come to.
 type Rendering struct {
 	Content []byte `json:"content"`
-	// Decoy is what it comes to with other values for its secrets. So no line of it holds any. It is empty if that fails.
+	// Decoy is what it comes to with made-up secrets, or empty if that fails. So no line of it holds a real one.
 	Decoy []byte `json:"decoy"`
 }
 

@@ -85,7 +85,8 @@ func (w *worker) openArchive(ctx context.Context) (*os.File, error) {
 	}
 	found, err := bus.Identify(file)
 	if err == nil && found.SHA256 != w.SHA256 {
-		err = fmt.Errorf("%s has the SHA-256 %s and not %s; check the source and source_hash", w.Label, found.SHA256, w.SHA256)
+		const text = "%s has the SHA-256 %s and not %s; check the source and source_hash"
+		err = fmt.Errorf(text, w.Label, found.SHA256, w.SHA256)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -113,7 +114,7 @@ func (w *worker) download(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }() // It is only read.
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("the server answers %s; check the URL", response.Status)
 	}

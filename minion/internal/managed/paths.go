@@ -60,15 +60,16 @@ func (w *worker) follow() (fs.FileInfo, error) {
 			return info, err
 		}
 		if owner := ownershipOf(info).UID; w.Follow == nil && owner != 0 && int(owner) != os.Geteuid() {
-			return nil, fmt.Errorf("%s is a link of the user %d; name what it leads to, or set follow_symlinks", w.Path, owner)
+			const text = "%s is a link of the user %d; name what it leads to, or set follow_symlinks"
+			return nil, fmt.Errorf(text, w.Path, owner)
 		}
 		target, err := os.Readlink(w.Path)
 		if err != nil {
 			return nil, err
 		}
 		dir, name := filepath.Split(besideLink(w.Path, target))
-		if real, err := filepath.EvalSymlinks(dir); err == nil {
-			dir = real
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = resolved
 		}
 		w.Path = filepath.Join(dir, name)
 	}
@@ -178,7 +179,8 @@ func (w *worker) symlink(context.Context) error {
 		return err
 	}
 	if _, err := os.Stat(besideLink(w.Path, w.Target)); err != nil {
-		if err := w.lacks("the link would lead nowhere, as there is no %s; put that there first", w.Target); err != nil {
+		const text = "the link would lead nowhere, as there is no %s; put that there first"
+		if err := w.lacks(text, w.Target); err != nil {
 			return err
 		}
 	}

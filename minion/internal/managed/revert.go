@@ -104,7 +104,7 @@ func (w *worker) revert(context.Context) error {
 		return fmt.Errorf("%w; the old files stay in %s for a week", err, dir)
 	}
 	if !w.report.Changed {
-		w.report.Warnings = append(w.report.Warnings, "this minion has kept no old file of the job, so it has put none back")
+		w.report.Warnings = append(w.report.Warnings, "the minion has no old file of this job to put back")
 	}
 	w.Store.Drop(w.JID)
 	return nil

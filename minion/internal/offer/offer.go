@@ -107,7 +107,7 @@ func (o *Offer) find(ctx context.Context, glob string, limits Limits) (paths []s
 		case len(paths)+len(o.Skipped)+len(o.Faults) > limits.Files:
 			return fmt.Errorf("more than %d files match; narrow the glob, or raise --max-files", limits.Files)
 		case size > limits.Bytes:
-			return fmt.Errorf("the files come to more than %d bytes; narrow the glob, or raise --max-size", limits.Bytes)
+			return fmt.Errorf("more than %d bytes match; narrow the glob, or raise --max-size", limits.Bytes)
 		default:
 			return context.Cause(ctx)
 		}
@@ -179,7 +179,7 @@ func (o *Offer) ReadAt(into []byte, offset int64) (n int, err error) {
 		wanted := into[n:][:min(int64(len(into)-n), left)]
 		got, err := p.ReadAt(wanted, p.Size()-left)
 		if got < len(wanted) {
-			return n, fmt.Errorf("%s has shrunk, or cannot be read any more (%w); fetch it again", o.Files[i-1].Path, err)
+			return n, fmt.Errorf("%s has shrunk or cannot be read (%w); fetch it again", o.Files[i-1].Path, err)
 		}
 		n += got
 	}

@@ -108,10 +108,13 @@ func pinAll(now time.Time, c *core.Core, by core.Caller, requests ...bus.PinRequ
 		}
 	}
 	all, err := c.Fleet.Pin(requests...)
-	for i, pinned := range all {
-		c.Audit(now, by, bus.AuditEntry{Name: requests[i].ID, Detail: string(wire.Encode(pinned))})
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	for i, r := range requests {
+		c.Audit(now, by, bus.AuditEntry{Name: r.ID, Detail: string(wire.Encode(all[i]))})
+	}
+	return all, nil
 }
 
 // data shows a restricted user only what it could ask the minion for.

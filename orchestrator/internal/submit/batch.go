@@ -92,11 +92,12 @@ func (s *Submitter) planOn(
 	if err != nil {
 		return job, wire.Invalid(err)
 	}
+	tooOld := oldMinionNotices(user, spec, plan, found.members)
 	return joblog.Submission{
 		User:          user.Name,
 		Spec:          spec,
 		Plan:          plan,
-		Notices:       slices.Concat(notices, planNotices, valueNotices, oldMinionNotices(user, spec, plan, found.members)),
+		Notices:       slices.Concat(notices, planNotices, valueNotices, tooOld),
 		StoredSecrets: stored,
 		Values:        chosen,
 	}, nil

@@ -34,7 +34,7 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 		return bus.RunReply{}, err
 	}
 	if first.Spec.Test {
-		const text = "job %s is a test, and has left nothing to finish; run the test again, with --limit for some minions"
+		const text = "job %s is a test, and has left nothing to finish; run it again, perhaps with --limit"
 		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
 	}
 	if by.Restricted() && first.Sealed != nil && first.Received.Before(by.Added.Time) {

@@ -141,6 +141,6 @@ func (s *Submitter) checkBorrowing(spec batch.Spec) error {
 	if needsOf(s.Catalog(), spec).isEmpty() {
 		return nil
 	}
-	return errors.New("nodes: the machines are not known beforehand, so the step can have no template, data, env_from " +
-		"or secret that is set --for some; hold them, and use a later step whose tgt is this step's minions")
+	return errors.New("nodes: the machines are not known beforehand, so the step can have no template, data, " +
+		"env_from or secret that is set --for some; hold them, and use a later step on this step's minions")
 }

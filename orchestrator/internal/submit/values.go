@@ -1,7 +1,6 @@
 package submit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -267,8 +266,8 @@ func (c *valueChooser) notices(found resolution) (notices []string) {
 			lacking[fault] = append(lacking[fault], id)
 		}
 	}
-	for _, fault := range slices.SortedFunc(maps.Keys(lacking), cmp.Compare) {
-		notices = addNotices(notices, fmt.Sprintf("%s will fail and run nothing: %s", target.Names(lacking[fault]), fault))
+	for _, fault := range slices.Sorted(maps.Keys(lacking)) {
+		notices = addNotices(notices, target.Names(lacking[fault])+" will fail and run nothing: "+fault)
 	}
 	return notices
 }

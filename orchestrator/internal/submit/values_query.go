@@ -18,7 +18,8 @@ import (
 
 func (c *dataChooser) named(numbers []int) (documents []values.Document) {
 	for _, number := range numbers {
-		documents = append(documents, values.Document{Name: c.documents[number].Name, Values: c.documents[number].Values})
+		d := c.documents[number]
+		documents = append(documents, values.Document{Name: d.Name, Values: d.Values})
 	}
 	return documents
 }

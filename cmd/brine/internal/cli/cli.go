@@ -61,10 +61,10 @@ const rootExample = `  # Try it here, on a throwaway master and 20 minions.
 // NewRoot returns the command brine, with all those under it.
 func NewRoot() *cobra.Command {
 	root := group("brine", "Run a command across a fleet, a few machines at a time", rootExample,
-		runCommand(), fetchCommand(), dataCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(),
+		runCommand(), fetchCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(),
 		nodesCommand(), catalogCommand(), runbooksCommand(), schedulesCommand(), triggersCommand(),
-		notifiersCommand(), secretsCommand(), keysCommand(), minionsCommand(), usersCommand(), auditCommand(),
-		eventsCommand(), statusCommand(), contextCommand(), versionCommand())
+		notifiersCommand(), secretsCommand(), dataCommand(), keysCommand(), minionsCommand(), usersCommand(),
+		auditCommand(), eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.Version = bus.Release()

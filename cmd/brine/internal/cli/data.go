@@ -37,7 +37,8 @@ func dataShow() *cobra.Command {
 			}
 			text, _ := bus.Encode(value) // It was decoded from JSON.
 			key := strings.Join(source.Key, ".")
-			rows = append(rows, []string{key, render.Shorten(string(text), 80), source.Document, strings.Join(source.Overrides, ",")})
+			overrides := strings.Join(source.Overrides, ",")
+			rows = append(rows, []string{key, render.Shorten(string(text), 80), source.Document, overrides})
 		}
 		return show(*format, data, rows)
 	})

@@ -54,7 +54,8 @@ func fetchCommand() *cobra.Command {
 		f.MaxBytes = int64(maxBytes)
 		f.client = c
 		f.begin = func() (context.Context, func()) { return context.WithCancel(ctx) }
-		return s.start(ctx, c, spec.RequestID, func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) })
+		submit := func(ctx context.Context) (bus.RunReply, error) { return c.Submit(ctx, spec) }
+		return s.start(ctx, c, spec.RequestID, submit)
 	})
 	return cmd
 }

@@ -46,7 +46,8 @@ func (f *returnFiles) update(u client.Update) {
 	}
 	for _, id := range u.Minions {
 		if m := u.Record.Minions[id]; m.Returned != nil {
-			err := renameio.WriteFile(filepath.Join(f.dir, id), render.ReturnFile(m, f.format), 0o600, renameio.WithTempDir(f.dir))
+			content := render.ReturnFile(m, f.format)
+			err := renameio.WriteFile(filepath.Join(f.dir, id), content, 0o600, renameio.WithTempDir(f.dir))
 			f.err = cmp.Or(f.err, err)
 		}
 	}

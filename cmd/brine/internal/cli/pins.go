@@ -95,7 +95,8 @@ func (p filePinner) pin(ctx context.Context, c *client.Client, pins []bus.PinReq
 	for _, pin := range outcome.Changed {
 		rows = append(rows, []string{pin.ID + ": " + describePin(pin)})
 	}
-	summary := fmt.Sprintf("%s %s, %d unchanged.", render.Count(len(outcome.Changed), "minion"), verb, outcome.Unchanged)
+	changed := render.Count(len(outcome.Changed), "minion")
+	summary := fmt.Sprintf("%s %s, %d unchanged.", changed, verb, outcome.Unchanged)
 	return show(format, outcome, append(rows, []string{summary}))
 }
 

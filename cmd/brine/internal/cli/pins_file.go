@@ -141,7 +141,7 @@ func valuesOfRow(heading, cells []string) (map[string]any, error) {
 		isNamed := i < len(heading) && heading[i] != ""
 		switch {
 		case !isNamed && i < len(cells) && cells[i] != "":
-			return nil, fmt.Errorf("column %d has no heading; name it, or put quotes around a cell with a separator", i+1)
+			return nil, fmt.Errorf("column %d has no heading; name it, or quote a cell that has a separator", i+1)
 		case !isNamed:
 		case i >= len(cells): // It must not unpin what a file that was cut short has lost.
 			return nil, fmt.Errorf("the row ends before the column %.40q; give it every cell", heading[i])
@@ -167,7 +167,8 @@ func findIDColumn(values map[string]any, given string) (string, error) {
 			return columns[i], nil
 		}
 	}
-	return "", fmt.Errorf("no column is named %s; name one of %.300q with --id-column", strings.Join(wanted, " or "), columns)
+	const text = "no column is named %s; name one of %.300q with --id-column"
+	return "", fmt.Errorf(text, strings.Join(wanted, " or "), columns)
 }
 
 // maxPinFaults keeps a wrong column from filling the screen.

@@ -26,15 +26,16 @@ func TestPinsAreReadAsPeopleSaveThem(t *testing.T) {
 	unicodeText, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().
 		String("id\track\tsite\r\ndb1\t7\tKöln, Süd\r\nweb1\t007\t\r\n")
 	for path, content := range map[string]string{
-		"plain.csv":      "id,rack,site\ndb1,7,\"Köln, Süd\"\nweb1,007,\n",
-		"excel.CSV":      "\ufeffHostname,rack,site,,\r\ndb1,7,\"Köln, Süd\",,\r\nweb1,007,,,\r\n,,,,\r\n",
-		"german.csv":     "rack;host;site\r\n7;db1;Köln, Süd\r\n007;web1;",
-		"hinted.csv":     "sep=;\r\nid;rack;site\r\ndb1;7;Köln, Süd\r\nweb1;007;\r\n",
-		"mac.csv":        "id,rack,site\rdb1,7,\"Köln, Süd\"\rweb1,007,\r",
-		"typed.csv":      "\nid, rack, site\ndb1 , 7\u00a0, \"Köln, Süd\"\n\nweb1, 007, \n",
-		"unicode.txt":    unicodeText,
-		"map.yaml":       "web1: {rack: 007, site: null}\ndb1: {rack: 7, site: 'Köln, Süd'}\n",
-		"inventory.json": `[{"name": "db1", "rack": 7, "site": "Köln, Süd"}, {"name": "web1", "rack": "007", "site": null}]`,
+		"plain.csv":   "id,rack,site\ndb1,7,\"Köln, Süd\"\nweb1,007,\n",
+		"excel.CSV":   "\ufeffHostname,rack,site,,\r\ndb1,7,\"Köln, Süd\",,\r\nweb1,007,,,\r\n,,,,\r\n",
+		"german.csv":  "rack;host;site\r\n7;db1;Köln, Süd\r\n007;web1;",
+		"hinted.csv":  "sep=;\r\nid;rack;site\r\ndb1;7;Köln, Süd\r\nweb1;007;\r\n",
+		"mac.csv":     "id,rack,site\rdb1,7,\"Köln, Süd\"\rweb1,007,\r",
+		"typed.csv":   "\nid, rack, site\ndb1 , 7\u00a0, \"Köln, Süd\"\n\nweb1, 007, \n",
+		"unicode.txt": unicodeText,
+		"map.yaml":    "web1: {rack: 007, site: null}\ndb1: {rack: 7, site: 'Köln, Süd'}\n",
+		"list.json": `[{"name": "db1", "rack": 7, "site": "Köln, Süd"},
+			{"name": "web1", "rack": "007", "site": null}]`,
 	} {
 		if got := describePins(path, content, ""); got != want {
 			t.Errorf("%s gives\n%s", path, got)

@@ -50,7 +50,8 @@ func secretsSet() *cobra.Command {
 			return err
 		}
 		tellNotices(secret.Notices)
-		line := fmt.Sprintf("The secret %s is stored, as version %d.", secretLabel(secret.Name, secret.For), secret.Version)
+		label := secretLabel(secret.Name, secret.For)
+		line := fmt.Sprintf("The secret %s is stored, as version %d.", label, secret.Version)
 		return showLine(*format, secret, line)
 	})
 	return cmd

@@ -294,7 +294,8 @@ func (f *specFlags) mannerFlags() {
 		s.Test = s.Test || on // A flag must not turn a file's test into the real thing.
 		return nil
 	})
-	f.set.Func("env-from", "give the commands a variable, as `NAME=data.KEY` or NAME=grains.KEY; may repeat", f.addEnvFrom)
+	f.set.Func("env-from", "give the commands a variable, as `NAME=data.KEY` or NAME=grains.KEY; may repeat",
+		f.addEnvFrom)
 	f.list("module-executors", "make calls by these `executors`: direct_call, sudo, splay, salt_call",
 		func(s *batch.Spec) *[]string { return &s.Executors })
 	f.mapping("executor-opts", "give the executors this `map`", "{splaytime: 30, sudo_user: app}",

@@ -29,7 +29,7 @@ type Data struct {
 func (d *Data) settle(bus.DocumentContent) error {
 	d.Encoded = wire.Encode(d.Values)
 	var faults document.FaultList
-	faults.Check(strings.TrimSpace(d.Target) != "", "tgt: it is missing; write a compound target, or '*' for all minions")
+	faults.Check(strings.TrimSpace(d.Target) != "", "tgt: it is missing; write a compound target, or '*' for all")
 	faults.Check(d.Values != nil, "values: it is missing; write a map, like {port: 8080}")
 	faults.Check(len(d.Encoded) <= MaxData, "values: they are larger than %d KiB; send a file instead", MaxData>>10)
 	return faults.Err()

@@ -59,7 +59,7 @@ type Job struct {
 	resumedBy      string // The id of the last request to resume.
 	queued         queueEntry
 	result         Result
-	altered        map[string]bool // The minions that a call has changed. It is nil until a call has said whether it has.
+	altered        map[string]bool // The minions that a call has changed; nil until a call can tell.
 
 	children map[string]*Job // Its unfinished steps, by name.
 	pending  []joblog.Entry  // Entries that its next step records first.
