@@ -148,6 +148,8 @@ func (f *fleet) expectSample() {
 const sampleCatalog = pingAll + `
 {kind: nodegroup, name: all, tgt: '*'}
 ---
+{kind: data, name: all, tgt: N@all, values: {port: 80}}
+---
 {kind: schedule, name: rare, cron: '0 2 29 2 *', timezone: Europe/Berlin, runbook: ping}
 ---
 {kind: trigger, name: disk, when: minion.event, tag: disk, runbook: ping}
@@ -155,8 +157,9 @@ const sampleCatalog = pingAll + `
 {kind: notifier, name: ops, when: job.failed, url: 'http://127.0.0.1:1/'}`
 
 func (f *fleet) expectSampleCatalog() {
-	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "5 unchanged")
-	expectMatch(f.t, f.brine("secrets", "list").expect(0), "WORD +1 ")
+	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "6 unchanged")
+	expectMatch(f.t, f.brine("data", "show", "a.b").expect(0), "port +80 +all")
+	expectMatch(f.t, f.brine("secrets", "list").expect(0), `WORD +1 .*\nWORD +1 .* G@role:db`)
 	expectMatch(f.t, f.brine("schedules", "list").expect(0), `paused \(by admin\)`)
 	expectMatch(f.t, f.brine("triggers", "list").expect(0), `paused \(by admin\); last ignored a.b minion.event`)
 	// The sample's delivery waits after one attempt. It is tried again, which drops it if the sample is four days old.
@@ -182,6 +185,8 @@ func writeSample(t *testing.T, dir string) {
 	f.addUser("ann", "--allow", "a*:test.*")
 	f.apply(sampleCatalog)
 	f.setSecret("WORD", "sesame")
+	_, err := f.client.SetSecret(t.Context(), bus.SecretRequest{Name: "WORD", For: "G@role:db", Value: "simsim"})
+	must(t, err)
 	f.brine("schedules", "pause", "rare").expect(0)
 	f.brine("triggers", "pause", "disk").expect(0)
 	f.sendEvent("a.b", "disk").expect(0)
@@ -191,7 +196,8 @@ func writeSample(t *testing.T, dir string) {
 	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)
 	f.flow("apply", sampleFlow).expect(0)
 	f.brine("nodes", "request", "--label", "any", "--expiry", "3650d").expect(0)
-	waiting := f.brine("run", "--async", "--lock", "db", "--not-before", "3650d", "a.b", "test.ping").expect(0)
+	waiting := f.brine("run", "--async", "--lock", "db", "--not-before", "3650d",
+		"--env-from", "PORT=data.port", "a.b", "test.ping").expect(0)
 	f.brine("jobs", "priority", strings.TrimSpace(waiting), "-7").expect(0)
 	script := `echo start >marks; until [ -e go-all ]; do sleep 0.05; done; echo survived`
 	jid := f.brine("run", "--async", "a.b", "cmd.run", script).expect(0)

@@ -9,10 +9,8 @@ import (
 
 const (
 	idleCheck = 5 * time.Second
-	// A minion that allocates less than idleBytes between two checks is idle.
-	idleBytes = 64 << 10
-	// worthFreeing keeps a minion that only answers pings from collecting its garbage again and again.
-	worthFreeing = 1 << 20
+	// A minion that allocates less than this has done no work to speak of.
+	littleWork = 32 << 10
 )
 
 // shrinkWhenIdle gives memory back once work has ended. Go would keep a heap of 4 MiB for good.
@@ -27,7 +25,7 @@ func shrinkWhenIdle(ctx context.Context) {
 		}
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
-		if now-atCheck < idleBytes && now-atShrink > worthFreeing {
+		if now-atCheck < littleWork && now-atShrink > littleWork {
 			debug.FreeOSMemory()
 			unmapCode()
 			atShrink = now

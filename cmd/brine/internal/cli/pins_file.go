@@ -21,6 +21,8 @@ import (
 // In a CMDB, "id" is often a number of its own.
 var idColumns = []string{"minion", "minion_id", "hostname", "host", "id", "name"}
 
+var formulaErrors = []string{"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NULL!", "#NUM!"}
+
 // A pinRow is what a file says of one minion. A nil value unpins its grain.
 type pinRow struct {
 	place  string // For a fault.
@@ -38,7 +40,7 @@ func readPins(path string, data []byte, idColumn string) (pins []bus.PinRequest,
 	}
 	var rows []pinRow
 	if slices.Contains([]string{".csv", ".tsv", ".txt"}, strings.ToLower(filepath.Ext(path))) {
-		rows, err = readPinTable(path, text)
+		rows, err = readPinTable(path, text, idColumn)
 	} else {
 		rows, idColumn, err = readPinDocument(path, text, idColumn)
 	}
@@ -105,7 +107,7 @@ func newTableReader(text string) *csv.Reader {
 	return reader
 }
 
-func readPinTable(path, text string) (rows []pinRow, err error) {
+func readPinTable(path, text, idColumn string) (rows []pinRow, err error) {
 	reader := newTableReader(text)
 	var heading []string
 	for {
@@ -124,6 +126,9 @@ func readPinTable(path, text string) (rows []pinRow, err error) {
 		case strings.Join(cells, "") == "":
 		case heading == nil:
 			heading = cells
+			if _, err := findIDColumn(heading, idColumn); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w, or remove the rows above the heading", path, line, err)
+			}
 		default:
 			row := pinRow{place: fmt.Sprintf("%s:%d", path, line)}
 			row.values, err = valuesOfRow(heading, cells)
@@ -147,6 +152,8 @@ func valuesOfRow(heading, cells []string) (map[string]any, error) {
 			return nil, fmt.Errorf("the row ends before the column %.40q; give it every cell", heading[i])
 		case slices.Index(heading, heading[i]) < i:
 			return nil, fmt.Errorf("two columns are named %.40q; rename one", heading[i])
+		case slices.Contains(formulaErrors, cells[i]):
+			return nil, fmt.Errorf("%.40q has %s, which a formula has left; correct the cell", heading[i], cells[i])
 		case cells[i] == "":
 			values[heading[i]] = nil
 		default:
@@ -156,8 +163,7 @@ func valuesOfRow(heading, cells []string) (map[string]any, error) {
 	return values, nil
 }
 
-func findIDColumn(values map[string]any, given string) (string, error) {
-	columns := slices.Sorted(maps.Keys(values))
+func findIDColumn(columns []string, given string) (string, error) {
 	wanted := idColumns
 	if given != "" {
 		wanted = []string{given}
@@ -175,7 +181,7 @@ func findIDColumn(values map[string]any, given string) (string, error) {
 const maxPinFaults = 20
 
 func pinsOf(rows []pinRow, idColumn string) (pins []bus.PinRequest, err error) {
-	idColumn, err = findIDColumn(rows[0].values, idColumn)
+	idColumn, err = findIDColumn(slices.Sorted(maps.Keys(rows[0].values)), idColumn)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", rows[0].place, err)
 	}
@@ -197,7 +203,8 @@ func pinsOf(rows []pinRow, idColumn string) (pins []bus.PinRequest, err error) {
 				"%s: %.40q is not the name of a whole grain; remove its colon", row.place, name)
 		}
 		faults.AddLines(row.place+": ", target.CheckID(pin.ID))
-		faults.Check(places[pin.ID] == "", "%s: %s is also at %s; keep one", row.place, pin.ID, places[pin.ID])
+		isFirst := places[pin.ID] == "" || pin.ID == ""
+		faults.Check(isFirst, "%s: %s is also at %s; keep one", row.place, pin.ID, places[pin.ID])
 		faults.Check(len(row.values) > 1, "%s: it has no grain; add some beside the id", row.place)
 		if len(faults) >= maxPinFaults {
 			break

@@ -55,6 +55,8 @@ func TestFaultsOfPinsNameTheirCause(t *testing.T) {
 		{"a.csv", "id,rack,site\ndb1,7", `the row ends before the column "site"`},
 		{"a.csv", "id,rack\n,7\n", `a.csv:2: "" is not a valid id`},
 		{"a.csv", "id,size\ndb1,19\"\n", "line 2"},
+		{"a.csv", "Our servers,\n\nid,rack\ndb1,7\n", "remove the rows above the heading"},
+		{"a.csv", "id,role\ndb1,#N/A\n", `a.csv:2: "role" has #N/A`},
 		{"a.yaml", "db1: web\n", "a.yaml: db1: this is not a map of grains"},
 		{"a", "id,rack\ndb1,7\n", "have its name end in .csv"},
 	} {
