@@ -36,8 +36,6 @@ type Spec struct {
 	StoredSecrets []string `json:"stored_secrets,omitempty"`
 	// TemplateInputs is what a template sees as inputs. A file's or a workflow's inputs are added to it.
 	TemplateInputs map[string]any `json:"template_inputs,omitempty"`
-	// ValuesVersion is set by the master in a workflow's step. It changes with the data and secrets that the step uses.
-	ValuesVersion string `json:"values_version,omitempty"`
 	// Test changes nothing. A function that can tell says what it would change, and the others are skipped.
 	Test bool `json:"test,omitempty" blank:"refuse"`
 	// Stream has commands' output sent as it is written.

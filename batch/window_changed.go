@@ -46,3 +46,6 @@ func (w *Window) hasNothingToDo(s *slot) bool {
 func (w *Window) cannotRevert(s *slot) bool {
 	return w.plan.IsRevert(s.try.Call) && s.away && s.verdict != Interrupted
 }
+
+// hasReverted reports whether a change is the success of the revert, which shows that its minion is within reach.
+func (w *Window) hasReverted(c Change) bool { return w.plan.IsRevert(c.Call) && c.Outcome == OK }

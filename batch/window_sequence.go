@@ -202,7 +202,7 @@ func (w *Window) after(s *slot, end Change) Try {
 	calls := w.plan.Calls
 	firstOnFailure := len(calls) - w.plan.Cleanup
 	next := s.try.Call + 1
-	away := s.away
+	away := s.away && !w.hasReverted(end)
 	if end.Outcome.failure() {
 		if s.verdict != "" || w.killed { // A failed rollback must not be followed by an undrain.
 			return Try{Call: len(calls)}
@@ -226,6 +226,7 @@ func (w *Window) outOfReach(c Change) bool {
 // advance applies a change of kind Advanced.
 func (w *Window) advance(s *slot, at time.Time, c Change) {
 	w.noteChanged(s, c)
+	s.away = s.away && !w.hasReverted(c)
 	if c.Outcome.failure() && s.verdict == "" {
 		s.verdict = c.Outcome
 		s.failed = c.Call

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"encoding/json"
 	"time"
 
@@ -256,6 +257,8 @@ func (r Result) Effect() batch.Effect {
 	case r.NotTested:
 		return batch.NotTested
 	case r.Changed != nil && !*r.Changed:
+		return batch.Unchanged
+	case r.Aborted && bytes.HasPrefix(r.Return, []byte(`"not run: `)): // A minion of any release says so.
 		return batch.Unchanged
 	default:
 		return batch.MayHaveChanged

@@ -37,7 +37,9 @@ timeout: 0.2
 calls:
   - {fun: file.managed, kwarg: {name: %s, contents: new, mode: '0644', revert_on_failure: true}}
   - {fun: file.managed, kwarg: {name: %[1]s.new, contents: new, revert_on_failure: true}}
-  - {fun: test.sleep, arg: 600}`, conf))
+  - {fun: test.sleep, arg: 600}
+on_failure:
+  - {fun: cmd.run, arg: 'cp %[1]s %[1]s.seen'}`, conf))
 	run := f.run("-f", job)
 	eventually(t, "the check runs", func() bool {
 		return strings.Contains(f.brine("run", "a", "saltutil.running").expect(0), "test.sleep")
@@ -48,7 +50,7 @@ calls:
 	f.startMaster()
 	f.startMinion("a")
 	expectCounts(t, run.record(1), "1 interrupted")
-	f.expectFile("app.conf", "old\n")
+	f.expectFile("app.conf.seen", "old\n")
 	if info, err := os.Stat(conf); err != nil || info.Mode() != 0o400 {
 		t.Errorf("the file is back as %v: %v", info, err)
 	}

@@ -118,6 +118,11 @@ func TestReleasedMastersAreUpgradedDuringABatch(t *testing.T) {
 			t.Errorf("a call with %s gave %s on the released minion", newer, got)
 		}
 	}
+	c.run("-f", c.write("revert.yaml", `
+tgt: m001
+calls: [{fun: file.managed, kwarg: {name: /nowhere/x, contents: x, revert_on_failure: true}}]
+on_failure: [{fun: cmd.run, arg: echo >`+c.path("undrained")+`}]`)).record(1)
+	c.expectFile("undrained", "\n")
 	fromGrains := c.run("--env-from", "WHO=grains.id", "m001", "cmd.run", "echo $WHO").record(0)
 	if got := string(fromGrains.Minions["m001"].Return); got != `"m001"` {
 		t.Errorf("env_from gave %s on the released minion", got)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -107,9 +108,12 @@ func (what Collection) store(offer io.Reader, header bus.FetchHeader) error {
 	if err != nil {
 		return err
 	}
-	var files []bus.FetchedFile
-	if json.Unmarshal(list, &files) != nil || !what.allows(files, header.Content) {
+	files, err := what.readList(list)
+	if err != nil || !isSound(files, header.Content) {
 		return errBadOffer
+	}
+	if !what.allowsFolders(files) {
+		return errors.New("its files lie in too many folders; narrow the glob, or raise --max-files")
 	}
 	if len(files) == 0 {
 		return nil
@@ -131,10 +135,30 @@ func (what Collection) store(offer io.Reader, header bus.FetchHeader) error {
 	return nil
 }
 
-// maxPath is Linux's limit. It also bounds the folders that a minion can have made.
-const maxPath = 4096
+// readList stops at the limit, since a short item decodes to many times its size.
+func (what Collection) readList(list []byte) (files []bus.FetchedFile, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(list))
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	for decoder.More() {
+		var file bus.FetchedFile
+		if err := decoder.Decode(&file); err != nil || len(files) == what.MaxFiles {
+			return nil, errBadOffer
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
 
-func (what Collection) allows(files []bus.FetchedFile, content int64) bool {
+const (
+	// maxPath is Linux's limit.
+	maxPath = 4096
+	// maxDepth is the most folders above one file. An offer may have so many, and two more for each file allowed.
+	maxDepth = 64
+)
+
+func isSound(files []bus.FetchedFile, content int64) bool {
 	for _, file := range files {
 		name := string(file.Path)
 		isPlain := path.IsAbs(name) && name == path.Clean(name) && name != "/" && len(name) <= maxPath
@@ -143,7 +167,24 @@ func (what Collection) allows(files []bus.FetchedFile, content int64) bool {
 		}
 		content -= file.Size
 	}
-	return content == 0 && len(files) <= what.MaxFiles
+	return content == 0
+}
+
+// allowsFolders keeps empty files from filling the disk with their folders.
+func (what Collection) allowsFolders(files []bus.FetchedFile) bool {
+	folders := map[string]bool{"/": true}
+	for _, file := range files {
+		if bytes.Count(file.Path, []byte("/")) > maxDepth {
+			return false
+		}
+		for dir := path.Dir(string(file.Path)); !folders[dir]; dir = path.Dir(dir) {
+			folders[dir] = true
+		}
+		if len(folders) > maxDepth+2*what.MaxFiles {
+			return false
+		}
+	}
+	return true
 }
 
 func storeFetched(root *os.Root, file bus.FetchedFile, offer io.Reader) error {

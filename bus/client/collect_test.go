@@ -47,3 +47,22 @@ func FuzzOffer(f *testing.F) {
 		}
 	})
 }
+
+func TestOfferThatWouldCostMoreThanItsSizeIsRefused(t *testing.T) {
+	empty, _ := bus.Identify(strings.NewReader(""))
+	under := func(name string, depth int) bus.FetchedFile {
+		return bus.FetchedFile{Path: []byte(strings.Repeat("/"+name, depth)), File: empty}
+	}
+	for what, files := range map[string][]bus.FetchedFile{
+		"deep":         {under("a", 100)},
+		"many folders": {under("a", 60), under("b", 60)},
+		"many files":   {under("a", 1), under("b", 1), under("c", 1)},
+	} {
+		list, _ := json.Marshal(files)
+		c := Collection{Minion: "a", Dir: t.TempDir(), MaxFiles: 2, MaxBytes: 1}
+		err := c.store(bytes.NewReader(list), bus.FetchHeader{List: int64(len(list))})
+		if made, _ := os.ReadDir(c.Dir); err == nil || len(made) > 0 {
+			t.Errorf("%s: got %v, and %v was made", what, err, made)
+		}
+	}
+}

@@ -19,7 +19,11 @@ import (
 	"syscall"
 )
 
-const maxEntries = 500_000
+const (
+	maxEntries = 500_000
+	// maxName is Linux's limit on a path, and on a link's target.
+	maxName = 4096
+)
 
 var errTooLarge = errors.New("it unpacks to more than max_size; raise that")
 
@@ -99,6 +103,8 @@ func (p *Plan) add(root *os.Root, e entry) (err error) {
 	switch {
 	case p.count > maxEntries || len(p.items) > maxEntries:
 		return fmt.Errorf("there are more than %d entries; split the archive", maxEntries)
+	case len(e.name) > maxName || len(e.link) > maxName:
+		return errors.New("its name is longer than any path can be; leave it out of the archive")
 	case e.size < 0 || e.size > p.MaxSize || p.size > p.MaxSize:
 		return errTooLarge
 	}

@@ -16,11 +16,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-const (
-	// maxZstdWindow is what `zstd --long` uses, and bounds the memory that unpacking takes.
-	maxZstdWindow = 128 << 20
-	maxLinkTarget = 4096
-)
+// maxZstdWindow is what `zstd --long` uses, and bounds the memory that unpacking takes.
+const maxZstdWindow = 128 << 20
 
 // An entry is one item of an archive.
 type entry struct {
@@ -116,6 +113,9 @@ func readZip(file io.ReaderAt, size int64, visit func(entry) error) error {
 const madeOnUnix = 3
 
 func visitZipped(item *zip.File, visit func(entry) error) error {
+	if isEncrypted := item.Flags&1 != 0; isEncrypted {
+		return errors.New("it has a password; pack it without one")
+	}
 	content, err := item.Open()
 	if err != nil {
 		return damaged(err)
@@ -130,7 +130,7 @@ func visitZipped(item *zip.File, visit func(entry) error) error {
 		e.mode |= 0o644
 	}
 	if e.mode&fs.ModeSymlink != 0 {
-		link, err := io.ReadAll(io.LimitReader(content, maxLinkTarget))
+		link, err := io.ReadAll(io.LimitReader(content, maxName+1))
 		if err != nil {
 			return damaged(err)
 		}

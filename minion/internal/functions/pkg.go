@@ -138,6 +138,9 @@ func askPackages(ctx context.Context, env Env, o packages.Order, answer func(pac
 	if err != nil || r.Retcode != 0 {
 		return r.as(strings.Join(report.Errors, "\n")), err
 	}
+	if o.Refresh { // The managers do not all tell whether their lists have changed.
+		return ok(answer(report))
+	}
 	return Result{Return: answer(report)}.withChanged(len(report.Changes) > 0), nil
 }
 

@@ -139,7 +139,7 @@ func (u unit) isAlready(verb string) bool {
 	case "stop":
 		return u["ActiveState"] == "inactive" || u["ActiveState"] == "failed"
 	case "enable":
-		return u["UnitFileState"] == "enabled"
+		return slices.Contains([]string{"enabled", "alias", "generated"}, u["UnitFileState"])
 	case "disable":
 		return slices.Contains([]string{"disabled", "static", "masked"}, u["UnitFileState"])
 	default:

@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -25,6 +26,14 @@ func ownFilters() *exec.FilterSet {
 		listFilter:     ofValue(func(in *exec.Value) *exec.Value { return newList(itemsOf(in)) }),
 		"items":        sortedItems,
 		"map":          strictMap,
+		"format":       format,
+		"round":        round,
+		"int":          corrected("int", intOfBool),
+		"float":        corrected("float", floatOfBool),
+		"length":       corrected("length", lengthOfScalar),
+		"count":        corrected("length", lengthOfScalar),
+		"reverse":      corrected("reverse", reversedText),
+		"urlencode":    corrected("urlencode", encodedText),
 		// These are Ansible's.
 		"b64encode": ofText(func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }),
 		"quote":     ofText(func(text string) string { return shellquote.Join(text) }),
@@ -82,7 +91,7 @@ func newList(items []*exec.Value) *exec.Value {
 func iterable(in *exec.Value) *exec.Value {
 	switch {
 	case in.IsNil() || in.IsNumber() || in.IsBool():
-		return exec.AsValue(fmt.Errorf("a loop cannot go through %s; give it a list", kindOf(in)))
+		return exec.AsValue(fmt.Errorf("%s has no items; give a list", kindOf(in)))
 	case isPlainMap(in):
 		keys := itemsOf(in)
 		slices.SortFunc(keys, func(a, b *exec.Value) int { return strings.Compare(a.String(), b.String()) })
@@ -118,7 +127,7 @@ func sortedItems(e *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.
 // strictMap fails for an item that lacks the attribute, or on which the filter fails.
 func strictMap(e *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.Value {
 	lenient, _ := builtins.Filters.Get("map")
-	attribute := params.KwArgs["attribute"]
+	attribute := cmp.Or(params.KwArgs["attribute"], exec.AsValue("")).String()
 	missing := new(int)
 	if len(params.Args) == 0 && params.KwArgs["default"] == nil {
 		params.KwArgs["default"] = exec.AsValue(missing)
@@ -133,7 +142,7 @@ func strictMap(e *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.Va
 		}
 		if item.Interface() == any(missing) {
 			const text = "an item has no %s; select those that have, with selectattr('%[1]s', 'defined')"
-			return exec.AsValue(fmt.Errorf(text, attribute.String()))
+			return exec.AsValue(fmt.Errorf(text, attribute))
 		}
 	}
 	return out
@@ -146,18 +155,23 @@ func ofItems(name string) exec.FilterFunction {
 		if in.IsError() {
 			return in
 		}
-		if isPlainMap(in) {
-			in = iterable(in)
-		}
-		if (name == "first" || name == "last") && in.IsList() && in.Len() == 0 {
+		in = iterable(byCharacters(in))
+		takesOne := slices.Contains([]string{"first", "last", "min", "max"}, name)
+		if takesOne && in.IsList() && in.Len() == 0 {
 			return exec.AsValue(fmt.Errorf("an empty list has no %s item; test for that first", name))
 		}
-		if attribute := neededAttribute(name, params); attribute != nil {
-			lookUp := exec.NewVarArgs()
-			lookUp.KwArgs["attribute"] = attribute
-			if found := strictMap(e, in, lookUp); found.IsError() {
-				return found
-			}
+		attribute := neededAttribute(name, params)
+		if in.IsError() || attribute == nil {
+			return filter(e, in, params)
+		}
+		lookUp := exec.NewVarArgs()
+		lookUp.KwArgs["attribute"] = attribute
+		if found := strictMap(e, in, lookUp); found.IsError() {
+			return found
+		}
+		if takesOne { // gonja would give the attribute in place of its item.
+			params.KwArgs["reverse"] = exec.AsValue(name == "max")
+			return e.ExecuteFilterByName("first", e.ExecuteFilterByName("sort", in, params), exec.NewVarArgs())
 		}
 		return filter(e, in, params)
 	}
@@ -177,6 +191,25 @@ func neededAttribute(filter string, params *exec.VarArgs) *exec.Value {
 	}
 }
 
+// ownFunctions are gonja's, but range gives a list, where gonja's gives a channel that few filters can read.
+func ownFunctions() *exec.Context {
+	found, _ := builtins.GlobalFunctions.Get("range")
+	counter, _ := found.(func(*exec.Evaluator, *exec.VarArgs) (<-chan int, error))
+	functions := exec.EmptyContext().Update(builtins.GlobalFunctions)
+	functions.Set("range", func(e *exec.Evaluator, params *exec.VarArgs) ([]int, error) {
+		numbers, err := counter(e, params)
+		if err != nil {
+			return nil, err
+		}
+		list := []int{}
+		for number := range numbers {
+			list = append(list, number)
+		}
+		return list, nil
+	})
+	return functions
+}
+
 // ownMethods leave out those with which gonja would change only a copy.
 func ownMethods() exec.Methods {
 	ofMaps := map[string]exec.Method[map[string]any]{"update": update}
@@ -184,6 +217,7 @@ func ownMethods() exec.Methods {
 		ofMaps[name], _ = builtins.Methods.Dict.Get(name)
 	}
 	methods := builtins.Methods
+	methods.Str = textMethods()
 	methods.Dict = exec.NewMethodSet(ofMaps)
 	methods.List = exec.NewMethodSet(map[string]exec.Method[[]any]{
 		"append": grow(func(arg *exec.Value) []*exec.Value { return []*exec.Value{arg} }),

@@ -46,7 +46,11 @@ func faultOfParsing(text string, settings *config.Config, err error) *fault {
 	f := &fault{text: cmp.Or(errors.Unwrap(err), err).Error()} // The wrapper repeats the whole template.
 	if place := regexp.MustCompile(parsingPlace).FindStringSubmatch(f.text); place != nil {
 		f.line, _ = strconv.Atoi(place[1]) // It is digits.
+		f.line = min(f.line, 1+strings.Count(strings.TrimSuffix(text, "\n"), "\n"))
 		f.text = strings.TrimSuffix(f.text, place[0])
+		if strings.Contains(place[2], `\`) {
+			f.text += `; write \\ for a backslash`
+		}
 		if place[2] != "" {
 			f.text += fmt.Sprintf(" (near %.40q)", place[2])
 		}

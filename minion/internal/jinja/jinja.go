@@ -103,7 +103,7 @@ func withPlainNumbers(value any) any {
 
 func environment() *exec.Environment {
 	return &exec.Environment{
-		Context:           exec.EmptyContext().Update(builtins.GlobalFunctions),
+		Context:           ownFunctions(),
 		Filters:           ownFilters(),
 		Tests:             builtins.Tests,
 		ControlStructures: ownStatements(),

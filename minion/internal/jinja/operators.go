@@ -33,7 +33,7 @@ func operate(e *exec.Evaluator, left *exec.Value, params *exec.VarArgs) *exec.Va
 		if right.IsList() {
 			args.Args = itemsOf(right)
 		}
-		return e.ExecuteFilterByName("format", left, args)
+		return format(e, left, args)
 	case left.IsList() && right.IsList() && operator == "+":
 		return newList(append(itemsOf(left), itemsOf(right)...))
 	default:

@@ -85,11 +85,6 @@ func tightenWithin(node any) {
 		items = node.Val
 	case *nodes.Tuple:
 		items = node.Val
-	case *nodes.Call:
-		method, isMethod := node.Func.(*nodes.GetAttribute)
-		if isMethod && method.Attribute == "replace" && len(node.Args) == 2 { // gonja demands the count.
-			node.Args = append(node.Args, &nodes.Integer{Location: node.Position(), Val: -1})
-		}
 	}
 	for i, item := range items {
 		items[i] = required(item)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/brine/brine/minion/internal/replace"
@@ -55,6 +56,7 @@ func (o ownership) diff(wanted ownership) (lines string) {
 // Whoever may make a link must not thereby choose what root writes, so only root's and the minion's own are followed.
 func (w *worker) follow() (fs.FileInfo, error) {
 	for range maxLinks {
+		w.Path = inRealFolder(w.Path)
 		info, err := lstat(w.Path)
 		if err != nil || !isLink(info) || w.Follow != nil && !*w.Follow {
 			return info, err
@@ -67,13 +69,23 @@ func (w *worker) follow() (fs.FileInfo, error) {
 		if err != nil {
 			return nil, err
 		}
-		dir, name := filepath.Split(besideLink(w.Path, target))
-		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-			dir = resolved
-		}
-		w.Path = filepath.Join(dir, name)
+		w.Path = besideLink(w.Path, target)
 	}
 	return nil, fmt.Errorf("%s is a link that leads in a circle; remove it", w.Path)
+}
+
+// inRealFolder resolves the links on the way to a path, as far as its folders exist. So a file has one name, under
+// which its secrecy is remembered and it is put back, though a link such as "current" is switched meanwhile.
+func inRealFolder(path string) string {
+	dir, name := filepath.Split(strings.TrimRight(path, "/"))
+	if dir == "" {
+		return "/"
+	}
+	resolved, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		resolved = inRealFolder(dir)
+	}
+	return filepath.Join(resolved, name)
 }
 
 // besideLink returns the path of a link's target. It is not cleaned, since a .. may follow another link.
@@ -160,6 +172,7 @@ func (w *worker) ownDirectory() error {
 }
 
 func (w *worker) symlink(context.Context) error {
+	w.Path = inRealFolder(w.Path)
 	info, err := lstat(w.Path)
 	if err != nil {
 		return err

@@ -89,7 +89,8 @@ func inMemory(data []byte) *io.SectionReader {
 func (o *Offer) find(ctx context.Context, glob string, limits Limits) (paths []string, err error) {
 	matches, err := filepath.Glob(glob)
 	if err != nil || len(matches) == 0 {
-		return nil, fmt.Errorf("nothing matches %.200q; check the path", glob)
+		const text = `nothing matches %.200q; check the path, write \[ for a [, and name a folder in place of **`
+		return nil, fmt.Errorf(text, glob)
 	}
 	var size int64
 	visit := func(path string, _ fs.DirEntry, walkErr error) error {
@@ -119,6 +120,9 @@ func (o *Offer) find(ctx context.Context, glob string, limits Limits) (paths []s
 		if err := filepath.WalkDir(match, visit); err != nil {
 			return nil, err
 		}
+	}
+	if len(paths)+len(o.Faults) == 0 {
+		return nil, fmt.Errorf("no plain file matches %.200q, or is in a folder that does; check the path", glob)
 	}
 	return paths, nil
 }

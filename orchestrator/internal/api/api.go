@@ -28,6 +28,8 @@ import (
 
 const (
 	maxConcurrent = 64 // Requests of one verb. Further ones wait in the subscription.
+	// maxCollecting is for jobs.collect, whose requests wait for minions, up to sixteen for each.
+	maxCollecting = 512
 	requestTime   = 12 * time.Second
 )
 
@@ -78,7 +80,8 @@ func Serve(ctx context.Context, nc *nats.Conn, opts Options, ready func()) error
 	if err != nil {
 		return err
 	}
-	logins, err := nc.Subscribe(access.LoginSubject, concurrently(s, func(msg *nats.Msg) { s.answerLogin(ctx, msg) }))
+	answerLogin := func(msg *nats.Msg) { s.answerLogin(ctx, msg) }
+	logins, err := nc.Subscribe(access.LoginSubject, concurrently(s, maxConcurrent, answerLogin))
 	err = errors.Join(err, s.addEndpoints(ctx, service), nc.Flush())
 	if err == nil {
 		ready()
@@ -96,7 +99,11 @@ func Serve(ctx context.Context, nc *nats.Conn, opts Options, ready func()) error
 
 func (s *server) addEndpoints(ctx context.Context, service micro.Service) error {
 	for name, v := range allVerbs(s.Options) {
-		handler := micro.HandlerFunc(concurrently(s, func(r micro.Request) { s.answer(ctx, name, v, r) }))
+		most := maxConcurrent
+		if name == bus.VerbJobCollect {
+			most = maxCollecting
+		}
+		handler := micro.HandlerFunc(concurrently(s, most, func(r micro.Request) { s.answer(ctx, name, v, r) }))
 		subject := micro.WithEndpointSubject(bus.APISubject("*", name))
 		if err := service.AddEndpoint(strings.ReplaceAll(name, ".", "-"), handler, subject); err != nil {
 			return err
@@ -106,8 +113,8 @@ func (s *server) addEndpoints(ctx context.Context, service micro.Service) error 
 }
 
 // concurrently returns a handler that gives each request a goroutine, and blocks while it has too many.
-func concurrently[Request any](s *server, answer func(Request)) func(Request) {
-	running := make(chan struct{}, maxConcurrent)
+func concurrently[Request any](s *server, most int, answer func(Request)) func(Request) {
+	running := make(chan struct{}, most)
 	return func(r Request) {
 		running <- struct{}{}
 		s.answering.RLock()

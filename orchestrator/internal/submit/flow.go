@@ -60,9 +60,6 @@ func (s *Submitter) prepareFlow(
 	}
 	job.Notices = append(job.Notices, matcher.missingGrains(ctx, user, flow.Plan, found.members)...)
 	job.Notices = append(job.Notices, s.oldMinionsInFlow(ctx, user, flow.Plan, found.members)...)
-	if err := s.versionValues(ctx, r.Workflow, found.members); err != nil {
-		return job, err
-	}
 	return job, s.Files.Pin(ctx, r.Workflow)
 }
 

@@ -82,7 +82,11 @@ func (s *Submitter) PreviewSteps(ctx context.Context, user access.User, plan tra
 		found, _ := s.Matcher().resolve(ctx, user, requestOf(spec), target.ParseStored)
 		return visibleTo(user, found.ids)
 	}
-	return plan.Preview(traversal.Fleet{Match: match, Enrolled: now.members.Enrolled})
+	values := func(spec batch.Spec, ids []string) func(string) string {
+		digests, _ := s.valuesNow(ctx, spec, resolution{members: now.members, ids: ids}) // The step would name a fault.
+		return digests
+	}
+	return plan.Preview(traversal.Fleet{Match: match, Enrolled: now.members.Enrolled, Values: values})
 }
 
 // A completedFlow is a plan with all that it takes from its name.

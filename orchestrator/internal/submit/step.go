@@ -100,6 +100,13 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 		return joblog.Submission{}, err
 	}
 	l.Launch = l.WithoutRebuilt(found.members.Enrolled)
+	if l.WatchesValues && len(l.Except) > 0 {
+		digests, err := s.valuesNow(ctx, spec, found)
+		if err != nil {
+			return joblog.Submission{}, wire.Invalid(err)
+		}
+		l.Launch, _ = l.WithOutdated(found.ids, digests)
+	}
 	hasRun := len(l.Except)+len(l.First)+len(l.Among) > 0
 	if len(found.ids) == 0 && !hasRun {
 		return joblog.Submission{}, noMatch(spec, found.notices)

@@ -2,6 +2,7 @@ package submit
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -67,7 +68,8 @@ type valueChooser struct {
 	// lent are the secrets that some run_on minion has. Those may be all that the calls need.
 	lent map[string]bool
 
-	set values.Set
+	set             values.Set
+	documentDigests []string
 	// These have the index in the set of what it holds so far.
 	documentAt map[int]int
 	secretAt   map[*catalog.StoredSecret]int
@@ -102,7 +104,40 @@ func chooseValues(
 			return nil, nil, fmt.Errorf("tgt: its minions' values exceed %d MiB; narrow it", maxValues>>20)
 		}
 	}
+	c.set.Common = c.commonDigest(view, spec)
 	return &c.set, c.notices(found), nil
+}
+
+func digestOf(parts ...[]byte) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+func (c *valueChooser) commonDigest(view *catalog.View, spec batch.Spec) string {
+	parts, _ := view.Sealed(spec) // The caller names its faults.
+	for _, id := range c.runOn {
+		if slices.Contains(c.readers, id) {
+			parts = append(parts, []byte(c.set.Share(id).Digest))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return digestOf(parts...)
+}
+
+func (c *valueChooser) shareDigest(share values.Share) string {
+	parts := [][]byte{wire.Encode(share.Pins), wire.Encode(share.Env), []byte(share.Fault)}
+	for _, i := range share.Documents {
+		parts = append(parts, []byte(c.documentDigests[i]))
+	}
+	for _, i := range share.Secrets {
+		parts = append(parts, c.set.Secrets[i])
+	}
+	return digestOf(parts...)
 }
 
 func newValueChooser(view *catalog.View, needs valueNeeds, members fleet.Members) (c *valueChooser, err error) {
@@ -141,6 +176,7 @@ func (c *valueChooser) add(id string, share values.Share) {
 	if !known {
 		i = len(c.set.Shares)
 		c.shareAt[key] = i
+		share.Digest = c.shareDigest(share)
 		c.set.Shares = append(c.set.Shares, share)
 		c.size += len(key)
 	}
@@ -221,6 +257,7 @@ func (c *valueChooser) document(number int) int {
 		encoded := c.data.documents[number].Encoded
 		c.documentAt[number] = len(c.set.Documents)
 		c.set.Documents = append(c.set.Documents, encoded)
+		c.documentDigests = append(c.documentDigests, digestOf(encoded))
 		c.size += len(encoded)
 	}
 	return c.documentAt[number]

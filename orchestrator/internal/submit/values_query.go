@@ -2,14 +2,11 @@ package submit
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
-	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/values"
@@ -72,60 +69,8 @@ func (s *Submitter) SecretNotices(ctx context.Context, text string) []string {
 	return []string{"its target names no minion yet; a secret goes only by ids and by what `brine minions pin` has set"}
 }
 
-// versionValues stamps each step with the data that it uses now, and with the secrets of its templates.
-// So an apply runs a step again whose values have changed, as it does one whose file has.
-func (s *Submitter) versionValues(ctx context.Context, w *workflow.Workflow, members fleet.Members) error {
-	view := s.Catalog()
-	var chooser *dataChooser
-	for _, spec := range w.Batches() {
-		spec.ValuesVersion = ""
-		needs := needsOf(view, *spec)
-		if !needs.usesData() {
-			continue
-		}
-		if chooser == nil {
-			var err error
-			chooser, err = newDataChooser(view)
-			if err != nil {
-				return wire.Invalid(err)
-			}
-		}
-		hash := sha256.New()
-		for _, number := range s.documentsOf(ctx, *spec, chooser, members) {
-			d := chooser.documents[number]
-			fmt.Fprintf(hash, "%q %s\n", d.Target, d.Encoded)
-		}
-		for _, name := range spec.StoredSecrets {
-			for _, value := range view.SecretValues(name) {
-				fmt.Fprintf(hash, "%s %q %d\n", name, value.For, value.Set.UnixMilli())
-			}
-		}
-		spec.ValuesVersion = fmt.Sprintf("%.8x", hash.Sum(nil))
-	}
-	return ctx.Err()
-}
-
-// documentsOf returns the numbers of the documents of a step's minions, or of all if those are not known yet.
-func (s *Submitter) documentsOf(ctx context.Context, spec batch.Spec, c *dataChooser, members fleet.Members) []int {
-	used := map[int]bool{}
-	q, err := s.Matcher().query(requestOf(spec), target.Parse)
-	if err != nil || workflow.HasReference(spec.Target.String()) {
-		for number := range c.documents {
-			used[number] = true
-		}
-		return slices.Sorted(maps.Keys(used))
-	}
-	ids, _, _ := members.Resolve(ctx, q) // It fails only with the context.
-	for _, call := range spec.AllCalls() {
-		ids = append(ids, call.RunOn)
-	}
-	for _, id := range ids {
-		if member := members.Find(id); member != nil && ctx.Err() == nil {
-			numbers, _ := c.choose(member) // The step's own job names a fault.
-			for _, number := range numbers {
-				used[number] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(used))
+// valuesNow returns the digest of the values that a batch would now give each of some minions.
+func (s *Submitter) valuesNow(ctx context.Context, spec batch.Spec, found resolution) (func(id string) string, error) {
+	set, _, err := chooseValues(ctx, s.Catalog(), spec, found)
+	return set.Digest, err
 }

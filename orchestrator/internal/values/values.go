@@ -20,6 +20,8 @@ type Set struct {
 	Shares    []Share           `json:"shares"`
 	// Of has the index of each minion's share.
 	Of map[string]int `json:"of"`
+	// Common is a digest of what the job gives all its targets alike, and its run_on minions.
+	Common string `json:"common,omitempty"`
 }
 
 // A Share is what one minion gets. Its numbers are indices in its [Set].
@@ -32,6 +34,8 @@ type Share struct {
 	Env map[string]string `json:"env,omitempty"`
 	// Fault says why the minion can run none of the job's calls.
 	Fault string `json:"fault,omitempty"`
+	// Digest names the content of all that, also beyond this set.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Share returns a minion's share, which is empty if the set is nil or has none for it.
@@ -43,6 +47,14 @@ func (s *Set) Share(id string) Share {
 		return s.Shares[i]
 	}
 	return Share{}
+}
+
+// Digest changes with any value that the job has for a target. It is empty if the set is nil.
+func (s *Set) Digest(id string) string {
+	if s == nil {
+		return ""
+	}
+	return s.Share(id).Digest + s.Common
 }
 
 // SealedFor returns the secrets of a minion.

@@ -61,6 +61,9 @@ func (r *runner) versionFor(try batch.Try) bus.Versioned {
 	if plan.Runs(try) == 0 { // It is the call's onlyif or unless.
 		return bus.Current()
 	}
+	if plan.IsRevert(try.Call) {
+		return bus.Versioned{V: bus.Version + TestLevel}
+	}
 	level, _ := Needs(plan, plan.Calls[try.Call], r.file(try) != nil)
 	return bus.Versioned{V: bus.Version + level}
 }

@@ -107,6 +107,9 @@ func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 
 // failUnsent fails a try that must not be sent, as its minion would fail a call that it cannot make.
 func (r *runner) failUnsent(now time.Time, target string, try batch.Try, why error) {
-	r.takeReturn(now, target, try, aborted(1, "the call was not sent: "+why.Error()))
+	result := aborted(1, "the call was not sent: "+why.Error())
+	if r.Finish(now, target, try, batch.Aborted, batch.Unchanged) {
+		r.results[targetTry{target, try}] = result
+	}
 	r.batches.jobs.Touch(r.job)
 }

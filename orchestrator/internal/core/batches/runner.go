@@ -189,8 +189,11 @@ func (r *runner) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 	if c.Kind == batch.Late || !c.Lost { // The late return of a try may be there by the time that its end is stored.
 		delete(r.results, key)
 	}
+	if result != nil && c.Kind == batch.Advanced && last.From.Call == c.Call && hasChanged(last.Result) {
+		result.Changed = last.Result.Changed // An earlier attempt has done the work.
+	}
 	switch {
-	case c.Kind == batch.Late:
+	case c.Kind == batch.Late, c.Outcome == "" && hasChanged(result) && !plan.OnFailure(c.Call):
 		return result, c.Try
 	case c.Overdue && result == nil && last.Result != nil:
 		failed := *last.Result
@@ -213,6 +216,8 @@ func (r *runner) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 		return cmp.Or(last.Result, &bus.Result{Return: bus.Tame(nil)}), last.From
 	}
 }
+
+func hasChanged(r *bus.Result) bool { return r != nil && r.Changed != nil && *r.Changed }
 
 // aborted returns a result that has a reason in place of a return.
 func aborted(retcode int, reason string) *bus.Result {

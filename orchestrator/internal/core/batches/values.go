@@ -78,7 +78,7 @@ func (r *runner) usesStoredSecrets(try batch.Try) bool {
 	call := plan.Calls[try.Call]
 	switch {
 	case plan.Test:
-		return call.IsTemplate()
+		return call.Fun == "file.managed"
 	case plan.IsRevert(try.Call):
 		return false
 	case plan.Runs(try) == 0 || plan.Salt: // It is a guard, or Salt may make the call.
@@ -91,9 +91,7 @@ func (r *runner) usesStoredSecrets(try batch.Try) bool {
 	}
 }
 
+// usesSecrets is true of every file.managed, since the old file may hold a secret that its diff must not show.
 func usesSecrets(call batch.Call) bool {
-	if call.Fun == "file.managed" {
-		return call.IsTemplate() || call.Keyword("validate") != ""
-	}
 	return !slices.Contains(withoutSecrets, call.Fun) && !slices.Contains(masksSecrets, call.Fun)
 }

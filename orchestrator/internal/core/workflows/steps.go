@@ -44,6 +44,7 @@ func (w *Workflows) SubmitStep(now time.Time, l Launch, step joblog.Submission, 
 			Status:   batch.StatusSuccess,
 			Reason:   batch.Reason{Code: batch.ReasonAdopted, Text: "adopted on " + target.Names(step.Plan.Targets)},
 			At:       now.UnixMicro(),
+			Values:   step.Values.Digest,
 			Outcomes: map[batch.Outcome][]string{batch.OK: step.Plan.Targets},
 		})
 	default:
@@ -112,5 +113,6 @@ func (w *Workflows) resultOf(step *jobs.Job) traversal.Result {
 		Outcomes: kept.Outcomes,
 		Returns:  kept.Returns,
 		Provider: kept.Provider,
+		Values:   step.Values.Digest,
 	}
 }

@@ -64,7 +64,6 @@ type specForm struct {
 	RequestID        formValue     `json:"request_id,omitempty"`
 	StoredSecrets    formValue     `json:"stored_secrets,omitempty"`
 	TemplateInputs   formValue     `json:"template_inputs,omitempty"`
-	ValuesVersion    formValue     `json:"values_version,omitempty"`
 	Test             formValue     `json:"test,omitempty"`
 }
 

@@ -110,8 +110,9 @@ func (t *Traversal) launchFor(k *task, s workflow.Step) Launch {
 	if s.Subset > 0 {
 		launch.First = was.notUpToDate(digest, versionOf(s))
 	}
-	if was.has(digest, t.plan.Scope) && !t.seeksNewcomers(k) && t.mends(k) {
-		launch.Among = was.behind(t.plan.Scope)
+	launch.WatchesValues = t.watchesValues(k)
+	if was.has(digest, t.plan.Scope) && !t.seeksNewcomers(k) && (t.mends(k) || launch.WatchesValues) {
+		launch.Among = append([]string{}, was.behind(t.plan.Scope)...)
 	}
 	return launch
 }

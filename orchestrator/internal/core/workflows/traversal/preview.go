@@ -20,6 +20,8 @@ var errUnknown = errors.New("not known yet")
 type Fleet struct {
 	Match    func(batch.Spec) []string
 	Enrolled func(id string) time.Time
+	// Values returns the digest of what a batch on some minions would give each.
+	Values func(batch.Spec, []string) func(id string) string
 }
 
 // Preview says what the plan would do if every step passed.
@@ -165,14 +167,21 @@ func (v *previewer) passedStep(k *task, s workflow.Step, was *Applied) []bus.Pla
 	return steps
 }
 
-func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.PlannedStep {
-	launch := v.launchFor(k, s).WithoutRebuilt(v.fleet.Enrolled)
-	launch.Among = nil
-	wasTarget := map[string]bool{}
-	for _, id := range was.behind(v.plan.Scope) {
-		wasTarget[id] = true
+// launchNow returns a step's launch as it would be planned, its matches, and those of them that are outdated.
+func (v *previewer) launchNow(k *task, s workflow.Step) (launch Launch, matches, outdated []string) {
+	launch = v.launchFor(k, s).WithoutRebuilt(v.fleet.Enrolled)
+	matches = v.fleet.Match(s.Spec)
+	if launch.WatchesValues {
+		launch, outdated = launch.WithOutdated(matches, v.fleet.Values(s.Spec, matches))
 	}
-	notOK := sortedIDs(launch.Choose(v.fleet.Match(s.Spec), allUp))
+	return launch, matches, outdated
+}
+
+func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.PlannedStep {
+	launch, matches, outdated := v.launchNow(k, s)
+	launch.Among = nil
+	wasTarget := setOf(slices.Concat(was.behind(v.plan.Scope), outdated))
+	notOK := sortedIDs(launch.Choose(matches, allUp))
 	behind := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return !wasTarget[id] })
 	newcomers := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return wasTarget[id] })
 	if v.seeksNewcomers(k) && len(newcomers) > 0 {
@@ -181,6 +190,9 @@ func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.Plan
 	step := planned(k.name, "keep", unchanged, nil)
 	if v.mends(k) && len(behind) > 0 {
 		step = planned(k.name, "run", batch.Reason{Code: batch.ReasonBehind, Text: "some targets are not ok"}, behind)
+	}
+	if len(v.plan.Scope.Narrow(outdated)) > 0 {
+		step = planned(k.name, "run", batch.Reason{Code: batch.ReasonChanged, Text: "data or secrets changed"}, behind)
 	}
 	step.Newcomers = some(newcomers)
 	return step
@@ -226,7 +238,8 @@ func (v *previewer) whyRun(was *Applied, s workflow.Step, resolved, targetKnown 
 func (v *previewer) predictMinions(k *task, s workflow.Step) (ids []string) {
 	a := v.state.Steps[k.name].stamped(v.stampOf(k, s))
 	if s.Definition == nil {
-		ids = v.launchFor(k, s).WithoutRebuilt(v.fleet.Enrolled).Choose(v.fleet.Match(s.Spec), allUp)
+		launch, matches, _ := v.launchNow(k, s)
+		ids = launch.Choose(matches, allUp)
 	}
 	targets := map[string]bool{}
 	for _, id := range ids {

@@ -76,6 +76,8 @@ type Mark struct {
 	// Stale says that the step has since passed with another target, which leaves this minion out.
 	Stale  bool            `json:"stale,omitempty"`
 	Return json.RawMessage `json:"return,omitempty"`
+	// Values is the digest of the data and the secrets that it was given, if any.
+	Values string `json:"values,omitempty"`
 	// Large says that it returned more than was kept.
 	Large bool `json:"large,omitempty"`
 }

@@ -36,6 +36,8 @@ type Result struct {
 	Outcomes map[batch.Outcome][]string
 	Returns  map[string]json.RawMessage
 	Provider string
+	// Values, if set, returns the digest of the values that the job had for a minion.
+	Values func(id string) string `json:"-"`
 	// State and Unconfirmed are a workflow's.
 	State       *State
 	Unconfirmed []string
@@ -86,7 +88,7 @@ func (t *Traversal) start(k *task) []Launch {
 	launch := t.newLaunch(k, s)
 	switch {
 	case err != nil:
-	case t.keeps(k, digest) && !t.seeksNewcomers(k):
+	case t.keeps(k, digest) && !t.seeksNewcomers(k) && !t.watchesValues(k):
 		c := k.change(was.keptRecord())
 		c.Kept = t.stampOf(k, s)
 		t.record(c)
@@ -271,7 +273,9 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	a := was.stamped(t.stampOf(k, s))
 	if s.Nodes == nil { // The budgets are those of all the version's targets.
 		r.Counts = maps.Collect(maps.All(r.Counts))
-		r.Counts[batch.OK] += len(t.plan.Scope.Narrow(was.okWith(a.Digest)))
+		again := setOf(slices.Concat(slices.Collect(maps.Values(r.Outcomes))...))
+		others := slices.DeleteFunc(was.okWith(a.Digest), func(id string) bool { return again[id] })
+		r.Counts[batch.OK] += len(t.plan.Scope.Narrow(others))
 	}
 	status := r.verdict(s.Rules)
 	a.JID = cmp.Or(r.JID, a.JID)
@@ -317,6 +321,9 @@ func (a *Applied) markMinions(r Result, referenced bool) (targets map[string]boo
 				continue
 			}
 			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, At: r.At, Large: !keepReturns}
+			if r.Values != nil {
+				mark.Values = r.Values(id)
+			}
 			if keepReturns {
 				mark.Return = r.Returns[id]
 			}

@@ -53,6 +53,8 @@ type Launch struct {
 	Priority *int
 	// Scope narrows the spec's targets, before a subset is chosen from them.
 	Scope *Scope
+	// WatchesValues says that [Launch.WithOutdated] applies.
+	WatchesValues bool
 	// Rollback says that the spec is an old one, whose target is to mean what it did.
 	Rollback bool
 	// Adopt says that the spec is not to be run, and that its targets are to be reported as ok.
@@ -283,6 +285,9 @@ func (t *Traversal) tally() string {
 	}
 	if t.plan.Scope != nil {
 		tally += ", within a limit"
+	}
+	if t.plan.Rollback && anyReadsValues(&t.plan.Workflow) {
+		tally += "; data and secrets are not rolled back"
 	}
 	if behind := t.state.behind(t.plan.Scope); len(behind) > 0 {
 		tally += "; not ok on " + target.Names(behind)
