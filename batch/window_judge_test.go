@@ -31,7 +31,9 @@ type judged struct {
 	calls      int  // Main calls that have succeeded or been skipped.
 	worked     bool // One of them was not skipped.
 	outOfReach bool
-	opened     time.Time // When its first try was last sent.
+	// interrupted says why it is out of reach, and wrote that a file.managed may have changed something.
+	interrupted, wrote bool
+	opened             time.Time // When its first try was last sent.
 }
 
 func newJudge(spec Spec, plan Plan, grains map[string]map[string]any) *judge {
@@ -160,7 +162,9 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 			}
 			m.worked = m.worked || c.Outcome == OK
 			m.outOfReach = (c.Outcome == TimedOut || c.Outcome == Interrupted) && j.plan.Calls[c.Call].RunOn == ""
+			m.interrupted = c.Outcome == Interrupted
 		}
+		return j.noteFiles(m, c)
 	case Returned, Ended:
 		switch ran := m.outcome == Running; {
 		case m.outcome != "" && !ran:
@@ -181,6 +185,25 @@ func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 	return fault
 }
 
+func (j *judge) followsUp(call int) bool {
+	return j.plan.IsRevert(call) || j.plan.Calls[call].IfChanged != nil
+}
+
+// noteFiles judges the end of a try by what it means for a changed file.
+func (j *judge) noteFiles(m *judged, c Change) (fault string) {
+	isRevert := j.plan.IsRevert(c.Call)
+	isSilent := m.outOfReach && !m.interrupted
+	if c.Outcome == Skipped && m.wrote && j.followsUp(c.Call) && (!isRevert || !isSilent) {
+		return "a change is not followed up"
+	}
+	if isRevert && c.Outcome == OK {
+		m.outOfReach = false
+	}
+	wasSent := slices.Contains(m.sent, c.Try)
+	m.wrote = m.wrote || j.plan.Calls[c.Call].Fun == fileManaged && wasSent && !c.Unchanged
+	return ""
+}
+
 // followsFromCalls reports whether an outcome is the one that a minion's calls add up to.
 func (j *judge) followsFromCalls(m *judged, outcome Outcome) bool {
 	return m.failed == outcome.failure() && (outcome != OK || m.calls == len(j.spec.MainCalls()))
@@ -197,7 +220,9 @@ func (j *judge) noteSent(m *judged, at time.Time, c Change) (fault string) {
 		return "that is out of order, or a second time"
 	case j.plan.OnFailure(c.Call) != m.failed, !m.failed && c.Call != m.calls:
 		return "that call is not next"
-	case m.outOfReach && j.plan.Calls[c.Call].RunOn == "":
+	case !m.wrote && j.followsUp(c.Call):
+		return "nothing has changed"
+	case m.outOfReach && j.plan.Calls[c.Call].RunOn == "" && (!m.interrupted || !j.plan.IsRevert(c.Call)):
 		return "it is out of reach"
 	case !m.failed && j.spec.SlotDeadline > 0 && at.Sub(m.opened) >= time.Duration(j.spec.SlotDeadline):
 		return "its slot's time is up"

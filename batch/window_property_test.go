@@ -28,7 +28,7 @@ func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
 		"done success", "done error", "done canceled", "passed paused",
 		"seated", "killed", "resized", "lingering", "late", "advanced skipped", "advanced timedout",
 		"stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
-		"not run: the slot_", "not repeated: the ",
+		"not run: the slot_", "not repeated: the ", "not run: the minio",
 	} {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
@@ -91,6 +91,8 @@ func addRules(r *rand.Rand, spec *Spec) {
 				Call{},
 				Call{},
 				Call{RunOn: "lb"},
+				Call{Name: "conf", Fun: fileManaged, Words: []string{"revert_on_failure=true"}},
+				Call{IfChanged: []string{"conf"}},
 				Call{OnlyIf: "x"},
 				Call{OnlyIf: "x", Unless: "y"},
 				Call{Fun: Reboot, Deadline: Duration(30 * time.Second)},
@@ -100,6 +102,9 @@ func addRules(r *rand.Rand, spec *Spec) {
 		return calls
 	}
 	spec.Calls = calls(r.IntN(4))
+	if len(spec.Calls) > 0 {
+		spec.Calls[0].IfChanged = nil // It has no earlier call.
+	}
 	spec.OnFailure = calls(pick(r, 0, 0, 1, 2))
 	spec.MaxPer = pick(
 		r,
@@ -184,7 +189,7 @@ func (tr *trial) disturb() {
 	case n < 80:
 		tr.w.Heard(tr.now, id)
 	case n < 270:
-		tr.w.Return(tr.now, id, try, Exit(max(tr.IntN(20)-17, 0)))
+		tr.w.Finish(tr.now, id, try, Exit(max(tr.IntN(20)-17, 0)), Effect(tr.IntN(2)))
 	case n < 300:
 		tr.w.Answer(tr.now, id, try, Answer(tr.IntN(int(Stranger)+1)))
 	case n < 315:

@@ -107,7 +107,7 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 		}
 		l.Launch, _ = l.WithOutdated(found.ids, digests)
 	}
-	hasRun := len(l.Except)+len(l.First)+len(l.Among) > 0
+	hasRun := len(l.Except)+len(l.First) > 0 || l.Among != nil
 	if len(found.ids) == 0 && !hasRun {
 		return joblog.Submission{}, noMatch(spec, found.notices)
 	}

@@ -104,7 +104,7 @@ func chooseValues(
 			return nil, nil, fmt.Errorf("tgt: its minions' values exceed %d MiB; narrow it", maxValues>>20)
 		}
 	}
-	c.set.Common = c.commonDigest(view, spec)
+	c.set.Common = c.commonDigest(view, spec, found.members)
 	return &c.set, c.notices(found), nil
 }
 
@@ -116,11 +116,12 @@ func digestOf(parts ...[]byte) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-func (c *valueChooser) commonDigest(view *catalog.View, spec batch.Spec) string {
+func (c *valueChooser) commonDigest(view *catalog.View, spec batch.Spec, members fleet.Members) string {
 	parts, _ := view.Sealed(spec) // The caller names its faults.
 	for _, id := range c.runOn {
 		if slices.Contains(c.readers, id) {
-			parts = append(parts, []byte(c.set.Share(id).Digest))
+			share := c.shareOf(members.Find(id), false) // It must not matter whether it is a target too.
+			parts = append(parts, []byte(c.shareDigest(share)))
 		}
 	}
 	if len(parts) == 0 {

@@ -190,7 +190,7 @@ func (r *runner) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 		delete(r.results, key)
 	}
 	if result != nil && c.Kind == batch.Advanced && last.From.Call == c.Call && hasChanged(last.Result) {
-		result.Changed = last.Result.Changed // An earlier attempt has done the work.
+		result = withEarlierChange(result, last.Result)
 	}
 	switch {
 	case c.Kind == batch.Late, c.Outcome == "" && hasChanged(result) && !plan.OnFailure(c.Call):
@@ -215,6 +215,16 @@ func (r *runner) takeResult(c batch.Change) (*bus.Result, batch.Try) {
 	default: // If every call was skipped, there is no last result.
 		return cmp.Or(last.Result, &bus.Result{Return: bus.Tame(nil)}), last.From
 	}
+}
+
+// withEarlierChange has an attempt tell of the work that an earlier one has done. If both have passed, that
+// one's return says more.
+func withEarlierChange(result, earlier *bus.Result) *bus.Result {
+	if result.Retcode == 0 && result.Effect() == batch.Unchanged && earlier.Retcode == 0 && earlier.Size == 0 {
+		return earlier
+	}
+	result.Changed = earlier.Changed
+	return result
 }
 
 func hasChanged(r *bus.Result) bool { return r != nil && r.Changed != nil && *r.Changed }

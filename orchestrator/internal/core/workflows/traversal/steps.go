@@ -302,6 +302,9 @@ func (t *Traversal) applied(k *task, r Result) (*Applied, batch.Status) {
 	}
 	a.prune()
 	a.noteBehind(was, r.Outcomes, t.plan.Scope)
+	if t.plan.Rollback {
+		a.keepOutdated(was, targets)
+	}
 	return a, status
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 // A minion is outdated in a step if the step would now give it other data or secrets than it had then.
-// An apply runs the step there again. A rollback does not, since it has only the new values, which may be the fault.
+// An apply runs the step there again, and so does the retry of a step that has failed.
+// A rollback does not, since it has only the new values, which may be the fault.
 
 func readsValues(spec *batch.Spec) bool {
 	reads := func(c batch.Call) bool { return c.ReadsData() || len(c.EnvFrom) > 0 }
@@ -26,14 +27,25 @@ func anyReadsValues(w *workflow.Workflow) bool {
 
 // watchesValues reports whether a step is launched even if it has passed, since only the catalog can tell.
 func (t *Traversal) watchesValues(k *task) bool {
+	was := t.state.Steps[k.name]
+	isRetried := was != nil && !was.Passed && was.PassedWithin == ""
 	switch {
-	case t.plan.Reach == ReachNone || t.plan.Rollback:
+	case t.plan.Rollback, t.plan.Reach == ReachNone && !isRetried, t.usesBorrowed(k):
 		return false
 	case k.step.Definition != nil:
 		return anyReadsValues(k.step.Definition)
 	default:
 		return readsValues(&k.step.Spec)
 	}
+}
+
+// usesBorrowed reports whether a step refers to machines that another has borrowed, and may have given back.
+func (t *Traversal) usesBorrowed(k *task) (uses bool) {
+	_, _ = k.step.Resolve(func(ref workflow.Reference) (any, error) { // Only the references matter here.
+		uses = uses || ref.Part == "minions" && t.plan.Workflow.Steps[ref.Step].Nodes != nil
+		return "", nil
+	})
+	return uses
 }
 
 // WithOutdated has a launch also run on those of its matches that are outdated, and returns those.
@@ -56,4 +68,15 @@ func (l Launch) WithOutdated(matches []string, valuesNow func(id string) string)
 		l.First = sortedIDs(slices.Concat(l.First, outdated))
 	}
 	return l, outdated
+}
+
+// keepOutdated has the minions stay behind that are so for their values, which a rollback has not given them.
+func (a *Applied) keepOutdated(was *Applied, reached map[string]bool) {
+	isMended := func(id string) bool { return reached[id] || !a.Minions[id].OK || a.Minions[id].Values == "" }
+	if was == nil || was.Digest != a.Digest {
+		return
+	}
+	if outdated := slices.DeleteFunc(was.behind(nil), isMended); len(outdated) > 0 {
+		a.Behind = sortedIDs(append(a.behind(nil), outdated...))
+	}
 }
