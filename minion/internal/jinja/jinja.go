@@ -20,8 +20,8 @@ import (
 	"github.com/brine/brine/bus"
 )
 
-// MaxOutput is the most that a template may come to.
-const MaxOutput = 16 << 20
+// maxOutput is the most that a template may come to.
+const maxOutput = 16 << 20
 
 // A Template is a text with all that it sees.
 type Template struct {
@@ -131,8 +131,8 @@ func (onlyLoader) Inherit(string) (loaders.Loader, error) { return nil, errNoFil
 type boundedBuffer struct{ content bytes.Buffer }
 
 func (b *boundedBuffer) Write(data []byte) (int, error) {
-	if b.content.Len()+len(data) > MaxOutput {
-		return 0, fmt.Errorf("it comes to more than %d MiB; check its loops", MaxOutput>>20)
+	if b.content.Len()+len(data) > maxOutput {
+		return 0, fmt.Errorf("it comes to more than %d MiB; check its loops", maxOutput>>20)
 	}
 	return b.content.Write(data)
 }

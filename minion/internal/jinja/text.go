@@ -98,9 +98,9 @@ func format(_ *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.Value
 		switch verb := holder[len(holder)-1:]; {
 		case verb == "s":
 			return fmt.Sprintf(holder, value.String())
-		case strings.Contains("dxXo", verb) && value.IsNumber():
+		case strings.ContainsAny(verb, "dxXo") && value.IsNumber():
 			return fmt.Sprintf(holder, value.Integer())
-		case strings.Contains("feE", verb) && value.IsNumber():
+		case strings.ContainsAny(verb, "feE") && value.IsNumber():
 			return fmt.Sprintf(holder, value.Float())
 		default:
 			fault = fmt.Errorf("the placeholder %s does not take %s; write %%s", holder, kindOf(value))

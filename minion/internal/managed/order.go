@@ -111,7 +111,7 @@ func work() (status int) {
 		fmt.Println("cannot read the order:", err)
 		return 1
 	}
-	report := o.CarryOut(ctx)
+	report := o.carryOut(ctx)
 	data, _ := json.Marshal(report) // It has only text.
 	if err := os.WriteFile(filepath.Join(o.Dir, reportFile), data, 0o600); err != nil {
 		fmt.Println("cannot write the report:", err)
@@ -129,8 +129,7 @@ type worker struct {
 	report Report
 }
 
-// CarryOut does the work in this process.
-func (o Order) CarryOut(ctx context.Context) Report {
+func (o Order) carryOut(ctx context.Context) Report {
 	w := worker{Order: o, report: Report{Warnings: o.Warnings}}
 	actions := map[Action]func(context.Context) error{
 		WriteFile: w.writeFile,
