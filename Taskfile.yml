@@ -72,6 +72,9 @@ tasks:
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzAnyFiles -fuzztime 1m
       - go test ./minion/internal/functions -run '^$' -fuzz FuzzReadShebang -fuzztime 1m
       - go test ./minion/internal/packages -run '^$' -fuzz FuzzOutputs -fuzztime 1m
+      - go test ./minion/internal/archive -run '^$' -fuzz FuzzEntries -fuzztime 1m
+      - go test ./bus/client -run '^$' -fuzz FuzzOffer -fuzztime 1m
+      - go test ./cmd/brine/internal/cli -run '^$' -fuzz FuzzPins -fuzztime 1m
 
   bench:
     desc: Measure Brine beside its yardsticks; name suites after -- to run only those

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -122,8 +123,9 @@ calls:
 
 // ordersTo listens beside a minion, with its key. It returns a function that waits for the dispatch of a call.
 func (f *fleet) ordersTo(id string) func(call int) []byte {
-	sub, err := f.connectAsMinion(id).SubscribeSync("brine.to." + id + ".*")
-	must(f.t, err)
+	nc := f.connectAsMinion(id)
+	sub, err := nc.SubscribeSync("brine.to." + id + ".*")
+	must(f.t, errors.Join(err, nc.Flush()))
 	dispatches := map[int][]byte{}
 	return func(call int) []byte {
 		for dispatches[call] == nil {
@@ -205,9 +207,9 @@ func TestFetchGoesOnAfterARestartOfTheMasterAndIsOnlyForItsUser(t *testing.T) {
 	f.addUser("other", "--role", "admin")
 	content := randomText(4 << 20)
 	log := f.write("app.log", content)
-	link.slow(4*mbit, 0)
+	link.slow(mbit/2, 0)
 	fetch := f.brine("fetch", "a", log, f.path("out"), "--out", "record")
-	eventually(t, "a part has come", func() bool { return link.toMaster.bytes() > len(content)/8 })
+	eventually(t, "a part has come", func() bool { return link.toMaster.bytes() > len(content)/32 })
 	jid := f.awaitJob("the fetch runs", func(*bus.Record) bool { return true }).JID
 	ask := fmt.Sprintf(`{"jid": %q, "minion": "a", "piece": {"offset": 0, "length": 1024}}`, jid)
 	reply, err := f.connectAs("other").Request(bus.APISubject("other", bus.VerbJobCollect), []byte(ask), patience)
