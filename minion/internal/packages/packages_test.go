@@ -117,10 +117,14 @@ func TestCheckUpdateIsReadAcrossWrappedLines(t *testing.T) {
 
 func FuzzOutputs(f *testing.F) {
 	f.Add(checkUpdate)
+	f.Add("Upgrading:\n app noarch 2-1 base 6 k\nRemoving:\n lib noarch 1-1 @base 0\n")
 	f.Add("installed app all 1:2-3 10\nkern noarch 1.0-1 10\n")
 	f.Add(strings.Repeat("E: no\n", 2*causeLines))
 	f.Fuzz(func(t *testing.T, output string) {
 		readCheckUpdate(output, "x86_64")
+		if _, isNameless := readTransaction(output, "x86_64")[""]; isNameless {
+			t.Error("a transaction has a package with no name")
+		}
 		for _, p := range append(readDpkg(output, "amd64"), readRPM(output, "x86_64")...) {
 			if !p.hasVersion(p.Version) {
 				t.Errorf("%+v lacks its own version", p)
