@@ -12,12 +12,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/brine/brine/minion/internal/cache"
-	"github.com/brine/brine/minion/internal/managed"
-
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/transfer"
+	"github.com/brine/brine/minion/internal/cache"
 	"github.com/brine/brine/minion/internal/ledger"
+	"github.com/brine/brine/minion/internal/managed"
 )
 
 const (

@@ -11,13 +11,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/brine/brine/minion/internal/cache"
-	"github.com/brine/brine/minion/internal/managed"
-
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/cache"
+	"github.com/brine/brine/minion/internal/managed"
 	"github.com/brine/brine/minion/internal/process"
 )
 

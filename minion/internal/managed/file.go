@@ -113,25 +113,24 @@ func (w *worker) isNoLonger(old version) bool {
 	return now.digest != old.digest
 }
 
-// wantedVersion also returns the [jinja.Rendering.Decoy] of a template, and else the content itself.
-func (w *worker) wantedVersion(ctx context.Context) (wanted version, decoy string, err error) {
+func (w *worker) wantedVersion(ctx context.Context) (wanted version, _ decoy, err error) {
 	if w.Source != "" {
 		wanted, err = openVersion(w.Source)
 	} else {
 		wanted, err = newVersion(strings.NewReader(w.Contents))
 	}
 	if err != nil || w.Template == nil {
-		return wanted, wanted.text, err
+		return wanted, decoy{text: wanted.text}, err
 	}
 	rendering, err := w.render(ctx, wanted)
 	if err != nil {
-		return wanted, "", fmt.Errorf("%s: %w", w.Label, err)
+		return wanted, decoy{}, fmt.Errorf("%s: %w", w.Label, err)
 	}
 	wanted, err = newVersion(bytes.NewReader(rendering.Content))
 	if bytes.Equal(rendering.Content, rendering.Decoy) {
-		return wanted, wanted.text, err
+		return wanted, decoy{text: wanted.text}, err
 	}
-	return wanted, string(rendering.Decoy) + "\x00", err // It differs from the content even if that has no text.
+	return wanted, decoy{text: string(rendering.Decoy), differs: true}, err
 }
 
 func (w *worker) render(ctx context.Context, source version) (jinja.Rendering, error) {

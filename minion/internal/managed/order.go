@@ -6,13 +6,8 @@ package managed
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"path/filepath"
-	"syscall"
 
 	"github.com/brine/brine/minion/internal/archive"
 	"github.com/brine/brine/minion/internal/cache"
@@ -24,12 +19,7 @@ import (
 // Worker is the name under which this program carries out the [Order] on its stdin.
 const Worker = "brine-files"
 
-// The worker takes over here, as the supervisor does.
-func init() {
-	if len(os.Args) == 1 && os.Args[0] == Worker {
-		syscall.Exit(work())
-	}
-}
+func init() { process.BecomeWorker(Worker, work) }
 
 // An Action is what an order is for.
 type Action string
@@ -95,25 +85,11 @@ type Report struct {
 const reportFile = "report"
 
 // ReadReport returns the report that a worker has left in a folder.
-func ReadReport(dir string) (report Report, err error) {
-	data, err := os.ReadFile(filepath.Join(dir, reportFile))
-	if err != nil {
-		return report, err
-	}
-	return report, json.Unmarshal(data, &report)
-}
+func ReadReport(dir string) (Report, error) { return process.ReadNote[Report](dir, reportFile) }
 
-func work() (status int) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	var o Order
-	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
-		fmt.Println("cannot read the order:", err)
-		return 1
-	}
+func work(ctx context.Context, o Order) (status int) {
 	report := o.carryOut(ctx)
-	data, _ := json.Marshal(report) // It has only text.
-	if err := os.WriteFile(filepath.Join(o.Dir, reportFile), data, 0o600); err != nil {
+	if err := process.WriteNote(o.Dir, reportFile, report); err != nil {
 		fmt.Println("cannot write the report:", err)
 		return 1
 	}

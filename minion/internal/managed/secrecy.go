@@ -45,8 +45,14 @@ func (w *worker) publicLinesPath() string {
 	return filepath.Join(string(w.Store), publicDir, fmt.Sprintf("%x", sha256.Sum256([]byte(w.Path))))
 }
 
-// secrecyOf takes the decoy of [worker.wantedVersion].
-func (w *worker) secrecyOf(old, wanted version, decoy string) (s secrecy, err error) {
+// A decoy is a template's [jinja.Rendering.Decoy], and else the content itself.
+type decoy struct {
+	text string
+	// differs says that the content depends on a secret. The texts cannot tell, as a large content has none.
+	differs bool
+}
+
+func (w *worker) secrecyOf(old, wanted version, decoy decoy) (s secrecy, err error) {
 	holdsSecret := func(text string) bool {
 		isIn := func(secret string) bool { return strings.Contains(text, strings.TrimSpace(secret)) }
 		return slices.ContainsFunc(w.Secrets, isIn)
@@ -55,7 +61,7 @@ func (w *worker) secrecyOf(old, wanted version, decoy string) (s secrecy, err er
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
-	s.inNew = decoy != wanted.text || holdsSecret(wanted.text)
+	s.inNew = decoy.differs || holdsSecret(wanted.text)
 	s.guarded = err == nil || s.inNew || holdsSecret(old.text)
 	if !s.guarded {
 		return s, nil
@@ -66,7 +72,7 @@ func (w *worker) secrecyOf(old, wanted version, decoy string) (s secrecy, err er
 			known[lineHash(hash)] = true
 		}
 	}
-	for line := range strings.Lines(strings.TrimSuffix(decoy, "\x00")) {
+	for line := range strings.Lines(decoy.text) {
 		known[hashOf(line)] = true
 	}
 	inSecrets := map[string]bool{} // The lines of secrets that have several.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/brine/brine/minion/internal/process"
 )
 
 // change compares the package database before and after, and with the order.
@@ -17,7 +19,7 @@ func (w *worker) change() error {
 		if err != nil {
 			return err
 		}
-		return write(w.Dir, beforeFile, before.Versions())
+		return process.WriteNote(w.Dir, beforeFile, before.Versions())
 	}
 	for _, step := range []func() error{w.inspectFiles, w.manager.awaitTurn, snapshot} {
 		if err := step(); err != nil {

@@ -2,11 +2,9 @@ package packages
 
 import (
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/brine/brine/bus"
+	"github.com/brine/brine/minion/internal/process"
 )
 
 // An Action is what an order is for.
@@ -88,23 +86,7 @@ const (
 )
 
 // ReadReport returns the report that a worker has left in a folder.
-func ReadReport(dir string) (Report, error) { return read[Report](dir, reportFile) }
+func ReadReport(dir string) (Report, error) { return process.ReadNote[Report](dir, reportFile) }
 
 // ReadBefore returns what was installed when a change began, which is known even if its worker has left no report.
-func ReadBefore(dir string) (Versions, error) { return read[Versions](dir, beforeFile) }
-
-func read[T any](dir, name string) (value T, err error) {
-	data, err := os.ReadFile(filepath.Join(dir, name))
-	if err != nil {
-		return value, err
-	}
-	return value, bus.Decode(data, &value)
-}
-
-func write[T any](dir, name string, value T) error {
-	data, err := bus.Encode(value)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, name), data, 0o600)
-}
+func ReadBefore(dir string) (Versions, error) { return process.ReadNote[Versions](dir, beforeFile) }

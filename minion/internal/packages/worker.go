@@ -3,12 +3,9 @@ package packages
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/brine/brine/minion/internal/process"
 )
@@ -20,21 +17,9 @@ const Worker = "brine-packages"
 // Fragile names the processes that must be left to finish, or the package database is left half written.
 var Fragile = []string{"apt-get", "dpkg", "dnf", "dnf-3", "dnf5", "yum", "zypper", "Zypp-main", "rpm", "sudo"}
 
-// The worker takes over here, as the supervisor does, so that programs that embed a minion need no hook.
-func init() {
-	if len(os.Args) == 1 && os.Args[0] == Worker {
-		syscall.Exit(work())
-	}
-}
+func init() { process.BecomeWorker(Worker, work) }
 
-func work() (status int) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	var o Order
-	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
-		fmt.Println("cannot read the order:", err)
-		return 1
-	}
+func work(ctx context.Context, o Order) (status int) {
 	r := &runner{ctx: ctx, env: os.Environ(), sudo: o.Sudo, out: os.Stdout}
 	w := worker{Order: o, runner: r, manager: o.Manager.dialect(r), report: Report{Changes: map[string]Change{}}}
 	if err := w.carryOut(); err != nil {
@@ -47,7 +32,7 @@ func work() (status int) {
 	for _, warning := range r.warnings {
 		w.report.Warnings = append(w.report.Warnings, process.Mask(warning, o.Mask))
 	}
-	if err := write(o.Dir, reportFile, w.report); err != nil {
+	if err := process.WriteNote(o.Dir, reportFile, w.report); err != nil {
 		fmt.Println("cannot write the report:", err)
 		return cmp.Or(status, 1)
 	}

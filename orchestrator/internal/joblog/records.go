@@ -5,14 +5,13 @@ import (
 	"maps"
 	"time"
 
-	"github.com/brine/brine/orchestrator/internal/values"
-
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/loans/nodes"
 	"github.com/brine/brine/orchestrator/internal/core/queue"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/values"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 

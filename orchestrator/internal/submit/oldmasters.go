@@ -4,11 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brine/brine/orchestrator/internal/files"
-
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/orchestrator/internal/core/workflows/traversal"
+	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -78,10 +77,10 @@ func (s Settings) newestInStep(spec batch.Spec) (newest journal.Feature) {
 		newest = newest.Later(ofFormat2("a range as a step's target"))
 	}
 	plan := s.planWithoutTargets(spec)
+	if plan.Reverts { // That needs the format anyway, and the plan has one more call than the spec.
+		return newest.Later(newestInPlan(plan))
+	}
 	for i, call := range slices.Concat(spec.MainCalls(), spec.OnFailure) {
-		if plan.Reverts { // That needs the format anyway, and the plan has one more call.
-			break
-		}
 		// An older master would send the call as it was written.
 		if sent := plan.Calls[i]; !slices.Equal(call.Words, sent.Words) || len(call.Kwarg) != len(sent.Kwarg) {
 			newest = newest.Later(ofFormat2("newer keywords in a step's " + call.Fun))

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/brine/brine/orchestrator/internal/values"
-
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/values"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 

@@ -78,9 +78,11 @@ func (t *Traversal) start(k *task) []Launch {
 		t.parked = append(t.parked, k)
 		return nil
 	}
-	if t.plan.Test && t.whyNotTested(k) != "" {
-		t.record(k.change(recordOf(batch.StatusSuccess, batch.ReasonNotTested, t.whyNotTested(k))))
-		return nil
+	if t.plan.Test {
+		if why := t.whyNotTested(k); why != "" {
+			t.record(k.change(recordOf(batch.StatusSuccess, batch.ReasonNotTested, why)))
+			return nil
+		}
 	}
 	s, err := k.step.Resolve(t.lookUp)
 	digest := digestOf(s)

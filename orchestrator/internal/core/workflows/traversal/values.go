@@ -25,18 +25,21 @@ func anyReadsValues(w *workflow.Workflow) bool {
 	return false
 }
 
+func stepReadsValues(step *workflow.Step) bool {
+	if step.Definition != nil {
+		return anyReadsValues(step.Definition)
+	}
+	return readsValues(&step.Spec)
+}
+
 // watchesValues reports whether a step is launched even if it has passed, since only the catalog can tell.
 func (t *Traversal) watchesValues(k *task) bool {
 	was := t.state.Steps[k.name]
 	isRetried := was != nil && !was.Passed && was.PassedWithin == ""
-	switch {
-	case t.plan.Rollback, t.plan.Reach == ReachNone && !isRetried, t.usesBorrowed(k):
+	if t.plan.Rollback || t.plan.Reach == ReachNone && !isRetried {
 		return false
-	case k.step.Definition != nil:
-		return anyReadsValues(k.step.Definition)
-	default:
-		return readsValues(&k.step.Spec)
 	}
+	return stepReadsValues(k.step) && !t.usesBorrowed(k)
 }
 
 // usesBorrowed reports whether a step refers to machines that another has borrowed, and may have given back.
