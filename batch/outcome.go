@@ -18,6 +18,7 @@ const (
 	TimedOut    Outcome = "timedout"    // It fell silent, and may still be running.
 	Down        Outcome = "down"        // It was not there, and ran nothing.
 	Skipped     Outcome = "skipped"     // The job stopped before its turn.
+	Held        Outcome = "held"        // It was under a hold at its turn, and ran nothing.
 )
 
 // failure reports whether the outcome counts against max_failures.
@@ -41,7 +42,7 @@ func (c Counts) Move(from, to Outcome) {
 // String reads like "8 ok, 1 failed, 1 down".
 func (c Counts) String() string {
 	var parts []string
-	for _, o := range []Outcome{OK, Failed, Interrupted, TimedOut, Down, Skipped, Running, Pending} {
+	for _, o := range []Outcome{OK, Failed, Interrupted, TimedOut, Down, Skipped, Held, Running, Pending} {
 		if c[o] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", c[o], o))
 		}
@@ -55,11 +56,11 @@ type Status string
 // The statuses. A job ends with one of the last three.
 const (
 	StatusQueued    Status = "queued"  // For its turn among the jobs that run.
-	StatusWaiting   Status = "waiting" // For locks, or for its time.
+	StatusWaiting   Status = "waiting" // For locks, for its time, or for what a policy or a freeze demands.
 	StatusRunning   Status = "running"
 	StatusPaused    Status = "paused"
 	StatusCanceling Status = "canceling"
-	StatusSuccess   Status = "success" // Every target is OK.
+	StatusSuccess   Status = "success" // Every target is OK or Held.
 	StatusError     Status = "error"
 	StatusCanceled  Status = "canceled"
 )

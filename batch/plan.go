@@ -12,15 +12,17 @@ import (
 type Plan struct {
 	// Targets are in the order in which they run.
 	Targets []string `json:"targets"`
-	// Calls ends with those on failure, which Cleanup counts.
+	// Calls are the main calls, their cleanups, and the calls on failure. Cleanup, despite its name, counts the last.
 	Calls   []Call `json:"calls"`
 	Cleanup int    `json:"cleanup,omitempty"`
+	// OwedBy has, for each cleanup, the call that owes it or [EarlierJob].
+	OwedBy []int `json:"owed_by,omitempty"`
 	// Reverts says that the first call on failure is not the user's, and puts back the files of revert_on_failure.
 	Reverts bool `json:"reverts,omitempty"`
 	// Unfinished are the targets on which an earlier job has stopped half way, sorted as text. What that job changed
-	// may not have been followed up, so if_changed skips nothing there.
+	// may not have been followed up, so if_changed skips nothing there, and its cleanups are paid.
 	Unfinished []string `json:"unfinished,omitempty"`
-	// SlotDeadline bounds a minion's calls together, but for those on failure. Zero is no bound.
+	// SlotDeadline bounds a minion's calls together, but for cleanups and those on failure. Zero is no bound.
 	SlotDeadline Duration `json:"slot_deadline,omitempty"`
 
 	Window Size     `json:"window,omitempty"`
@@ -89,6 +91,7 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 		}
 		plan.Calls = append(plan.Calls, call.withScriptKeywordsNamed().settled(s.Deadline))
 	}
+	plan.linkCleanups(len(s.MainCalls()))
 	if !s.Test && slices.ContainsFunc(plan.Calls, Call.Reverts) {
 		plan.Calls = slices.Insert(plan.Calls, len(plan.Calls)-plan.Cleanup, Call{Fun: fileRevert})
 		plan.Cleanup++
@@ -157,7 +160,7 @@ func (p *Plan) StartBy(now time.Time, try Try) time.Time {
 // Single reports whether a minion has one execution at most.
 func (p *Plan) Single() bool {
 	c := &p.Calls[0]
-	return len(p.Calls) == 1 && c.OnlyIf == "" && c.Unless == "" && c.Until == nil
+	return len(p.Calls) == 1 && len(p.OwedBy) == 0 && c.OnlyIf == "" && c.Unless == "" && c.Until == nil
 }
 
 // OnFailure reports whether a call is one of those on failure.
@@ -165,7 +168,7 @@ func (p *Plan) OnFailure(call int) bool { return call >= len(p.Calls)-p.Cleanup 
 
 // NoteUnfinished sets Unfinished to those of some minions that are targets, if the plan has any use for them.
 func (p *Plan) NoteUnfinished(ids []string) {
-	if !slices.ContainsFunc(p.Calls, func(c Call) bool { return len(c.IfChanged) > 0 }) {
+	if len(p.OwedBy) == 0 && !slices.ContainsFunc(p.Calls, func(c Call) bool { return len(c.IfChanged) > 0 }) {
 		return
 	}
 	sorted := slices.Sorted(slices.Values(ids))
@@ -183,8 +186,19 @@ func (p *Plan) IsRevert(call int) bool { return p.Reverts && call == len(p.Calls
 // Runs returns how often a call itself has run by the end of a try. It is 0 for its onlyif and unless.
 func (p *Plan) Runs(try Try) int { return max(try.Attempt+1-len(p.Calls[try.Call].guards()), 0) }
 
+// MannerOf returns the manner of a try, given its [Plan.Runs]. An onlyif or an unless is always the minion's own.
+func (p *Plan) MannerOf(runs int) Manner {
+	manner := p.Manner
+	if runs == 0 {
+		manner.Salt = false
+		manner.Direct = false
+		manner.Returners = nil
+	}
+	return manner
+}
+
 // Host returns the minion that runs a target's try.
 func (p *Plan) Host(id string, try Try) string { return cmp.Or(p.Calls[try.Call].RunOn, id) }
 
 // immediate reports whether a minion is sent its first execution as it takes its slot.
-func (p *Plan) immediate() bool { return p.Splay == 0 && p.Calls[0].RunOn == "" }
+func (p *Plan) immediate() bool { return p.Splay == 0 && p.Calls[0].RunOn == "" && !p.IsCleanup(0) }

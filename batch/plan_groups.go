@@ -38,7 +38,7 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 		all := make(map[string][]string, len(p.Targets))
 		var lacking []string
 		for _, id := range p.Targets {
-			all[id] = grainValues(grains(id), grain, cmp.Or(s.Delimiter, ":"))
+			all[id] = GrainValues(grains(id), grain, cmp.Or(s.Delimiter, ":"))
 			if len(all[id]) == 0 || len(all[id]) > most {
 				lacking = append(lacking, id)
 			}
@@ -90,8 +90,8 @@ func (p *Plan) section(values map[string][]string) {
 	}
 }
 
-// grainValues returns a grain's value, or its distinct items if it is a list. It is empty if any is not a plain value.
-func grainValues(grains map[string]any, name, delimiter string) (values []string) {
+// GrainValues returns a grain's value, or its distinct items if it is a list. It is empty if any is not a plain value.
+func GrainValues(grains map[string]any, name, delimiter string) (values []string) {
 	value, _ := target.Grain(grains, name, delimiter)
 	items, isList := value.([]any)
 	if !isList {

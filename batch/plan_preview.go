@@ -1,6 +1,9 @@
 package batch
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Preview is how a batch would go if every call succeeded, and all took as long.
 type Preview struct {
@@ -11,16 +14,29 @@ type Preview struct {
 	// Rounds has the minions that would run together, in order.
 	Rounds [][]string
 	Down   []string
+	Held   []string
 	// Stop is why nothing would start, and Skipped are then those that are up.
 	Stop    string
 	Skipped []string
 }
 
 // Preview runs the plan's own window, so it cannot disagree with a real run.
-func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
+func (p *Plan) Preview(up func(id string) bool) Preview { return p.PreviewHolding(up, nil) }
+
+// holdsOnly is a guard that has only holds.
+type holdsOnly map[string]bool
+
+func (h holdsOnly) IsHeld(id string) bool { return h[id] }
+func (holdsOnly) IsFrozen(string) bool    { return false }
+func (holdsOnly) Take(string, int) bool   { return true }
+func (holdsOnly) Stepped()                {}
+
+// PreviewHolding is [Plan.Preview] while some minions are held.
+func (p *Plan) PreviewHolding(up func(id string) bool, held map[string]bool) (preview Preview) {
 	plan := *p
 	plan.Calls = nil
 	plan.Cleanup = 0
+	plan.OwedBy = nil
 	for _, call := range p.Calls {
 		plan.Calls = append(plan.Calls, Call{RunOn: call.RunOn})
 	}
@@ -36,12 +52,13 @@ func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 		}
 		return Absent
 	})
+	w.Obey(holdsOnly(held))
 	for now := time.Unix(0, 0); !w.done; {
 		for _, c := range w.Step(now).Changes {
 			switch c.Kind {
 			case Started:
 				preview.Window = c.Slots
-				preview.Down = c.Down
+				preview.Down = slices.DeleteFunc(c.Down, func(id string) bool { return held[id] })
 				preview.Stages = p.stages(len(c.Minions))
 			case Dispatched, Seated:
 				preview.Rounds = append(preview.Rounds, c.Minions)
@@ -50,6 +67,9 @@ func (p *Plan) Preview(up func(id string) bool) (preview Preview) {
 			case Ended:
 				if c.Outcome == Skipped {
 					preview.Skipped = c.Minions
+				}
+				if c.Outcome == Held {
+					preview.Held = append(preview.Held, c.Minions...)
 				}
 			default:
 			}

@@ -19,6 +19,13 @@ const (
 	ReasonWaitingForLocks    ReasonCode = "waiting_for_locks"
 	ReasonWaitingForNodes    ReasonCode = "waiting_for_nodes"
 	ReasonWaitingForTime     ReasonCode = "waiting_for_time"
+
+	ReasonWaitingForApproval ReasonCode = "waiting_for_approval"
+	ReasonWaitingForFreeze   ReasonCode = "waiting_for_freeze"
+	ReasonWaitingForGate     ReasonCode = "waiting_for_gate"
+	ReasonWaitingForHold     ReasonCode = "waiting_for_hold"
+	ReasonWaitingForRoom     ReasonCode = "waiting_for_room"
+	ReasonWaitingForWindow   ReasonCode = "waiting_for_window"
 )
 
 // Why a job is paused.
@@ -38,6 +45,7 @@ const (
 	ReasonKilled     ReasonCode = "killed"
 	ReasonSuperseded ReasonCode = "superseded"
 	ReasonForbidden  ReasonCode = "forbidden"
+	ReasonRejected   ReasonCode = "rejected"
 
 	ReasonCanaryFailed    ReasonCode = "canary_failed"
 	ReasonMaxFailures     ReasonCode = "max_failures"
@@ -66,6 +74,13 @@ const ReasonBreaker ReasonCode = "breaker"
 const (
 	ReasonStartWithin ReasonCode = "start_within"
 	ReasonOverlap     ReasonCode = "overlap"
+)
+
+// Why a cleanup is pending. It may also be [ReasonKilled] or [ReasonInternalError].
+const (
+	ReasonCallFailed    ReasonCode = "call_failed"
+	ReasonCleanupFailed ReasonCode = "cleanup_failed"
+	ReasonReturnedLate  ReasonCode = "returned_late"
 )
 
 // Why a call has failed, or a job has a new priority.

@@ -3,6 +3,7 @@ package batch
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -22,7 +23,7 @@ type Spec struct {
 	Calls []Call `json:"calls,omitempty"`
 	// OnFailure then runs in the same way. If the minion is out of reach, only its calls with RunOn do.
 	OnFailure []Call `json:"on_failure,omitempty"`
-	// SlotDeadline is the longest that one minion's calls may take together, but for those on failure.
+	// SlotDeadline is the longest that one minion's calls may take together, but for cleanups and on failure.
 	SlotDeadline Duration `json:"slot_deadline,omitempty"`
 	// Files has the SHA-256 of each file that was uploaded for the calls, by name.
 	Files map[string]string `json:"files,omitempty"`
@@ -59,6 +60,7 @@ type Spec struct {
 	GroupBy string `json:"group_by,omitempty" blank:"refuse"`
 	Rules
 	Queueing
+	Overrides
 	Tuning
 
 	// Metadata is carried by the batch's events.
@@ -141,14 +143,24 @@ func (s *Spec) Append(call Call) {
 	s.Calls = append(s.Calls, call)
 }
 
-// AllCalls yields the main calls and then those on failure, each with its path in the spec, such as "calls[2].".
+// AllCalls yields the main calls, then their cleanups from the last, and then the calls on failure.
+// Each comes with its path in the spec, such as "calls[2].".
 func (s Spec) AllCalls() iter.Seq2[string, Call] {
-	return func(yield func(string, Call) bool) {
-		if len(s.Calls) == 0 && !yield("", s.Call) {
-			return
+	path := func(i int) string {
+		if len(s.Calls) == 0 {
+			return ""
 		}
-		for i, call := range s.Calls {
-			if !yield(fmt.Sprintf("calls[%d].", i), call) {
+		return fmt.Sprintf("calls[%d].", i)
+	}
+	return func(yield func(string, Call) bool) {
+		main := s.MainCalls()
+		for i, call := range main {
+			if !yield(path(i), call) {
+				return
+			}
+		}
+		for i, call := range slices.Backward(main) {
+			if call.Cleanup != nil && !yield(path(i)+cleanupPath, *call.Cleanup) {
 				return
 			}
 		}

@@ -47,6 +47,9 @@ type Call struct {
 	// RunOn is another minion that runs the call on the target's behalf.
 	RunOn string `json:"run_on,omitempty" blank:"refuse"`
 	Until *Until `json:"until,omitempty" blank:"refuse"`
+	// Cleanup is the call's opposite, and is owed from the call's dispatch on.
+	// It runs once all the minion's calls have succeeded, and otherwise stays pending.
+	Cleanup *Call `json:"cleanup,omitempty" blank:"refuse"`
 }
 
 // Until repeats a call until it has succeeded for a while.

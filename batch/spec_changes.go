@@ -108,6 +108,7 @@ func (s Spec) ForTest() Spec {
 		c.OnlyIf = ""
 		c.Unless = ""
 		c.Until = nil
+		c.Cleanup = nil
 		return c
 	}
 	s.Call = plain(s.Call)
@@ -119,6 +120,7 @@ func (s Spec) ForTest() Spec {
 	s.Returners = nil
 	s.Rules = Rules{}
 	s.BatchDelay = 0
+	s.Overrides = Overrides{}
 	s.Queueing = Queueing{Priority: s.Priority}
 	return s
 }

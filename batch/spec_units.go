@@ -87,6 +87,9 @@ func (s Size) of(n int) int {
 	return max(count, int(int64(n)*int64(millionths)/1e6), 1)
 }
 
+// Among returns how many of n minions the size stands for. A share rounds down, to at least 1.
+func (s Size) Among(n int) int { return s.slots(n, n) }
+
 // slots returns the size as a window over so many targets, of which some are up.
 func (s Size) slots(up, targets int) int {
 	if s.all() {

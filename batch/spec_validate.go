@@ -42,6 +42,7 @@ func (s Spec) Validate() error {
 	checkFilters(&f, "exclude", s.Exclude)
 	checkCalls(&f, s)
 	checkChanges(&f, s)
+	checkCleanups(&f, s)
 	checkSize(&f, "batch", s.Batch)
 	f.Check(s.BatchMode == "" || s.BatchMode == "sliding" || s.BatchMode == "waves",
 		"batch_mode: %.40q is unknown; write sliding or waves", s.BatchMode)
@@ -57,6 +58,7 @@ func (s Spec) Validate() error {
 	f.Check(err == nil && len(metadata) <= maxMetadataBytes,
 		"metadata: it must be JSON of at most %d KiB; shorten it", maxMetadataBytes>>10)
 	f.Add(s.Queueing.Validate())
+	f.Add(CheckOverrides(s.Overrides))
 	f.Add(s.Tuning.Validate())
 	return f.Err()
 }
@@ -75,7 +77,7 @@ func checkCalls(f *document.FaultList, s Spec) {
 	if len(s.Calls) > 0 {
 		f.Check(s.Fun == "", "fun: it stands in place of calls; make it one of them")
 		f.Check(reflect.DeepEqual(s.Call, Call{Fun: s.Fun, Deadline: s.Deadline}) || s.Fun != "",
-			"calls: arg, kwarg, words, name, onlyif, unless, if_changed, env_from, run_on and until "+
+			"calls: arg, kwarg, words, name, onlyif, unless, if_changed, env_from, run_on, until and cleanup "+
 				"belong to one call; move them into it")
 	}
 	f.Check(len(s.Calls)+len(s.OnFailure) <= maxCalls, "calls: there are more than %d; join some in a script", maxCalls)
@@ -88,7 +90,8 @@ func checkCalls(f *document.FaultList, s Spec) {
 		f.Check(call.Name == "" || !named[call.Name],
 			"%sname: another call is named %.40q; choose another", path, call.Name)
 		named[call.Name] = true
-		if u := call.Until; u != nil && s.SlotDeadline > 0 && !strings.HasPrefix(path, "on_failure") {
+		isMain := !strings.HasPrefix(path, "on_failure") && !strings.HasSuffix(path, cleanupPath)
+		if u := call.Until; u != nil && s.SlotDeadline > 0 && isMain {
 			f.Check(u.Stable < s.SlotDeadline,
 				"%suntil.stable: %s does not fit in the slot_deadline of %s; raise that",
 				path, u.Stable, s.SlotDeadline)

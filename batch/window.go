@@ -84,13 +84,14 @@ type Window struct {
 }
 
 type minion struct {
-	id      string
-	rank    int
-	outcome Outcome // Empty if the subset left it out.
-	slot    *slot
-	up      bool
-	awaited bool // The start waits for its answer to the ping.
-	leaving bool // It has left its slot since the last step.
+	id       string
+	rank     int
+	outcome  Outcome // Empty if the subset left it out.
+	slot     *slot
+	up       bool
+	awaited  bool // The start waits for its answer to the ping.
+	leaving  bool // It has left its slot since the last step.
+	deferred bool // The guard has refused it a slot.
 }
 
 // New returns the window for a plan. Only within [Window.Step] does it ask for
@@ -167,6 +168,9 @@ func (w *Window) Step(now time.Time) Effects {
 	w.lastChanges = len(w.changes)
 	w.changes = nil
 	fx.Freed = w.takeFreed()
+	if w.guard != nil {
+		w.guard.Stepped()
+	}
 	return fx
 }
 
@@ -209,6 +213,7 @@ func (w *Window) handleIdle(now time.Time, fx *Effects) {
 			reason := fmt.Sprintf("waiting for %s, on which another exclusive job is running", w.Stalled())
 			w.record(now, Change{Kind: Blocked, Reason: reason})
 		}
+	case w.deferred > 0 && w.room() > 0: // The guard says what for.
 	case w.waiting > 0:
 		if len(w.held) > 0 && fx.WakeAt.IsZero() {
 			text := fmt.Sprintf("paused, as failed minions hold their slots (%d)", len(w.held))
@@ -237,14 +242,23 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 	}
 	taken := Change{Kind: Seated}
 	left := Change{Kind: Left}
+	held := Change{Kind: Ended, Outcome: Held}
+	// Applied one by one, since each bears on who is next, and stored together.
+	add := func(c *Change, m *minion) {
+		w.applyTo(m, now, *c)
+		c.Minions = append(c.Minions, m.id)
+	}
 	if w.plan.immediate() {
 		taken.Kind = Dispatched
 	}
 	for room := w.room(); len(taken.Minions) < room && w.breach().Code == ""; {
-		m := w.next()
-		sectionUnfinished := w.slots.Len()+len(w.held)+len(w.busy) > 0
-		if m == nil || sectionUnfinished && w.sectionOf(m) != w.section {
+		m := w.candidate()
+		if m == nil {
 			break
+		}
+		if w.isHeld(m) {
+			add(&held, m)
+			continue
 		}
 		if w.isTaken(m) { // Before its presence is judged, since the other job may be rebooting it.
 			w.section = w.sectionOf(m)
@@ -256,15 +270,13 @@ func (w *Window) fill(now time.Time, fx *Effects) {
 			fx.wakeBy(now.Add(recheck))
 			break
 		}
-		change := &taken
 		if presence == Absent {
-			change = &left
+			add(&left, m)
+		} else if w.takesSlot(m) {
+			add(&taken, m)
 		}
-		// Applied one by one, since each bears on who is next, and stored together.
-		w.applyTo(m, now, *change)
-		change.Minions = append(change.Minions, m.id)
 	}
-	for _, c := range []Change{taken, left} {
+	for _, c := range []Change{taken, left, held} {
 		if len(c.Minions) > 0 {
 			w.changes = append(w.changes, c)
 		}
@@ -277,17 +289,21 @@ func (w *Window) closePending(now time.Time) {
 	if w.counts[Pending] == 0 {
 		return
 	}
-	var down, skipped []string
+	var down, skipped, held []string
 	for _, m := range w.minions {
 		if m.outcome != Pending || m.slot != nil {
 			continue
 		}
-		if m.up || w.size == 0 {
+		switch {
+		case m.up || w.size == 0:
 			skipped = append(skipped, m.id)
-		} else {
+		case w.isHeld(&m):
+			held = append(held, m.id)
+		default:
 			down = append(down, m.id)
 		}
 	}
+	w.recordFor(now, held, Ended, Held)
 	w.recordFor(now, down, Ended, Down)
 	w.recordFor(now, skipped, Ended, Skipped)
 }
@@ -295,6 +311,7 @@ func (w *Window) closePending(now time.Time) {
 func (w *Window) finish(now time.Time) {
 	troubles := maps.Clone(w.counts)
 	delete(troubles, OK)
+	delete(troubles, Held)
 	status := cmp.Or(w.ending, StatusError)
 	reason := Reason{ReasonNotAllOK, troubles.String()}
 	if len(troubles) == 0 {

@@ -29,6 +29,10 @@ type Change struct {
 	// Overdue says that the slot deadline has failed a call which has a return, from Try or else from the attempt
 	// before. Reason then goes beside that return.
 	Overdue bool `json:"overdue,omitempty"`
+	// Unrun says that the try has never started. Only a plan with cleanups says so.
+	Unrun bool `json:"unrun,omitempty"`
+	// By is who has resumed or resized the job.
+	By string `json:"by,omitempty"`
 }
 
 // A ChangeKind says what happened, and so which fields of a [Change] are set.

@@ -37,8 +37,13 @@ func (w *Window) hasNothingToDo(s *slot) bool {
 	if len(names) == 0 {
 		return false
 	}
-	_, unfinished := slices.BinarySearch(w.plan.Unfinished, s.minion.id)
-	return !unfinished && !w.hasChanged(s, func(c Call) bool { return slices.Contains(names, c.Name) })
+	isNamed := func(c Call) bool { return slices.Contains(names, c.Name) }
+	return !w.plan.isUnfinished(s.minion.id) && !w.hasChanged(s, isNamed)
+}
+
+func (p *Plan) isUnfinished(id string) bool {
+	_, found := slices.BinarySearch(p.Unfinished, id)
+	return found
 }
 
 // cannotRevert reports whether a slot's call is the revert, and its minion is silent.

@@ -24,18 +24,24 @@ func (w *Window) Restored(now time.Time, reason string) {
 }
 
 // Resume ends a pause, and frees the slots that failures hold. It reports false if the batch has stopped for good.
-func (w *Window) Resume(now time.Time) bool {
+func (w *Window) Resume(now time.Time) bool { return w.ResumeBy(now, "") }
+
+// ResumeBy is [Window.Resume] in the name of a user.
+func (w *Window) ResumeBy(now time.Time, user string) bool {
 	if w.ending == "" && (w.paused || len(w.held) > 0) {
-		w.record(now, Change{Kind: Resumed})
+		w.record(now, Change{Kind: Resumed, By: user})
 		w.hurry(now)
 	}
 	return w.ending == ""
 }
 
 // Resize changes the window. Minions that run keep their slots. It reports false if the batch has stopped for good.
-func (w *Window) Resize(now time.Time, size Size) bool {
+func (w *Window) Resize(now time.Time, size Size) bool { return w.ResizeBy(now, size, "") }
+
+// ResizeBy is [Window.Resize] in the name of a user.
+func (w *Window) ResizeBy(now time.Time, size Size, user string) bool {
 	if w.ending == "" && size != w.plan.Window {
-		c := Change{Kind: Resized, Size: size}
+		c := Change{Kind: Resized, Size: size, By: user}
 		if w.size > 0 {
 			c.Slots = size.slots(w.answered, w.targets)
 		}

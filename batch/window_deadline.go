@@ -8,7 +8,7 @@ import (
 
 // slotEnd returns when a slot's time for a try is up. It is zero if no slot deadline holds for the try.
 func (w *Window) slotEnd(s *slot, try Try) time.Time {
-	if s == nil || w.plan.SlotDeadline == 0 || w.plan.OnFailure(try.Call) {
+	if s == nil || w.plan.SlotDeadline == 0 || try.Call >= w.plan.FirstCleanup() {
 		return time.Time{}
 	}
 	return s.opened.Add(time.Duration(w.plan.SlotDeadline))
@@ -47,7 +47,7 @@ func (w *Window) failOverdue(now time.Time, s *slot) {
 	if w.plan.Runs(s.try) > 1 {
 		w.settle(now, s, Change{Outcome: Failed, Reason: w.tooLate("not repeated"), Overdue: true})
 	} else {
-		w.settle(now, s, Change{Outcome: Failed, Reason: w.tooLate("not run")})
+		w.settle(now, s, Change{Outcome: Failed, Reason: w.tooLate("not run"), Unrun: len(w.plan.OwedBy) > 0})
 	}
 }
 

@@ -76,9 +76,9 @@ func (j *judge) obstacle(id string) string {
 		}
 	}
 	for grain, most := range j.spec.MaxPer {
-		for _, value := range grainValues(j.grains[id], grain, ":") {
+		for _, value := range GrainValues(j.grains[id], grain, ":") {
 			if j.count(func(other string, m *judged) bool {
-				return m.holds && slices.Contains(grainValues(j.grains[other], grain, ":"), value)
+				return m.holds && slices.Contains(GrainValues(j.grains[other], grain, ":"), value)
 			}) >= int(most) {
 				return grain + " " + value + " is full"
 			}

@@ -109,15 +109,21 @@ func (w *Window) start(now time.Time) {
 	}
 	// A subset of nobody would pass for a success, so then its minions are down.
 	if n := w.plan.Subset; n > 0 && len(up) > 0 {
-		taken := func(id string) bool { return w.isTaken(w.minion(id)) }
-		busy := slices.DeleteFunc(slices.Clone(up), func(id string) bool { return !taken(id) })
-		freeFirst := append(slices.DeleteFunc(up, taken), busy...)
-		up = freeFirst[:min(n, len(freeFirst))]
+		up = moveLast(up, func(id string) bool { return w.isTaken(w.minion(id)) })
+		up = moveLast(up, func(id string) bool { return w.isHeld(w.minion(id)) })
+		up = up[:min(n, len(up))]
 		down = nil
 	} else if n > 0 {
 		down = down[:min(n, len(down))]
 	}
 	slots := w.plan.Window.slots(len(up), len(up)+len(down))
 	w.record(now, Change{Kind: Started, Minions: up, Down: down, Slots: slots})
+	w.recordFor(now, w.heldAmong(down), Ended, Held) // A sick machine must not count against max_down.
 	w.requireHosts(now)
+}
+
+// moveLast moves the chosen ids behind the others, and keeps the order within both.
+func moveLast(ids []string, chosen func(id string) bool) []string {
+	last := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !chosen(id) })
+	return append(slices.DeleteFunc(ids, chosen), last...)
 }

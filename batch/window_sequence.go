@@ -35,6 +35,8 @@ type sequence struct {
 	began, healthy time.Time
 	// changed are the calls that have, or may have, changed something.
 	changed []int
+	// owed are the cleanups of the calls that have run.
+	owed []int
 	// verdict is set once a main call has not succeeded, and failed is that call.
 	verdict Outcome
 	failed  int
@@ -52,7 +54,7 @@ func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
 	if w.plan.IsRevert(try.Call) {
 		return *c, Manner{Revert: true}
 	}
-	manner := w.plan.Manner
+	manner := w.plan.MannerOf(w.plan.Runs(try))
 	if s != nil && s.verdict != "" {
 		failed := &w.plan.Calls[s.failed]
 		manner.FailedCall = cmp.Or(failed.Name, failed.Fun)
@@ -60,9 +62,6 @@ func (w *Window) Call(now time.Time, id string, try Try) (Call, Manner) {
 	}
 	deadline := w.deadline(now, s, try)
 	if guards := c.guards(); try.Attempt < len(guards) {
-		manner.Salt = false
-		manner.Direct = false
-		manner.Returners = nil
 		return Call{Fun: "cmd.retcode", Arg: []any{guards[try.Attempt].command}, Deadline: deadline}, manner
 	}
 	call := Call{Fun: c.Fun, Arg: c.Arg, Kwarg: c.Kwarg, Words: c.Words, Deadline: deadline}
@@ -94,6 +93,12 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.withdrawn(now, s)
 	case w.holdsBack(s): // Resuming makes it due.
 		w.reschedule(s, now.Add(time.Hour))
+	case !s.begun() && w.isHeld(s.minion): // The hold has come while it waited in its slot.
+		w.recordFor(now, []string{id}, Ended, Held)
+	case !s.begun() && w.guard != nil && w.guard.IsFrozen(id):
+		w.reschedule(s, now.Add(recheck))
+	case w.isUnowed(s):
+		w.settle(now, s, Change{Outcome: Skipped, Unrun: true})
 	case w.hasNothingToDo(s):
 		w.settle(now, s, Change{Outcome: Skipped})
 	case w.cannotRevert(s):
@@ -127,18 +132,20 @@ func (w *Window) holdsBack(s *slot) bool { return w.paused && (!s.begun() || w.r
 // withdrawn ends a try that never started, and never will.
 func (w *Window) withdrawn(now time.Time, s *slot) {
 	host := w.plan.Calls[s.try.Call].RunOn
+	unrun := len(w.plan.OwedBy) > 0
 	switch {
 	case !s.begun() && w.ending != "":
 		w.recordFor(now, []string{s.minion.id}, Ended, Skipped)
 	case w.killed:
-		w.settle(now, s, Change{Outcome: Failed, Reason: "not run: the job was killed"})
+		w.settle(now, s, Change{Outcome: Failed, Reason: "not run: the job was killed", Unrun: unrun})
 	case s.sent && w.overdue(now, s):
 		w.failOverdue(now, s)
 	case host != "":
 		w.hostDown(now, host)
-		w.settle(now, s, Change{Outcome: Failed, Reason: fmt.Sprintf("not run: the run_on minion %s is down", host)})
+		reason := fmt.Sprintf("not run: the run_on minion %s is down", host)
+		w.settle(now, s, Change{Outcome: Failed, Reason: reason, Unrun: unrun})
 	case s.begun():
-		w.settle(now, s, Change{Outcome: TimedOut})
+		w.settle(now, s, Change{Outcome: TimedOut, Unrun: unrun})
 	default:
 		w.recordFor(now, []string{s.minion.id}, Ended, Down)
 	}
@@ -204,7 +211,8 @@ func (w *Window) after(s *slot, end Change) Try {
 	next := s.try.Call + 1
 	away := s.away && !w.hasReverted(end)
 	if end.Outcome.failure() {
-		if s.verdict != "" || w.killed { // A failed rollback must not be followed by an undrain.
+		// A failed rollback must not be followed by an undrain, nor an undrain by a rollback.
+		if s.verdict != "" || w.killed || w.plan.IsCleanup(s.try.Call) {
 			return Try{Call: len(calls)}
 		}
 		next = firstOnFailure
@@ -226,6 +234,7 @@ func (w *Window) outOfReach(c Change) bool {
 // advance applies a change of kind Advanced.
 func (w *Window) advance(s *slot, at time.Time, c Change) {
 	w.noteChanged(s, c)
+	w.noteOwed(s, c)
 	s.away = s.away && !w.hasReverted(c)
 	if c.Outcome.failure() && s.verdict == "" {
 		s.verdict = c.Outcome

@@ -13,6 +13,10 @@ type sharing struct {
 	freed        []string
 	blockedNoted bool // Blocked has been recorded since a minion last took a slot.
 	closed       bool // The slots have been checked since not_after.
+
+	guard     Guard
+	deferred  int // How many minions the guard has refused, and not recalled.
+	isPending func(id string, cleanup int) bool
 }
 
 // Bar keeps the batch from starting, or from filling slots, until it is called with false. Minions with slots go on.

@@ -30,6 +30,16 @@ func (w *Window) quotasOf(m *minion) []int {
 	return w.plan.QuotasOf[m.rank]
 }
 
+// candidate is next, but stays within the section that is unfinished.
+func (w *Window) candidate() *minion {
+	m := w.next()
+	sectionUnfinished := w.slots.Len()+len(w.held)+len(w.busy)+w.deferred > 0
+	if m == nil || sectionUnfinished && w.sectionOf(m) != w.section {
+		return nil
+	}
+	return m
+}
+
 // next returns the minion whose turn it is, if any.
 func (w *Window) next() *minion {
 	for w.behind.Len() > 0 {
@@ -52,7 +62,7 @@ func (m *minion) missing() bool { return !m.up && m.outcome == Pending && m.slot
 
 // mayGo reports whether a minion is ready and its quotas have room. If a quota is full, the minion is set aside.
 func (w *Window) mayGo(m *minion) bool {
-	if !m.ready() || w.busy[m.id] {
+	if !m.ready() || m.deferred || w.busy[m.id] {
 		return false
 	}
 	for _, i := range w.quotasOf(m) {

@@ -97,6 +97,25 @@ const (
 	VerbNotifierRedeliver  = "notifiers.redeliver"  // IDRequest: Delivery
 )
 
+// The verbs that keep a fleet safe.
+const (
+	VerbCleanupList     = "cleanups.list"     // PageRequest: Page of Cleanup
+	VerbCleanupRun      = "cleanups.run"      // CleanupRequest: RunReply
+	VerbCleanupForget   = "cleanups.forget"   // ForgetRequest: SomeMinions
+	VerbHoldAdd         = "holds.add"         // HoldRequest: HoldReply
+	VerbHoldList        = "holds.list"        // PageRequest: Page of Hold
+	VerbHoldRemove      = "holds.remove"      // TargetRequest: SomeMinions
+	VerbFreezeAdd       = "freezes.add"       // FreezeRequest: Freeze
+	VerbFreezeList      = "freezes.list"      // PageRequest: Page of Freeze
+	VerbFreezeRemove    = "freezes.remove"    // NameRequest: Freeze
+	VerbPolicyList      = "policies.list"     // PageRequest: Page of Policy
+	VerbJobReview       = "jobs.review"       // ReviewRequest: Review
+	VerbJobApprove      = "jobs.approve"      // ApprovalRequest: Record, without Minions
+	VerbJobReject       = "jobs.reject"       // ApprovalRequest: Record, without Minions
+	VerbScheduleReview  = "schedules.review"  // NameRequest: ScheduleReview
+	VerbScheduleApprove = "schedules.approve" // ScheduleApprovalRequest: ScheduleReview
+)
+
 // An Error is the reply to a request that was not carried out.
 type Error struct {
 	Code    Code   `json:"code"`

@@ -119,6 +119,7 @@ type RunbookRequest struct {
 	RequestID string       `json:"request_id,omitempty"`
 	// Test changes nothing, as that of a [batch.Spec] does.
 	Test bool `json:"test,omitempty" blank:"refuse"`
+	batch.Overrides
 }
 
 // A SecretRequest stores a secret, or replaces its value.

@@ -41,6 +41,8 @@ type FlowRequest struct {
 	Test bool `json:"test,omitempty" blank:"refuse"`
 	// To has a rollback go back to an apply of the history: the one with this jid, or "previous".
 	To string `json:"to,omitempty" blank:"refuse"`
+	// Overrides hold for every step.
+	batch.Overrides
 }
 
 // SomeMinions are the first few of Count minions, in natural order.
@@ -62,6 +64,8 @@ type FlowPlan struct {
 	Current string        `json:"current,omitempty"`
 	Steps   []PlannedStep `json:"steps"`
 	Notices []string      `json:"notices,omitempty"`
+	// Bindings are the policies and freezes that would bind some step.
+	Bindings []Binding `json:"bindings,omitempty"`
 }
 
 // A PlannedStep is one step's part in a plan. That of a nested workflow is named like "web/restart".
@@ -154,6 +158,8 @@ type FlowDoneData struct {
 	Counts batch.Counts `json:"counts"`
 	// Unconfirmed are the minions that did not confirm a kill.
 	Unconfirmed []string `json:"unconfirmed,omitempty"`
+	// Cleanups are as in a [Record].
+	Cleanups SomeMinions `json:"pending_cleanups,omitzero"`
 	Stamped
 }
 
@@ -235,6 +241,7 @@ func (r *Record) applyFlow(e Event) ([]string, error) {
 			r.ReasonCode = d.ReasonCode.Or(d.Reason)
 			r.Counts = d.Counts
 			r.Unconfirmed = d.Unconfirmed
+			r.Cleanups = d.Cleanups
 			r.Ended = Time(d.Stamp)
 			return nil
 		})

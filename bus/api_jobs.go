@@ -52,6 +52,10 @@ type ResumeRequest struct {
 	JID string `json:"jid"`
 	// RequestID keeps a repeat from also ending a later pause.
 	RequestID string `json:"request_id,omitempty"`
+	// Stage, if set, refuses the request unless the batch waits for the approval of that canary stage.
+	Stage batch.Count `json:"stage,omitempty"`
+	// NoApprove leaves paused whatever waits for the approval of a canary stage.
+	NoApprove bool `json:"no_approve,omitempty"`
 }
 
 // A ResizeRequest changes a job's window.
@@ -66,6 +70,8 @@ type RetryRequest struct {
 	// Outcomes is only failed by default.
 	Outcomes  []batch.Outcome `json:"outcomes,omitempty"`
 	RequestID string          `json:"request_id,omitempty"`
+	// Overrides are never taken over from the first job.
+	batch.Overrides
 }
 
 // A PlanRequest asks how a batch would go, and runs nothing.
@@ -81,13 +87,16 @@ type PlanReply struct {
 	Stages []int `json:"stages,omitempty"`
 	// Stop is why nothing would start.
 	Stop string `json:"stop,omitempty"`
+	// Bindings are the policies and freezes that would bind the batch. The rounds do not allow for them.
+	Bindings []Binding `json:"bindings,omitempty"`
 	Page[PlannedMinion]
 }
 
 // A PlannedMinion is a target's place in a plan.
 type PlannedMinion struct {
-	ID string `json:"id"`
-	Up bool   `json:"up"`
+	ID   string `json:"id"`
+	Up   bool   `json:"up"`
+	Held bool   `json:"held,omitempty"`
 	// Place in the order, Stage and Round count from 1, and are 0 if it would not run.
 	// The minions of one round would run together if all calls took as long.
 	Place int `json:"place,omitempty"`

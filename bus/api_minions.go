@@ -84,6 +84,11 @@ type Minion struct {
 	Grains json.RawMessage `json:"grains,omitempty"`
 	// Pinned names the pinned ones.
 	Pinned []string `json:"pinned,omitempty"`
+	// Holds are those on it, and Freezes the names of those that it matches.
+	Holds   []Restriction `json:"holds,omitempty"`
+	Freezes []string      `json:"freezes,omitempty"`
+	// Cleanups counts its pending cleanups.
+	Cleanups int `json:"pending_cleanups,omitempty"`
 }
 
 // A PinsRequest changes the pinned grains of several minions: of all of them, or of none.

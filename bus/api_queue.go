@@ -45,10 +45,12 @@ type QueuedJob struct {
 	Obstacle
 }
 
-// An Obstacle is a lock or a minion that a job cannot have yet.
+// An Obstacle is a lock or a minion that a job cannot have yet, or a policy or a freeze that keeps it waiting.
 type Obstacle struct {
 	Lock   string `json:"lock,omitempty"`
 	Minion string `json:"minion,omitempty"`
+	Policy string `json:"policy,omitempty"`
+	Freeze string `json:"freeze,omitempty"`
 	// HeldBy has the first few of the jobs that hold it.
 	HeldBy []JobOf `json:"held_by,omitempty"`
 	// DueTo is a job that waits for it too, and may not be overtaken.

@@ -38,8 +38,16 @@ type Record struct {
 	Counts batch.Counts `json:"counts"`
 	// Changed counts the minions on which a call has changed something or, in a test, would.
 	// It is nil until a call has said whether it has.
-	Changed *int                     `json:"changed,omitempty"`
-	Minions map[string]*MinionRecord `json:"minions,omitempty"`
+	Changed *int `json:"changed,omitempty"`
+	// Stage is the canary stage that waits for approval, counted from 1.
+	Stage int `json:"stage,omitempty"`
+	// Steered, only in the reply to a resume, names each canary stage that it has approved or left waiting.
+	Steered []string `json:"steered,omitempty"`
+	// Approvals are those that it was given for a policy.
+	Approvals []Approval `json:"approvals,omitempty"`
+	// Cleanups are the minions that it has left with pending cleanups, as of its end.
+	Cleanups SomeMinions              `json:"pending_cleanups,omitzero"`
+	Minions  map[string]*MinionRecord `json:"minions,omitempty"`
 	// Truncated names the fields that were too large for a reply and are left out.
 	Truncated []string `json:"truncated,omitempty"`
 }
@@ -65,6 +73,8 @@ type CallRecord struct {
 	Name  string `json:"name,omitempty"`
 	Fun   string `json:"fun"`
 	RunOn string `json:"run_on,omitempty"`
+	// Cleanup marks a cleanup. It is skipped if it is not owed.
+	Cleanup bool `json:"cleanup,omitempty"`
 	// Outcome is skipped if its onlyif, its unless or its if_changed said so, or if a test has left it out.
 	Outcome batch.Outcome `json:"outcome"`
 	// Attempts is how often the call itself was dispatched. The return is that of the last.
@@ -125,11 +135,17 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 			r.Priority = d.Priority
 			return nil
 		})
+	case TopicApproved:
+		return apply(e, func(d ApprovedData) []string {
+			r.Approvals = append(r.Approvals, d.Approval)
+			return nil
+		})
 	case TopicQueued, TopicWaiting, TopicRunning, TopicPaused, TopicStopping, TopicCanceling:
 		return apply(e, func(d StatusData) []string {
 			r.Status = d.Status
 			r.Reason = d.Reason
 			r.ReasonCode = d.ReasonCode.Or(d.Reason)
+			r.Stage = d.Stage
 			return nil
 		})
 	case TopicDone:
@@ -138,6 +154,7 @@ func (r *Record) Apply(e Event) (changed []string, err error) {
 			r.Reason = d.Reason
 			r.ReasonCode = d.ReasonCode.Or(d.Reason)
 			r.Counts = d.Counts
+			r.Cleanups = d.Cleanups
 			r.Ended = Time(d.Stamp)
 			return nil
 		})

@@ -54,7 +54,10 @@ type Status struct {
 	KeysPending int    `json:"keys_pending"`
 	JobsRunning int    `json:"jobs_running"`
 	// JobsWaiting are those that are queued, waiting or paused.
-	JobsWaiting int `json:"jobs_waiting"`
+	JobsWaiting     int      `json:"jobs_waiting"`
+	MinionsHeld     int      `json:"minions_held"`
+	CleanupsPending int      `json:"cleanups_pending"`
+	Freezes         []Freeze `json:"freezes,omitempty"`
 	// Refusing is why new jobs are refused, if they are.
 	Refusing string `json:"refusing,omitempty"`
 	// Warnings say that jobs or audit entries have lately been dropped before their time.

@@ -148,6 +148,8 @@ type NotificationData struct {
 	User       string           `json:"user,omitempty"`
 	Cause      *Cause           `json:"cause,omitempty"`
 	Counts     batch.Counts     `json:"counts,omitempty"`
+	// Cleanups are as in a [Record].
+	Cleanups SomeMinions `json:"pending_cleanups,omitzero"`
 	// FailedMinions and Link are added when it is sent.
 	FailedMinions []FailedMinion `json:"failed_minions,omitempty"`
 	Link          string         `json:"link,omitempty"`

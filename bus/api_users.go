@@ -20,6 +20,7 @@ type User struct {
 	Allow []string `json:"allow,omitempty"`
 	// AllowRunbooks has globs of the runbooks that a restricted user may run as they are written.
 	AllowRunbooks []string `json:"allow_runbooks,omitempty"`
+	Bounds
 	// Key is the public half of its nkey.
 	Key     string `json:"key"`
 	Expires Time   `json:"expires,omitzero"`
@@ -38,6 +39,17 @@ type UserRequest struct {
 	Key           string       `json:"key"`
 	AllowRunbooks []string     `json:"allow_runbooks,omitempty"`
 	Expires       batch.Moment `json:"expires,omitempty"`
+	Bounds
+}
+
+// Bounds limit how a restricted user's own jobs may run. A zero field is no bound.
+type Bounds struct {
+	// MinPriority is the most urgent priority that it may give.
+	MinPriority *int `json:"min_priority,omitempty"`
+	// MaxWindow is the widest window. A percent is of the job's targets.
+	MaxWindow batch.Size `json:"max_window,omitempty" blank:"refuse"`
+	// AllowLocks has globs of the locks that it may take.
+	AllowLocks []string `json:"allow_locks,omitempty" blank:"refuse"`
 }
 
 // An APITokenRequest asks for a user's password for HTTP.

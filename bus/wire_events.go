@@ -44,6 +44,7 @@ const (
 	TopicWaiting   = "waiting"   // brine/job/<jid>/waiting: [StatusData]
 	TopicNodes     = "nodes"     // brine/job/<jid>/nodes, when a step has borrowed its targets: [NodesData]
 	TopicPriority  = "priority"  // brine/job/<jid>/priority: [PriorityData]
+	TopicApproved  = "approved"  // brine/job/<jid>/approved: [ApprovedData]
 	// A workflow has new ([FlowNewData]), start, step and done ([FlowDoneData]) under brine/flow/<jid>/.
 	TopicStep = "step" // [StepData]
 	// TopicDone comes last, after brine/job/<jid>/success, error or canceled with a [StatusData].
@@ -166,6 +167,14 @@ type TransferData struct {
 // NoticeData tells people of a turn that a job has taken.
 type NoticeData struct {
 	Text string `json:"text"`
+	// User is who has resumed the job, if that is the turn.
+	User string `json:"user,omitempty"`
+	Stamped
+}
+
+// ApprovedData says that a user has approved a job for a policy.
+type ApprovedData struct {
+	Approval
 	Stamped
 }
 
@@ -173,7 +182,8 @@ type NoticeData struct {
 type ResizedData struct {
 	Batch batch.Size `json:"batch"`
 	// Window is the number of slots, if the batch has started.
-	Window int `json:"window,omitempty"`
+	Window int    `json:"window,omitempty"`
+	User   string `json:"user,omitempty"`
 	Stamped
 }
 
@@ -182,7 +192,9 @@ type StatusData struct {
 	Status     batch.Status     `json:"status"`
 	Reason     string           `json:"reason"`
 	ReasonCode batch.ReasonCode `json:"reason_code"`
-	// Obstacle is what a job that begins to wait for a lock has in its way at that moment.
+	// Stage is the canary stage that waits for approval, counted from 1.
+	Stage int `json:"stage,omitempty"`
+	// Obstacle is what a job that begins to wait has in its way at that moment.
 	Obstacle
 	Stamped
 }
@@ -205,7 +217,9 @@ type DoneData struct {
 	TimedOut    []string `json:"timedout_minions"`
 	Interrupted []string `json:"interrupted_minions"`
 	Skipped     []string `json:"skipped_minions"`
-	// Changed is as in a [Record].
+	Held        []string `json:"held_minions,omitempty"`
+	// Cleanups and Changed are as in a [Record].
+	Cleanups   SomeMinions      `json:"pending_cleanups,omitzero"`
 	Changed    *int             `json:"changed,omitempty"`
 	Status     batch.Status     `json:"status"`
 	Reason     string           `json:"reason"`

@@ -21,6 +21,7 @@ type fleetKey struct{}
 //	down ID              kill a minion
 //	exits CODE CMD...    run a command that must exit with CODE
 //	await JID TEXT       wait until the job, as JSON, has the text
+//	soon TEXT ARG...     wait until brine, with these words, prints the text
 //	capture NAME         set a variable to the last stdout
 //	running ID           wait until the minion runs a call
 func TestScripts(t *testing.T) {
@@ -46,6 +47,11 @@ func TestScripts(t *testing.T) {
 			"await": withFleet(func(f *fleet, args []string) {
 				eventually(f.t, "the job has "+args[1], func() bool {
 					return strings.Contains(f.brine("jobs", "show", args[0], "--out", "json").expect(0), args[1])
+				})
+			}),
+			"soon": withFleet(func(f *fleet, args []string) {
+				eventually(f.t, "brine prints "+args[0], func() bool {
+					return strings.Contains(f.brine(args[1:]...).expect(0), args[0])
 				})
 			}),
 			"down": withFleet(func(f *fleet, ids []string) { f.killMinion(ids[0]) }),

@@ -49,6 +49,11 @@ groups:
         expr: sum(increase(brine_jobs_ended_total{status="error"}[15m])) > 0
         labels: {severity: info}
         annotations: {summary: 'Jobs have failed. `brine jobs list --status error` names them.'}
+      - alert: BrineCleanupsArePending
+        expr: brine_cleanups_pending > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: 'Jobs have left machines out of service. `brine cleanups list` names them.'}
       - alert: BrineScheduledJobHasFailed
         expr: brine_schedules_failed > 0
         labels: {severity: warning}

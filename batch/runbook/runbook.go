@@ -148,6 +148,8 @@ func (r *Runbook) validateBatch() error {
 	faults.Add(err)
 	faults.Add(spec.Validate())
 	faults.Check(!r.Job.RollbackOnFailure, "rollback_on_failure: only a workflow has that; write on_failure")
+	faults.Check(spec.Overrides == batch.Overrides{},
+		"break_glass: it and include_held are for one run; remove them, and give --break-glass or --include-held")
 	faults.Check(spec.RequestID == "", "request_id: every run has its own; remove it")
 	return faults.Err()
 }

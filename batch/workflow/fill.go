@@ -46,8 +46,11 @@ func (w *Workflow) ShowInputsToTemplates() {
 }
 
 func addTemplateInputs(spec *batch.Spec, inputs map[string]any) {
-	calls := slices.Concat(spec.MainCalls(), spec.OnFailure)
-	if len(inputs) == 0 || !slices.ContainsFunc(calls, batch.Call.IsTemplate) {
+	hasTemplate := false
+	for _, call := range spec.AllCalls() {
+		hasTemplate = hasTemplate || call.IsTemplate()
+	}
+	if len(inputs) == 0 || !hasTemplate {
 		return
 	}
 	all := maps.Clone(inputs)

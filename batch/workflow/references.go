@@ -129,6 +129,7 @@ func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 	s.Target = r.target(path+"tgt", s)
 	s.Metadata = r.fields(path+"metadata", s.Metadata, anywhere)
 	s.TemplateInputs = r.fields(path+"template_inputs", s.TemplateInputs, anywhere)
+	s.BreakGlass = r.text(path+"break_glass", s.BreakGlass, elsewhere)
 	s.Order = r.text(path+"order", s.Order, elsewhere)
 	s.GroupBy = r.text(path+"group_by", s.GroupBy, elsewhere)
 	s.Limit = r.filters(path+"limit", s.Limit)
@@ -193,6 +194,9 @@ func (r *resolver) call(path string, c batch.Call) batch.Call {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.EnvFrom)) {
 		r.text(path+"env_from."+name, c.EnvFrom[name], elsewhere)
+	}
+	if c.Cleanup != nil {
+		c.Cleanup = new(r.call(path+"cleanup.", *c.Cleanup))
 	}
 	c.Arg = slices.Clone(c.Arg)
 	c.Words = slices.Clone(c.Words)

@@ -162,6 +162,8 @@ func (s *Step) checkBatch(targetKnown bool) error {
 		"secret_values: a workflow is stored, so it has only their names; use secrets and --secret")
 	f.Check(!s.Test && (s.Undo == nil || !s.Undo.Test),
 		"test: the step would count as done; remove it, and test the whole workflow with --test")
+	f.Check(s.Overrides == batch.Overrides{} && (s.Undo == nil || s.Undo.Overrides == batch.Overrides{}),
+		"break_glass: it and include_held are for one run; remove them, and give --break-glass or --include-held")
 	f.Check(s.RequestID == "", "request_id: a step is started by its workflow, once; remove it")
 	if text := s.Target.String(); targetKnown && strings.TrimSpace(text) != "" {
 		f.AddLines("tgt: ", target.Check(text, target.Options{Type: s.TargetType, Delimiter: s.Delimiter}))

@@ -59,7 +59,13 @@ func (c *Client) Pause(ctx context.Context, jid string) (bus.Record, error) {
 
 // Resume carries a paused job on, and frees the slots that its failures hold.
 func (c *Client) Resume(ctx context.Context, jid string) (bus.Record, error) {
-	return call[bus.Record](ctx, c, bus.VerbJobResume, bus.ResumeRequest{JID: jid, RequestID: rand.Text()})
+	return c.ResumeAs(ctx, bus.ResumeRequest{JID: jid})
+}
+
+// ResumeAs is [Client.Resume] with a say in which canary stages it approves.
+func (c *Client) ResumeAs(ctx context.Context, request bus.ResumeRequest) (bus.Record, error) {
+	request.RequestID = cmp.Or(request.RequestID, rand.Text())
+	return call[bus.Record](ctx, c, bus.VerbJobResume, request)
 }
 
 // Resize changes a job's window.

@@ -49,6 +49,8 @@ var receiptVerbs = []string{
 	bus.VerbCatalogApply, bus.VerbCatalogDelete, bus.VerbSecretSet, bus.VerbSecretDelete,
 	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,
 	bus.VerbMinionPins, bus.VerbNotifierTest, bus.VerbNotifierRedeliver,
+	bus.VerbCleanupForget, bus.VerbHoldAdd, bus.VerbHoldRemove, bus.VerbFreezeAdd, bus.VerbFreezeRemove,
+	bus.VerbJobApprove, bus.VerbJobReject, bus.VerbScheduleApprove,
 }
 
 // isTooOld reports whether a resend might act twice. It goes by the wall clock, which also counts a suspend.

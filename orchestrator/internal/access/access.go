@@ -6,6 +6,7 @@
 package access
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,9 @@ type User struct {
 	bus.User
 	rules    []rule
 	runbooks []*target.Target
+	locks    []*target.Target
+	// person is set while the user acts in a runbook's job, and has the user's own rights.
+	person *User
 }
 
 // Admin is the user that every master has. Its key is part of the masters' secret.
@@ -47,6 +51,8 @@ type rule struct {
 	minions   *target.Target
 	functions []*target.Target
 	secrets   []*target.Target
+	// written has the functions as they were written, among which may be rights.
+	written []string
 }
 
 // New returns a user, or every fault in its description.
@@ -81,6 +87,7 @@ func New(u bus.User) (User, error) {
 		faults.Check(ok, "allow_runbooks: %.80q is not a glob of runbooks; write one like 'restart-*' for each", text)
 		user.runbooks = append(user.runbooks, glob)
 	}
+	user.readBounds(&faults)
 	return user, faults.Err()
 }
 
@@ -110,6 +117,7 @@ func parseRule(text string) (r rule, ok bool) {
 			r.secrets = append(r.secrets, glob)
 		default:
 			r.functions = append(r.functions, glob)
+			r.written = append(r.written, part)
 		}
 	}
 	return r, true
@@ -167,10 +175,14 @@ func (u User) Forbid(format string, args ...any) error {
 // May refuses a function unless the rules allow it on every one of the minions.
 // With no minions, it is enough that some rule has the function.
 func (u User) May(fun string, ids []string) error {
+	return u.mayBy(func(r rule) bool { return r.allows(fun) }, fun, ids)
+}
+
+func (u User) mayBy(allows func(rule) bool, fun string, ids []string) error {
 	if u.Role == bus.RoleAdmin {
 		return nil
 	}
-	rules := slices.DeleteFunc(slices.Clone(u.rules), func(r rule) bool { return !r.allows(fun) })
+	rules := slices.DeleteFunc(slices.Clone(u.rules), func(r rule) bool { return !allows(r) })
 	if len(rules) == 0 {
 		return u.Forbid("use %.80s", fun)
 	}
@@ -191,14 +203,14 @@ func (u User) ForRunbook(name string) (User, error) {
 	if u.Role != bus.RoleAdmin && !anyMatches(u.runbooks, name) {
 		return User{}, u.Forbid("run the runbook %.80s", name)
 	}
-	return User{User: bus.User{Name: u.Name, Role: bus.RoleAdmin}}, nil
+	return User{User: bus.User{Name: u.Name, Role: bus.RoleAdmin}, person: cmp.Or(u.person, &u)}, nil
 }
 
 // Permit refuses a batch unless the user may do all that the batch could cause on its targets.
 // The targets are nil if they are not known yet.
 func (u User) Permit(spec batch.Spec, targets []string) error {
-	if u.Role == bus.RoleAdmin {
-		return nil
+	if err := u.permitOverridesOf(spec, targets); err != nil || u.Role == bus.RoleAdmin {
+		return err
 	}
 	for _, call := range spec.AllCalls() {
 		hosts := targets

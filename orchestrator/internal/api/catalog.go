@@ -69,7 +69,7 @@ func changeCatalog[Reply any](
 		p, refusal := propose(o.Submit.Catalog(), catalog.Author{Name: by.Name, At: time.Now()})
 		reply, err = core.Once(ctx, o.Loop, by, func(now time.Time, c *core.Core) (Reply, error) {
 			if refusal == nil {
-				refusal = c.ChangeCatalog(p.change)
+				refusal = c.ChangeCatalog(now, p.change)
 			}
 			if refusal != nil {
 				return p.reply, refusal
@@ -101,7 +101,9 @@ func (a catalogAPI) apply(ctx context.Context, by core.Caller, r bus.CatalogRequ
 		if err != nil {
 			return documentProposal{}, err
 		}
-		return proposalOf(change), nil
+		p := proposalOf(change)
+		p.reply.Notices = append(p.reply.Notices, a.Submit.PolicyNotices(ctx, change.Next(), change.Versions)...)
+		return p, nil
 	}
 	if r.DryRun {
 		p, err := propose(a.Submit.Catalog(), catalog.Author{Name: by.Name, At: time.Now()})

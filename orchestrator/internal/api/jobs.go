@@ -20,10 +20,10 @@ type jobAPI struct {
 func (a *jobAPI) verbs() verbs {
 	return verbs{
 		bus.VerbJobList:     handle(anyRole, a.list),
-		bus.VerbJobShow:     a.ofOwnJob(handle(anyRole, a.show)),
-		bus.VerbJobEvents:   a.ofOwnJob(handle(anyRole, a.events)),
+		bus.VerbJobShow:     a.ofVisibleJob(handle(anyRole, a.show)),
+		bus.VerbJobEvents:   a.ofVisibleJob(handle(anyRole, a.events)),
 		bus.VerbJobCollect:  handle(operate, a.collect),
-		bus.VerbJobField:    a.ofOwnJob(handle(anyRole, a.field)),
+		bus.VerbJobField:    a.ofVisibleJob(handle(anyRole, a.field)),
 		bus.VerbJobCancel:   a.ofOwnJob(handle(operate, a.cancel)),
 		bus.VerbJobPause:    a.ofOwnJob(handle(operate, a.pause)),
 		bus.VerbJobResume:   a.ofOwnJob(handle(operate, a.resume)),
@@ -33,20 +33,20 @@ func (a *jobAPI) verbs() verbs {
 }
 
 // summary returns a job's record without its minions.
-func (a *jobAPI) summary(ctx context.Context, jid string) (bus.Record, error) {
-	record, err := core.Get(ctx, a.Loop, func(c *core.Core) bus.Record { return c.Jobs.Summary(jid) })
+func (o *Options) summary(ctx context.Context, jid string) (bus.Record, error) {
+	record, err := core.Get(ctx, o.Loop, func(c *core.Core) bus.Record { return c.Jobs.Summary(jid) })
 	if err != nil {
 		return record, err
 	}
-	return a.completed(ctx, record)
+	return o.completed(ctx, record)
 }
 
 // completed reads the summary of a job that is out of memory, of which the core gives only the jid.
-func (a *jobAPI) completed(ctx context.Context, record bus.Record) (bus.Record, error) {
+func (o *Options) completed(ctx context.Context, record bus.Record) (bus.Record, error) {
 	if record.Status != "" {
 		return record, nil
 	}
-	return joblog.ReadSummary(ctx, a.Journal, record.JID)
+	return joblog.ReadSummary(ctx, o.Journal, record.JID)
 }
 
 // show adds a job's events up for as long as the sum can fit in a reply.

@@ -33,6 +33,7 @@ var statuses = []batch.Status{
 // A jobFilter is the part of a request that needs a job's record.
 type jobFilter struct {
 	viewer            access.User
+	awaiting          map[string]bool // The jobs that wait for the viewer's approval.
 	statuses          []batch.Status
 	user, fun, minion glob
 }
@@ -63,7 +64,8 @@ func (f jobFilter) narrows() bool {
 func (f jobFilter) takes(record bus.Record) bool {
 	hasStatus := len(f.statuses) == 0 || slices.Contains(f.statuses, record.Status)
 	hasFun := slices.ContainsFunc(record.Spec.MainCalls(), func(c batch.Call) bool { return f.fun.matches(c.Fun) })
-	return hasStatus && hasFun && f.viewer.Sees(record.User) && f.user.matches(record.User)
+	isVisible := f.viewer.Sees(record.User) || f.awaiting[record.JID]
+	return hasStatus && hasFun && isVisible && f.user.matches(record.User)
 }
 
 // filtered completes a record, and reports whether it passes the filter.
@@ -96,6 +98,7 @@ func (a *jobAPI) list(ctx context.Context, by core.Caller, r bus.ListRequest) (b
 		mostRead = searchLimit
 	}
 	records, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) ([]bus.Record, error) {
+		f.awaiting = awaitingApprover(c, by)
 		return c.Jobs.List(now, r, mostRead+1), nil // The extra one shows whether there is a next page.
 	})
 	if err != nil {

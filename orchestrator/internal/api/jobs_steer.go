@@ -3,11 +3,14 @@ package api
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/jobs"
+	"github.com/brine/brine/orchestrator/internal/submit"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -34,7 +37,21 @@ func (a *jobAPI) resume(ctx context.Context, by core.Caller, r bus.ResumeRequest
 	if len(r.RequestID) > maxRequestID {
 		return bus.Record{}, wire.Refuse(bus.CodeInvalid, "request_id: longer than %d bytes; shorten it", maxRequestID)
 	}
-	return a.steer(ctx, by, r.JID, "resumed", func(now time.Time, c *core.Core) error { return c.Jobs.Resume(now, r) })
+	notices, err := core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) ([]string, error) {
+		notices, err := c.Jobs.Resume(now, by.Name, r)
+		if err == nil {
+			done := append([]string{"resumed"}, notices...)
+			c.Audit(now, by, bus.AuditEntry{JID: r.JID, Detail: strings.Join(done, "; ")})
+		}
+		return notices, err
+	})
+	if err != nil {
+		return bus.Record{}, err
+	}
+	a.Log.Info().Str("jid", r.JID).Str("user", by.Name).Msg("job resumed")
+	record, err := a.summary(ctx, r.JID)
+	record.Steered = notices
+	return record, err
 }
 
 func (a *jobAPI) resize(ctx context.Context, by core.Caller, r bus.ResizeRequest) (bus.Record, error) {
@@ -45,7 +62,14 @@ func (a *jobAPI) resize(ctx context.Context, by core.Caller, r bus.ResizeRequest
 		if err := checkAsWritten(c, by, r.JID); err != nil {
 			return err
 		}
-		return c.Batches.Resize(now, r.JID, r.Batch)
+		if job := c.Jobs.Get(r.JID); job != nil && job.Flow == nil {
+			if err := submit.PermitWindow(by.User, withTargets(job), r.Batch); err != nil {
+				return err
+			}
+		}
+		err := c.Batches.Resize(now, r.JID, r.Batch, by.Name)
+		c.Policies.Resized(r.JID)
+		return err
 	})
 }
 
@@ -57,12 +81,24 @@ func (a *jobAPI) prioritize(ctx context.Context, by core.Caller, r bus.PriorityR
 	if err := batch.CheckPriority(*r.Priority); err != nil {
 		return bus.Record{}, wire.Invalid(err)
 	}
+	if err := by.PermitPriority(*r.Priority); err != nil {
+		return bus.Record{}, err
+	}
 	return a.steer(ctx, by, r.JID, fmt.Sprint("given priority ", *r.Priority), func(now time.Time, c *core.Core) error {
 		if err := checkAsWritten(c, by, r.JID); err != nil {
 			return err
 		}
 		return c.Queue.Prioritize(now, r.JID, *r.Priority, "set by "+by.Name)
 	})
+}
+
+// withTargets returns a job's plan with as many targets as the job has, or will borrow.
+func withTargets(job *jobs.Job) *batch.Plan {
+	plan := job.Plan
+	if job.Loan != nil {
+		plan.Targets = make([]string, job.Loan.Total())
+	}
+	return &plan
 }
 
 // checkAsWritten keeps a restricted user from changing how the job of a runbook runs.

@@ -11,6 +11,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/holds"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -49,12 +50,24 @@ func (a minionAPI) list(ctx context.Context, by core.Caller, r bus.MinionsReques
 		return bus.Page[bus.Minion]{}, err
 	}
 	members = after(members, r.Cursor, func(m *fleet.Member) string { return m.ID })
+	var freezes []holds.Freeze
 	minions, err := core.Peek(ctx, a.Loop, func(c *core.Core) (minions []bus.Minion) {
+		freezes = c.Holds.Freezes()
 		for _, member := range members {
-			minions = append(minions, c.Fleet.Describe(member))
+			m := c.Fleet.Describe(member)
+			m.Holds = c.Holds.On(m.ID)
+			m.Cleanups = c.Cleanups.CountOf(m.ID)
+			minions = append(minions, m)
 		}
 		return minions
 	})
+	for i := range minions {
+		for _, f := range freezes {
+			if f.Covers(members[i].ID, members[i]) {
+				minions[i].Freezes = append(minions[i].Freezes, f.Name)
+			}
+		}
+	}
 	if r.Grains {
 		addGrains(minions, members)
 	}
@@ -142,6 +155,9 @@ func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.
 		census = c.Fleet.Census()
 		accepted = len(c.Fleet.Members())
 		status.KeysPending = c.Fleet.Pending()
+		status.MinionsHeld = c.Holds.Count()
+		status.CleanupsPending = c.Cleanups.Count()
+		status.Freezes = freezesOf(c)
 		if !by.Restricted() {
 			status.Warnings = append(status.Warnings, c.Warnings(now)...)
 		}

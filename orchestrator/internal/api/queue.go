@@ -27,9 +27,16 @@ func (a queueAPI) list(ctx context.Context, by core.Caller, r bus.PageRequest) (
 	var state bus.QueueState
 	var queued []bus.QueuedJob
 	var cursors []string
+	var awaiting map[string]bool
 	err := a.Loop.Do(ctx, func(_ time.Time, c *core.Core) error {
 		state = c.Queue.State()
 		queued, cursors = c.Queue.List(r.Cursor, queuePage+1)
+		for i, job := range queued {
+			if job.Policy != "" {
+				queued[i].HeldBy = c.Policies.RoomHolders(job.JID)
+			}
+		}
+		awaiting = awaitingApprover(c, by)
 		return nil
 	})
 	if err != nil {
@@ -42,7 +49,7 @@ func (a queueAPI) list(ctx context.Context, by core.Caller, r bus.PageRequest) (
 			reply.Next = cursors[i-1]
 			break
 		}
-		if by.Sees(job.User) {
+		if by.Sees(job.User) || awaiting[job.JID] {
 			reply.Items = append(reply.Items, job)
 		}
 	}

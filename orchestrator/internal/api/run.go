@@ -33,6 +33,7 @@ func (a runAPI) plan(ctx context.Context, by core.Caller, r bus.PlanRequest) (bu
 		return bus.PlanReply{}, err
 	}
 	reply := bus.PlanReply{Window: preview.Window, Stages: preview.Stages, Stop: preview.Stop}
+	reply.Bindings = preview.Bindings
 	reply.Page = pageByID(plannedMinions(preview), r.Cursor, func(m bus.PlannedMinion) string { return m.ID })
 	reply.Notices = preview.Notices
 	return reply, nil
@@ -50,6 +51,9 @@ func plannedMinions(preview submit.BatchPreview) (minions []bus.PlannedMinion) {
 	}
 	for _, id := range slices.Concat(preview.Down, preview.Skipped) {
 		minions = append(minions, bus.PlannedMinion{ID: id, Up: preview.Up[id]})
+	}
+	for _, id := range preview.Held {
+		minions = append(minions, bus.PlannedMinion{ID: id, Up: preview.Up[id], Held: true})
 	}
 	slices.SortFunc(minions, func(a, b bus.PlannedMinion) int { return batch.CompareIDs(a.ID, b.ID) })
 	return minions

@@ -48,6 +48,7 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 		Role:          cmp.Or(r.Role, bus.RoleRestricted),
 		Allow:         r.Allow,
 		AllowRunbooks: r.AllowRunbooks,
+		Bounds:        r.Bounds,
 		Key:           r.Key,
 		Added:         bus.Time{Time: now},
 		AddedBy:       by.Name,
@@ -66,6 +67,9 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 	var feature journal.Feature
 	if len(r.AllowRunbooks) > 0 {
 		feature = journal.Feature{Use: "the user has runbooks", Format: catalog.Feature.Format}
+	}
+	if user.HasBounds() {
+		feature = journal.Feature{Use: "the user has bounds", Format: safetyFormat}
 	}
 	if err := a.Submit.Formats.Check(ctx, feature); err != nil {
 		return stored, err

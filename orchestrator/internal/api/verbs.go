@@ -29,6 +29,9 @@ func allVerbs(o *Options) verbs {
 		catalogAPI{o}.verbs(),
 		secretAPI{o}.verbs(),
 		unattendedAPI{o}.verbs(),
+		cleanupAPI{o}.verbs(),
+		holdAPI{o}.verbs(),
+		policyAPI{o}.verbs(),
 	} {
 		maps.Copy(all, group)
 	}
@@ -75,7 +78,12 @@ func handle[Request, Reply any](p permission, f handler[Request, Reply]) verb {
 }
 
 // ofOwnJob keeps a restricted user to its own jobs, in a verb whose request has a jid.
-func (o *Options) ofOwnJob(v verb) verb {
+func (o *Options) ofOwnJob(v verb) verb { return o.ofJob(v, false) }
+
+// ofVisibleJob is ofOwnJob, but also lets in an approver: while the job waits for that user, or once it has approved.
+func (o *Options) ofVisibleJob(v verb) verb { return o.ofJob(v, true) }
+
+func (o *Options) ofJob(v verb, forApprovers bool) verb {
 	return verb{v.permission, func(ctx context.Context, by core.Caller) (any, error) {
 		if !by.Restricted() {
 			return v.handler(ctx, by)
@@ -87,8 +95,15 @@ func (o *Options) ofOwnJob(v verb) verb {
 		if err != nil {
 			return nil, err
 		}
-		if !by.Sees(job.User) {
-			return nil, by.Forbid("see or steer job %s, which is another user's", job.JID)
+		allowed := by.Sees(job.User)
+		if !allowed && forApprovers {
+			allowed, err = o.isApprover(ctx, by, job.JID)
+		}
+		if err == nil && !allowed {
+			err = by.Forbid("see or steer job %s, which is another user's", job.JID)
+		}
+		if err != nil {
+			return nil, err
 		}
 		return v.handler(ctx, by)
 	}}

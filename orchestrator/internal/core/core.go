@@ -6,6 +6,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,11 +18,14 @@ import (
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/core/cleanups"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/holds"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/core/loans"
 	"github.com/brine/brine/orchestrator/internal/core/outbox"
+	"github.com/brine/brine/orchestrator/internal/core/policies"
 	"github.com/brine/brine/orchestrator/internal/core/receipts"
 	"github.com/brine/brine/orchestrator/internal/core/schedules"
 	"github.com/brine/brine/orchestrator/internal/core/triggers"
@@ -36,7 +40,9 @@ type Options struct {
 	Catalog catalog.Config
 	Fleet   fleet.Options
 	Queue   jobs.QueueOptions
-	Loans   loans.Options
+	// Defaults are those of the batches that the master makes by itself.
+	Defaults batch.Tuning
+	Loans    loans.Options
 	// Seal encrypts some values, such as a submission's secrets, and Unseal returns them.
 	Seal   func(values map[string]string) []byte
 	Unseal func(sealed []byte) (map[string]string, error)
@@ -60,9 +66,13 @@ type Core struct {
 	Schedules *schedules.Schedules
 	Triggers  *triggers.Triggers
 	Outbox    *outbox.Outbox
+	Cleanups  *cleanups.Cleanups
+	Holds     *holds.Holds
+	Policies  *policies.Policies
 	Outdated  effects.Outdated
 
 	tables *effects.Tables
+	safety *effects.Tables
 	feed   *jobs.Feed
 	opts   Options
 	turn   effects.Turn
@@ -90,7 +100,8 @@ func newCore(opts Options) *Core {
 	c := &Core{Outdated: effects.Outdated{}, opts: opts}
 	c.Receipts = receipts.New(c.Outdated)
 	c.Catalog = catalog.New(opts.Catalog, opts.Unseal, &c.turn, c.Outdated)
-	c.tables = effects.NewTables(c.Outdated)
+	c.tables = effects.NewTables(effects.FollowingTables, c.Outdated)
+	c.safety = effects.NewTables(effects.SafetyTables, c.Outdated)
 	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
 	c.Users = users.New(&c.turn, c.Fleet.Accepts)
@@ -117,6 +128,7 @@ func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
 	c.Batches = batches.New(batchOpts, c.Jobs, fleet, c.Loans, &c.turn)
 
 	c.Jobs.Listen(c.Queue, c.Workflows, c.Loans)
+	c.addSafetyParts(users)
 	c.addUnattendedParts()
 }
 
@@ -148,6 +160,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 		c.Queue.Recover,
 		c.Workflows.Recover,
 		c.Loans.Recover,
+		c.recoverSafety,
 		c.recoverCatalog,
 		c.Jobs.Recover,
 	} {
@@ -155,6 +168,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 			return err
 		}
 	}
+	c.Cleanups.DropOrphans()
 	c.Loans.Resume(now)
 	c.Triggers.Hear(now, c.Fleet.EventsAfter(c.Triggers.Heard()))
 	return nil
@@ -175,11 +189,13 @@ func (c *Core) Step(now time.Time) Turn {
 	c.Fleet.Step(now)
 	c.Triggers.Hear(now, c.Fleet.TakeEvents())
 	c.Schedules.StopLateJobs(now)
-	// The queue and the loans decide only when the jobs are at rest. So what frees a lock, a place
-	// or a machine is written before what takes it, and a canceled job takes none of them.
+	c.Holds.Step(now)
+	c.Policies.Begin(now)
+	// The queue, the loans and the policies decide only when the jobs are at rest. So what frees a lock, a place,
+	// a machine or room is written before what takes it, and a canceled job takes none of them.
 	for decided := true; decided; {
 		c.Jobs.Step(now)
-		decided = c.Queue.Step(now) || c.Loans.Step(now)
+		decided = c.Queue.Step(now) || c.Loans.Step(now) || c.Policies.Step()
 	}
 	c.Loans.EndTurn(now)
 	c.Queue.EndTurn()
@@ -193,11 +209,13 @@ func (c *Core) Step(now time.Time) Turn {
 		Attempts:  c.Outbox.TakeAttempts(),
 		WakeAt: effects.Earliest(
 			c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt(),
-			c.Schedules.WakeAt(now), c.Triggers.WakeAt(), c.Outbox.WakeAt(),
+			c.Schedules.WakeAt(now), c.Triggers.WakeAt(), c.Outbox.WakeAt(), c.Holds.WakeAt(), c.Policies.WakeAt(),
 		),
 	}
 	first, last := c.Receipts.EndTurn(now)
-	turn.Writes = slices.Concat(first, access.AuditWrites(now, turn.Audit), turn.Writes, last)
+	var safety effects.Turn
+	c.safety.Flush(&safety)
+	turn.Writes = slices.Concat(first, access.AuditWrites(now, turn.Audit), safety.Writes, turn.Writes, last)
 	c.turn = effects.Turn{}
 	return turn
 }
@@ -212,7 +230,7 @@ func (c *Core) Submit(now time.Time, r joblog.Request, s joblog.Submission, ifCu
 	if s.Flow != nil {
 		return c.Workflows.Submit(now, r, s, ifCurrent)
 	}
-	if err := c.Queue.Refusal(&s.Plan); err != nil {
+	if err := cmp.Or(c.Queue.Refusal(&s.Plan), c.Cleanups.Refusal(&s)); err != nil {
 		return "", err
 	}
 	return c.Jobs.Add(now, r, s).JID, nil
@@ -235,12 +253,13 @@ func (c *Core) Hear(now time.Time, report batches.Report) {
 	}
 }
 
-// FilesInUse returns the SHA-256 of every file that a job in memory, a named workflow or a runbook needs.
+// FilesInUse returns the SHA-256 of every file that a job in memory, a named workflow, a runbook or a cleanup needs.
 func (c *Core) FilesInUse() map[string]bool {
 	used := map[string]bool{}
 	c.Jobs.AddFiles(used)
 	c.Workflows.AddFiles(used)
 	c.Catalog.AddFiles(used)
+	c.Cleanups.AddFiles(used)
 	return used
 }
 

@@ -112,7 +112,10 @@ func (w *world) steer() {
 		ask(func(c *Core) error { return stop(c.Jobs, w.now, jid, "canceled") })
 	default:
 		ask(func(c *Core) error { return c.Jobs.Pause(w.now, jid, "paused") })
-		resume := func(c *Core) error { return c.Jobs.Resume(w.now, bus.ResumeRequest{JID: jid}) }
+		resume := func(c *Core) error {
+			_, err := c.Jobs.Resume(w.now, "", bus.ResumeRequest{JID: jid})
+			return err
+		}
 		w.after(w.upTo(20*time.Second), func() { ask(resume) })
 		w.after(2*storm, func() { ask(resume) })
 	}

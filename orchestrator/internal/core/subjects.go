@@ -18,6 +18,6 @@ var (
 	// AppendedSubjects hold every record that was written to them.
 	AppendedSubjects = []string{
 		workflows.Subjects, loans.Subjects, access.AuditSubjects, receipts.Subjects, catalog.Subjects,
-		effects.TableSubjects,
+		effects.FollowingTables + ".>", effects.SafetyTables + ".>",
 	}
 )

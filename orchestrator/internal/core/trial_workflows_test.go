@@ -109,7 +109,7 @@ func addExpected(w *workflow.Workflow, machines map[string]string) {
 func (tr *flowTrial) settle() {
 	for range 2000 {
 		for _, root := range tr.roots {
-			_ = tr.core.Jobs.Resume(tr.now, bus.ResumeRequest{JID: root}) // For most it is too late.
+			_, _ = tr.core.Jobs.Resume(tr.now, "", bus.ResumeRequest{JID: root}) // For most it is too late.
 		}
 		tr.turn()
 		if tr.core.Queue.Len() == 0 || tr.err != nil {
@@ -196,7 +196,7 @@ func (tr *flowTrial) disturb() {
 	case n < 15:
 		_ = table.Pause(tr.now, jid, "steered")
 	case n < 40:
-		_ = table.Resume(tr.now, bus.ResumeRequest{JID: jid})
+		_, _ = table.Resume(tr.now, "", bus.ResumeRequest{JID: jid})
 	}
 }
 

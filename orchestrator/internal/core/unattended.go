@@ -30,28 +30,29 @@ func (c *Core) addUnattendedParts() {
 }
 
 // ChangeCatalog stores a change of the catalog, and brings the other parts in line with it.
-func (c *Core) ChangeCatalog(change *catalog.Change) error {
+func (c *Core) ChangeCatalog(now time.Time, change *catalog.Change) error {
 	err := c.Catalog.Commit(change)
 	if err == nil && !change.IsEmpty() {
-		c.followCatalog()
+		c.followCatalog(now)
 	}
 	return err
 }
 
-func (c *Core) followCatalog() {
+func (c *Core) followCatalog(now time.Time) {
 	view := c.Catalog.Current()
 	c.Fleet.SetNodegroups(view.Nodegroups)
 	c.Loans.SetProviders(view.Providers)
 	c.Schedules.Follow(view)
 	c.Triggers.Follow(view)
 	c.Outbox.Follow(view)
+	c.Policies.Follow(now, view)
 }
 
 func (c *Core) recoverCatalog(ctx context.Context, now time.Time, store journal.Store) error {
 	if err := errors.Join(c.Catalog.Recover(ctx, now, store), c.tables.Recover(ctx, now, store)); err != nil {
 		return err
 	}
-	c.followCatalog()
+	c.followCatalog(now)
 	if !c.Outbox.HearsAudit() && c.Schedules.Figures(now).All == 0 {
 		return nil
 	}

@@ -39,7 +39,7 @@ func applyDocuments(t *testing.T, c *Core, now time.Time, text string) {
 	}
 	change, err := c.Catalog.Current().Apply(catalog.Author{Name: "admin", At: now}, sources, false)
 	if err == nil {
-		err = c.ChangeCatalog(change)
+		err = c.ChangeCatalog(now, change)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -43,6 +43,7 @@ func (e Entry) statusData(status batch.Status) bus.StatusData {
 		Status:     status,
 		Reason:     e.Reason,
 		ReasonCode: e.ReasonCode,
+		Stage:      e.Stage,
 		Obstacle:   e.Obstacle,
 		Stamped:    e.stamp(),
 	}
@@ -69,6 +70,10 @@ func priorityEvent(s *Submission, e Entry) bus.Event {
 	return s.recurring(e, brineJob, bus.TopicPriority, data)
 }
 
+func approvedEvent(s *Submission, e Entry) bus.Event {
+	return s.recurring(e, brineJob, bus.TopicApproved, bus.ApprovedData{Approval: e.Approval(), Stamped: e.stamp()})
+}
+
 func pausedEvent(s *Submission, e Entry) bus.Event {
 	return s.recurring(e, brineJob, bus.TopicPaused, e.statusData(batch.StatusPaused))
 }
@@ -76,11 +81,17 @@ func pausedEvent(s *Submission, e Entry) bus.Event {
 // resumedEvent is only a notice. The queue says what the job's status is next.
 func resumedEvent(s *Submission, e Entry) bus.Event {
 	e.Reason = "resumed"
+	if e.By != "" {
+		e.Reason += " by " + e.By
+	}
+	if e.Stage > 0 {
+		e.Reason += fmt.Sprint(", which approves canary stage ", e.Stage)
+	}
 	return noticeEvent(s, e)
 }
 
 func noticeEvent(s *Submission, e Entry) bus.Event {
-	return s.recurring(e, brineJob, bus.TopicNotice, bus.NoticeData{Text: e.Reason, Stamped: e.stamp()})
+	return s.recurring(e, brineJob, bus.TopicNotice, bus.NoticeData{Text: e.Reason, User: e.By, Stamped: e.stamp()})
 }
 
 func stoppedEvent(s *Submission, e Entry) bus.Event {

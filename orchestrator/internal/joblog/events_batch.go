@@ -56,7 +56,7 @@ func passedEvent(s *Submission, e Entry) bus.Event {
 }
 
 func resizedEvent(s *Submission, e Entry) bus.Event {
-	data := bus.ResizedData{Batch: e.Size, Window: e.Slots, Stamped: e.stamp()}
+	data := bus.ResizedData{Batch: e.Size, Window: e.Slots, User: e.By, Stamped: e.stamp()}
 	return s.recurring(e, brineJob, bus.TopicResized, data)
 }
 
@@ -119,6 +119,7 @@ func callEvent(s *Submission, e Entry) bus.Event {
 			Name:     call.Name,
 			Fun:      call.Fun,
 			RunOn:    call.RunOn,
+			Cleanup:  s.Plan.IsCleanup(e.Call),
 			Outcome:  e.Outcome,
 			Attempts: s.Plan.Runs(try),
 			Ended:    bus.Time{Time: e.At},
@@ -186,6 +187,8 @@ func batchDoneEvent(s *Submission, e Entry) bus.Event {
 		TimedOut:    with(batch.TimedOut),
 		Interrupted: with(batch.Interrupted),
 		Skipped:     with(batch.Skipped),
+		Held:        with(batch.Held),
+		Cleanups:    e.Cleanups,
 		Changed:     e.Changed,
 		Status:      e.Status,
 		Reason:      e.Reason,

@@ -49,6 +49,7 @@ func flowDoneEvent(s *Submission, e Entry) bus.Event {
 		ReasonCode:  e.ReasonCode,
 		Counts:      counts,
 		Unconfirmed: e.Flow.Unconfirmed,
+		Cleanups:    e.Cleanups,
 		Stamped:     e.stamp(),
 	})
 }

@@ -15,6 +15,8 @@ const (
 	Placed batch.ChangeKind = "placed"
 	// Prioritized: the job has a new Priority, for Reason.
 	Prioritized batch.ChangeKind = "prioritized"
+	// Approved: the user By has approved the job while its window was Size, with Reason as a comment.
+	Approved batch.ChangeKind = "approved"
 )
 
 // An eventMaker makes one event of an entry, but for its number.
@@ -39,6 +41,7 @@ var silent = kind{}
 var kinds = map[batch.ChangeKind]kind{
 	Placed:      {events: []eventMaker{placedEvent}, ofQueue: true},
 	Prioritized: {events: []eventMaker{priorityEvent}, ofQueue: true},
+	Approved:    {events: []eventMaker{approvedEvent}, ofQueue: true},
 
 	// Of all jobs.
 	batch.Paused:  emits(pausedEvent),

@@ -50,6 +50,58 @@ type Submission struct {
 	Loan *batch.Nodes `json:"loan,omitempty"`
 	// Task makes it the master's own job, which makes or deletes a machine.
 	Task *nodes.Task `json:"task,omitempty"`
+	// Gate makes it one check of the gate of that policy. Nobody sees such a job, and it is purged once it has ended.
+	Gate string `json:"gate,omitempty"`
+
+	// Pays has, for a job that pays pending cleanups, where each cleanup of its plan comes from.
+	Pays    []Debt                 `json:"pays,omitempty"`
+	Origins map[string]*Submission `json:"origins,omitempty"`
+
+	// Reaches and Undos are what a workflow would do, if some policy asked for approvals at its submission.
+	Reaches []Reach      `json:"reaches,omitempty"`
+	Undos   []batch.Spec `json:"undos,omitempty"`
+	// Authors have had a hand in the job beside its user, and so cannot approve it.
+	Authors []string `json:"authors,omitempty"`
+}
+
+// A Debt is a cleanup of an earlier job: the job, and the cleanup's index among that job's calls.
+type Debt struct {
+	JID  string `json:"jid"`
+	Call int    `json:"call"`
+}
+
+// A Reach is some functions that can change things, and the minions on which a job would call them.
+type Reach struct {
+	Functions []string `json:"functions"`
+	// Minions are sorted as text.
+	Minions []string `json:"minions"`
+}
+
+// OriginOf returns the job whose files, secrets and manner a try has, and the same try of that job.
+// That is the job itself, unless it pays another's cleanup.
+func (s *Submission) OriginOf(try batch.Try) (*Submission, batch.Try) {
+	if len(s.Pays) == 0 || !s.Plan.IsCleanup(try.Call) {
+		return s, try
+	}
+	debt := s.Pays[try.Call-s.Plan.FirstCleanup()]
+	return s.Origins[debt.JID], batch.Try{Call: debt.Call, Attempt: try.Attempt}
+}
+
+// IsMastersOwn reports whether the job is a provider's task or a gate's check.
+func (s *Submission) IsMastersOwn() bool { return s.Task != nil || s.Gate != "" }
+
+// IsExclusive reports whether the job takes turns on a minion with other such jobs. One with cleanups does,
+// or its cleanup could put a machine back in service while another job is still at work there.
+func (s *Submission) IsExclusive() bool { return s.Spec.Exclusive || len(s.Plan.OwedBy) > 0 }
+
+// AddFiles adds the SHA-256 of every file that a batch needs to a set.
+func (s *Submission) AddFiles(used map[string]bool) {
+	for _, file := range s.Files {
+		used[file.SHA256] = true
+	}
+	for _, origin := range s.Origins {
+		origin.AddFiles(used)
+	}
 }
 
 // FiringTerms are what only the master needs to know of the job of a schedule or a trigger.
@@ -113,13 +165,26 @@ type Entry struct {
 	State    queue.State  `json:"state,omitempty"`
 	Obstacle bus.Obstacle `json:"obstacle,omitzero"`
 	Priority int          `json:"priority,omitempty"`
+	// Unlocked, with [Placed], says that the job has given back its locks.
+	Unlocked bool `json:"unlocked,omitempty"`
+	// Stage goes with a canary stage that waits for approval, and with the resume that approves it.
+	Stage int `json:"stage,omitempty"`
+	// Digest and ByAdmin go with [Approved].
+	Digest  string `json:"digest,omitempty"`
+	ByAdmin bool   `json:"by_admin,omitempty"`
 	// Provider goes with the minions that are enlisted.
 	Provider string `json:"provider,omitempty"`
 	// Flow is the rest of a workflow's change.
 	Flow traversal.Detail `json:"flow,omitzero"`
-	// Outcomes, at the end, lists the targets by outcome. Changed is then that of the job's record.
+	// Outcomes, at the end, lists the targets by outcome. Changed and Cleanups are then those of its record.
 	Outcomes map[batch.Outcome][]string `json:"outcomes,omitempty"`
 	Changed  *int                       `json:"changed,omitempty"`
+	Cleanups bus.SomeMinions            `json:"cleanups,omitzero"`
+}
+
+// Approval returns what an entry of the kind [Approved] says.
+func (e Entry) Approval() bus.Approval {
+	return bus.Approval{User: e.By, Time: bus.Time{Time: e.At}, Comment: e.Reason, Digest: e.Digest}
 }
 
 // Append adds an entry of a job to some writes.

@@ -236,6 +236,7 @@ func (t *term) coreOptions() core.Options {
 			Trusted:    t.TrustedGrains,
 		},
 		Queue:     t.Queue,
+		Defaults:  t.Submit.Defaults,
 		Loans:     loans.Options{Invite: t.invite},
 		Seal:      t.Secret.Seal,
 		Unseal:    t.Secret.Unseal,

@@ -89,7 +89,7 @@ func New(ctx context.Context, opts Options) (*Monitor, error) {
 		m.jobs.WithLabelValues(string(effects.OfWorkflow), string(status))
 	}
 	for _, outcome := range []batch.Outcome{
-		batch.OK, batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped,
+		batch.OK, batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped, batch.Held,
 	} {
 		m.outcomes.WithLabelValues(string(outcome))
 	}

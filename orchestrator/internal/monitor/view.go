@@ -21,13 +21,14 @@ type View struct {
 
 // Figures are what only the leader knows.
 type Figures struct {
-	Queue                           bus.QueueState
-	Providers                       bus.ProvidersReply
-	Minions, MinionsUp, KeysPending int
-	Slots, SlotsTaken               int
-	Schedules                       schedules.Figures
-	Triggers                        []bus.Trigger
-	Notifiers                       []bus.Notifier
+	Queue                                 bus.QueueState
+	Providers                             bus.ProvidersReply
+	Minions, MinionsUp, KeysPending       int
+	Slots, SlotsTaken                     int
+	CleanupsPending, MinionsHeld, Freezes int
+	Schedules                             schedules.Figures
+	Triggers                              []bus.Trigger
+	Notifiers                             []bus.Notifier
 }
 
 // A viewCollector collects the metrics of a view. It describes no metrics, as they differ between leader and follower.
@@ -89,6 +90,9 @@ func (s scrape) figures(f *Figures) {
 	s.gauge("slots_taken", "Minions that hold a slot.", f.SlotsTaken, nil)
 	s.gauge("minions", "Accepted minions.", f.Minions, nil)
 	s.gauge("minions_up", "Minions that are connected.", f.MinionsUp, nil)
+	s.gauge("minions_held", "Minions that are held.", f.MinionsHeld, nil)
+	s.gauge("freezes", "Freezes.", f.Freezes, nil)
+	s.gauge("cleanups_pending", "Cleanups that jobs have left pending.", f.CleanupsPending, nil)
 	s.gauge("keys_pending", "Keys that wait to be accepted.", f.KeysPending, nil)
 }
 

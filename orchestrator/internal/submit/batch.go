@@ -15,6 +15,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/policies"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
@@ -51,6 +52,9 @@ func (s *Submitter) prepareBatch(
 
 // plan settles all of a batch but its files, or names every fault that it has.
 func (s *Submitter) plan(ctx context.Context, user access.User, spec batch.Spec) (joblog.Submission, error) {
+	if err := cmp.Or(user.PermitPriority(spec.Priority), user.PermitLocks(spec.Locks)); err != nil {
+		return joblog.Submission{}, err
+	}
 	found, err := s.Matcher().targetsOf(ctx, user, spec, target.Parse)
 	if err != nil {
 		return joblog.Submission{}, err
@@ -88,6 +92,9 @@ func (s *Submitter) planOn(
 		faults.Add(s.Files.Check(spec, plan)) // Otherwise the caller finds these, as it stores the files.
 		return job, wire.Invalid(faults.Err())
 	}
+	if err := PermitWindow(user, &plan, plan.Window); err != nil {
+		return job, err
+	}
 	chosen, valueNotices, err := chooseValues(ctx, view, spec, found)
 	if err != nil {
 		return job, wire.Invalid(err)
@@ -101,6 +108,15 @@ func (s *Submitter) planOn(
 		StoredSecrets: stored,
 		Values:        chosen,
 	}, nil
+}
+
+// PermitWindow refuses a window that is wider than a user may give to a batch that can change anything.
+func PermitWindow(user access.User, plan *batch.Plan, window batch.Size) error {
+	if user.MaxWindow == "" || policies.ReachesOf(plan) == nil {
+		return nil
+	}
+	targets := len(plan.Targets)
+	return user.PermitWindow(window, min(targets, cmp.Or(plan.Subset, targets)))
 }
 
 // planWithoutTargets returns the calls and the settings of a step whose targets are not known yet.

@@ -31,8 +31,30 @@ func (s *Submitter) Flow(ctx context.Context, by core.Caller, op bus.Op, r bus.F
 	return s.admit(ctx, by, job)
 }
 
-// prepareFlow settles a request's workflow and the minions that it is kept to, if the user may run it there.
+// prepareFlow is settleFlow, and adds what approvers are to be shown if there are any.
 func (s *Submitter) prepareFlow(
+	ctx context.Context, user access.User, op bus.Op, r bus.FlowRequest,
+) (joblog.Submission, error) {
+	if r.Test {
+		r.Overrides = batch.Overrides{}
+	}
+	if err := permitOverrides(user, r.Overrides); err != nil {
+		return joblog.Submission{}, err
+	}
+	job, err := s.settleFlow(ctx, user, op, r)
+	job.Spec.Overrides = r.Overrides
+	if err != nil || !s.Catalog().AsksForApprovals() {
+		return job, err
+	}
+	completed, err := s.complete(ctx, user, *job.Flow)
+	if err == nil {
+		job.Reaches, job.Undos = s.reachesOf(ctx, user, completed.plan)
+	}
+	return job, cmp.Or(err, ctx.Err())
+}
+
+// settleFlow settles a request's workflow and the minions that it is kept to, if the user may run it there.
+func (s *Submitter) settleFlow(
 	ctx context.Context, user access.User, op bus.Op, r bus.FlowRequest,
 ) (job joblog.Submission, err error) {
 	matcher := s.Matcher()
@@ -52,7 +74,7 @@ func (s *Submitter) prepareFlow(
 	if err != nil {
 		return job, err
 	}
-	if err := s.permitFlow(ctx, user, flow.Plan); err != nil {
+	if err := s.permitFlow(ctx, user, flow.Plan, r.Overrides); err != nil {
 		return job, err
 	}
 	if err := matcher.refuseIdle(ctx, flow, found.members); err != nil {
@@ -86,11 +108,11 @@ func (s *Submitter) keepOldFiles(ctx context.Context, user access.User, flow job
 
 // permitFlow refuses a whole workflow if any step or undo reaches past the user's rules, as its targets are now.
 // Each step is checked again when it starts.
-func (s *Submitter) permitFlow(ctx context.Context, user access.User, plan traversal.Plan) error {
-	if !user.Restricted() {
-		return nil
+func (s *Submitter) permitFlow(ctx context.Context, user access.User, plan traversal.Plan, o batch.Overrides) error {
+	if err := permitOverrides(user, o); err != nil || !user.Restricted() {
+		return err
 	}
-	var refusal error
+	refusal := permitQueueing(user, &plan.Workflow)
 	faults := plan.Workflow.Rehearse(plan.Inputs, func(step workflow.Step, targetKnown bool) {
 		var ids []string
 		var err error
@@ -103,10 +125,46 @@ func (s *Submitter) permitFlow(ctx context.Context, user access.User, plan trave
 		}
 		refusal = cmp.Or(refusal, err)
 		for _, spec := range specsOf(step) {
+			spec.Overrides = o
+			spec.Test = plan.Test
+			planned, _ := spec.Plan(ids, s.Defaults, s.Threshold) // The step's own job gets the notices.
 			refusal = cmp.Or(refusal, user.Permit(spec, ids))
+			if step.Nodes == nil {
+				refusal = cmp.Or(refusal, PermitWindow(user, &planned, planned.Window))
+			}
 		}
 	})
 	return cmp.Or(refusal, faults)
+}
+
+// permitOverrides is the part of the check that needs no targets.
+func permitOverrides(user access.User, o batch.Overrides) error {
+	if err := batch.CheckOverrides(o); err != nil {
+		return wire.Invalid(err)
+	}
+	return user.PermitOverrides(o, nil)
+}
+
+// permitQueueing holds a workflow to the user's bounds on priorities and locks.
+// What has no priority of its own inherits that of the outermost workflow.
+func permitQueueing(user access.User, w *workflow.Workflow) error {
+	refusal := user.PermitPriority(w.Priority)
+	permit := func(priority int, locks []batch.Lock) {
+		refusal = cmp.Or(refusal, user.PermitPriority(cmp.Or(priority, w.Priority)), user.PermitLocks(locks))
+	}
+	for _, level := range w.Levels() {
+		permit(level.Priority, level.Locks)
+		for _, step := range level.Steps {
+			permit(0, step.Locks)
+			if step.Priority != nil {
+				refusal = cmp.Or(refusal, user.PermitPriority(*step.Priority))
+			}
+			if step.Undo != nil {
+				permit(step.Undo.Priority, step.Undo.Locks)
+			}
+		}
+	}
+	return refusal
 }
 
 // Candidates returns the minions that could serve a node request.

@@ -21,6 +21,9 @@ func ofFormat2(what string) journal.Feature {
 
 // newestFeature returns what needs the latest format of all that a job has, if anything needs more than the first.
 func (s Settings) newestFeature(job joblog.Submission) journal.Feature {
+	if job.Spec.Overrides != (batch.Overrides{}) {
+		return ofFormat2("break_glass or include_held")
+	}
 	if job.Flow == nil {
 		return newestInPlan(job.Plan) // Whatever comes from the catalog finds the format raised.
 	}
@@ -57,6 +60,9 @@ func newestInPlan(plan batch.Plan) (newest journal.Feature) {
 	if plan.Test {
 		newest = newest.Later(ofFormat2("test"))
 	}
+	if len(plan.OwedBy) > 0 {
+		newest = newest.Later(ofFormat2("a cleanup"))
+	}
 	for _, c := range plan.Calls {
 		if len(c.IfChanged)+len(c.EnvFrom) > 0 {
 			newest = newest.Later(ofFormat2("if_changed or env_from"))
@@ -77,7 +83,7 @@ func (s Settings) newestInStep(spec batch.Spec) (newest journal.Feature) {
 		newest = newest.Later(ofFormat2("a range as a step's target"))
 	}
 	plan := s.planWithoutTargets(spec)
-	if plan.Reverts { // That needs the format anyway, and the plan has one more call than the spec.
+	if plan.Reverts || len(plan.OwedBy) > 0 { // Those need the format anyway, and add calls to the plan.
 		return newest.Later(newestInPlan(plan))
 	}
 	for i, call := range slices.Concat(spec.MainCalls(), spec.OnFailure) {

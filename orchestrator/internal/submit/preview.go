@@ -22,8 +22,9 @@ import (
 type BatchPreview struct {
 	batch.Preview
 	// Up has the minions that are connected.
-	Up      map[string]bool
-	Notices []string
+	Up       map[string]bool
+	Notices  []string
+	Bindings []bus.Binding
 }
 
 // PreviewBatch checks a batch as [Submitter.Batch] would, and stores nothing.
@@ -43,9 +44,21 @@ func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec bat
 	if err != nil {
 		return BatchPreview{}, err
 	}
-	up := census()
-	preview := job.Plan.Preview(func(id string) bool { return up[id] })
-	return BatchPreview{Preview: preview, Up: up, Notices: job.Notices}, nil
+	now, err := s.restrictions(ctx)
+	if err != nil {
+		return BatchPreview{}, err
+	}
+	set := reachSet{index: map[string]int{}}
+	set.add(&job.Plan, job.Plan.Targets)
+	if spec.IncludeHeld || set.reaches == nil {
+		now.held = nil
+	}
+	preview := BatchPreview{Up: census(), Notices: job.Notices}
+	preview.Preview = job.Plan.PreviewHolding(func(id string) bool { return preview.Up[id] }, now.held)
+	if spec.BreakGlass == "" {
+		preview.Bindings = now.bindingsOf(s.Catalog(), set.reaches)
+	}
+	return preview, nil
 }
 
 // PreviewFlow checks a workflow as [Submitter.Flow] would, and says what would become of each step.
@@ -67,6 +80,17 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 		preview.Notices = append(preview.Notices, fmt.Sprintf(text, completed.current))
 	}
 	preview.Steps = s.PreviewSteps(ctx, user, completed.plan)
+	now, err := s.restrictions(ctx)
+	if err != nil {
+		return bus.FlowPlan{}, err
+	}
+	reaches, _ := s.reachesOf(ctx, user, completed.plan)
+	if r.BreakGlass == "" {
+		preview.Bindings = now.bindingsOf(s.Catalog(), reaches)
+	}
+	if !r.IncludeHeld {
+		preview.Notices = append(preview.Notices, now.heldNotice(user, reaches)...)
+	}
 	changes := func(step bus.PlannedStep) bool { return step.Action != "keep" }
 	if r.Op == bus.OpRollback && !slices.ContainsFunc(preview.Steps, changes) {
 		preview.Notices = append(preview.Notices, traversal.NothingToRollBack)

@@ -17,7 +17,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped, batch.Held}
 
 // Retry submits what is left of a job that has ended: some targets of a batch, or some steps of a workflow.
 func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryRequest) (bus.RunReply, error) {
@@ -58,8 +58,12 @@ func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryReques
 func (s *Submitter) retryBatch(
 	ctx context.Context, by core.Caller, first joblog.Submission, r bus.RetryRequest,
 ) (bus.RunReply, error) {
-	if first.Loan != nil || first.Task != nil {
+	if first.Loan != nil || first.IsMastersOwn() {
 		const text = "job %s ran on borrowed machines, or to make or delete one; retry its workflow, if it has one"
+		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
+	}
+	if first.Pays != nil {
+		const text = "job %s was to pay cleanups; `brine cleanups run` pays those that are left"
 		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
 	}
 	ids, err := first.WithOutcome(ctx, s.Jobs, r.Outcomes)
@@ -68,6 +72,7 @@ func (s *Submitter) retryBatch(
 	}
 	spec := retrySpec(first, ids)
 	spec.RequestID = r.RequestID
+	spec.Overrides = r.Overrides
 	if exceedsRequest(spec) {
 		return bus.RunReply{}, wire.TooLarge()
 	}
@@ -153,7 +158,14 @@ func (s *Submitter) retryFlow(
 			Flow:    &joblog.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan, To: first.Flow.To},
 		},
 		request: joblog.RequestOf(by.Name, r.RequestID, r),
-		refusal: cmp.Or(refusal, s.permitFlow(ctx, by.User, plan)),
+		refusal: cmp.Or(refusal, s.permitFlow(ctx, by.User, plan, r.Overrides)),
+	}
+	job.Spec.Overrides = r.Overrides
+	if by.Name != first.User {
+		job.Authors = []string{by.Name}
+	}
+	if job.refusal == nil && s.Catalog().AsksForApprovals() {
+		job.Reaches, job.Undos = s.reachesOf(ctx, by.User, plan)
 	}
 	if first.Flow.Op != bus.OpRun {
 		job.ifCurrent = first.JID // An old definition must not come back by mistake.

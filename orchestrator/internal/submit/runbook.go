@@ -23,19 +23,21 @@ type run struct {
 	inputs         map[string]any
 	limit, exclude batch.Target
 	// confined says that nothing may run on a minion that the limit leaves out.
-	confined bool
-	test     bool
+	confined  bool
+	test      bool
+	overrides batch.Overrides
 }
 
 // Runbook submits a runbook's job for a user.
 func (s *Submitter) Runbook(ctx context.Context, by core.Caller, r bus.RunbookRequest) (bus.RunReply, error) {
 	job := candidate{request: joblog.RequestOf(by.Name, r.RequestID, r)}
 	job.Submission, job.refusal = s.prepareRun(ctx, by.User, run{
-		cause:   bus.Cause{Kind: catalog.KindRunbook, Name: r.Name, Runbook: r.Name},
-		inputs:  r.Inputs,
-		test:    r.Test,
-		limit:   r.Limit,
-		exclude: r.Exclude,
+		cause:     bus.Cause{Kind: catalog.KindRunbook, Name: r.Name, Runbook: r.Name},
+		inputs:    r.Inputs,
+		test:      r.Test,
+		limit:     r.Limit,
+		exclude:   r.Exclude,
+		overrides: r.Overrides,
 	})
 	return s.admit(ctx, by, job)
 }
@@ -54,11 +56,12 @@ func (s *Submitter) Hook(ctx context.Context, by core.Caller, r bus.RunbookReque
 		return s.admit(ctx, by, job)
 	}
 	asked := run{
-		cause:   bus.Cause{Kind: catalog.KindTrigger, Name: r.Name, Event: catalog.Webhook, Runbook: trigger.Runbook},
-		inputs:  maps.Collect(maps.All(trigger.With)),
-		test:    r.Test,
-		limit:   r.Limit,
-		exclude: r.Exclude,
+		cause:     bus.Cause{Kind: catalog.KindTrigger, Name: r.Name, Event: catalog.Webhook, Runbook: trigger.Runbook},
+		inputs:    maps.Collect(maps.All(trigger.With)),
+		test:      r.Test,
+		limit:     r.Limit,
+		exclude:   r.Exclude,
+		overrides: r.Overrides,
 	}
 	maps.Copy(asked.inputs, r.Inputs)
 	if trigger.Target != "" {
@@ -89,6 +92,7 @@ func (s *Submitter) Fire(ctx context.Context, f catalog.Firing) {
 	asked := run{cause: f.Cause, inputs: f.With, limit: f.Limit, confined: f.Confined}
 	asked.cause.Runbook = f.Runbook
 	job, fault := s.prepareRun(ctx, access.Master, asked)
+	job.Authors = authorsOf(s.Catalog(), asked.cause)
 	if fault == nil { // The catalog has raised the journal's format.
 		fault = s.storageRefusal(ctx, journal.Feature{})
 	}
@@ -99,6 +103,17 @@ func (s *Submitter) Fire(ctx context.Context, f catalog.Firing) {
 		}
 		return nil
 	})
+}
+
+// authorsOf returns who has written what a schedule or a trigger runs. They stand for its submitter in an approval.
+func authorsOf(view *catalog.View, cause bus.Cause) (users []string) {
+	runbook := view.Get(catalog.KindRunbook, cause.Runbook)
+	for _, d := range []*catalog.Document{view.Get(cause.Kind, cause.Name), runbook} {
+		if d != nil {
+			users = append(users, d.AppliedBy)
+		}
+	}
+	return wire.SortedIDs(users)
 }
 
 // prepareRun plans the current version of a runbook, if the user may run it. The user's own rules play no part.
@@ -141,6 +156,7 @@ func (s *Submitter) prepareRunOfBatch(
 		return joblog.Submission{}, wire.Refuse(bus.CodeInvalid, "limit or exclude: it is empty; fill or remove it")
 	}
 	spec.Test = spec.Test || r.test
+	spec.Overrides = r.overrides
 	spec.Limit = append(spec.Limit, r.limit...)
 	spec.Exclude = append(spec.Exclude, r.exclude...)
 	if exceedsRequest(spec) {
@@ -152,7 +168,7 @@ func (s *Submitter) prepareRunOfBatch(
 func (s *Submitter) prepareRunOfFlow(
 	ctx context.Context, user access.User, written *workflow.Workflow, inputs map[string]any, r run,
 ) (joblog.Submission, error) {
-	request := bus.FlowRequest{Inputs: inputs, Limit: r.limit, Exclude: r.exclude, Test: r.test}
+	request := bus.FlowRequest{Inputs: inputs, Limit: r.limit, Exclude: r.exclude, Test: r.test, Overrides: r.overrides}
 	if err := bus.Decode(wire.Encode(written), &request.Workflow); err != nil { // A copy, as files are pinned in it.
 		return joblog.Submission{}, err
 	}

@@ -60,9 +60,10 @@ func (s *Submitter) prepareStep(ctx context.Context, l workflows.Launch) (job jo
 	if err != nil {
 		return job, err
 	}
+	l.Spec.Overrides = l.Overrides
 	switch {
 	case l.Loan != nil:
-		job, err = s.planBorrowing(l)
+		job, err = s.planBorrowing(user, l)
 	case l.Only != nil:
 		job, err = s.planUndo(ctx, user, l)
 	case l.Scope != nil && len(l.Spec.Target) == 0: // It is for the minions of a step that had none within the scope.
@@ -129,12 +130,15 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	return s.planOn(ctx, user, spec, found)
 }
 
-func (s *Submitter) planBorrowing(l workflows.Launch) (joblog.Submission, error) {
+func (s *Submitter) planBorrowing(user access.User, l workflows.Launch) (joblog.Submission, error) {
 	spec := l.Spec
 	spec.Target = batch.Target{l.Loan.String()}
 	spec.TargetType = "nodes"
 	unnamed := make([]string, l.Loan.Total()) // Only the number of its targets is known.
 	plan, notices := spec.Plan(unnamed, s.Defaults, s.Threshold)
+	if err := PermitWindow(user, &plan, plan.Window); err != nil {
+		return joblog.Submission{}, err
+	}
 	plan.Targets = nil
 	stored, err := s.Catalog().Sealed(spec)
 	if err := errors.Join(err, plan.Schedule(spec, time.Now()), s.checkBorrowing(spec)); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/files"
@@ -130,8 +131,25 @@ func (job candidate) addTo(c *core.Core, now time.Time, by core.Caller) (jid str
 	jid, err = c.Submit(now, job.request, job.Submission, job.ifCurrent)
 	if err == nil {
 		c.Audit(now, by, auditEntry(jid, job.Submission))
+		auditOverrides(c, now, by, jid, job.Submission)
 	}
 	return jid, err
+}
+
+// auditOverrides gives each override an entry of its own, which the notifiers hear of.
+func auditOverrides(c *core.Core, now time.Time, by core.Caller, jid string, job joblog.Submission) {
+	what := job.What()
+	if job.Flow == nil {
+		what += " on " + target.Names(job.Plan.Targets)
+	}
+	if reason := job.Spec.BreakGlass; reason != "" {
+		by.Verb = access.BreakGlass
+		c.Audit(now, by, bus.AuditEntry{JID: jid, Detail: reason + "; " + what})
+	}
+	if job.Spec.IncludeHeld {
+		by.Verb = access.IncludeHeld
+		c.Audit(now, by, bus.AuditEntry{JID: jid, Detail: what})
+	}
 }
 
 func replyFor(jid string, job joblog.Submission) bus.RunReply {

@@ -109,6 +109,7 @@ type Cache struct {
 }
 
 type cached struct {
+	set       *Set
 	documents []int
 	data      json.RawMessage
 }
@@ -116,10 +117,10 @@ type cached struct {
 // maxCacheEntries keeps a search short where every minion has a document of its own.
 const maxCacheEntries = 256
 
-// Data is [Set.Data]. All calls must be for the same set.
+// Data is [Set.Data].
 func (c *Cache) Data(s *Set, share Share) json.RawMessage {
 	for _, entry := range c.entries {
-		if slices.Equal(entry.documents, share.Documents) {
+		if entry.set == s && slices.Equal(entry.documents, share.Documents) {
 			return entry.data
 		}
 	}
@@ -127,7 +128,7 @@ func (c *Cache) Data(s *Set, share Share) json.RawMessage {
 		*c = Cache{}
 	}
 	data := s.Data(share)
-	c.entries = append(c.entries, cached{share.Documents, data})
+	c.entries = append(c.entries, cached{s, share.Documents, data})
 	c.size += len(data)
 	return data
 }

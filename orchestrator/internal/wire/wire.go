@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -73,4 +74,20 @@ func ReasonFor(err error, otherwise batch.ReasonCode) batch.Reason {
 		bus.CodeNoMatch:   batch.ReasonNoMatch,
 	}
 	return batch.Reason{Code: cmp.Or(codes[CodeOf(err)], otherwise), Text: err.Error()}
+}
+
+// minionsNamed bounds the minions of a [bus.SomeMinions].
+const minionsNamed = 100
+
+// Some returns the first few of some ids, which are in natural order.
+func Some(ids []string) bus.SomeMinions {
+	if len(ids) == 0 {
+		return bus.SomeMinions{}
+	}
+	return bus.SomeMinions{Minions: ids[:min(len(ids), minionsNamed)], Count: len(ids)}
+}
+
+// SortedIDs returns each of some ids once, in natural order.
+func SortedIDs(ids []string) []string {
+	return slices.Compact(slices.SortedFunc(slices.Values(ids), batch.CompareIDs))
 }

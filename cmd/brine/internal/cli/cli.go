@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"encoding"
 	"errors"
@@ -64,6 +65,7 @@ func NewRoot() *cobra.Command {
 		runCommand(), fetchCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(),
 		nodesCommand(), catalogCommand(), runbooksCommand(), schedulesCommand(), triggersCommand(),
 		notifiersCommand(), secretsCommand(), dataCommand(), keysCommand(), minionsCommand(), usersCommand(),
+		cleanupsCommand(), policiesCommand(), holdsCommand(), freezesCommand(),
 		auditCommand(), eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors = true
 	root.SilenceUsage = true
@@ -187,6 +189,16 @@ func showText(format string, value any, text string) error {
 	}
 	_, err := fmt.Print(render.Clean(text))
 	return err
+}
+
+// ask returns an error unless the person at the terminal says yes.
+func ask(format string, args ...any) error {
+	fmt.Fprint(os.Stderr, render.Clean(fmt.Sprintf(format, args...)), " [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is no.
+	if !strings.HasPrefix(strings.ToLower(answer), "y") {
+		return exit(exitFailed, "nothing was changed")
+	}
+	return nil
 }
 
 // tell writes a line for people, apart from the results.

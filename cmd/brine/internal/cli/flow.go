@@ -97,6 +97,7 @@ func (r *flowRunner) takesFile() bool { return r.op == bus.OpRun || r.op == bus.
 
 func (r *flowRunner) addFlags(cmd *cobra.Command) {
 	secretFlag(cmd.Flags(), &r.request.SecretValues)
+	overrideFlags(cmd, &r.request.Overrides)
 	if r.op == bus.OpApply {
 		cmd.Flags().BoolVar(&r.request.CatchUp, "catch-up", false,
 			"also run unchanged steps on the minions that have come to match since")
@@ -209,7 +210,11 @@ func flowStart(op bus.Op, short string) *cobra.Command {
 
 // showTree keeps a view's tree of steps current until the context ends.
 func showTree(ctx context.Context, c *client.Client, jid string, view *render.View) {
-	tick := time.Tick(250 * time.Millisecond)
+	interval := time.Second // Without a live display, only the steps that wait are told of.
+	if view.Live() {
+		interval = 250 * time.Millisecond
+	}
+	tick := time.Tick(interval)
 	for {
 		if steps, err := c.Progress(ctx, jid); err == nil { // The watcher tells of any trouble.
 			view.SetTree(steps)

@@ -39,7 +39,7 @@ func newView(c *client.Client, opts render.Options) *render.View {
 func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string, also sink) error {
 	watching, stop := context.WithCancel(ctx)
 	record, err := c.Watch(ctx, jid, func(u client.Update) error {
-		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil && view.Live() {
+		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil {
 			go showTree(watching, c, jid, view)
 		}
 		if also != nil {

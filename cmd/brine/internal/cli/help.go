@@ -19,6 +19,7 @@ var commandHeadings = []heading{
 	{"Run things:", []string{"run", "flow", "runbooks", "fetch", "nodes"}},
 	{"Run things unattended:", []string{"catalog", "schedules", "triggers", "notifiers", "secrets", "data"}},
 	{"Watch and steer:", []string{"jobs", "queue", "events", "ui"}},
+	{"Keep the fleet safe:", []string{"cleanups", "policies", "holds", "freezes"}},
 	{"Manage the fleet:", []string{"minions", "keys", "status"}},
 	{"Manage access:", []string{"users", "audit", "context"}},
 	{"Try it on this machine:", []string{"dev"}},
@@ -31,6 +32,7 @@ var runHeadings = []heading{
 	{"Rollout rules", strings.Fields(`canary approve max-failures failhard max-down max-per group-by hold-failed
 		wait-for-down check check-timeout`)},
 	{"Queue", strings.Fields("priority lock exclusive not-before not-after")},
+	{"Overrides", strings.Fields("break-glass include-held")},
 	{"Calls", strings.Fields("module-executors executor-opts return file secret stored-secret env-from")},
 	{"Submission", strings.Fields("batch-file set test dry-run preview-target async local request-id metadata")},
 	{"Output", strings.Fields("out out-dir stream static summary verbose show-jid")},

@@ -42,8 +42,12 @@ func minionsCommand() *cobra.Command {
 		}
 		tellNotices(minions.Notices)
 		rows := [][]string{{"ID", "STATE", "OS", "RELEASE"}}
+		if slices.ContainsFunc(minions.Items, func(m bus.Minion) bool { return restrictionsOf(m) != "" }) {
+			rows[0] = append(rows[0], "NOTE")
+		}
 		for _, m := range minions.Items {
-			rows = append(rows, []string{m.ID, minionState(m), system(m), m.Release})
+			row := []string{m.ID, minionState(m), system(m), m.Release, restrictionsOf(m)}
+			rows = append(rows, row[:len(rows[0])])
 			if m.Conflict {
 				defer tell("Several agents hold the key of %s, as clones do. "+
 					"On all but one, empty the data folder and set another --id.", m.ID)
@@ -67,6 +71,20 @@ func tellConfigFaults(minions []bus.Minion) {
 		tell("On the last good config until it is corrected and the agent restarted: %s: %s",
 			render.Names(ids[fault], 10), fault)
 	}
+}
+
+func restrictionsOf(m bus.Minion) string {
+	var notes []string
+	for _, hold := range m.Holds {
+		notes = append(notes, "held "+hold.String())
+	}
+	for _, name := range m.Freezes {
+		notes = append(notes, "frozen by "+name)
+	}
+	if m.Cleanups > 0 {
+		notes = append(notes, render.Count(m.Cleanups, "pending cleanup"))
+	}
+	return strings.Join(notes, "; ")
 }
 
 func minionState(m bus.Minion) string {

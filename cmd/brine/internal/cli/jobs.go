@@ -17,7 +17,7 @@ const exampleJID = "20270105093000123456"
 func jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
 		jobsList(), jobsShow(), jobsWatch(),
-		jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry())
+		jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry(), jobsApprove(), jobsReject())
 }
 
 // jobCommand returns a command that takes one jid.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -71,10 +72,42 @@ func jobsPause() *cobra.Command {
 
 func jobsResume() *cobra.Command {
 	const short = "Carry on a paused job, approve its canaries, or free the slots that its failures hold"
-	return steering(jobCommand("resume", short, ""),
-		func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
-			return c.Resume(ctx, args[0])
-		})
+	cmd := jobCommand("resume", short, "\n  brine jobs resume --stage 2 "+exampleJID)
+	var request bus.ResumeRequest
+	cmd.Flags().Func("stage", "refuse unless the job waits for the approval of canary stage `N`",
+		parseInto(&request.Stage))
+	cmd.Flags().BoolVar(&request.NoApprove, "no-approve", false,
+		"leave paused the steps that wait for the approval of a canary stage")
+	yes := yesFlag(cmd)
+	return steering(cmd, func(ctx context.Context, c *client.Client, args []string) (bus.Record, error) {
+		request.JID = args[0]
+		if request.Stage > 0 && request.NoApprove {
+			return bus.Record{}, usage("--stage approves a stage, and --no-approve does not; keep one of the two")
+		}
+		if !*yes && !request.NoApprove && render.IsTerminal(os.Stdin) {
+			if err := confirmCanaries(ctx, c, request.JID); err != nil {
+				return bus.Record{}, err
+			}
+		}
+		record, err := c.ResumeAs(ctx, request)
+		tellNotices(record.Steered)
+		return record, err
+	})
+}
+
+// confirmCanaries asks before the resume of a workflow approves the canaries of its steps.
+func confirmCanaries(ctx context.Context, c *client.Client, jid string) error {
+	steps, _ := c.Progress(ctx, jid) // A batch has none, and the resume tells of any other trouble.
+	var waiting []string
+	for _, step := range steps {
+		if step.ReasonCode == batch.ReasonNeedsApproval {
+			waiting = append(waiting, step.Name)
+		}
+	}
+	if len(waiting) == 0 {
+		return nil
+	}
+	return ask("This also approves the canaries of %s; --no-approve would not. Go on?", strings.Join(waiting, ", "))
 }
 
 func jobsResize() *cobra.Command {
@@ -119,21 +152,24 @@ func jobsRetry() *cobra.Command {
 		"Run a job that has ended again, on exactly the minions that failed; "+
 			"a workflow carries on from its failed steps",
 		"\n  brine jobs retry --failed --skipped "+exampleJID)
-	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped, batch.Held}
 	for i, help := range []string{
 		"failed (the default)",
 		"were interrupted",
 		"timed out, less those whose late return succeeded",
 		"were down",
 		"were skipped",
+		"were held",
 	} {
 		cmd.Flags().Bool(string(outcomes[i]), false, "choose the minions that "+help)
 	}
 	requestID := cmd.Flags().String("request-id", "", requestIDHelp)
+	var overrides batch.Overrides
+	overrideFlags(cmd, &overrides)
 	var s starter
 	s.addFlags(cmd)
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		request := bus.RetryRequest{JID: args[0], RequestID: cmp.Or(*requestID, rand.Text())}
+		request := bus.RetryRequest{JID: args[0], RequestID: cmp.Or(*requestID, rand.Text()), Overrides: overrides}
 		notChosen := func(o batch.Outcome) bool { return cmd.Flag(string(o)).Value.String() != "true" }
 		request.Outcomes = slices.DeleteFunc(outcomes, notChosen)
 		submit := func(ctx context.Context) (bus.RunReply, error) { return c.Retry(ctx, request) }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"os"
@@ -140,10 +139,8 @@ func confirm(
 	if err := render.Table(os.Stderr, keyRows(keys)); err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(os.Stderr, "Really %s these (%d)? [y/N] ", verb, len(keys))
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is no.
-	if !strings.HasPrefix(strings.ToLower(answer), "y") {
-		return nil, exit(exitFailed, "nothing was changed")
+	if err := ask("Really %s these (%d)?", verb, len(keys)); err != nil {
+		return nil, err
 	}
 	for _, key := range keys {
 		exact = append(exact, bus.KeysRequest{Match: key.ID, Fingerprint: key.Fingerprint})

@@ -47,8 +47,8 @@ The target is a glob of ids unless a flag gives another type. A time is seconds
 (5, 0.5) or has a unit (90s, 10m). Ctrl-C cancels the job: no more minions start,
 and those that have begun finish. Closing the terminal leaves the job running.
 
-Exit codes: 0 all ok; 1 some failed; 2 none matched; 3 some down, timed out or
-skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allowed.`,
+Exit codes: 0 all ok or held; 1 some failed; 2 none matched; 3 some down, timed out
+or skipped; 4 canceled; 64 invalid; 69 not submitted; 75 contact lost; 77 not allowed.`,
 		Example: `  brine run -b 10% 'web*' cmd.run 'systemctl restart app'
   brine run -C 'G@os:Debian and not db*' cmd.run 'apt-get -qq update' timeout=60
   brine run --preview-target -G role:web
@@ -121,7 +121,7 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 	if !r.preview {
 		faults = append(faults, spec.Validate())
 	}
-	if len(spec.Calls)+len(spec.OnFailure) > 0 {
+	if len(spec.Calls)+len(spec.OnFailure) > 0 || spec.Cleanup != nil {
 		faults = append(faults, checkCalls("", spec))
 	}
 	if strings.TrimSpace(spec.Target.String()) != "" || r.preview {
@@ -138,8 +138,10 @@ func (r *runner) spec(cmd *cobra.Command, args []string) (spec batch.Spec, file 
 
 // unknownHosts adds to a spec's other faults the one that only a master can find, if one answers at once.
 func (r *runner) unknownHosts(cmd *cobra.Command, spec batch.Spec) error {
-	calls := slices.Concat(spec.MainCalls(), spec.OnFailure)
-	usesRunOn := slices.ContainsFunc(calls, func(c batch.Call) bool { return c.RunOn != "" })
+	usesRunOn := false
+	for _, call := range spec.AllCalls() {
+		usesRunOn = usesRunOn || call.RunOn != ""
+	}
 	if r.local > 0 || !usesRunOn {
 		return nil
 	}

@@ -73,6 +73,7 @@ func runbooksRun() *cobra.Command {
 		return text
 	})
 	narrowingFlags(cmd, &request.Limit, &request.Exclude)
+	overrideFlags(cmd, &request.Overrides)
 	cmd.Flags().BoolVar(&request.Test, "test", false, testHelp)
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) { groupTests(cmd, request.Test) }
 	startFlags(cmd, &request.RequestID, func(ctx context.Context, c *client.Client, name string) (bus.RunReply, error) {

@@ -125,6 +125,9 @@ func targetFlags(set *pflag.FlagSet) *specFlags {
 }
 
 const (
+	windowHelp       = "run on `N` minions at once, such as 10 or 25% (default all)"
+	checkTimeoutHelp = "fail a check that has not succeeded in this `time` (default 60)"
+
 	limitHelp   = "keep to the minions that also match this compound `target`; may repeat, and all must match"
 	excludeHelp = "leave out the minions that match this compound `target`; may repeat"
 )
@@ -158,7 +161,7 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 	f := targetFlags(set)
 	window := func(s *batch.Spec) text { return &s.Batch }
 	delay := func(s *batch.Spec) text { return &s.BatchDelay }
-	f.text("batch-size", "b", "run on `N` minions at once, such as 10 or 25% (default all)", window)
+	f.text("batch-size", "b", windowHelp, window)
 	f.text("batch", "", "", window).Hidden = true
 	f.toggle("waves", "", "wait for the whole window to empty before refilling it", func(s *batch.Spec, on bool) error {
 		s.BatchMode = "sliding"
@@ -188,6 +191,8 @@ func batchFlags(set *pflag.FlagSet) *specFlags {
 		func(s *batch.Spec) text { return &s.SlotDeadline })
 	f.rolloutFlags()
 	f.queueFlags()
+	f.word("break-glass", breakGlassHelp, func(s *batch.Spec) *string { return &s.BreakGlass })
+	f.boolean("include-held", includeHeldHelp, func(s *batch.Spec) *bool { return &s.IncludeHeld })
 	f.mannerFlags()
 	f.mapping("metadata", "carry this `map` in the events", "{ticket: CHG-1}",
 		func(s *batch.Spec) any { return &s.Metadata })
@@ -251,8 +256,7 @@ func (f *specFlags) rolloutFlags() {
 	f.text("wait-for-down", "", "at the end, wait this `time` for minions that are down",
 		func(s *batch.Spec) text { return &s.WaitForDown })
 	f.set.Func("check", "then repeat this `command` on the minion until it succeeds; may repeat", f.addCheck)
-	f.set.Func("check-timeout", "fail a check that has not succeeded in this `time` (default 60)",
-		parseInto(&f.checkTime))
+	f.set.Func("check-timeout", checkTimeoutHelp, parseInto(&f.checkTime))
 }
 
 func setPriority(s *batch.Spec, value string) (err error) {
@@ -323,9 +327,13 @@ func (f *specFlags) addEnvFrom(pair string) error {
 
 // applyEnvFrom gives the variables to every call.
 func (f *specFlags) applyEnvFrom(spec *batch.Spec) {
-	give := func(call *batch.Call) {
+	var give func(*batch.Call)
+	give = func(call *batch.Call) {
 		call.EnvFrom = maps.Collect(maps.All(call.EnvFrom))
 		maps.Copy(call.EnvFrom, f.envFrom)
+		if call.Cleanup != nil {
+			give(call.Cleanup)
+		}
 	}
 	if len(spec.Calls) == 0 {
 		give(&spec.Call)

@@ -68,6 +68,15 @@ func fleetRows(status bus.Status) [][]string {
 		{"Jobs running:", fmt.Sprint(status.JobsRunning)},
 		{"Jobs waiting:", fmt.Sprint(status.JobsWaiting)},
 	}
+	if status.MinionsHeld > 0 {
+		rows = append(rows, []string{"Minions held:", fmt.Sprint(status.MinionsHeld)})
+	}
+	if status.CleanupsPending > 0 {
+		rows = append(rows, []string{"Cleanups pending:", fmt.Sprint(status.CleanupsPending)})
+	}
+	for _, f := range status.Freezes {
+		rows = append(rows, []string{"Freeze:", fmt.Sprintf("%s, of %s, %s", f.Name, f.Target, f.Restriction)})
+	}
 	if status.Refusing != "" {
 		rows = append(rows, []string{"Refusing jobs:", status.Refusing})
 	}

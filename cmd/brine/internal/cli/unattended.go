@@ -19,7 +19,7 @@ func schedulesCommand() *cobra.Command {
 			"NAME RUNBOOK TIMING NEXT MISSED LAST", render.ScheduleRow),
 		steerCommand("schedule", "pause", "Keep schedules from firing", (*client.Client).PauseSchedules),
 		steerCommand("schedule", "resume", "Let schedules fire again, from now on", (*client.Client).ResumeSchedules),
-		schedulesFire())
+		schedulesFire(), schedulesApprove())
 }
 
 func triggersCommand() *cobra.Command {

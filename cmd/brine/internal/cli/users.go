@@ -38,6 +38,15 @@ func usersAdd() *cobra.Command {
 		"let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
 	cmd.Flags().StringArrayVar(&request.AllowRunbooks, "allow-runbook", nil,
 		"let it run the runbooks that match this `glob`, as they are written; may repeat")
+	cmd.Flags().Func("min-priority", "let it give no priority that is more urgent than `N`", func(text string) error {
+		priority, err := parsePriority(text)
+		request.MinPriority = &priority
+		return err
+	})
+	cmd.Flags().Func("max-window", "let it run on at most `N` minions at once, such as 10 or 25% of a job's targets",
+		parseInto(&request.MaxWindow))
+	cmd.Flags().StringArrayVar(&request.AllowLocks, "allow-lock", nil,
+		"let it take only the locks that match this `glob`; may repeat (default any)")
 	cmd.Flags().StringVar((*string)(&request.Role), "role", "",
 		"give it this `role`: admin, read-only or restricted (default restricted)")
 	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d",
@@ -97,16 +106,29 @@ func usersList() *cobra.Command {
 			for _, token := range u.Tokens {
 				tokens = append(tokens, token.ID)
 			}
-			allowed := slices.Clone(u.Allow)
-			for _, glob := range u.AllowRunbooks {
-				allowed = append(allowed, "runbook="+glob)
-			}
-			row := []string{u.Name, string(u.Role), expires, strings.Join(allowed, " "), strings.Join(tokens, " ")}
+			row := []string{u.Name, string(u.Role), expires, allowedTo(u), strings.Join(tokens, " ")}
 			rows = append(rows, row[:len(rows[0])])
 		}
 		return show(*format, users, rows)
 	})
 	return cmd
+}
+
+func allowedTo(u bus.User) string {
+	allowed := slices.Clone(u.Allow)
+	for _, glob := range u.AllowRunbooks {
+		allowed = append(allowed, "runbook="+glob)
+	}
+	for _, glob := range u.AllowLocks {
+		allowed = append(allowed, "lock="+glob)
+	}
+	if u.MinPriority != nil {
+		allowed = append(allowed, fmt.Sprint("min-priority=", *u.MinPriority))
+	}
+	if u.MaxWindow != "" {
+		allowed = append(allowed, "max-window="+string(u.MaxWindow))
+	}
+	return strings.Join(allowed, " ")
 }
 
 func usersRemove() *cobra.Command {

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -26,8 +27,16 @@ func (v *View) tell(u client.Update) {
 	case bus.TopicCanceling, bus.TopicStopping:
 		v.tellStop(topic, record)
 	case bus.TopicPaused:
+		words := record.JID
+		if record.Stage > 0 {
+			words += fmt.Sprint(" --stage ", record.Stage)
+		}
 		reason := oneLine(record.Reason)
-		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %[1]s` carries it on.", record.JID, reason))
+		v.say(fmt.Sprintf("Job %s was %s; `brine jobs resume %s` carries it on.", record.JID, reason, words))
+	case bus.TopicApproved:
+		approval := record.Approvals[len(record.Approvals)-1]
+		line := fmt.Sprintf("Job %s: approved by %s: %s", record.JID, approval.User, approval.Comment)
+		v.say(oneLine(strings.TrimSuffix(line, ": ")))
 	case bus.TopicQueued, bus.TopicWaiting:
 		var status bus.StatusData
 		v.fail(bus.Decode(u.Event.Data, &status))
@@ -39,8 +48,11 @@ func (v *View) tell(u client.Update) {
 		v.fail(bus.Decode(u.Event.Data, &change))
 		v.say(fmt.Sprintf("Job %s: priority %d, %s", record.JID, change.Priority, oneLine(change.Reason)))
 	case bus.TopicResized:
+		var resized bus.ResizedData
+		v.fail(bus.Decode(u.Event.Data, &resized))
+		line := fmt.Sprintf("Job %s: window %d, set by %s", record.JID, record.Window, resized.User)
 		if record.Window > 0 {
-			v.say(fmt.Sprintf("Job %s: window %d", record.JID, record.Window))
+			v.say(strings.TrimSuffix(line, ", set by "))
 		}
 	case bus.TopicNotice:
 		var notice bus.NoticeData

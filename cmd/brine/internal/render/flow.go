@@ -104,7 +104,11 @@ func FlowPlan(w io.Writer, plan bus.FlowPlan) error {
 		why := withNewcomers(s.Reason, s.Newcomers)
 		rows = append(rows, []string{s.Action, s.Name, why, firstOf(s.Minions, s.Count)})
 	}
-	return Table(w, rows)
+	var bound [][]string
+	for _, line := range bindingLines(plan.Bindings) {
+		bound = append(bound, []string{"Bound by:", line})
+	}
+	return cmp.Or(Table(w, rows), Table(w, bound))
 }
 
 // HistoryRows returns the table of a named workflow's applies.

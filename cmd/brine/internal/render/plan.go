@@ -19,7 +19,9 @@ type plan struct {
 	Stages []stage    `json:"stages"`
 	Down   []string   `json:"down"`
 	// Stop is why nothing would start.
-	Stop string `json:"stop,omitempty"`
+	Stop     string        `json:"stop,omitempty"`
+	Held     []string      `json:"held,omitempty"`
+	Bindings []bus.Binding `json:"bindings,omitempty"`
 }
 
 type stage struct {
@@ -31,10 +33,13 @@ type stage struct {
 
 func newPlan(spec batch.Spec, reply bus.PlanReply) plan {
 	p := plan{Spec: spec, Window: reply.Window, Stages: []stage{}, Down: []string{}, Stop: reply.Stop}
+	p.Bindings = reply.Bindings
 	slices.SortStableFunc(reply.Items, func(a, b bus.PlannedMinion) int { return a.Place - b.Place })
 	var last bus.PlannedMinion
 	for _, m := range reply.Items {
-		if !m.Up {
+		if m.Held {
+			p.Held = append(p.Held, m.ID)
+		} else if !m.Up {
 			p.Down = append(p.Down, m.ID)
 		}
 		if m.Place == 0 {
@@ -72,7 +77,9 @@ func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) erro
 	section("Narrowed:", spec.Narrowing()...)
 	section("Window:", strconv.Itoa(p.Window))
 	section("Limits:", limits(spec)...)
+	section("Bound by:", bindingLines(p.Bindings)...)
 	section("Calls:", callLines(spec.MainCalls())...)
+	section("Cleanups:", callLines(cleanupsOf(spec))...)
 	section("On failure:", callLines(spec.OnFailure)...)
 	for i, s := range p.Stages {
 		heading := fmt.Sprintf("Stage %d:", i+1)
@@ -88,10 +95,23 @@ func Plan(w io.Writer, spec batch.Spec, reply bus.PlanReply, format string) erro
 	if len(p.Down) > 0 {
 		section("Down:", strings.Join(p.Down, " "))
 	}
+	if len(p.Held) > 0 {
+		section("Held:", strings.Join(p.Held, " "))
+	}
 	if p.Stop != "" {
 		section("Nothing would start:", "it would be "+p.Stop)
 	}
 	return Table(w, rows)
+}
+
+// cleanupsOf returns a batch's cleanups in the order in which they run.
+func cleanupsOf(spec batch.Spec) (cleanups []batch.Call) {
+	for _, call := range slices.Backward(spec.MainCalls()) {
+		if call.Cleanup != nil {
+			cleanups = append(cleanups, *call.Cleanup)
+		}
+	}
+	return cleanups
 }
 
 func limits(spec batch.Spec) (lines []string) {

@@ -37,6 +37,8 @@ func currentCall(spec batch.Spec, m *bus.MinionRecord) string {
 		return " (on failure)"
 	case n < len(spec.Calls):
 		return " (" + oneLine(cmp.Or(spec.Calls[n].Name, spec.Calls[n].Fun)) + ")"
+	case n > 0 && slices.ContainsFunc(spec.MainCalls(), func(c batch.Call) bool { return c.Cleanup != nil }):
+		return " (cleanup)"
 	default:
 		return ""
 	}
@@ -89,7 +91,9 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 		}
 		lines = append(lines, Shorten("Running: "+Names(ids, shown), width))
 	}
-	if p.status != batch.StatusRunning {
+	if p.status == batch.StatusWaiting {
+		notes = append(notes, "The job is "+oneLine(p.reason))
+	} else if p.status != batch.StatusRunning {
 		notes = append(notes, fmt.Sprintf("The job is %s: no more minions start", p.status))
 	} else if p.finished > 0 && p.window > 0 {
 		notes = append(notes, fmt.Sprintf("Time left: about %s", p.left(now).Truncate(time.Second)+time.Second))

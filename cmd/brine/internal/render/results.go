@@ -126,6 +126,9 @@ func body(w io.Writer, m *bus.MinionRecord) {
 func calls(w io.Writer, all []bus.CallRecord, prefix string) {
 	for _, call := range all {
 		heading := prefix + cmp.Or(call.Name, call.Fun)
+		if call.Cleanup {
+			heading = "cleanup, " + heading
+		}
 		if call.RunOn != "" {
 			heading += " on " + call.RunOn
 		}

@@ -14,7 +14,7 @@ import (
 
 const namesShown = 20
 
-var troubles = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped}
+var troubles = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped, batch.Held}
 
 func withOutcome(record *bus.Record, outcomes ...batch.Outcome) (ids []string) {
 	for id, m := range record.Minions {
@@ -165,6 +165,9 @@ func jobHeading(record *bus.Record) [][]string {
 		rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
 	}
 	rows = append(rows, []string{"Minions:", record.Counts.String()})
+	rows = append(rows, approvalRows(record.Approvals)...)
+	rows = append(rows, []string{"Break glass:", record.Spec.BreakGlass})
+	rows = append(rows, []string{"Cleanups:", pendingCleanups(record)})
 	rows = append(rows, []string{"Changes:", changedCount(record.Changed, record.Spec.Test)})
 	for _, notice := range record.Notices {
 		rows = append(rows, []string{"Notice:", notice})

@@ -47,8 +47,9 @@ type View struct {
 	// transfers are the job's, and own is this program's.
 	transfers, own meter
 	followed       map[string]*followed
-	tree           []bus.NamedStep // A workflow's steps, in place of progress.
-	drawn          int             // Lines of the live display that are on the screen.
+	tree           []bus.NamedStep   // A workflow's steps, in place of progress.
+	waits          map[string]string // Why each step was last said to wait, by jid.
+	drawn          int               // Lines of the live display that are on the screen.
 	closed         bool
 	err            error
 }
@@ -62,6 +63,7 @@ func NewView(stdout, stderr *os.File, opts Options) *View {
 		live:     IsTerminal(stderr),
 		asides:   stderr,
 		followed: map[string]*followed{},
+		waits:    map[string]string{},
 	}
 	v.results = results{w: &v.pending, format: opts.Format, palette: paletteFor(stdout)}
 	v.progress.running = map[string]underWay{}
@@ -110,11 +112,12 @@ func (v *View) Live() bool { return v.live }
 // ForPeople reports whether the view's format leaves room for anything but results.
 func (v *View) ForPeople() bool { return ForPeople(v.opts.Format) }
 
-// SetTree gives the live display a workflow's steps.
+// SetTree gives the view a workflow's steps.
 func (v *View) SetTree(steps []bus.NamedStep) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.tree = steps
+	v.tellWaits(steps)
 }
 
 // Step shows the minions of a step that have not succeeded or, in a test, all of them.
@@ -170,6 +173,9 @@ func (v *View) Close(record *bus.Record) error {
 	if record.Status.Ended() {
 		if v.opts.Summary && record.Flow == nil {
 			saltSummary(v.asides, record)
+		}
+		if text := pendingCleanups(record); text != "" {
+			v.say("Cleanups are " + text + ".")
 		}
 		v.say(verdict(record, paletteFor(v.stderr)))
 	}

@@ -98,13 +98,21 @@ func (b *Batches) Resync(jid string) {
 }
 
 // Resize changes a batch's window.
-func (b *Batches) Resize(now time.Time, jid string, size batch.Size) error {
+func (b *Batches) Resize(now time.Time, jid string, size batch.Size, user string) error {
 	if b.isWorkflow(jid) {
 		const text = "job %s is a workflow, and has no window; " +
 			"resize the job of a step, which `brine jobs show %[1]s` names"
 		return wire.Refuse(bus.CodeInvalid, text, jid)
 	}
-	return b.jobs.Steer(jid, func(*jobs.Job) bool { return b.open[jid].Resize(now, size) })
+	return b.jobs.Steer(jid, func(*jobs.Job) bool { return b.open[jid].ResizeBy(now, size, user) })
+}
+
+// Window returns the window of a batch that is in memory, or nil.
+func (b *Batches) Window(jid string) *batch.Window {
+	if r := b.open[jid]; r != nil {
+		return r.Window
+	}
+	return nil
 }
 
 func (b *Batches) isWorkflow(jid string) bool { return b.open[jid] == nil && b.jobs.Get(jid) != nil }
@@ -112,7 +120,7 @@ func (b *Batches) isWorkflow(jid string) bool { return b.open[jid] == nil && b.j
 // Slots returns how many minions hold a slot, and the sum of the windows of the batches that run.
 func (b *Batches) Slots() (taken, all int) {
 	for _, r := range b.active {
-		if !r.job.Ended() {
+		if !r.job.Ended() && r.job.Gate == "" {
 			taken += r.Counts()[batch.Running]
 			all += r.job.Window()
 		}
@@ -126,6 +134,9 @@ func (b *Batches) WorkingOn(minion string) (found []*jobs.Job) {
 	isReboot := func(call batch.Call) bool { return call.Fun == batch.Reboot }
 	for _, r := range b.active {
 		outcome := r.Outcome(minion)
+		if r.job.Gate != "" {
+			continue
+		}
 		if outcome == batch.Running || outcome == batch.OK && slices.ContainsFunc(r.job.Plan.Calls, isReboot) {
 			found = append(found, r.job)
 		}
@@ -137,12 +148,12 @@ func (b *Batches) WorkingOn(minion string) (found []*jobs.Job) {
 // activate begins to listen for a batch's reports, once it has been admitted. Until then it costs only its memory.
 func (b *Batches) activate(r *runner) {
 	jid := r.job.JID
-	if !r.job.HoldsLocks() || b.active[jid] != nil {
+	if !r.job.HoldsLocks() && !r.job.Started() || b.active[jid] != nil {
 		return
 	}
 	b.active[jid] = r
 	b.followUps.Opened = append(b.followUps.Opened, jid)
-	if r.job.Spec.Exclusive {
+	if r.job.IsExclusive() {
 		for id, outcome := range r.Outcomes() {
 			if outcome == batch.Running || outcome == batch.Pending {
 				b.exclusive.noteIfOccupied(r, id)

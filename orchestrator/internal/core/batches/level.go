@@ -57,13 +57,15 @@ func Needs(plan *batch.Plan, call batch.Call, getsFile bool) (level int, what []
 // versionFor returns the version of a try's dispatch. A minion below the try's level cannot read that
 // version, and so fails the call unrun, where it might otherwise ignore a field that it does not know.
 func (r *runner) versionFor(try batch.Try) bus.Versioned {
-	plan := &r.job.Plan
+	getsFile := r.file(try) != nil
+	origin, try := r.job.OriginOf(try)
+	plan := &origin.Plan
 	if plan.Runs(try) == 0 { // It is the call's onlyif or unless.
 		return bus.Current()
 	}
 	if plan.IsRevert(try.Call) {
 		return bus.Versioned{V: bus.Version + TestLevel}
 	}
-	level, _ := Needs(plan, plan.Calls[try.Call], r.file(try) != nil)
+	level, _ := Needs(plan, plan.Calls[try.Call], getsFile)
 	return bus.Versioned{V: bus.Version + level}
 }

@@ -21,10 +21,11 @@ func (r *runner) execution(target string, try batch.Try) bus.Execution {
 
 // file returns the file that a try needs, if any.
 func (r *runner) file(try batch.Try) *bus.File {
-	if len(r.job.Files) == 0 || r.job.Plan.Runs(try) == 0 {
+	origin, try := r.job.OriginOf(try)
+	if len(origin.Files) == 0 || origin.Plan.Runs(try) == 0 {
 		return nil
 	}
-	file, needed := r.job.Files[r.job.Plan.Calls[try.Call].Source()]
+	file, needed := origin.Files[origin.Plan.Calls[try.Call].Source()]
 	if !needed {
 		return nil
 	}
@@ -63,6 +64,9 @@ func (r *runner) dispatch(now time.Time, targets []string, try batch.Try) {
 		host := r.job.Plan.Host(id, try)
 		agent := r.agents[id]
 		dispatch.Call, dispatch.Manner = r.Call(now, id, try)
+		if origin, _ := r.job.OriginOf(try); origin != &r.job.Submission {
+			dispatch.Manner = origin.Plan.MannerOf(r.job.Plan.Runs(try))
+		}
 		dispatch.StartBy = r.batches.fleet.Clock(host, agent, r.job.Plan.StartBy(now, try))
 		r.batches.turn.Order(host, agent, bus.Order{
 			Versioned: version,
@@ -82,7 +86,7 @@ func (r *runner) sendKeep(id string) {
 func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 	spec := &r.job.Spec
 	d = bus.Dispatch{File: r.file(try), User: r.job.User, TargetType: spec.TargetType}
-	d.Exclusive = spec.Exclusive && r.job.Plan.Calls[try.Call].RunOn == ""
+	d.Exclusive = r.job.IsExclusive() && r.job.Plan.Calls[try.Call].RunOn == ""
 	listsOthers := spec.TargetType == "list" || spec.TargetType == "range"
 	if !listsOthers && len(spec.Target) == 1 && len(spec.Target[0]) <= maxShownTarget {
 		d.Target = spec.Target
@@ -94,11 +98,12 @@ func (r *runner) sharedDispatch(try batch.Try) (d bus.Dispatch, err error) {
 		d.Env, d.Secrets = r.batches.lender.TaskVariables(r.job.Task)
 		return d, nil
 	}
+	origin, try := r.job.OriginOf(try)
 	var stored [][]byte
-	if r.usesStoredSecrets(try) {
-		stored = r.job.StoredSecrets
+	if usesStoredSecrets(&origin.Plan, try) {
+		stored = origin.StoredSecrets
 	}
-	d.Secrets, err = r.batches.opts.Unseal(r.job.Sealed, spec.Secrets)
+	d.Secrets, err = r.batches.opts.Unseal(origin.Sealed, origin.Spec.Secrets)
 	if err == nil {
 		err = r.addSecrets(&d, stored)
 	}

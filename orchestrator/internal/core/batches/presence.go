@@ -22,7 +22,7 @@ const (
 	maxProbed = 500
 )
 
-func (r *runner) emit(event bus.Event) { r.batches.turn.Emit(r.job.User, event) }
+func (r *runner) emit(event bus.Event) { r.batches.jobs.Emit(r.job, event) }
 
 // emitPing shows the presence ping as Salt does: as a job of its own.
 func (r *runner) emitPing(now time.Time, fx batch.Effects) {

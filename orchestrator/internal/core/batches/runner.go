@@ -58,13 +58,13 @@ func (b *Batches) NewRunner(job *jobs.Job) jobs.Runner {
 		last:     map[string]joblog.Entry{},
 		streamed: map[string]time.Time{},
 	}
-	if b.opts.CallSpans {
+	if b.opts.CallSpans && job.Gate == "" {
 		r.sent = map[string]time.Time{}
 	}
 	r.Window = batch.New(job.Plan, func(id, sentFor string) batch.Presence {
 		return b.fleet.Presence(r.now, id, r.agents[sentFor])
 	})
-	if job.Spec.Exclusive {
+	if job.IsExclusive() {
 		r.Avoid(func(id string) bool { return b.exclusive.isTaken(r, id) })
 	}
 	return r
@@ -137,7 +137,7 @@ func (r *runner) record(now time.Time, change batch.Change) {
 	e := r.batches.jobs.Record(now, r.job, r.entryFor(change))
 	r.endCallSpans(e)
 	r.apply(e)
-	if r.job.Spec.Exclusive {
+	if r.job.IsExclusive() {
 		for _, id := range e.Minions {
 			r.batches.exclusive.noteIfOccupied(r, id)
 		}
@@ -245,7 +245,8 @@ func (r *runner) apply(e joblog.Entry) {
 			r.agents[e.Minions[i]] = e.Agents[i]
 		}
 	case batch.Advanced:
-		hidesEarlier := e.Outcome == batch.Skipped && r.last[e.Minions[0]].Result != nil
+		isAside := e.Outcome == batch.Skipped || r.job.Plan.IsCleanup(e.Call) && e.Outcome != batch.Failed
+		hidesEarlier := isAside && r.last[e.Minions[0]].Result != nil
 		if e.Result != nil && !r.job.Plan.OnFailure(e.Call) && !hidesEarlier {
 			r.last[e.Minions[0]] = e
 		}

@@ -12,12 +12,13 @@ import (
 
 // addValues gives a dispatch what is only for its minion, and only if its call uses that.
 func (r *runner) addValues(d *bus.Dispatch, target string, try batch.Try) error {
-	set := r.job.Values
-	if set == nil || r.job.Plan.IsRevert(try.Call) {
+	origin, try := r.job.OriginOf(try)
+	set, plan := origin.Values, &origin.Plan
+	if set == nil || plan.IsRevert(try.Call) {
 		return nil
 	}
-	call := r.job.Plan.Calls[try.Call]
-	host := r.job.Plan.Host(target, try)
+	call := plan.Calls[try.Call]
+	host := plan.Host(target, try)
 	share := set.Share(host)
 	if fault := set.Share(target).Fault; fault != "" {
 		return errors.New(fault)
@@ -31,14 +32,14 @@ func (r *runner) addValues(d *bus.Dispatch, target string, try batch.Try) error 
 			d.Env[name] = set.Share(target).Env[source]
 		}
 	}
-	if call.ReadsData() && r.job.Plan.Runs(try) > 0 {
+	if call.ReadsData() && plan.Runs(try) > 0 {
 		d.Values = &bus.Values{Data: r.data.Data(set, share)}
 		if call.IsTemplate() {
 			d.Values.Pins = share.Pins
-			d.Values.Inputs = r.job.Spec.TemplateInputs
+			d.Values.Inputs = origin.Spec.TemplateInputs
 		}
 	}
-	if len(share.Secrets) == 0 || !r.usesStoredSecrets(try) {
+	if len(share.Secrets) == 0 || !usesStoredSecrets(plan, try) {
 		return nil
 	}
 	return r.addSecrets(d, set.SealedFor(host))
@@ -73,8 +74,7 @@ var masksSecrets = []string{
 	"service.disable", "service.enable", "service.reload", "service.restart", "service.start", "service.stop",
 }
 
-func (r *runner) usesStoredSecrets(try batch.Try) bool {
-	plan := &r.job.Plan
+func usesStoredSecrets(plan *batch.Plan, try batch.Try) bool {
 	call := plan.Calls[try.Call]
 	switch {
 	case plan.Test:

@@ -120,6 +120,9 @@ func (ch *Change) add(by Author, d *Document) {
 	ch.Versions = append(ch.Versions, d)
 }
 
+// Next returns the catalog as it would be after the change.
+func (ch *Change) Next() *View { return ch.next }
+
 // Before returns the version that one of the change's versions replaces, or nil.
 func (ch *Change) Before(d *Document) *Document { return ch.base.Get(d.Kind, d.Name) }
 

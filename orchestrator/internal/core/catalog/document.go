@@ -20,6 +20,7 @@ const (
 	KindData      = "data"
 	KindNodegroup = "nodegroup"
 	KindNotifier  = "notifier"
+	KindPolicy    = "policy"
 	KindProvider  = "provider"
 	KindRunbook   = "runbook"
 	KindSchedule  = "schedule"
@@ -36,6 +37,7 @@ var kinds = map[string]kind{
 	KindData:      {func() body { return new(Data) }, 50_000},
 	KindNodegroup: {func() body { return new(Nodegroup) }, 5000},
 	KindNotifier:  {func() body { return new(Notifier) }, 100},
+	KindPolicy:    {func() body { return new(Policy) }, 200},
 	KindProvider:  {func() body { return new(Provider) }, 100},
 	KindRunbook:   {func() body { return new(Runbook) }, 5000},
 	KindSchedule:  {func() body { return new(Schedule) }, 20_000},

@@ -37,7 +37,7 @@ func (n *Nodegroup) checkIn(v *View) error {
 	if err := v.checkClash(KindNodegroup, n.Name); err != nil {
 		return err
 	}
-	_, err := v.parseTarget(n.Target)
+	_, err := v.ParseTarget(n.Target)
 	return err
 }
 
@@ -96,8 +96,8 @@ func (v *View) joinConfig() {
 func (ch *Change) checkConfig() error {
 	var faults document.FaultList
 	for _, name := range slices.Sorted(maps.Keys(ch.base.config.Nodegroups)) {
-		_, before := ch.base.parseTarget("N@" + name)
-		_, after := ch.next.parseTarget("N@" + name)
+		_, before := ch.base.ParseTarget("N@" + name)
+		_, after := ch.next.ParseTarget("N@" + name)
 		faults.Check(before != nil || after == nil,
 			"the nodegroup %s of the master's config would break: %w", name, after)
 	}

@@ -25,13 +25,14 @@ const (
 	TriggerStopped   = "trigger.stopped"
 	KeyPending       = "key.pending"
 	Audit            = "audit"
+	BreakGlass       = "break_glass"
 	// Overflow always goes to the notifier that has dropped some.
 	Overflow = "notifier.overflow"
 )
 
 var notificationTypes = []string{
 	JobFailed, JobSucceeded, JobPaused, JobNeedsApproval, ScheduleMissed, TriggerStopped, KeyPending, Audit, Overflow,
-	"break_glass",
+	BreakGlass,
 }
 
 // The formats of a notifier.

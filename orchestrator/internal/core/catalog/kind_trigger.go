@@ -64,7 +64,7 @@ func (t *Trigger) HasTag(tag string) bool {
 
 // Minions returns the target of the minions whose events count.
 func (t *Trigger) Minions(v *View) (*target.Target, error) {
-	return v.parseTarget(cmp.Or(t.Target, "*"))
+	return v.ParseTarget(cmp.Or(t.Target, "*"))
 }
 
 func (t *Trigger) settle(bus.DocumentContent) (err error) {

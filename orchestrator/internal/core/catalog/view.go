@@ -212,7 +212,7 @@ func (v *View) Audience(text string) (Audience, error) {
 	if target.CheckID(text) == nil && !slices.Contains([]string{"and", "or", "not"}, text) {
 		return Audience{IDs: []string{text}}, nil
 	}
-	parsed, err := v.parseTarget(text)
+	parsed, err := v.ParseTarget(text)
 	if err != nil {
 		return Audience{}, err
 	}
@@ -222,8 +222,8 @@ func (v *View) Audience(text string) (Audience, error) {
 	return Audience{Pattern: parsed}, nil
 }
 
-// parseTarget reads a document's compound target.
-func (v *View) parseTarget(text string) (*target.Target, error) {
+// ParseTarget reads a document's compound target.
+func (v *View) ParseTarget(text string) (*target.Target, error) {
 	parsed, err := target.Parse(text, target.Options{Type: "compound", Nodegroups: v.Nodegroups})
 	if err != nil {
 		return nil, fmt.Errorf("tgt: %w", err)

@@ -14,12 +14,17 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-// TableSubjects matches the [Log] of all [Tables].
-const TableSubjects = "tables.>"
+// The names of the two sets of [Tables], each of which has a [Log].
+const (
+	// FollowingTables are the last of the parts' writes. So they never tell of a job or an event that was not stored,
+	// and recovery has only to catch up with those that were.
+	FollowingTables = "tables"
+	// SafetyTables are the first. So no dispatch is stored without the cleanup that it owes.
+	SafetyTables = "safety"
+)
 
 // Tables hold the state of several parts. All that a turn changes in them is one record, so a crash cannot part a
-// schedule's miss from its notification, say. That record is the last of the parts' writes. So it never tells of a
-// job or an event that was not stored, and recovery has only to catch up with those that were.
+// schedule's miss from its notification, say.
 type Tables struct {
 	log    *Log
 	tables map[string]table
@@ -38,8 +43,8 @@ type table interface {
 type encodedRows map[string]json.RawMessage
 
 // NewTables returns a set with no tables yet.
-func NewTables(outdated Outdated) *Tables {
-	return &Tables{log: NewLog("tables", outdated), tables: map[string]table{}}
+func NewTables(name string, outdated Outdated) *Tables {
+	return &Tables{log: NewLog(name, outdated), tables: map[string]table{}}
 }
 
 // Recover fills the tables.
@@ -91,6 +96,9 @@ func NewTable[Row any](ts *Tables, name string) *Table[Row] {
 
 // Get returns a row, or nil.
 func (t *Table[Row]) Get(key string) *Row { return t.rows[key] }
+
+// Len returns the number of rows.
+func (t *Table[Row]) Len() int { return len(t.rows) }
 
 // Keys returns the keys in order.
 func (t *Table[Row]) Keys() []string { return slices.Sorted(maps.Keys(t.rows)) }

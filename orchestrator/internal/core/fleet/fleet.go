@@ -65,6 +65,7 @@ type Fleet struct {
 	members    Members
 	selected   map[string][]string // What targets name among members.
 	altered    []string            // Ids for which members is out of date.
+	changed    []string            // Ids whose member has changed since [Fleet.TakeChanged].
 	suspects   map[string]bool     // Ids that may have a clone.
 
 	serial int64   // That of the last event.

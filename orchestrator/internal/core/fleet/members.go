@@ -181,6 +181,22 @@ func (f *Fleet) setMember(id string, m *minion, member *Member) {
 	}
 	m.member = member
 	f.altered = append(f.altered, id)
+	f.changed = append(f.changed, id)
+}
+
+// TakeChanged returns the minions that have been accepted or deleted, or have new grains, since the last call.
+func (f *Fleet) TakeChanged() []string {
+	ids := f.changed
+	f.changed = nil
+	return ids
+}
+
+// Member returns an accepted minion, or nil.
+func (f *Fleet) Member(id string) *Member {
+	if m := f.minions[id]; m != nil {
+		return m.member
+	}
+	return nil
 }
 
 func (ms Members) search(id string) (int, bool) {

@@ -92,8 +92,8 @@ func (ms Members) candidates(listed []string) iter.Seq2[string, *Member] {
 	}
 }
 
-// match decodes a minion's grains only if its id does not decide.
-func match(t *target.Target, id string, m *Member) (target.Verdict, error) {
+// Match judges a minion, whose member may be nil. It decodes the minion's grains only if its id does not decide.
+func Match(t *target.Target, id string, m *Member) (target.Verdict, error) {
 	verdict, err := t.Match(id, nil)
 	if verdict == target.Unknown && err == nil && m != nil {
 		return t.Match(id, m.Decoded())
@@ -104,19 +104,19 @@ func match(t *target.Target, id string, m *Member) (target.Verdict, error) {
 func (r *resolution) judge(id string, m *Member) (target.Verdict, error) {
 	result := target.Yes
 	for _, limit := range r.Limits {
-		verdict, err := match(limit.Target, id, m)
+		verdict, err := Match(limit.Target, id, m)
 		if err != nil || verdict == target.No {
 			return target.No, err
 		}
 		result = min(result, verdict)
 	}
-	verdict, err := match(r.Target, id, m)
+	verdict, err := Match(r.Target, id, m)
 	if err != nil || verdict == target.No {
 		return target.No, err
 	}
 	result = min(result, verdict)
 	for i, exclude := range r.Excludes {
-		verdict, err := match(exclude.Target, id, m)
+		verdict, err := Match(exclude.Target, id, m)
 		if err != nil {
 			return target.No, err
 		}

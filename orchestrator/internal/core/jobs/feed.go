@@ -13,7 +13,8 @@ const feedSweep = time.Minute
 
 // A Follower acts once on each pause and each end of a job.
 type Follower interface {
-	// JobReached says that a job is paused or has ended. It reports whether it has changed any table for that.
+	// JobReached says that a job is paused, waits for approval or has ended.
+	// It reports whether it has changed any table for that.
 	JobReached(now time.Time, j *Job) (acted bool)
 }
 
@@ -49,9 +50,10 @@ func (f *Feed) JobChanged(_ time.Time, j *Job, e joblog.Entry) {
 // Step tells the followers, once the jobs are at rest.
 func (f *Feed) Step(now time.Time) {
 	for _, j := range f.news {
-		status, _ := j.Status()
+		status, reason := j.Status()
+		stillThere := j.Ended() || status == batch.StatusPaused || reason.Code == batch.ReasonWaitingForApproval
 		told := f.told.Get(j.JID)
-		if told != nil && *told >= j.milestone || !j.Ended() && status != batch.StatusPaused {
+		if told != nil && *told >= j.milestone || !stillThere || j.Gate != "" {
 			continue
 		}
 		for _, follower := range f.followers {

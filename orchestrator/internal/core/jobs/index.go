@@ -132,7 +132,11 @@ func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Re
 		if len(page) == limit || jid <= r.After {
 			break
 		}
-		if j := x.live[jid]; !r.Unfinished || j != nil && !j.Ended() {
+		j := x.live[jid]
+		if j != nil && j.Gate != "" {
+			continue
+		}
+		if !r.Unfinished || j != nil && !j.Ended() {
 			page = append(page, x.Summary(jid))
 		}
 	}

@@ -21,7 +21,7 @@ type Engine interface {
 	ReasonCode() batch.ReasonCode
 	Counts() batch.Counts
 	Pause(now time.Time, reason string) bool
-	Resume(now time.Time) bool
+	ResumeBy(now time.Time, user string) bool
 	CancelFor(now time.Time, reason batch.Reason) bool
 	Kill(now time.Time, reason string) bool
 	AbortFor(now time.Time, reason batch.Reason)
@@ -56,10 +56,18 @@ type Job struct {
 	milestone      int // The seq of its last pause, or of its end.
 	window         int
 	started, ended time.Time
-	resumedBy      string // The id of the last request to resume.
+	seated         time.Time // When a minion first took a slot.
+	stages         int       // How many canary stages have passed.
+	approvals      []joblog.Entry
+	cleanups       bus.SomeMinions
+	told           batch.Reason // Why it waits, as its log last said.
+	resumedBy      string       // The id of the last request to resume.
+	pausedStage    int          // The canary stage at which it was last paused, until it is resumed.
 	queued         queueEntry
 	result         Result
 	altered        map[string]bool // The minions that a call has changed; nil until a call can tell.
+
+	sleep *Sleep // Set while a policy, a freeze or a hold keeps it out of the queue.
 
 	children map[string]*Job // Its unfinished steps, by name.
 	pending  []joblog.Entry  // Entries that its next step records first.
@@ -79,7 +87,7 @@ type queueEntry struct {
 	since      time.Time // From when it ages.
 }
 
-// A Result is what a job hands to whoever started it. Only steps and providers' tasks keep Outcomes and Returns.
+// A Result is what a job hands to whoever started it. Only steps and the master's own jobs keep Outcomes and Returns.
 type Result struct {
 	// Provider has lent the job its targets.
 	Provider string
@@ -119,6 +127,28 @@ func (j *Job) Ended() bool { return !j.ended.IsZero() }
 // Started reports whether the job's start has been recorded.
 func (j *Job) Started() bool { return !j.started.IsZero() }
 
+// Begun returns when a batch first gave a minion a slot, or a workflow started. Until then it is zero.
+func (j *Job) Begun() time.Time {
+	if j.Flow != nil {
+		return j.started
+	}
+	return j.seated
+}
+
+// Approvals returns the job's entries of the kind [joblog.Approved]. The caller must not change them.
+func (j *Job) Approvals() []joblog.Entry { return j.approvals }
+
+// Cleanups is that of [bus.Record].
+func (j *Job) Cleanups() bus.SomeMinions { return j.cleanups }
+
+// Stage returns the canary stage that waits for approval, or 0.
+func (j *Job) Stage() int {
+	if j.Runner.ReasonCode() != batch.ReasonNeedsApproval {
+		return 0
+	}
+	return j.pausedStage
+}
+
 // Window returns how many slots the job has, or 0 before its start.
 func (j *Job) Window() int { return j.window }
 
@@ -128,7 +158,7 @@ func (j *Job) Priority() int { return j.queued.priority }
 // Admitted reports whether the queue lets the job run now.
 func (j *Job) Admitted() bool { return j.queued.state == queue.Admitted }
 
-// HoldsLocks reports whether the job has ever been admitted.
+// HoldsLocks reports whether the job has been admitted, and has not given its locks back since.
 func (j *Job) HoldsLocks() bool { return j.queued.holdsLocks }
 
 // Borrowing reports whether the job is still to get its targets from a provider.
@@ -158,6 +188,8 @@ func (j *Job) statusIn(state queue.State) (batch.Status, batch.Reason) {
 		return batch.Reason{Code: code, Text: "waiting " + what}
 	}
 	switch {
+	case j.sleep != nil:
+		return batch.StatusWaiting, j.sleep.Reason
 	case j.Follows != "":
 		what := "for the running steps of job " + j.Follows + ", which it supersedes"
 		return batch.StatusWaiting, waiting(batch.ReasonWaitingForJob, what)
@@ -189,14 +221,17 @@ func describeLocks(locks []batch.Lock) string {
 // SuspendedBy reports whether an entry takes the job out of its place, or out of the wait for one.
 // A job that stops while it has a place keeps the place until it ends.
 func (j *Job) SuspendedBy(e joblog.Entry) bool {
-	return isPause(e) || e.Kind == batch.Stopped && !j.Admitted()
+	fallsAsleep := e.Kind == joblog.Placed && e.State == queue.Suspended && j.sleep != nil
+	return isPause(e) || fallsAsleep || e.Kind == batch.Stopped && !j.Admitted()
 }
 
 func isPause(e joblog.Entry) bool {
 	return e.Kind == batch.Paused || e.Kind == batch.Passed && e.Status == batch.StatusPaused
 }
 
-func isMilestone(e joblog.Entry) bool { return isPause(e) || e.Kind == batch.Done }
+func isMilestone(e joblog.Entry) bool {
+	return isPause(e) || e.Kind == batch.Done || e.ReasonCode == batch.ReasonWaitingForApproval
+}
 
 // apply keeps what all jobs keep of an entry, new or replayed.
 func (j *Job) apply(e joblog.Entry) {
@@ -205,13 +240,26 @@ func (j *Job) apply(e joblog.Entry) {
 	if isMilestone(e) {
 		j.milestone = e.Seq
 	}
+	if isPause(e) || e.Kind == batch.Resumed {
+		j.pausedStage = 0
+	}
 	if j.SuspendedBy(e) {
 		j.queued.state = queue.Suspended
 	}
 	switch e.Kind {
 	case joblog.Placed:
 		j.queued.state = e.State
-		j.queued.holdsLocks = j.queued.holdsLocks || e.State == queue.Admitted
+		j.queued.holdsLocks = j.queued.holdsLocks && !e.Unlocked || e.State == queue.Admitted
+		j.told = batch.Reason{Code: e.ReasonCode, Text: e.Reason}
+	case joblog.Approved:
+		j.approvals = append(j.approvals, e)
+	case batch.Dispatched, batch.Seated, batch.Adopted:
+		j.seated = cmp.Or(j.seated, e.At)
+	case batch.Passed:
+		j.stages++
+		if isPause(e) {
+			j.pausedStage = j.stages
+		}
 	case joblog.Prioritized:
 		j.queued.priority = e.Priority
 		if e.ReasonCode != batch.ReasonAged {
@@ -229,10 +277,12 @@ func (j *Job) apply(e joblog.Entry) {
 	case batch.Resumed:
 		j.queued.since = e.At
 		j.resumedBy = e.Request
+		j.told = batch.Reason{}
 	case batch.Returned:
 		j.result.addReturn(e.Minions[0], e.Result)
 	case batch.Done:
 		j.ended = e.At
+		j.cleanups = e.Cleanups
 		if j.keepsResult() {
 			j.result.Outcomes = e.Outcomes
 		}
@@ -240,7 +290,7 @@ func (j *Job) apply(e joblog.Entry) {
 	}
 }
 
-func (j *Job) keepsResult() bool { return j.Parent != "" || j.Task != nil }
+func (j *Job) keepsResult() bool { return j.Parent != "" || j.IsMastersOwn() }
 
 func (r *Result) addReturn(minion string, result *bus.Result) {
 	if r.Returns == nil {
@@ -280,6 +330,10 @@ func (j *Job) ref() bus.JobOf { return bus.JobOf{JID: j.JID, User: j.User} }
 
 func (j *Job) summary() bus.Record {
 	status, reason := j.Status()
+	var approvals []bus.Approval
+	for _, e := range j.approvals {
+		approvals = append(approvals, e.Approval())
+	}
 	return bus.Record{
 		JID:        j.JID,
 		Status:     status,
@@ -297,6 +351,9 @@ func (j *Job) summary() bus.Record {
 		Window:     j.window,
 		Counts:     j.Runner.Counts(),
 		Changed:    j.Changed(),
+		Stage:      j.Stage(),
+		Approvals:  approvals,
+		Cleanups:   j.cleanups,
 		Flow:       j.FlowInfo(),
 		Lineage:    j.Lineage,
 	}

@@ -64,7 +64,16 @@ func (q *Queue) JobOpened(now time.Time, j *Job) {
 	if j.Ended() {
 		return
 	}
-	q.engine.Add(queue.Job{
+	q.engine.Add(j.inQueue())
+	if j.WouldRun() && j.Follows == "" {
+		q.engine.Resume(now, j.JID)
+	} else if !j.Admitted() {
+		q.engine.Suspend(j.JID)
+	}
+}
+
+func (j *Job) inQueue() queue.Job {
+	return queue.Job{
 		JID:       j.JID,
 		Priority:  j.queued.priority,
 		Given:     j.queued.given,
@@ -74,11 +83,6 @@ func (q *Queue) JobOpened(now time.Time, j *Job) {
 		State:     j.queued.state,
 		Holds:     j.queued.holdsLocks,
 		Since:     j.queued.since,
-	})
-	if j.WouldRun() && j.Follows == "" {
-		q.engine.Resume(now, j.JID)
-	} else if !j.Admitted() {
-		q.engine.Suspend(j.JID)
 	}
 }
 
@@ -89,6 +93,8 @@ func (q *Queue) JobChanged(now time.Time, j *Job, e joblog.Entry) {
 		q.engine.Suspend(j.JID)
 		q.engine.SetPlaceless(j.JID, j.placeless())
 		q.Enter(now, j)
+	case e.Kind == batch.Resumed && j.sleep != nil:
+		q.Sleep(j, *j.sleep)
 	case e.Kind == batch.Resumed && j.Follows == "":
 		q.engine.Resume(now, j.JID)
 	case e.Kind == batch.Resumed:
@@ -100,16 +106,16 @@ func (q *Queue) JobChanged(now time.Time, j *Job, e joblog.Entry) {
 	}
 }
 
-// Enter lets a job ask for what it lacks, unless it is paused or stopped.
+// Enter lets a job ask for what it lacks, unless it is paused, stopped or asleep.
 func (q *Queue) Enter(now time.Time, j *Job) {
-	if j.WouldRun() {
+	if j.WouldRun() && j.sleep == nil {
 		q.engine.Resume(now, j.JID)
 	}
 }
 
 // AnnounceFollowing has a job say which job it follows, if that is what it waits for.
 func (q *Queue) AnnounceFollowing(j *Job) {
-	if j.Follows != "" && j.WouldRun() {
+	if j.Follows != "" && j.WouldRun() && j.sleep == nil {
 		j.pending = append(j.pending, placedEntry(j.Status()))
 	}
 }
@@ -145,7 +151,7 @@ func (q *Queue) Step(now time.Time) (decided bool) {
 	for _, d := range decisions {
 		j := q.jobs.Get(d.JID)
 		j.pending = append(j.pending, q.entryFor(j, d))
-		if d.State == queue.Admitted && !j.HoldsLocks() {
+		if d.State == queue.Admitted && j.Begun().IsZero() {
 			q.checkUser(now, j)
 		}
 		q.jobs.Touch(j)
@@ -206,7 +212,7 @@ func isPlaceless(plan *batch.Plan) bool {
 
 // placeless reports whether a job needs no place, or none yet: locks come before nodes, and a place after them.
 func (j *Job) placeless() bool {
-	return j.Flow != nil || j.Task != nil || j.Borrowing() || isPlaceless(&j.Plan)
+	return j.Flow != nil || j.IsMastersOwn() || j.Borrowing() || isPlaceless(&j.Plan)
 }
 
 // locks returns a job's locks as the engine knows them. Where a workflow holds a

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -23,7 +24,7 @@ func (q *Queue) State() bus.QueueState {
 		state.DrainedSince = bus.Time{Time: q.drain.Since}
 	}
 	for _, j := range q.jobs.live {
-		if status, _ := j.Status(); !status.Ended() {
+		if status, _ := j.Status(); !status.Ended() && j.Gate == "" {
 			state.Counts[status]++
 		}
 	}
@@ -32,7 +33,8 @@ func (q *Queue) State() bus.QueueState {
 
 // unfinished returns the unfinished jobs by tier, and within a tier in the queue's order.
 func (q *Queue) unfinished() []*Job {
-	jobs := slices.DeleteFunc(slices.Collect(maps.Values(q.jobs.live)), (*Job).Ended)
+	unlisted := func(j *Job) bool { return j.Ended() || j.Gate != "" }
+	jobs := slices.DeleteFunc(slices.Collect(maps.Values(q.jobs.live)), unlisted)
 	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Or(a.tier()-b.tier(), ByPriority(a, b)) })
 	return jobs
 }
@@ -95,6 +97,8 @@ func (q *Queue) waitsFor(j *Job, status batch.Status) (string, bus.Obstacle) {
 	switch {
 	case status == batch.StatusPaused:
 		return "resume", obstacle
+	case j.sleep != nil:
+		return strings.TrimPrefix(j.sleep.Reason.Text, "waiting for "), j.sleep.Obstacle
 	case j.Follows != "":
 		return "job " + j.Follows, obstacle
 	case j.Admitted() && j.Borrowing():

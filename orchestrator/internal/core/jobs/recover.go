@@ -94,7 +94,7 @@ func (t *Table) Reopen(now time.Time, stored StoredJob) {
 	}
 	if !known.summarized {
 		if len(stored.tail) == 0 || stored.tail[0].Seq == 2 {
-			t.turn.Emit(j.User, j.NewEvent())
+			t.Emit(j, j.NewEvent())
 		}
 		for _, e := range stored.tail {
 			t.emit(j, e)
@@ -110,7 +110,7 @@ func (t *Table) Reopen(now time.Time, stored StoredJob) {
 // Restored tells every job that the journal lacks its latest records, as one from a backup does.
 func (t *Table) Restored(now time.Time, reason string) {
 	for _, j := range t.live {
-		if j.Task == nil { // A paused task would keep its machine for ever.
+		if !j.IsMastersOwn() { // A paused task would keep its machine for ever.
 			j.Runner.Restored(now, reason)
 			t.Touch(j)
 		}

@@ -29,6 +29,7 @@ func (j *Job) Span(kind effects.SpanKind, id string, end time.Time) effects.Span
 // endSpan adds the span that ends with a new entry, if any. The job has not applied that entry yet.
 func (t *Table) endSpan(j *Job, e joblog.Entry) {
 	switch {
+	case j.Gate != "":
 	case e.Kind == joblog.Placed && e.State == queue.Admitted && !j.HoldsLocks():
 		t.turn.Spans = append(t.turn.Spans, j.waitSpan(e.At))
 	case e.Kind == batch.Done:

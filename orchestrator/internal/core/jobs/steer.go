@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/brine/brine/batch"
@@ -44,12 +46,54 @@ func (t *Table) Pause(now time.Time, jid, reason string) error {
 }
 
 // Resume resumes a job, unless the same request has done so before.
-func (t *Table) Resume(now time.Time, r bus.ResumeRequest) error {
-	return t.Steer(r.JID, func(j *Job) bool {
-		if r.RequestID != "" && r.RequestID == j.resumedBy {
+// It returns a notice for each canary stage that it approves, or leaves waiting.
+func (t *Table) Resume(now time.Time, user string, r bus.ResumeRequest) (notices []string, err error) {
+	isRepeat := func(j *Job) bool { return r.RequestID != "" && r.RequestID == j.resumedBy }
+	if j := t.live[r.JID]; j != nil && r.Stage > 0 && !isRepeat(j) {
+		if err := checkStage(j, int(r.Stage)); err != nil {
+			return nil, err
+		}
+	}
+	err = t.Steer(r.JID, func(j *Job) bool {
+		if isRepeat(j) {
 			return true
 		}
+		if j.Runner.ReasonCode() == batch.ReasonNeedsApproval {
+			notices = append(notices, stageNotice(j, r.NoApprove))
+			if r.NoApprove {
+				return true
+			}
+		}
 		j.resumedBy = r.RequestID
-		return j.Runner.Resume(now)
+		return j.Runner.ResumeBy(now, user)
 	})
+	slices.Sort(notices)
+	return notices, err
+}
+
+func checkStage(j *Job, stage int) error {
+	switch {
+	case j.Flow != nil:
+		const text = "stage: job %s is a workflow; resume the job of the step, which `brine jobs show %[1]s` names"
+		return wire.Refuse(bus.CodeInvalid, text, j.JID)
+	case j.Stage() == stage:
+		return nil
+	case j.Stage() > 0:
+		const text = "job %s waits for the approval of canary stage %d, and not of stage %d; look at it again"
+		return wire.Refuse(bus.CodeTooLate, text, j.JID, j.Stage(), stage)
+	default:
+		const text = "job %s does not wait for the approval of canary stage %d; see `brine jobs show %[1]s`"
+		return wire.Refuse(bus.CodeTooLate, text, j.JID, stage)
+	}
+}
+
+func stageNotice(j *Job, keptWaiting bool) string {
+	stage := fmt.Sprint("canary stage ", j.Stage())
+	if j.Parent != "" {
+		stage += fmt.Sprintf(" of step %s (job %s)", j.Step, j.JID)
+	}
+	if keptWaiting {
+		return stage + " still waits for approval"
+	}
+	return "this approves " + stage
 }

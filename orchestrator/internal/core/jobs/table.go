@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/minheap"
+	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -38,6 +39,8 @@ type Table struct {
 	turn      *effects.Turn
 	newRunner func(*Job) Runner
 	listeners []Listener
+	// PendingCleanups returns the minions that a job which is ending leaves with pending cleanups.
+	PendingCleanups func(*Job) bus.SomeMinions
 
 	weight int // Of all jobs in memory.
 	timers *minheap.Heap[*Job]
@@ -66,8 +69,8 @@ func (t *Table) Add(now time.Time, r joblog.Request, s joblog.Submission) *Job {
 	}
 	t.add(s.JID, r)
 	t.turn.Write(r.Subject(s.JID), wire.Encode(s))
-	t.turn.Emit(s.User, s.NewEvent())
 	j := t.newJob(s)
+	t.Emit(j, s.NewEvent())
 	t.open(now, j)
 	return j
 }
@@ -118,8 +121,14 @@ func (t *Table) Record(now time.Time, j *Job, e joblog.Entry) joblog.Entry {
 	if count := e.EventCount(); count > 0 {
 		e.Seq = j.seq + count
 	}
-	if e.Kind == batch.Resumed {
+	switch {
+	case e.Kind == batch.Resumed:
 		e.Request = j.resumedBy
+		e.Stage = j.pausedStage
+	case e.Kind == batch.Passed && isPause(e):
+		e.Stage = j.stages + 1
+	case e.Kind == batch.Done:
+		e.Cleanups = t.PendingCleanups(j)
 	}
 	t.endSpan(j, e)
 	j.apply(e)
@@ -137,6 +146,13 @@ func (t *Table) Record(now time.Time, j *Job, e joblog.Entry) joblog.Entry {
 
 func (t *Table) emit(j *Job, e joblog.Entry) {
 	for event := range j.Events(e) {
+		t.Emit(j, event)
+	}
+}
+
+// Emit emits an event of a job, unless nobody sees that job.
+func (t *Table) Emit(j *Job, event bus.Event) {
+	if j.Gate == "" {
 		t.turn.Emit(j.User, event)
 	}
 }
@@ -157,6 +173,9 @@ func (t *Table) Step(now time.Time) {
 		t.step(now, t.timers.Pop())
 	}
 }
+
+// HasNews reports whether any job has been touched since its last step.
+func (t *Table) HasNews() bool { return t.timers.Len() > 0 && t.timers.First().wakeAt.IsZero() }
 
 // WakeAt returns when the next job is due, if there is any job.
 func (t *Table) WakeAt() time.Time {
@@ -199,7 +218,7 @@ func (t *Table) step(now time.Time, j *Job) {
 // close takes a job out of memory. Its summary tells the next leader not to resume it.
 func (t *Table) close(j *Job) {
 	known := t.known[j.JID]
-	if !known.summarized {
+	if !known.summarized && j.Gate == "" {
 		t.turn.Write(joblog.EndSubject(j.JID), wire.Encode(j.summary()))
 	}
 	known.summarized = true
@@ -207,13 +226,14 @@ func (t *Table) close(j *Job) {
 	j.Runner.Close()
 	t.weight -= j.weight()
 	delete(t.live, j.JID)
+	if j.Gate != "" {
+		t.Forget(j.JID)
+	}
 }
 
 // AddFiles adds the SHA-256 of every file that a job in memory needs to a set.
 func (t *Table) AddFiles(used map[string]bool) {
 	for _, j := range t.live {
-		for _, file := range j.Files {
-			used[file.SHA256] = true
-		}
+		j.AddFiles(used)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 )
@@ -23,7 +24,7 @@ func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 	isStep := j.Parent != ""
 	var kind, verb string
 	switch {
-	case reason.Code == batch.ReasonNeedsApproval:
+	case reason.Code == batch.ReasonNeedsApproval, reason.Code == batch.ReasonWaitingForApproval:
 		kind, verb = catalog.JobNeedsApproval, "needs approval"
 	case status == batch.StatusPaused && (!isStep || reason.Code == batch.ReasonHoldFailed):
 		kind, verb = catalog.JobPaused, "is paused"
@@ -42,8 +43,13 @@ func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 		what = "test of " + what
 	}
 	reason.Text = fmt.Sprintf("%.500s", reason.Text)
+	text := fmt.Sprintf("Job %s (%s) %s: %s", j.JID, what, verb, reason.Text)
+	if left := j.Cleanups(); left.Count > 0 {
+		text += fmt.Sprintf("; minions with pending cleanups: %d", left.Count)
+	}
 	return o.Post(now, kind, bus.NotificationData{
-		Text:       fmt.Sprintf("Job %s (%s) %s: %s", j.JID, what, verb, reason.Text),
+		Text:       text,
+		Cleanups:   j.Cleanups(),
 		JID:        j.JID,
 		Status:     status,
 		Reason:     reason.Text,
@@ -56,9 +62,10 @@ func (o *Outbox) JobReached(now time.Time, j *jobs.Job) (acted bool) {
 
 // HearsAudit reports whether any notifier is told of audit entries.
 func (o *Outbox) HearsAudit() bool {
-	return slices.ContainsFunc(o.all, func(n *notifier) bool {
-		return slices.Contains(n.spec.When, catalog.Audit) || slices.Contains(n.spec.When, catalog.KeyPending)
-	})
+	isOfAudit := func(kind string) bool {
+		return kind == catalog.Audit || kind == catalog.KeyPending || kind == catalog.BreakGlass
+	}
+	return slices.ContainsFunc(o.all, func(n *notifier) bool { return slices.ContainsFunc(n.spec.When, isOfAudit) })
 }
 
 // HearAudit posts the notifications of some audit entries. The tables are then written even if there are none,
@@ -72,6 +79,11 @@ func (o *Outbox) HearAudit(now time.Time, entries []bus.AuditEntry) {
 		if entry.Action == "keys.pend" {
 			text := fmt.Sprintf("The key of %s waits to be accepted: %s", entry.Name, entry.Detail)
 			o.Post(now, catalog.KeyPending, bus.NotificationData{Text: text, Name: entry.Name})
+		}
+		if entry.Action == access.BreakGlass || entry.Action == access.IncludeHeld {
+			text := fmt.Sprintf("%s has used %s for job %s: %s", entry.User, entry.Action, entry.JID, entry.Detail)
+			// With no jid beside the entry, so that a notifier's `of` cannot leave it out.
+			o.Post(now, catalog.BreakGlass, bus.NotificationData{Text: text, User: entry.User, Audit: &entry})
 		}
 		words := []string{entry.User, entry.Action, entry.Name, entry.JID}
 		if entry.Refused != "" {

@@ -41,7 +41,7 @@ func (ss *Schedules) JobOpened(now time.Time, j *jobs.Job) {
 	if j.Parent == "" {
 		ss.open(now, j)
 	}
-	if j.Flow == nil && j.Started() {
+	if j.Flow == nil && !j.Begun().IsZero() {
 		ss.markBegun(j.RootJID())
 	}
 	if j.Parent == "" && j.Ended() {
@@ -50,11 +50,11 @@ func (ss *Schedules) JobOpened(now time.Time, j *jobs.Job) {
 	}
 }
 
-// JobChanged implements [jobs.Listener]. A workflow has begun only once one of its batches has.
+// JobChanged implements [jobs.Listener]. A job has begun only once a minion has taken a slot.
 func (ss *Schedules) JobChanged(now time.Time, j *jobs.Job, e joblog.Entry) {
 	switch {
 	case !isScheduled(j):
-	case e.Kind == batch.Started:
+	case e.Kind == batch.Dispatched || e.Kind == batch.Seated:
 		ss.markBegun(j.RootJID())
 	case e.Kind == batch.Done && j.Parent == "":
 		ss.close(now, j, e.Status, e.ReasonCode)

@@ -85,6 +85,7 @@ func (r *runner) Step(now time.Time) time.Time {
 	for _, launch := range fx.Launches {
 		if launch.Plan == nil {
 			step := Launch{Parent: r.job.JID, User: r.job.User, Cause: r.job.Cause, Launch: launch}
+			step.Overrides = r.job.Spec.Overrides
 			w.launches = append(w.launches, step)
 		} else {
 			r.startNested(now, launch)

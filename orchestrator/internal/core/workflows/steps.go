@@ -72,6 +72,8 @@ func (r *runner) startStep(now time.Time, l traversal.Launch, step joblog.Submis
 	step.Root = parent.RootJID()
 	step.Loan = l.Loan
 	step.Sealed = parent.Sealed
+	step.Spec.Overrides = parent.Spec.Overrides
+	step.Authors = parent.Authors
 	step.Inherits = l.Priority == nil
 	step.Spec.Priority = *cmp.Or(l.Priority, new(parent.Priority()))
 	step.Scope = parent.Scope

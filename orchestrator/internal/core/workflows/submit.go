@@ -44,6 +44,10 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	s.RetryOf = asked.RetryOf
 	s.Cause = asked.Cause
 	s.Terms = asked.Terms
+	s.Spec.Overrides = asked.Spec.Overrides
+	s.Reaches = asked.Reaches
+	s.Undos = asked.Undos
+	s.Authors = asked.Authors
 	s.Notices = slices.Concat(asked.Notices, w.Notices(info))
 	s.Sealed = asked.Sealed
 	if info.Op != bus.OpRun {

@@ -27,6 +27,7 @@ type Options struct {
 type Launch struct {
 	Parent, User string
 	Cause        *bus.Cause
+	Overrides    batch.Overrides
 	traversal.Launch
 }
 

@@ -17,9 +17,7 @@ var actions = map[string]action{
 	"pause": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
 		return c.Pause(ctx, r.JID)
 	}),
-	"resume": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
-		return c.Resume(ctx, r.JID)
-	}),
+	"resume": actionOf((*client.Client).ResumeAs),
 	"resize": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
 		return c.Resize(ctx, r.JID, r.Batch)
 	}),

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -156,7 +157,8 @@ func (d *digest) add(u client.Update) error {
 		err := bus.Decode(u.Event.Data, &step)
 		n.Steps[step.Name] = step.StepRecord
 		return err
-	case bus.TopicNotice, bus.TopicPaused, bus.TopicStopping, bus.TopicCanceling, bus.TopicWaiting, bus.TopicResized:
+	case bus.TopicNotice, bus.TopicPaused, bus.TopicStopping, bus.TopicCanceling, bus.TopicWaiting, bus.TopicResized,
+		bus.TopicApproved:
 		return d.addNote(u.Event)
 	}
 	return nil
@@ -177,11 +179,15 @@ func (d *digest) addNote(event bus.Event) error {
 		bus.NoticeData
 		Reason string     `json:"reason"`
 		Batch  batch.Size `json:"batch"`
+		Digest string     `json:"digest"`
 	}
 	err := bus.Decode(event.Data, &data)
 	text := data.Text + data.Reason
 	if data.Batch != "" {
-		text = "resized to " + string(data.Batch)
+		text = strings.TrimSuffix("resized to "+string(data.Batch)+" by "+data.User, " by ")
+	}
+	if data.Digest != "" {
+		text = "approved by " + data.User
 	}
 	d.news.Notes = append(d.news.Notes[max(len(d.news.Notes)+1-maxNotes, 0):], note{bus.Time(data.Stamp), text})
 	return err

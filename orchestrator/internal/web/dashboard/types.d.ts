@@ -1,6 +1,6 @@
 // What the master sends the pages, as far as they use it. `task lint` checks static/*.js against this; nothing is built.
 
-type Outcome = 'ok' | 'failed' | 'interrupted' | 'timedout' | 'down' | 'skipped' | 'running' | 'pending';
+type Outcome = 'ok' | 'failed' | 'interrupted' | 'timedout' | 'down' | 'skipped' | 'held' | 'running' | 'pending';
 type Counts = Partial<Record<Outcome, number>>;
 type Table<Row> = { rows: Row[]; total: number };
 type Child = Node | string | number | false | null | undefined | Child[];
@@ -21,7 +21,7 @@ interface Replies {
 interface Page<Data> { root: HTMLElement; show(data: Data): void; tick?(): void; query?(): Record<string, string> }
 
 interface Summary {
-  jid: string; status: string; reason: string; reason_code: string; user: string; priority: number; what: string; arguments: string; target: string;
+  jid: string; status: string; reason: string; reason_code: string; stage?: number; user: string; priority: number; what: string; arguments: string; target: string;
   received: string; started?: string; ended?: string; counts: Counts | null; window?: number; notices?: string[];
   parent?: string; step?: string; retry_of?: string; workflow?: { op: string; name?: string };
 }

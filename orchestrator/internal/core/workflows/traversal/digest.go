@@ -65,6 +65,8 @@ type specForm struct {
 	StoredSecrets    formValue     `json:"stored_secrets,omitempty"`
 	TemplateInputs   formValue     `json:"template_inputs,omitempty"`
 	Test             formValue     `json:"test,omitempty"`
+	IncludeHeld      formValue     `json:"include_held,omitempty"`
+	BreakGlass       formValue     `json:"break_glass,omitempty"`
 }
 
 type callForm struct {
@@ -80,6 +82,7 @@ type callForm struct {
 	Until     *untilForm `json:"until,omitempty"`
 	IfChanged formValue  `json:"if_changed,omitempty"`
 	EnvFrom   formValue  `json:"env_from,omitempty"`
+	Cleanup   *callForm  `json:"cleanup,omitempty"`
 }
 
 type untilForm struct {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
-	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A step may pass though some of its targets are down or have failed. Those minions are behind.
@@ -29,20 +29,6 @@ const (
 
 func (r Reach) takesNewcomers() bool { return r == ReachMatching || r == ReachAdopt }
 
-// driftNamed bounds the minions of a [bus.SomeMinions].
-const driftNamed = 100
-
-func some(ids []string) bus.SomeMinions {
-	if len(ids) == 0 {
-		return bus.SomeMinions{}
-	}
-	return bus.SomeMinions{Minions: ids[:min(len(ids), driftNamed)], Count: len(ids)}
-}
-
-func sortedIDs(ids []string) []string {
-	return slices.Compact(slices.SortedFunc(slices.Values(ids), batch.CompareIDs))
-}
-
 // behind returns the targets of the last version that are not ok, within a scope.
 func (a *Applied) behind(scope *Scope) []string {
 	if a == nil {
@@ -61,7 +47,7 @@ func (s *State) behind(scope *Scope) (ids []string) {
 			ids = append(ids, a.behind(scope)...)
 		}
 	}
-	return sortedIDs(ids)
+	return wire.SortedIDs(ids)
 }
 
 // noteBehind takes the outcomes of a job, which say nothing of the minions outside its scope.
@@ -75,7 +61,7 @@ func (a *Applied) noteBehind(was *Applied, outcomes map[batch.Outcome][]string, 
 			ids = append(ids, targets...)
 		}
 	}
-	ids = sortedIDs(ids)
+	ids = wire.SortedIDs(ids)
 	a.Behind = nil
 	if !slices.Equal(a.behind(nil), ids) {
 		a.Behind = append([]string{}, ids...)

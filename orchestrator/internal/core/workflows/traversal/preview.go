@@ -9,6 +9,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // minionsNamed bounds the minions of a [bus.PlannedStep].
@@ -181,7 +182,7 @@ func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.Plan
 	launch, matches, outdated := v.launchNow(k, s)
 	launch.Among = nil
 	wasTarget := setOf(slices.Concat(was.behind(v.plan.Scope), outdated))
-	notOK := sortedIDs(launch.Choose(matches, allUp))
+	notOK := wire.SortedIDs(launch.Choose(matches, allUp))
 	behind := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return !wasTarget[id] })
 	newcomers := slices.DeleteFunc(slices.Clone(notOK), func(id string) bool { return wasTarget[id] })
 	if v.seeksNewcomers(k) && len(newcomers) > 0 {
@@ -194,7 +195,7 @@ func (v *previewer) passedBatch(k *task, s workflow.Step, was *Applied) bus.Plan
 	if len(v.plan.Scope.Narrow(outdated)) > 0 {
 		step = planned(k.name, "run", batch.Reason{Code: batch.ReasonChanged, Text: "data or secrets changed"}, behind)
 	}
-	step.Newcomers = some(newcomers)
+	step.Newcomers = wire.Some(newcomers)
 	return step
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const onlyWithin = "applied only within a limit"
@@ -24,7 +25,7 @@ type Scope struct {
 
 // NewScope returns the scope of the minions that a limit and an exclude have left.
 func NewScope(limit, exclude batch.Target, ids []string) *Scope {
-	ids = sortedIDs(ids)
+	ids = wire.SortedIDs(ids)
 	return &Scope{Limit: limit, Exclude: exclude, Digest: digest(ids), Minions: ids}
 }
 

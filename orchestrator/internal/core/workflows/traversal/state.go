@@ -13,6 +13,7 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A State is what the steps of a workflow have left on the machines. Nil is an empty one.
@@ -162,7 +163,7 @@ func (a *Applied) Record() bus.StepRecord {
 		record.ReasonCode = batch.ReasonEarlierVersion
 	}
 	if behind := a.behind(nil); len(behind) > 0 {
-		record.Behind = some(behind)
+		record.Behind = wire.Some(behind)
 		record.Reason = strings.TrimSuffix("not ok on "+target.Names(behind)+"; "+record.Reason, "; ")
 		record.ReasonCode = cmp.Or(record.ReasonCode, batch.ReasonBehind)
 	}

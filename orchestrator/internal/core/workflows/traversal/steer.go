@@ -50,7 +50,7 @@ func (t *Traversal) AbortFor(_ time.Time, reason batch.Reason) {
 	t.stop(Cancel, batch.StatusError, reason)
 }
 
-// Pause lets no more steps start until [Traversal.Resume]. It reports false if the traversal has stopped for good.
+// Pause lets no more steps start until [Traversal.ResumeBy]. It reports false if the traversal has stopped for good.
 func (t *Traversal) Pause(_ time.Time, reason string) bool {
 	return t.pause(batch.Reason{Code: batch.ReasonPaused, Text: reason})
 }
@@ -63,11 +63,11 @@ func (t *Traversal) pause(reason batch.Reason) bool {
 	return steerable
 }
 
-// Resume ends a pause. It reports false if the traversal has stopped for good.
-func (t *Traversal) Resume(time.Time) bool {
+// ResumeBy ends a pause. It reports false if the traversal has stopped for good.
+func (t *Traversal) ResumeBy(_ time.Time, user string) bool {
 	steerable := t.halt == 0 && !t.done
 	if steerable && t.paused {
-		t.record(Change{Change: batch.Change{Kind: batch.Resumed}})
+		t.record(Change{Change: batch.Change{Kind: batch.Resumed, By: user}})
 	}
 	return steerable
 }

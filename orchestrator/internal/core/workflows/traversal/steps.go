@@ -322,7 +322,7 @@ func (a *Applied) markMinions(r Result, referenced bool) (targets map[string]boo
 	for outcome, ids := range r.Outcomes {
 		for _, id := range ids {
 			targets[id] = true
-			if outcome == batch.Down || outcome == batch.Skipped {
+			if outcome == batch.Down || outcome == batch.Skipped || outcome == batch.Held {
 				continue
 			}
 			mark := Mark{Version: a.Digest, OK: outcome == batch.OK, At: r.At, Large: !keepReturns}

@@ -20,6 +20,7 @@ import (
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // rollbackKey names the task that converges to the fallback. No step can have it.
@@ -258,7 +259,7 @@ func (t *Traversal) finish() {
 		done.Status = batch.StatusSuccess
 	}
 	done.Record.Counts = t.Counts()
-	done.Unconfirmed = sortedIDs(t.unconfirmed)
+	done.Unconfirmed = wire.SortedIDs(t.unconfirmed)
 	t.record(done)
 }
 

@@ -156,7 +156,7 @@ func TestPauseHoldsTheNextStepsUntilResume(t *testing.T) {
 	r.expectRounds("db: migrate on db1")
 	r.expectStatus(batch.StatusPaused, "paused by ann")
 
-	r.Resume(time.Time{})
+	r.ResumeBy(time.Time{}, "")
 	r.runToEnd()
 	r.expectStatus(batch.StatusSuccess, "4 run, 0 kept, 0 undone")
 }

@@ -2,12 +2,14 @@ package traversal
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // advance begins the next rank of undos, once all that comes before has passed.
@@ -140,6 +142,9 @@ func (t *Traversal) undone(k *task, r Result) (*Applied, batch.Status) {
 	} else {
 		gone := r.Outcomes[batch.OK]
 		status = r.verdict(a.Versions[k.version].Undo.Rules)
+		if len(r.Outcomes[batch.Held]) > 0 && status == batch.StatusSuccess { // Or its undo would be forgotten.
+			status = batch.StatusError
+		}
 		if status == batch.StatusSuccess {
 			gone = t.toUndo(k)
 		}
@@ -174,7 +179,7 @@ func (t *Traversal) explainFailure() string {
 	if t.begun && (t.plan.Rollback || t.undoing) && t.tasks[rollbackKey] == nil {
 		parts = append(parts, t.remains()...)
 	}
-	if ids := sortedIDs(t.unconfirmed); len(ids) > 0 {
+	if ids := wire.SortedIDs(t.unconfirmed); len(ids) > 0 {
 		parts = append(parts, "the kill was not confirmed by "+target.Names(ids))
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
@@ -204,4 +209,22 @@ func (t *Traversal) remains() (parts []string) {
 		parts = append(parts, "left to undo: "+strings.Join(undos, "; "))
 	}
 	return parts
+}
+
+// RemovedUndos yields the undos of the steps that the plan no longer has, each with the minions that it is for.
+func (p *Plan) RemovedUndos() iter.Seq2[batch.Spec, []string] {
+	return func(yield func(batch.Spec, []string) bool) {
+		for path, a := range p.Base.Applied() {
+			name, _, _ := strings.Cut(path, "/")
+			for _, version := range slices.Sorted(maps.Keys(a.Versions)) {
+				undo := a.Versions[version].Undo
+				if undo == nil || p.Workflow.Steps[name] != nil {
+					continue
+				}
+				if !yield(*undo, p.Scope.Narrow(a.where(func(m Mark) bool { return m.Version == version }))) {
+					return
+				}
+			}
+		}
+	}
 }

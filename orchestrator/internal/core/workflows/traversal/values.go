@@ -5,6 +5,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/workflow"
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 // A minion is outdated in a step if the step would now give it other data or secrets than it had then.
@@ -65,10 +66,10 @@ func (l Launch) WithOutdated(matches []string, valuesNow func(id string) string)
 	}
 	l.Except = upToDate
 	if l.Among != nil && outdated != nil {
-		l.Among = sortedIDs(slices.Concat(l.Among, outdated))
+		l.Among = wire.SortedIDs(slices.Concat(l.Among, outdated))
 	}
 	if l.Spec.Subset > 0 {
-		l.First = sortedIDs(slices.Concat(l.First, outdated))
+		l.First = wire.SortedIDs(slices.Concat(l.First, outdated))
 	}
 	return l, outdated
 }
@@ -80,6 +81,6 @@ func (a *Applied) keepOutdated(was *Applied, reached map[string]bool) {
 		return
 	}
 	if outdated := slices.DeleteFunc(was.behind(nil), isMended); len(outdated) > 0 {
-		a.Behind = sortedIDs(append(a.behind(nil), outdated...))
+		a.Behind = wire.SortedIDs(append(a.behind(nil), outdated...))
 	}
 }

@@ -6,7 +6,7 @@ import { count } from './format.js';
 import { confirm, field, mayAct } from './widgets.js';
 
 /** @type {Outcome[]} */
-const retriable = ['failed', 'interrupted', 'timedout', 'down', 'skipped'];
+const retriable = ['failed', 'interrupted', 'timedout', 'down', 'skipped', 'held'];
 
 /** @param {Summary} job @param {() => Summary | undefined} latest The job as it is when the user has answered. */
 export function controls(job, latest) {
@@ -45,7 +45,7 @@ function resume(job, verb, latest) {
     text: `It is ${job.reason_code === 'restored' ? 'paused: ' : ''}${job.reason}. ${pending > 0 && !job.workflow ? `Still to start: ${count(pending, 'minion')}.` : ''}`,
     async run() {
       if (latest()?.reason !== job.reason) throw new Refusal('too_late', 'the job has moved on since you were asked; go back and look again');
-      await act('resume', { jid: job.jid });
+      await act('resume', { jid: job.jid, stage: job.stage });
     },
   });
 }

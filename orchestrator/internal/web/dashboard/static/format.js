@@ -3,7 +3,7 @@
 import { now } from './api.js';
 
 /** In the order of bars and legends. @type {Outcome[]} */
-export const outcomes = ['ok', 'failed', 'interrupted', 'timedout', 'down', 'skipped', 'running', 'pending'];
+export const outcomes = ['ok', 'failed', 'interrupted', 'timedout', 'down', 'skipped', 'held', 'running', 'pending'];
 
 export const naturally = new Intl.Collator('en', { numeric: true }).compare;
 

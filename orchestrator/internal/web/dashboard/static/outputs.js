@@ -27,7 +27,7 @@ function cutNote({ stream, cause, kept }) {
 
 const meanings = new Map([
   ['down', 'Not there, and ran nothing.'], ['skipped', 'The job stopped before its turn.'], ['timedout', 'Fell silent. Its call may still be running.'],
-  ['interrupted', 'Its machine or supervisor died during the call, so the result is unknown.'],
+  ['interrupted', 'Its machine or supervisor died during the call, so the result is unknown.'], ['held', 'It was under a hold, and ran nothing.'],
 ]);
 
 /** Says what an outcome without a return means. @param {Target} target */
