@@ -201,4 +201,4 @@ func (p *Plan) MannerOf(runs int) Manner {
 func (p *Plan) Host(id string, try Try) string { return cmp.Or(p.Calls[try.Call].RunOn, id) }
 
 // immediate reports whether a minion is sent its first execution as it takes its slot.
-func (p *Plan) immediate() bool { return p.Splay == 0 && p.Calls[0].RunOn == "" && !p.IsCleanup(0) }
+func (p *Plan) immediate() bool { return p.Splay == 0 && p.Calls[0].RunOn == "" && !p.OnlyPays() }

@@ -83,6 +83,12 @@ const (
 	ReasonReturnedLate  ReasonCode = "returned_late"
 )
 
+// Why a minion takes no slot. These go with the reason that a user has given.
+const (
+	ReasonHeld   ReasonCode = "held"
+	ReasonFrozen ReasonCode = "frozen"
+)
+
 // Why a call has failed, or a job has a new priority.
 const (
 	ReasonSlotDeadline ReasonCode = "slot_deadline"

@@ -51,6 +51,9 @@ func (p *Plan) FirstCleanup() int { return len(p.Calls) - p.Cleanup - len(p.Owed
 // IsCleanup reports whether a call is a cleanup.
 func (p *Plan) IsCleanup(call int) bool { return call >= p.FirstCleanup() && !p.OnFailure(call) }
 
+// OnlyPays reports whether the batch is there to pay what earlier jobs have left pending. Its other calls are checks.
+func (p *Plan) OnlyPays() bool { return len(p.OwedBy) > 0 && p.OwedBy[0] == EarlierJob }
+
 // CleanupOf returns the cleanup that a call owes, if it has one.
 func (p *Plan) CleanupOf(call int) (cleanup int, has bool) {
 	i := slices.Index(p.OwedBy, call)

@@ -13,13 +13,24 @@ func (w *Window) noteOwed(s *slot, c Change) {
 	}
 }
 
-// isUnowed reports whether a slot's call is a cleanup that is to be skipped.
+// isUnowed reports whether a slot's call is to be skipped, as a cleanup that is not owed.
 // Only a job that follows up on an earlier one pays what that has left pending without owing it too.
 func (w *Window) isUnowed(s *slot) bool {
-	call := s.try.Call
-	if !w.plan.IsCleanup(call) || s.try.Attempt > 0 || slices.Contains(s.owed, call) {
+	call, id := s.try.Call, s.minion.id
+	switch {
+	case len(w.plan.OwedBy) == 0 || s.try.Attempt > 0 || slices.Contains(s.owed, call):
+		return false
+	case w.plan.IsCleanup(call):
+		followsUp := w.plan.OnlyPays() || w.plan.isUnfinished(id)
+		return !followsUp || !w.isPending(id, call)
+	case w.plan.OnlyPays(): // The call is a check, which has no purpose if all has been paid meanwhile.
+		for cleanup := w.plan.FirstCleanup(); w.plan.IsCleanup(cleanup); cleanup++ {
+			if w.isPending(id, cleanup) {
+				return false
+			}
+		}
+		return true
+	default:
 		return false
 	}
-	followsUp := w.plan.OwedBy[call-w.plan.FirstCleanup()] == EarlierJob || w.plan.isUnfinished(s.minion.id)
-	return !followsUp || w.isPending == nil || !w.isPending(s.minion.id, call)
 }

@@ -49,8 +49,10 @@ type ForgetRequest struct {
 // A Restriction is what holds and freezes have in common.
 type Restriction struct {
 	Reason string `json:"reason"`
-	User   string `json:"user"`
-	Since  Time   `json:"since"`
+	// ReasonCode is "held" or "frozen", since the reason is its user's own words.
+	ReasonCode batch.ReasonCode `json:"reason_code"`
+	User       string           `json:"user"`
+	Since      Time             `json:"since"`
 	// Until is zero if it lasts until it is removed.
 	Until Time `json:"until,omitzero"`
 }

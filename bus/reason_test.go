@@ -11,7 +11,7 @@ import (
 	"github.com/brine/brine/batch"
 )
 
-// An admission is neither a record nor an event, and its state is its code.
+// An admission is neither a record nor an event, and its state is its code. Nor is a request either of those.
 func TestEveryReasonHasACodeBesideIt(t *testing.T) {
 	paths, err := filepath.Glob("*.go")
 	if err != nil {
@@ -26,7 +26,8 @@ func TestEveryReasonHasACodeBesideIt(t *testing.T) {
 		}
 		for _, match := range structs.FindAllStringSubmatch(string(source), -1) {
 			declaration, name := match[0], match[1]
-			if !regexp.MustCompile(`json:"reason[,"]`).MatchString(declaration) || name == "Admission" {
+			isExempt := name == "Admission" || strings.HasSuffix(name, "Request")
+			if !regexp.MustCompile(`json:"reason[,"]`).MatchString(declaration) || isExempt {
 				continue
 			}
 			checked++

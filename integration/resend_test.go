@@ -23,7 +23,8 @@ const readingVerbs = "match minions status plan files.put jobs.list jobs.show jo
 	"queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
 	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
 	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
-	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect"
+	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect " +
+	"cleanups.list holds.list freezes.list policies.list jobs.review schedules.review"
 
 // A resender sends requests that have ids, and remembers them.
 type resender struct {
@@ -106,6 +107,30 @@ func (r *resender) useEveryChangingVerb() {
 	r.send("keys.delete", "match: good")
 }
 
+func (r *resender) useEveryChangingVerbOfSafety() {
+	const owing = "{tgt: test1, fun: cmd.run, arg: ['false'], cleanup: {fun: test.ping}}"
+	r.await(r.send("run", owing).JID)
+	r.await(r.send("cleanups.run", "tgt: test1").JID)
+	r.await(r.send("run", owing).JID)
+	r.send("cleanups.forget", "{tgt: test1, reason: gone}")
+	r.send("holds.add", "{tgt: test1, reason: sick}")
+	r.send("holds.remove", "tgt: test1")
+	r.send("freezes.add", "{name: sale, reason: busy}")
+	r.send("freezes.remove", "name: sale")
+
+	r.addUser("author", "--role", "admin")
+	r.as("author", "catalog", "apply", r.write("approvals.yaml", `
+{kind: policy, name: p, tgt: test1, functions: [cmd.run], approvals: {count: 2}}
+---
+{kind: runbook, name: other, job: {tgt: test1, fun: test.ping}}
+---
+{kind: schedule, name: other, every: 3650d, runbook: other}`)).expect(0)
+	jid := strings.TrimSpace(r.as("author", "run", "--async", "test1", "cmd.run", "true").expect(0))
+	r.send("jobs.approve", "jid: %q", jid)
+	r.send("jobs.reject", "jid: %q", jid)
+	r.send("schedules.approve", "name: other")
+}
+
 func (r *resender) useEveryChangingVerbOfTheCatalog() {
 	ops := r.newReceiver(http.StatusOK)
 	r.send("secrets.set", "{name: WORD, value: sesame}")
@@ -133,6 +158,7 @@ func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
 	r := &resender{fleet: f, nc: f.connectAsAdmin()}
 	r.useEveryChangingVerb()
 	r.useEveryChangingVerbOfTheCatalog()
+	r.useEveryChangingVerbOfSafety()
 
 	covered := strings.Fields(readingVerbs)
 	for _, request := range r.sent {

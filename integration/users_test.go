@@ -69,9 +69,10 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, "web1")
 	f.addUser("chief", "--role", "admin")
-	f.addUser("restricted", "--allow", "web*:test.*", "--allow-runbook", "*")
+	f.addUser("restricted", "--allow", "web*:test.*,hold", "--allow-runbook", "*")
 	f.addUser("read-only", "--role", "read-only")
 	f.addUser("removed", "--role", "admin")
+	f.brine("catalog", "apply", f.write("policy.yaml", "{kind: policy, name: p, tgt: db*, approvals: {}}")).expect(0)
 	own := f.as("restricted", "run", "--out", "record", "web1", "test.ping").record(0).JID
 	others := f.run("web1", "test.ping").record(0).JID
 
@@ -80,17 +81,19 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	for who, verbs := range map[string]string{
 		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field " +
 			"queue.list queue.state flow.list flow.show flow.history flow.progress nodes.show nodes.list " +
-			"users.token users.revoke users.link runbooks.list runbooks.show",
+			"users.token users.revoke users.link runbooks.list runbooks.show " +
+			"cleanups.list holds.list freezes.list jobs.review jobs.approve jobs.reject",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release " +
-			"runbooks.run triggers.hook jobs.collect",
+			"runbooks.run triggers.hook jobs.collect cleanups.run holds.add holds.remove",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit " +
 			"catalog.list catalog.show catalog.history files.get secrets.list schedules.list triggers.list " +
-			"notifiers.list notifiers.deliveries data.show",
+			"notifiers.list notifiers.deliveries data.show policies.list schedules.review",
 		none: "queue.drain queue.undrain users.add users.remove " +
 			"keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin minions.pins " +
 			"catalog.apply catalog.delete secrets.set secrets.delete schedules.pause schedules.resume schedules.fire " +
-			"triggers.pause triggers.resume notifiers.test notifiers.redeliver",
+			"triggers.pause triggers.resume notifiers.test notifiers.redeliver " +
+			"cleanups.forget freezes.add freezes.remove schedules.approve",
 	} {
 		for verb := range strings.FieldsSeq(verbs) {
 			allowed[verb] = who

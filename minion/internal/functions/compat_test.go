@@ -56,3 +56,11 @@ func TestAScriptsKeywordMeansTheSameOncePlanned(t *testing.T) {
 		}
 	}
 }
+
+func TestMastersKnowThatEachReadOnlyFunctionChangesNothing(t *testing.T) {
+	for name, f := range registry {
+		if changers := (batch.Call{Fun: name}).Changers(); f.Nature == ReadOnly && changers != nil {
+			t.Errorf("a freeze would stop %s", name)
+		}
+	}
+}

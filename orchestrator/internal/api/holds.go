@@ -56,8 +56,8 @@ func checkLine(field, text string) error {
 	return nil
 }
 
-func restriction(now time.Time, by core.Caller, reason string, length batch.Duration) bus.Restriction {
-	r := bus.Restriction{Reason: reason, User: by.Name, Since: bus.Time{Time: now.UTC()}}
+func restriction(now time.Time, by core.Caller, why batch.Reason, length batch.Duration) bus.Restriction {
+	r := bus.Restriction{Reason: why.Text, ReasonCode: why.Code, User: by.Name, Since: bus.Time{Time: now.UTC()}}
 	if length > 0 {
 		r.Until = bus.Time{Time: now.UTC().Add(time.Duration(length))}
 	}
@@ -88,7 +88,7 @@ func (a holdAPI) addHold(ctx context.Context, by core.Caller, r bus.HoldRequest)
 		if refusal != nil {
 			return reply, refusal
 		}
-		hold := restriction(now, by, r.Reason, r.For)
+		hold := restriction(now, by, batch.Reason{Code: batch.ReasonHeld, Text: r.Reason}, r.For)
 		if err := c.Holds.Hold(ids, hold); err != nil {
 			return reply, err
 		}
@@ -167,7 +167,8 @@ func (a holdAPI) addFreeze(ctx context.Context, by core.Caller, r bus.FreezeRequ
 		refusal = wire.Refuse(bus.CodeNoMatch, "tgt: no minion matches %.80q; correct it, or leave it out", text)
 	}
 	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Freeze, error) {
-		f := bus.Freeze{Name: r.Name, Target: text, Restriction: restriction(now, by, r.Reason, r.For)}
+		why := batch.Reason{Code: batch.ReasonFrozen, Text: r.Reason}
+		f := bus.Freeze{Name: r.Name, Target: text, Restriction: restriction(now, by, why, r.For)}
 		if refusal != nil {
 			return f, refusal
 		}

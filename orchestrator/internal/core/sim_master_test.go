@@ -47,6 +47,7 @@ func (w *world) elect() {
 	for _, id := range append([]string{balancer}, w.ids...) {
 		m.state.Fleet.Enrol(w.now, "key of "+id, bus.Enrolment{ID: id})
 	}
+	w.safety.setUp(m.state)
 	w.masters = append(slices.DeleteFunc(w.masters, func(m *simMaster) bool { return m.dead }), m)
 	m.post(func() {})
 }
@@ -106,12 +107,27 @@ func (m *simMaster) turn() {
 	}
 	turn := m.state.Step(m.now)
 	m.transcript.add(turn.Turn)
+	m.safety.noteDecision()
+	var belated []journal.Write
+	if m.defect == cleanupAfterDispatch {
+		turn.Writes, belated = withoutCleanups(turn)
+	}
 	if m.defect == actBeforeStoring {
 		m.send(&turn)
 	}
 	m.after(m.upTo(20*time.Millisecond), m.awake(func() {
 		if m.store(turn.Writes) {
-			m.after(m.upTo(2*time.Millisecond), m.alive(func() { m.act(turn) }))
+			m.after(m.upTo(2*time.Millisecond), m.alive(func() {
+				m.send(&turn)
+				if belated == nil {
+					m.act(turn)
+					return
+				}
+				m.after(m.upTo(20*time.Millisecond), m.alive(func() {
+					m.store(belated)
+					m.act(turn)
+				}))
+			}))
 		}
 	}))
 }
@@ -128,6 +144,7 @@ func (m *simMaster) store(writes []journal.Write) bool {
 		m.dead = true
 		return false
 	}
+	m.safety.beginTurn()
 	for _, w := range writes {
 		if w.Replace { // Its place stays, as a sequence number does.
 			for i := range m.journal {
@@ -138,6 +155,7 @@ func (m *simMaster) store(writes []journal.Write) bool {
 		}
 		m.journal = append(m.journal, w)
 		m.last = len(m.journal)
+		m.safety.stored(w)
 		m.oracle.stored(w)
 	}
 	return true
@@ -157,7 +175,6 @@ func (m *simMaster) send(turn *Turn) {
 }
 
 func (m *simMaster) act(turn Turn) {
-	m.send(&turn)
 	for _, reply := range m.replies {
 		reply()
 	}

@@ -155,6 +155,7 @@ func (a *simAgent) inTime(d *bus.Dispatch) bool {
 func (a *simAgent) start(x bus.Execution) {
 	a.log("%s starts %v", a.name, x)
 	a.oracle.started(x, a.id)
+	a.safety.started(x)
 	commands, name := a.commands, a.name
 	a.ledger[x], commands[x] = bus.StateRunning, true
 	a.after(a.upTo([]time.Duration{time.Second, 8 * time.Second}[a.IntN(2)]), func() {
@@ -172,6 +173,7 @@ func (a *simAgent) start(x bus.Execution) {
 
 func (a *simAgent) finish(x bus.Execution) {
 	a.oracle.jobs[x.JID].finished[tryOf{cmp.Or(x.Target, a.id), x.Try}] = true
+	a.safety.finished(x)
 	a.end(x, bus.StateFinished)
 }
 
@@ -194,7 +196,7 @@ func (a *simAgent) tell(x bus.Execution) {
 	case a.id == "m1": // Its returns are large.
 		a.report(bus.KindReturn, x, bus.Report{State: state, Result: result.Offer()})
 	default:
-		if a.id == "m2" && !a.mastersOnly {
+		if a.id == "m2" && !a.mastersOnly && !a.safety.isPaying(x) || a.safety.fails(x) {
 			result.Retcode = 1
 		}
 		a.report(bus.KindReturn, x, bus.Report{State: state, Result: &result})

@@ -91,12 +91,14 @@ func (o *oracle) stored(w journal.Write) {
 	if _, isSubmission := joblog.RequestIn(w.Subject); isSubmission {
 		job := newTruth()
 		o.w.must(bus.Decode(w.Data, &job.Submission))
-		o.jids = append(o.jids, jid)
+		if job.Gate == "" {
+			o.jids = append(o.jids, jid)
+		}
 		o.jobs[jid] = job
 	} else if w.Subject == joblog.LogSubject(jid) {
 		for entry, err := range joblog.Entries(w.Data) {
 			o.w.must(err)
-			o.w.log("stored for %s: %s %v %s", jid, entry.Kind, entry.Minions, entry.Outcome)
+			o.w.log("stored for %s: %s %v %s %s", jid, entry.Kind, entry.Minions, entry.Outcome, entry.Reason)
 			o.note(jid, o.jobs[jid], entry)
 		}
 	}
@@ -116,6 +118,7 @@ func (o *oracle) note(jid string, job *truth, e joblog.Entry) {
 		}
 	}
 	o.noteQueue(job, e)
+	o.w.safety.note(job, e)
 	if job.done && e.Kind != batch.Late {
 		o.w.failf("job %s: %s after done", jid, e.Kind)
 	}
@@ -133,10 +136,13 @@ func (o *oracle) noteQueue(job *truth, e joblog.Entry) {
 	if e.Kind == batch.Done || e.Kind == batch.Paused {
 		job.placed, job.holds = false, job.holds && e.Kind == batch.Paused
 	}
+	if e.Kind == joblog.Placed && e.State == queue.Suspended {
+		job.placed = false
+	}
 	if e.State != queue.Admitted {
 		return
 	}
-	job.placed, job.holds = true, true
+	job.placed, job.holds = job.Gate == "", true
 	placed := 0
 	for _, other := range o.jobs {
 		if other.placed {
@@ -158,9 +164,10 @@ func (o *oracle) noteOutcome(job *truth, id string, e joblog.Entry) {
 	switch was := job.outcomes[id]; {
 	case takes && was == "":
 		o.checkRules(job, id)
+		o.w.safety.takesSlot(job, id, e)
 		job.outcomes[id] = batch.Running
 		job.order = append(job.order, id)
-	case ends && ran && (e.Outcome == batch.Down || e.Outcome == batch.Skipped):
+	case ends && ran && (e.Outcome == batch.Down || e.Outcome == batch.Skipped || e.Outcome == batch.Held):
 		o.w.failf("job %s: %s is %s, but it ran", job.JID, id, e.Outcome)
 	case ends && (was == "" || was == batch.Running):
 		job.outcomes[id] = e.Outcome
@@ -200,7 +207,7 @@ func (o *oracle) noteTry(job *truth, try tryOf, e joblog.Entry) {
 	case batch.Dispatched, batch.Called:
 		for _, other := range o.jobs {
 			occupies := other.begun[try.target] && other.outcomes[try.target] == batch.Running
-			if other != job && other.Spec.Exclusive && job.Spec.Exclusive && occupies {
+			if other != job && other.IsExclusive() && job.IsExclusive() && occupies {
 				o.w.failf("job %s: %v is sent beside the exclusive job %s", job.JID, try, other.JID)
 			}
 		}
@@ -328,11 +335,11 @@ func (o *oracle) checkEnd() {
 		if !job.done || o.events[jid+"/done"] == nil {
 			o.w.failf("job %s has not ended, or not said so: %v", jid, job.outcomes)
 		}
-		for _, id := range o.w.ids {
+		for _, id := range job.Plan.Targets {
 			switch outcome := job.outcomes[id]; {
 			case outcome == "" || outcome == batch.Running:
 				o.w.failf("job %s: %s has no outcome", jid, id)
-			case outcome == batch.OK && job.started[id].Call != len(job.Spec.MainCalls())-1:
+			case outcome == batch.OK && job.Pays == nil && job.started[id].Call < len(job.Spec.MainCalls())-1:
 				o.w.failf("job %s: %s is ok, but did not get to its last call", jid, id)
 			case o.w.mastersOnly && outcome != batch.OK:
 				o.w.failf("job %s: %s is %s, though only masters failed", jid, id, outcome)

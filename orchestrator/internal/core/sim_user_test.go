@@ -37,6 +37,7 @@ func (w *world) newSpec(n int) batch.Spec {
 	if w.IntN(2) == 1 {
 		w.addRollout(&spec)
 	}
+	w.safety.addCleanups(&spec)
 	return spec
 }
 
@@ -78,17 +79,22 @@ func (w *world) submit(spec batch.Spec) {
 	plan, _ := spec.Plan(w.ids, batch.Tuning{}, 1)
 	w.must(plan.Group(spec, func(id string) map[string]any { return map[string]any{"rack": rackOf(id)} }))
 	w.must(plan.Schedule(spec, w.now))
+	w.submitJob(joblog.Submission{User: "admin", Spec: spec, Plan: plan}, func() { w.submit(spec) })
+}
+
+func (w *world) submitJob(job joblog.Submission, again func()) {
+	spec := job.Spec
 	request := joblog.RequestOf("admin", spec.RequestID, spec)
 	for _, m := range w.masters {
 		m.post(func() {
-			jid, err := m.state.Submit(w.now, request, joblog.Submission{User: "admin", Spec: spec, Plan: plan}, "")
+			jid, err := m.state.Submit(w.now, request, job, "")
 			w.must(err)
 			m.replies = append(m.replies, func() { w.oracle.acknowledged(spec.RequestID, jid) })
 		})
 	}
 	w.after(4*time.Second, func() {
 		if w.oracle.requests[spec.RequestID] == "" || w.stormy() && w.IntN(3) == 0 {
-			w.submit(spec)
+			again()
 		}
 	})
 }

@@ -24,16 +24,24 @@ var (
 //
 // The journal and the minions are models: see sim_master_test.go and sim_minion_test.go.
 func TestSimulation(t *testing.T) {
+	simulate(t, "batches", *seeds, newWorld,
+		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused",
+		"fenced", "expired", "advanced", "passed", "killed", "rebooted", "on failure", "queued", "waiting",
+		"prioritized", "blocked", "stopped at not_after")
+}
+
+// simulate runs so many worlds, which together must reach some cases and match a recording.
+func simulate(t *testing.T, name string, worlds uint64, makeWorld func(uint64, defect) *world, cases ...string) {
 	seen, transcript := map[string]int{}, newTranscript()
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		w := newWorld(seed, none)
+	for seed := *firstSeed; seed < *firstSeed+worlds; seed++ {
+		w := makeWorld(seed, none)
 		w.transcript = transcript
 		if *seeds == 1 {
 			w.trace = t.Logf
 		}
 		if err := w.run(); err != nil {
-			const replay = "go test ./orchestrator/internal/core -run 'Simulation$' -seeds 1 -seed"
-			t.Fatalf("seed %d: %v\nreplay it with: %s %[1]d", seed, err, replay)
+			const replay = "go test ./orchestrator/internal/core -run '^%s$' -seeds 1 -seed %d"
+			t.Fatalf("seed %d: %v\nreplay it with: "+replay, seed, err, t.Name(), seed)
 		}
 		for what := range w.oracle.seen {
 			seen[what]++
@@ -41,14 +49,10 @@ func TestSimulation(t *testing.T) {
 		transcript.endSeed(seed)
 	}
 	if *firstSeed == 0 {
-		transcript.check(t, "batches")
+		transcript.check(t, name)
 	}
 	t.Logf("seeds that reached each case: %v", seen)
-	for _, what := range []string{
-		"ok", "failed", "timedout", "interrupted", "down", "skipped", "late", "resent", "joined", "left", "paused",
-		"fenced", "expired", "advanced", "passed", "killed", "rebooted", "on failure", "queued", "waiting",
-		"prioritized", "blocked", "stopped at not_after",
-	} {
+	for _, what := range cases {
 		if seen[what] == 0 && *seeds >= 1000 {
 			t.Errorf("no seed reached %q", what)
 		}
@@ -64,18 +68,24 @@ const (
 	noFence
 	ignoreStartBy
 	forgetfulLedger
+	cleanupAfterDispatch
+	laxLimits
 )
 
 func TestSimulationCatchesDefects(t *testing.T) {
-	for d, want := range map[defect]string{
+	expectCaught(t, newWorld, map[defect]string{
 		actBeforeStoring: "with no dispatch stored",
 		noFence:          "",
 		ignoreStartBy:    "after it was written off",
 		forgetfulLedger:  "ran twice",
-	} {
+	})
+}
+
+func expectCaught(t *testing.T, makeWorld func(uint64, defect) *world, faults map[defect]string) {
+	for d, want := range faults {
 		caught := false
 		for seed := uint64(0); seed < 3000 && !caught; seed++ {
-			err := newWorld(seed, d).run()
+			err := makeWorld(seed, d).run()
 			caught = err != nil && strings.Contains(err.Error(), want)
 			if caught {
 				t.Logf("defect %d, seed %d: %v", d, seed, err)
@@ -124,14 +134,25 @@ type world struct {
 	jobs    int
 	places  int
 	oracle  *oracle
+	safety  *safety // Nil in a world without policies.
 	err     error
 }
 
 func newWorld(seed uint64, d defect) *world {
+	w := emptyWorld(seed, d)
+	w.populate()
+	return w
+}
+
+func emptyWorld(seed uint64, d defect) *world {
 	start := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), defect: d, mastersOnly: seed%4 == 0, began: start, now: start}
 	w.agenda = minheap.New(earlier, nil)
 	w.oracle = newOracle(w)
+	return w
+}
+
+func (w *world) populate() {
 	for i := range 2 + w.IntN(7) {
 		w.ids = append(w.ids, fmt.Sprint("m", i))
 		w.addAgent(w.ids[i], nil)
@@ -146,7 +167,6 @@ func newWorld(seed uint64, d defect) *world {
 	for range w.IntN(25) {
 		w.after(time.Second+w.upTo(storm/2), w.disturb)
 	}
-	return w
 }
 
 func (w *world) run() error {
@@ -155,8 +175,10 @@ func (w *world) run() error {
 		w.now = next.at
 		next.do()
 		w.oracle.check()
+		w.safety.check()
 	}
 	w.oracle.checkEnd()
+	w.safety.checkEnd()
 	return w.err
 }
 

@@ -27,22 +27,25 @@ type cleanupForm struct {
 	SudoUser string            `json:"sudo_user,omitempty"`
 }
 
+func digestOf(origin *joblog.Submission, call batch.Call) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(wire.Encode(cleanupForm{
+		Fun:      call.Fun,
+		Arg:      call.Arg,
+		Kwarg:    call.Kwarg,
+		Words:    call.Words,
+		RunOn:    call.RunOn,
+		OnlyIf:   call.OnlyIf,
+		Unless:   call.Unless,
+		EnvFrom:  call.EnvFrom,
+		File:     origin.Files[call.Source()].SHA256,
+		SudoUser: origin.Plan.SudoUser,
+	})))
+}
+
 func digestsOf(j *jobs.Job) (digests []string) {
 	for i := range j.Plan.OwedBy {
 		origin, try := j.OriginOf(batch.Try{Call: j.Plan.FirstCleanup() + i})
-		call := origin.Plan.Calls[try.Call]
-		digests = append(digests, fmt.Sprintf("%.12x", sha256.Sum256(wire.Encode(cleanupForm{
-			Fun:      call.Fun,
-			Arg:      call.Arg,
-			Kwarg:    call.Kwarg,
-			Words:    call.Words,
-			RunOn:    call.RunOn,
-			OnlyIf:   call.OnlyIf,
-			Unless:   call.Unless,
-			EnvFrom:  call.EnvFrom,
-			File:     origin.Files[call.Source()].SHA256,
-			SudoUser: origin.Plan.SudoUser,
-		}))))
+		digests = append(digests, digestOf(origin, origin.Plan.Calls[try.Call]))
 	}
 	return digests
 }
@@ -67,6 +70,25 @@ func (c *Cleanups) slotOf(j *jobs.Job, minion string) slot {
 func (s slot) find(cleanup int) (key string, d *debt) {
 	key = s.minion + " " + s.digests[cleanup-s.job.Plan.FirstCleanup()]
 	return key, s.debts.Get(key)
+}
+
+// paidBy returns the cleanup that the success of a call pays, if any. A call on failure pays one that it equals but
+// for its own onlyif and unless, so a machine that is rolled back and put in service again owes nothing.
+func (s slot) paidBy(call int) (cleanup int, pays bool) {
+	plan := &s.job.Plan
+	if !plan.OnFailure(call) {
+		return call, plan.IsCleanup(call)
+	}
+	for i, digest := range s.digests {
+		cleanup = plan.FirstCleanup() + i
+		same := plan.Calls[call]
+		same.OnlyIf = plan.Calls[cleanup].OnlyIf
+		same.Unless = plan.Calls[cleanup].Unless
+		if digestOf(&s.job.Submission, same) == digest {
+			return cleanup, true
+		}
+	}
+	return 0, false
 }
 
 // JobOpened implements [jobs.Listener].
@@ -111,10 +133,11 @@ func (s slot) sent(e joblog.Entry) {
 	if cleanup, has := plan.CleanupOf(e.Call); has && plan.Runs(e.Try) > 0 {
 		s.owe(e.At, cleanup)
 	}
-	if !plan.IsCleanup(e.Call) || e.Kind == batch.Resent {
+	cleanup, pays := s.paidBy(e.Call)
+	if !pays || e.Kind == batch.Resent {
 		return
 	}
-	if key, d := s.find(e.Call); d != nil && d.Late {
+	if key, d := s.find(cleanup); d != nil && d.Late {
 		d.Late = false
 		s.store(key, d)
 	}
@@ -134,13 +157,13 @@ func (s slot) advanced(e joblog.Entry) {
 	if cleanup, has := plan.CleanupOf(e.Call); has && e.Unrun && plan.Runs(e.Try) == 1 {
 		s.cancel(cleanup)
 	}
-	switch {
+	switch cleanup, pays := s.paidBy(e.Call); {
 	case e.Outcome == "" || e.Outcome == batch.Skipped && e.Unrun:
 	case e.Outcome != batch.OK && e.Outcome != batch.Skipped:
 		s.leaveAll(s.whyFailed(e))
 		s.noteFailedPayment(e)
-	case plan.IsCleanup(e.Call): // If it is skipped, its own onlyif or unless has found nothing to do.
-		s.pay(e.Call)
+	case pays && (e.Outcome == batch.OK || plan.IsCleanup(e.Call)): // Its own guard may have found nothing to do.
+		s.pay(cleanup)
 	}
 }
 

@@ -197,7 +197,7 @@ func (g *guard) obstacle(id string) *barrier {
 		return b
 	}
 	h := g.policies.hosts[id]
-	if h == nil {
+	if h == nil || g.job.Plan.OnlyPays() { // That runs nothing but on hosts which are unavailable already.
 		return nil
 	}
 	for i := range h.bindings {
