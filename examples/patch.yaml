@@ -10,8 +10,12 @@ canary: [1]
 max_per: {rack: 1}
 max_failures: 2
 calls:
-  - {fun: cmd.run, arg: ['lb drain "$BRINE_TARGET_ID"'], run_on: lb01}
+  - name: drain
+    fun: cmd.run
+    arg: ['lb drain "$BRINE_TARGET_ID"']
+    run_on: lb01
+    # This runs last. A machine that fails stays drained, and `brine cleanups list` names it.
+    cleanup: {fun: cmd.run, arg: ['lb enable "$BRINE_TARGET_ID"'], run_on: lb01}
   - {fun: pkg.upgrade, kwarg: {with_new_pkgs: true}} # On Debian and Ubuntu, a new kernel is a new package.
   - {fun: system.reboot, kwarg: {if_required: true}}
   - {fun: http.query, arg: ['http://localhost:8080/health'], until: {timeout: 2m, interval: 2s, stable: 10s}}
-  - {fun: cmd.run, arg: ['lb enable "$BRINE_TARGET_ID"'], run_on: lb01}

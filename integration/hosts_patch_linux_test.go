@@ -29,15 +29,24 @@ defaults
   option http-server-close
 listen web
   bind /share/site.sock
-  server web1 web1:8080
-  server web2 web2:8080
-  server web3 web3:8080
 `
+
+// balance starts HAProxy before some servers, and constant requests to it.
+func (h *host) balance(t *testing.T, servers []string) *traffic {
+	config := haproxyConfig
+	for _, id := range servers {
+		config += fmt.Sprintf("  server %s %[1]s:8080\n", id)
+	}
+	h.write("haproxy.cfg", config)
+	h.sh("install tools/lb /usr/local/bin; cp haproxy.cfg /etc/haproxy; systemctl start haproxy")
+	return startTraffic(t, filepath.Join(h.share, "site.sock"))
+}
 
 // appSetup is the postinst of the site's package. It takes the server down, for as long as its host is held.
 const appSetup = `systemctl stop nginx
 while [ -e /share/hold-$(hostname) ]; do touch /share/held; sleep 0.1; done
-echo "server { listen 8080; return 200 VERSION; }" >/etc/nginx/sites-enabled/default
+echo "server { listen 8080; location / { return 200 VERSION; }
+  location /health { if (-f /share/sick-$(hostname)) { return 500; } return 200; } }" >/etc/nginx/sites-enabled/default
 systemctl enable --now nginx`
 
 // A traffic is constant requests to a balancer.
@@ -115,9 +124,7 @@ func TestHostsPatchNight(t *testing.T) {
 	master.run(`'*' cmd.run 'echo "deb [trusted=yes] copy:/share/main ./" >/etc/apt/sources.list'`)
 	master.run(`'web*' pkg.install app refresh=true`)
 	master.run(`-L web1,web2 pkg.install linux-image-test`)
-	l.write("haproxy.cfg", haproxyConfig)
-	balancer.sh("install tools/lb /usr/local/bin; cp haproxy.cfg /etc/haproxy; systemctl start haproxy")
-	requests := startTraffic(t, filepath.Join(l.share, "site.sock"))
+	requests := balancer.balance(t, web)
 
 	// The control: a reboot that is not drained does fail requests.
 	expectCounts(t, master.run(`-L web1,web2 system.reboot if_required=true`), "2 ok")
@@ -136,7 +143,9 @@ func TestHostsPatchNight(t *testing.T) {
 	master.publish("2")
 	l.write("hold-web2", "")
 	requests.served.Store(0)
-	rollout := start(t, master.command("brine run --out record -f /usr/share/doc/brine/examples/patch.yaml"))
+	// The released master knows no cleanup, so the example's becomes its last call.
+	master.sh(`sed -n '/cleanup:/{s/  cleanup:/-/;h;d};p;${g;p}' /usr/share/doc/brine/examples/patch.yaml >patch.yaml`)
+	rollout := start(t, master.command("brine run --out record -f patch.yaml"))
 	master.await("test -e held")
 	master.sh("apt install -y ./current/brine-master_*")
 	master.await("brine status | grep v0.2.0")
