@@ -52,6 +52,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 				f.expectSample()
 				if filepath.Base(sample) != "1" {
 					f.expectSampleCatalog()
+					f.expectSampleSafety()
 				}
 			})
 		}
@@ -150,6 +151,8 @@ const sampleCatalog = pingAll + `
 ---
 {kind: data, name: all, tgt: N@all, values: {port: 80}}
 ---
+{kind: policy, name: few, tgt: '*', functions: [pkg.*], max_unavailable: {total: 1}, approvals: {from: [ann]}}
+---
 {kind: schedule, name: rare, cron: '0 2 29 2 *', timezone: Europe/Berlin, runbook: ping}
 ---
 {kind: trigger, name: disk, when: minion.event, tag: disk, runbook: ping}
@@ -157,7 +160,7 @@ const sampleCatalog = pingAll + `
 {kind: notifier, name: ops, when: job.failed, url: 'http://127.0.0.1:1/'}`
 
 func (f *fleet) expectSampleCatalog() {
-	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "6 unchanged")
+	expectMatch(f.t, f.brine("catalog", "apply", f.write("catalog.yaml", sampleCatalog)).expect(0), "7 unchanged")
 	expectMatch(f.t, f.brine("data", "show", "a.b").expect(0), "port +80 +all")
 	expectMatch(f.t, f.brine("secrets", "list").expect(0), `WORD +1 .*\nWORD +1 .* G@role:db`)
 	expectMatch(f.t, f.brine("schedules", "list").expect(0), `paused \(by admin\)`)
@@ -167,6 +170,14 @@ func (f *fleet) expectSampleCatalog() {
 	eventually(f.t, "the sample's delivery is tried again", func() bool {
 		return triedAgain.MatchString(f.brine("notifiers", "deliveries", "ops").expect(0))
 	})
+}
+
+func (f *fleet) expectSampleSafety() {
+	expectMatch(f.t, f.brine("users", "list").expect(0), "max-window=1")
+	expectMatch(f.t, f.brine("holds", "list").expect(0), "gone .* bad disk")
+	expectMatch(f.t, f.brine("freezes", "list").expect(0), "sale .* winter")
+	expectMatch(f.t, f.brine("schedules", "approve", "rare", "--dry-run", "--out", "json").expect(0), `"user": "ann"`)
+	expectMatch(f.t, f.brine("cleanups", "run", "a.b").expect(0), "enabled")
 }
 
 func writeSample(t *testing.T, dir string) {
@@ -182,8 +193,9 @@ func writeSample(t *testing.T, dir string) {
 	}
 	f.startMinion("new").awaitLog("key pending")
 	f.killMinion("gone")
-	f.addUser("ann", "--allow", "a*:test.*")
+	f.addUser("ann", "--allow", "a*:test.*", "--max-window", "1")
 	f.apply(sampleCatalog)
+	f.as("ann", "schedules", "approve", "rare").expect(0)
 	f.setSecret("WORD", "sesame")
 	_, err := f.client.SetSecret(t.Context(), bus.SecretRequest{Name: "WORD", For: "G@role:db", Value: "simsim"})
 	must(t, err)
@@ -191,9 +203,12 @@ func writeSample(t *testing.T, dir string) {
 	f.brine("triggers", "pause", "disk").expect(0)
 	f.sendEvent("a.b", "disk").expect(0)
 	f.brine("minions", "pin", "gone", "role=db").expect(0)
-	f.run("--slot-deadline", "1h", "a.b", "grains.setval", "rack", "7").record(0)
+	f.run("-f", f.write("job.yaml", `{tgt: a.b, slot_deadline: 1h, calls: [{fun: grains.setval, arg: [rack, 7]},
+		{fun: cmd.run, arg: ['false'], cleanup: {fun: test.echo, arg: [enabled]}}]}`)).record(1)
 	f.run("--request-id", "sample", "*", "cmd.run", "echo oops; exit 3").record(1)
 	f.run("a.b", "cmd.run", `head -c 270000 /dev/zero | tr '\0' x`).record(0)
+	f.brine("holds", "add", "gone", "--reason", "bad disk").expect(0)
+	f.brine("freezes", "add", "sale", "--tgt", "gone", "--reason", "winter").expect(0)
 	f.flow("apply", sampleFlow).expect(0)
 	f.brine("nodes", "request", "--label", "any", "--expiry", "3650d").expect(0)
 	waiting := f.brine("run", "--async", "--lock", "db", "--not-before", "3650d",

@@ -36,6 +36,7 @@ var suites = []struct {
 	{"triggers", benchTriggers},
 	{"large", benchLargeFleet},
 	{"templates", benchTemplates},
+	{"policies", benchPolicies},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},
 }

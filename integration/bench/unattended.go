@@ -19,10 +19,10 @@ const (
 	firings       = 60
 )
 
-func (f *fleet) apply(documents string) {
+func (f *fleet) apply(documents string, flags ...string) {
 	path := filepath.Join(f.dir, "catalog.yaml")
 	check(os.WriteFile(path, []byte(documents), 0o600))
-	finish(f.command("brine", "catalog", "apply", path))
+	finish(f.command("brine", append([]string{"catalog", "apply", path}, flags...)...))
 }
 
 func (f *fleet) jobs() []bus.Record { return must(f.client.Jobs(context.Background(), 10_000)) }
