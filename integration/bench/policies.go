@@ -39,12 +39,12 @@ func benchPolicies(b *bench) {
 	ctx := context.Background()
 	f := b.newFleet()
 	f.addSwarms(*largeFleet, f.address)
-	pins := "id,rack,row\n"
+	pins := []byte("id,rack,row\n")
 	for i, m := range must(f.client.Minions(ctx, bus.MinionsRequest{})).Items {
-		pins += fmt.Sprintf("%s,%d,%d\n", m.ID, i/rackSize, i/rackSize%90)
+		pins = fmt.Appendf(pins, "%s,%d,%d\n", m.ID, i/rackSize, i/rackSize%90)
 	}
 	path := filepath.Join(f.dir, "pins.csv")
-	check(os.WriteFile(path, []byte(pins), 0o600))
+	check(os.WriteFile(path, pins, 0o600))
 	finish(f.command("brine", "minions", "pin", "--file", path))
 
 	masterCPU := map[bool][]time.Duration{}

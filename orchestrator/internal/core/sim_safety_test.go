@@ -127,7 +127,7 @@ func (s *safety) addCleanups(spec *batch.Spec) {
 	}
 	calls := []batch.Call{drain, {Fun: "cmd.run", Cleanup: &batch.Call{Fun: "cmd.run", Arg: []any{"unsilence"}}}}
 	calls[0].Cleanup = &enable
-	spec.Calls = append(calls[:1+s.IntN(2)], spec.MainCalls()...)
+	spec.Calls = slices.Concat(calls[:1+s.IntN(2)], spec.MainCalls())
 	spec.Call = batch.Call{}
 }
 

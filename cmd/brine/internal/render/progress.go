@@ -91,11 +91,12 @@ func (p *progress) lines(now time.Time, width int, colours palette) []string {
 		}
 		lines = append(lines, Shorten("Running: "+Names(ids, shown), width))
 	}
-	if p.status == batch.StatusWaiting {
+	switch {
+	case p.status == batch.StatusWaiting:
 		notes = append(notes, "The job is "+oneLine(p.reason))
-	} else if p.status != batch.StatusRunning {
+	case p.status != batch.StatusRunning:
 		notes = append(notes, fmt.Sprintf("The job is %s: no more minions start", p.status))
-	} else if p.finished > 0 && p.window > 0 {
+	case p.finished > 0 && p.window > 0:
 		notes = append(notes, fmt.Sprintf("Time left: about %s", p.left(now).Truncate(time.Second)+time.Second))
 	}
 	return append(lines, Shorten(strings.Join(notes, "   "), width))
