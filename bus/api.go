@@ -51,6 +51,10 @@ const (
 	VerbUserAdd        = "users.add"       // UserRequest: User
 	VerbUserList       = "users.list"      // PageRequest: Page of User
 	VerbUserRemove     = "users.remove"    // NameRequest: User
+	VerbUserEdit       = "users.edit"      // EditRequest: User
+	VerbUserRotate     = "users.rotate"    // RotateRequest: User
+	VerbUserDisable    = "users.disable"   // NameRequest: User
+	VerbUserEnable     = "users.enable"    // NameRequest: User
 	VerbUserToken      = "users.token"     // APITokenRequest: APIToken
 	VerbUserRevoke     = "users.revoke"    // APITokenRevocation: empty
 	VerbUserLink       = "users.link"      // empty: APIToken, which opens the dashboard once

@@ -21,11 +21,13 @@ type User struct {
 	// AllowRunbooks has globs of the runbooks that a restricted user may run as they are written.
 	AllowRunbooks []string `json:"allow_runbooks,omitempty"`
 	Bounds
-	// Key is the public half of its nkey.
+	// Key is the public half of its nkey. The admin's is empty until it is rotated.
 	Key     string `json:"key"`
 	Expires Time   `json:"expires,omitzero"`
 	Added   Time   `json:"added,omitzero"`
 	AddedBy string `json:"added_by,omitempty"`
+	// Disabled shuts it out.
+	Disabled bool `json:"disabled,omitempty"`
 	// Tokens, without their secrets, are only in a list of users.
 	Tokens []APIToken `json:"tokens,omitempty"`
 }
@@ -40,6 +42,23 @@ type UserRequest struct {
 	AllowRunbooks []string     `json:"allow_runbooks,omitempty"`
 	Expires       batch.Moment `json:"expires,omitempty"`
 	Bounds
+}
+
+// An EditRequest changes a user in place. Each field that is set replaces the user's, and the others stay.
+type EditRequest struct {
+	Name          string       `json:"name"`
+	Allow         []string     `json:"allow,omitempty" blank:"refuse"`
+	AllowRunbooks []string     `json:"allow_runbooks,omitempty" blank:"refuse"`
+	Expires       batch.Moment `json:"expires,omitempty" blank:"refuse"`
+	Bounds
+	// Clear names the fields that the user is to lose, by their keys.
+	Clear []string `json:"clear,omitempty"`
+}
+
+// A RotateRequest gives a user another key. It is safe to repeat with the same key.
+type RotateRequest struct {
+	Name string `json:"name"`
+	Key  string `json:"key"`
 }
 
 // Bounds limit how a restricted user's own jobs may run. A zero field is no bound.
@@ -100,6 +119,8 @@ type AuditEntry struct {
 	Detail string `json:"detail,omitempty"`
 	// Refused is the code with which it was refused, if it was.
 	Refused Code `json:"refused,omitempty"`
+	// Count, if set, is how many refusals the entry stands for.
+	Count int `json:"count,omitempty"`
 	// Miss is there if a schedule has missed some times.
 	Miss *DueTime `json:"miss,omitempty"`
 }

@@ -95,6 +95,12 @@ func (r *resender) useEveryChangingVerb() {
 	r.send("users.add", "{name: eve, role: admin, key: %s}", user.Key)
 	r.send("users.revoke", "{name: eve, id: %q}", r.send("users.token", "name: eve").ID)
 	r.send("users.link", "{}")
+	_, err = r.client.NewProfile(&user)
+	must(r.t, err)
+	r.send("users.rotate", "{name: eve, key: %s}", user.Key)
+	r.send("users.edit", "{name: eve, expires: 1d}")
+	r.send("users.disable", "name: eve")
+	r.send("users.enable", "name: eve")
 	r.send("users.remove", "name: eve")
 
 	r.send("keys.revoke", "token: %q", r.send("keys.token", "{}").Token)

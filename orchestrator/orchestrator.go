@@ -49,6 +49,12 @@ func Backup(ctx context.Context, path, dataDir string) error {
 	return master.Backup(ctx, path, dataDir)
 }
 
+// Regain gives the user admin a new key, enables that user, and writes its profile to a new file.
+// It needs the secret in a master's data folder, and a leader.
+func Regain(ctx context.Context, path, dataDir string) error {
+	return master.Regain(ctx, path, dataDir)
+}
+
 // Restore checks a backup and puts it in an empty folder. The master imports it
 // when it starts there, alone or as one of a new cluster, and pauses its unfinished jobs.
 func Restore(path, dataDir string) error { return master.Restore(path, dataDir) }

@@ -114,7 +114,7 @@ func unreachable(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization) || expired:
 		return errorf(bus.CodeForbidden,
-			"the master does not know this profile's key as its user's, or the user has expired (%v); "+
+			"the master does not know this profile's key as its user's, or the user has expired or is disabled (%v); "+
 				"check the profile's `user`, or get a new profile", err)
 	case errors.Is(err, bus.ErrWrongMaster):
 		return errorf(bus.CodeUnavailable, "%v; use the profile that this master wrote", err)

@@ -45,6 +45,7 @@ var receiptVerbs = []string{
 	bus.VerbJobCancel, bus.VerbJobPause, bus.VerbJobResume, bus.VerbJobResize, bus.VerbJobPriority,
 	bus.VerbQueueDrain, bus.VerbQueueUndrain, bus.VerbNodesRequest, bus.VerbNodesRelease, bus.VerbMinionPin,
 	bus.VerbUserAdd, bus.VerbUserRemove, bus.VerbUserToken, bus.VerbUserRevoke, bus.VerbUserLink,
+	bus.VerbUserEdit, bus.VerbUserRotate, bus.VerbUserDisable, bus.VerbUserEnable,
 	bus.VerbKeyAccept, bus.VerbKeyReject, bus.VerbKeyDelete, bus.VerbKeyToken, bus.VerbKeyRevoke,
 	bus.VerbCatalogApply, bus.VerbCatalogDelete, bus.VerbSecretSet, bus.VerbSecretDelete,
 	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,
@@ -116,11 +117,13 @@ func (c *Client) explain(ctx context.Context, silence error) (bus.Standing, erro
 	return cluster, errorf(bus.CodeUnavailable, "no master is leading: %s", cluster.Reason)
 }
 
-// leaveIfCutOff moves to another master, if the master of this connection has no quorum. It reports whether it did.
+// leaveIfCutOff moves to another master, if the master of this connection has no quorum, or has not read the keys
+// although another leads. It reports whether it did.
 func (c *Client) leaveIfCutOff(ctx context.Context) bool {
 	nc := c.link.Current()
 	cluster, _ := c.explain(ctx, nil)
-	if cluster.ReasonCode != batch.ReasonNoQuorum || !c.endpoint.PreferOther(ctx, nc) {
+	isBehind := cluster.ReasonCode == batch.ReasonStarting && cluster.Leader != ""
+	if cluster.ReasonCode != batch.ReasonNoQuorum && !isBehind || !c.endpoint.PreferOther(ctx, nc) {
 		return false
 	}
 	nc.Close()

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +13,8 @@ import (
 )
 
 // NewProfile makes a key for a user, puts its public half in the request, and returns the profile
-// that will be good once [Client.AddUser] has been given that. The secret half is only in the profile.
+// that will be good once [Client.AddUser] has been given that, or [Client.RotateUser] the profile.
+// The secret half is only in the profile.
 func (c *Client) NewProfile(request *bus.UserRequest) (bus.Profile, error) {
 	key, err := nkeys.CreateUser()
 	if err != nil {
@@ -28,6 +31,70 @@ func (c *Client) NewProfile(request *bus.UserRequest) (bus.Profile, error) {
 // AddUser adds a user.
 func (c *Client) AddUser(ctx context.Context, request bus.UserRequest) (bus.User, error) {
 	return call[bus.User](ctx, c, bus.VerbUserAdd, request)
+}
+
+// EditUser changes a user's rules, bounds or expiry.
+func (c *Client) EditUser(ctx context.Context, request bus.EditRequest) (bus.User, error) {
+	return call[bus.User](ctx, c, bus.VerbUserEdit, request)
+}
+
+// RotateUser gives a user the key of a new profile, and ends its old key, its tokens and its sessions.
+// If that is this client's own user, the client is of no more use afterwards.
+func (c *Client) RotateUser(ctx context.Context, profile bus.Profile) (bus.User, error) {
+	endpoint, err := profile.Endpoint()
+	if err != nil {
+		return bus.User{}, errorf(bus.CodeInvalid, "profile: %v", err)
+	}
+	request := bus.RotateRequest{Name: profile.User}
+	request.Key, _ = endpoint.Key.PublicKey() // It was made from a seed.
+	if profile.User != c.profile.User {
+		return call[bus.User](ctx, c, bus.VerbUserRotate, request)
+	}
+	// A success cuts this client off, most often before the reply. Then the new key asks.
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+	answers := make(chan error, 1)
+	go func() {
+		_, err := call[bus.User](asking, c, bus.VerbUserRotate, request)
+		answers <- err
+	}()
+	var failure error
+	for {
+		if user, err := findOwnUser(ctx, profile); err == nil {
+			return user, nil
+		}
+		if failure != nil {
+			return bus.User{}, failure
+		}
+		select {
+		case err := <-answers:
+			failure = cmp.Or(err, errorf(bus.CodeUncertain, "the key is replaced, but no master takes the new one yet"))
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func findOwnUser(ctx context.Context, profile bus.Profile) (bus.User, error) {
+	c, err := Dial(ctx, profile)
+	if err != nil {
+		return bus.User{}, err
+	}
+	defer c.Close()
+	users, err := c.Users(ctx)
+	if i := slices.IndexFunc(users, func(u bus.User) bool { return u.Name == profile.User }); i >= 0 {
+		return users[i], nil
+	}
+	return bus.User{}, err
+}
+
+// DisableUser shuts a user out, and cancels its jobs.
+func (c *Client) DisableUser(ctx context.Context, name string) (bus.User, error) {
+	return call[bus.User](ctx, c, bus.VerbUserDisable, bus.NameRequest{Name: name})
+}
+
+// EnableUser lets a disabled user in again.
+func (c *Client) EnableUser(ctx context.Context, name string) (bus.User, error) {
+	return call[bus.User](ctx, c, bus.VerbUserEnable, bus.NameRequest{Name: name})
 }
 
 // RemoveUser removes a user, and cuts its connections. Its batches go on, and its workflows start no more steps.

@@ -22,6 +22,7 @@ Usage:
   brine-master backup FILE     write keys, grains, jobs and the secret to a file
   brine-master restore FILE    put a backup in an empty data folder; unfinished jobs come back paused
   brine-master verify [FILE]   check a backup, or else the data folder of a stopped master
+  brine-master regain FILE     give the user admin a new key, and write its profile to a new file
 
 Examples:
   brine-master
@@ -88,7 +89,7 @@ func run(ctx context.Context, args []string) (err error) {
 func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
 	command := flags.Arg(0)
 	file := flags.Arg(1)
-	commands := []string{"keygen", "backup", "restore", "verify"}
+	commands := []string{"keygen", "backup", "restore", "verify", "regain"}
 	switch {
 	case !slices.Contains(commands, command):
 		nearest := document.Nearest(command, commands)
@@ -101,6 +102,8 @@ func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
 		return orchestrator.Backup(ctx, file, dataDir)
 	case command == "verify":
 		return verify(ctx, file, "name a file that `brine-master backup` wrote")
+	case command == "regain":
+		return regain(ctx, file, dataDir)
 	case command == "restore":
 		return orchestrator.Restore(file, dataDir)
 	case flags.Changed("data-dir"):
@@ -108,6 +111,14 @@ func maintain(ctx context.Context, flags *daemon.Flags, dataDir string) error {
 	default:
 		return orchestrator.Keygen(file, "")
 	}
+}
+
+func regain(ctx context.Context, path, dataDir string) error {
+	err := orchestrator.Regain(ctx, path, dataDir)
+	if err == nil {
+		fmt.Printf("The user admin has a new key, in %s. Its old key, its tokens and its sessions have ended.\n", path)
+	}
+	return err
 }
 
 func verify(ctx context.Context, path, ifMissing string) error {

@@ -37,7 +37,8 @@ type User struct {
 	person *User
 }
 
-// Admin is the user that every master has. Its key is part of the masters' secret.
+// Admin is the user that every master has. Until its key is rotated, that is empty here, and is
+// the one in the masters' secret.
 var Admin = User{User: bus.User{Name: "admin", Role: bus.RoleAdmin}}
 
 // Master is the user of the jobs that the master starts by itself.
@@ -62,7 +63,7 @@ func New(u bus.User) (User, error) {
 	var faults document.FaultList
 	faults.Check(target.CheckID(u.Name) == nil && len(u.Name) <= maxNameLength,
 		"name: %.80q is not a user's name; write up to 64 letters, digits, . - and _", u.Name)
-	faults.Check(nkeys.IsValidPublicUserKey(u.Key),
+	faults.Check(nkeys.IsValidPublicUserKey(u.Key) || u.Name == Admin.Name && u.Key == "",
 		"key: it is not the public half of a user's nkey; `brine users add` makes one")
 	rules := len(u.Allow) + len(u.AllowRunbooks)
 	switch u.Role {

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -25,12 +26,18 @@ type Grant struct {
 }
 
 // Grant returns the user's grant as text, which stands where a minion has its key.
+// It is empty for the admin as the masters' secret has it.
 func (u User) Grant() string {
 	var expires int64
-	if !u.Expires.IsZero() {
+	switch {
+	case u.Disabled:
+		expires = 1 // Long ago.
+	case u.Key == "":
+		return ""
+	case !u.Expires.IsZero():
 		expires = u.Expires.UnixMilli()
 	}
-	return fmt.Sprint(u.Key, " ", u.Role, " ", expires)
+	return fmt.Sprint(cmp.Or(u.Key, "-"), " ", u.Role, " ", expires)
 }
 
 // ParseGrant reads what [User.Grant] wrote. Any other text gives a grant with no key.

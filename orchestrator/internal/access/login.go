@@ -9,15 +9,16 @@ import (
 // LoginSubject is where a master asks the leader who is behind an HTTP request. No user may publish to it.
 const LoginSubject = "brine.login"
 
-// A LoginOp is what a [LoginRequest] asks for. Each is safe to repeat.
+// A LoginOp is what a [LoginRequest] asks for. Each is safe to repeat, though a refusal then counts twice.
 type LoginOp string
 
 // The ops.
 const (
-	Verify LoginOp = "verify" // Check Name and Token, and store nothing.
-	Open   LoginOp = "open"   // Open Session by Name and Token, or by Link.
-	Resume LoginOp = "resume" // Check Session.
-	Close  LoginOp = "close"  // End Session.
+	Verify  LoginOp = "verify"  // Check Name and Token, and store nothing.
+	Open    LoginOp = "open"    // Open Session by Name and Token, or by Link.
+	Resume  LoginOp = "resume"  // Check Session.
+	Close   LoginOp = "close"   // End Session.
+	Refused LoginOp = "refused" // Audit that a broker has refused a key, which came as Name.
 )
 
 // A LoginRequest holds secrets.
@@ -35,6 +36,8 @@ type LoginRequest struct {
 	Life time.Duration `json:"life,omitempty"`
 	// From is the client's address, for the audit trail.
 	From string `json:"from,omitempty"`
+	// Count, if set, is how many refusals this one stands for.
+	Count int `json:"count,omitempty"`
 	// Admitted is the answer by which a request began. With it, a Session that has merely expired holds while its
 	// token does.
 	Admitted Login `json:"admitted,omitzero"`

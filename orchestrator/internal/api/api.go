@@ -57,8 +57,7 @@ type Options struct {
 
 type server struct {
 	*Options
-	conn     *nats.Conn
-	refusals refusalLimits
+	conn *nats.Conn
 	// answering is read-held by each request under way.
 	answering sync.RWMutex
 }
@@ -197,7 +196,7 @@ func (s *server) answerLogin(term context.Context, msg *nats.Msg) {
 		return
 	}
 	login, err := core.Ask(ctx, s.Loop, func(now time.Time, c *core.Core) (access.Login, error) {
-		return c.Users.Login(now, request), nil
+		return c.Login(now, request), nil
 	})
 	if err == nil {
 		_ = msg.Respond(wire.Encode(login))

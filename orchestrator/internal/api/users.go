@@ -11,8 +11,6 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
-	"github.com/brine/brine/orchestrator/internal/core/catalog"
-	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -23,12 +21,16 @@ type userAPI struct{ *Options }
 
 func (a userAPI) verbs() verbs {
 	return verbs{
-		bus.VerbUserAdd:    handle(administer, a.add),
-		bus.VerbUserList:   handle(readAll, a.list),
-		bus.VerbUserRemove: handle(administer, a.remove),
-		bus.VerbUserToken:  handle(anyRole, a.newToken),
-		bus.VerbUserRevoke: handle(anyRole, a.revokeTokens),
-		bus.VerbUserLink:   handle(anyRole, a.newLink),
+		bus.VerbUserAdd:     handle(administer, a.add),
+		bus.VerbUserList:    handle(readAll, a.list),
+		bus.VerbUserRemove:  handle(administer, a.remove),
+		bus.VerbUserEdit:    handle(administer, a.edit),
+		bus.VerbUserRotate:  handle(administer, a.rotate),
+		bus.VerbUserDisable: handle(administer, a.disable),
+		bus.VerbUserEnable:  handle(administer, a.enable),
+		bus.VerbUserToken:   handle(anyRole, a.newToken),
+		bus.VerbUserRevoke:  handle(anyRole, a.revokeTokens),
+		bus.VerbUserLink:    handle(anyRole, a.newLink),
 	}
 }
 
@@ -55,6 +57,9 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 		Expires:       bus.Time{Time: expiryOf(r.Expires, now)},
 	}
 	user, err := access.New(stored)
+	if r.Name == access.Admin.Name {
+		err = errors.New("there is a user admin already; choose another name")
+	}
 	if err == nil {
 		err = user.CheckNew()
 	}
@@ -64,13 +69,7 @@ func (a userAPI) add(ctx context.Context, by core.Caller, r bus.UserRequest) (bu
 	if err != nil {
 		return stored, wire.Invalid(err)
 	}
-	var feature journal.Feature
-	if len(r.AllowRunbooks) > 0 {
-		feature = journal.Feature{Use: "the user has runbooks", Format: catalog.Feature.Format}
-	}
-	if user.HasBounds() {
-		feature = journal.Feature{Use: "the user has bounds", Format: safetyFormat}
-	}
+	feature := featureOf(stored)
 	if err := a.Submit.Formats.Check(ctx, feature); err != nil {
 		return stored, err
 	}
@@ -114,11 +113,11 @@ func tokenHolder(now time.Time, c *core.Core, by core.Caller, name string) (bus.
 		return bus.User{}, by.Forbid("change another user's tokens")
 	}
 	user, err := c.Users.Get(now, name)
-	if err != nil {
+	if err != nil && !c.Users.IsDisabled(name) {
 		const text = "there is no user %.80q, or it has expired; add it with `brine users add`"
 		return bus.User{}, wire.Refuse(bus.CodeNotFound, text, name)
 	}
-	return user.User, nil
+	return user.User, err
 }
 
 func (a userAPI) newToken(ctx context.Context, by core.Caller, r bus.APITokenRequest) (bus.APIToken, error) {
@@ -153,6 +152,10 @@ func (a userAPI) revokeTokens(ctx context.Context, by core.Caller, r bus.APIToke
 // newLink makes no entry in the audit trail. The use of the link does.
 func (a userAPI) newLink(ctx context.Context, by core.Caller, _ struct{}) (bus.APIToken, error) {
 	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.APIToken, error) {
-		return c.Users.AddLink(now, by.User.User, rand.Text()), nil
+		user, err := tokenHolder(now, c, by, by.Name)
+		if err != nil {
+			return bus.APIToken{}, err
+		}
+		return c.Users.AddLink(now, user, rand.Text()), nil
 	})
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,12 +26,15 @@ const (
 // gate decides who may connect, and to which subjects. It works from memory,
 // so a master can admit its fleet whatever state the journal is in.
 type gate struct {
-	server       *server.Server
-	fleet, store *server.Account
-	adminKey     string
-	masterKey    string
+	server              *server.Server
+	fleet, store, lobby *server.Account
+	// firstAdmin is the grant of the admin in the masters' secret. It counts only while there is no other.
+	firstAdmin string
+	masterKey  string
 	// deputyKey returns the key with which masters connect on behalf of the user that has another.
 	deputyKey func(userKey string) string
+	// refused is told of each connection that came as a user, and is none.
+	refused func(claimedName, from string)
 
 	mu          sync.Mutex
 	keys        map[string]string // By id. A user has its grant there.
@@ -38,7 +42,10 @@ type gate struct {
 	users       map[string]string // Their ids, by their keys and their deputies'.
 	connections map[string][]uint64
 	unsaved     bool
+	doubts      bool
 }
+
+var adminID = access.GrantID(access.Admin.Name)
 
 // Check implements [server.Authentication].
 func (g *gate) Check(c server.ClientAuthentication) bool {
@@ -51,32 +58,31 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 		c.RegisterUser(&server.User{Username: "master", Account: g.store})
 	case opts.Nkey == g.masterKey && opts.Name == systemAccount:
 		c.RegisterUser(&server.User{Username: "master", Account: g.server.SystemAccount()})
+	case opts.Nkey == g.masterKey && opts.Name == lobbyAccount:
+		c.RegisterUser(&server.User{Username: "master", Account: g.lobby})
 	case opts.Nkey == g.masterKey:
 		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
-	case opts.Nkey == g.adminKey:
-		return g.checkUser(c, access.Admin.Name, access.Grant{Role: bus.RoleAdmin})
 	case opts.Name == bus.RoleEnrol:
 		ask, answer := bus.EnrolSubjects(opts.Nkey)
-		g.register(c, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
-	case !strings.HasPrefix(opts.Name, bus.RoleMinion):
-		if name, grant, known := g.admitUser(opts.Nkey, c.GetID()); known {
-			return g.checkUser(c, name, grant)
-		}
-		fallthrough
-	default:
+		register(c, g.fleet, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
+	case strings.HasPrefix(opts.Name, bus.RoleMinion):
 		return g.checkMinion(c)
+	case !g.checkUser(c) && !g.checkMinion(c):
+		g.refused(fmt.Sprintf("%.80s", strings.TrimPrefix(opts.Name, bus.RoleUser+" ")), c.RemoteAddress().String())
+		return false
 	}
 	return true
 }
 
 // checkUser refuses a key that comes in another user's name. The server would drop its requests without a reply.
-func (g *gate) checkUser(c server.ClientAuthentication, name string, grant access.Grant) bool {
+func (g *gate) checkUser(c server.ClientAuthentication) bool {
+	name, grant, account := g.admitUser(c.GetOpts().Nkey, c.GetID())
 	claimedName, claims := strings.CutPrefix(c.GetOpts().Name, bus.RoleUser+" ")
 	expired := !grant.Expires.IsZero() && !time.Now().Before(grant.Expires)
-	if expired || claims && claimedName != name {
+	if account == nil || expired || claims && claimedName != name {
 		return false
 	}
-	g.registerUser(c, name, grant)
+	registerUser(c, account, name, grant)
 	return true
 }
 
@@ -94,7 +100,7 @@ func (g *gate) checkMinion(c server.ClientAuthentication) bool {
 	}
 	publish := []string{bus.ReportSubject(id, "*")}
 	subscribe := []string{bus.OrderSubject(id, "*")}
-	g.register(c, "minion "+id, time.Time{}, publish, subscribe)
+	register(c, g.fleet, "minion "+id, time.Time{}, publish, subscribe)
 	return true
 }
 
@@ -108,10 +114,12 @@ func signed(opts *server.ClientOpts, nonce []byte) bool {
 }
 
 // register confines a client to its subjects. An empty list would allow everything.
-func (g *gate) register(c server.ClientAuthentication, name string, until time.Time, publish, subscribe []string) {
+func register(
+	c server.ClientAuthentication, account *server.Account, name string, until time.Time, publish, subscribe []string,
+) {
 	c.RegisterUser(&server.User{
 		Username:           name,
-		Account:            g.fleet,
+		Account:            account,
 		ConnectionDeadline: until,
 		Permissions: &server.Permissions{
 			Publish:   &server.SubjectPermission{Allow: publish},
@@ -120,7 +128,7 @@ func (g *gate) register(c server.ClientAuthentication, name string, until time.T
 	})
 }
 
-func (g *gate) registerUser(c server.ClientAuthentication, name string, grant access.Grant) {
+func registerUser(c server.ClientAuthentication, account *server.Account, name string, grant access.Grant) {
 	publish := []string{bus.APISubject(name, ">")}
 	events := bus.EventsOf(name)
 	if grant.Role == bus.RoleAdmin || grant.Role == bus.RoleReadOnly {
@@ -129,19 +137,20 @@ func (g *gate) registerUser(c server.ClientAuthentication, name string, grant ac
 	if grant.Role == bus.RoleAdmin { // Discovery answers on whatever reply subject it is given.
 		publish = append(publish, "$SRV.>")
 	}
-	g.register(c, name, grant.Expires, publish, []string{bus.InboxPrefix(name) + ".>", events})
+	register(c, account, name, grant.Expires, publish, []string{bus.InboxPrefix(name) + ".>", events})
 }
 
-// admitUser is admit for a user, who may have any number of connections.
-func (g *gate) admitUser(key string, connection uint64) (name string, grant access.Grant, known bool) {
+// admitUser is admit for a user, who may have any number of connections. An unknown key gets no account.
+func (g *gate) admitUser(key string, connection uint64) (name string, grant access.Grant, account *server.Account) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	id, known := g.users[key]
 	if known {
 		g.connections[id] = append(g.open(id), connection)
+		account = g.accountOfUsers()
 	}
 	name, _ = access.GrantName(id)
-	return name, access.ParseGrant(g.keys[id]), known
+	return name, access.ParseGrant(g.keys[id]), account
 }
 
 func (g *gate) open(id string) []uint64 {
@@ -177,8 +186,15 @@ func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 // none. With all, those that are not named have none either. Connections
 // made with a key that no longer counts are closed before it returns.
 func (g *gate) SetKeys(keys map[string]string, all bool) {
+	if granted, named := keys[adminID]; granted == "" && (named || all) {
+		keys = maps.Collect(maps.All(keys))
+		keys[adminID] = g.firstAdmin
+	}
 	g.mu.Lock()
 	var revoked []uint64
+	if all {
+		revoked = g.setDoubt(false)
+	}
 	revoke := func(id string) {
 		if old, had := g.keys[id]; had && old != keys[id] {
 			revoked = append(revoked, g.connections[id]...)
@@ -220,6 +236,9 @@ func (g *gate) SaveKeys(save func(map[string]string) error) error {
 	var keys map[string]string
 	if g.unsaved {
 		keys = maps.Clone(g.keys)
+		if keys[adminID] == g.firstAdmin {
+			delete(keys, adminID)
+		}
 		g.unsaved = false
 	}
 	g.mu.Unlock()

@@ -18,14 +18,16 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 )
 
 const (
 	fleetAccount  = "FLEET"
 	storeAccount  = "STORE"
+	lobbyAccount  = "LOBBY"
 	systemAccount = "SYS"
 	// Only the parser can give an account JetStream before the server starts.
-	accounts = "accounts { FLEET {}, STORE { jetstream: enabled }, SYS {} }\nsystem_account: SYS"
+	accounts = "accounts { FLEET {}, LOBBY {}, STORE { jetstream: enabled }, SYS {} }\nsystem_account: SYS"
 )
 
 // Config is a broker's settings.
@@ -43,7 +45,9 @@ type Config struct {
 	ClusterListen string
 	Peers         []string
 	Advertise     string
-	Log           zerolog.Logger
+	// Refused is told of each connection that came as a user, and is none. It must not block.
+	Refused func(claimedName, from string)
+	Log     zerolog.Logger
 }
 
 // A Broker is safe for concurrent use.
@@ -57,7 +61,8 @@ type Broker struct {
 // Start starts a broker, and returns once it takes connections.
 func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	g := &gate{
-		adminKey:    cfg.Secret.adminKey,
+		firstAdmin:  access.User{User: cfg.Secret.firstAdmin()}.Grant(),
+		refused:     cfg.Refused,
 		masterKey:   cfg.Secret.masterKey,
 		deputyKey:   cfg.Secret.deputyKey,
 		keys:        map[string]string{},
@@ -65,7 +70,8 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 		users:       map[string]string{},
 		connections: map[string][]uint64{},
 	}
-	g.SetKeys(cfg.Keys, false)
+	g.SetKeys(cfg.Keys, true)
+	g.doubts = cfg.ClusterListen != ""
 	g.unsaved = false
 	if err := dropIndexes(cfg.StoreDir); err != nil {
 		return nil, err
@@ -80,13 +86,12 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	}
 	log := &serverLog{log: cfg.Log, fatal: make(chan error, 1)}
 	g.server.SetLoggerV2(log, false, false, false)
-	g.fleet, err = g.server.LookupAccount(fleetAccount)
-	if err != nil {
-		return nil, err
-	}
-	g.store, err = g.server.LookupAccount(storeAccount)
-	if err != nil {
-		return nil, err
+	accounts := map[string]**server.Account{fleetAccount: &g.fleet, storeAccount: &g.store, lobbyAccount: &g.lobby}
+	for name, account := range accounts {
+		*account, err = g.server.LookupAccount(name)
+		if err != nil {
+			return nil, err
+		}
 	}
 	b := &Broker{gate: g, secret: cfg.Secret, clustered: cfg.ClusterListen != "", log: log}
 	g.server.Start()
@@ -180,6 +185,9 @@ func (b *Broker) Port() int { return b.server.Addr().(*net.TCPAddr).Port }
 func (b *Broker) DialFleet(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
 	return b.dial(fleetAccount, opts)
 }
+
+// DialLobby connects to the account of the users whose keys this master cannot vouch for yet.
+func (b *Broker) DialLobby() (*nats.Conn, error) { return b.dial(lobbyAccount, nil) }
 
 // DialStore is the master's [bus.Dialer] for JetStream.
 func (b *Broker) DialStore(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hmac"
@@ -43,12 +44,10 @@ func (s *Secret) deputyKey(userKey string) string {
 // DeputyProfile returns the profile with which a master acts for a user.
 func (s *Secret) DeputyProfile(masters []string, user bus.User) bus.Profile {
 	profile := s.Profile(masters)
-	if user.Name != access.Admin.Name {
-		seed, _ := s.deputy(user.Key).Seed() // It was made from one.
-		profile.User = user.Name
-		profile.Key = string(seed)
-		profile.OwnEvents = access.User{User: user}.Restricted()
-	}
+	seed, _ := s.deputy(cmp.Or(user.Key, s.adminKey)).Seed() // It was made from one.
+	profile.User = user.Name
+	profile.Key = string(seed)
+	profile.OwnEvents = access.User{User: user}.Restricted()
 	return profile
 }
 

@@ -32,7 +32,7 @@ const (
 	clockSkew  = 7 * 24 * time.Hour
 )
 
-// A Secret is what makes a master the one that its minions know: its CA, and the admin's key.
+// A Secret is what makes a master the one that its minions know: its CA, and the admin's first key.
 type Secret struct {
 	ca        tls.Certificate
 	adminSeed []byte
@@ -133,19 +133,35 @@ func (s *Secret) deriveMasterKey(caKey []byte) error {
 
 // DialStore connects to the JetStream of a running master.
 func (s *Secret) DialStore(ctx context.Context, addresses []string) (*nats.Conn, error) {
+	return s.dial(ctx, addresses, storeAccount)
+}
+
+// DialFleet connects to a running master as the masters' own user.
+func (s *Secret) DialFleet(ctx context.Context, addresses []string) (*nats.Conn, error) {
+	return s.dial(ctx, addresses, fleetAccount)
+}
+
+func (s *Secret) dial(ctx context.Context, addresses []string, account string) (*nats.Conn, error) {
 	endpoint := bus.Endpoint{
 		Masters: &bus.Masters{Configured: addresses},
 		Trust:   bus.Pin(s.Fingerprint()),
 		Key:     s.master,
-		Role:    storeAccount,
+		Role:    account,
 	}
-	return endpoint.Dial(ctx, nats.NoReconnect())
+	return endpoint.Dial(ctx, nats.NoReconnect(), nats.CustomInboxPrefix(bus.InboxPrefix(bus.FleetOwner)))
 }
 
 // Fingerprint is what minions pin.
 func (s *Secret) Fingerprint() string { return bus.Fingerprint(s.ca.Leaf.RawSubjectPublicKeyInfo) }
 
-// Profile returns the admin's profile.
+// firstAdmin is the user admin until its key is rotated.
+func (s *Secret) firstAdmin() bus.User {
+	admin := access.Admin.User
+	admin.Key = s.adminKey
+	return admin
+}
+
+// Profile returns the admin's profile, with its first key.
 func (s *Secret) Profile(masters []string) bus.Profile {
 	return bus.Profile{
 		Masters: masters,

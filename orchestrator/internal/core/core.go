@@ -27,6 +27,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/outbox"
 	"github.com/brine/brine/orchestrator/internal/core/policies"
 	"github.com/brine/brine/orchestrator/internal/core/receipts"
+	"github.com/brine/brine/orchestrator/internal/core/refusals"
 	"github.com/brine/brine/orchestrator/internal/core/schedules"
 	"github.com/brine/brine/orchestrator/internal/core/triggers"
 	"github.com/brine/brine/orchestrator/internal/core/users"
@@ -69,6 +70,7 @@ type Core struct {
 	Cleanups  *cleanups.Cleanups
 	Holds     *holds.Holds
 	Policies  *policies.Policies
+	Refusals  *refusals.Refusals
 	Outdated  effects.Outdated
 
 	tables *effects.Tables
@@ -103,6 +105,7 @@ func newCore(opts Options) *Core {
 	c.tables = effects.NewTables(effects.FollowingTables, c.Outdated)
 	c.safety = effects.NewTables(effects.SafetyTables, c.Outdated)
 	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
+	c.Refusals = refusals.New(&c.turn)
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
 	c.Users = users.New(&c.turn, c.Fleet.Accepts)
 	return c
@@ -169,6 +172,7 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 		}
 	}
 	c.Cleanups.DropOrphans()
+	c.CancelJobsOfDisabled(now)
 	c.Loans.Resume(now)
 	c.Triggers.Hear(now, c.Fleet.EventsAfter(c.Triggers.Heard()))
 	return nil
@@ -185,6 +189,7 @@ func (c *Core) recoverKeys(ctx context.Context, _ time.Time, store journal.Store
 
 // Step ends a turn. The order of the parts is the order of their writes, of which a crash may leave any prefix.
 func (c *Core) Step(now time.Time) Turn {
+	c.Refusals.Step(now)
 	c.Users.Step()
 	c.Fleet.Step(now)
 	c.Triggers.Hear(now, c.Fleet.TakeEvents())
@@ -210,6 +215,7 @@ func (c *Core) Step(now time.Time) Turn {
 		WakeAt: effects.Earliest(
 			c.Fleet.WakeAt(), c.Jobs.WakeAt(), c.Queue.WakeAt(), c.Loans.WakeAt(),
 			c.Schedules.WakeAt(now), c.Triggers.WakeAt(), c.Outbox.WakeAt(), c.Holds.WakeAt(), c.Policies.WakeAt(),
+			c.Refusals.WakeAt(),
 		),
 	}
 	first, last := c.Receipts.EndTurn(now)
@@ -261,41 +267,6 @@ func (c *Core) FilesInUse() map[string]bool {
 	c.Catalog.AddFiles(used)
 	c.Cleanups.AddFiles(used)
 	return used
-}
-
-// Access returns who may connect: the accepted keys and the users' grants, by id.
-func (c *Core) Access() map[string]string {
-	granted := c.Fleet.AcceptedKeys()
-	maps.Copy(granted, c.Users.Grants())
-	return granted
-}
-
-// RevokeAllBut removes the users and deletes the keys that a later [Core.Access] does not have, and names them.
-func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []string) {
-	granted := c.Access()
-	for _, id := range slices.Sorted(maps.Keys(granted)) {
-		if later[id] == granted[id] {
-			continue
-		}
-		if name, isUser := access.GrantName(id); isUser {
-			_, _ = c.Users.Remove(name) // It exists, and is not the admin.
-			names = append(names, "user "+name)
-		} else {
-			c.Fleet.Expel(now, id)
-			names = append(names, "minion "+id)
-		}
-	}
-	return names
-}
-
-// ReadAccess returns what one record of [fleet.KeySubjects] changes in [Core.Access]. An empty key grants nothing.
-func ReadAccess(record journal.Record) (id, key string, err error) {
-	name, isUser := users.NameIn(record.Subject)
-	if !isUser {
-		return fleet.ReadKey(record)
-	}
-	grant, err := users.ReadGrant(record.Data)
-	return access.GrantID(name), grant, err
 }
 
 // Audit adds an entry to the audit trail, which is stored before whatever else this turn does.

@@ -75,7 +75,8 @@ func FindUser(ctx context.Context, loop Loop, name string) (access.User, error) 
 
 // FindAuthority is [jobs.Authority] from beside the loop.
 func FindAuthority(ctx context.Context, loop Loop, owner string, cause *bus.Cause) (access.User, error) {
-	if owner == access.Admin.Name { // It never changes, which spares most requests a turn.
+	// The admin's rights never change, which spares most requests a turn. While it is disabled, no broker admits it.
+	if owner == access.Admin.Name {
 		return access.Admin, nil
 	}
 	return Ask(ctx, loop, func(now time.Time, c *Core) (access.User, error) {

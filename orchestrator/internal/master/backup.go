@@ -100,7 +100,8 @@ func withRunningStore(ctx context.Context, dataDir string, secret *broker.Secret
 
 // withOwnBroker opens a store that no master has open.
 func withOwnBroker(ctx context.Context, storeDir string, secret *broker.Secret, use func(*nats.Conn) error) error {
-	b, err := broker.Start(ctx, broker.Config{Listen: "127.0.0.1:0", StoreDir: storeDir, Secret: secret})
+	config := broker.Config{Listen: "127.0.0.1:0", StoreDir: storeDir, Secret: secret, Refused: func(string, string) {}}
+	b, err := broker.Start(ctx, config)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,11 @@ func (m *master) followKeys(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if time.Since(inStep) > leader.KeyReadTime { // The record of a deletion may have been purged meanwhile.
+		if m.election.Quorum(time.Now()) != nil {
+			m.broker.DoubtKeys()
+		}
+		// After a long time, the record of a deletion may have been purged.
+		if m.broker.DoubtsKeys() || time.Since(inStep) > leader.KeyReadTime {
 			next = 0
 			due = true
 		}

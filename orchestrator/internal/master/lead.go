@@ -177,6 +177,8 @@ func (m *master) follow(ctx context.Context) error {
 		}
 		if m.standing().Leader != "" {
 			m.setFault(nil)
+		}
+		if m.standing().Leader != "" && !m.broker.DoubtsKeys() {
 			m.announceReady()
 		}
 		if !pause(ctx, leaseCheck) {

@@ -37,6 +37,7 @@ type master struct {
 	folder  *datadir.Folder
 	secret  *broker.Secret
 	monitor *monitor.Monitor
+	refused *refusedKeys
 	url     string // Of its HTTP address, if it has one.
 
 	started, ready sync.Once
@@ -78,7 +79,7 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	defer folder.Close()
-	m := &master{Options: opts, folder: folder}
+	m := &master{Options: opts, folder: folder, refused: newRefusedKeys()}
 	if err := m.prepareFolder(); err != nil {
 		return err
 	}
@@ -145,6 +146,14 @@ func (m *master) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer stopAnswering() // Before its minions go, so that the leader takes them for cut off and not for down.
+	lobby, err := m.broker.DialLobby()
+	if err != nil {
+		return err
+	}
+	defer lobby.Close()
+	if _, err := api.AnswerStanding(lobby, m.standingInLobby); err != nil {
+		return err
+	}
 
 	m.Log.Info().Strs("addresses", m.addresses()).Str("fingerprint", m.secret.Fingerprint()).
 		Str("profile", m.folder.ProfilePath()).Str("release", bus.Release()).Msg("master started")
@@ -158,6 +167,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
 	tasks.Go(func() { m.keepFolder(ctx) })
+	tasks.Go(func() { m.refused.tellLeader(ctx, fleet) })
 	if !m.alone() {
 		tasks.Go(func() { m.warnWhileCutOff(ctx, fleet) })
 		tasks.Go(func() { m.watchCopies(ctx) })
@@ -177,6 +187,7 @@ func (m *master) brokerConfig() broker.Config {
 		ClusterListen: m.Cluster.Listen,
 		Peers:         m.Cluster.Peers,
 		Advertise:     cmp.Or(m.Advertise...),
+		Refused:       m.refused.add,
 		Log:           m.Log,
 	}
 }
@@ -204,6 +215,16 @@ func (m *master) standing() bus.Standing {
 		return e.Standing(time.Now())
 	}
 	return bus.Standing{Reason: "this master is starting", ReasonCode: batch.ReasonStarting}
+}
+
+// standingInLobby always has a reason, since no leader hears the users there.
+func (m *master) standingInLobby() bus.Standing {
+	standing := m.standing()
+	if standing.Reason == "" {
+		standing.Reason = "the master that was reached has not read the keys yet"
+		standing.ReasonCode = batch.ReasonStarting
+	}
+	return standing
 }
 
 func (m *master) announceStarted() {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -21,7 +20,8 @@ const exampleUser = "  brine users add deploy --allow 'web*:service.*,test.*' --
 
 func usersCommand() *cobra.Command {
 	return group("users", "Say who may do what", exampleUser+"\n  brine users list",
-		usersAdd(), usersList(), usersRemove(), usersToken(), usersRevoke())
+		usersAdd(), usersList(), usersEdit(), usersRotate(), usersDisable(), usersEnable(), usersRemove(),
+		usersToken(), usersRevoke())
 }
 
 func usersAdd() *cobra.Command {
@@ -34,6 +34,27 @@ func usersAdd() *cobra.Command {
 			"\n  brine users add monitor --role read-only --expires 90d --profile-out monitor.yaml",
 	}
 	var request bus.UserRequest
+	addRuleFlags(cmd, &request)
+	cmd.Flags().StringVar((*string)(&request.Role), "role", "",
+		"give it this `role`: admin, read-only or restricted (default restricted)")
+	path := profileOutFlag(cmd)
+	format := outFlag(cmd, "text", "json")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		request.Name = args[0]
+		user, err := withNewProfile(c, &request, *path, func(bus.Profile) (bus.User, error) {
+			return c.AddUser(ctx, request)
+		})
+		if err != nil {
+			return err
+		}
+		line := fmt.Sprintf("User %s is added. Hand %s over as you would a password.", user.Name, *path)
+		return showLine(*format, user, line)
+	})
+	return cmd
+}
+
+// addRuleFlags adds those for all that can be edited later.
+func addRuleFlags(cmd *cobra.Command, request *bus.UserRequest) {
 	cmd.Flags().StringArrayVar(&request.Allow, "allow", nil,
 		"let it use these functions on these minions, as `IDS:FUNCTIONS`; may repeat")
 	cmd.Flags().StringArrayVar(&request.AllowRunbooks, "allow-runbook", nil,
@@ -47,45 +68,8 @@ func usersAdd() *cobra.Command {
 		parseInto(&request.MaxWindow))
 	cmd.Flags().StringArrayVar(&request.AllowLocks, "allow-lock", nil,
 		"let it take only the locks that match this `glob`; may repeat (default any)")
-	cmd.Flags().StringVar((*string)(&request.Role), "role", "",
-		"give it this `role`: admin, read-only or restricted (default restricted)")
 	cmd.Flags().Func("expires", "end its access at this `time`, such as 2027-06-30T00:00:00Z or 90d",
 		parseInto(&request.Expires))
-	path := cmd.Flags().String("profile-out", "", "write its profile, which holds its key, to this new `file`")
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		request.Name = args[0]
-		if *path == "" {
-			return usage("the user's key is made here, and kept nowhere else; name a file for it with --profile-out")
-		}
-		profile, err := c.NewProfile(&request)
-		if err != nil {
-			return err
-		}
-		if err := createProfile(*path, profile); err != nil { // First, so that no user is left without one.
-			return usage("--profile-out: %v; name a new file in a folder that you can write", err)
-		}
-		user, err := c.AddUser(ctx, request)
-		if err != nil && exitCode(err) != exitLostContact {
-			return errors.Join(err, os.Remove(*path))
-		}
-		if err != nil {
-			return err
-		}
-		line := fmt.Sprintf("User %s is added. Hand %s over as you would a password.", user.Name, *path)
-		return showLine(*format, user, line)
-	})
-	return cmd
-}
-
-// createProfile refuses a file that exists, since that may hold the only copy of another user's key.
-func createProfile(path string, profile bus.Profile) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(profile.YAML("Whoever holds this file can act as the user that it names."))
-	return errors.Join(err, file.Close())
 }
 
 func usersList() *cobra.Command {
@@ -96,22 +80,29 @@ func usersList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW"}}
-		if slices.ContainsFunc(users, func(u bus.User) bool { return len(u.Tokens) > 0 }) {
-			rows[0] = append(rows[0], "TOKENS")
-		}
-		for _, u := range users {
-			_, expires := moment(u.Expires)
-			var tokens []string
-			for _, token := range u.Tokens {
-				tokens = append(tokens, token.ID)
-			}
-			row := []string{u.Name, string(u.Role), expires, allowedTo(u), strings.Join(tokens, " ")}
-			rows = append(rows, row[:len(rows[0])])
-		}
-		return show(*format, users, rows)
+		return show(*format, users, userRows(users))
 	})
 	return cmd
+}
+
+func userRows(users []bus.User) [][]string {
+	rows := [][]string{{"NAME", "ROLE", "EXPIRES", "ALLOW"}}
+	if slices.ContainsFunc(users, func(u bus.User) bool { return len(u.Tokens) > 0 }) {
+		rows[0] = append(rows[0], "TOKENS")
+	}
+	for _, u := range users {
+		_, expires := moment(u.Expires)
+		if u.Disabled {
+			expires = "disabled"
+		}
+		var tokens []string
+		for _, token := range u.Tokens {
+			tokens = append(tokens, token.ID)
+		}
+		row := []string{u.Name, string(u.Role), expires, allowedTo(u), strings.Join(tokens, " ")}
+		rows = append(rows, row[:len(rows[0])])
+	}
+	return rows
 }
 
 func allowedTo(u bus.User) string {
@@ -129,21 +120,6 @@ func allowedTo(u bus.User) string {
 		allowed = append(allowed, "max-window="+string(u.MaxWindow))
 	}
 	return strings.Join(allowed, " ")
-}
-
-func usersRemove() *cobra.Command {
-	cmd := command("remove NAME", "Remove a user, and cut its connections",
-		"brine users remove deploy", 1, 1)
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		user, err := c.RemoveUser(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		const removed = "User %s is removed. Its batches go on; `brine jobs list --user %[1]s` shows them."
-		return showLine(*format, user, fmt.Sprintf(removed, user.Name))
-	})
-	return cmd
 }
 
 func usersToken() *cobra.Command {

@@ -23,8 +23,6 @@ const (
 	keyringPrefix = "fleet.keyring."
 )
 
-const maxUsers = 10_000
-
 // Users is not safe for concurrent use.
 type Users struct {
 	turn        *effects.Turn
@@ -41,7 +39,7 @@ func New(turn *effects.Turn, isMinionKey func(key string) bool) *Users {
 	return &Users{
 		turn:        turn,
 		isMinionKey: isMinionKey,
-		users:       map[string]access.User{},
+		users:       map[string]access.User{access.Admin.Name: access.Admin},
 		keyrings:    map[string]keyring{},
 		holders:     map[string]string{},
 	}
@@ -119,69 +117,32 @@ func (u *Users) Step() { u.records.Flush(u.turn) }
 // TakeDeleted is [effects.Records.TakeDeleted] for the users' subjects.
 func (u *Users) TakeDeleted() []string { return u.records.TakeDeleted() }
 
-// Get returns the user of a name, unless that user is removed or has expired.
+// Get returns the user of a name, unless that user is removed, disabled or has expired.
 func (u *Users) Get(now time.Time, name string) (access.User, error) {
-	if name == access.Admin.Name {
-		return access.Admin, nil
-	}
 	user, known := u.users[name]
-	if !known || user.Expired(now) {
+	switch {
+	case !known || user.Expired(now):
 		const text = "user %s has been removed or has expired; an admin can add it again"
 		return access.User{}, wire.Refuse(bus.CodeForbidden, text, name)
+	case user.Disabled:
+		const text = "user %s is disabled; an admin can `brine users enable %[1]s`"
+		return access.User{}, wire.Refuse(bus.CodeForbidden, text, name)
+	default:
+		return user, nil
 	}
-	return user, nil
 }
 
+// Has reports whether there is a user of a name, who may be disabled or have expired.
+func (u *Users) Has(name string) bool { return u.users[name].Name != "" }
+
+// IsDisabled reports whether a user is.
+func (u *Users) IsDisabled(name string) bool { return u.users[name].Disabled }
+
 // List returns all users, in natural order.
-func (u *Users) List() []bus.User {
-	users := []bus.User{access.Admin.User}
+func (u *Users) List() (users []bus.User) {
 	for _, user := range u.users {
 		users = append(users, user.User)
 	}
 	slices.SortFunc(users, func(a, b bus.User) int { return batch.CompareIDs(a.Name, b.Name) })
 	return users
-}
-
-// Add adds a user, and reports whether that is news. A user who has expired is replaced.
-func (u *Users) Add(now time.Time, user access.User) (added bool, err error) {
-	known, err := u.Get(now, user.Name)
-	exists := err == nil
-	hasKey := func(other bus.User) bool { return other.Key == user.Key }
-	switch {
-	case exists && known.Key == user.Key:
-		return false, nil
-	case exists:
-		const text = "there is a user %s already; choose another name, or remove that one first"
-		return false, wire.Refuse(bus.CodeInvalid, text, user.Name)
-	case u.isMinionKey(user.Key) || slices.ContainsFunc(u.List(), hasKey):
-		return false, wire.Refuse(bus.CodeInvalid, "key: it is in use already; make a new one")
-	case len(u.users) >= maxUsers:
-		return false, wire.Refuse(bus.CodeUnavailable, "there are %d users; remove some", maxUsers)
-	}
-	u.users[user.Name] = user
-	u.records.Put(userSubject(user.Name), user.User)
-	u.turn.Grant(access.GrantID(user.Name), user.Grant())
-	return true, nil
-}
-
-// Remove removes a user, whose connections are cut before the turn ends.
-func (u *Users) Remove(name string) (bus.User, error) {
-	if name == access.Admin.Name {
-		const text = "the user admin is part of the masters' secret, and cannot be removed; " +
-			"keep its profile to yourself"
-		return bus.User{}, wire.Refuse(bus.CodeInvalid, text)
-	}
-	user, known := u.users[name]
-	if !known {
-		return bus.User{}, wire.Refuse(bus.CodeNotFound, "there is no user %.80q; `brine users list` shows them", name)
-	}
-	delete(u.users, name)
-	if _, has := u.keyrings[name]; has {
-		u.indexKeyring(name, keyring{})
-		delete(u.keyrings, name)
-		u.records.Delete(keyringSubject(name))
-	}
-	u.records.Delete(userSubject(name))
-	u.turn.Grant(access.GrantID(name), "")
-	return user.User, nil
 }

@@ -1,0 +1,84 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/core/users"
+	"github.com/brine/brine/orchestrator/internal/journal"
+)
+
+// This file says who may connect, and what follows when that changes.
+
+// Login answers a master that asks who is behind a request, or that tells of a key which it has refused.
+func (c *Core) Login(now time.Time, r access.LoginRequest) access.Login {
+	login := c.Users.Login(now, r)
+	if login.User.Name != "" || r.Op == access.Resume || r.Op == access.Close {
+		return login
+	}
+	proof := "token"
+	switch {
+	case r.Op == access.Refused:
+		proof = "key"
+	case r.Link != "":
+		proof = "link"
+	}
+	entry := bus.AuditEntry{Action: "login", Detail: fmt.Sprintf("from %s by %s", r.From, proof), Count: r.Count}
+	if c.Users.Has(r.Name) { // Any other name may be a misplaced secret.
+		entry.Name = r.Name
+	}
+	c.Refusals.OfStranger(now, entry)
+	return login
+}
+
+// CancelJobsOfDisabled comes with the change, and at each recovery, as a crash may have kept only the user's record.
+func (c *Core) CancelJobsOfDisabled(now time.Time) {
+	for _, jid := range c.Jobs.InMemory() {
+		if j := c.Jobs.Get(jid); c.Users.IsDisabled(j.User) {
+			_ = c.Jobs.Cancel(now, jid, "canceled, as user "+j.User+" is disabled") // It may be stopping already.
+		}
+	}
+}
+
+// Access returns who may connect: the accepted keys and the users' grants, by id.
+func (c *Core) Access() map[string]string {
+	granted := c.Fleet.AcceptedKeys()
+	maps.Copy(granted, c.Users.Grants())
+	return granted
+}
+
+// RevokeAllBut removes the users and deletes the keys that a later [Core.Access] does not have, and names them.
+func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []string) {
+	granted := c.Access()
+	for _, id := range slices.Sorted(maps.Keys(granted)) {
+		name, isUser := access.GrantName(id)
+		switch {
+		case later[id] == granted[id]:
+		case !isUser:
+			c.Fleet.Expel(now, id)
+			names = append(names, "minion "+id)
+		case name == access.Admin.Name:
+			_, _ = c.Users.Change(name, func(admin *bus.User) { admin.Disabled = true }) // It always exists.
+			names = append(names, "user admin, until `brine-master regain`")
+		default:
+			_, _ = c.Users.Remove(name) // It exists.
+			names = append(names, "user "+name)
+		}
+	}
+	return names
+}
+
+// ReadAccess returns what one record of [fleet.KeySubjects] changes in [Core.Access]. An empty key grants nothing.
+func ReadAccess(record journal.Record) (id, key string, err error) {
+	name, isUser := users.NameIn(record.Subject)
+	if !isUser {
+		return fleet.ReadKey(record)
+	}
+	grant, err := users.ReadGrant(record.Data)
+	return access.GrantID(name), grant, err
+}
