@@ -60,7 +60,7 @@ const (
 	StatusRunning   Status = "running"
 	StatusPaused    Status = "paused"
 	StatusCanceling Status = "canceling"
-	StatusSuccess   Status = "success" // Every target is OK or Held.
+	StatusSuccess   Status = "success" // Every target is OK, but for some that are Held.
 	StatusError     Status = "error"
 	StatusCanceled  Status = "canceled"
 )

@@ -312,7 +312,9 @@ func (w *Window) closePending(now time.Time) {
 func (w *Window) finish(now time.Time) {
 	troubles := maps.Clone(w.counts)
 	delete(troubles, OK)
-	delete(troubles, Held)
+	if w.counts[OK] > 0 { // A hold spoils no success, but there must be one.
+		delete(troubles, Held)
+	}
 	status := cmp.Or(w.ending, StatusError)
 	reason := Reason{ReasonNotAllOK, troubles.String()}
 	if len(troubles) == 0 {

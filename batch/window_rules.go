@@ -83,7 +83,8 @@ func (r Rules) Passes(counts Counts) bool {
 	failures := counts[Failed] + counts[TimedOut] + counts[Interrupted]
 	tooManyFailed := cmp.Or(r.MaxFailures, "0").exceeded(failures, targets)
 	tooManyDown := cmp.Or(r.MaxDown, "0").exceeded(counts[Down], targets)
-	return counts[Skipped] == 0 && !tooManyDown && !tooManyFailed
+	onlyHeld := counts[Held] > 0 && counts[OK] == 0
+	return counts[Skipped] == 0 && !onlyHeld && !tooManyDown && !tooManyFailed
 }
 
 // requireHosts stops a batch that would need a minion, for run_on, that is not there.

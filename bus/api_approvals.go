@@ -32,12 +32,14 @@ type Work struct {
 	Window batch.Size  `json:"window,omitempty"`
 	// Files are what the calls' sources stand for. A workflow's are in its steps.
 	Files map[string]File `json:"files,omitempty"`
-	// The rest is a workflow's. Undos are those of the steps that it no longer has.
-	Flow        *FlowInfo          `json:"workflow,omitempty"`
-	Definition  *workflow.Workflow `json:"definition,omitempty"`
-	Inputs      map[string]any     `json:"inputs,omitempty"`
-	Undos       []batch.Spec       `json:"undos,omitempty"`
-	IncludeHeld bool               `json:"include_held,omitempty"`
+	// The rest is a workflow's. Undos are those that earlier applies have left, any of which it may run.
+	Flow       *FlowInfo          `json:"workflow,omitempty"`
+	Definition *workflow.Workflow `json:"definition,omitempty"`
+	Inputs     map[string]any     `json:"inputs,omitempty"`
+	Undos      []batch.Spec       `json:"undos,omitempty"`
+	// Rollback is what it returns to if a step fails.
+	Rollback    *Work `json:"rollback,omitempty"`
+	IncludeHeld bool  `json:"include_held,omitempty"`
 }
 
 // An ApprovalNeed is what one policy demands of a job.

@@ -31,14 +31,15 @@ func TestMasterThatMissedARotationGivesTheOldKeyNothing(t *testing.T) {
 		}
 		defer nc.Close()
 		for deadline := time.Now().Add(patience); !nc.IsClosed() && time.Now().Before(deadline); {
-			if _, err := nc.Request(bus.APISubject("admin", bus.VerbQueueState), []byte("{}"), time.Second); err == nil {
+			_, err := nc.Request(bus.APISubject("admin", bus.VerbQueueState), []byte("{}"), time.Second)
+			if err == nil {
 				t.Fatal("the leader has served the old key")
 			}
 		}
 		return false
 	})
 	eventually(t, "the refusal is audited", func() bool {
-		return c.as("new", "audit", "--refused", "--action", "login").expect(0) != ""
+		return c.as("new", "audit", "--refused", "--action", "login.fail").expect(0) != ""
 	})
 }
 
@@ -53,9 +54,9 @@ func TestRotationEndsTheAdminsSessionsAndFailedLoginsAreAudited(t *testing.T) {
 		body := `{"username": "` + name + `", "password": "` + token.Token + `", "eauth": "brine"}`
 		callerOf(t, url).expect("POST /login", body, 401, "")
 	}
-	trail := f.as("new", "audit", "--refused", "--action", "login").expect(0)
-	expectMatch(t, trail, `"login","name":"admin","detail":"from 127.0.0.1:\d+ by token"`)
-	expectMatch(t, trail, `"login","detail":"from 127.0.0.1:\d+ by token"`)
+	trail := f.as("new", "audit", "--refused", "--action", "login.fail").expect(0)
+	expectMatch(t, trail, `"login.fail","name":"admin","detail":"from 127.0.0.1:\d+ by token"`)
+	expectMatch(t, trail, `"login.fail","detail":"from 127.0.0.1:\d+ by token"`)
 
 	token = parse[bus.APIToken](t, f.as("new", "users", "token", "admin", "--out", "json").expect(0))
 	callerOf(t, url).logIn("admin", token).expect("GET /jobs", "", 200, "")

@@ -88,6 +88,7 @@ func (a userAPI) remove(ctx context.Context, by core.Caller, r bus.NameRequest) 
 		user, err := c.Users.Remove(r.Name)
 		if err == nil {
 			c.Audit(now, by, bus.AuditEntry{Name: user.Name})
+			c.Policies.UsersChanged(now)
 		}
 		return user, err
 	})

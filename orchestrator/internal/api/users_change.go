@@ -50,6 +50,7 @@ func (a userAPI) change(ctx context.Context, by core.Caller, name string, change
 		c.RequireFormat(feature.Format)
 		c.Audit(now, by, bus.AuditEntry{Name: name, Detail: string(wire.Encode(user))})
 		c.CancelJobsOfDisabled(now)
+		c.Policies.UsersChanged(now)
 		return user, nil
 	})
 }

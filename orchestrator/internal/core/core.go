@@ -125,6 +125,7 @@ func (c *Core) addJobParts(opts Options, fleet minions, users jobs.Users) {
 	c.Workflows = workflows.New(flowOpts, c.Jobs, c.Queue, &c.turn, c.Outdated)
 
 	parts := loans.Parts{Jobs: c.Jobs, Queue: c.Queue, Fleet: fleet, Users: users, Workflows: c.Workflows}
+	parts.IsHeld = func(id string) bool { return c.Holds.IsHeld(id) }
 	c.Loans = loans.New(opts.Loans, parts, &c.turn, c.Outdated)
 
 	batchOpts := batches.Options{Unseal: opts.secrets, UnsealStored: opts.Unseal, CallSpans: opts.CallSpans}

@@ -21,6 +21,7 @@ import (
 var monday = time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)
 
 // A site is a core with policies, and minions whose calls take as long as their first argument says.
+// A call with a second argument fails.
 // It steps only when a call returns or the core has asked for it, so days pass at once, and no wake-up may be missing.
 type site struct {
 	*Core
@@ -30,20 +31,23 @@ type site struct {
 	running map[execution]time.Time // Until when.
 	starts  []string                // The time, the job's name and the minion of each call.
 	names   map[string]string       // Of the jobs, by jid.
-	silent  string                  // This minion answers no probe.
+	down    map[string]bool
+	silent  string // This minion answers no probe.
 }
 
 type execution struct {
 	bus.Execution
 	minion string
+	fails  bool
 }
 
 func newSite(t *testing.T, policies string, ids ...string) *site {
 	t.Helper()
 	opts := roomy()
 	opts.Fleet.AutoAccept = true
-	opts.Fleet.Connected = func(string, string) bool { return true }
 	s := &site{t: t, now: monday, running: map[execution]time.Time{}, names: map[string]string{}}
+	s.down = map[string]bool{}
+	opts.Fleet.Connected = func(id, _ string) bool { return !s.down[id] }
 	s.Core = recoverWith(t, s.now, nil, opts, allPresent{})
 	for _, id := range ids {
 		s.Fleet.Enrol(s.now, "key of "+id, bus.Enrolment{ID: id})
@@ -83,11 +87,12 @@ func (s *site) step() {
 	s.wakeAt = turn.WakeAt
 	for _, send := range turn.Sends {
 		order, _ := send.Message.(bus.Order)
-		x := execution{order.Execution, strings.Split(send.Subject, ".")[2]}
+		x := execution{Execution: order.Execution, minion: strings.Split(send.Subject, ".")[2]}
 		switch {
 		case order.Kind == bus.KindDispatch:
 			length, err := time.ParseDuration(fmt.Sprint(order.Dispatch.Arg[0]))
 			s.must(err)
+			x.fails = len(order.Dispatch.Arg) > 1
 			s.running[x] = s.now.Add(length)
 			s.starts = append(s.starts, fmt.Sprint(s.now.Format("Mon 15:04 "), s.names[order.JID], " ", x.minion))
 		case order.Kind == bus.KindProbe && x.minion != s.silent:
@@ -114,6 +119,9 @@ func (s *site) wait(d time.Duration) {
 			if until.Equal(s.now) {
 				delete(s.running, x)
 				result := &bus.Result{Return: []byte("true")}
+				if x.fails {
+					result.Retcode = 1
+				}
 				s.report(bus.KindReturn, x, bus.Report{State: bus.StateFinished, Result: result})
 			}
 		}
@@ -197,7 +205,7 @@ func TestARolloutGoesOnInEachZonesOwnNights(t *testing.T) {
 		"Tue 13:00 patch east3", "Wed 03:00 patch west3")
 }
 
-func TestAnApprovalThatExpiresGivesBackTheLocks(t *testing.T) {
+func TestAJobThatHasNotBegunSleepsWithoutItsLocksAndItsApprovalExpires(t *testing.T) {
 	const policy = "{kind: policy, name: p, tgt: db, approvals: {expire: 2h}, windows: [{cron: '0 15 * * *', for: 1h}]}"
 	s := newSite(t, policy, "db", "web")
 	approve := func(jid string) {
@@ -210,7 +218,7 @@ func TestAnApprovalThatExpiresGivesBackTheLocks(t *testing.T) {
 	s.expectReason(jid, "the window")
 	s.submit("other", "{fun: cmd.run, arg: [1m], locks: [db]}", "web")
 	s.wait(26 * time.Hour)
-	s.expectStarts("Mon 14:00 other web")
+	s.expectStarts("Mon 12:00 other web")
 	s.expectReason(jid, "an earlier approval has expired")
 
 	s.wait(10 * time.Minute)
@@ -243,4 +251,38 @@ func TestACallThatReturnsAfterItsCleanupOwesItAgain(t *testing.T) {
 	expectPending()
 	s.wait(time.Hour)
 	expectPending(batch.ReasonReturnedLate)
+}
+
+func TestAJobThatCouldLeaveACleanupTakesRoomWhateverItCalls(t *testing.T) {
+	const policy = "{kind: policy, name: p, tgt: '*', functions: [pkg.*], max_unavailable: {total: 1}}"
+	s := newSite(t, policy, "m1", "m2")
+	jid := s.submit("read", "{fun: test.echo, arg: [1m, fail], cleanup: {fun: test.echo, arg: [1m]}}", "m1", "m2")
+	s.wait(time.Hour)
+	s.expectStarts("Mon 12:00 read m1")
+	s.expectReason(jid, "cleanups are pending for m1")
+}
+
+func TestAHoldOnARunOnMinionStopsATargetThatWaitsInItsSlot(t *testing.T) {
+	s := newSite(t, oneAtATime, "web", "lb")
+	const job = "{fun: cmd.run, arg: [1m], run_on: lb, module_executors: [splay], executor_opts: {splaytime: 600}}"
+	s.submit("drain", job, "web")
+	until := bus.Time{Time: s.now.Add(time.Hour)}
+	s.must(s.Holds.Hold([]string{"lb"}, bus.Restriction{Until: until}))
+	s.wait(2 * time.Hour)
+	s.expectStarts("Mon 13:00 drain lb")
+}
+
+func TestOneMoreHostThatIsDownWritesNothingToTheJobsThatWait(t *testing.T) {
+	ids := numbered("m", 40)
+	s := newSite(t, oneAtATime, ids...)
+	for _, id := range ids[:30] {
+		s.down[id] = true
+	}
+	s.wait(time.Hour)
+	jid := s.submit("late", "{fun: cmd.run, arg: [1m]}", "m40")
+	s.expectReason(jid, "m1, m2, m3, m4, m5 and more")
+	s.down["m31"] = true
+	if writes := s.Step(s.now.Add(time.Minute)).Writes; len(writes) > 0 {
+		t.Errorf("it writes %s", writes[0].Data)
+	}
 }

@@ -316,7 +316,7 @@ func (s *safety) takesSlot(job *truth, id string, e joblog.Entry) {
 		s.failf("job %s: %s takes a slot while it is held or frozen", job.JID, id)
 	case s.windowed && e.At.Second() >= 20:
 		s.failf("job %s: %s takes a slot outside the window", job.JID, id)
-	case s.gated && e.At.Sub(s.gatePassed) > gateInterval+time.Second:
+	case s.gated && job.Pays == nil && e.At.Sub(s.gatePassed) > gateInterval+time.Second:
 		s.failf("job %s: %s takes a slot while the gate is closed", job.JID, id)
 	}
 	isRepair := s.hasSlot(id) || job.Pays != nil

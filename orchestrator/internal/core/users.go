@@ -28,7 +28,7 @@ func (c *Core) Login(now time.Time, r access.LoginRequest) access.Login {
 	case r.Link != "":
 		proof = "link"
 	}
-	entry := bus.AuditEntry{Action: "login", Detail: fmt.Sprintf("from %s by %s", r.From, proof), Count: r.Count}
+	entry := bus.AuditEntry{Action: "login.fail", Detail: fmt.Sprintf("from %s by %s", r.From, proof), Count: r.Count}
 	if c.Users.Has(r.Name) { // Any other name may be a misplaced secret.
 		entry.Name = r.Name
 	}

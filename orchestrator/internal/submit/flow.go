@@ -48,7 +48,7 @@ func (s *Submitter) prepareFlow(
 	}
 	completed, err := s.complete(ctx, user, *job.Flow)
 	if err == nil {
-		job.Reaches, job.Undos = s.reachesOf(ctx, user, completed.plan)
+		job.Reaches = s.reachesOf(ctx, user, completed.plan)
 	}
 	return job, cmp.Or(err, ctx.Err())
 }

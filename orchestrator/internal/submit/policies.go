@@ -50,12 +50,10 @@ func (set *reachSet) add(plan *batch.Plan, targets []string) {
 	}
 }
 
-// reachesOf returns where a workflow could change things, as far as its targets are known, and the undos among that.
-func (s *Submitter) reachesOf(
-	ctx context.Context, user access.User, flow traversal.Plan,
-) (_ []joblog.Reach, undos []batch.Spec) {
+// reachesOf returns where a workflow could change things, as far as its targets are known.
+func (s *Submitter) reachesOf(ctx context.Context, user access.User, flow traversal.Plan) []joblog.Reach {
 	if flow.Test || flow.Reach == traversal.ReachAdopt {
-		return nil, nil
+		return nil
 	}
 	set := reachSet{index: map[string]int{}}
 	eachStep(flow, func(step workflow.Step, targetKnown bool) {
@@ -70,9 +68,8 @@ func (s *Submitter) reachesOf(
 	})
 	for undo, ids := range flow.RemovedUndos() {
 		set.add(new(s.planWithoutTargets(undo)), ids)
-		undos = append(undos, undo)
 	}
-	return set.reaches, undos
+	return set.reaches
 }
 
 // restrictions are the holds and the freezes at one moment.

@@ -84,7 +84,7 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 	if err != nil {
 		return bus.FlowPlan{}, err
 	}
-	reaches, _ := s.reachesOf(ctx, user, completed.plan)
+	reaches := s.reachesOf(ctx, user, completed.plan)
 	if r.BreakGlass == "" {
 		preview.Bindings = now.bindingsOf(s.Catalog(), reaches)
 	}

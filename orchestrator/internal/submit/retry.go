@@ -165,7 +165,7 @@ func (s *Submitter) retryFlow(
 		job.Authors = []string{by.Name}
 	}
 	if job.refusal == nil && s.Catalog().AsksForApprovals() {
-		job.Reaches, job.Undos = s.reachesOf(ctx, by.User, plan)
+		job.Reaches = s.reachesOf(ctx, by.User, plan)
 	}
 	if first.Flow.Op != bus.OpRun {
 		job.ifCurrent = first.JID // An old definition must not come back by mistake.

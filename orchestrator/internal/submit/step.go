@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -63,7 +64,7 @@ func (s *Submitter) prepareStep(ctx context.Context, l workflows.Launch) (job jo
 	l.Spec.Overrides = l.Overrides
 	switch {
 	case l.Loan != nil:
-		job, err = s.planBorrowing(user, l)
+		job, err = s.planBorrowing(ctx, user, l)
 	case l.Only != nil:
 		job, err = s.planUndo(ctx, user, l)
 	case l.Scope != nil && len(l.Spec.Target) == 0: // It is for the minions of a step that had none within the scope.
@@ -130,8 +131,16 @@ func (s *Submitter) planTargeted(ctx context.Context, user access.User, l workfl
 	return s.planOn(ctx, user, spec, found)
 }
 
-func (s *Submitter) planBorrowing(user access.User, l workflows.Launch) (joblog.Submission, error) {
+func (s *Submitter) planBorrowing(
+	ctx context.Context, user access.User, l workflows.Launch,
+) (joblog.Submission, error) {
 	spec := l.Spec
+	if spec.Overrides != (batch.Overrides{}) { // A runbook lends no right to those.
+		ids, err := s.Candidates(ctx, *l.Loan)
+		if err = cmp.Or(err, user.Permit(spec, ids)); err != nil {
+			return joblog.Submission{}, err
+		}
+	}
 	spec.Target = batch.Target{l.Loan.String()}
 	spec.TargetType = "nodes"
 	unnamed := make([]string, l.Loan.Total()) // Only the number of its targets is known.

@@ -85,10 +85,10 @@ func verdict(record *bus.Record) error {
 
 // stepsVerdict is the exit code of a workflow that has failed, though none of its minions has.
 func stepsVerdict(record *bus.Record) int {
-	switch {
+	switch counts := record.Counts; {
 	case record.ReasonCode == batch.ReasonNoMatch:
 		return exitNoMatch
-	case record.Counts[batch.Down]+record.Counts[batch.TimedOut]+record.Counts[batch.Skipped] > 0:
+	case counts[batch.Down]+counts[batch.TimedOut]+counts[batch.Skipped]+counts[batch.Held] > 0:
 		return exitIncomplete
 	default:
 		return exitFailed

@@ -13,13 +13,15 @@ import (
 type Sleep struct {
 	Reason   batch.Reason
 	Obstacle bus.Obstacle
+	// Brief says that it ends without anybody's doing, as soon as other jobs or a check do.
+	Brief bool
 }
 
 // Asleep reports whether the job is out of the queue until [Queue.Wake].
 func (j *Job) Asleep() bool { return j.sleep != nil }
 
 // Sleep frees a job's place, and has the job say why unless it has said the same before.
-// A job that waits for approval, and has begun nothing, also gives back its locks.
+// A job that has begun nothing also gives back its locks, unless the sleep is brief. Or it would keep out a repair.
 func (q *Queue) Sleep(j *Job, sleep Sleep) {
 	j.sleep = &sleep
 	if !j.WouldRun() { // It has no place, and says why it waits when it is resumed.
@@ -28,8 +30,7 @@ func (q *Queue) Sleep(j *Job, sleep Sleep) {
 	q.engine.Suspend(j.JID)
 	entry := placedEntry(batch.StatusWaiting, sleep.Reason)
 	entry.Obstacle = sleep.Obstacle
-	forApproval := sleep.Reason.Code == batch.ReasonWaitingForApproval
-	entry.Unlocked = forApproval && j.HoldsLocks() && j.Begun().IsZero() && j.Loan == nil // Locks come before nodes.
+	entry.Unlocked = !sleep.Brief && j.HoldsLocks() && j.Begun().IsZero() && j.Loan == nil // Locks come before nodes.
 	if entry.Unlocked {
 		unlocked := j.inQueue()
 		unlocked.State = queue.Suspended

@@ -51,6 +51,8 @@ type Parts struct {
 	Fleet     Fleet
 	Users     jobs.Users
 	Workflows Workflows
+	// IsHeld reports whether a minion is under a hold.
+	IsHeld func(id string) bool
 }
 
 // Loans are all node requests, and all the machines that providers have made.

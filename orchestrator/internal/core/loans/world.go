@@ -23,9 +23,17 @@ func (l *Loans) world(now time.Time) world {
 }
 
 func (w world) Presence(id string) batch.Presence { return w.Fleet.Presence(w.now, id, "") }
-func (w world) Select(target string) []string     { return w.Fleet.Select(target) }
 func (w world) HasKey(id string) bool             { return w.Fleet.HasKey(id) }
 func (w world) NewJID() string                    { return w.Jobs.NextJID(w.now) }
+
+// Select leaves out the minions that are under a hold, since a job could do nothing with them.
+func (w world) Select(target string) []string {
+	ids := w.Fleet.Select(target)
+	if slices.ContainsFunc(ids, w.IsHeld) {
+		return slices.DeleteFunc(slices.Clone(ids), w.IsHeld)
+	}
+	return ids
+}
 
 // Awaited has a wait for each step that a loan is held for and that has asked for machines.
 // If the loan's workflow is stalled, it has another for that.

@@ -69,9 +69,13 @@ func (g *guard) addNeeds(id string, binds []bool) {
 }
 
 // isCovered reports whether a step's workflow has been approved for a minion, and the step is still as it was shown.
+// The step must also begin before those approvals expire.
 func (g *guard) isCovered(id string, pol *policy) bool {
 	root := g.policies.guards[g.job.Root]
-	if root == nil || !slices.Contains(root.needs, pol) || !root.isMet(pol) || g.isWiderThan(g.job.Plan.Window) {
+	if root == nil || !slices.Contains(root.needs, pol) || g.isWiderThan(g.job.Plan.Window) {
+		return false
+	}
+	if given, _ := root.givenBy(pol, g.job.Begun()); len(given) < int(pol.Approvals.Count) {
 		return false
 	}
 	return slices.ContainsFunc(root.job.Reaches, func(reach joblog.Reach) bool {
@@ -105,8 +109,23 @@ func (p *Policies) reviewFor(h *host) {
 func (p *Policies) reviewAll() {
 	p.expiry = time.Time{}
 	for _, g := range p.allGuards() {
-		g.review()
+		if g.job.Root == "" {
+			g.review()
+		} else { // Its workflow's approvals may no longer cover it.
+			g.findNeeds()
+		}
 	}
+}
+
+// UsersChanged comes when a user has been changed or removed, whose approvals may no longer count.
+func (p *Policies) UsersChanged(now time.Time) {
+	p.now = now
+	p.reviewAll()
+}
+
+func (p *Policies) isValid(user string) bool {
+	_, err := p.Users.Get(p.now, user)
+	return err == nil
 }
 
 // review finds whether the job has all its approvals. One that has not is out of the queue before that next decides.
@@ -129,12 +148,18 @@ func (g *guard) isMet(pol *policy) bool {
 
 // given returns the users whose approvals count for a policy, and says why those of others no longer do.
 func (g *guard) given(pol *policy) (users []string, lapsed string) {
+	return g.givenBy(pol, g.job.Begun())
+}
+
+// givenBy is given for work that has begun at some time, or with the zero time has not.
+func (g *guard) givenBy(pol *policy, begun time.Time) (users []string, lapsed string) {
 	p := g.policies
-	begun := g.job.Begun()
 	for _, e := range g.job.Approvals() {
 		expires := e.At.Add(time.Duration(pol.Approvals.Expire))
 		switch {
 		case !pol.Approvals.Admits(e.By, e.ByAdmin):
+		case begun.IsZero() && !p.isValid(e.By):
+			lapsed = "an earlier approver has been disabled or removed"
 		case g.isWiderThan(e.Size):
 			lapsed = "the window is wider than was approved"
 		case !cmp.Or(begun, p.now).Before(expires):
@@ -147,7 +172,7 @@ func (g *guard) given(pol *policy) (users []string, lapsed string) {
 		}
 	}
 	for _, a := range g.standingApprovals() {
-		if pol.Approvals.Admits(a.User, a.ByAdmin) {
+		if pol.Approvals.Admits(a.User, a.ByAdmin) && (!begun.IsZero() || p.isValid(a.User)) {
 			users = append(users, a.User)
 		}
 	}

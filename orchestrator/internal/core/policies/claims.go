@@ -62,7 +62,7 @@ func (g *guard) possibleClaim() *claim {
 		}
 		c := &claim{guard: g, id: w.first().id}
 		for _, b := range g.policies.bindingsOf(c.id) {
-			if g.binds[b.policy.index] {
+			if g.takesRoom(b.policy) {
 				c.limits = append(c.limits, b.limits...)
 			}
 		}

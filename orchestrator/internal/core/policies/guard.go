@@ -52,6 +52,9 @@ func ReachesOf(plan *batch.Plan) []joblog.Reach {
 	reaches := make([]joblog.Reach, 1)
 	for i, call := range plan.Calls {
 		functions := call.Changers()
+		if functions == nil && plan.IsCleanup(i) { // While it is owed, its minion is unavailable.
+			functions = []string{call.Fun}
+		}
 		if len(functions) == 0 || plan.Test || plan.IsRevert(i) {
 			continue
 		}
@@ -169,7 +172,11 @@ func (g *guard) IsHeld(id string) bool { return !g.job.Spec.IncludeHeld && g.pol
 func (g *guard) breaksGlass() bool { return g.job.Spec.BreakGlass != "" }
 
 // IsFrozen implements [batch.Guard].
-func (g *guard) IsFrozen(id string) bool { return !g.breaksGlass() && g.policies.freezeOn(id) != nil }
+func (g *guard) IsFrozen(id string) bool {
+	isFrozen := func(id string) bool { return !g.breaksGlass() && g.policies.freezeOn(id) != nil }
+	isShut := func(h helper) bool { return isFrozen(h.id) || g.IsHeld(h.id) }
+	return isFrozen(id) || slices.ContainsFunc(g.helpers, isShut)
+}
 
 // Take implements [batch.Guard]. The window asks only of a minion that is there.
 func (g *guard) Take(id string, rank int) bool {
@@ -202,7 +209,7 @@ func (g *guard) obstacle(id string) *barrier {
 	}
 	for i := range h.bindings {
 		b := &h.bindings[i]
-		if b.unavailable || !g.binds[b.policy.index] { // It takes no more room, so it can always be repaired.
+		if b.unavailable || !g.takesRoom(b.policy) { // It takes no more room, so it can always be repaired.
 			continue
 		}
 		for _, limit := range b.limits {
@@ -213,6 +220,10 @@ func (g *guard) obstacle(id string) *barrier {
 	}
 	return nil
 }
+
+// takesRoom reports whether a policy's limits count the job's slots.
+// A pending cleanup counts under every policy, so a job that could leave one does too.
+func (g *guard) takesRoom(pol *policy) bool { return g.binds[pol.index] || len(g.job.Plan.OwedBy) > 0 }
 
 // closedTo is obstacle for all but the limits. The gates come last, so that none is checked in vain.
 func (g *guard) closedTo(id string) *barrier {
@@ -228,7 +239,11 @@ func (g *guard) closedTo(id string) *barrier {
 	if g.lack.closed {
 		return &g.lack
 	}
-	for _, check := range []func(*Policies, string, []bool) *barrier{(*Policies).shutOut, (*Policies).gatedOut} {
+	checks := []func(*Policies, string, []bool) *barrier{(*Policies).shutOut, (*Policies).gatedOut}
+	if g.job.Plan.OnlyPays() { // A gate may fail just because those hosts are out of service.
+		checks = checks[:1]
+	}
+	for _, check := range checks {
 		if b := check(p, id, g.binds); b != nil {
 			return b
 		}
@@ -383,6 +398,8 @@ func (p *Policies) unsettle(g *guard) {
 func (p *Policies) settleAll() {
 	guards := p.unsettled
 	p.unsettled = nil
+	p.roomSleeps = map[roomSleep]jobs.Sleep{}
+	defer func() { p.roomSleeps = nil }()
 	for _, g := range guards {
 		g.isUnsettled = false
 		if !g.job.Ended() {

@@ -159,7 +159,7 @@ func (p *Policies) recount(h *host) {
 		b := &h.bindings[i]
 		unavailable := stuck
 		for _, g := range h.slots {
-			unavailable = unavailable || g.binds[b.policy.index]
+			unavailable = unavailable || g.takesRoom(b.policy)
 		}
 		p.count(b, unavailable, stuck)
 	}

@@ -68,6 +68,8 @@ type Policies struct {
 	freed      []*barrier
 	reconsider []string // Minions.
 	unsettled  []*guard
+	// roomSleeps is there while many jobs are settled at once, so that a long wait for room is worked out only once.
+	roomSleeps map[roomSleep]jobs.Sleep
 }
 
 // A policy is one document, and how it stands.

@@ -47,6 +47,9 @@ func (p *Policies) workOf(j *jobs.Job) (work bus.Work, minions []string) {
 		work.Definition = &j.Flow.Plan.Workflow
 		work.Inputs = j.Flow.Plan.Inputs
 		work.Undos = j.Undos
+		if back := j.Flow.Plan.Fallback; back != nil {
+			work.Rollback = &bus.Work{User: j.User, Definition: &back.Workflow, Inputs: back.Inputs}
+		}
 		work.IncludeHeld = j.Spec.IncludeHeld
 		for _, reach := range j.Reaches {
 			minions = append(minions, reach.Minions...)

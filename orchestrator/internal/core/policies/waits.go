@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/holds"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
@@ -51,8 +50,23 @@ func (g *guard) sleepAt(b *barrier) jobs.Sleep {
 	case ofWindow:
 		return b.policy.sleepAtWindow()
 	default:
-		return g.sleepAtLimit(b)
+		key := roomSleep{b, g.job.User, g.job.Cause != nil}
+		s, known := p.roomSleeps[key]
+		if !known {
+			s = g.sleepAtLimit(b)
+		}
+		if p.roomSleeps != nil {
+			p.roomSleeps[key] = s
+		}
+		return s
 	}
+}
+
+// A roomSleep is all that the words of a wait for room depend on.
+type roomSleep struct {
+	limit     *barrier
+	user      string
+	ofRunbook bool
 }
 
 const policyRemedy = "an admin can change the policy"
@@ -79,7 +93,9 @@ func (pol *policy) sleepAtGate() jobs.Sleep {
 		state = "does not answer; bring that minion back, or " + policyRemedy
 	}
 	obstacle := bus.Obstacle{Policy: pol.Name}
-	return sleep(batch.ReasonWaitingForGate, obstacle, "the gate of the policy %s, whose %s %s", pol.Name, call, state)
+	s := sleep(batch.ReasonWaitingForGate, obstacle, "the gate of the policy %s, whose %s %s", pol.Name, call, state)
+	s.Brief = !pol.gate.isFailing()
+	return s
 }
 
 func (g *guard) sleepAtLimit(limit *barrier) jobs.Sleep {
@@ -93,7 +109,8 @@ func (g *guard) sleepAtLimit(limit *barrier) jobs.Sleep {
 		causes = append(causes, "down, until brought back or deleted by an admin: "+g.names(down))
 	}
 	obstacle := bus.Obstacle{Policy: limit.policy.Name}
-	if len(down)+len(owing) < limit.limit() {
+	freedBySlots := len(down)+len(owing) < limit.limit()
+	if freedBySlots {
 		causes = append(causes, "other jobs have that room, until they move on or their users cancel them")
 	}
 	scope := "with " + limit.name
@@ -103,8 +120,10 @@ func (g *guard) sleepAtLimit(limit *barrier) jobs.Sleep {
 	case limit.key.value == "":
 		scope = "of those that have no " + limit.key.grain
 	}
-	return sleep(batch.ReasonWaitingForRoom, obstacle, "room under the policy %s, which allows %d unavailable %s: %s",
+	s := sleep(batch.ReasonWaitingForRoom, obstacle, "room under the policy %s, which allows %d unavailable %s: %s",
 		limit.policy.Name, limit.limit(), scope, strings.Join(causes, "; "))
+	s.Brief = freedBySlots
+	return s
 }
 
 // stuckAt returns the hosts of a limit that no slot will free.
@@ -125,14 +144,19 @@ func (p *Policies) stuckAt(limit *barrier) (down, owing []string) {
 	return down, owing
 }
 
-// names names only the minions that the job's user may know of.
+// names names the first few minions that the job's user may know of. A count would change too often.
 func (g *guard) names(ids []string) string {
+	const named = 5
 	user, err := jobs.Authority(g.policies.now, g.policies.Users, g.job.User, g.job.Cause)
 	seen := slices.DeleteFunc(wire.SortedIDs(ids), func(id string) bool { return err != nil || !user.SeesMinion(id) })
-	if len(seen) < len(ids) {
-		seen = append(seen, fmt.Sprintf("%d that your rules do not name", len(ids)-len(seen)))
+	switch {
+	case len(seen) > named:
+		return strings.Join(seen[:named], ", ") + " and more"
+	case len(seen) < len(ids):
+		return strings.Join(append(seen, "some that your rules do not name"), ", ")
+	default:
+		return strings.Join(seen, ", ")
 	}
-	return target.Names(seen)
 }
 
 // RoomHolders returns the first few jobs that have slots at the limit for which a job waits, if it waits for one.

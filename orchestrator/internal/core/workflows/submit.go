@@ -46,7 +46,9 @@ func (w *Workflows) Submit(now time.Time, r joblog.Request, asked joblog.Submiss
 	s.Terms = asked.Terms
 	s.Spec.Overrides = asked.Spec.Overrides
 	s.Reaches = asked.Reaches
-	s.Undos = asked.Undos
+	if len(s.Reaches) > 0 {
+		s.Undos = plan.InheritedUndos(earlier...)
+	}
 	s.Authors = asked.Authors
 	s.Notices = slices.Concat(asked.Notices, w.Notices(info))
 	s.Sealed = asked.Sealed

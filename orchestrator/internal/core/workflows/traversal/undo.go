@@ -9,6 +9,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
+	"github.com/brine/brine/batch/workflow"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -227,4 +228,28 @@ func (p *Plan) RemovedUndos() iter.Seq2[batch.Spec, []string] {
 			}
 		}
 	}
+}
+
+// InheritedUndos returns every undo that a plan could run and that its own file does not show:
+// those of its state, and those that some earlier plans, which have not ended, may yet add to that.
+func (p *Plan) InheritedUndos(earlier ...*Plan) (undos []batch.Spec) {
+	seen := map[string]bool{}
+	add := func(undo *batch.Spec) {
+		if key := string(wire.Encode(undo)); undo != nil && !seen[key] {
+			seen[key] = true
+			undos = append(undos, *undo)
+		}
+	}
+	for _, a := range p.Base.Applied() {
+		for _, version := range slices.Sorted(maps.Keys(a.Versions)) {
+			add(a.Versions[version].Undo)
+		}
+	}
+	for _, other := range earlier {
+		for ; other != nil; other = other.Fallback {
+			// Each was checked when it was submitted.
+			_ = other.Workflow.Rehearse(other.Inputs, func(step workflow.Step, _ bool) { add(UndoOf(step)) })
+		}
+	}
+	return undos
 }
