@@ -139,6 +139,13 @@ func (o *oracle) noteQueue(job *truth, e joblog.Entry) {
 	if e.Kind == joblog.Placed && e.State == queue.Suspended {
 		job.placed = false
 	}
+	if e.Unlocked {
+		job.holds = false
+		o.seen["unlocked"] = true
+	}
+	if e.Unlocked && len(job.started) > 0 || e.Kind == batch.Dispatched && !job.holds {
+		o.w.failf("job %s runs without its locks", job.JID)
+	}
 	if e.State != queue.Admitted {
 		return
 	}

@@ -25,7 +25,7 @@ func TestSimulationOfSafety(t *testing.T) {
 	simulate(t, "safety", max(*seeds/6, 1), newSafeWorld,
 		"held", "repair", "limit reached", "down counted", "pending counted", "paid later",
 		"waiting_for_room", "waiting_for_freeze", "waiting_for_window", "waiting_for_gate",
-		"call_failed", "cleanup_failed", "killed", "fenced")
+		"call_failed", "cleanup_failed", "killed", "fenced", "unlocked")
 }
 
 func TestSimulationOfSafetyCatchesDefects(t *testing.T) {
