@@ -29,6 +29,7 @@ type holdsOnly map[string]bool
 func (h holdsOnly) IsHeld(id string) bool { return h[id] }
 func (holdsOnly) IsFrozen(string) bool    { return false }
 func (holdsOnly) Take(string, int) bool   { return true }
+func (holdsOnly) NoteSilent(string)       {}
 func (holdsOnly) Stepped()                {}
 
 // PreviewHolding is [Plan.Preview] while some minions are held.

@@ -22,6 +22,8 @@ func checkCleanups(f *document.FaultList, s Spec) {
 			f.Check(call.Cleanup == nil, "%scleanup: a cleanup has no cleanup of its own; remove it", path)
 			f.Check(call.IfChanged == nil,
 				"%sif_changed: a cleanup is owed whenever its call has run; move this to that call", path)
+			f.Check(call.OnlyIf == "", "%sonlyif: a cleanup that is skipped counts as paid, so a failing check would "+
+				"lose it; say with unless when it is done already, or make the check a call", path)
 			f.Check(!call.Reverts(), "%sfun: nothing follows a failed cleanup; drop revert_on_failure", path)
 		case strings.HasPrefix(path, "on_failure"):
 			f.Check(call.Cleanup == nil,

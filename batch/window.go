@@ -99,7 +99,7 @@ type minion struct {
 // that was sent that target's try.
 func New(plan Plan, presence func(id, sentFor string) Presence) *Window {
 	w := &Window{plan: plan, presence: presence, lost: map[string][]Change{}}
-	w.isPending = func(string, int) bool { return false }
+	w.findPending = func(string, int) (bool, bool) { return false, false }
 	w.slots = newSlotHeap()
 	w.behind = newRankHeap()
 	w.setTargets(plan.Targets)

@@ -2,8 +2,26 @@ package batch
 
 import "slices"
 
-// FindPending tells the window how to find whether an earlier job has left one of the plan's cleanups pending.
-func (w *Window) FindPending(isPending func(id string, cleanup int) bool) { w.isPending = isPending }
+// A PendingFunc reports whether an earlier job has left one of a plan's cleanups pending for a minion.
+// For a payment, later says that it is pending from a job which came after the payment was planned.
+type PendingFunc func(id string, cleanup int) (pending, later bool)
+
+// FindPending tells the window how to find that out.
+func (w *Window) FindPending(find PendingFunc) { w.findPending = find }
+
+func (w *Window) isPending(id string, cleanup int) bool {
+	pending, _ := w.findPending(id, cleanup)
+	return pending
+}
+
+// isOvertaken reports whether a slot's call is a cleanup that another job has owed anew, and so has not been asked for.
+func (w *Window) isOvertaken(s *slot) bool {
+	if !w.plan.OnlyPays() || !w.plan.IsCleanup(s.try.Call) || s.try.Attempt > 0 {
+		return false
+	}
+	_, later := w.findPending(s.minion.id, s.try.Call)
+	return later
+}
 
 // noteOwed applies what the end of a try says of its call's cleanup.
 func (w *Window) noteOwed(s *slot, c Change) {

@@ -11,6 +11,8 @@ type Guard interface {
 	// Take reports whether the minion, which has a rank in the batch's order, takes a slot.
 	// If not, the window defers it until [Window.Recall] names it.
 	Take(id string, rank int) bool
+	// NoteSilent says that a minion has not answered the ping, before any slot is taken.
+	NoteSilent(id string)
 	// Stepped says that a step is over.
 	Stepped()
 }

@@ -105,6 +105,9 @@ func (w *Window) start(now time.Time) {
 			up = append(up, m.id)
 		} else {
 			down = append(down, m.id)
+			if w.guard != nil {
+				w.guard.NoteSilent(m.id)
+			}
 		}
 	}
 	// A subset of nobody would pass for a success, so then its minions are down.

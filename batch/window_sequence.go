@@ -97,6 +97,9 @@ func (w *Window) send(now time.Time, s *slot) {
 		w.recordFor(now, []string{id}, Ended, Held)
 	case !s.begun() && w.guard != nil && w.guard.IsFrozen(id):
 		w.reschedule(s, now.Add(recheck))
+	case w.isOvertaken(s):
+		const reason = "not run: another job has left it pending meanwhile; see `brine cleanups list`, and pay it anew"
+		w.settle(now, s, Change{Outcome: Failed, Unrun: true, Reason: reason, ReasonCode: ReasonSuperseded})
 	case w.isUnowed(s):
 		w.settle(now, s, Change{Outcome: Skipped, Unrun: true})
 	case w.hasNothingToDo(s):

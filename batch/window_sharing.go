@@ -14,9 +14,9 @@ type sharing struct {
 	blockedNoted bool // Blocked has been recorded since a minion last took a slot.
 	closed       bool // The slots have been checked since not_after.
 
-	guard     Guard
-	deferred  int // How many minions the guard has refused, and not recalled.
-	isPending func(id string, cleanup int) bool
+	guard       Guard
+	deferred    int // How many minions the guard has refused, and not recalled.
+	findPending PendingFunc
 }
 
 // Bar keeps the batch from starting, or from filling slots, until it is called with false. Minions with slots go on.

@@ -65,6 +65,7 @@ const (
 	VerbKeyAccept      = "keys.accept"     // KeysRequest: Page of the Keys changed
 	VerbKeyReject      = "keys.reject"     // KeysRequest: Page of the Keys changed
 	VerbKeyDelete      = "keys.delete"     // KeysRequest: Page of the Keys changed
+	VerbKeyReplace     = "keys.replace"    // ReplaceRequest: Key
 	VerbKeyToken       = "keys.token"      // TokenRequest: Token
 	VerbKeyRevoke      = "keys.revoke"     // RevokeRequest: empty
 	VerbMinionList     = "minions"         // MinionsRequest: Page of Minion

@@ -44,12 +44,31 @@ type KeysRequest struct {
 	Fingerprint string   `json:"fingerprint,omitempty"`
 	State       KeyState `json:"state,omitempty"`
 	Cursor      string   `json:"cursor,omitempty"`
+	// NotSeen chooses only the ids whose minion has not been connected for so long.
+	NotSeen batch.Duration `json:"not_seen,omitempty" blank:"refuse"`
+}
+
+// A ReplaceRequest gives an id the key that has been denied it. Fingerprint is needed if there are several.
+type ReplaceRequest struct {
+	ID          string `json:"id"`
+	Fingerprint string `json:"fingerprint,omitempty" blank:"refuse"`
+}
+
+// TokenTerms say who may join with a token, and as what.
+type TokenTerms struct {
+	// ID is a glob of the ids that it is good for.
+	ID string `json:"id,omitempty" blank:"refuse"`
+	// Pin has the grains that are pinned for each minion that joins.
+	Pin map[string]any `json:"pin,omitempty"`
+	// Ephemeral has the key of such a minion deleted once the minion has been away for so long.
+	Ephemeral batch.Duration `json:"ephemeral,omitempty" blank:"refuse"`
 }
 
 // A TokenRequest asks for a join token. By default it is good for one hour and one minion.
 type TokenRequest struct {
-	TTL  batch.Duration `json:"ttl,omitempty"`
-	Uses batch.Count    `json:"uses,omitempty"`
+	TTL   batch.Duration `json:"ttl,omitempty"`
+	Uses  batch.Count    `json:"uses,omitempty"`
+	Terms *TokenTerms    `json:"terms,omitempty"`
 }
 
 // A Token lets minions join without an operator accepting each.
@@ -69,6 +88,8 @@ type RevokeRequest struct {
 type MinionsRequest struct {
 	MatchRequest
 	Grains bool `json:"grains,omitempty"`
+	// NotSeen is as in a [KeysRequest].
+	NotSeen batch.Duration `json:"not_seen,omitempty" blank:"refuse"`
 }
 
 // A Minion is an accepted minion.
@@ -76,6 +97,12 @@ type Minion struct {
 	ID      string `json:"id"`
 	Up      bool   `json:"up"`
 	Release string `json:"release,omitempty"`
+	// LastSeen is when it was last connected, which is now if it is up. It may be a little late, and is never early.
+	LastSeen Time `json:"last_seen,omitzero"`
+	// Ephemeral is that of the token with which it has joined.
+	Ephemeral batch.Duration `json:"ephemeral,omitempty"`
+	// DeniedKeys are the fingerprints of other keys that have asked for its id, as after a new installation.
+	DeniedKeys []string `json:"denied_keys,omitempty"`
 	// Conflict is set while several agents are connected with its key, as clones are.
 	Conflict bool `json:"conflict,omitempty"`
 	// ConfigFault says why it runs on its last good config. It is empty while the minion is down.

@@ -109,6 +109,9 @@ func (r *resender) useEveryChangingVerb() {
 		r.minions[id].kill()
 	}
 	r.send("keys.accept", "match: good")
+	r.startMinion("good", "--data-dir", "anew").awaitLog("key denied")
+	r.minions["good"].kill()
+	r.send("keys.replace", "id: good")
 	r.send("keys.reject", "match: bad")
 	r.send("keys.delete", "match: good")
 }

@@ -1,9 +1,11 @@
 package integration
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/brine/brine/batch"
@@ -68,4 +70,31 @@ func TestSaltAPIObeysHoldsAndFreezes(t *testing.T) {
 	api.expect("POST /", strings.Replace(echo, "local", "local_async", 1), 200, "jid")
 	f.awaitJob("the job waits", func(r *bus.Record) bool { return r.ReasonCode == batch.ReasonWaitingForFreeze })
 	api.expect("POST /", `{"client": "local", "tgt": "*", "fun": "test.ping"}`, 200, `{"a":true,"b":true}`)
+}
+
+func TestAMachineThatHangsTakesRoomThoughItIsStillConnected(t *testing.T) {
+	t.Parallel()
+	for name, hangsInItsSlot := range map[string]bool{"before the ping": false, "in its slot": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, "a", "b")
+			f.apply("{kind: policy, name: p, tgt: '*', max_unavailable: {total: 1}}")
+			hang := fmt.Sprint("kill -STOP ", f.minions["a"].cmd.Process.Pid)
+			if !hangsInItsSlot {
+				f.minions["a"].signal(syscall.SIGSTOP)
+				hang = "true"
+			}
+			run := f.run("-b", "1", "-t", "0.5", "--gather-job-timeout", "3", "*", "cmd.run",
+				`[ $BRINE_MINION_ID = b ] || `+hang)
+			record := f.awaitJob("the job waits or has ended", func(r *bus.Record) bool {
+				return r.ReasonCode == batch.ReasonWaitingForRoom || r.Status.Ended()
+			})
+			if record.Minions["b"].Outcome != batch.Pending {
+				t.Fatalf("b is %s while a hangs", record.Minions["b"].Outcome)
+			}
+			f.minions["a"].signal(syscall.SIGCONT)
+			run.wait()
+			f.awaitJob("b has run", func(r *bus.Record) bool { return r.Minions["b"].Outcome == batch.OK })
+		})
+	}
 }

@@ -195,7 +195,7 @@ func writeSample(t *testing.T, dir string) {
 	f.killMinion("gone")
 	f.addUser("ann", "--allow", "a*:test.*", "--max-window", "1")
 	f.apply(sampleCatalog)
-	f.as("ann", "schedules", "approve", "rare").expect(0)
+	f.as("ann", "schedules", "approve", "-y", "rare").expect(0)
 	f.setSecret("WORD", "sesame")
 	_, err := f.client.SetSecret(t.Context(), bus.SecretRequest{Name: "WORD", For: "G@role:db", Value: "simsim"})
 	must(t, err)

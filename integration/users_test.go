@@ -90,7 +90,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			"catalog.list catalog.show catalog.history files.get secrets.list schedules.list triggers.list " +
 			"notifiers.list notifiers.deliveries data.show policies.list schedules.review",
 		none: "queue.drain queue.undrain users.add users.remove users.edit users.rotate users.disable users.enable " +
-			"keys.accept keys.reject keys.delete keys.token keys.revoke minions.pin minions.pins " +
+			"keys.accept keys.reject keys.delete keys.replace keys.token keys.revoke minions.pin minions.pins " +
 			"catalog.apply catalog.delete secrets.set secrets.delete schedules.pause schedules.resume schedules.fire " +
 			"triggers.pause triggers.resume notifiers.test notifiers.redeliver " +
 			"cleanups.forget freezes.add freezes.remove schedules.approve",

@@ -50,6 +50,11 @@ func (c *Client) DeleteKeys(ctx context.Context, request bus.KeysRequest) ([]bus
 	return c.keys(ctx, bus.VerbKeyDelete, request)
 }
 
+// ReplaceKey accepts a denied key in place of the one that its id has.
+func (c *Client) ReplaceKey(ctx context.Context, request bus.ReplaceRequest) (bus.Key, error) {
+	return call[bus.Key](ctx, c, bus.VerbKeyReplace, request)
+}
+
 func (c *Client) keys(ctx context.Context, verb string, request bus.KeysRequest) ([]bus.Key, error) {
 	all, err := allPages[bus.Key](ctx, c, verb, &request, &request.Cursor)
 	return all.Items, err

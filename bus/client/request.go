@@ -45,7 +45,7 @@ var receiptVerbs = []string{
 	bus.VerbJobCancel, bus.VerbJobPause, bus.VerbJobResume, bus.VerbJobResize, bus.VerbJobPriority,
 	bus.VerbQueueDrain, bus.VerbQueueUndrain, bus.VerbNodesRequest, bus.VerbNodesRelease, bus.VerbMinionPin,
 	bus.VerbUserAdd, bus.VerbUserRemove, bus.VerbUserToken, bus.VerbUserRevoke, bus.VerbUserLink,
-	bus.VerbUserEdit, bus.VerbUserRotate, bus.VerbUserDisable, bus.VerbUserEnable,
+	bus.VerbUserEdit, bus.VerbUserRotate, bus.VerbUserDisable, bus.VerbUserEnable, bus.VerbKeyReplace,
 	bus.VerbKeyAccept, bus.VerbKeyReject, bus.VerbKeyDelete, bus.VerbKeyToken, bus.VerbKeyRevoke,
 	bus.VerbCatalogApply, bus.VerbCatalogDelete, bus.VerbSecretSet, bus.VerbSecretDelete,
 	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,

@@ -37,6 +37,7 @@ var suites = []struct {
 	{"large", benchLargeFleet},
 	{"templates", benchTemplates},
 	{"policies", benchPolicies},
+	{"churn", benchChurn},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},
 }

@@ -5,11 +5,18 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/document"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -18,12 +25,13 @@ type keyAPI struct{ *Options }
 
 func (a keyAPI) verbs() verbs {
 	return verbs{
-		bus.VerbKeyList:   handle(readAll, a.list),
-		bus.VerbKeyAccept: handle(administer, a.change(bus.KeyAccepted)),
-		bus.VerbKeyReject: handle(administer, a.change(bus.KeyRejected)),
-		bus.VerbKeyDelete: handle(administer, a.change(bus.KeyDeleted)),
-		bus.VerbKeyToken:  handle(administer, a.newToken),
-		bus.VerbKeyRevoke: handle(administer, a.revokeToken),
+		bus.VerbKeyList:    handle(readAll, a.list),
+		bus.VerbKeyAccept:  handle(administer, a.change(bus.KeyAccepted)),
+		bus.VerbKeyReject:  handle(administer, a.change(bus.KeyRejected)),
+		bus.VerbKeyDelete:  handle(administer, a.change(bus.KeyDeleted)),
+		bus.VerbKeyReplace: handle(administer, a.replace),
+		bus.VerbKeyToken:   handle(administer, a.newToken),
+		bus.VerbKeyRevoke:  handle(administer, a.revokeToken),
 	}
 }
 
@@ -32,7 +40,9 @@ type keyPage = bus.Page[bus.Key]
 func keyID(k bus.Key) string { return k.ID }
 
 func (a keyAPI) list(ctx context.Context, _ core.Caller, r bus.KeysRequest) (keyPage, error) {
-	keys, err := core.Ask(ctx, a.Loop, func(_ time.Time, c *core.Core) ([]bus.Key, error) { return c.Fleet.Keys(r) })
+	keys, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) ([]bus.Key, error) {
+		return c.Fleet.Keys(now, r)
+	})
 	return pageByID(keys, r.Cursor, keyID), err
 }
 
@@ -44,7 +54,7 @@ func (a keyAPI) change(to bus.KeyState) handler[bus.KeysRequest, keyPage] {
 			return keyPage{}, wire.Refuse(bus.CodeInvalid, text)
 		}
 		changed, err := core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (keyPage, error) {
-			keys, err := c.Fleet.Keys(r)
+			keys, err := c.Fleet.Keys(now, r)
 			page := pageByID(keys, r.Cursor, keyID)
 			changed := keyPage{Items: []bus.Key{}, Next: page.Next}
 			for _, key := range page.Items {
@@ -63,7 +73,42 @@ func (a keyAPI) change(to bus.KeyState) handler[bus.KeysRequest, keyPage] {
 	}
 }
 
+func (a keyAPI) replace(ctx context.Context, by core.Caller, r bus.ReplaceRequest) (bus.Key, error) {
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Key, error) {
+		return c.Fleet.Replace(now, by.Name, r)
+	})
+}
+
+// termsFormat has tokens with terms, which an older master would take for any id.
+const termsFormat = 2
+
+func checkTerms(terms bus.TokenTerms) error {
+	var faults document.FaultList
+	_, err := target.Parse(cmp.Or(terms.ID, "*"), target.Options{})
+	faults.AddLines("id: ", err)
+	faults.Check(len(terms.ID) <= maxIDGlob && !strings.ContainsAny(terms.ID, "@:, "),
+		"id: %.80q is not one glob of ids; write one like 'web-*'", terms.ID)
+	faults.Check(len(wire.Encode(terms.Pin)) <= maxTokenPins,
+		"pin: it is larger than %d bytes; pin fewer", maxTokenPins)
+	faults.Check(terms.Ephemeral == 0 || terms.Ephemeral >= batch.Duration(time.Second),
+		"ephemeral: it is too short; write how long a minion may be away, like 30m")
+	if err := faults.Err(); err != nil {
+		return wire.Invalid(err)
+	}
+	return checkGrainNames(slices.Sorted(maps.Keys(terms.Pin)))
+}
+
+// These keep a token's terms whole in its entry of the audit trail.
+const (
+	maxIDGlob    = 255
+	maxTokenPins = 1500
+)
+
 func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest) (bus.Token, error) {
+	terms := *cmp.Or(r.Terms, new(bus.TokenTerms))
+	if err := checkTerms(terms); err != nil {
+		return bus.Token{}, err
+	}
 	secret := rand.Text()
 	expires := time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
 	token := bus.Token{
@@ -72,12 +117,21 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 		Uses:    int(cmp.Or(r.Uses, 1)),
 	}
 	entry := bus.AuditEntry{
-		Name:   tokenName(secret),
+		Name:   fleet.TokenName(secret),
 		Detail: fmt.Sprintf("for %d, until %s", token.Uses, expires.UTC().Format(time.RFC3339)),
 	}
+	var feature journal.Feature
+	if r.Terms != nil {
+		feature = journal.Feature{Use: "the token has id, pin or ephemeral", Format: termsFormat}
+		entry.Detail += ", " + string(wire.Encode(terms))
+	}
+	if err := a.Submit.Formats.Check(ctx, feature); err != nil {
+		return bus.Token{}, err
+	}
 	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Token, error) {
-		err := c.Fleet.AddToken(now, secret, expires, token.Uses)
+		err := c.Fleet.AddToken(now, secret, expires, token.Uses, terms)
 		if err == nil {
+			c.RequireFormat(feature.Format)
 			c.Audit(now, by, entry)
 		}
 		return token, err
@@ -86,11 +140,8 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 
 func (a keyAPI) revokeToken(ctx context.Context, by core.Caller, r bus.RevokeRequest) (struct{}, error) {
 	secret, _, _ := strings.Cut(r.Token, ".")
-	entry := bus.AuditEntry{Name: tokenName(secret)}
+	entry := bus.AuditEntry{Name: fleet.TokenName(secret)}
 	return struct{}{}, core.Change(ctx, a.Loop, by, entry, func(_ time.Time, c *core.Core) error {
 		return c.Fleet.RevokeToken(secret)
 	})
 }
-
-// tokenName tells tokens apart in the audit trail, and gives none away.
-func tokenName(secret string) string { return bus.Fingerprint([]byte(secret))[:len("SHA256:")+12] }

@@ -51,25 +51,35 @@ func (a minionAPI) list(ctx context.Context, by core.Caller, r bus.MinionsReques
 	}
 	members = after(members, r.Cursor, func(m *fleet.Member) string { return m.ID })
 	var freezes []holds.Freeze
+	var listed fleet.Members
 	minions, err := core.Peek(ctx, a.Loop, func(c *core.Core) (minions []bus.Minion) {
 		freezes = c.Holds.Freezes()
+		now := time.Now()
 		for _, member := range members {
 			m := c.Fleet.Describe(member)
+			m.LastSeen = bus.Time{Time: c.Fleet.LastSeen(now, m.ID)}
+			if now.Sub(m.LastSeen.Time) < time.Duration(r.NotSeen) {
+				continue
+			}
+			listed = append(listed, member)
 			m.Holds = c.Holds.On(m.ID)
 			m.Cleanups = c.Cleanups.CountOf(m.ID)
 			minions = append(minions, m)
 		}
 		return minions
 	})
+	if err != nil {
+		return bus.Page[bus.Minion]{}, err
+	}
 	for i := range minions {
 		for _, f := range freezes {
-			if f.Covers(members[i].ID, members[i]) {
+			if f.Covers(listed[i].ID, listed[i]) {
 				minions[i].Freezes = append(minions[i].Freezes, f.Name)
 			}
 		}
 	}
 	if r.Grains {
-		addGrains(minions, members)
+		addGrains(minions, listed)
 	}
 	page := pageByID(minions, r.Cursor, func(m bus.Minion) string { return m.ID })
 	page.Notices = notices
@@ -110,14 +120,21 @@ func (a minionAPI) pinMany(ctx context.Context, by core.Caller, r bus.PinsReques
 	})
 }
 
+func checkGrainNames(names []string) error {
+	for _, name := range names {
+		if name == "" || strings.Contains(name, ":") {
+			const text = "%.40q is not the name of a whole grain; " +
+				"for one that is nested, pin a map, like app='{tier: web}'"
+			return wire.Refuse(bus.CodeInvalid, text, name)
+		}
+	}
+	return nil
+}
+
 func pinAll(now time.Time, c *core.Core, by core.Caller, requests ...bus.PinRequest) ([]map[string]any, error) {
 	for _, r := range requests {
-		for _, name := range slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin)) {
-			if name == "" || strings.Contains(name, ":") {
-				const text = "%.40q is not the name of a whole grain; " +
-					"for one that is nested, pin a map, like app='{tier: web}'"
-				return nil, wire.Refuse(bus.CodeInvalid, text, name)
-			}
+		if err := checkGrainNames(slices.AppendSeq(slices.Clone(r.Unpin), maps.Keys(r.Pin))); err != nil {
+			return nil, err
 		}
 	}
 	all, err := c.Fleet.Pin(requests...)

@@ -106,6 +106,7 @@ func newCore(opts Options) *Core {
 	c.safety = effects.NewTables(effects.SafetyTables, c.Outdated)
 	opts.Fleet.Invited = func(id, secret string) (bool, bool) { return c.Loans.Invited(id, secret) }
 	c.Refusals = refusals.New(&c.turn)
+	opts.Fleet.Refused = c.Refusals.OfStranger
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
 	c.Users = users.New(&c.turn, c.Fleet.Accepts)
 	return c

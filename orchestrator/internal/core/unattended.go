@@ -119,6 +119,11 @@ func (c *Core) Warnings(now time.Time) []string {
 		const text = "schedules that are paused: %d; `brine schedules list` names them"
 		warnings = append(warnings, fmt.Sprintf(text, paused))
 	}
+	if overdue := c.Fleet.Overdue(); overdue > 0 {
+		const text = "ephemeral minions that are past their time: %d; only a tenth of the fleet is deleted at once, " +
+			"so check the network, or use `brine minions --not-seen`"
+		warnings = append(warnings, fmt.Sprintf(text, overdue))
+	}
 	isOn := func(t bus.Trigger) bool { return !t.Paused && !t.Stopped && t.StoppedFor.Count == 0 }
 	if off := slices.DeleteFunc(c.Triggers.List(), isOn); len(off) > 0 {
 		const text = "triggers that are paused or stopped: %d; `brine triggers list` says why"

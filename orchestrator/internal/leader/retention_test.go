@@ -67,7 +67,7 @@ func TestDeletedKeysAndDeadTokensArePurgedFromTheJournal(t *testing.T) {
 		for _, id := range []string{"gone", "back", "kept"} {
 			l.core.Fleet.Enrol(now, "key of "+id, bus.Enrolment{ID: id})
 		}
-		must(t, l.core.Fleet.AddToken(now, "secret", now.Add(time.Minute), 1))
+		must(t, l.core.Fleet.AddToken(now, "secret", now.Add(time.Minute), 1, bus.TokenTerms{}))
 	})
 	change(func(now time.Time) {
 		l.core.Fleet.Expel(now, "gone")

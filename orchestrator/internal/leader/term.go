@@ -172,6 +172,7 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	t.tasks.Go(func() { t.dropReplacedPeers(ctx) })
 	t.tasks.Go(func() { t.fail(t.syncWatermark(ctx)) })
 	t.tasks.Go(func() { t.sweeper.run(ctx) })
+	t.tasks.Go(func() { t.survey(ctx) })
 	for range returnFetchers {
 		t.tasks.Go(func() { t.returns.work(ctx) })
 	}
@@ -197,6 +198,26 @@ func (t *term) watchLease(ctx context.Context) error {
 			if err := t.Election.Holds(time.Now()); err != nil {
 				return err
 			}
+		}
+	}
+}
+
+// survey has the fleet look who is away, for as long as the term lasts.
+func (t *term) survey(ctx context.Context) {
+	for {
+		interval, err := core.Ask(ctx, t, func(now time.Time, c *core.Core) (time.Duration, error) {
+			if t.allRead(2) { // A leader of the first release would leave the times to go stale.
+				c.Fleet.Survey(now)
+			}
+			return c.Fleet.SurveyInterval(), nil
+		})
+		if err != nil {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
 		}
 	}
 }

@@ -170,8 +170,24 @@ func (s *Submitter) PolicyNotices(ctx context.Context, view *catalog.View, docum
 		}
 		t, _ := view.ParseTarget(policy.Target) // The catalog has checked it.
 		notices = addNotices(notices, policyNotices(policy, t, found.members)...)
+		if policy.Approvals != nil {
+			notices = addNotices(notices, s.approverNotices(ctx, policy)...)
+		}
 	}
 	return notices
+}
+
+func (s *Submitter) approverNotices(ctx context.Context, policy *catalog.Policy) []string {
+	users, err := core.Peek(ctx, s.Loop, func(c *core.Core) []bus.User { return c.Users.List() })
+	approvers := slices.DeleteFunc(users, func(u bus.User) bool {
+		return u.Disabled || !policy.Approvals.Admits(u.Name, u.Role == bus.RoleAdmin)
+	})
+	if err != nil || len(approvers) > int(policy.Approvals.Count) {
+		return nil
+	}
+	const text = "the policy %s has few approvers: it needs %d, and there are %d, " +
+		"none of whom can approve their own job"
+	return []string{fmt.Sprintf(text, policy.Name, policy.Approvals.Count, len(approvers))}
 }
 
 func policyNotices(policy *catalog.Policy, t *target.Target, members fleet.Members) (notices []string) {

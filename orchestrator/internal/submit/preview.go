@@ -55,6 +55,11 @@ func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec bat
 	}
 	preview := BatchPreview{Up: census(), Notices: job.Notices}
 	preview.Preview = job.Plan.PreviewHolding(func(id string) bool { return preview.Up[id] }, now.held)
+	for _, call := range job.Plan.Calls {
+		if now.held[call.RunOn] && call.Changers() != nil {
+			preview.Notices = addNotices(preview.Notices, "the job would wait for the end of the hold on "+call.RunOn)
+		}
+	}
 	if spec.BreakGlass == "" {
 		preview.Bindings = now.bindingsOf(s.Catalog(), set.reaches)
 	}

@@ -4,109 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
 )
-
-func minionsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "minions [TARGET]",
-		Short:             "List accepted minions, and whether they are connected",
-		Args:              takes(0, 1),
-		Example:           "  brine minions\n  brine minions -G os:Debian --out json",
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	cmd.AddCommand(addPinFile(minionsPin()), minionsUnpin())
-	flags := targetFlags(cmd.Flags())
-	format := outFlag(cmd, "text", "json")
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		spec := batch.Spec{Target: args}
-		if err := flags.apply(&spec); err != nil {
-			return err
-		}
-		minions, err := c.Minions(ctx, bus.MinionsRequest{MatchRequest: matchRequest(spec), Grains: true})
-		if err != nil {
-			return err
-		}
-		tellNotices(minions.Notices)
-		rows := [][]string{{"ID", "STATE", "OS", "RELEASE"}}
-		if slices.ContainsFunc(minions.Items, func(m bus.Minion) bool { return restrictionsOf(m) != "" }) {
-			rows[0] = append(rows[0], "NOTE")
-		}
-		for _, m := range minions.Items {
-			row := []string{m.ID, minionState(m), system(m), m.Release, restrictionsOf(m)}
-			rows = append(rows, row[:len(rows[0])])
-			if m.Conflict {
-				defer tell("Several agents hold the key of %s, as clones do. "+
-					"On all but one, empty the data folder and set another --id.", m.ID)
-			}
-		}
-		defer tellConfigFaults(minions.Items)
-		return show(*format, minions.Items, rows)
-	})
-	return cmd
-}
-
-// tellConfigFaults tells each fault once, since a whole fleet may have been given the same file.
-func tellConfigFaults(minions []bus.Minion) {
-	ids := map[string][]string{}
-	for _, m := range minions {
-		if m.ConfigFault != "" {
-			ids[m.ConfigFault] = append(ids[m.ConfigFault], m.ID)
-		}
-	}
-	for _, fault := range slices.Sorted(maps.Keys(ids)) {
-		tell("On the last good config until it is corrected and the agent restarted: %s: %s",
-			render.Names(ids[fault], 10), fault)
-	}
-}
-
-func restrictionsOf(m bus.Minion) string {
-	var notes []string
-	for _, hold := range m.Holds {
-		notes = append(notes, "held "+hold.String())
-	}
-	for _, name := range m.Freezes {
-		notes = append(notes, "frozen by "+name)
-	}
-	if m.Cleanups > 0 {
-		notes = append(notes, render.Count(m.Cleanups, "pending cleanup"))
-	}
-	return strings.Join(notes, "; ")
-}
-
-func minionState(m bus.Minion) string {
-	switch {
-	case m.Conflict:
-		return "conflict"
-	case m.ConfigFault != "":
-		return "misconfigured"
-	case m.Up:
-		return "up"
-	default:
-		return "down"
-	}
-}
-
-func system(m bus.Minion) string {
-	var grains map[string]any
-	if bus.Decode(m.Grains, &grains) != nil || grains["os"] == nil {
-		return "unknown"
-	}
-	return render.Shorten(strings.TrimSuffix(fmt.Sprintf("%v %v", grains["os"], grains["osrelease"]), " <nil>"), 30)
-}
 
 func eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{

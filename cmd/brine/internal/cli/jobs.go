@@ -57,6 +57,12 @@ func jobsShow() *cobra.Command {
 		if *format == "json" {
 			*format = "record"
 		}
+		if record.Flow != nil && !record.Status.Ended() && render.ForPeople(*format) {
+			steps, _ := c.Progress(ctx, record.JID) // The record is still true, but calls a step that waits "running".
+			for _, step := range steps {
+				record.Steps[step.Name] = step.StepRecord
+			}
+		}
 		return render.Job(os.Stdout, record, *format)
 	})
 	return cmd

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 	"github.com/brine/brine/cmd/brine/internal/render"
@@ -20,7 +21,7 @@ func keysCommand() *cobra.Command {
 		keysChange("accept", "Accept pending keys", (*client.Client).AcceptKeys),
 		keysChange("reject", "Reject pending keys", (*client.Client).RejectKeys),
 		keysChange("delete", "Forget keys, and cut their minions off at once", (*client.Client).DeleteKeys),
-		keysToken(), keysRevoke())
+		keysReplace(), keysToken(), keysRevoke())
 }
 
 // keyGroups are salt-key's headings, and its names for them in JSON.
@@ -148,23 +149,72 @@ func confirm(
 	return exact, nil
 }
 
+func keysReplace() *cobra.Command {
+	cmd := command("replace ID", "Give an id the key of the new installation that asks for it",
+		"brine keys replace web01 --fingerprint SHA256:...", 1, 1)
+	format := outFlag(cmd, "text", "json")
+	fingerprint := cmd.Flags().String("fingerprint", "", "only the key with this `fingerprint`, from the minion's log")
+	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		key, err := c.ReplaceKey(ctx, bus.ReplaceRequest{ID: args[0], Fingerprint: *fingerprint})
+		if err != nil {
+			return err
+		}
+		return show(*format, key, keyRows([]bus.Key{key}))
+	})
+	return cmd
+}
+
+// parseLength reads a time for which zero would mean no limit at all.
+func parseLength(into *batch.Duration) func(string) error {
+	return func(text string) error {
+		if err := into.UnmarshalText([]byte(text)); err != nil || *into > 0 {
+			return err
+		}
+		return errors.New("it must be longer than 0; write one like 30m")
+	}
+}
+
+// deleteUnseen has the master check again that each minion is still away.
+func deleteUnseen(
+	ctx context.Context, c *client.Client, minions []bus.Minion, notSeen batch.Duration, format string,
+) error {
+	var requests []bus.KeysRequest
+	for _, m := range minions {
+		requests = append(requests, bus.KeysRequest{Match: m.ID, NotSeen: notSeen})
+	}
+	deleted, err := collectKeys(ctx, c, (*client.Client).DeleteKeys, requests)
+	return errors.Join(err, show(format, deleted, keyRows(deleted)))
+}
+
 func keysToken() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "token",
-		Short:   "Make a token with which minions join unattended",
-		Args:    takes(0, 0),
-		Example: "  brine keys token --ttl 30m --uses 50",
+		Use:   "token",
+		Short: "Make a token with which minions join unattended",
+		Args:  takes(0, 0),
+		Example: "  brine keys token --ttl 30m --uses 50\n" +
+			"  brine keys token --ttl 90d --uses 10000 --id 'web-*' --pin role=web --ephemeral 30m",
 	}
 	format := outFlag(cmd, "text", "json")
 	var request bus.TokenRequest
-	cmd.Flags().Func("ttl", "let it expire after this `time` (default 1h)", func(text string) error {
-		if err := request.TTL.UnmarshalText([]byte(text)); err != nil || request.TTL > 0 {
-			return err
-		}
-		return fmt.Errorf("a token must last for some time; write one like 30m, not %s", text)
-	})
+	terms := bus.TokenTerms{Pin: map[string]any{}}
+	cmd.Flags().Func("ttl", "let it expire after this `time` (default 1h)", parseLength(&request.TTL))
 	cmd.Flags().Func("uses", "let `N` minions join with it (default 1)", parseInto(&request.Uses))
+	cmd.Flags().Func("id", "let only ids that match this `glob` join with it", func(glob string) error {
+		terms.ID = glob
+		if glob == "" {
+			return errors.New("it is empty; write one like 'web-*'")
+		}
+		return nil
+	})
+	cmd.Flags().Func("pin", "pin `GRAIN=VALUE` for each minion that joins; may repeat", func(word string) error {
+		return readPin(terms.Pin, word)
+	})
+	cmd.Flags().Func("ephemeral", "delete the key of such a minion once it has been away for this `time`",
+		parseLength(&terms.Ephemeral))
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		if terms.ID != "" || len(terms.Pin) > 0 || terms.Ephemeral > 0 {
+			request.Terms = &terms
+		}
 		token, err := c.NewToken(ctx, request)
 		if err != nil {
 			return err

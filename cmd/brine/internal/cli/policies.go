@@ -20,7 +20,7 @@ func policiesCommand() *cobra.Command {
 }
 
 func yesFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().BoolP("yes", "y", false, "do not ask, even on a terminal")
+	return cmd.Flags().BoolP("yes", "y", false, "do not ask")
 }
 
 // An approver is what the commands that approve something share.
@@ -48,9 +48,13 @@ func (a *approver) approve(review any, text, digest string, send sendFunc) error
 		return showText(*a.format, review, text)
 	}
 	fmt.Fprint(os.Stderr, render.Clean(text))
-	if a.digest != "" {
+	switch {
+	case a.digest != "":
 		digest = a.digest
-	} else if !*a.yes && render.IsTerminal(os.Stdin) {
+	case *a.yes:
+	case !render.IsTerminal(os.Stdin):
+		return usage("nothing is approved, as there is no terminal to ask on; give --digest %s, or --yes", digest)
+	default:
 		if err := ask("Approve this?"); err != nil {
 			return err
 		}

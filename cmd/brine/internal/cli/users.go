@@ -189,14 +189,16 @@ func minionsPin() *cobra.Command {
 		Use:     "pin ID GRAIN=VALUE...",
 		Short:   "Set grains on the master, where they override the minion's claims",
 		Example: "  brine minions pin db01 role=db rack=7\n  brine minions pin --file cmdb.csv --dry-run",
-	}, func(r *bus.PinRequest, word string) error {
-		name, value, _ := strings.Cut(word, "=")
-		r.Pin[name] = document.Word(value)
-		if value == "" {
-			return usage("%.40q is not a grain and its value; write it like role=db", word)
-		}
-		return nil
-	})
+	}, func(r *bus.PinRequest, word string) error { return readPin(r.Pin, word) })
+}
+
+func readPin(into map[string]any, word string) error {
+	name, value, _ := strings.Cut(word, "=")
+	into[name] = document.Word(value)
+	if value == "" {
+		return usage("%.40q is not a grain and its value; write it like role=db", word)
+	}
+	return nil
 }
 
 func minionsUnpin() *cobra.Command {

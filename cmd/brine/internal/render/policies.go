@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
@@ -24,7 +25,7 @@ func PolicyRow(p bus.Policy) []string {
 		now = append(now, "no room in "+strings.Join(p.Full, ", "))
 	}
 	if !p.Opens.IsZero() {
-		now = append(now, "closed until "+When(p.Opens))
+		now = append(now, "closed until "+p.Opens.Local().Format(time.RFC3339))
 	}
 	if check := p.Gate; check != nil && check.Outcome != batch.OK {
 		text := fmt.Sprintf("gate %s at %s: %s", check.Outcome, When(check.Time), check.Output)

@@ -82,7 +82,7 @@ func (s slot) paidBy(call int) (cleanup int, pays bool) {
 	for i, digest := range s.digests {
 		cleanup = plan.FirstCleanup() + i
 		same := plan.Calls[call]
-		same.OnlyIf = plan.Calls[cleanup].OnlyIf
+		same.OnlyIf = ""
 		same.Unless = plan.Calls[cleanup].Unless
 		if digestOf(&s.job.Submission, same) == digest {
 			return cleanup, true
@@ -97,11 +97,15 @@ func (c *Cleanups) JobOpened(_ time.Time, j *jobs.Job) {
 		return
 	}
 	c.digests[j.JID] = digestsOf(j)
-	c.windows.Window(j.JID).FindPending(func(minion string, cleanup int) bool {
+	c.windows.Window(j.JID).FindPending(func(minion string, cleanup int) (pending, later bool) {
 		_, d := c.slotOf(j, minion).find(cleanup)
-		origin, _ := j.OriginOf(batch.Try{Call: cleanup})
+		pending = d != nil && d.Pending != nil
+		if !pending || j.Pays == nil {
+			return pending, false
+		}
 		// Another job's files and secrets may not fit what a later job has left.
-		return d != nil && d.Pending != nil && (j.Pays == nil || d.Pending.JID == origin.JID)
+		origin, _ := j.OriginOf(batch.Try{Call: cleanup})
+		return d.Pending.JID == origin.JID, j.Origins[d.Pending.JID] == nil && d.Pending.JID > origin.JID
 	})
 }
 
@@ -207,7 +211,7 @@ func (s slot) whyFailed(e joblog.Entry) batch.Reason {
 
 // noteFailedPayment gives a cleanup that was pending before a newer reason.
 func (s slot) noteFailedPayment(e joblog.Entry) {
-	if !s.job.Plan.IsCleanup(e.Call) {
+	if !s.job.Plan.IsCleanup(e.Call) || e.ReasonCode == batch.ReasonSuperseded {
 		return
 	}
 	if key, d := s.find(e.Call); d != nil && d.Pending != nil && d.Pending.JID != s.job.JID {

@@ -48,7 +48,8 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state b
 	if sameKey {
 		keyDeleted = m.Deleted
 	}
-	hasToken := f.tokens.isValid(now, request.Token, keyDeleted)
+	token := f.tokens.find(now, request.Token, keyDeleted)
+	hasToken := token != nil
 	var invited, awaited bool
 	if request.Token != "" && f.opts.Invited != nil {
 		invited, awaited = f.opts.Invited(id, request.Token)
@@ -63,10 +64,15 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state b
 		return m.State, ""
 	case sameKey && m.State == bus.KeyRejected:
 		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
+	case hasToken && !token.isFor(id):
+		const text = "the token %s is only for %s; the key is %s"
+		detail := fmt.Sprintf(text, TokenName(request.Token), token.ID, fingerprint(key))
+		f.opts.Refused(now, bus.AuditEntry{Action: "keys.enrol", Name: id, Detail: detail})
+		return bus.KeyRejected, fmt.Sprintf("the token is only for ids that match %s; set another --id", token.ID)
 	case !sameKey && !idIsFree:
 		f.deny(now, id, m, key)
 		return bus.KeyDenied, fmt.Sprintf("another key has the id %s; choose another --id, "+
-			"or `brine keys delete %[1]s` if that machine is gone", id)
+			"or, if this machine takes its place, `brine keys replace %[1]s --fingerprint %s`", id, fingerprint(key))
 	case invited && !entitled:
 		return bus.KeyRejected, "this machine was made for a provider, and is no longer awaited; remove it"
 	case entitled || f.opts.AutoAccept && keyDeleted.IsZero():
@@ -75,6 +81,11 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state b
 		}
 		if hasToken {
 			f.tokens.use(request.Token)
+			m.Pinned = token.Pin // Pins are replaced as a whole, and never changed.
+			m.Ephemeral = token.Ephemeral
+		}
+		if m.Ephemeral > 0 {
+			f.expiry.noteReplacement()
 		}
 		f.set(now, bus.FleetOwner, id, m, key, bus.KeyAccepted)
 		return m.State, ""

@@ -48,6 +48,8 @@ type Options struct {
 	Invited func(id, secret string) (invited, awaited bool)
 	// Trusted are the grains that count only where they are pinned.
 	Trusted []string
+	// Refused is told of a token that was used for an id which it is not for.
+	Refused func(now time.Time, entry bus.AuditEntry)
 }
 
 // A Fleet is not safe for concurrent use.
@@ -74,6 +76,10 @@ type Fleet struct {
 	masters      int
 	graces       []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
 	nextRollCall time.Time
+
+	surveyed       time.Time
+	surveyInterval time.Duration // Since then.
+	expiry         expiry
 }
 
 type minion struct {
@@ -81,6 +87,8 @@ type minion struct {
 	member   *Member // Nil unless it is accepted.
 	agents   []*agent
 	admitted time.Time // When this leader accepted it.
+	silent   bool      // It has failed to answer, and has said nothing since.
+	seen     time.Time // When a survey first found it away. It is stored as LastSeen once it is no longer expected.
 
 	lastEvent   *Event // The last of its own.
 	eventBudget *rate.Limiter

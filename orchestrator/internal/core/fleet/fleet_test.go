@@ -54,13 +54,13 @@ func (b *bench) ask(key, id, token string, want bus.KeyState) {
 
 func (b *bench) token(secret string) {
 	b.now = b.now.Add(time.Second)
-	if err := b.AddToken(b.now, secret, b.now.Add(time.Hour), 9); err != nil {
+	if err := b.AddToken(b.now, secret, b.now.Add(time.Hour), 9, bus.TokenTerms{}); err != nil {
 		b.Fatal(err)
 	}
 }
 
 func (b *bench) remove(id string) {
-	keys, _ := b.Keys(bus.KeysRequest{Match: id})
+	keys, _ := b.Keys(b.now, bus.KeysRequest{Match: id})
 	b.now = b.now.Add(time.Second)
 	for _, key := range keys {
 		b.Change(b.now, "admin", key, bus.KeyDeleted)
@@ -78,7 +78,7 @@ func TestTokenOutranksAPendingKeyButNotAnAcceptedOne(t *testing.T) {
 	for i := range 100 {
 		b.ask(fmt.Sprint("key", i), "a", "", bus.KeyDenied)
 	}
-	if keys, _ := b.Keys(bus.KeysRequest{}); len(keys) != 1+maxDenied || b.Pending() != 0 {
+	if keys, _ := b.Keys(b.now, bus.KeysRequest{}); len(keys) != 1+maxDenied || b.Pending() != 0 {
 		t.Errorf("%d are pending of %v", b.Pending(), keys)
 	}
 	for _, record := range b.stored {

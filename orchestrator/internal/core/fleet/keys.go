@@ -22,6 +22,7 @@ type keys struct {
 	Deleted time.Time      `json:"deleted,omitzero"`
 	Denied  []deniedKey    `json:"denied,omitempty"`
 	Pinned  map[string]any `json:"pinned,omitempty"`
+	absence
 }
 
 type deniedKey struct {
@@ -43,6 +44,7 @@ func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state b
 	case state == bus.KeyDeleted:
 		m.Deleted = now
 		m.Pinned = nil
+		m.Ephemeral = 0
 	case state == bus.KeyAccepted || m.Key != key:
 		m.Deleted = time.Time{}
 	}
@@ -50,6 +52,8 @@ func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state b
 	m.State = state
 	m.Since = now
 	m.admitted = now
+	m.seen = time.Time{}
+	m.absence = absence{Ephemeral: m.Ephemeral}
 	m.Denied = slices.DeleteFunc(m.Denied, func(d deniedKey) bool { return d.Key == key })
 	f.index(id, m)
 	f.minions[id] = m
@@ -116,7 +120,7 @@ func (f *Fleet) announce(now time.Time, by, id, key string, state bus.KeyState) 
 }
 
 // Keys lists the keys of the ids that match a glob, or of all, in order of id.
-func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
+func (f *Fleet) Keys(now time.Time, request bus.KeysRequest) ([]bus.Key, error) {
 	glob, err := target.Parse(cmp.Or(request.Match, "*"), target.Options{})
 	if err != nil {
 		return nil, wire.Refuse(bus.CodeInvalid, "%v", err)
@@ -134,8 +138,13 @@ func (f *Fleet) Keys(request bus.KeysRequest) ([]bus.Key, error) {
 			list = append(list, bus.Key{ID: id, State: state, Fingerprint: fp, Since: bus.Time{Time: since}})
 		}
 	}
-	for id, m := range f.minions {
-		if verdict, _ := glob.Match(id, nil); verdict == target.Yes { // A glob cannot fail.
+	candidates := f.minions
+	if m := f.minions[request.Match]; m != nil { // A client may name thousands of ids, each in a request of its own.
+		candidates = map[string]*minion{request.Match: m}
+	}
+	for id, m := range candidates {
+		verdict, _ := glob.Match(id, nil) // A glob cannot fail.
+		if verdict == target.Yes && now.Sub(f.LastSeen(now, id)) >= time.Duration(request.NotSeen) {
 			add(id, m.Key, m.State, m.Since)
 			for _, d := range m.Denied {
 				add(id, d.Key, bus.KeyDenied, d.Since)
@@ -168,6 +177,36 @@ func (f *Fleet) Change(now time.Time, by string, key bus.Key, to bus.KeyState) b
 		return false
 	}
 	return true
+}
+
+// Replace accepts a denied key in place of an id's accepted one, as for a machine that was installed anew.
+// The id keeps its pinned grains. Its error is a refusal.
+func (f *Fleet) Replace(now time.Time, by string, r bus.ReplaceRequest) (bus.Key, error) {
+	m := f.minions[r.ID]
+	if m == nil || m.State != bus.KeyAccepted {
+		const text = "no key is accepted for %.80q, so there is none to replace; see `brine keys list`"
+		return bus.Key{}, wire.Refuse(bus.CodeNoMatch, text, r.ID)
+	}
+	asking := slices.DeleteFunc(slices.Clone(m.Denied), func(d deniedKey) bool {
+		return f.Accepts(d.Key) || r.Fingerprint != "" && r.Fingerprint != fingerprint(d.Key)
+	})
+	switch {
+	case len(asking) == 0:
+		const text = "no such key has asked for the id %s; start its new minion, and see `brine keys list %[1]s`"
+		return bus.Key{}, wire.Refuse(bus.CodeNoMatch, text, r.ID)
+	case len(asking) > 1:
+		const text = "%d keys have asked for the id %s; give --fingerprint, with the one in the new minion's log"
+		return bus.Key{}, wire.Refuse(bus.CodeInvalid, text, len(asking), r.ID)
+	case f.opts.Connected(r.ID, ""):
+		const text = "%s is connected with its present key, so the other is another machine's; " +
+			"stop one of the two, or give it another --id"
+		return bus.Key{}, wire.Refuse(bus.CodeTooLate, text, r.ID)
+	}
+	key := asking[0].Key
+	f.announce(now, by, r.ID, m.Key, bus.KeyDeleted)
+	f.set(now, by, r.ID, m, key, bus.KeyAccepted)
+	f.answer(key, bus.Admission{State: bus.KeyAccepted})
+	return bus.Key{ID: r.ID, State: m.State, Fingerprint: fingerprint(key), Since: bus.Time{Time: now}}, nil
 }
 
 // HasKey reports whether an id has a key that is not deleted.

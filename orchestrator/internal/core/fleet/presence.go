@@ -50,6 +50,8 @@ func (f *Fleet) Heard(now time.Time, id string, r bus.Report) bool {
 			f.turn.Order(id, others[0].name, bus.Order{Kind: bus.KindPing})
 		}
 	}
+	f.noteSeen(id, m)
+	m.silent = false
 	a.last = now
 	a.clock = r.Clock
 	m.agents = slices.Insert(others, 0, a)
@@ -169,6 +171,16 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 	}
 }
 
+// NoteSilent says that a minion has failed to answer. Each survey then pings it, until it says anything.
+func (f *Fleet) NoteSilent(id string) {
+	if m := f.minions[id]; m != nil {
+		m.silent = true
+	}
+}
+
+// IsSilent reports whether a minion has failed to answer, and has said nothing since.
+func (f *Fleet) IsSilent(id string) bool { return f.minions[id] != nil && f.minions[id].silent }
+
 // Agent returns the agent to dispatch to: of those connected, the one last heard.
 func (f *Fleet) Agent(id string) string {
 	m := f.minions[id]
@@ -214,6 +226,10 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 		}
 	}
 	description.Up = newest != nil
+	description.Ephemeral = m.Ephemeral
+	for _, d := range m.Denied {
+		description.DeniedKeys = append(description.DeniedKeys, fingerprint(d.Key))
+	}
 	if description.Up { // One that is down may have been mended since, or have stopped for another fault.
 		description.ConfigFault = member.ConfigFault
 	}

@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -15,7 +17,21 @@ type token struct {
 	Created time.Time `json:"created"`
 	Expires time.Time `json:"expires"`
 	Uses    int       `json:"uses"` // That are left.
+	bus.TokenTerms
 }
+
+// isFor reports whether the token may be used for an id.
+func (t *token) isFor(id string) bool {
+	glob, err := target.ParseStored(cmp.Or(t.ID, "*"), target.Options{})
+	if err != nil {
+		return false
+	}
+	verdict, _ := glob.Match(id, nil) // A glob cannot fail.
+	return verdict == target.Yes
+}
+
+// TokenName tells tokens apart in the audit trail, and gives none away.
+func TokenName(secret string) string { return bus.Fingerprint([]byte(secret))[:len("SHA256:")+12] }
 
 // joinTokens are the valid join tokens, and some that have expired.
 type joinTokens struct {
@@ -23,14 +39,14 @@ type joinTokens struct {
 	records *effects.Records
 }
 
-// AddToken makes a secret good for so many enrolments.
-func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses int) error {
+// AddToken makes a secret good for enrolments.
+func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses int, terms bus.TokenTerms) error {
 	f.tokens.expire(now)
 	if len(f.tokens.byHash) >= maxTokens {
 		const text = "%d tokens are valid already; revoke some, or let one serve several minions"
 		return wire.Refuse(bus.CodeUnavailable, text, maxTokens)
 	}
-	f.tokens.put(wire.HashSecret(secret), &token{Created: now, Expires: expires, Uses: uses})
+	f.tokens.put(wire.HashSecret(secret), &token{Created: now, Expires: expires, Uses: uses, TokenTerms: terms})
 	return nil
 }
 
@@ -52,9 +68,12 @@ func (j joinTokens) expire(now time.Time) {
 	}
 }
 
-func (j joinTokens) isValid(now time.Time, secret string, madeAfter time.Time) bool {
-	t := j.byHash[wire.HashSecret(secret)]
-	return t != nil && now.Before(t.Expires) && t.Created.After(madeAfter)
+// find returns nil unless the secret is that of a valid token.
+func (j joinTokens) find(now time.Time, secret string, madeAfter time.Time) *token {
+	if t := j.byHash[wire.HashSecret(secret)]; t != nil && now.Before(t.Expires) && t.Created.After(madeAfter) {
+		return t
+	}
+	return nil
 }
 
 // use counts one use of a valid token.

@@ -124,6 +124,11 @@ func (p *Policies) JobChanged(now time.Time, j *jobs.Job, e joblog.Entry) {
 	if g == nil {
 		return
 	}
+	if e.Outcome == batch.TimedOut {
+		for _, id := range e.Minions {
+			g.NoteSilent(j.Plan.Host(id, e.Try))
+		}
+	}
 	switch e.Kind {
 	case batch.Adopted:
 		p.occupy(g, e.Minions[0])
@@ -370,6 +375,15 @@ func (g *guard) reconsider(m parking) (recalled bool) {
 func (g *guard) wake() {
 	g.woken = g.woken || g.job.Asleep()
 	g.policies.Queue.Wake(g.policies.now, g.job)
+}
+
+// NoteSilent implements [batch.Guard]. A machine that hangs keeps its connection for a minute, and serves nobody.
+func (g *guard) NoteSilent(id string) {
+	p := g.policies
+	if h := p.hosts[id]; h != nil && h.limited {
+		p.Fleet.NoteSilent(id)
+		p.setPresence(h, p.presenceOf(id))
+	}
 }
 
 // Stepped implements [batch.Guard].

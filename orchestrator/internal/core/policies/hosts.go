@@ -211,9 +211,16 @@ func (p *Policies) sweep() {
 	p.sweptAt = p.now
 	for _, m := range p.Fleet.Members() {
 		if h := p.hosts[m.ID]; h != nil && h.limited {
-			p.setPresence(h, p.Fleet.Presence(p.now, h.id, ""))
+			p.setPresence(h, p.presenceOf(h.id))
 		}
 	}
+}
+
+func (p *Policies) presenceOf(id string) batch.Presence {
+	if p.Fleet.IsSilent(id) {
+		return batch.Absent
+	}
+	return p.Fleet.Presence(p.now, id, "")
 }
 
 func (p *Policies) setPresence(h *host, presence batch.Presence) {
@@ -243,7 +250,7 @@ func (p *Policies) vacate(g *guard, id string) {
 		delete(p.occupied, h)
 	}
 	if h.limited {
-		h.presence = p.Fleet.Presence(p.now, id, "")
+		h.presence = p.presenceOf(id)
 	}
 	p.recount(h)
 	p.offerIfStuck(h)
