@@ -151,7 +151,7 @@ const sampleCatalog = pingAll + `
 ---
 {kind: data, name: all, tgt: N@all, values: {port: 80}}
 ---
-{kind: policy, name: few, tgt: '*', functions: [pkg.*], max_unavailable: {total: 1}, approvals: {from: [ann]}}
+{kind: policy, name: few, tgt: '*', functions: [pkg.*], max_unavailable: {total: 2}, approvals: {from: [ann]}}
 ---
 {kind: schedule, name: rare, cron: '0 2 29 2 *', timezone: Europe/Berlin, runbook: ping}
 ---

@@ -38,11 +38,14 @@ type levels struct {
 	Streams [2]level // In the order of [Streams].
 	// Accepted says that a loss has been accepted, and that the jobs are still to be paused.
 	Accepted bool
+	// Earlier is the sum of the first stream's Last at all accepted losses. A loss takes the sequences back,
+	// so they alone could number a later loss like an earlier one.
+	Earlier uint64
 }
 
 // A LossError is the error for a journal that holds less than its watermark says.
 type LossError struct {
-	// Number tells this loss from the next.
+	// Number tells this loss from the next. It is odd if the watermark is gone, and even if not.
 	Number uint64
 	// Missing is how many messages are gone at least. It is 0 if the watermark is gone, so that nothing can be told.
 	Missing uint64
@@ -107,7 +110,7 @@ func (j *Journal) checkedLevels(ctx context.Context, path string) (levels, error
 		return noted, err
 	}
 	if !intact && !ledByFirstRelease { // That release kept none.
-		return noted, &LossError{Number: found[0].Last + 1}
+		return noted, &LossError{Number: 2*found[0].Last + 1}
 	}
 	var missing uint64
 	for i, has := range found {
@@ -118,7 +121,7 @@ func (j *Journal) checkedLevels(ctx context.Context, path string) (levels, error
 		missing += max(needs.Last-min(has.Last, needs.Last), needs.Count-min(has.Count, needs.Count))
 	}
 	if missing > 0 {
-		return noted, &LossError{Number: noted.Streams[0].Last, Missing: missing}
+		return noted, &LossError{Number: 2 * (noted.Earlier + noted.Streams[0].Last), Missing: missing}
 	}
 	return noted, nil
 }
@@ -140,7 +143,7 @@ func (j *Journal) currentLevels(ctx context.Context) (found [2]level, err error)
 func (j *Journal) KeepWatermark(ctx context.Context, path string, accepted uint64) error {
 	noted, err := j.checkedLevels(ctx, path)
 	if loss, lost := errors.AsType[*LossError](err); lost && loss.Number == accepted {
-		noted = levels{Accepted: true}
+		noted = levels{Accepted: true, Earlier: noted.Earlier + noted.Streams[0].Last}
 	} else if err != nil {
 		return err
 	}
