@@ -61,6 +61,10 @@ const (
 	VerbMinionPin      = "minions.pin"     // PinRequest: PinReply
 	VerbMinionPins     = "minions.pins"    // PinsRequest: CountReply
 	VerbAudit          = "audit"           // AuditRequest: Page of AuditEntry
+	VerbCAStart        = "ca.start"        // empty: Rotation
+	VerbCAStatus       = "ca.status"       // PageRequest: Rotation
+	VerbCAFinish       = "ca.finish"       // FinishRequest: Rotation
+	VerbCALearnt       = "ca.learnt"       // LearntRequest: empty
 	VerbKeyList        = "keys.list"       // KeysRequest: Page of Key
 	VerbKeyAccept      = "keys.accept"     // KeysRequest: Page of the Keys changed
 	VerbKeyReject      = "keys.reject"     // KeysRequest: Page of the Keys changed

@@ -27,6 +27,8 @@ type Master struct {
 	Addresses     []string `json:"addresses"`
 	// URL is where it serves the dashboard and salt-api, if it does.
 	URL string `json:"url,omitempty"`
+	// CAs has the fingerprint of its CA and, while that is being replaced, of the new one.
+	CAs []string `json:"cas,omitempty"`
 	// Fault is why it cannot lead, if it has found that it cannot.
 	Fault string `json:"fault,omitempty"`
 }

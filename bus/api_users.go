@@ -28,6 +28,8 @@ type User struct {
 	AddedBy string `json:"added_by,omitempty"`
 	// Disabled shuts it out.
 	Disabled bool `json:"disabled,omitempty"`
+	// Person is set if it comes by single sign-on. Nobody has the secret half of its Key then.
+	Person *Person `json:"person,omitempty"`
 	// Tokens, without their secrets, are only in a list of users.
 	Tokens []APIToken `json:"tokens,omitempty"`
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/nats-io/nkeys"
 )
 
-// ErrWrongMaster means that a server's certificate is not from the expected CA.
-var ErrWrongMaster = errors.New("wrong master fingerprint")
-
 // Roles in which the holder of a key connects. A user's key needs none.
 const (
 	RoleMinion = "minion" // Its key is accepted, for the id that follows after a space.
@@ -39,6 +36,8 @@ type Endpoint struct {
 	// Trust is shown the fingerprint of the CA that signed the server's
 	// certificate. That, and not a host name, is what identifies a master.
 	Trust func(fingerprint string) error
+	// Learn, if set, is shown the CAs of each master that is reached, and reports whether it has taken them up.
+	Learn func(CAs) bool
 	Key   nkeys.KeyPair
 	Role  string
 	// Stagger is how long a master has to answer before the next is tried as well; a second by default.
@@ -157,6 +156,11 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
+	// While its certificates were checked, the server had not yet proved that it has their key.
+	if state, err := nc.TLSConnectionState(); err == nil && e.Learn != nil {
+		cas, _ := SignersOf(state) // They were checked then.
+		e.Learn(cas)
+	}
 	watched.closeWhenSilent(2 * nc.Opts.PingInterval)
 	e.Masters.found(address, nc.ConnectedServerName())
 	e.Masters.learn(nc)
@@ -191,24 +195,3 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 type dialled struct{ conn net.Conn }
 
 func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
-
-func (e Endpoint) verify(state tls.ConnectionState) error {
-	leaf := state.PeerCertificates[0]
-	ca := state.PeerCertificates[len(state.PeerCertificates)-1]
-	// Dates are not checked: a machine with a wrong clock is one that most needs managing,
-	// and a master's certificate is no easier to steal than the CA's key beside it.
-	if err := leaf.CheckSignatureFrom(ca); err != nil {
-		return fmt.Errorf("%w: the server's certificate is not a Brine master's: %w", ErrWrongMaster, err)
-	}
-	return e.Trust(Fingerprint(ca.RawSubjectPublicKeyInfo))
-}
-
-// Pin returns an [Endpoint.Trust] that takes one CA.
-func Pin(want string) func(string) error {
-	return func(got string) error {
-		if got != want {
-			return fmt.Errorf("%w: it is %s, not %s", ErrWrongMaster, got, want)
-		}
-		return nil
-	}
-}

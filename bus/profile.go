@@ -2,8 +2,6 @@ package bus
 
 import (
 	"bytes"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"strings"
@@ -17,13 +15,15 @@ import (
 // A Profile is all that a user needs to reach the masters. It holds a secret.
 type Profile struct {
 	Masters []string `json:"masters"`
-	// CA is the certificate of the masters' CA, in PEM.
+	// CA is the certificate of the masters' CA, in PEM. While that is being replaced, the new one follows it.
 	CA   string `json:"ca"`
 	User string `json:"user"`
 	// Key is the seed of the user's nkey.
 	Key string `json:"key"`
 	// OwnEvents says that the user may hear only the events of its own jobs.
 	OwnEvents bool `json:"own_events,omitempty"`
+	// LoginURL is where `brine login` has got the profile, if it has.
+	LoginURL string `json:"login_url,omitempty"`
 	// ReconnectTries is how often a client tries again after losing the master; 5 by default.
 	ReconnectTries batch.Count `json:"subscriber_reconnect_tries,omitempty"`
 	// ReconnectInterval is the wait before the first of them, which then doubles; 1 s by default.
@@ -53,6 +53,9 @@ func (p Profile) YAML(comment string) []byte {
 	if p.OwnEvents {
 		text.WriteString("own_events: true\n")
 	}
+	if p.LoginURL != "" {
+		fmt.Fprintf(&text, "login_url: %q\n", p.LoginURL)
+	}
 	if p.ReconnectTries != 0 {
 		fmt.Fprintf(&text, "subscriber_reconnect_tries: %d\n", p.ReconnectTries)
 	}
@@ -75,15 +78,13 @@ func (p Profile) Endpoint() (Endpoint, error) {
 	if err := target.CheckID(p.User); err != nil {
 		return e, fmt.Errorf("user: %w", err)
 	}
-	block, _ := pem.Decode([]byte(p.CA))
-	if block == nil {
-		block = new(pem.Block)
-	}
-	ca, err := x509.ParseCertificate(block.Bytes)
+	cas, err := parseCAs(p.CA)
 	if err != nil {
-		return e, errors.New("ca: not a certificate in PEM; copy the profile from the master again")
+		return e, fmt.Errorf("ca: %w; copy the profile from the master again", err)
 	}
-	e.Trust = Pin(Fingerprint(ca.RawSubjectPublicKeyInfo))
+	trusted := &pins{fingerprints: cas.Fingerprints()}
+	e.Trust = trusted.trust
+	e.Learn = trusted.learn
 	e.Key, err = nkeys.FromSeed([]byte(p.Key))
 	if err != nil {
 		return e, errors.New("key: not the seed of an nkey; copy the profile from the master again")

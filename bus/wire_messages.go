@@ -184,6 +184,8 @@ type Hello struct {
 	Boot string `json:"boot,omitempty"`
 	// ConfigFault says why the minion runs on its last good config, if it does.
 	ConfigFault string `json:"config_fault,omitempty"`
+	// CA is the fingerprint of the newest CA that the minion has stored. The first release does not say.
+	CA string `json:"ca,omitempty"`
 }
 
 // A State is how an execution stands on a minion.

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -24,7 +25,7 @@ const readingVerbs = "match minions status plan files.put jobs.list jobs.show jo
 	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
 	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
 	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect " +
-	"cleanups.list holds.list freezes.list policies.list jobs.review schedules.review"
+	"cleanups.list holds.list freezes.list policies.list jobs.review schedules.review ca.status"
 
 // A resender sends requests that have ids, and remembers them.
 type resender struct {
@@ -40,6 +41,12 @@ func (r *resender) ask(number int, verb, body string) string {
 	header := nats.Header{bus.RequestIDHeader: {fmt.Sprint(number)}}
 	msg := &nats.Msg{Subject: bus.APISubject("admin", verb), Data: []byte(body), Header: header}
 	reply, err := r.nc.RequestMsg(msg, patience)
+	if errors.Is(err, nats.ErrConnectionClosed) { // A step of a rotation restarts the broker, maybe before its reply.
+		_, err = r.client.Status(r.t.Context())
+		must(r.t, err)
+		r.nc = r.connectAsAdmin()
+		reply, err = r.nc.RequestMsg(msg, patience)
+	}
 	must(r.t, err)
 	if reply.Header.Get(micro.ErrorHeader) != "" {
 		r.t.Fatalf("%s %s is refused: %s", verb, body, reply.Data)
@@ -48,7 +55,7 @@ func (r *resender) ask(number int, verb, body string) string {
 }
 
 // send returns the fields of the reply that later requests need.
-func (r *resender) send(verb, format string, args ...any) (fields struct{ JID, ID, Token string }) {
+func (r *resender) send(verb, format string, args ...any) (fields struct{ JID, ID, Token, New string }) {
 	r.t.Helper()
 	body := fmt.Sprintf(format, args...)
 	reply := r.ask(len(r.sent), verb, body)
@@ -161,6 +168,23 @@ func (r *resender) useEveryChangingVerbOfTheCatalog() {
 	r.send("catalog.delete", "{kind: notifier, name: ops}")
 }
 
+func (r *resender) useEveryChangingVerbOfTheCA() {
+	awaitMaster := func(cas int) {
+		eventually(r.t, "the master has changed its secret", func() bool {
+			status, err := r.client.Status(r.t.Context())
+			return err == nil && len(status.Masters[0].CAs) == cas
+		})
+		r.nc = r.connectAsAdmin()
+	}
+	next := r.send("ca.start", "{}").New
+	awaitMaster(2)
+	r.send("ca.learnt", "fingerprint: %q", next)
+	r.as("author", "status").expect(0)
+	r.awaitBehind("[]")
+	r.send("ca.finish", "{}")
+	awaitMaster(1)
+}
+
 func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
 	t.Parallel()
 	f := newLender(t, "test1")
@@ -168,6 +192,7 @@ func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
 	r.useEveryChangingVerb()
 	r.useEveryChangingVerbOfTheCatalog()
 	r.useEveryChangingVerbOfSafety()
+	r.useEveryChangingVerbOfTheCA()
 
 	covered := strings.Fields(readingVerbs)
 	for _, request := range r.sent {
@@ -183,7 +208,8 @@ func TestEveryVerbThatChangesAnythingIsSafeToResend(t *testing.T) {
 	for range 2 { // To the same leader, and to its successor.
 		for number, request := range r.sent {
 			reply := r.ask(number, request.verb, request.body)
-			isSummary := strings.Contains(reply, `"received"`) // It says how the job stands by now.
+			// A summary says how the job or the rotation stands by now.
+			isSummary := strings.Contains(reply, `"received"`) || strings.Contains(reply, `"behind"`)
 			if reply != request.reply && !isSummary {
 				t.Errorf("%s got\n%s\nand then\n%s", request.verb, request.reply, reply)
 			}

@@ -82,18 +82,18 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field " +
 			"queue.list queue.state flow.list flow.show flow.history flow.progress nodes.show nodes.list " +
 			"users.token users.revoke users.link runbooks.list runbooks.show " +
-			"cleanups.list holds.list freezes.list jobs.review jobs.approve jobs.reject",
+			"cleanups.list holds.list freezes.list jobs.review jobs.approve jobs.reject ca.learnt",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release " +
 			"runbooks.run triggers.hook jobs.collect cleanups.run holds.add holds.remove",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit " +
 			"catalog.list catalog.show catalog.history files.get secrets.list schedules.list triggers.list " +
-			"notifiers.list notifiers.deliveries data.show policies.list schedules.review",
+			"notifiers.list notifiers.deliveries data.show policies.list schedules.review ca.status",
 		none: "queue.drain queue.undrain users.add users.remove users.edit users.rotate users.disable users.enable " +
 			"keys.accept keys.reject keys.delete keys.replace keys.token keys.revoke minions.pin minions.pins " +
 			"catalog.apply catalog.delete secrets.set secrets.delete schedules.pause schedules.resume schedules.fire " +
 			"triggers.pause triggers.resume notifiers.test notifiers.redeliver " +
-			"cleanups.forget freezes.add freezes.remove schedules.approve",
+			"cleanups.forget freezes.add freezes.remove schedules.approve ca.start ca.finish",
 	} {
 		for verb := range strings.FieldsSeq(verbs) {
 			allowed[verb] = who
@@ -143,6 +143,9 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			}
 		}
 		for _, user := range []string{"chief", "restricted", "read-only"} {
+			if user == "chief" && verb == bus.VerbCAStart { // That would close every connection.
+				continue
+			}
 			if may := user == "chief" || strings.Contains(allowed[verb], user); forbidden(user, verb, body) == may {
 				t.Errorf("that %s may use %s is not %v", user, verb, may)
 			}

@@ -47,6 +47,7 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 		Grains:      grains,
 		Boot:        functions.Settings{BootIDFile: a.cfg.BootIDFile}.ReadBootID(),
 		ConfigFault: a.configFault(),
+		CA:          a.identity.newestCA(),
 	}
 	a.tasks.Go(func() {
 		// A whole fleet says hello at once, and must not keep a master too busy to answer.

@@ -27,6 +27,7 @@ type identity struct {
 	admitted   time.Time // When a master last accepted the key. It is zero once the minion has connected.
 	addresses  *bus.Masters
 	path       string
+	log        zerolog.Logger
 
 	mu      sync.Mutex
 	masters knownMasters
@@ -35,8 +36,20 @@ type identity struct {
 
 type knownMasters struct {
 	Fingerprint string `json:"fingerprint"`
+	// Next is the CA that is to replace that one, and Replaced are those before it.
+	Next     string   `json:"next,omitempty"`
+	Replaced []string `json:"replaced,omitempty"`
 	// Addresses are those that a master has given for its cluster.
 	Addresses []string `json:"addresses,omitempty"`
+}
+
+// maxReplaced is as many earlier CAs as a master remembers.
+const maxReplaced = 100
+
+// trusted is empty until a CA is pinned.
+func (m knownMasters) trusted() []string {
+	isUnset := func(fingerprint string) bool { return fingerprint == "" }
+	return slices.DeleteFunc([]string{m.Fingerprint, m.Next}, isUnset)
 }
 
 const keyFile = "minion.key"
@@ -48,7 +61,7 @@ func HasKey(dataDir string) bool {
 }
 
 func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
-	id := &identity{path: filepath.Join(cfg.DataDir, mastersFile)}
+	id := &identity{path: filepath.Join(cfg.DataDir, mastersFile), log: log}
 	if err := id.loadKey(filepath.Join(cfg.DataDir, keyFile)); err != nil {
 		return nil, err
 	}
@@ -60,7 +73,9 @@ func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
 		return nil, fmt.Errorf("%w; remove it, and give --master-fingerprint", err)
 	}
 	id.masters = id.saved
-	if cmp.Or(cfg.MasterFingerprint, id.saved.Fingerprint) != id.saved.Fingerprint {
+	// A token stays in the config long after its CA has been replaced.
+	known := slices.Concat(id.saved.trusted(), id.saved.Replaced)
+	if cfg.MasterFingerprint != "" && !slices.Contains(known, cfg.MasterFingerprint) {
 		id.masters = knownMasters{Fingerprint: cfg.MasterFingerprint}
 	}
 	rand.Shuffle(len(cfg.Masters), func(i, j int) { // To spread the fleet over the masters.
@@ -106,19 +121,57 @@ func (id *identity) fingerprint() string { return bus.Fingerprint([]byte(id.publ
 
 func (id *identity) endpoint(role string) bus.Endpoint {
 	// Masters are slowest when a whole fleet connects, and then a hasty second handshake only adds to it.
-	return bus.Endpoint{Masters: id.addresses, Trust: id.trust, Key: id.key, Role: role, Stagger: 8 * time.Second}
+	const stagger = 8 * time.Second
+	return bus.Endpoint{
+		Masters: id.addresses, Trust: id.trust, Learn: id.learnCAs, Key: id.key, Role: role, Stagger: stagger,
+	}
 }
 
-// trust accepts only the pinned CA. If none is pinned yet, it pins the CA with this fingerprint.
+// trust accepts only the pinned CA and its successor. If none is pinned yet, it pins the CA with this fingerprint.
 func (id *identity) trust(fingerprint string) error {
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	if err := bus.Pin(cmp.Or(id.masters.Fingerprint, fingerprint))(fingerprint); err != nil {
-		return fmt.Errorf("%w; if the master was replaced, "+
-			"restart this minion with its --master-fingerprint, and without the old token", err)
+	id.masters.Fingerprint = cmp.Or(id.masters.Fingerprint, fingerprint)
+	wrong := bus.Pin(id.masters.Fingerprint)(fingerprint)
+	switch {
+	case slices.Contains(id.masters.Replaced, fingerprint):
+		return fmt.Errorf("%w; that CA has been replaced, so give the master the present secret", wrong)
+	case wrong != nil && fingerprint != id.masters.Next:
+		return fmt.Errorf("%w; if the master or its CA was replaced, "+
+			"restart this minion with its --master-fingerprint, and without the old token", wrong)
+	case slices.Contains(id.saved.trusted(), fingerprint):
+		return nil
+	default:
+		return id.save()
 	}
-	id.masters.Fingerprint = fingerprint
-	return id.save()
+}
+
+// learnCAs follows a replacing of the CA. If that cannot be stored, the hello says so, and the minion counts as behind.
+func (id *identity) learnCAs(offered bus.CAs) bool {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	isNews := offered.Supersede(id.masters.trusted())
+	if isNews {
+		fingerprints := append(offered.Fingerprints(), "")
+		if fingerprints[0] != id.masters.Fingerprint {
+			kept := id.masters.Replaced[max(len(id.masters.Replaced)+1-maxReplaced, 0):]
+			id.masters.Replaced = append(slices.Clone(kept), id.masters.Fingerprint)
+		}
+		id.masters.Fingerprint = fingerprints[0]
+		id.masters.Next = fingerprints[1]
+		id.log.Info().Strs("trusted", id.masters.trusted()).Msg("the masters' CA is being replaced")
+	}
+	if err := id.save(); err != nil {
+		id.log.Error().Err(err).Msg("cannot note the masters' CA")
+	}
+	return isNews
+}
+
+// newestCA returns the latest CA that this minion would trust after a restart.
+func (id *identity) newestCA() string {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return cmp.Or(id.saved.Next, id.saved.Fingerprint)
 }
 
 func (id *identity) learn(addresses []string) error {
@@ -129,7 +182,8 @@ func (id *identity) learn(addresses []string) error {
 }
 
 func (id *identity) save() error {
-	if id.masters.Fingerprint == id.saved.Fingerprint && slices.Equal(id.masters.Addresses, id.saved.Addresses) {
+	hasSameCAs := slices.Equal(id.masters.trusted(), id.saved.trusted())
+	if hasSameCAs && slices.Equal(id.masters.Addresses, id.saved.Addresses) {
 		return nil
 	}
 	err := writeJSON(id.path, id.masters)

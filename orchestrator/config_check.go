@@ -40,7 +40,7 @@ func (c Config) options() (master.Options, error) {
 		Listen:       c.Listen,
 		Advertise:    c.Advertise,
 		Cluster:      c.cluster(),
-		HTTP:         master.HTTP{Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL},
+		HTTP:         c.http(),
 		Leader:       c.leaderSettings(),
 		SharedConfig: c.shared(),
 		AcceptLoss:   c.AcceptLoss,
@@ -48,6 +48,12 @@ func (c Config) options() (master.Options, error) {
 		Ready:        c.Ready,
 		Log:          c.Log,
 	}, nil
+}
+
+func (c *Config) http() master.HTTP {
+	return master.HTTP{
+		Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL, Provider: c.OIDC.provider(),
+	}
 }
 
 func (c *Config) cluster() master.Cluster {
@@ -68,6 +74,7 @@ func (c *Config) leaderSettings() leader.Settings {
 			Bytes:      c.KeepJobsBytes,
 			AuditBytes: c.KeepAuditBytes,
 		},
+		Directory:      c.OIDC.directory(),
 		AutoAccept:     c.AutoAccept,
 		ReconnectGrace: time.Duration(c.ReconnectGrace),
 		TrustedGrains:  c.TrustedGrains,
@@ -107,6 +114,7 @@ func (c *Config) settle() (err error) {
 	faults.Add(c.Validate())
 	faults.Add(checkListen("listen", c.Listen))
 	faults.Add(c.checkHTTP())
+	faults.AddLines("oidc: ", c.checkOIDC())
 	faults.Add(c.settleCluster())
 	faults.Check(c.MaxRunningJobs >= 0 && c.MaxQueueLength >= 0 && c.AgingInterval >= 0,
 		"max_running_jobs, max_queue_length and aging_interval cannot be negative; leave them out")

@@ -37,6 +37,7 @@ type Client struct {
 
 	profile  bus.Profile
 	endpoint bus.Endpoint
+	cas      *learntCAs
 	link     *bus.Link
 	events   *bus.Channel
 }
@@ -64,7 +65,9 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 		return nil, &bus.Error{Code: bus.CodeInvalid, Message: "profile: " + err.Error()}
 	}
 	endpoint.Role = bus.RoleUser + " " + profile.User
-	c := &Client{profile: profile, endpoint: endpoint}
+	cas := &learntCAs{pem: profile.CA}
+	cas.follow(&endpoint)
+	c := &Client{profile: profile, endpoint: endpoint, cas: cas}
 	first := true // The link lets one caller dial at a time.
 	c.link = bus.NewLink(func(ctx context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		nc, err := endpoint.Dial(ctx, append(opts, nats.CustomInboxPrefix(bus.InboxPrefix(profile.User)),
@@ -80,7 +83,7 @@ func Dial(ctx context.Context, profile bus.Profile) (*Client, error) {
 		c.events = bus.NewChannel(c.link, bus.EventsOf(profile.User))
 	}
 	if _, err := c.link.Conn(ctx); err != nil {
-		return nil, cmp.Or(ctx.Err(), unreachable(err))
+		return nil, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	return c, nil
 }
@@ -108,16 +111,20 @@ func errorf(code bus.Code, format string, args ...any) error {
 	return &bus.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func unreachable(err error) error {
+func (c *Client) unreachable(err error) error {
 	// A user may expire during the handshake. That refusal matches no error value of nats.go.
 	expired := strings.Contains(strings.ToLower(err.Error()), nats.AUTHENTICATION_EXPIRED_ERR)
+	refused := errors.Is(err, nats.ErrAuthorization) || expired
 	switch {
-	case errors.Is(err, nats.ErrAuthorization) || expired:
+	case refused && c.profile.LoginURL != "":
+		return errorf(bus.CodeForbidden, "this login has ended; run `brine login`")
+	case refused:
 		return errorf(bus.CodeForbidden,
 			"the master does not know this profile's key as its user's, or the user has expired or is disabled (%v); "+
 				"check the profile's `user`, or get a new profile", err)
 	case errors.Is(err, bus.ErrWrongMaster):
-		return errorf(bus.CodeUnavailable, "%v; use the profile that this master wrote", err)
+		return errorf(bus.CodeUnavailable, "%v; use the profile that this master wrote or, "+
+			"if its CA was replaced, copy `ca` from a profile that works", err)
 	default:
 		return errorf(bus.CodeUnavailable,
 			"no master answers (%v); start brine-master, or check the profile's addresses", err)

@@ -32,7 +32,7 @@ type Stream struct {
 func (c *Client) Events(ctx context.Context) (*Stream, error) {
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}})
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), unreachable(err))
+		return nil, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	s := &Stream{client: c, tap: tap, seqs: map[string]int{}}
 	newest, err := c.Jobs(ctx, 1)
@@ -75,7 +75,7 @@ func (s *Stream) Next(ctx context.Context) (event bus.Event, err error) {
 func (s *Stream) listen(ctx context.Context) error {
 	message, err := s.tap.Next(ctx)
 	if err != nil {
-		return cmp.Or(ctx.Err(), unreachable(err))
+		return cmp.Or(ctx.Err(), s.client.unreachable(err))
 	}
 	var event bus.Event
 	if message.Kind != bus.KindEvent || bus.Decode(message.Data, &event) != nil {

@@ -19,7 +19,7 @@ func (c *Client) RequestNodes(ctx context.Context, request bus.LoanRequest) (bus
 func (c *Client) AwaitNodes(ctx context.Context, id string) (bus.Loan, error) {
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: id})
 	if err != nil {
-		return bus.Loan{}, cmp.Or(ctx.Err(), unreachable(err))
+		return bus.Loan{}, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	defer tap.Release()
 	for {

@@ -51,7 +51,7 @@ var receiptVerbs = []string{
 	bus.VerbSchedulePause, bus.VerbScheduleResume, bus.VerbTriggerPause, bus.VerbTriggerResume,
 	bus.VerbMinionPins, bus.VerbNotifierTest, bus.VerbNotifierRedeliver,
 	bus.VerbCleanupForget, bus.VerbHoldAdd, bus.VerbHoldRemove, bus.VerbFreezeAdd, bus.VerbFreezeRemove,
-	bus.VerbJobApprove, bus.VerbJobReject, bus.VerbScheduleApprove,
+	bus.VerbJobApprove, bus.VerbJobReject, bus.VerbScheduleApprove, bus.VerbCAStart, bus.VerbCAFinish,
 }
 
 // isTooOld reports whether a resend might act twice. It goes by the wall clock, which also counts a suspend.
@@ -142,7 +142,7 @@ func callOnce[Reply any](ctx context.Context, c *Client, r attempt) (reply Reply
 	}
 	conn, err := c.link.Conn(ctx)
 	if err != nil { // The link has used up the retries.
-		return reply, false, cmp.Or(ctx.Err(), unreachable(err))
+		return reply, false, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	if r.isTooOld() {
 		return reply, false, errorf(bus.CodeUnavailable, "it is too late to resend it; look whether it was carried out")

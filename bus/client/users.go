@@ -23,7 +23,7 @@ func (c *Client) NewProfile(request *bus.UserRequest) (bus.Profile, error) {
 	request.Key, _ = key.PublicKey() // Neither fails for a key that was just made.
 	seed, _ := key.Seed()
 	return bus.Profile{
-		Masters: c.profile.Masters, CA: c.profile.CA, User: request.Name, Key: string(seed),
+		Masters: c.profile.Masters, CA: c.cas.current(), User: request.Name, Key: string(seed),
 		OwnEvents: request.Role == "" || request.Role == bus.RoleRestricted,
 	}, nil
 }

@@ -36,7 +36,7 @@ func (c *Client) Watch(ctx context.Context, jid string, each func(Update) error)
 	w := newWatcher(c, jid, each)
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: jid})
 	if err != nil {
-		return w.record, cmp.Or(ctx.Err(), unreachable(err))
+		return w.record, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	defer tap.Release()
 	for err = w.catchUp(ctx); err == nil && !w.record.Status.Ended(); {
@@ -66,7 +66,7 @@ func (w *watcher) follow(ctx context.Context, tap *bus.Tap) error {
 	defer cancel()
 	message, err := tap.Next(quiet)
 	if err != nil && (ctx.Err() != nil || !errors.Is(err, quiet.Err())) {
-		return cmp.Or(ctx.Err(), unreachable(err))
+		return cmp.Or(ctx.Err(), w.client.unreachable(err))
 	}
 	var event bus.Event
 	switch {

@@ -15,8 +15,20 @@ const userMark = "_"
 // GrantID returns the id under which a user's grant is kept.
 func GrantID(name string) string { return userMark + name }
 
+// LoginID returns the id of the grant of a key that a person has got by logging in.
+func LoginID(name, key string) string { return GrantID(name) + "/" + key }
+
+// LoginKey returns the key in a [LoginID], and whether the id is one.
+func LoginKey(id string) (key string, isLogin bool) {
+	_, key, isLogin = strings.Cut(id, "/")
+	return key, isLogin
+}
+
 // GrantName returns the name of the user that an id stands for, and whether the id is a user's at all.
-func GrantName(id string) (name string, ofUser bool) { return strings.CutPrefix(id, userMark) }
+func GrantName(id string) (name string, ofUser bool) {
+	id, _, _ = strings.Cut(id, "/")
+	return strings.CutPrefix(id, userMark)
+}
 
 // A Grant is all that a broker needs to know of a user.
 type Grant struct {

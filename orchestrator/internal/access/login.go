@@ -18,7 +18,9 @@ const (
 	Open    LoginOp = "open"    // Open Session by Name and Token, or by Link.
 	Resume  LoginOp = "resume"  // Check Session.
 	Close   LoginOp = "close"   // End Session.
-	Refused LoginOp = "refused" // Audit that a broker has refused a key, which came as Name.
+	Refused LoginOp = "refused" // Audit that a broker has refused a key, which came as Name, or a sign-on for a Cause.
+	SignOn  LoginOp = "signon"  // Open Session for Identity, or let Key act as that.
+	SignOff LoginOp = "signoff" // End the login of Key.
 )
 
 // A LoginRequest holds secrets.
@@ -28,6 +30,12 @@ type LoginRequest struct {
 	Token   string  `json:"token,omitempty"`
 	Link    string  `json:"link,omitempty"`
 	Session string  `json:"session,omitempty"`
+	// Identity has been verified by the master that asks.
+	Identity Identity `json:"identity,omitzero"`
+	Key      string   `json:"key,omitempty"`
+	// SpareKey is the key of a person who is new. Its secret half has been thrown away.
+	SpareKey string `json:"spare_key,omitempty"`
+	Cause    string `json:"cause,omitempty"`
 	// AnyName lets the Token say whose it is.
 	AnyName bool `json:"any_name,omitempty"`
 	// Dashboard says that the Session is the dashboard's. Such a session can only steer, and salt-api refuses it.
@@ -50,4 +58,6 @@ type Login struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// TokenID is that of the token that has opened a resumed session.
 	TokenID string `json:"token_id,omitempty"`
+	// Refusal says why a sign-on has failed.
+	Refusal *bus.Error `json:"refusal,omitempty"`
 }

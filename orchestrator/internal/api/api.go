@@ -20,6 +20,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/core/rotation"
 	"github.com/brine/brine/orchestrator/internal/files"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/submit"
@@ -48,9 +49,11 @@ type Options struct {
 	Log     zerolog.Logger
 
 	// Term differs for every leader, and dates cursors.
-	Term        string
-	Name        string
-	Fingerprint string
+	Term string
+	Name string
+	// CAs has the fingerprint of the leader's CA, and of any next one.
+	CAs         []string
+	NewRotation func() (rotation.Order, error)
 	Standing    func(context.Context) bus.Standing
 	Warnings    func() []string
 }
@@ -195,10 +198,18 @@ func (s *server) answerLogin(term context.Context, msg *nats.Msg) {
 	if bus.Decode(msg.Data, &request) != nil {
 		return
 	}
-	login, err := core.Ask(ctx, s.Loop, func(now time.Time, c *core.Core) (access.Login, error) {
-		return c.Login(now, request), nil
-	})
-	if err == nil {
+	if login, err := s.login(ctx, request); err == nil {
 		_ = msg.Respond(wire.Encode(login))
 	}
+}
+
+func (s *server) login(ctx context.Context, request access.LoginRequest) (access.Login, error) {
+	if request.Op == access.SignOn {
+		if err := s.Submit.Formats.Check(ctx, access.SignOnFeature); err != nil {
+			return access.Login{Refusal: s.refusal(ctx, err)}, nil
+		}
+	}
+	return core.Ask(ctx, s.Loop, func(now time.Time, c *core.Core) (access.Login, error) {
+		return c.Login(now, request), nil
+	})
 }

@@ -112,7 +112,7 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 	secret := rand.Text()
 	expires := time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
 	token := bus.Token{
-		Token:   secret + "." + a.Fingerprint,
+		Token:   secret + "." + a.CAs[len(a.CAs)-1], // During a rotation, the CA that will last.
 		Expires: bus.Time{Time: expires},
 		Uses:    int(cmp.Or(r.Uses, 1)),
 	}

@@ -158,7 +158,7 @@ func (a minionAPI) data(ctx context.Context, by core.Caller, r bus.IDRequest) (b
 }
 
 func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.Status, error) {
-	status := bus.Status{Standing: a.Standing(ctx), Release: bus.Release(), Fingerprint: a.Fingerprint}
+	status := bus.Status{Standing: a.Standing(ctx), Release: bus.Release(), Fingerprint: a.CAs[0]}
 	status.Warnings = a.Warnings()
 	status.Leader = a.Name
 	status.Reason = ""

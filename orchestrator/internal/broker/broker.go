@@ -119,7 +119,7 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificate := cfg.Secret.Certificates(append(cfg.Hosts, peerName))
+	certificate := Certificates(func() *Secret { return cfg.Secret }, append(cfg.Hosts, peerName))
 	opts.ServerName = cfg.Name
 	opts.NoSigs = true
 	opts.TLSConfig = &tls.Config{

@@ -2,8 +2,9 @@ package broker
 
 import (
 	"crypto/tls"
-	"crypto/x509"
+	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -12,7 +13,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/access"
 )
 
-// peerName is in every master's certificate. Peers check that, and so may be dialled by any address.
+// peerName is in every master's certificate. Peers of the first release check that, whatever address they dial.
 const peerName = "master.brine.invalid"
 
 // joinCluster has the server route to its peers. Only a holder of the secret
@@ -22,13 +23,11 @@ func joinCluster(opts *server.Options, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
-	ca := x509.NewCertPool()
-	ca.AddCert(cfg.Secret.ca.Leaf)
 	routes := opts.TLSConfig.Clone()
 	routes.ServerName = peerName
-	routes.RootCAs = ca
-	routes.ClientCAs = ca
-	routes.ClientAuth = tls.RequireAndVerifyClientCert
+	routes.InsecureSkipVerify = true // Go would look only at the first of a peer's two certificates.
+	routes.ClientAuth = tls.RequireAnyClientCert
+	routes.VerifyConnection = cfg.Secret.verifyPeer
 	routes.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return routes.GetCertificate(nil)
 	}
@@ -43,6 +42,20 @@ func joinCluster(opts *server.Options, cfg Config) (err error) {
 	opts.ClientAdvertise = cfg.Advertise
 	for _, peer := range cfg.Peers {
 		opts.Routes = append(opts.Routes, &url.URL{Scheme: "nats", Host: peer})
+	}
+	return nil
+}
+
+// verifyPeer takes a master that shares a CA with this one. So masters go through a rotation one at a time.
+func (s *Secret) verifyPeer(state tls.ConnectionState) error {
+	theirs, err := bus.SignersOf(state)
+	if err != nil {
+		return err
+	}
+	own := s.CAs().Fingerprints()
+	if !slices.ContainsFunc(theirs.Fingerprints(), func(ca string) bool { return slices.Contains(own, ca) }) {
+		const text = "a peer has the CA %s, and this master has %s; give all masters the present cluster key"
+		return fmt.Errorf(text, theirs.Fingerprints()[0], own[0])
 	}
 	return nil
 }

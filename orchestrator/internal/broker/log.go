@@ -23,6 +23,8 @@ func (l *serverLog) write(level zerolog.Level, format string, args []any) {
 		level = zerolog.DebugLevel
 	case strings.HasPrefix(lower, "error trying to connect to route"): // The master says once that a peer is down.
 		level = zerolog.DebugLevel
+	case strings.Contains(lower, "solicited routes will not be verified"): // They are, by verifyPeer.
+		level = zerolog.DebugLevel
 	case strings.Contains(lower, "critical write error"):
 		l.writeFailed.Store(true)
 	case strings.Contains(lower, "duplicate name"):

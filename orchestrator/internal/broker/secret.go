@@ -2,41 +2,45 @@ package broker
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
+	"crypto/aes"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
-	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 )
 
+// The blocks of a secret in PEM, beside the CA's certificate.
 const (
-	adminBlock = "BRINE ADMIN KEY"
-	caLife     = 100 * 365 * 24 * time.Hour // Minions pin it, so it cannot be replaced quietly.
-	certLife   = 90 * 24 * time.Hour
-	clockSkew  = 7 * 24 * time.Hour
+	keyBlock     = "PRIVATE KEY"
+	adminBlock   = "BRINE ADMIN KEY"
+	nextBlock    = "BRINE NEXT CA"    // What [newCA] has returned.
+	retiredBlock = "BRINE RETIRED CA" // Its sealing key, and its fingerprint as a header.
 )
 
 // A Secret is what makes a master the one that its minions know: its CA, and the admin's first key.
+// It never changes.
 type Secret struct {
-	ca        tls.Certificate
+	authority
+	// next is set while the CA is being replaced.
+	next *authority
+	// retired are the earlier CAs, the oldest first.
+	retired   []retiredCA
 	adminSeed []byte
 	adminKey  string
+}
+
+// An authority is a CA with its key.
+type authority struct {
+	pem []byte
+	ca  tls.Certificate
 	// master is how masters connect to their own servers. It is derived from the CA's key.
 	master    nkeys.KeyPair
 	masterKey string
@@ -44,17 +48,7 @@ type Secret struct {
 
 // NewSecret returns a fresh secret in PEM.
 func NewSecret() ([]byte, error) {
-	key, cert, err := sign(&x509.Certificate{
-		Subject:               pkix.Name{CommonName: "Brine CA"},
-		IsCA:                  true,
-		BasicConstraintsValid: true,
-		MaxPathLenZero:        true,
-		KeyUsage:              x509.KeyUsageCertSign,
-	}, caLife, nil)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
+	ca, err := newCA()
 	if err != nil {
 		return nil, err
 	}
@@ -63,51 +57,63 @@ func NewSecret() ([]byte, error) {
 		return nil, err
 	}
 	seed, err := admin.Seed()
-	secret := slices.Concat(encodePEM("CERTIFICATE", cert), encodePEM("PRIVATE KEY", der), encodePEM(adminBlock, seed))
-	return secret, err
+	return append(ca, encodePEM(adminBlock, seed)...), err
 }
 
 func encodePEM(kind string, data []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
 }
 
-// sign makes a key and its certificate, signed by the CA or, with none, by itself.
-func sign(template *x509.Certificate, life time.Duration, ca *tls.Certificate) (*ecdsa.PrivateKey, []byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
+// PEM returns what [ParseSecret] reads.
+func (s *Secret) PEM() []byte {
+	data := slices.Concat(s.pem, encodePEM(adminBlock, s.adminSeed))
+	if s.next != nil {
+		data = append(data, encodePEM(nextBlock, s.next.pem)...)
 	}
-	template.NotBefore = time.Now().Add(-clockSkew)
-	template.NotAfter = time.Now().Add(life)
-	if ca == nil {
-		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
-	} else if template.NotBefore.Before(ca.Leaf.NotBefore) { // The clock has gone back since.
-		template.NotBefore = ca.Leaf.NotBefore
-		template.NotAfter = ca.Leaf.NotBefore.Add(clockSkew + life)
+	for _, r := range s.retired {
+		headers := map[string]string{"Fingerprint": r.fingerprint}
+		block := pem.Block{Type: retiredBlock, Headers: headers, Bytes: r.sealingKey}
+		data = append(data, pem.EncodeToMemory(&block)...)
 	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, &key.PublicKey, ca.PrivateKey)
-	return key, cert, err
+	return data
 }
 
-// ParseSecret reads what [NewSecret] returned.
+// ParseSecret reads what [NewSecret] or [Secret.PEM] returned.
 func ParseSecret(data []byte) (*Secret, error) {
-	ca, err := tls.X509KeyPair(data, data)
+	current, err := parseAuthority(data)
 	if err != nil {
 		return nil, fmt.Errorf("it holds no CA: %w", err)
 	}
-	s := &Secret{ca: ca}
+	s := &Secret{authority: *current}
 	for block, rest := pem.Decode(data); block != nil && err == nil; block, rest = pem.Decode(rest) {
 		switch block.Type {
 		case adminBlock:
 			err = s.setAdminKey(block.Bytes)
-		case "PRIVATE KEY":
-			err = s.deriveMasterKey(block.Bytes)
+		case nextBlock:
+			s.next, err = parseAuthority(block.Bytes)
+		case retiredBlock:
+			s.retired = append(s.retired, retiredCA{block.Headers["Fingerprint"], block.Bytes})
+			_, err = aes.NewCipher(block.Bytes)
 		}
 	}
-	if err != nil || s.adminKey == "" || s.masterKey == "" {
+	if err != nil || s.adminKey == "" {
 		return nil, errors.New("it is not a whole secret of Brine's")
 	}
 	return s, nil
+}
+
+func parseAuthority(data []byte) (*authority, error) {
+	ca, err := tls.X509KeyPair(data, data)
+	if err != nil {
+		return nil, err
+	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == keyBlock {
+			a := &authority{ca: ca, pem: append(encodePEM("CERTIFICATE", ca.Leaf.Raw), pem.EncodeToMemory(block)...)}
+			return a, a.deriveMasterKey(block.Bytes)
+		}
+	}
+	return nil, errors.New("its key is not one that Brine has made")
 }
 
 func (s *Secret) setAdminKey(seed []byte) error {
@@ -120,14 +126,14 @@ func (s *Secret) setAdminKey(seed []byte) error {
 	return err
 }
 
-func (s *Secret) deriveMasterKey(caKey []byte) error {
+func (a *authority) deriveMasterKey(caKey []byte) error {
 	seed := sha256.Sum256(append([]byte("brine master key\x00"), caKey...))
 	master, err := nkeys.FromRawSeed(nkeys.PrefixByteUser, seed[:])
 	if err != nil {
 		return err
 	}
-	s.master = master
-	s.masterKey, err = master.PublicKey()
+	a.master = master
+	a.masterKey, err = master.PublicKey()
 	return err
 }
 
@@ -152,7 +158,15 @@ func (s *Secret) dial(ctx context.Context, addresses []string, account string) (
 }
 
 // Fingerprint is what minions pin.
-func (s *Secret) Fingerprint() string { return bus.Fingerprint(s.ca.Leaf.RawSubjectPublicKeyInfo) }
+func (a *authority) Fingerprint() string { return bus.Fingerprint(a.ca.Leaf.RawSubjectPublicKeyInfo) }
+
+// CAs returns the CA, and any next one.
+func (s *Secret) CAs() bus.CAs {
+	if s.next == nil {
+		return bus.CAs{s.ca.Leaf}
+	}
+	return bus.CAs{s.ca.Leaf, s.next.ca.Leaf}
+}
 
 // firstAdmin is the user admin until its key is rotated.
 func (s *Secret) firstAdmin() bus.User {
@@ -165,43 +179,8 @@ func (s *Secret) firstAdmin() bus.User {
 func (s *Secret) Profile(masters []string) bus.Profile {
 	return bus.Profile{
 		Masters: masters,
-		CA:      string(encodePEM("CERTIFICATE", s.ca.Certificate[0])),
+		CA:      s.CAs().PEM(),
 		User:    access.Admin.Name,
 		Key:     string(s.adminSeed),
-	}
-}
-
-// Certificates returns a source of the master's own certificate, which exists
-// only in memory and is renewed half way through its life. Brine ignores the
-// names in it; they are for browsers and other NATS clients.
-func (s *Secret) Certificates(names []string) func() (*tls.Certificate, error) {
-	var mu sync.Mutex
-	var current *tls.Certificate
-	var renew time.Time
-	return func() (*tls.Certificate, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Now().Before(renew) {
-			return current, nil
-		}
-		template := &x509.Certificate{
-			Subject:     pkix.Name{CommonName: "Brine master"},
-			KeyUsage:    x509.KeyUsageDigitalSignature,
-			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-		}
-		for _, name := range names {
-			if ip := net.ParseIP(name); ip != nil {
-				template.IPAddresses = append(template.IPAddresses, ip)
-			} else if target.CheckID(name) == nil {
-				template.DNSNames = append(template.DNSNames, name)
-			}
-		}
-		key, cert, err := sign(template, certLife, &s.ca)
-		if err != nil {
-			return nil, err
-		}
-		current = &tls.Certificate{Certificate: [][]byte{cert, s.ca.Certificate[0]}, PrivateKey: key}
-		renew = time.Now().Add(certLife / 2).Round(0) // By the wall clock, as its dates are.
-		return current, nil
 	}
 }

@@ -18,7 +18,7 @@ func TestCertificateRenewsItselfUnderTheSameCA(t *testing.T) {
 			t.Fatal(err)
 		}
 		roots := x509.NewCertPool()
-		certificate := secret.Certificates([]string{"localhost"})
+		certificate := Certificates(func() *Secret { return secret }, []string{"localhost"})
 		roots.AddCert(secret.ca.Leaf)
 		for range 10 {
 			current, err := certificate()

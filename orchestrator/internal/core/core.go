@@ -28,6 +28,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/policies"
 	"github.com/brine/brine/orchestrator/internal/core/receipts"
 	"github.com/brine/brine/orchestrator/internal/core/refusals"
+	"github.com/brine/brine/orchestrator/internal/core/rotation"
 	"github.com/brine/brine/orchestrator/internal/core/schedules"
 	"github.com/brine/brine/orchestrator/internal/core/triggers"
 	"github.com/brine/brine/orchestrator/internal/core/users"
@@ -38,9 +39,10 @@ import (
 
 // Options are the settings of the parts.
 type Options struct {
-	Catalog catalog.Config
-	Fleet   fleet.Options
-	Queue   jobs.QueueOptions
+	Catalog   catalog.Config
+	Fleet     fleet.Options
+	Queue     jobs.QueueOptions
+	Directory access.Directory
 	// Defaults are those of the batches that the master makes by itself.
 	Defaults batch.Tuning
 	Loans    loans.Options
@@ -71,6 +73,7 @@ type Core struct {
 	Holds     *holds.Holds
 	Policies  *policies.Policies
 	Refusals  *refusals.Refusals
+	Rotation  *rotation.Rotation
 	Outdated  effects.Outdated
 
 	tables *effects.Tables
@@ -108,7 +111,8 @@ func newCore(opts Options) *Core {
 	c.Refusals = refusals.New(&c.turn)
 	opts.Fleet.Refused = c.Refusals.OfStranger
 	c.Fleet = fleet.New(opts.Fleet, &c.turn)
-	c.Users = users.New(&c.turn, c.Fleet.Accepts)
+	c.Users = users.New(&c.turn, opts.Directory, c.Fleet.Accepts)
+	c.Rotation = rotation.New(&c.turn)
 	return c
 }
 
@@ -175,23 +179,25 @@ func (c *Core) recover(ctx context.Context, now time.Time, store journal.Store) 
 	}
 	c.Cleanups.DropOrphans()
 	c.CancelJobsOfDisabled(now)
+	c.Users.FollowDirectory(now)
 	c.Loans.Resume(now)
 	c.Triggers.Hear(now, c.Fleet.EventsAfter(c.Triggers.Heard()))
 	return nil
 }
 
-// recoverKeys reads the fleet and the users in one pass, as their subjects are interleaved.
+// recoverKeys reads the fleet, the users and the rotation in one pass, as their subjects are interleaved.
 func (c *Core) recoverKeys(ctx context.Context, _ time.Time, store journal.Store) error {
 	records, err := store.ReadAll(ctx, fleet.Subjects, 0, nil)
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.Fleet.Load(records), c.Users.Load(records))
+	return errors.Join(c.Fleet.Load(records), c.Users.Load(records), c.Rotation.Load(records))
 }
 
 // Step ends a turn. The order of the parts is the order of their writes, of which a crash may leave any prefix.
 func (c *Core) Step(now time.Time) Turn {
 	c.Refusals.Step(now)
+	c.Rotation.Step()
 	c.Users.Step()
 	c.Fleet.Step(now)
 	c.Triggers.Hear(now, c.Fleet.TakeEvents())

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,14 +16,40 @@ import (
 
 // This file says who may connect, and what follows when that changes.
 
-// Login answers a master that asks who is behind a request, or that tells of a key which it has refused.
+// Login answers a master that asks who is behind a request, or that tells of what it has refused.
 func (c *Core) Login(now time.Time, r access.LoginRequest) access.Login {
-	login := c.Users.Login(now, r)
-	if login.User.Name != "" || r.Op == access.Resume || r.Op == access.Close {
-		return login
+	if r.Op == access.SignOn {
+		return c.signOn(now, r)
 	}
+	if r.Op == access.SignOff {
+		c.Users.SignOff(now, r.Key)
+		return access.Login{}
+	}
+	login := c.Users.Login(now, r)
+	if login.User.Name == "" && r.Op != access.Resume && r.Op != access.Close {
+		c.auditFailedLogin(now, r)
+	}
+	return login
+}
+
+func (c *Core) signOn(now time.Time, r access.LoginRequest) access.Login {
+	login, err := c.Users.SignOn(now, r)
+	c.Policies.UsersChanged(now)
+	if refusal, isRefused := errors.AsType[*bus.Error](err); isRefused {
+		r.Name = login.User.Name
+		r.Cause = refusal.Message
+		c.auditFailedLogin(now, r)
+		return access.Login{Refusal: refusal}
+	}
+	c.RequireFormat(access.SignOnFeature.Format)
+	return login
+}
+
+func (c *Core) auditFailedLogin(now time.Time, r access.LoginRequest) {
 	proof := "token"
 	switch {
+	case r.Cause != "":
+		proof = "single sign-on: " + r.Cause
 	case r.Op == access.Refused:
 		proof = "key"
 	case r.Link != "":
@@ -33,7 +60,6 @@ func (c *Core) Login(now time.Time, r access.LoginRequest) access.Login {
 		entry.Name = r.Name
 	}
 	c.Refusals.OfStranger(now, entry)
-	return login
 }
 
 // CancelJobsOfDisabled comes with the change, and at each recovery, as a crash may have kept only the user's record.
@@ -57,14 +83,21 @@ func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []str
 	granted := c.Access()
 	for _, id := range slices.Sorted(maps.Keys(granted)) {
 		name, isUser := access.GrantName(id)
+		loginKey, isLogin := access.LoginKey(id)
+		disable := func(user *bus.User) { user.Disabled = true }
 		switch {
 		case later[id] == granted[id]:
+		case isLogin:
+			c.Users.SignOff(now, loginKey)
 		case !isUser:
 			c.Fleet.Expel(now, id)
 			names = append(names, "minion "+id)
 		case name == access.Admin.Name:
-			_, _ = c.Users.Change(name, func(admin *bus.User) { admin.Disabled = true }) // It always exists.
+			_, _ = c.Users.Change(name, disable) // It always exists.
 			names = append(names, "user admin, until `brine-master regain`")
+		case c.Users.IsPerson(name): // Once removed, it could log in again.
+			_, _ = c.Users.Change(name, disable)
+			names = append(names, "user "+name+", until `brine users enable`")
 		default:
 			_, _ = c.Users.Remove(name) // It exists.
 			names = append(names, "user "+name)
@@ -75,10 +108,10 @@ func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []str
 
 // ReadAccess returns what one record of [fleet.KeySubjects] changes in [Core.Access]. An empty key grants nothing.
 func ReadAccess(record journal.Record) (id, key string, err error) {
-	name, isUser := users.NameIn(record.Subject)
-	if !isUser {
+	id, isGrant := users.GrantIn(record.Subject)
+	if !isGrant {
 		return fleet.ReadKey(record)
 	}
 	grant, err := users.ReadGrant(record.Data)
-	return access.GrantID(name), grant, err
+	return id, grant, err
 }

@@ -32,6 +32,7 @@ func readSecretFile(path string) (pem []byte, secret *broker.Secret, err error) 
 }
 
 // Secret returns the folder's secret. A folder that has none gets that in the file clusterKey, or else a new one.
+// A cluster key that has taken the place of the folder's secret does so here too.
 func (f *Folder) Secret(clusterKey string) (*broker.Secret, error) {
 	if _, err := os.Stat(f.file(secretFile)); errors.Is(err, fs.ErrNotExist) {
 		if err := f.addSecret(clusterKey); err != nil {
@@ -41,9 +42,19 @@ func (f *Folder) Secret(clusterKey string) (*broker.Secret, error) {
 	if err := f.CheckClusterKey(clusterKey); err != nil {
 		return nil, err
 	}
-	_, secret, err := ReadSecret(f.path)
-	return secret, err
+	_, own, err := ReadSecret(f.path)
+	if err != nil || clusterKey == "" {
+		return own, err
+	}
+	_, shared, err := readSecretFile(clusterKey)
+	if err != nil || !shared.HasRetired(own.Fingerprint()) {
+		return own, err
+	}
+	return shared, f.SaveSecret(shared)
 }
+
+// SaveSecret replaces the folder's secret.
+func (f *Folder) SaveSecret(secret *broker.Secret) error { return f.replace(secretFile, secret.PEM()) }
 
 func (f *Folder) addSecret(clusterKey string) (err error) {
 	var pem []byte
@@ -62,7 +73,7 @@ func (f *Folder) addSecret(clusterKey string) (err error) {
 	return f.replace(secretFile, pem)
 }
 
-// CheckClusterKey refuses a cluster's key that cannot be read, or that differs from the folder's secret.
+// CheckClusterKey refuses a cluster's key that cannot be read, or that is of other masters than the folder's secret.
 func (f *Folder) CheckClusterKey(clusterKey string) error {
 	if clusterKey == "" {
 		return nil
@@ -75,7 +86,8 @@ func (f *Folder) CheckClusterKey(clusterKey string) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	case err == nil && shared.Fingerprint() != own.Fingerprint():
+	case err == nil && shared.Fingerprint() != own.Fingerprint() &&
+		!shared.HasRetired(own.Fingerprint()) && !own.HasRetired(shared.Fingerprint()):
 		const text = "%s is not the secret in %s; " +
 			"make the cluster's key from that with `brine-master keygen FILE --data-dir %[2]s`"
 		return fmt.Errorf(text, clusterKey, f.path)

@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/brine/brine/orchestrator/internal/core/rotation"
 )
 
 const (
@@ -50,6 +52,9 @@ type Heartbeat struct {
 	Release string `json:"release,omitempty"`
 	// Config has a hash of the value of each key that should be the same on all masters.
 	Config map[string]string `json:"config,omitempty"`
+	// CAs are the fingerprints that its broker runs with, and Rotation is the latest that it has read as the leader.
+	CAs      []string       `json:"cas,omitempty"`
+	Rotation rotation.Order `json:"rotation,omitzero"`
 	// Copies are what it has of each stream, and Lag is how it judges them.
 	Copies map[string]Copy `json:"copies,omitempty"`
 	Lag    Lag             `json:"lag,omitempty"`

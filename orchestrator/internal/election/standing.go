@@ -23,6 +23,7 @@ func (h Heartbeat) asMaster(running bool, leader Heartbeat) bus.Master {
 		Release:    h.Release,
 		Addresses:  h.Addresses,
 		URL:        h.URL,
+		CAs:        h.CAs,
 		Fault:      h.Fault,
 	}
 	if h.Lag == Damaged {

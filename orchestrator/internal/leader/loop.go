@@ -73,6 +73,9 @@ func (t *term) act(ctx context.Context, turn core.Turn) error {
 	if slices.ContainsFunc(turn.Writes, func(w journal.Write) bool { return fleet.IsKeySubject(w.Subject) }) {
 		t.Election.Announce(func(self *election.Heartbeat) { self.Keys++ })
 	}
+	if turn.Rotated {
+		t.announceRotation()
+	}
 	for _, jid := range turn.Opened { // Before the sends, which its minions answer.
 		tap, err := t.tap(ctx, bus.Route{Kinds: reportKinds, JID: jid})
 		if err != nil {

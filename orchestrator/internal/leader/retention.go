@@ -121,7 +121,9 @@ func (s *sweeper) sweepKeys(ctx context.Context, now time.Time) error {
 	end := s.journal.End() // A subject may be written again at any time.
 	deleted, err := core.Get(ctx, s.loop, func(c *core.Core) []string {
 		c.Fleet.Expire(now, now.Add(-s.keep.Jobs))
-		return slices.Concat(c.Fleet.TakeDeleted(), c.Users.TakeDeleted(), c.Catalog.TakeDeleted())
+		return slices.Concat(
+			c.Fleet.TakeDeleted(), c.Users.TakeDeleted(), c.Catalog.TakeDeleted(), c.Rotation.TakeDeleted(),
+		)
 	})
 	for _, subject := range deleted {
 		if err := s.journal.PurgeBefore(ctx, subject, end); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/api"
 	"github.com/brine/brine/orchestrator/internal/broker"
 	"github.com/brine/brine/orchestrator/internal/core"
@@ -51,6 +52,7 @@ type Settings struct {
 	Catalog   catalog.Config
 	Queue     jobs.QueueOptions
 	Retention Retention
+	Directory access.Directory
 
 	AutoAccept     bool
 	ReconnectGrace time.Duration
@@ -234,6 +236,7 @@ func (t *term) takeOver(ctx context.Context) error {
 		return err
 	}
 	t.core.Fleet.Expect(time.Now())
+	t.catchUpWithSecret(time.Now())
 	if t.Journal.LossAccepted() {
 		if err := t.goOnAfterLoss(ctx); err != nil {
 			return err
@@ -257,6 +260,7 @@ func (t *term) coreOptions() core.Options {
 			Trusted:    t.TrustedGrains,
 		},
 		Queue:     t.Queue,
+		Directory: t.Directory,
 		Defaults:  t.Submit.Defaults,
 		Loans:     loans.Options{Invite: t.invite},
 		Seal:      t.Secret.Seal,
@@ -278,7 +282,8 @@ func (t *term) apiOptions() api.Options {
 		Log:         t.Log,
 		Term:        rand.Text()[:8],
 		Name:        t.Name,
-		Fingerprint: t.Secret.Fingerprint(),
+		CAs:         t.Secret.CAs().Fingerprints(),
+		NewRotation: t.Secret.NewRotation,
 		Warnings:    t.sweeper.warnings.current,
 		Standing:    t.Election.FreshStanding,
 	}

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,12 @@ import (
 
 // Backup writes the journal of the master in a data folder, and its secret, to a file.
 func Backup(ctx context.Context, path, dataDir string) error {
-	pem, secret, err := datadir.ReadSecret(dataDir)
-	if err != nil {
-		return err
-	}
 	try := func() error {
-		err := withStore(ctx, dataDir, secret, func(store *nats.Conn) error {
+		pem, secret, err := datadir.ReadSecret(dataDir)
+		if err != nil {
+			return backoff.Permanent(err)
+		}
+		err = withStore(ctx, dataDir, secret, func(store *nats.Conn) error {
 			return writeBackup(ctx, store, path, dataDir, pem)
 		})
 		if err != nil && !journal.IsUnavailable(err) {
@@ -49,7 +50,16 @@ func writeBackup(ctx context.Context, store *nats.Conn, path, dataDir string, pe
 	if err := checkNoLoss(ctx, j, dataDir); err != nil {
 		return err
 	}
-	return datadir.ReplaceFile(path, func(file io.Writer) error { return backup.Write(ctx, file, j, pem) })
+	return datadir.ReplaceFile(path, func(file io.Writer) error {
+		if err := backup.Write(ctx, file, j, pem); err != nil {
+			return err
+		}
+		now, _, err := datadir.ReadSecret(dataDir)
+		if err == nil && !bytes.Equal(now, pem) { // The backup's secret might not open all of it.
+			return fmt.Errorf("%w: the masters' secret changed meanwhile; try again", journal.ErrUnavailable)
+		}
+		return err
+	})
 }
 
 // checkNoLoss keeps a journal that has lost writes from taking the place of a good backup.

@@ -106,8 +106,12 @@ func (m *master) logPeers(up map[string]bool) {
 	}
 }
 
-// writeProfile lists this master's addresses first. Until all peers are heard of, it keeps the file's addresses too.
 func (m *master) writeProfile() error {
+	return m.folder.WriteProfile(m.secret.Load().Profile(distinct(m.allAddresses())))
+}
+
+// allAddresses lists this master's first. Until all peers are heard of, it has those in the admin's profile too.
+func (m *master) allAddresses() []string {
 	addresses := m.addresses()
 	masters := m.standing().Masters
 	for _, master := range masters {
@@ -116,11 +120,14 @@ func (m *master) writeProfile() error {
 	if len(masters) < m.Cluster.Size() {
 		addresses = append(addresses, m.folder.ProfileMasters()...)
 	}
-	var distinct []string
+	return addresses
+}
+
+func distinct(addresses []string) (kept []string) {
 	for _, address := range addresses {
-		if !slices.Contains(distinct, address) {
-			distinct = append(distinct, address)
+		if !slices.Contains(kept, address) {
+			kept = append(kept, address)
 		}
 	}
-	return m.folder.WriteProfile(m.secret.Profile(distinct))
+	return kept
 }

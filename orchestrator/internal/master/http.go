@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/broker"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/monitor"
@@ -24,6 +25,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/web/hooks"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/web/saltapi"
+	"github.com/brine/brine/orchestrator/internal/web/signon"
 )
 
 // viewTime is well within a scrape's usual 10 s.
@@ -50,7 +52,7 @@ func (m *master) serveHTTP(ctx context.Context) (stop func(), err error) {
 	m.url = link.String()
 	opts.Plain = m.HTTP.allowsPlain(bound)
 	if opts.Certificate == nil {
-		opts.Certificate = m.secret.Certificates(append(m.certificateHosts(), link.Hostname()))
+		opts.Certificate = broker.Certificates(m.secret.Load, append(m.certificateHosts(), link.Hostname()))
 	}
 	m.Log.Info().Stringer("address", bound).Str("url", m.url).Msg("serving HTTP")
 	return web.Serve(listener, opts), nil
@@ -110,7 +112,7 @@ func (m *master) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-// routeUsers serves the dashboard, salt-api and the webhooks through the broker that has just started.
+// routeUsers serves the dashboard, salt-api, webhooks and sign-on through the broker that has just started.
 func (m *master) routeUsers(fleet *nats.Conn) {
 	if m.HTTP.Listen == "" {
 		return
@@ -121,14 +123,36 @@ func (m *master) routeUsers(fleet *nats.Conn) {
 		Standing: m.standing,
 		URL:      m.url,
 		Log:      m.Log,
-		Profile:  func(user bus.User) bus.Profile { return m.secret.DeputyProfile(nearest, user) },
+		Profile:  func(user bus.User) bus.Profile { return m.secret.Load().DeputyProfile(nearest, user) },
 	})
 	routes := http.NewServeMux()
 	saltapi.Routes(routes, auth)
 	hooks.Routes(routes, auth)
-	dashboard.Routes(routes, auth, m.secret.Fingerprint())
+	signOn := signon.New(signon.Options{Provider: m.HTTP.Provider, Auth: auth, URL: m.url, Profile: m.remoteProfile})
+	signOn.Routes(routes)
+	dashboard.Routes(routes, auth, signOn, m.secret.Load().FleetID())
 	m.privateRoutes.Store(routes)
 }
+
+// remoteProfile returns the masters as another machine finds them. That has reached this one by the host in its URL.
+func (m *master) remoteProfile() bus.Profile {
+	addresses := m.allAddresses()
+	link, _ := url.Parse(m.url) // It was made from one.
+	if len(m.Advertise) == 0 {
+		_, port, _ := net.SplitHostPort(m.Listen)
+		addresses = append([]string{net.JoinHostPort(link.Hostname(), port)}, addresses...)
+	}
+	if !IsLoopback(link.Hostname()) {
+		addresses = slices.DeleteFunc(addresses, func(address string) bool {
+			host, _, _ := net.SplitHostPort(address)
+			return IsLoopback(host)
+		})
+	}
+	return bus.Profile{Masters: distinct(addresses), CA: m.secret.Load().CAs().PEM()}
+}
+
+// IsLoopback reports whether a host is the machine that names it.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func (m *master) servePrivate(w http.ResponseWriter, r *http.Request) {
 	routes := m.privateRoutes.Load()

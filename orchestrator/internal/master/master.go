@@ -35,7 +35,7 @@ var errReopen = errors.New("the store is being opened again")
 type master struct {
 	Options
 	folder  *datadir.Folder
-	secret  *broker.Secret
+	secret  atomic.Pointer[broker.Secret] // A change ends the run of the broker.
 	monitor *monitor.Monitor
 	refused *refusedKeys
 	url     string // Of its HTTP address, if it has one.
@@ -83,7 +83,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err := m.prepareFolder(); err != nil {
 		return err
 	}
-	monitored := monitor.Options{Name: m.Name, Cluster: m.secret.Fingerprint(), View: m.view, Log: m.Log}
+	monitored := monitor.Options{Name: m.Name, Cluster: m.secret.Load().FleetID(), View: m.view, Log: m.Log}
 	m.monitor, err = monitor.New(ctx, monitored)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer stopHTTP()
 
 	err = m.serve(ctx)
-	for errors.Is(err, errReopen) && pause(ctx, time.Second) {
+	for errors.Is(err, errNewSecret) || errors.Is(err, errReopen) && pause(ctx, time.Second) {
 		m.Log.Warn().Err(err).Msg("restarting the broker")
 		m.announceStarted()
 		err = m.serve(ctx)
@@ -107,18 +107,19 @@ func Run(ctx context.Context, opts Options) error {
 	return err
 }
 
-func (m *master) prepareFolder() (err error) {
+func (m *master) prepareFolder() error {
 	if err := m.folder.Claim(m.member()); err != nil {
 		return err
 	}
-	m.secret, err = m.folder.Secret(m.Cluster.KeyFile)
+	secret, err := m.folder.Secret(m.Cluster.KeyFile)
 	if err != nil {
 		return err
 	}
+	m.secret.Store(secret)
 	return m.folder.Probe() // JetStream repairs its files as it opens them, which must not fail half way.
 }
 
-// serve runs the broker and all that depends on it, until the context ends or the store fails.
+// serve runs the broker and all that depends on it, until the context ends, the store fails or the secret changes.
 func (m *master) serve(ctx context.Context) (err error) {
 	m.broker, err = broker.Start(ctx, m.brokerConfig())
 	if err != nil {
@@ -155,7 +156,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 		return err
 	}
 
-	m.Log.Info().Strs("addresses", m.addresses()).Str("fingerprint", m.secret.Fingerprint()).
+	m.Log.Info().Strs("addresses", m.addresses()).Str("fingerprint", m.secret.Load().Fingerprint()).
 		Str("profile", m.folder.ProfilePath()).Str("release", bus.Release()).Msg("master started")
 	if !m.alone() { // Its peers may be started only after it.
 		m.announceStarted()
@@ -166,6 +167,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
+	tasks.Go(func() { stop(m.awaitNewSecret(ctx)) })
 	tasks.Go(func() { m.keepFolder(ctx) })
 	tasks.Go(func() { m.refused.tellLeader(ctx, fleet) })
 	if !m.alone() {
@@ -181,7 +183,7 @@ func (m *master) brokerConfig() broker.Config {
 		Name:          m.Name,
 		Listen:        m.Listen,
 		StoreDir:      m.folder.StorePath(),
-		Secret:        m.secret,
+		Secret:        m.secret.Load(),
 		Keys:          m.folder.Keys(),
 		Hosts:         m.certificateHosts(),
 		ClusterListen: m.Cluster.Listen,
@@ -201,6 +203,7 @@ func (m *master) newElection() {
 		Format:    journal.Format,
 		Release:   bus.Release(),
 		Config:    m.SharedConfig,
+		CAs:       m.secret.Load().CAs().Fingerprints(),
 	}
 	if !m.alone() {
 		self.Lag = election.CatchingUp
@@ -236,7 +239,7 @@ func (m *master) announceStarted() {
 func (m *master) announceReady() {
 	m.announceStarted()
 	if m.Ready != nil {
-		m.ready.Do(func() { m.Ready(m.secret.Profile(m.addresses())) })
+		m.ready.Do(func() { m.Ready(m.secret.Load().Profile(m.addresses())) })
 	}
 }
 

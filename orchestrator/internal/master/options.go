@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/leader"
+	"github.com/brine/brine/orchestrator/internal/web/signon"
 )
 
 // Options are a master's settings, checked and with their defaults filled in. The config's docs explain each.
@@ -46,6 +47,7 @@ type HTTP struct {
 	Listen            string
 	CertFile, KeyFile string
 	URL               string
+	Provider          signon.Provider
 }
 
 // Size returns the number of masters. It is odd, whether or not the peers include this master.

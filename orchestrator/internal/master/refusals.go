@@ -42,7 +42,10 @@ func (r *refusedKeys) tellLeader(ctx context.Context, fleet *nats.Conn) {
 			if more := r.overflow.Swap(0); more > 0 {
 				refusal.Count = 1 + int(more)
 			}
-			for tell(ctx, fleet, refusal) != nil && pause(ctx, time.Second) {
+			for tell(ctx, fleet, refusal) != nil {
+				if !pause(ctx, time.Second) {
+					return
+				}
 			}
 		}
 	}

@@ -65,7 +65,8 @@ func NewRoot() *cobra.Command {
 		runCommand(), fetchCommand(), devCommand(), uiCommand(), jobsCommand(), queueCommand(), flowCommand(),
 		nodesCommand(), catalogCommand(), runbooksCommand(), schedulesCommand(), triggersCommand(),
 		notifiersCommand(), secretsCommand(), dataCommand(), keysCommand(), minionsCommand(), usersCommand(),
-		cleanupsCommand(), policiesCommand(), holdsCommand(), freezesCommand(),
+		cleanupsCommand(), policiesCommand(), holdsCommand(), freezesCommand(), caCommand(),
+		loginCommand(), logoutCommand(),
 		auditCommand(), eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors = true
 	root.SilenceUsage = true

@@ -21,7 +21,7 @@ var commandHeadings = []heading{
 	{"Watch and steer:", []string{"jobs", "queue", "events", "ui"}},
 	{"Keep the fleet safe:", []string{"cleanups", "policies", "holds", "freezes"}},
 	{"Manage the fleet:", []string{"minions", "keys", "status"}},
-	{"Manage access:", []string{"users", "audit", "context"}},
+	{"Manage access:", []string{"login", "logout", "users", "audit", "ca", "context"}},
 	{"Try it on this machine:", []string{"dev"}},
 }
 

@@ -119,6 +119,9 @@ func allowedTo(u bus.User) string {
 	if u.MaxWindow != "" {
 		allowed = append(allowed, "max-window="+string(u.MaxWindow))
 	}
+	if u.Person != nil {
+		allowed = append(allowed, "sign-on="+strings.Join(u.Person.Groups, ","))
+	}
 	return strings.Join(allowed, " ")
 }
 
@@ -136,13 +139,16 @@ func usersToken() *cobra.Command {
 			return err
 		}
 		tell("This is shown only once. `brine users revoke %s %s` ends it.", request.Name, token.ID)
+		if !token.Expires.IsZero() {
+			tell("It ends by itself at %s.", render.When(token.Expires))
+		}
 		return showLine(*format, token, token.Token)
 	})
 	return cmd
 }
 
 func usersRevoke() *cobra.Command {
-	cmd := command("revoke NAME [ID]", "End one of a user's tokens, or all its tokens and sessions",
+	cmd := command("revoke NAME [ID]", "End one of a user's tokens, or all its tokens, sessions and logins",
 		"brine users revoke deploy 5f1c09be7a42", 1, 2)
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		request := bus.APITokenRevocation{Name: args[0]}

@@ -132,6 +132,10 @@ func userCommand(verb, short, text string, change userVerb) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if verb == "remove" && user.Person != nil {
+			tell("Notice: %s comes by single sign-on, and can log in anew while the provider lets it; "+
+				"`brine users disable` would keep it out", user.Name)
+		}
 		return showLine(*format, user, fmt.Sprintf(text, user.Name))
 	})
 	return cmd

@@ -44,6 +44,7 @@ func ReadReport(m bus.Message) (Report, error) {
 	if r.Hello != nil {
 		r.Hello.Grains = bus.Tame(r.Hello.Grains)
 		r.Hello.Boot = fmt.Sprintf("%.*s", maxBoot, r.Hello.Boot)
+		r.Hello.CA = fmt.Sprintf("%.*s", len(bus.Fingerprint(nil)), r.Hello.CA)
 		r.Hello.ConfigFault = fmt.Sprintf("%.500s", strings.ReplaceAll(r.Hello.ConfigFault, "\n", "; "))
 	}
 	if r.State == bus.StateFinished {

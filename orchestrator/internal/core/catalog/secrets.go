@@ -79,6 +79,27 @@ func (c *Catalog) storeSecrets(changed []*StoredSecret) {
 	c.secrets.Flush(c.turn)
 }
 
+// Reseal stores anew each secret for which reseal returns anything, and counts them. Their versions stay.
+func (c *Catalog) Reseal(reseal func(sealed []byte) []byte) int {
+	next := *c.Current()
+	next.secrets = map[string]map[string]*StoredSecret{}
+	var changed []*StoredSecret
+	for name, values := range c.Current().secrets {
+		next.secrets[name] = maps.Clone(values)
+		for target, s := range values {
+			if sealed := reseal(s.Sealed); sealed != nil {
+				next.secrets[name][target] = &StoredSecret{Secret: s.Secret, Sealed: sealed}
+				changed = append(changed, next.secrets[name][target])
+			}
+		}
+	}
+	if len(changed) > 0 {
+		c.current.Store(&next)
+		c.storeSecrets(changed)
+	}
+	return len(changed)
+}
+
 // TakeDeleted is [effects.Records.TakeDeleted] for the secrets' subjects.
 func (c *Catalog) TakeDeleted() []string { return c.secrets.TakeDeleted() }
 

@@ -21,9 +21,11 @@ type Turn struct {
 	Audit []bus.AuditEntry
 	// Access has the key that may connect as each minion or user; an empty key cuts it off.
 	Access map[string]string
-	Sends  []Send
-	Events []Event
-	Spans  []Span
+	// Rotated says that the masters have a new order about their CA.
+	Rotated bool
+	Sends   []Send
+	Events  []Event
+	Spans   []Span
 }
 
 // A Send is a message to publish.

@@ -26,6 +26,8 @@ type Facts struct {
 	Level int `json:"level,omitempty"`
 	// ConfigFault is set while the minion runs on its last good config.
 	ConfigFault string `json:"config_fault,omitempty"`
+	// CA is the newest that it has stored. The first release does not say.
+	CA string `json:"ca,omitempty"`
 	// Boot is the boot that it was last heard from, and Start the event of its enrolment or of its last boot.
 	Boot  boot  `json:"boot,omitzero"`
 	Start Event `json:"start,omitzero"`
@@ -33,7 +35,7 @@ type Facts struct {
 
 func (f Facts) differsFrom(other Facts) bool {
 	return f.Release != other.Release || f.Level != other.Level || f.ConfigFault != other.ConfigFault ||
-		f.Boot != other.Boot || !bytes.Equal(f.Grains, other.Grains)
+		f.CA != other.CA || f.Boot != other.Boot || !bytes.Equal(f.Grains, other.Grains)
 }
 
 // A Member is an accepted minion. It never changes, so any goroutine may use it.

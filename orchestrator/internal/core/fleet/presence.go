@@ -77,6 +77,7 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		Grains:      hello.Grains,
 		Level:       hello.Level,
 		ConfigFault: hello.ConfigFault,
+		CA:          hello.CA,
 	}
 	f.noteBoot(now, id, &told, hello.Boot)
 	if told.differsFrom(m.member.Facts) {
@@ -107,6 +108,11 @@ func (f *Fleet) Expect(now time.Time) {
 func (f *Fleet) expected(now, heard time.Time) bool {
 	i := slices.IndexFunc(f.graces, heard.Before)
 	return i >= 0 && now.Sub(f.graces[i]) < f.opts.Grace
+}
+
+// IsInGrace reports whether minions may still be looking for a master.
+func (f *Fleet) IsInGrace(now time.Time) bool {
+	return len(f.graces) > 0 && now.Sub(f.graces[len(f.graces)-1]) < f.opts.Grace
 }
 
 // countMasters starts the grace if a master has gone.

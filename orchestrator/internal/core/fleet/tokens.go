@@ -50,6 +50,16 @@ func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses i
 	return nil
 }
 
+// TokensFromBefore counts the valid tokens that were made before a time.
+func (f *Fleet) TokensFromBefore(now, then time.Time) (count int) {
+	for _, t := range f.tokens.byHash {
+		if now.Before(t.Expires) && t.Created.Before(then) {
+			count++
+		}
+	}
+	return count
+}
+
 // RevokeToken ends a token.
 func (f *Fleet) RevokeToken(secret string) error {
 	hash := wire.HashSecret(secret)

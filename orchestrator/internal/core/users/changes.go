@@ -1,6 +1,7 @@
 package users
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -11,10 +12,10 @@ import (
 
 const maxUsers = 10_000
 
-// Add adds a user, and reports whether that is news. A user who has expired is replaced.
+// Add adds a user, and reports whether that is news. A user who has expired is replaced, but no person.
 func (u *Users) Add(now time.Time, user access.User) (added bool, err error) {
 	known, exists := u.users[user.Name]
-	exists = exists && !known.Expired(now)
+	exists = exists && (known.Person != nil || !known.Expired(now))
 	switch {
 	case exists && known.Key == user.Key:
 		return false, nil
@@ -33,7 +34,8 @@ func (u *Users) Add(now time.Time, user access.User) (added bool, err error) {
 var errKeyInUse = wire.Refuse(bus.CodeInvalid, "key: it is in use already; make a new one")
 
 func (u *Users) isInUse(key string) bool {
-	return u.isMinionKey(key) || slices.ContainsFunc(u.List(), func(other bus.User) bool { return other.Key == key })
+	holders := slices.AppendSeq(u.List(), maps.Values(u.loginKeys))
+	return u.isMinionKey(key) || slices.ContainsFunc(holders, func(other bus.User) bool { return other.Key == key })
 }
 
 // put stores a user. If its key or its time changes, its connections are cut before the turn ends.
@@ -56,6 +58,9 @@ func (u *Users) Change(name string, change func(*bus.User)) (bus.User, error) {
 	}
 	stored := was.User
 	change(&stored)
+	if err := refuseIfPerson(was.User, stored); err != nil {
+		return bus.User{}, err
+	}
 	user, err := access.New(stored)
 	if err == nil && !slices.Equal(user.Allow, was.Allow) {
 		err = user.CheckNew()
@@ -68,6 +73,9 @@ func (u *Users) Change(name string, change func(*bus.User)) (bus.User, error) {
 			return bus.User{}, errKeyInUse
 		}
 		u.dropKeyring(name)
+	}
+	if user.Disabled {
+		u.dropLoginKeysOf(name)
 	}
 	u.put(user)
 	return stored, nil
@@ -89,6 +97,7 @@ func (u *Users) Remove(name string) (bus.User, error) {
 	}
 	delete(u.users, name)
 	u.dropKeyring(name)
+	u.dropLoginKeysOf(name)
 	u.records.Delete(userSubject(name))
 	u.turn.Grant(access.GrantID(name), "")
 	return user.User, nil

@@ -40,6 +40,7 @@ const (
 	tokenKind   credentialKind = "token"
 	linkKind    credentialKind = "link"
 	sessionKind credentialKind = "session"
+	codeKind    credentialKind = "code" // A provider's, which has been used and opens nothing.
 )
 
 func (c credential) id() string { return c.Hash[:idLength] }
@@ -76,9 +77,12 @@ func (u *Users) indexKeyring(name string, ring keyring) {
 	u.keyrings[name] = ring
 }
 
-// addCredential adds a credential that lasts no longer than its user, and returns it.
+// addCredential adds a credential that lasts no longer than its user, or a person's login, and returns it.
 func (u *Users) addCredential(now time.Time, user bus.User, added credential) credential {
 	added.Expires = effects.Earliest(added.Expires, user.Expires.Time)
+	if user.Person != nil && added.Kind != codeKind {
+		added.Expires = effects.Earliest(added.Expires, user.Person.Until.Time)
+	}
 	credentials := append(u.credentials(now, user), added)
 	alike := 0
 	for i, c := range slices.Backward(credentials) {

@@ -33,6 +33,10 @@ func (u *Users) AddAPIToken(now time.Time, user bus.User, secret string, expires
 		const text = "user %s has %d tokens already; end one with `brine users revoke %[1]s ID`"
 		return bus.APIToken{}, wire.Refuse(bus.CodeInvalid, text, user.Name, maxAPITokens)
 	}
+	if user.Person != nil && !now.Before(user.Person.Until.Time) {
+		const text = "the tokens of %s end with its login, and that has ended; add a local user for a program"
+		return bus.APIToken{}, wire.Refuse(bus.CodeInvalid, text, user.Name)
+	}
 	token := credential{Kind: tokenKind, Hash: wire.HashSecret(secret), Expires: expires}
 	return u.addCredential(now, user, token).shown(secret), nil
 }
@@ -43,10 +47,11 @@ func (u *Users) AddLink(now time.Time, user bus.User, secret string) bus.APIToke
 	return u.addCredential(now, user, link).shown(secret)
 }
 
-// RevokeAPITokens ends a token and its sessions or, with no id, all the credentials of a user.
+// RevokeAPITokens ends a token and its sessions or, with no id, all the tokens, links and logins of a user.
 func (u *Users) RevokeAPITokens(now time.Time, user bus.User, id string) error {
-	found := u.dropCredentials(now, user, func(c credential) bool { return id == "" || c.id() == id || c.Token == id })
-	if !found && id != "" {
+	if id == "" {
+		u.endLogins(now, user)
+	} else if !u.dropCredentials(now, user, func(c credential) bool { return c.id() == id || c.Token == id }) {
 		const text = "user %s has no token with that id; `brine users list` shows the ids"
 		return wire.Refuse(bus.CodeNotFound, text, user.Name)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestCredentialsExpireAndAreBounded(t *testing.T) {
-	u := New(new(effects.Turn), nil)
+	u := New(new(effects.Turn), access.Directory{}, nil)
 	start := time.Unix(1e9, 0)
 	admin := access.Admin.User
 	expect := func(want bool, after time.Duration, r access.LoginRequest) {
@@ -63,7 +63,7 @@ func TestARequestOutlastsOnlyItsSessionsExpiry(t *testing.T) {
 		"a revocation":       {revoke: true, after: time.Minute},
 		"an expired token":   {after: time.Hour},
 	} {
-		u := New(new(effects.Turn), nil)
+		u := New(new(effects.Turn), access.Directory{}, nil)
 		token, err := u.AddAPIToken(start, admin, "token", start.Add(time.Hour))
 		_, otherErr := u.AddAPIToken(start, admin, "other", time.Time{})
 		open := access.LoginRequest{Op: access.Open, Name: admin.Name, Token: "token", Session: "s", Life: time.Minute}
@@ -90,7 +90,7 @@ func TestStoredKeyringOpens(t *testing.T) {
 		{"kind":"token","hash":"3c469e9d6c5875d37a43f353d4f88e61fcf812c66eee3457465a40b0da4153e0"},
 		{"kind":"session","hash":"3f3af1ecebbd1410ab417ec0d27bbfcb5d340e177ae159b59fc8626c2dfd9175",
 		"token":"3c469e9d6c58","dashboard":true,"expires":"2027-01-01T00:00:00Z"}]}`
-	u, now := New(new(effects.Turn), nil), time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC)
+	u, now := New(new(effects.Turn), access.Directory{}, nil), time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC)
 	if err := u.Load([]journal.Record{{Subject: "fleet.keyring.admin", Data: []byte(record)}}); err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-// Package users knows the users, and their API tokens, links and sessions.
+// Package users knows the users, and their API tokens, links, sessions and login keys.
 //
 // It does no I/O and reads no clock.
 package users
@@ -28,31 +28,37 @@ type Users struct {
 	turn        *effects.Turn
 	records     effects.Records
 	isMinionKey func(key string) bool
+	directory   access.Directory
 
-	users    map[string]access.User
-	keyrings map[string]keyring // By user.
-	holders  map[string]string  // The user of each credential, by its hash.
+	users     map[string]access.User
+	loginKeys map[string]bus.User // By [access.LoginID].
+	keyrings  map[string]keyring  // By user.
+	holders   map[string]string   // The user of each credential, by its hash.
 }
 
 // New returns the part with only the admin. It puts what it decides in turn.
-func New(turn *effects.Turn, isMinionKey func(key string) bool) *Users {
+func New(turn *effects.Turn, directory access.Directory, isMinionKey func(key string) bool) *Users {
 	return &Users{
 		turn:        turn,
 		isMinionKey: isMinionKey,
 		users:       map[string]access.User{access.Admin.Name: access.Admin},
+		directory:   directory,
+		loginKeys:   map[string]bus.User{},
 		keyrings:    map[string]keyring{},
 		holders:     map[string]string{},
 	}
 }
 
-func userSubject(name string) string    { return userPrefix + bus.Escape(access.GrantID(name)) }
+func grantSubject(id string) string     { return userPrefix + bus.Escape(id) }
+func userSubject(name string) string    { return grantSubject(access.GrantID(name)) }
 func keyringSubject(name string) string { return keyringPrefix + bus.Escape(name) }
 
-// NameIn returns the user whose record a subject holds, if it holds a user's.
-func NameIn(subject string) (name string, isUser bool) {
-	id, isKey := strings.CutPrefix(subject, userPrefix)
-	name, isUser = access.GrantName(bus.Unescape(id))
-	return name, isKey && isUser
+// GrantIn returns the id of the grant that a subject holds, if it holds a user or a login key.
+func GrantIn(subject string) (id string, isGrant bool) {
+	token, isKey := strings.CutPrefix(subject, userPrefix)
+	id = bus.Unescape(token)
+	_, ofUser := access.GrantName(id)
+	return id, isKey && ofUser
 }
 
 // Load takes the records that are its own from those under fleet.>, in any order.
@@ -66,16 +72,23 @@ func (u *Users) Load(records []journal.Record) error {
 }
 
 func (u *Users) load(record journal.Record) (err error) {
-	name, isUser := NameIn(record.Subject)
+	id, isGrant := GrantIn(record.Subject)
 	holder, isKeyring := strings.CutPrefix(record.Subject, keyringPrefix)
-	if !isUser && !isKeyring {
+	if !isGrant && !isKeyring {
 		return nil
 	}
 	u.records.Found(record.Subject, record.Data)
 	if len(record.Data) == 0 {
 		return nil
 	}
-	if isUser {
+	if _, isLogin := access.LoginKey(id); isGrant && isLogin {
+		var key bus.User
+		err = bus.Decode(record.Data, &key)
+		u.loginKeys[id] = key
+		return err
+	}
+	if isGrant {
+		name, _ := access.GrantName(id)
 		u.users[name], err = decode(record.Data)
 		return err
 	}
@@ -93,20 +106,24 @@ func decode(data []byte) (access.User, error) {
 	return access.New(stored)
 }
 
-// ReadGrant returns the grant in a user's record. A removed user has none.
+// ReadGrant returns the grant in the record of a user or a login key. One that is removed has none.
 func ReadGrant(data []byte) (string, error) {
 	if len(data) == 0 {
 		return "", nil
 	}
-	user, err := decode(data)
+	var user access.User
+	err := bus.Decode(data, &user.User)
 	return user.Grant(), err
 }
 
-// Grants returns every user's grant, by [access.GrantID].
+// Grants returns those of all users and login keys, by their ids.
 func (u *Users) Grants() map[string]string {
 	grants := make(map[string]string, len(u.users))
 	for name, user := range u.users {
 		grants[access.GrantID(name)] = user.Grant()
+	}
+	for id, key := range u.loginKeys {
+		grants[id] = access.User{User: key}.Grant()
 	}
 	return grants
 }
@@ -121,6 +138,9 @@ func (u *Users) TakeDeleted() []string { return u.records.TakeDeleted() }
 func (u *Users) Get(now time.Time, name string) (access.User, error) {
 	user, known := u.users[name]
 	switch {
+	case user.Person != nil && user.Expired(now):
+		const text = "user %s is no longer in a group that has rights here; join one, and log in again"
+		return access.User{}, wire.Refuse(bus.CodeForbidden, text, name)
 	case !known || user.Expired(now):
 		const text = "user %s has been removed or has expired; an admin can add it again"
 		return access.User{}, wire.Refuse(bus.CodeForbidden, text, name)
@@ -134,6 +154,9 @@ func (u *Users) Get(now time.Time, name string) (access.User, error) {
 
 // Has reports whether there is a user of a name, who may be disabled or have expired.
 func (u *Users) Has(name string) bool { return u.users[name].Name != "" }
+
+// IsPerson reports whether a user comes by single sign-on.
+func (u *Users) IsPerson(name string) bool { return u.users[name].Person != nil }
 
 // IsDisabled reports whether a user is.
 func (u *Users) IsDisabled(name string) bool { return u.users[name].Disabled }

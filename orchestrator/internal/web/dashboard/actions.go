@@ -37,7 +37,7 @@ type steer = bus.ResizeRequest // A jid and, for a resize, a window.
 
 func steering(call func(context.Context, *client.Client, steer) (bus.Record, error)) action {
 	return func(c *client.Client, r *http.Request) (any, error) {
-		request, err := read[steer](r)
+		request, err := httpauth.Read[steer](r)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +47,7 @@ func steering(call func(context.Context, *client.Client, steer) (bus.Record, err
 
 func actionOf[Request, Reply any](call func(*client.Client, context.Context, Request) (Reply, error)) action {
 	return func(c *client.Client, r *http.Request) (any, error) {
-		request, err := read[Request](r)
+		request, err := httpauth.Read[Request](r)
 		if err != nil {
 			return nil, err
 		}

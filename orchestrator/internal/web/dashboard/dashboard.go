@@ -15,6 +15,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
+	"github.com/brine/brine/orchestrator/internal/web/signon"
 )
 
 //go:embed static
@@ -30,24 +31,19 @@ const (
 
 type server struct {
 	auth   *httpauth.Authenticator
+	signOn *signon.Service
 	cookie string
 }
 
 // Routes adds all under /ui/. The masters' fingerprint keeps apart the cookies of fleets on one host.
-func Routes(mux *http.ServeMux, auth *httpauth.Authenticator, fingerprint string) {
-	s := server{auth: auth, cookie: "brine-" + fingerprint[len(fingerprint)-8:]}
+func Routes(mux *http.ServeMux, auth *httpauth.Authenticator, signOn *signon.Service, fingerprint string) {
+	s := server{auth: auth, signOn: signOn, cookie: "brine-" + fingerprint[len(fingerprint)-8:]}
 	files, _ := fs.Sub(static, "static") // It is there.
 	mux.Handle("GET /ui/", http.StripPrefix("/ui/", http.FileServerFS(files)))
 	mux.Handle("GET /ui/marks/{$}", http.NotFoundHandler()) // Or it would be listed.
 	mux.Handle("GET /ui", http.RedirectHandler("/ui/", http.StatusFound))
-	handle := func(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if err := handler(w, r); err != nil {
-				refusal, status := httpauth.Refusal(err)
-				httpauth.Reply(w, status, refusal)
-			}
-		})
-	}
+	handle := func(pattern string, handler httpauth.Handler) { mux.Handle(pattern, handler) }
+	handle("GET /ui/login", s.describeLogin)
 	handle("POST /ui/login", s.login)
 	handle("POST /ui/logout", s.logout)
 	for name, act := range actions {
@@ -58,21 +54,23 @@ func Routes(mux *http.ServeMux, auth *httpauth.Authenticator, fingerprint string
 	}
 }
 
-func read[T any](r *http.Request) (request T, err error) {
-	body, err := httpauth.Body(r)
-	if err != nil {
-		return request, err
-	}
-	if err := bus.Decode(body, &request); err != nil {
-		return request, httpauth.Invalid(err)
-	}
-	return request, nil
+type loginOptions struct {
+	// SignOn is the origin that has single sign-on, if any has.
+	SignOn string `json:"signon"`
+}
+
+func (s server) describeLogin(w http.ResponseWriter, _ *http.Request) error {
+	httpauth.Reply(w, http.StatusOK, loginOptions{s.signOn.URL()})
+	return nil
 }
 
 type loginRequest struct {
 	Name  string `json:"name"`
 	Token string `json:"token"`
 	Link  string `json:"link"`
+	// Verifier and Query finish a single sign-on.
+	Verifier string `json:"verifier"`
+	Query    string `json:"query"`
 }
 
 type loginReply struct {
@@ -82,20 +80,23 @@ type loginReply struct {
 }
 
 func (s server) login(w http.ResponseWriter, r *http.Request) error {
-	given, err := read[loginRequest](r)
+	given, err := httpauth.Read[loginRequest](r)
 	if err != nil {
 		return err
 	}
 	cookie := httpauth.NewSession()
 	proof := httpauth.NewSession()
-	login, err := s.auth.Ask(r, 5*patience, access.LoginRequest{
-		Op:        access.Open,
-		Name:      given.Name,
-		Token:     given.Token,
-		Link:      given.Link,
-		Session:   cookie + proof,
-		Dashboard: true,
-	})
+	request := access.LoginRequest{Session: cookie + proof, Dashboard: true}
+	var login access.Login
+	if given.Query != "" {
+		login, err = s.signOn.Finish(r, bus.SignOnProof{Verifier: given.Verifier, Query: given.Query}, request)
+	} else {
+		request.Op = access.Open
+		request.Name = given.Name
+		request.Token = given.Token
+		request.Link = given.Link
+		login, err = s.auth.Ask(r, 5*patience, request)
+	}
 	if err != nil {
 		return err
 	}

@@ -106,12 +106,21 @@ func unauthenticated(request access.LoginRequest) error {
 	}
 }
 
-// ask tries until the context ends.
+// ask returns a user, or an error.
 func (a *Authenticator) ask(ctx context.Context, request access.LoginRequest) (login access.Login, err error) {
 	secrets := request.Session + request.Token + request.Link
 	if secrets == "" || len(request.Name)+len(secrets) > maxProofLength {
 		return login, unauthenticated(request)
 	}
+	login, err = a.Tell(ctx, request)
+	if err == nil && login.User.Name == "" {
+		err = unauthenticated(request)
+	}
+	return login, err
+}
+
+// Tell gives the leader a request, and tries until the context ends.
+func (a *Authenticator) Tell(ctx context.Context, request access.LoginRequest) (login access.Login, err error) {
 	askOnce := func() error {
 		attempt, cancel := context.WithTimeout(ctx, askTime)
 		defer cancel()
@@ -122,9 +131,6 @@ func (a *Authenticator) ask(ctx context.Context, request access.LoginRequest) (l
 		return bus.Decode(msg.Data, &login)
 	}
 	if backoff.Retry(askOnce, backoff.WithContext(backoff.NewConstantBackOff(askAgain), ctx)) == nil {
-		if login.User.Name == "" {
-			return login, unauthenticated(request)
-		}
 		return login, nil
 	}
 	if reason := a.opts.Standing().Reason; reason != "" {

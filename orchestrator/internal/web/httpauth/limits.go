@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
 const (
@@ -111,4 +113,21 @@ func (c *requestCounts) release(user string) {
 	if c.taken[user] == 0 {
 		delete(c.taken, user)
 	}
+}
+
+// A Throttle limits requests that need no login and may be slow: by their address, and how many are under way.
+// The zero value is ready to use.
+type Throttle struct {
+	attempts attempts
+	requests requestCounts
+}
+
+// Do calls serve, or returns a refusal.
+func (t *Throttle) Do(r *http.Request, serve func() error) error {
+	isAllowed := t.attempts.try(time.Now, originOf(r, ""), func() int { return 1 })
+	if !isAllowed || !t.requests.take("") {
+		return wire.Refuse(CodeTooMany, "there are too many logins just now; wait a few seconds")
+	}
+	defer t.requests.release("")
+	return serve()
 }

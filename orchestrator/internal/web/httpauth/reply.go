@@ -67,6 +67,28 @@ func Body(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
+// Read decodes a request's body.
+func Read[T any](r *http.Request) (request T, err error) {
+	body, err := Body(r)
+	if err != nil {
+		return request, err
+	}
+	if err := bus.Decode(body, &request); err != nil {
+		return request, Invalid(err)
+	}
+	return request, nil
+}
+
+// A Handler replies, or returns an error that is sent as a [bus.Error].
+type Handler func(http.ResponseWriter, *http.Request) error
+
+func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		refusal, status := Refusal(err)
+		Reply(w, status, refusal)
+	}
+}
+
 // Reply writes a value as JSON.
 func Reply(w http.ResponseWriter, status int, value any) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTime)) // If it fails, so does the write.

@@ -43,7 +43,28 @@ async function post(path, body) {
   return (await request(path, { method: 'POST', body: JSON.stringify(body) })).json();
 }
 
-/** @param {{ link: string } | { name: string, token: string }} credentials */
+/** The origin at which people can sign on, if there is one. @returns {Promise<string>} */
+export async function signOnOrigin() {
+  const { signon } = await (await request('login', {})).json();
+  return signon && new URL(signon).origin;
+}
+
+/** Leaves for the provider. Only this tab can finish the login, as it keeps the verifier. */
+export async function startSignOn() {
+  const { url, verifier } = await post('../signon/start', {});
+  sessionStorage.setItem('signon', JSON.stringify({ verifier, view: location.hash }));
+  location.assign(url);
+}
+
+/** Logs in by the query with which the provider has sent the tab back, and returns to the view that it left. @param {string} query */
+export async function finishSignOn(query) {
+  const { verifier, view } = JSON.parse(sessionStorage.getItem('signon') ?? '{}');
+  sessionStorage.removeItem('signon');
+  if (view) history.replaceState(null, '', view);
+  await logIn({ verifier, query });
+}
+
+/** @param {{ link: string } | { name: string, token: string } | { verifier: string, query: string }} credentials */
 export async function logIn(credentials) {
   localStorage.setItem('session', JSON.stringify(await post('login', credentials)));
 }

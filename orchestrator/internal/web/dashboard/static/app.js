@@ -30,10 +30,11 @@ function route(why) {
   document.querySelector('dialog')?.close();
   shown = undefined;
   warn();
-  if (tab === 'login') history.replaceState(null, '', '#/jobs'); // The secret is not kept in the history.
-  if (tab === 'login' || !session()) {
+  const hasSecret = tab === 'login' || tab === 'signon';
+  if (hasSecret) history.replaceState(null, '', '#/jobs'); // It is not kept in the history.
+  if (hasSecret || !session()) {
     document.title = 'Log in · Brine';
-    main.replaceChildren(loginPage({ link: tab === 'login' ? rest : '', why, done: () => route() }));
+    main.replaceChildren(loginPage({ link: tab === 'login' ? rest : '', signOnQuery: tab === 'signon' ? query : '', why, done: () => route() }));
     main.querySelector('input')?.focus();
   } else {
     const name = tabs.has(tab) ? tab : 'jobs', [title, open] = tabs.get(name) ?? ['', jobsPage], jid = tab === 'jobs' ? rest : '';

@@ -1,25 +1,27 @@
-// Logging in, by a link or by a token.
+// Logging in, by a link, by a token, or through the company's provider.
 
-import { logIn, refusalOf, session } from './api.js';
+import { finishSignOn, logIn, refusalOf, session, signOnOrigin, startSignOn } from './api.js';
 import { draw, h } from './dom.js';
 import { sentence } from './format.js';
 import { field, prose } from './widgets.js';
 
-/** @param {{ link: string, why?: string, done(): void }} options */
-export function loginPage({ link, why, done }) {
+/** @param {{ link: string, signOnQuery: string, why?: string, done(): void }} options */
+export function loginPage({ link, signOnQuery, why, done }) {
   const fault = h('p', { class: 'fault', role: 'alert' }, why);
   const name = h('input', { name: 'name', required: true, autocomplete: 'username', autocapitalize: 'off' });
   const token = h('input', { name: 'token', required: true, type: 'password', autocomplete: 'current-password' });
+  const signOn = h('p', { class: 'signon', hidden: true });
+  const submit = h('button', { class: 'primary' }, 'Log in');
   const form = h('form', {
-    class: 'login card', hidden: !!link,
+    class: 'login card', hidden: !!(link || signOnQuery),
     onsubmit: (/** @type {Event} */ event) => {
       event.preventDefault();
       logIn({ name: name.value.trim(), token: token.value.trim() }).then(done, fail);
     },
   },
-  h('h1', {}, 'Log in'),
+  h('h1', {}, 'Log in'), signOn,
   h('p', {}, prose('Run `brine ui` for a link that logs you in, or use a token from `brine users token NAME`.')),
-  field('User', name), field('Token', token), fault, h('button', { class: 'primary' }, 'Log in'));
+  field('User', name), field('Token', token), fault, submit);
 
   /** @param {unknown} error */
   function fail(error) {
@@ -27,6 +29,18 @@ export function loginPage({ link, why, done }) {
     draw(fault, prose(sentence(refusalOf(error).message)), session() && [' ', h('a', { href: '#/', onclick: done }, `Go on as ${session()?.user}.`)]);
   }
 
+  /** The provider sends people back to one origin, and the login has to start there. @param {string} origin */
+  function offerSignOn(origin) {
+    if (!origin) return;
+    signOn.hidden = false;
+    submit.classList.remove('primary');
+    draw(signOn, origin === location.origin
+      ? h('button', { type: 'button', class: 'primary', onclick: () => startSignOn().catch(fail) }, 'Log in with single sign-on')
+      : h('a', { href: `${origin}/ui/${location.hash}` }, `Single sign-on is at ${origin}`));
+  }
+
   if (link) logIn({ link }).then(done, fail);
+  if (signOnQuery) finishSignOn(signOnQuery).then(done, fail);
+  signOnOrigin().then(offerSignOn, () => {}); // Logging in will say what is wrong.
   return form;
 }
