@@ -213,7 +213,8 @@ func TestReleasedMinionWorksThroughARotationAndIsNamed(t *testing.T) {
 	f.startMinions("old")
 	f.awaitBehind("[]")
 	f.rotate("finish")
+	f.awaitUp("old")
 	f.killMinion("old")
-	f.programs = *releasedDir // And so does a minion that is downgraded afterwards.
+	f.programs = *releasedDir // A minion that has seen the finish can be downgraded.
 	f.startMinions("old")
 }
