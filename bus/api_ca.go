@@ -20,7 +20,7 @@ type Rotation struct {
 	StartedBy  string `json:"started_by,omitempty"`
 	Finished   Time   `json:"finished,omitzero"`
 	FinishedBy string `json:"finished_by,omitempty"`
-	// Behind are those that are not known to have the new CA, and the masters that have yet to drop the old one.
+	// Behind are those that are not known to have the new CA, or that have yet to drop the old one.
 	Behind []Laggard `json:"behind"`
 	// Next is the cursor for the rest of those.
 	Next    string   `json:"next,omitempty"`
@@ -44,7 +44,9 @@ const (
 	LagPending LagCause = "pending" // It is up, and should catch up by itself.
 	LagDown    LagCause = "down"
 	LagTooOld  LagCause = "too_old" // Its release cannot learn a CA.
-	LagUnused  LagCause = "unused"  // No profile of the user's has been used and brought up to date.
+	// LagTrustsOld is for a minion that has the new CA, and has not connected since the finish.
+	LagTrustsOld LagCause = "trusts_old"
+	LagUnused    LagCause = "unused" // No profile of the user's has been used and brought up to date.
 )
 
 // A FinishRequest ends the trust in the old CA.

@@ -186,6 +186,8 @@ type Hello struct {
 	ConfigFault string `json:"config_fault,omitempty"`
 	// CA is the fingerprint of the newest CA that the minion has stored. The first release does not say.
 	CA string `json:"ca,omitempty"`
+	// OldCA is the one before, while the minion still trusts that too.
+	OldCA string `json:"old_ca,omitempty"`
 }
 
 // A State is how an execution stands on a minion.

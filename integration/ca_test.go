@@ -77,12 +77,14 @@ func TestCAIsReplacedOnThreeMastersUnderABatch(t *testing.T) {
 	c.killMinion("away") // It is down at the finish too.
 	delete(c.minions, "away")
 	c.release(ids[:5]...)
-	if finished := c.rotate("finish"); finished.State != bus.RotationFinished || len(finished.Behind) > 0 {
+	if finished := c.rotate("finish"); finished.State != bus.RotationFinished {
 		t.Errorf("it ends as %+v", finished)
 	}
 	r.finish()
+	c.awaitBehind("[{minion away trusts_old}]")
 
 	c.startMinions("away")
+	c.awaitBehind("[]")
 	c.expectSecretWorks("away")
 	c.brine("status", "--profile", "desk.yaml").expect(0)
 	c.brine("status", "--profile", stale).expectFailure(69, "wrong master fingerprint")
@@ -134,9 +136,7 @@ func TestForcedFinishLocksOutWhoeverIsBehindAndNobodyElse(t *testing.T) {
 	f.write("master.yaml", "reconnect_grace: 0.001")
 	f.startMaster()
 	finished := f.rotate("finish", "--force")
-	if fmt.Sprint(finished.Behind) != "[{minion away down}]" {
-		t.Errorf("it ends as %+v", finished)
-	}
+	f.awaitBehind("[{minion away down}]")
 	expectServed(t, address, f.profile().CA)
 	f.awaitUp("a", "b")
 	f.write("mended", "")
@@ -175,6 +175,19 @@ func TestForcedFinishLocksOutWhoeverIsBehindAndNobodyElse(t *testing.T) {
 	// A second rotation keeps what the first has.
 	f.rotate("start")
 	f.awaitUp("a", "away", "b")
+	f.awaitBehind("[]")
+
+	// A backup from before its start does not hide it.
+	next := f.rotate("status").New
+	present = string(f.read("master/secret.pem"))
+	f.master.stop()
+	must(t, os.RemoveAll(f.path("master")))
+	f.maintain("restore", "during.gz", "--data-dir", f.path("master")).expect(0)
+	f.write("master/secret.pem", present)
+	f.startMaster()
+	if rotation := f.rotate("status"); rotation.State != bus.RotationStarted || rotation.New != next {
+		t.Errorf("after a restore it stands as %+v", rotation)
+	}
 	f.awaitBehind("[]")
 	f.rotate("finish")
 	f.awaitUp("a")

@@ -150,10 +150,18 @@ func TestJobsOutliveALoginButNotADisabling(t *testing.T) {
 	f.brine("jobs", "approve", first, "--yes").expect(0)
 	f.brine("jobs", "watch", first).expect(0)
 
+	f.master.stop()
+	f.startWith("")
+	f.logIn("laptop", "u1").expect(0)
+	f.apiToken("ann")
 	f.brine("users", "disable", "ann").expect(0)
 	f.brine("jobs", "watch", second).expect(4)
 	f.logIn("laptop", "u1").expectFailure(77, "user ann is disabled")
 	f.brine("users", "enable", "ann").expect(0)
+	f.as("laptop", "status").expect(77)
+	if users := f.brine("users", "list").expect(0); strings.Contains(users, "TOKENS") {
+		t.Errorf("a token has outlasted the disabling:\n%s", users)
+	}
 	f.logIn("laptop", "u1").expect(0)
 }
 

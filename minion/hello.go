@@ -47,8 +47,8 @@ func (a *agent) greet(ctx context.Context, newConnection bool) <-chan struct{} {
 		Grains:      grains,
 		Boot:        functions.Settings{BootIDFile: a.cfg.BootIDFile}.ReadBootID(),
 		ConfigFault: a.configFault(),
-		CA:          a.identity.newestCA(),
 	}
+	hello.CA, hello.OldCA = a.identity.storedCAs()
 	a.tasks.Go(func() {
 		// A whole fleet says hello at once, and must not keep a master too busy to answer.
 		repeat(ctx, acknowledged, 30*time.Second, func() { a.report(bus.KindHello, bus.Report{Hello: hello}) })

@@ -167,11 +167,14 @@ func (id *identity) learnCAs(offered bus.CAs) bool {
 	return isNews
 }
 
-// newestCA returns the latest CA that this minion would trust after a restart.
-func (id *identity) newestCA() string {
+// storedCAs returns the latest CA that this minion would trust after a restart, and any other.
+func (id *identity) storedCAs() (newest, old string) {
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	return cmp.Or(id.saved.Next, id.saved.Fingerprint)
+	if id.saved.Next == "" {
+		return id.saved.Fingerprint, ""
+	}
+	return id.saved.Next, id.saved.Fingerprint
 }
 
 func (id *identity) learn(addresses []string) error {

@@ -52,7 +52,9 @@ type Options struct {
 	Term string
 	Name string
 	// CAs has the fingerprint of the leader's CA, and of any next one.
-	CAs         []string
+	CAs []string
+	// FirstCA is that of the masters before any rotation.
+	FirstCA     string
 	NewRotation func() (rotation.Order, error)
 	Standing    func(context.Context) bus.Standing
 	Warnings    func() []string

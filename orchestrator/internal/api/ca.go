@@ -96,11 +96,19 @@ func (a caAPI) describe(
 		described := c.Rotation.Describe()
 		// After a restore under a later secret, the journal's rotation is not the last one.
 		if !slices.Contains(a.CAs, described.Old) && !slices.Contains(a.CAs, described.New) {
-			return bus.Rotation{State: bus.RotationNone, New: a.CAs[0]}, nil
+			described = bus.Rotation{State: bus.RotationNone, New: a.CAs[0]}
+			if a.FirstCA != a.CAs[0] {
+				described.Notices = rotationNotices(0, c.Users.List())
+			}
+			return described, nil
 		}
 		all := everyone(c)
 		described.Behind = c.Rotation.Behind(now, all)
 		described.Notices = rotationNotices(c.Fleet.TokensFromBefore(now, described.Started.Time), all.Users)
+		if all.InGrace && slices.ContainsFunc(described.Behind, rotation.MayBeReconnecting) {
+			const text = "minions are still reconnecting, so some that are listed will catch up in a moment"
+			described.Notices = append(described.Notices, text)
+		}
 		return described, nil
 	})
 	page := pageByID(described.Behind, cursor, func(l bus.Laggard) string { return l.Kind + " " + l.Name })

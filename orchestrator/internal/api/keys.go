@@ -112,7 +112,6 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 	secret := rand.Text()
 	expires := time.Now().Add(cmp.Or(time.Duration(r.TTL), time.Hour))
 	token := bus.Token{
-		Token:   secret + "." + a.CAs[len(a.CAs)-1], // During a rotation, the CA that will last.
 		Expires: bus.Time{Time: expires},
 		Uses:    int(cmp.Or(r.Uses, 1)),
 	}
@@ -129,6 +128,10 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 		return bus.Token{}, err
 	}
 	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Token, error) {
+		token.Token = secret + "." + a.CAs[len(a.CAs)-1]
+		if c.Rotation.IsUnderWay() { // The CA that will last, though the leader is the last to take it up.
+			token.Token = secret + "." + c.Rotation.Order().New
+		}
 		err := c.Fleet.AddToken(now, secret, expires, token.Uses, terms)
 		if err == nil {
 			c.RequireFormat(feature.Format)

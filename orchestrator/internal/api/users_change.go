@@ -43,7 +43,7 @@ func (a userAPI) change(ctx context.Context, by core.Caller, name string, change
 		if refusal != nil {
 			return bus.User{}, refusal
 		}
-		user, err := c.Users.Change(name, change)
+		user, err := c.Users.Change(now, name, change)
 		if err != nil {
 			return user, err
 		}

@@ -16,8 +16,12 @@ type retiredCA struct {
 	sealingKey  []byte
 }
 
-// NewRotation makes a CA, and returns the order that has every master take it up.
+// NewRotation returns the order that has every master take up a new CA.
+// If the secret has a next one already, that is kept, since some minions may trust no other.
 func (s *Secret) NewRotation() (rotation.Order, error) {
+	if order, isUnderWay := s.UnderWay(); isUnderWay {
+		return order, nil
+	}
 	pem, err := newCA()
 	if err != nil {
 		return rotation.Order{}, err
@@ -26,7 +30,19 @@ func (s *Secret) NewRotation() (rotation.Order, error) {
 	if err != nil {
 		return rotation.Order{}, err
 	}
-	return rotation.Order{Old: s.Fingerprint(), New: next.Fingerprint(), Sealed: s.seal(pem)}, nil
+	return s.orderFor(next), nil
+}
+
+// UnderWay returns the order by which the secret has a next CA, if it has.
+func (s *Secret) UnderWay() (rotation.Order, bool) {
+	if s.next == nil {
+		return rotation.Order{}, false
+	}
+	return s.orderFor(s.next), true
+}
+
+func (s *Secret) orderFor(next *authority) rotation.Order {
+	return rotation.Order{Old: s.Fingerprint(), New: next.Fingerprint(), Sealed: s.seal(next.pem)}
 }
 
 // Following returns the secret as an order would have it. That is s itself, unless the order is news to it.

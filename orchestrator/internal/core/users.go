@@ -93,10 +93,10 @@ func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []str
 			c.Fleet.Expel(now, id)
 			names = append(names, "minion "+id)
 		case name == access.Admin.Name:
-			_, _ = c.Users.Change(name, disable) // It always exists.
+			_, _ = c.Users.Change(now, name, disable) // It always exists.
 			names = append(names, "user admin, until `brine-master regain`")
 		case c.Users.IsPerson(name): // Once removed, it could log in again.
-			_, _ = c.Users.Change(name, disable)
+			_, _ = c.Users.Change(now, name, disable)
 			names = append(names, "user "+name+", until `brine users enable`")
 		default:
 			_, _ = c.Users.Remove(name) // It exists.

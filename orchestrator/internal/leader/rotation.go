@@ -13,7 +13,7 @@ import (
 // A secret changes only between terms.
 func (t *term) catchUpWithSecret(now time.Time) {
 	t.announceRotation()
-	t.core.Rotation.Reconcile(now, t.Secret.Fingerprint())
+	t.core.Rotation.Reconcile(now, t.Secret)
 	if count := t.core.Catalog.Reseal(t.Secret.Reseal); count > 0 {
 		entry := bus.AuditEntry{Name: t.Secret.Fingerprint(), Detail: fmt.Sprintf("stored secrets: %d", count)}
 		t.core.Audit(now, core.Master("ca.reseal"), entry)

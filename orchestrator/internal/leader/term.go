@@ -283,6 +283,7 @@ func (t *term) apiOptions() api.Options {
 		Term:        rand.Text()[:8],
 		Name:        t.Name,
 		CAs:         t.Secret.CAs().Fingerprints(),
+		FirstCA:     t.Secret.FleetID(),
 		NewRotation: t.Secret.NewRotation,
 		Warnings:    t.sweeper.warnings.current,
 		Standing:    t.Election.FreshStanding,

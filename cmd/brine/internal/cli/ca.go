@@ -133,6 +133,8 @@ func whyBehind(state bus.RotationState, l bus.Laggard) string {
 	switch {
 	case l.Cause == bus.LagPending:
 		return "it is up, and has not said that it has changed over; if that lasts, read its log"
+	case l.Cause == bus.LagTrustsOld:
+		return "it has the new CA, and trusts the old one too until it next connects"
 	case l.Cause == bus.LagUnused:
 		return "its profile has not been used since the start; run any brine command with it"
 	case finished && l.Kind == "minion":

@@ -45,6 +45,7 @@ func ReadReport(m bus.Message) (Report, error) {
 		r.Hello.Grains = bus.Tame(r.Hello.Grains)
 		r.Hello.Boot = fmt.Sprintf("%.*s", maxBoot, r.Hello.Boot)
 		r.Hello.CA = fmt.Sprintf("%.*s", len(bus.Fingerprint(nil)), r.Hello.CA)
+		r.Hello.OldCA = fmt.Sprintf("%.*s", len(bus.Fingerprint(nil)), r.Hello.OldCA)
 		r.Hello.ConfigFault = fmt.Sprintf("%.500s", strings.ReplaceAll(r.Hello.ConfigFault, "\n", "; "))
 	}
 	if r.State == bus.StateFinished {

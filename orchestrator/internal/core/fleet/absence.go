@@ -99,6 +99,9 @@ func (f *Fleet) countMissed(ids []string, more time.Duration) (overdue []string)
 		m := f.minions[id]
 		limit := time.Duration(m.Ephemeral)
 		was := m.Missed
+		if was == limit && f.expiry.nextRound.IsZero() { // An earlier leader has held it back, maybe just now.
+			f.expiry.nextRound = f.surveyed.Add(limit)
+		}
 		m.Missed = min(was+more, limit)
 		if step := max(limit/missedSteps, 1); m.Missed/step != was/step {
 			f.records.Put(subject(keysKind, id), &m.keys)

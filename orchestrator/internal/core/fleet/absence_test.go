@@ -101,3 +101,14 @@ func TestAPartitionTakesATenthOfTheFleetAtATime(t *testing.T) {
 	c.expectAfter(time.Second, 80)
 	c.expectAfter(time.Hour, 31)
 }
+
+func TestFailoversDeleteNoMoreOfAPartitionedFleet(t *testing.T) {
+	c := newChurn(t, 99)
+	c.up = map[string]bool{"stays": true}
+	c.expectAfter(11*time.Minute, 90)
+	for range 5 {
+		c.restart()
+		c.expectAfter(time.Minute, 90)
+	}
+	c.expectAfter(10*time.Minute, 81)
+}

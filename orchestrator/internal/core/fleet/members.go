@@ -28,6 +28,8 @@ type Facts struct {
 	ConfigFault string `json:"config_fault,omitempty"`
 	// CA is the newest that it has stored. The first release does not say.
 	CA string `json:"ca,omitempty"`
+	// OldCA is the one before, while it still trusts that too.
+	OldCA string `json:"old_ca,omitempty"`
 	// Boot is the boot that it was last heard from, and Start the event of its enrolment or of its last boot.
 	Boot  boot  `json:"boot,omitzero"`
 	Start Event `json:"start,omitzero"`
@@ -35,7 +37,7 @@ type Facts struct {
 
 func (f Facts) differsFrom(other Facts) bool {
 	return f.Release != other.Release || f.Level != other.Level || f.ConfigFault != other.ConfigFault ||
-		f.CA != other.CA || f.Boot != other.Boot || !bytes.Equal(f.Grains, other.Grains)
+		f.CA != other.CA || f.OldCA != other.OldCA || f.Boot != other.Boot || !bytes.Equal(f.Grains, other.Grains)
 }
 
 // A Member is an accepted minion. It never changes, so any goroutine may use it.

@@ -78,6 +78,7 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		Level:       hello.Level,
 		ConfigFault: hello.ConfigFault,
 		CA:          hello.CA,
+		OldCA:       hello.OldCA,
 	}
 	f.noteBoot(now, id, &told, hello.Boot)
 	if told.differsFrom(m.member.Facts) {

@@ -32,6 +32,8 @@ func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 	for _, m := range all.Minions {
 		laggard := bus.Laggard{Kind: "minion", Name: m.ID, Cause: bus.LagDown}
 		switch {
+		case m.CA == r.latest.New && m.OldCA != "" && !r.IsUnderWay():
+			laggard.Cause = bus.LagTrustsOld
 		case m.CA == r.latest.New, all.Up[m.ID] && !r.IsUnderWay():
 			continue
 		case m.CA == "" && m.Release != "":
@@ -51,6 +53,9 @@ func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 	}
 	return behind
 }
+
+// MayBeReconnecting reports whether a laggard is a minion that would catch up if it came back.
+func MayBeReconnecting(l bus.Laggard) bool { return l.Kind == "minion" && l.Cause != bus.LagTooOld }
 
 func (r *Rotation) mastersBehind(masters bus.Standing) (behind []bus.Laggard) {
 	if r.latest.New == "" {

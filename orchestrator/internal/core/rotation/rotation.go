@@ -106,9 +106,7 @@ func (r *Rotation) Start(now time.Time, by string, order Order, masters bus.Stan
 	if err := r.refuseIfPending(masters); err != nil {
 		return err
 	}
-	r.put(record{Order: order, Started: now, StartedBy: by})
-	detail := "replaces " + order.Old
-	r.turn.Note(now, bus.AuditEntry{User: by, Action: bus.VerbCAStart, Name: order.New, Detail: detail})
+	r.start(now, by, order, "replaces "+order.Old)
 	return nil
 }
 
@@ -123,14 +121,13 @@ func (r *Rotation) Finish(now time.Time, by string, force bool, all Everyone) er
 		return err
 	}
 	behind := r.Behind(now, all)
-	mayBeComing := func(l bus.Laggard) bool { return l.Kind == "minion" && l.Cause != bus.LagTooOld }
 	switch {
 	case len(behind) == 0:
 		r.finish(now, by, "")
 	case !force:
 		const text = "this would lock out %s; see why in `brine ca rotate status`, or give --force"
 		return wire.Refuse(bus.CodeInvalid, text, summary(behind))
-	case all.InGrace && slices.ContainsFunc(behind, mayBeComing):
+	case all.InGrace && slices.ContainsFunc(behind, MayBeReconnecting):
 		const text = "minions are still reconnecting, and this would lock out %s; try again after the reconnect_grace"
 		return wire.Refuse(bus.CodeInvalid, text, summary(behind))
 	default:
@@ -139,11 +136,28 @@ func (r *Rotation) Finish(now time.Time, by string, force bool, all Everyone) er
 	return nil
 }
 
-// Reconcile finishes a rotation that the masters' secret has left behind, as that in an older backup.
-func (r *Rotation) Reconcile(now time.Time, ca string) {
-	if r.IsUnderWay() && ca != r.latest.Old {
-		r.finish(now, bus.FleetOwner, "the masters have the CA "+ca+" already")
+// A Secret is the leader's own.
+type Secret interface {
+	HasRetired(fingerprint string) bool
+	UnderWay() (Order, bool)
+}
+
+// Reconcile records the steps that the masters' secret has taken without the journal, as with an older backup.
+// A secret that is itself behind the journal changes nothing.
+func (r *Rotation) Reconcile(now time.Time, secret Secret) {
+	const detail = "the masters' secret has taken this step already"
+	if r.IsUnderWay() && secret.HasRetired(r.latest.Old) {
+		r.finish(now, bus.FleetOwner, detail)
 	}
+	order, isUnderWay := secret.UnderWay()
+	if isUnderWay && !r.IsUnderWay() && order.New != r.latest.New && order.New != r.latest.Old {
+		r.start(now, bus.FleetOwner, order, detail)
+	}
+}
+
+func (r *Rotation) start(now time.Time, by string, order Order, detail string) {
+	r.put(record{Order: order, Started: now, StartedBy: by})
+	r.turn.Note(now, bus.AuditEntry{User: by, Action: bus.VerbCAStart, Name: order.New, Detail: detail})
 }
 
 func (r *Rotation) finish(now time.Time, by, detail string) {

@@ -51,7 +51,7 @@ func (u *Users) put(user access.User) {
 
 // Change changes a user, who may be disabled or have expired, and returns it as it then is.
 // A new key ends the user's tokens and sessions, since whoever had the old key may have made them.
-func (u *Users) Change(name string, change func(*bus.User)) (bus.User, error) {
+func (u *Users) Change(now time.Time, name string, change func(*bus.User)) (bus.User, error) {
 	was, known := u.users[name]
 	if !known {
 		return bus.User{}, notFound(name)
@@ -74,8 +74,8 @@ func (u *Users) Change(name string, change func(*bus.User)) (bus.User, error) {
 		}
 		u.dropKeyring(name)
 	}
-	if user.Disabled {
-		u.dropLoginKeysOf(name)
+	if user.Disabled && user.Person != nil { // It has no key to rotate, which would end them.
+		u.endLogins(now, stored)
 	}
 	u.put(user)
 	return stored, nil

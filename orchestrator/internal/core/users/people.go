@@ -93,16 +93,19 @@ func (u *Users) findSignOn(now time.Time, user bus.User, r access.LoginRequest) 
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// freeName returns the provider's name for a person, as far as a user can have that, and no other user has.
+// freeName returns the provider's name for a person, with _ for @. If no user can have that, or another has it,
+// it gets a suffix. So what is left of an odd name is never that of somebody else, whom a policy may name.
 func (u *Users) freeName(who access.Identity) string {
-	name := strings.Trim(notInName.ReplaceAllString(who.Name, "_"), "._-")
-	name = cmp.Or(fmt.Sprintf("%.50s", name), "person")
-	for free, salt := name, who.Issuer+" "+who.Subject; ; {
-		if !u.Has(free) {
-			return free
+	wanted := strings.ReplaceAll(who.Name, "@", "_")
+	stem := strings.TrimLeft(notInName.ReplaceAllString(wanted, "_"), "._-")
+	stem = cmp.Or(fmt.Sprintf("%.50s", stem), "person")
+	if stem == wanted && !u.Has(stem) {
+		return stem
+	}
+	for salt := wire.HashSecret(who.Issuer + " " + who.Subject); ; salt = wire.HashSecret(salt) {
+		if name := stem + "-" + salt[:6]; !u.Has(name) {
+			return name
 		}
-		salt = wire.HashSecret(salt)
-		free = name + "-" + salt[:6]
 	}
 }
 
@@ -148,7 +151,7 @@ func (u *Users) FollowDirectory(now time.Time) {
 	for _, user := range u.List() {
 		switch {
 		case user.Person == nil:
-		case user.Person.Issuer != u.directory.Issuer:
+		case user.Disabled || user.Person.Issuer != u.directory.Issuer:
 			u.endLogins(now, user)
 		case u.setGroups(now, user, user.Person.Groups) != nil:
 			_ = u.setGroups(now, user, nil) // Its next login is told what is wrong.

@@ -50,11 +50,11 @@ func signOn(t *testing.T, u *Users, now time.Time, r access.LoginRequest) access
 
 func TestAnyNameGivesAUserOfItsOwn(t *testing.T) {
 	u := newUsers()
-	names := []string{"", "_fleet", "admin", "ann", "ann", "a/b", "a b", "李", "*", fmt.Sprintf("%0200d", 1)}
+	names := []string{"", "_fleet", "admin", "ann", "ann", "a/b", "a b", "Åbob", "*", fmt.Sprintf("%0200d", 1)}
 	for i, name := range names {
 		signOn(t, u, epoch, signOnRequest(fmt.Sprint(i), name))
 	}
-	if got := len(u.List()); got != 1+len(names) || u.IsPerson("admin") {
+	if got := len(u.List()); got != 1+len(names) || u.IsPerson("admin") || u.Has("bob") || u.Has("fleet") {
 		t.Errorf("the users are %+v", u.List())
 	}
 }
