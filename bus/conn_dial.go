@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,8 @@ type Endpoint struct {
 	Learn func(CAs) bool
 	Key   nkeys.KeyPair
 	Role  string
+	// Proxy, if set, is the HTTP proxy through which every master is reached.
+	Proxy *url.URL
 	// Stagger is how long a master has to answer before the next is tried as well; a second by default.
 	Stagger time.Duration
 }
@@ -74,7 +77,7 @@ func (e Endpoint) PreferOther(ctx context.Context, nc *nats.Conn) bool {
 	if err != nil {
 		return false
 	}
-	e.Masters.prefer(strings.TrimPrefix(other.Opts.Servers[0], "tls://"))
+	e.Masters.prefer(AddressOf(other))
 	other.Close()
 	return true
 }
@@ -130,14 +133,29 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 	if err != nil {
 		return nil, err
 	}
-	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
+	hostPort := address
+	var tunnel *url.URL
+	if IsTunnel(address) {
+		if tunnel, err = parseTunnel(address); err != nil {
+			return nil, err
+		}
+		hostPort = hostAndPort(tunnel)
+	}
+	conn, err := dialTCP(ctx, e.Proxy, hostPort)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	watched := &watchedConn{Conn: conn}
-	nc, err := nats.Connect("tls://"+address, append([]nats.Option{
-		nats.SetCustomDialer(dialled{watched}),
+	stream := net.Conn(watched)
+	if tunnel != nil {
+		if stream, err = openTunnel(ctx, watched, tunnel); err != nil {
+			_ = conn.Close()
+			return nil, fmt.Errorf("%s: %w", address, err)
+		}
+	}
+	nc, err := nats.Connect("tls://"+hostPort, append([]nats.Option{
+		nats.SetCustomDialer(dialled{stream, address}),
 		nats.SkipHostLookup(),
 		nats.DiscoveredServersHandler(e.Masters.learn),
 		nats.Nkey(public, e.Key.Sign),
@@ -153,7 +171,7 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		nats.MaxPingsOutstanding(maxPingsBehind),
 	}, opts...)...)
 	if err != nil {
-		_ = conn.Close()
+		_ = stream.Close()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
 	// While its certificates were checked, the server had not yet proved that it has their key.
@@ -162,7 +180,9 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 		e.Learn(cas)
 	}
 	watched.closeWhenSilent(2 * nc.Opts.PingInterval)
-	e.Masters.found(address, nc.ConnectedServerName())
+	if tunnel == nil { // A URL may lead to another master each time.
+		e.Masters.found(address, nc.ConnectedServerName())
+	}
 	e.Masters.learn(nc)
 	return nc, nil
 }
@@ -192,6 +212,15 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-type dialled struct{ conn net.Conn }
+// AddressOf returns the one of its [Masters] at which an [Endpoint] has made a connection.
+func AddressOf(nc *nats.Conn) string {
+	d, _ := nc.Opts.CustomDialer.(dialled)
+	return d.address
+}
+
+type dialled struct {
+	conn    net.Conn
+	address string
+}
 
 func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }

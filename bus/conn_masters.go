@@ -66,7 +66,11 @@ func (m *Masters) prefer(address string) {
 }
 
 // learn keeps a peer's address even when the peer goes away, since it will be back.
+// A client that needs a tunnel cannot reach those.
 func (m *Masters) learn(nc *nats.Conn) {
+	if IsTunnel(AddressOf(nc)) {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known := len(m.Learnt)
@@ -87,19 +91,45 @@ func (m *Masters) learn(nc *nats.Conn) {
 // Addresses checks masters' addresses, and adds the default port to any that
 // has none. One entry may hold several, with commas between them.
 func Addresses(entries []string) (addresses []string, err error) {
-	isSeparator := func(r rune) bool { return r == ',' || r == ' ' }
-	for address := range strings.FieldsFuncSeq(strings.Join(entries, ","), isSeparator) {
-		host, port, err := net.SplitHostPort(address)
+	return parseAddresses(entries, parseHostPort)
+}
+
+// DialAddresses is [Addresses] for a client, which may also have the URLs of tunnels.
+func DialAddresses(entries []string) (addresses []string, err error) {
+	return parseAddresses(entries, func(address string) (string, error) {
+		if !IsTunnel(address) {
+			return parseHostPort(address)
+		}
+		tunnel, err := parseTunnel(address)
 		if err != nil {
-			host, port = strings.Trim(address, "[]"), DefaultPort
+			return "", err
 		}
-		n, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || n == 0 || !isHost(host) {
-			return nil, fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
+		return tunnel.String(), nil
+	})
+}
+
+func parseAddresses(entries []string, parse func(string) (string, error)) (addresses []string, err error) {
+	isSeparator := func(r rune) bool { return r == ',' || r == ' ' }
+	for text := range strings.FieldsFuncSeq(strings.Join(entries, ","), isSeparator) {
+		address, err := parse(text)
+		if err != nil {
+			return nil, err
 		}
-		addresses = append(addresses, net.JoinHostPort(host, port))
+		addresses = append(addresses, address)
 	}
 	return addresses, nil
+}
+
+func parseHostPort(address string) (string, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = strings.Trim(address, "[]"), DefaultPort
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 || !isHost(host) {
+		return "", fmt.Errorf("%.80q is not a master's address; write HOST or HOST:PORT", address)
+	}
+	return net.JoinHostPort(host, port), nil
 }
 
 // isHost reports whether host could be a name or an IP address. Only an IPv6 address has colons.

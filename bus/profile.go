@@ -15,6 +15,8 @@ import (
 // A Profile is all that a user needs to reach the masters. It holds a secret.
 type Profile struct {
 	Masters []string `json:"masters"`
+	// Proxy is the URL of the HTTP proxy through which they are reached, if any.
+	Proxy string `json:"proxy,omitempty"`
 	// CA is the certificate of the masters' CA, in PEM. While that is being replaced, the new one follows it.
 	CA   string `json:"ca"`
 	User string `json:"user"`
@@ -44,6 +46,9 @@ func (p Profile) YAML(comment string) []byte {
 	for _, address := range p.Masters {
 		fmt.Fprintf(&text, "  - %q\n", address)
 	}
+	if p.Proxy != "" {
+		fmt.Fprintf(&text, "proxy: %q\n", p.Proxy)
+	}
 	user := p.User
 	if user == "null" { // The one valid name that would not read back as text.
 		user = `"null"`
@@ -67,13 +72,16 @@ func (p Profile) YAML(comment string) []byte {
 
 // Endpoint checks the profile, and returns how to dial with it.
 func (p Profile) Endpoint() (Endpoint, error) {
-	masters, err := Addresses(p.Masters)
+	masters, err := DialAddresses(p.Masters)
 	e := Endpoint{Masters: &Masters{Configured: masters}}
 	if err != nil {
 		return e, fmt.Errorf("masters: %w", err)
 	}
 	if len(masters) == 0 {
 		return e, errors.New("masters: none is listed; add HOST:PORT")
+	}
+	if e.Proxy, err = ParseProxy(p.Proxy); err != nil {
+		return e, fmt.Errorf("proxy: %w", err)
 	}
 	if err := target.CheckID(p.User); err != nil {
 		return e, fmt.Errorf("user: %w", err)

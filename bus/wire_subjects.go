@@ -44,6 +44,9 @@ func EnrolSubjects(key string) (ask, answer string) {
 	return "brine.enrol." + key, "brine.enrolled." + key
 }
 
+// TokenEnrolSubject is where to ask through a tunnel. There only a join token counts.
+func TokenEnrolSubject(key string) string { return "brine.enrol." + key + ".token" }
+
 // APISubject takes a user's requests for a verb.
 func APISubject(user, verb string) string { return "brine.api." + Escape(user) + "." + verb }
 

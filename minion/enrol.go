@@ -15,6 +15,8 @@ import (
 
 const spreadTime = 20 * time.Second
 
+var errEnrolmentEnded = errors.New("the connection has ended before the key was accepted")
+
 // dial connects as a minion, first enrolling if the master does not accept its key.
 func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, err error) {
 	id := a.identity
@@ -37,6 +39,10 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 	// Such a refusal needs no complaint: the next try enrols, and says how that goes.
 	willEnrol := id.unaccepted && errors.Is(err, nats.ErrAuthorization) && !enrolled
 	if willEnrol {
+		return nc, err
+	}
+	// A master ends a connection for enrolling after a while, and the last complaint still stands.
+	if errors.Is(err, errEnrolmentEnded) && a.complaint != "" {
 		return nc, err
 	}
 	if err != nil && ctx.Err() == nil {
@@ -63,6 +69,9 @@ func (a *agent) enrol(ctx context.Context) error {
 	}
 	defer nc.Close()
 	ask, answer := bus.EnrolSubjects(a.identity.public)
+	if bus.IsTunnel(bus.AddressOf(nc)) {
+		ask = bus.TokenEnrolSubject(a.identity.public)
+	}
 	answers, err := nc.SubscribeSync(answer)
 	if err != nil {
 		return err
@@ -94,11 +103,11 @@ func (a *agent) awaitAdmission(ctx context.Context, answers *nats.Subscription, 
 		if round.Err() != nil {
 			return false, ctx.Err()
 		}
-		var admission bus.Admission
-		if err == nil {
-			err = bus.Decode(msg.Data, &admission)
-		}
 		if err != nil {
+			return false, fmt.Errorf("%w: %w", errEnrolmentEnded, err)
+		}
+		var admission bus.Admission
+		if err := bus.Decode(msg.Data, &admission); err != nil {
 			return false, err
 		}
 		if admission.State == bus.KeyAccepted {

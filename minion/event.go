@@ -68,8 +68,9 @@ func enrolledAs(cfg Config) (id string, endpoint bus.Endpoint, err error) {
 		var last lastGood
 		_ = readJSON(filepath.Join(cfg.DataDir, lastGoodFile), &last) // Without it, the error below says enough.
 		cfg.Masters = last.Config.Masters
+		cfg.Proxy = cmp.Or(cfg.Proxy, last.Config.Proxy)
 	}
-	cfg.Masters, err = bus.Addresses(cfg.Masters)
+	cfg.Masters, err = bus.DialAddresses(cfg.Masters)
 	if err != nil {
 		return "", endpoint, fmt.Errorf("%w: master: %w", ErrConfig, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,7 @@ type identity struct {
 	unaccepted bool
 	admitted   time.Time // When a master last accepted the key. It is zero once the minion has connected.
 	addresses  *bus.Masters
+	proxy      *url.URL
 	path       string
 	log        zerolog.Logger
 
@@ -60,12 +62,22 @@ func HasKey(dataDir string) bool {
 	return err == nil
 }
 
+func hasPinnedCA(dataDir string) bool {
+	_, err := os.Stat(filepath.Join(dataDir, mastersFile))
+	return err == nil
+}
+
 func loadIdentity(cfg Config, log zerolog.Logger) (*identity, error) {
 	id := &identity{path: filepath.Join(cfg.DataDir, mastersFile), log: log}
 	if err := id.loadKey(filepath.Join(cfg.DataDir, keyFile)); err != nil {
 		return nil, err
 	}
-	err := readJSON(id.path, &id.saved)
+	proxy, err := bus.ParseProxy(cfg.Proxy)
+	if err != nil {
+		return nil, fmt.Errorf("%w: proxy: %w", ErrConfig, err)
+	}
+	id.proxy = proxy
+	err = readJSON(id.path, &id.saved)
 	if err == nil && !isFingerprint(id.saved.Fingerprint) { // The minion would pin whichever master it meets.
 		err = fmt.Errorf("%s is damaged", id.path)
 	}
@@ -123,7 +135,13 @@ func (id *identity) endpoint(role string) bus.Endpoint {
 	// Masters are slowest when a whole fleet connects, and then a hasty second handshake only adds to it.
 	const stagger = 8 * time.Second
 	return bus.Endpoint{
-		Masters: id.addresses, Trust: id.trust, Learn: id.learnCAs, Key: id.key, Role: role, Stagger: stagger,
+		Masters: id.addresses,
+		Proxy:   id.proxy,
+		Trust:   id.trust,
+		Learn:   id.learnCAs,
+		Key:     id.key,
+		Role:    role,
+		Stagger: stagger,
 	}
 }
 

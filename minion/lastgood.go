@@ -78,8 +78,13 @@ func withoutComments(text []byte) string {
 	return comments.ReplaceAllString(string(text), "\n")
 }
 
-// namesMaster reports whether a HOST:PORT is a word of the text, in which the default port may be left out.
+// namesMaster reports whether an address is a word of the text, in which the default port or path may be left out.
 func namesMaster(text, address string) bool {
+	if bus.IsTunnel(address) {
+		stem := regexp.QuoteMeta(strings.TrimSuffix(address, bus.RouteTunnel))
+		named, _ := regexp.MatchString(`(?i)(^|\W)`+stem+`(/|`+bus.RouteTunnel+`)?($|[^\w./:-])`, text)
+		return named
+	}
 	host, port, _ := net.SplitHostPort(address)
 	portPattern := `(\]?:` + regexp.QuoteMeta(port) + `)`
 	if port == bus.DefaultPort {

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,9 +36,11 @@ var ErrConfig = errors.New("invalid config")
 
 // Config is a minion's settings. Masters and DataDir are required.
 type Config struct {
-	// Masters are addresses, HOST or HOST:PORT; one entry may hold several, with commas.
+	// Masters are addresses, HOST, HOST:PORT or a wss:// URL; one entry may hold several, with commas.
 	Masters []string `json:"master"`
-	DataDir string   `json:"data_dir"`
+	// Proxy is the URL of the HTTP proxy through which they are reached, if any.
+	Proxy   string `json:"proxy,omitempty"`
+	DataDir string `json:"data_dir"`
 	// ID defaults to the id that the data folder enrolled with, and before that to the host name.
 	ID string `json:"id"`
 	// Grains is the path of a file of grains.
@@ -77,11 +80,14 @@ const largestMaxOutput = 64 << 20
 
 // settle checks the config, and fills in its defaults.
 func (c *Config) settle() error {
-	addresses, err := bus.Addresses(c.Masters)
+	addresses, err := bus.DialAddresses(c.Masters)
 	if err != nil {
 		return fmt.Errorf("master: %w", err)
 	}
 	c.Masters = addresses
+	if _, err := bus.ParseProxy(c.Proxy); err != nil {
+		return fmt.Errorf("proxy: %w", err)
+	}
 	c.MaxOutput = cmp.Or(c.MaxOutput, 16<<20)
 	c.MaxFileCache = cmp.Or(c.MaxFileCache, new(int64(1<<30)))
 	c.KillGrace = cmp.Or(c.KillGrace, batch.Duration(5*time.Second))
@@ -106,6 +112,9 @@ func (c *Config) settle() error {
 		return errors.New("the token is from another master than master_fingerprint names; drop the wrong one")
 	}
 	c.MasterFingerprint = cmp.Or(c.MasterFingerprint, pinned)
+	if slices.ContainsFunc(c.Masters, bus.IsTunnel) && c.MasterFingerprint == "" && !hasPinnedCA(c.DataDir) {
+		return errors.New("a new minion needs a token to join by a ws:// or wss:// address; give it with --token")
+	}
 	c.BootIDFile = cmp.Or(c.BootIDFile, "/proc/sys/kernel/random/boot_id")
 	switch len(c.RebootCommand) {
 	case 0:

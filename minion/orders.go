@@ -19,7 +19,7 @@ func (a *agent) serve(ctx, work context.Context, conn bus.Conn) {
 			conn.Close()
 		}
 	}
-	a.log.Info().Str("master", conn.ConnectedAddr()).Msg("connected")
+	a.log.Info().Str("master", bus.AddressOf(conn.Conn)).Msg("connected")
 	a.grains.Refresh()
 	a.stay(ctx, conn, a.greet(work, true))
 }

@@ -19,6 +19,8 @@ type Config struct {
 	HTTPKey  string `json:"http_key"`
 	// HTTPURL is where users reach it, if that is through a proxy or by another name.
 	HTTPURL string `json:"http_url"`
+	// HTTPProxies are the addresses or networks of proxies in front of it, whose X-Forwarded-For is believed.
+	HTTPProxies []string `json:"http_proxies"`
 	// OIDC lets people log in at that address through the company's provider.
 	OIDC *OIDC `json:"oidc"`
 	// Advertise are the addresses at which others reach this master, if not those that it listens on.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -51,9 +52,29 @@ func (c Config) options() (master.Options, error) {
 }
 
 func (c *Config) http() master.HTTP {
+	proxies, _ := parseNetworks(c.HTTPProxies) // They have been checked.
 	return master.HTTP{
-		Listen: c.HTTP, CertFile: c.HTTPCert, KeyFile: c.HTTPKey, URL: c.HTTPURL, Provider: c.OIDC.provider(),
+		Listen:   c.HTTP,
+		CertFile: c.HTTPCert,
+		KeyFile:  c.HTTPKey,
+		URL:      c.HTTPURL,
+		Proxies:  proxies,
+		Provider: c.OIDC.provider(),
 	}
+}
+
+func parseNetworks(texts []string) (networks []netip.Prefix, err error) {
+	for _, text := range texts {
+		network, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil {
+			network, err = address.Prefix(address.BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%q is no address or network; write it like 10.0.0.7 or 10.0.0.0/24", text)
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
 }
 
 func (c *Config) cluster() master.Cluster {
@@ -114,6 +135,8 @@ func (c *Config) settle() (err error) {
 	faults.Add(c.Validate())
 	faults.Add(checkListen("listen", c.Listen))
 	faults.Add(c.checkHTTP())
+	_, err = parseNetworks(c.HTTPProxies)
+	faults.AddLines("http_proxies: ", err)
 	faults.AddLines("oidc: ", c.checkOIDC())
 	faults.Add(c.settleCluster())
 	faults.Check(c.MaxRunningJobs >= 0 && c.MaxQueueLength >= 0 && c.AgingInterval >= 0,

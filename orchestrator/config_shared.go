@@ -14,7 +14,7 @@ import (
 // ownKeys may differ between the masters of a cluster. Any other key that differs would change a job after a failover.
 var ownKeys = []string{
 	"data_dir", "listen", "advertise", "name", "cluster_key", "cluster_listen",
-	"http", "http_cert", "http_key", "http_url", "min_free_bytes", "accept_loss",
+	"http", "http_cert", "http_key", "http_url", "http_proxies", "min_free_bytes", "accept_loss",
 }
 
 // shared returns a hash of the value of each key that should be the same on all masters.

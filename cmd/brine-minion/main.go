@@ -25,6 +25,9 @@ Examples:
   # Ask to join, and wait for "brine keys accept web01".
   brine-minion --master master.example.com --id web01 --grains /etc/brine/grains.yaml
 
+  # From a network that lets out only HTTPS, through a proxy.
+  brine-minion --master wss://brine.example.com/bus --proxy http://proxy:3128 --token "$TOKEN"
+
   # As root on a minion.
   brine-minion event disk/full mount=/var
 `
@@ -40,6 +43,7 @@ func run(ctx context.Context, args []string) error {
 	var cfg config
 	flags := daemon.NewFlags("minion", help, &cfg.DataDir, &cfg.Logging)
 	flags.ListVar(&cfg.Masters, "master", "the masters' `addresses`, with commas between them")
+	flags.StringVar(&cfg.Proxy, "proxy", "", "reach them through the HTTP proxy at this `URL`")
 	flags.StringVar(&cfg.ID, "id", "", "this minion's `id` (default the one it enrolled with, or else the host name)")
 	flags.StringVar(&cfg.Grains, "grains", "", "add the grains in this `file` to those detected")
 	flags.StringVar(&cfg.Token, "token", "", "join with this `token`")

@@ -21,7 +21,7 @@ var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/
 
 // startVariables tell how the agent was started, which is no business of its commands.
 var startVariables = []string{
-	"BRINE_TOKEN",
+	"BRINE_TOKEN", "BRINE_PROXY",
 	// From systemd.
 	"INVOCATION_ID", "JOURNAL_STREAM", "NOTIFY_SOCKET", "SYSTEMD_EXEC_PID", "MANAGERPID", "MAINPID",
 	"LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "WATCHDOG_PID", "WATCHDOG_USEC", "MEMORY_PRESSURE_*",

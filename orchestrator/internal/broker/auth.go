@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,7 @@ type gate struct {
 	deputyKey func(userKey string) string
 	// refused is told of each connection that came as a user, and is none.
 	refused func(claimedName, from string)
+	tunnels sync.Map // Of [tunnel], by the ids of their connections.
 
 	mu          sync.Mutex
 	keys        map[string]string // By id. A user has its grant there.
@@ -53,7 +55,13 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	if !signed(opts, c.GetNonce()) {
 		return false
 	}
+	if t, isTunnel := g.tunnels.Load(c.GetID()); isTunnel {
+		return g.checkTunnel(c, t.(tunnel))
+	}
+	from, isTCP := c.RemoteAddress().(*net.TCPAddr)
 	switch {
+	case !isTCP && opts.Nkey != g.masterKey: // It is a tunnel that has just ended.
+		return false
 	case opts.Nkey == g.masterKey && opts.Name == storeAccount:
 		c.RegisterUser(&server.User{Username: "master", Account: g.store})
 	case opts.Nkey == g.masterKey && opts.Name == systemAccount:
@@ -65,13 +73,23 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	case opts.Name == bus.RoleEnrol:
 		ask, answer := bus.EnrolSubjects(opts.Nkey)
 		register(c, g.fleet, bus.RoleEnrol, time.Now().Add(enrolTime), []string{ask}, []string{answer})
-	case strings.HasPrefix(opts.Name, bus.RoleMinion):
-		return g.checkMinion(c)
-	case !g.checkUser(c) && !g.checkMinion(c):
-		g.refused(fmt.Sprintf("%.80s", strings.TrimPrefix(opts.Name, bus.RoleUser+" ")), c.RemoteAddress().String())
-		return false
+	default:
+		return g.checkKey(c, from.String())
 	}
 	return true
+}
+
+// checkKey admits an accepted minion or a user.
+func (g *gate) checkKey(c server.ClientAuthentication, from string) bool {
+	role := c.GetOpts().Name
+	if strings.HasPrefix(role, bus.RoleMinion) {
+		return g.checkMinion(c)
+	}
+	isKnown := g.checkUser(c) || g.checkMinion(c)
+	if !isKnown {
+		g.refused(fmt.Sprintf("%.80s", strings.TrimPrefix(role, bus.RoleUser+" ")), from)
+	}
+	return isKnown
 }
 
 // checkUser refuses a key that comes in another user's name. The server would drop its requests without a reply.

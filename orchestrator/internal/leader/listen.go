@@ -34,17 +34,24 @@ func (t *term) listen(ctx context.Context, nc *nats.Conn) error {
 	if _, err := t.tap(ctx, bus.Route{Kinds: reportKinds, Unclaimed: true}); err != nil {
 		return err
 	}
-	_, err := nc.Subscribe(bus.AllEnrolments, func(msg *nats.Msg) {
+	_, err := nc.Subscribe(bus.AllEnrolments, t.enrolBy(ctx, t.core.Fleet.Enrol))
+	if err == nil {
+		_, err = nc.Subscribe(bus.TokenEnrolSubject("*"), t.enrolBy(ctx, t.core.Fleet.EnrolByToken))
+	}
+	return err
+}
+
+func (t *term) enrolBy(ctx context.Context, enrol func(time.Time, string, bus.Enrolment)) nats.MsgHandler {
+	return func(msg *nats.Msg) {
 		var request bus.Enrolment
 		if len(msg.Data) > maxEnrolmentSize {
 			t.complain("", errors.New("an enrolment is too large"))
 		} else if err := bus.Decode(msg.Data, &request); err != nil {
 			t.complain("", err)
 		} else {
-			t.post(ctx, func(now time.Time) { t.core.Fleet.Enrol(now, bus.Sender(msg.Subject), request) })
+			t.post(ctx, func(now time.Time) { enrol(now, bus.Sender(msg.Subject), request) })
 		}
-	})
-	return err
+	}
 }
 
 func (t *term) complain(minion string, err error) {

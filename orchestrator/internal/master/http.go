@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/web/saltapi"
 	"github.com/brine/brine/orchestrator/internal/web/signon"
+	"github.com/brine/brine/orchestrator/internal/web/tunnels"
 )
 
 // viewTime is well within a scrape's usual 10 s.
@@ -36,7 +38,9 @@ func (m *master) serveHTTP(ctx context.Context) (stop func(), err error) {
 	if m.HTTP.Listen == "" {
 		return func() {}, nil
 	}
-	opts := web.Options{Public: m.publicRoutes(), Private: http.HandlerFunc(m.servePrivate), Log: m.Log}
+	opts := web.Options{
+		Public: m.publicRoutes(), Private: http.HandlerFunc(m.servePrivate), Proxies: m.HTTP.Proxies, Log: m.Log,
+	}
 	if m.HTTP.CertFile != "" {
 		opts.Certificate, err = web.LoadCertificate(m.HTTP.CertFile, m.HTTP.KeyFile, m.Log)
 		if err != nil {
@@ -84,7 +88,16 @@ func (m *master) publicRoutes() *http.ServeMux {
 	routes.Handle("GET /metrics", m.monitor.Handler())
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	routes.HandleFunc("GET /readyz", m.serveReadiness)
+	routes.Handle("GET "+bus.RouteTunnel, tunnels.New(m.serveTunnel))
 	return routes
+}
+
+func (m *master) serveTunnel(conn net.Conn, from string, admitted func()) error {
+	b := m.lastBroker.Load()
+	if b == nil {
+		return errors.New("the master is starting")
+	}
+	return b.Tunnel(conn, from, admitted)
 }
 
 // serveReadiness says in its first line whether this master is ready, and then has a line for each master.

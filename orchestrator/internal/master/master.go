@@ -47,8 +47,9 @@ type master struct {
 	election *election.Election
 	journal  *journal.Journal
 
-	// What HTTP requests use: the latest broker's routes and election, and the loop of a term that serves.
+	// What HTTP requests use: the latest broker, its routes and its election, and the loop of a term that serves.
 	privateRoutes atomic.Pointer[http.ServeMux]
+	lastBroker    atomic.Pointer[broker.Broker]
 	lastElection  atomic.Pointer[election.Election]
 	loop          atomic.Pointer[core.Loop]
 }
@@ -126,6 +127,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer m.broker.Stop()
+	m.lastBroker.Store(m.broker)
 	m.fixPort(m.broker.Port())
 	m.newElection()
 	if err := m.writeProfile(); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/leader"
+	"github.com/brine/brine/orchestrator/internal/web"
 	"github.com/brine/brine/orchestrator/internal/web/signon"
 )
 
@@ -47,6 +48,7 @@ type HTTP struct {
 	Listen            string
 	CertFile, KeyFile string
 	URL               string
+	Proxies           web.Proxies
 	Provider          signon.Provider
 }
 

@@ -15,15 +15,13 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/net/netutil"
 )
 
 const (
-	maxConnections = 1024 // Further ones wait to be accepted.
-	maxBody        = 1 << 20
-	headerTime     = 10 * time.Second
-	requestTime    = 30 * time.Second // A handler that takes longer moves its own deadline.
-	idleTime       = time.Minute
+	maxBody     = 1 << 20
+	headerTime  = 10 * time.Second
+	requestTime = 30 * time.Second // A handler that takes longer moves its own deadline.
+	idleTime    = time.Minute
 
 	// No string can become markup or code, and nothing is loaded from elsewhere.
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -33,11 +31,13 @@ const (
 
 // Options are a port's settings.
 type Options struct {
-	// Public has the routes that need no login, and so no TLS. Private takes the rest.
+	// Public has the routes that need no TLS: those with no login, and tunnels, which bring their own.
+	// Private takes the rest.
 	Public  *http.ServeMux
 	Private http.Handler
 	// Plain lets Private be used without TLS.
 	Plain       bool
+	Proxies     Proxies
 	Certificate func() (*tls.Certificate, error)
 	Log         zerolog.Logger
 }
@@ -54,6 +54,11 @@ func Serve(listener net.Listener, opts Options) (stop func()) {
 		IdleTimeout:       idleTime,
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          stdlog.New(opts.Log, "", 0),
+		ConnState: func(c net.Conn, state http.ConnState) {
+			if state == http.StateHijacked { // A tunnel counts among the broker's connections.
+				c.(*dualConn).Conn.(*countedConn).release()
+			}
+		},
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, c)
 		},
@@ -65,7 +70,7 @@ func Serve(listener net.Listener, opts Options) (stop func()) {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		limited := netutil.LimitListener(listener, maxConnections)
+		limited := newLimitedListener(listener, opts.Proxies)
 		_ = server.Serve(dualListener{limited, config}) // It ends only when it is closed.
 	}()
 	return func() {
@@ -89,6 +94,7 @@ func (o Options) handler() http.Handler {
 		}
 		r = r.WithContext(r.Context()) // A copy.
 		r.TLS = r.Context().Value(connKey{}).(*dualConn).state()
+		r.RemoteAddr = o.Proxies.clientOf(r)
 		_, pattern := o.Public.Handler(r)
 		switch {
 		case pattern != "":

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -42,7 +43,11 @@ files, so the profile's are first copied to a folder.`,
 			return err
 		}
 		folder, err := filepath.Abs(cmp.Or(*dir, daemon.UserConfig("nats"), filepath.Dir(path)))
-		addresses, _ := bus.Addresses(profile.Masters) // The profile has been checked.
+		addresses, _ := bus.DialAddresses(profile.Masters) // The profile has been checked.
+		addresses = slices.DeleteFunc(addresses, bus.IsTunnel)
+		if len(addresses) == 0 || profile.Proxy != "" {
+			return usage("the nats CLI can use neither a proxy nor a wss:// address; use a profile with HOST:PORT")
+		}
 		fingerprint := strings.TrimPrefix(bus.Fingerprint([]byte(profile.CA)), "SHA256:")
 		name := filepath.Join(folder, profile.User+"-"+fingerprint[:12])
 		context := natsContext{

@@ -39,6 +39,8 @@ func loginCommand() *cobra.Command {
 		"show a code to enter in a browser elsewhere (default over ssh, and where there is no display)")
 	fingerprint := cmd.Flags().String("master-fingerprint", "",
 		"trust the master's own certificate, if its CA has this `fingerprint`")
+	proxy := cmd.Flags().String("proxy", "",
+		"reach the masters through the HTTP proxy at this `URL` (default as last time)")
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path, earlier, err := findLogin(cmd)
@@ -47,6 +49,9 @@ func loginCommand() *cobra.Command {
 		}
 		if len(args) == 0 && earlier.LoginURL == "" {
 			return usage("no master is known; give its URL, like `brine login https://brine.example.com`")
+		}
+		if cmd.Flags().Changed("proxy") {
+			earlier.Proxy = *proxy
 		}
 		master, err := signon.NewMaster(append(args, earlier.LoginURL)[0], *fingerprint, earlier)
 		if err != nil {

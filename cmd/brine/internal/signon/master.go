@@ -32,6 +32,7 @@ const (
 // A Master is an HTTP port. Its errors are [bus.Error]s.
 type Master struct {
 	url    string
+	proxy  string
 	client http.Client
 }
 
@@ -40,7 +41,7 @@ func errorf(code bus.Code, format string, args ...any) error {
 }
 
 // NewMaster trusts a certificate from the CA with a fingerprint or, without one, from the system's CAs.
-// It also trusts the CA of an earlier login at the same URL.
+// It also trusts the CA of an earlier login at the same URL, and goes through that profile's proxy.
 func NewMaster(address, fingerprint string, earlier bus.Profile) (*Master, error) {
 	if !strings.Contains(address, "://") {
 		address = "https://" + address
@@ -53,7 +54,11 @@ func NewMaster(address, fingerprint string, earlier bus.Profile) (*Master, error
 	if parsed.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		return nil, errorf(bus.CodeInvalid, "a login needs TLS; write https://%s", parsed.Host)
 	}
-	m := &Master{url: parsed.Scheme + "://" + parsed.Host}
+	proxy, err := bus.ParseProxy(earlier.Proxy)
+	if err != nil {
+		return nil, errorf(bus.CodeInvalid, "--proxy: %v", err)
+	}
+	m := &Master{url: parsed.Scheme + "://" + parsed.Host, proxy: earlier.Proxy}
 	verify := func(state tls.ConnectionState) error { return verifyBySystem(state, host) }
 	if fingerprint != "" {
 		verify = func(state tls.ConnectionState) error { return verifyByPin(state, bus.Pin(fingerprint)) }
@@ -68,7 +73,7 @@ func NewMaster(address, fingerprint string, earlier bus.Profile) (*Master, error
 	config := &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify} //nolint:gosec // verify does it.
 	m.client = http.Client{
 		Timeout:       requestTime,
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config},
+		Transport:     &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: config},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return m, nil
@@ -147,6 +152,10 @@ func (m *Master) finish(ctx context.Context, key nkeys.KeyPair, proof bus.SignOn
 	seed, _ := key.Seed() // It has one.
 	result.Profile.Key = string(seed)
 	result.Profile.LoginURL = m.url
+	result.Profile.Proxy = m.proxy
+	// This machine is known to reach that URL, and maybe no other port.
+	tunnel := "ws" + strings.TrimPrefix(m.url, "http") + bus.RouteTunnel
+	result.Profile.Masters = append([]string{tunnel}, result.Profile.Masters...)
 	if _, err := result.Profile.Endpoint(); err != nil {
 		return result, errorf(bus.CodeUnavailable, "%s has sent a profile that cannot be used: %v", m.url, err)
 	}

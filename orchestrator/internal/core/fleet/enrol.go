@@ -19,7 +19,16 @@ const (
 
 // Enrol decides on a key that asks for an id, and answers it.
 func (f *Fleet) Enrol(now time.Time, key string, request bus.Enrolment) {
-	state, reason := f.enrol(now, key, request)
+	f.decide(now, key, request, false)
+}
+
+// EnrolByToken is [Fleet.Enrol] for a way in that may be open to the internet. Without a token, nothing is stored.
+func (f *Fleet) EnrolByToken(now time.Time, key string, request bus.Enrolment) {
+	f.decide(now, key, request, true)
+}
+
+func (f *Fleet) decide(now time.Time, key string, request bus.Enrolment, needsToken bool) {
+	state, reason := f.enrol(now, key, request, needsToken)
 	admission := bus.Admission{State: state, Reason: reason}
 	if id, owned := f.owners[key]; owned && id != request.ID && f.minions[id].agent(request.Agent) != nil {
 		admission.ID = id
@@ -33,7 +42,9 @@ func (f *Fleet) answer(key string, admission bus.Admission) {
 	f.turn.Sends = append(f.turn.Sends, effects.Send{Subject: subject, Message: admission})
 }
 
-func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state bus.KeyState, reason string) {
+func (f *Fleet) enrol(
+	now time.Time, key string, request bus.Enrolment, needsToken bool,
+) (state bus.KeyState, reason string) {
 	id := request.ID
 	if err := target.CheckID(id); err != nil {
 		return bus.KeyRejected, err.Error()
@@ -64,6 +75,10 @@ func (f *Fleet) enrol(now time.Time, key string, request bus.Enrolment) (state b
 		return m.State, ""
 	case sameKey && m.State == bus.KeyRejected:
 		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
+	case needsToken && !entitled:
+		detail := "it has no valid token, and came by HTTP; the key is " + fingerprint(key)
+		f.opts.Refused(now, bus.AuditEntry{Action: "keys.enrol", Name: id, Detail: detail})
+		return bus.KeyRejected, "this address takes only minions with a valid token; get one from `brine keys token`"
 	case hasToken && !token.isFor(id):
 		const text = "the token %s is only for %s; the key is %s"
 		detail := fmt.Sprintf(text, TokenName(request.Token), token.ID, fingerprint(key))

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/brine/brine/orchestrator/internal/web"
+
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -27,17 +29,13 @@ const (
 // An origin is who claims to log in, and from where. A limit by name alone would let anyone lock a user out.
 // The limit for a whole address is looser, so that one user's stale script does not lock out all behind its proxy.
 type origin struct {
-	// network is an address or, since one machine has all of them, its IPv6 network.
 	network netip.Prefix
 	user    string
 	anyone  bool
 }
 
 func originOf(r *http.Request, user string) origin {
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // The server wrote it.
-	address := peer.Addr().Unmap()
-	network, _ := address.Prefix(min(address.BitLen(), 64))
-	return origin{network: network, user: fmt.Sprintf("%.80s", user)}
+	return origin{network: web.NetworkOf(r.RemoteAddr), user: fmt.Sprintf("%.80s", user)}
 }
 
 // attempts limits logins.
