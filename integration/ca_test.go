@@ -135,7 +135,13 @@ func TestForcedFinishLocksOutWhoeverIsBehindAndNobodyElse(t *testing.T) {
 	f.master.stop()
 	f.write("master.yaml", "reconnect_grace: 0.001")
 	f.startMaster()
+	f.awaitUp("a", "b")
+	f.addUser("idle", "--role", "read-only")
 	finished := f.rotate("finish", "--force")
+	if notices := fmt.Sprint(finished.Notices); !strings.Contains(notices, "to have the new CA for user idle;") {
+		t.Errorf("the notices are %s", notices)
+	}
+	f.brine("users", "remove", "idle").expect(0)
 	f.awaitBehind("[{minion away down}]")
 	expectServed(t, address, f.profile().CA)
 	f.awaitUp("a", "b")

@@ -92,11 +92,14 @@ func TestPeopleHaveTheRightsOfTheirGroups(t *testing.T) {
 	f.as("robert", "run", "web1", "test.ping").expectFailure(77, "user bob_example.com may not")
 
 	f.provider.set("u2", "robert", "sales")
-	f.logIn("bob", "u2").expectFailure(77, `is in no group that has rights here; its groups are ["sales"]`)
+	f.logIn("bob", "u2").expectFailure(77, `its groups are ["sales"]`)
 	f.expectLastFailedLogin("is in no group")
 	f.as("robert", "status").expect(77)
 	f.provider.set("u2", "robert", "web")
 	f.logIn("bob", "u2").expect(0)
+
+	f.provider.set("u3", "", "all")
+	f.logIn("eve", "u3").expectFailure(77, "has sent no name")
 
 	// Nobody becomes another user by having its name.
 	f.provider.set("u3", "admin", "all")
@@ -219,7 +222,11 @@ func TestLocalUsersWorkWhileTheProviderHangsOrIsDown(t *testing.T) {
 	f.as("bob", "login", f.url).expectFailure(69, "the provider cannot be used")
 	f.awaitUp("web1")
 	f.as("ann", "run", "web1", "test.ping").expect(0)
+	f.apiToken("ann")
 	f.as("ann", "logout").expect(0)
+	if users, err := f.client.Users(t.Context()); err != nil || len(users[1].Tokens) > 0 {
+		t.Errorf("a token has outlasted the last login: %+v (%v)", users, err)
+	}
 }
 
 func postJSON[Reply any](t testing.TB, url string, body any) (reply Reply, refusal string) {

@@ -122,6 +122,8 @@ func (c *Client) unreachable(err error) error {
 		return errorf(bus.CodeForbidden,
 			"the master does not know this profile's key as its user's, or the user has expired or is disabled (%v); "+
 				"check the profile's `user`, or get a new profile", err)
+	case errors.Is(err, bus.ErrWrongMaster) && c.profile.LoginURL != "":
+		return errorf(bus.CodeUnavailable, "%v; if the masters' CA was replaced, run `brine login`", err)
 	case errors.Is(err, bus.ErrWrongMaster):
 		return errorf(bus.CodeUnavailable, "%v; use the profile that this master wrote or, "+
 			"if its CA was replaced, copy `ca` from a profile that works", err)

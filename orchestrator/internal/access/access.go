@@ -169,8 +169,11 @@ func (u User) nameOfMinion(id string) string {
 
 // Forbid returns the refusal of something, such as "use keys.accept".
 func (u User) Forbid(format string, args ...any) error {
-	return wire.Refuse(bus.CodeForbidden, "user %s may not %s; an admin can add a user who may, with `brine users add`",
-		u.Name, fmt.Sprintf(format, args...))
+	remedy := "an admin can add a user who may, with `brine users add`"
+	if u.Person != nil {
+		remedy = "its rights are those of its groups, under `oidc` in the masters' config"
+	}
+	return wire.Refuse(bus.CodeForbidden, "user %s may not %s; %s", u.Name, fmt.Sprintf(format, args...), remedy)
 }
 
 // May refuses a function unless the rules allow it on every one of the minions.

@@ -104,7 +104,8 @@ func (a caAPI) describe(
 		}
 		all := everyone(c)
 		described.Behind = c.Rotation.Behind(now, all)
-		described.Notices = rotationNotices(c.Fleet.TokensFromBefore(now, described.Started.Time), all.Users)
+		oldTokens := c.Fleet.TokensFromBefore(now, described.Started.Time)
+		described.Notices = append(described.Notices, rotationNotices(oldTokens, all.Users)...)
 		if all.InGrace && slices.ContainsFunc(described.Behind, rotation.MayBeReconnecting) {
 			const text = "minions are still reconnecting, so some that are listed will catch up in a moment"
 			described.Notices = append(described.Notices, text)

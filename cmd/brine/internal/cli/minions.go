@@ -53,6 +53,9 @@ func minionsCommand() *cobra.Command {
 			defer tellTroubles(minions.Items)
 			return show(*format, minions.Items, rows)
 		}
+		if len(minions.Items) == 0 {
+			tell("No such minion has been away for that long, so no key is deleted.")
+		}
 		if len(minions.Items) > 0 && !*yes && render.IsTerminal(os.Stdin) {
 			const question = "Really delete the keys of these (%d)?"
 			err = cmp.Or(render.Table(os.Stderr, rows), ask(question, len(minions.Items)))

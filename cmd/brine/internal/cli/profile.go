@@ -42,7 +42,7 @@ func findProfile(cmd *cobra.Command) (profile bus.Profile, path string, err erro
 			continue
 		case errors.Is(err, fs.ErrNotExist):
 			return profile, path, usage("there is no profile %s; "+
-				"name the admin.yaml in the master's data folder, or a copy of it", path)
+				"name the admin.yaml in the master's data folder, or a copy of it, or run `brine login URL`", path)
 		case errors.Is(err, fs.ErrPermission):
 			return profile, path, exit(exitForbidden, "%v; run as its owner, or name your own copy with --profile", err)
 		case err != nil:

@@ -52,6 +52,9 @@ func standingRows(s bus.Standing) [][]string {
 			notes = append(notes, []string{"Config:", text})
 		}
 	}
+	if unheard := s.Size - len(s.Masters); unheard > 0 {
+		states = append(states, fmt.Sprintf("%d more not heard of", unheard))
+	}
 	rows := [][]string{{"Leader:", cmp.Or(s.Leader, "none")}, {"Masters:", strings.Join(states, ", ")}}
 	if s.Size > 1 {
 		rows = append(rows, []string{"Releases:", strings.Join(releases, ", ")})

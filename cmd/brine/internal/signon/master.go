@@ -54,6 +54,9 @@ func NewMaster(address, fingerprint string, earlier bus.Profile) (*Master, error
 	if parsed.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		return nil, errorf(bus.CodeInvalid, "a login needs TLS; write https://%s", parsed.Host)
 	}
+	if parsed.Scheme == "http" && fingerprint != "" {
+		return nil, errorf(bus.CodeInvalid, "a fingerprint needs TLS; write https://%s", parsed.Host)
+	}
 	proxy, err := bus.ParseProxy(earlier.Proxy)
 	if err != nil {
 		return nil, errorf(bus.CodeInvalid, "--proxy: %v", err)
@@ -116,7 +119,7 @@ func post[Reply any](ctx context.Context, m *Master, route string, body any) (re
 	request.Header.Set("Content-Type", "application/json")
 	response, err := m.client.Do(request)
 	if err != nil {
-		return reply, errorf(bus.CodeUnavailable, "cannot reach %s: %v", m.url, errors.Unwrap(err))
+		return reply, errorf(bus.CodeUnavailable, "cannot reach %s, which must be a master's `http` address: %.400v", m.url, errors.Unwrap(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))

@@ -191,6 +191,8 @@ func (f *Fleet) Replace(now time.Time, by string, r bus.ReplaceRequest) (bus.Key
 		return f.Accepts(d.Key) || r.Fingerprint != "" && r.Fingerprint != fingerprint(d.Key)
 	})
 	switch {
+	case r.Fingerprint == fingerprint(m.Key):
+		return bus.Key{}, wire.Refuse(bus.CodeTooLate, "that is the accepted key of %s already", r.ID)
 	case len(asking) == 0:
 		const text = "no such key has asked for the id %s; start its new minion, and see `brine keys list %[1]s`"
 		return bus.Key{}, wire.Refuse(bus.CodeNoMatch, text, r.ID)

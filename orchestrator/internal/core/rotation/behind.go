@@ -43,11 +43,18 @@ func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 		}
 		behind = append(behind, laggard)
 	}
-	for _, user := range all.Users {
-		// After the finish, a profile that works says nothing of it. A person gets a new profile at each login.
-		hasProfile := user.Person == nil && !user.Disabled && !access.User{User: user}.Expired(now)
-		matters := r.IsUnderWay() && hasProfile
-		if matters && r.users[user.Name] != (learnt{Key: user.Key, CA: r.latest.New}) {
+	if !r.IsUnderWay() { // After the finish, a profile that works says nothing of it.
+		return behind
+	}
+	enabled := slices.DeleteFunc(slices.Clone(all.Users), func(user bus.User) bool { return user.Disabled })
+	return append(behind, r.usersBehind(now, enabled)...)
+}
+
+// usersBehind leaves out people, who get a new profile at each login.
+func (r *Rotation) usersBehind(now time.Time, users []bus.User) (behind []bus.Laggard) {
+	for _, user := range users {
+		hasProfile := user.Person == nil && !access.User{User: user}.Expired(now)
+		if hasProfile && r.users[user.Name] != (learnt{Key: user.Key, CA: r.latest.New}) {
 			behind = append(behind, bus.Laggard{Kind: "user", Name: user.Name, Cause: bus.LagUnused})
 		}
 	}

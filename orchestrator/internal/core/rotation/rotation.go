@@ -43,6 +43,8 @@ type record struct {
 	StartedBy  string    `json:"started_by"`
 	Finished   time.Time `json:"finished,omitzero"`
 	FinishedBy string    `json:"finished_by,omitempty"`
+	// Unused names the users of whom no profile was known to have the new CA at the finish.
+	Unused string `json:"unused,omitempty"`
 }
 
 // learnt is the record that the profile with a key has a CA.
@@ -123,7 +125,7 @@ func (r *Rotation) Finish(now time.Time, by string, force bool, all Everyone) er
 	behind := r.Behind(now, all)
 	switch {
 	case len(behind) == 0:
-		r.finish(now, by, "")
+		r.finish(now, by, "", all.Users)
 	case !force:
 		const text = "this would lock out %s; see why in `brine ca rotate status`, or give --force"
 		return wire.Refuse(bus.CodeInvalid, text, summary(behind))
@@ -131,7 +133,7 @@ func (r *Rotation) Finish(now time.Time, by string, force bool, all Everyone) er
 		const text = "minions are still reconnecting, and this would lock out %s; try again after the reconnect_grace"
 		return wire.Refuse(bus.CodeInvalid, text, summary(behind))
 	default:
-		r.finish(now, by, "forced, and locks out "+summary(behind))
+		r.finish(now, by, "forced past "+summary(behind), all.Users)
 	}
 	return nil
 }
@@ -147,7 +149,7 @@ type Secret interface {
 func (r *Rotation) Reconcile(now time.Time, secret Secret) {
 	const detail = "the masters' secret has taken this step already"
 	if r.IsUnderWay() && secret.HasRetired(r.latest.Old) {
-		r.finish(now, bus.FleetOwner, detail)
+		r.finish(now, bus.FleetOwner, detail, nil)
 	}
 	order, isUnderWay := secret.UnderWay()
 	if isUnderWay && !r.IsUnderWay() && order.New != r.latest.New && order.New != r.latest.Old {
@@ -160,8 +162,9 @@ func (r *Rotation) start(now time.Time, by string, order Order, detail string) {
 	r.turn.Note(now, bus.AuditEntry{User: by, Action: bus.VerbCAStart, Name: order.New, Detail: detail})
 }
 
-func (r *Rotation) finish(now time.Time, by, detail string) {
+func (r *Rotation) finish(now time.Time, by, detail string, users []bus.User) {
 	finished := r.latest
+	finished.Unused = summary(r.usersBehind(now, users))
 	finished.Sealed = nil
 	finished.Finished = now
 	finished.FinishedBy = by
@@ -203,6 +206,10 @@ func (r *Rotation) Describe() bus.Rotation {
 		StartedBy:  r.latest.StartedBy,
 		Finished:   bus.Time{Time: r.latest.Finished},
 		FinishedBy: r.latest.FinishedBy,
+	}
+	if r.latest.Unused != "" {
+		described.Notices = []string{"at the finish, no profile was known to have the new CA for " + r.latest.Unused +
+			"; if one is locked out, copy `ca` to it from a profile that works"}
 	}
 	if r.IsUnderWay() {
 		described.State = bus.RotationStarted

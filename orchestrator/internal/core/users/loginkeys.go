@@ -51,11 +51,22 @@ func (u *Users) dropLoginKeysOf(name string) {
 }
 
 // SignOff ends the login of a key, if that has one.
+// With a person's last key go the API tokens that its keys have made.
 func (u *Users) SignOff(now time.Time, key string) {
-	u.dropLoginKeys(func(login bus.User) bool {
+	var name string
+	for _, login := range u.loginKeys {
 		if login.Key == key {
-			u.turn.Note(now, bus.AuditEntry{User: login.Name, Action: "logout", Detail: "of the key " + key})
+			name = login.Name
 		}
-		return login.Key == key
-	})
+	}
+	if name == "" {
+		return
+	}
+	u.dropLoginKeys(func(login bus.User) bool { return login.Key == key || access.User{User: login}.Expired(now) })
+	u.turn.Note(now, bus.AuditEntry{User: name, Action: "logout", Detail: "of the key " + key})
+	isOwn := func(login bus.User) bool { return login.Name == name }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(u.loginKeys)), isOwn) {
+		isOfToken := func(c credential) bool { return c.Kind == tokenKind || c.Token != "" }
+		u.dropCredentials(now, u.users[name].User, isOfToken)
+	}
 }

@@ -46,8 +46,10 @@ func (u *Users) SignOn(now time.Time, r access.LoginRequest) (access.Login, erro
 		if isKnown {
 			_ = u.setGroups(now, stored, nil) // No rights are valid rights.
 		}
-		return refuse("%.80q is in no group that has rights here; its groups are %.300s",
+		return refuse("%.80q is in no group that has rights here; by oidc.groups_claim, its groups are %.300s",
 			cmp.Or(who.Name, who.Subject), fmt.Sprintf("%q", who.Groups))
+	case !isKnown && who.Name == "":
+		return refuse("the provider has sent no name; an admin can check oidc.name_claim and oidc.scopes")
 	case !isKnown:
 		stored = bus.User{Name: u.freeName(who), Key: r.SpareKey, Added: bus.Time{Time: now}, AddedBy: bus.FleetOwner}
 	}

@@ -50,7 +50,7 @@ func signOn(t *testing.T, u *Users, now time.Time, r access.LoginRequest) access
 
 func TestAnyNameGivesAUserOfItsOwn(t *testing.T) {
 	u := newUsers()
-	names := []string{"", "_fleet", "admin", "ann", "ann", "a/b", "a b", "Åbob", "*", fmt.Sprintf("%0200d", 1)}
+	names := []string{"李", "_fleet", "admin", "ann", "ann", "a/b", "a b", "Åbob", "*", fmt.Sprintf("%0200d", 1)}
 	for i, name := range names {
 		signOn(t, u, epoch, signOnRequest(fmt.Sprint(i), name))
 	}

@@ -84,7 +84,7 @@ func (rp *relyingParty) begin(ctx context.Context) (*conversation, error) {
 		// This client also fetches the provider's keys, which no request's context bounds.
 		remote, err := oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Timeout: providerTime}), rp.Issuer)
 		if err != nil {
-			return nil, unavailable(err)
+			return nil, unavailable(fmt.Errorf("%s/.well-known/openid-configuration: %w", rp.Issuer, err))
 		}
 		found = &discovery{remote, time.Now()}
 		rp.discovered.Store(found)
@@ -121,7 +121,7 @@ func authStyle(remote *oidc.Provider, secret string) oauth2.AuthStyle {
 
 func unavailable(err error) error {
 	const text = "the provider cannot be used (%.300s); try again, or log in as a local user"
-	return wire.Refuse(bus.CodeUnavailable, text, err.Error())
+	return wire.Refuse(bus.CodeUnavailable, text, strings.Join(strings.Fields(err.Error()), " "))
 }
 
 func refuse(format string, args ...any) error {
@@ -132,6 +132,11 @@ func refuse(format string, args ...any) error {
 func failure(what string, err error) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.ErrorCode != "" {
 		reason := strings.TrimSuffix(refusal.ErrorCode+": "+refusal.ErrorDescription, ": ")
+		if strings.HasSuffix(refusal.ErrorCode, "_client") {
+			const text = "the provider has refused the masters (%.200q); " +
+				"an admin can check oidc.client_id, the client's secret, and the grants that it may use"
+			return refuse(text, reason)
+		}
 		return refuse("the provider has refused %s (%.200q)", what, reason)
 	}
 	return unavailable(err)
@@ -217,7 +222,7 @@ func (c *conversation) identify(
 	who = access.Identity{
 		Issuer:  c.Issuer,
 		Subject: id.Subject,
-		Name:    fmt.Sprintf("%.200s", cmp.Or(all.text(c.NameClaim), id.Subject)),
+		Name:    fmt.Sprintf("%.200s", all.text(c.NameClaim)),
 		Groups:  all.list(c.GroupsClaim),
 		Code:    wire.HashSecret(code),
 	}
