@@ -119,7 +119,8 @@ func post[Reply any](ctx context.Context, m *Master, route string, body any) (re
 	request.Header.Set("Content-Type", "application/json")
 	response, err := m.client.Do(request)
 	if err != nil {
-		return reply, errorf(bus.CodeUnavailable, "cannot reach %s, which must be a master's `http` address: %.400v", m.url, errors.Unwrap(err))
+		const text = "cannot reach %s, which must be a master's `http` address: %.400v"
+		return reply, errorf(bus.CodeUnavailable, text, m.url, errors.Unwrap(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxReply))
