@@ -2,7 +2,7 @@ version: '3'
 
 tasks:
   build:
-    desc: Build the three commands, static, into bin/
+    desc: Build the four commands, static, into bin/
     env: {CGO_ENABLED: '0'}
     # The tag drops a debug page of gRPC whose templates keep the linker from dropping unused methods.
     cmd: go build -trimpath -tags grpcnotrace -o bin/ ./cmd/...

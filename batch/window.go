@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,6 +56,7 @@ type Probe struct {
 type Window struct {
 	plan        Plan
 	presence    func(id, sentFor string) Presence
+	whyAway     func(id string) string
 	minions     []minion
 	ranks       map[string]int
 	found       int // The rank that was last looked up.
@@ -324,7 +326,27 @@ func (w *Window) finish(now time.Time) {
 	if w.ending != "" {
 		reason = Reason{w.reason.Code, strings.TrimSuffix(w.reason.Text+": "+reason.Text, ": ")}
 	}
-	w.record(now, Change{Kind: Done, Status: status, Reason: reason.Text, ReasonCode: reason.Code})
+	w.record(now, Change{Kind: Done, Status: status, Reason: reason.Text + w.explanation(), ReasonCode: reason.Code})
+}
+
+// Explain has the reason of the batch's end say what is known of why some minions were down or have timed out.
+func (w *Window) Explain(whyAway func(id string) string) { w.whyAway = whyAway }
+
+func (w *Window) explanation() string {
+	const most = 5
+	var causes []string
+	for id, outcome := range w.Outcomes() {
+		if w.whyAway == nil || outcome != Down && outcome != TimedOut || len(causes) == most {
+			continue
+		}
+		if cause := w.whyAway(id); cause != "" && !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+	}
+	if causes == nil {
+		return ""
+	}
+	return " (" + strings.Join(causes, ", ") + ")"
 }
 
 // Counts returns a copy of the number of targets with each outcome.

@@ -61,6 +61,9 @@ const (
 	VerbMinionPin      = "minions.pin"     // PinRequest: PinReply
 	VerbMinionPins     = "minions.pins"    // PinsRequest: CountReply
 	VerbAudit          = "audit"           // AuditRequest: Page of AuditEntry
+	VerbSiteAdd        = "sites.add"       // SiteRequest: Site
+	VerbSiteList       = "sites.list"      // PageRequest: Page of Site
+	VerbSiteRemove     = "sites.remove"    // NameRequest: Site
 	VerbCAStart        = "ca.start"        // empty: Rotation
 	VerbCAStatus       = "ca.status"       // PageRequest: Rotation
 	VerbCAFinish       = "ca.finish"       // FinishRequest: Rotation

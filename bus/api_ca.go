@@ -29,9 +29,9 @@ type Rotation struct {
 
 // A Laggard is behind in a [Rotation].
 type Laggard struct {
-	// Kind is "master", "minion" or "user".
+	// Kind is "master", "minion", "relay" or "user".
 	Kind string `json:"kind"`
-	// Name is empty for a master that the leader has not heard of.
+	// Name is empty for a master that the leader has not heard of. A relay's is SITE/NAME, or only its site's.
 	Name  string   `json:"name"`
 	Cause LagCause `json:"cause"`
 }

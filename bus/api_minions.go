@@ -60,6 +60,8 @@ type TokenTerms struct {
 	ID string `json:"id,omitempty" blank:"refuse"`
 	// Pin has the grains that are pinned for each minion that joins.
 	Pin map[string]any `json:"pin,omitempty"`
+	// Site has it work only through that site's relays.
+	Site string `json:"site,omitempty" blank:"refuse"`
 	// Ephemeral has the key of such a minion deleted once the minion has been away for so long.
 	Ephemeral batch.Duration `json:"ephemeral,omitempty" blank:"refuse"`
 }
@@ -101,6 +103,9 @@ type Minion struct {
 	LastSeen Time `json:"last_seen,omitzero"`
 	// Ephemeral is that of the token with which it has joined.
 	Ephemeral batch.Duration `json:"ephemeral,omitempty"`
+	// Site is the one whose relays it comes through, and SiteUnreachable says that none of those is connected.
+	Site            string `json:"site,omitempty"`
+	SiteUnreachable bool   `json:"site_unreachable,omitempty"`
 	// DeniedKeys are the fingerprints of other keys that have asked for its id, as after a new installation.
 	DeniedKeys []string `json:"denied_keys,omitempty"`
 	// Conflict is set while several agents are connected with its key, as clones are.

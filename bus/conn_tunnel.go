@@ -45,6 +45,7 @@ func openTunnel(ctx context.Context, conn net.Conn, u *url.URL) (net.Conn, error
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       2 * connectTime,
 	}
+	//nolint:bodyclose // The socket has it, or refusedTunnel closes it.
 	socket, response, err := websocket.Dial(ctx, u.String(), &websocket.DialOptions{HTTPClient: client})
 	if err != nil && response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 		return nil, refusedTunnel(response)

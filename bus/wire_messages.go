@@ -90,6 +90,9 @@ type Order struct {
 	Fault string `json:"fault,omitempty"`
 	// Hello is the number of the hello that is acknowledged.
 	Hello int64 `json:"hello,omitempty"`
+	// Stagger, in a hello, is how long to give a master's handshake before another is tried as well.
+	// Only a large fleet is told. The first release ignores it.
+	Stagger time.Duration `json:"stagger,omitempty"`
 	// Master is the name of the master that is cut off.
 	Master string `json:"master,omitempty"`
 	// Event is the event that is answered.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -24,6 +25,9 @@ type chaos struct {
 	ids []string
 	// link is that of the first minion.
 	link *proxy
+	// site has the second to the ninth, behind two relays.
+	site    *remoteSite
+	uplinks map[string][]*proxy
 }
 
 func (c *chaos) lasting(most time.Duration) { time.Sleep(time.Duration(c.Int64N(int64(most)))) }
@@ -87,7 +91,48 @@ func (c *chaos) otherFaults() map[string]func(id string) {
 			c.link.cut(false)
 		},
 		"slow a minion's link": func(string) { c.slowDown(256*kbit, c.link) },
+		"kill a relay": func(string) {
+			name, relay := c.anyRelay()
+			relay.kill()
+			c.lasting(15 * time.Second)
+			c.startRelay(name)
+		},
+		"freeze a relay": func(string) {
+			_, relay := c.anyRelay()
+			relay.freeze()
+			c.lasting(15 * time.Second)
+			relay.thaw()
+		},
+		"cut off a relay": func(string) {
+			name, _ := c.anyRelay()
+			for _, link := range c.uplinks[name] {
+				link.cut(true)
+			}
+			c.lasting(20 * time.Second)
+			for _, link := range c.uplinks[name] {
+				link.cut(false)
+			}
+		},
 	}
+}
+
+func (c *chaos) anyRelay() (string, *siteRelay) {
+	name := fmt.Sprint("r", 1+c.IntN(2))
+	return name, c.site.relays[name]
+}
+
+// startRelay gives a relay a link of its own to each master.
+func (c *chaos) startRelay(name string) {
+	if c.uplinks[name] == nil {
+		for _, address := range c.profile().Masters {
+			c.uplinks[name] = append(c.uplinks[name], newProxyTo(c.t, address))
+		}
+	}
+	var addresses []string
+	for _, link := range c.uplinks[name] {
+		addresses = append(addresses, link.address)
+	}
+	c.site.startRelay(name, "--master", strings.Join(addresses, ","))
 }
 
 func (c *chaos) slowDown(bitsPerSecond float64, links ...*proxy) {
@@ -105,7 +150,7 @@ func (c *chaos) strike() string {
 	faults := c.otherFaults()
 	victim := c.ids[c.IntN(len(c.ids))]
 	role := ""
-	if c.IntN(5) < 3 {
+	if c.IntN(2) == 0 {
 		faults = c.masterFaults()
 		victim = c.awaitLeader()
 		role = " the leader"
@@ -142,9 +187,14 @@ func TestChaos(t *testing.T) {
 	seed := cmp.Or(*chaosSeed, rand.Uint64())
 	t.Logf("seed %d", seed)
 	ids := names(24)
-	c := &chaos{splitCluster: newSplitCluster(t, ids[1:]...), Rand: rand.New(rand.NewPCG(seed, 0)), ids: ids}
+	c := &chaos{splitCluster: newSplitCluster(t, ids[9:]...), Rand: rand.New(rand.NewPCG(seed, 0)), ids: ids}
 	c.link = c.newProxy()
 	c.startMinion(ids[0], "--master", c.link.address)
+	c.site = c.addSite("east", "m*")
+	c.uplinks = map[string][]*proxy{}
+	c.startRelay("r1")
+	c.startRelay("r2")
+	c.site.join(ids[1:9]...)
 	c.awaitUp(ids...)
 	c.retryQuickly()
 

@@ -32,7 +32,7 @@ func startDaemon(t *testing.T, address string, files map[string]string, program 
 	for i := range args {
 		args[i] = strings.ReplaceAll(args[i], "DIR", dir)
 	}
-	daemon := start(t, exec.Command(path, args...)) //nolint:gosec // It is a tool of the tests.
+	daemon := start(t, exec.Command(path, args...))
 	eventually(t, program+" listens", func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil

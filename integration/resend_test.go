@@ -25,7 +25,7 @@ const readingVerbs = "match minions status plan files.put jobs.list jobs.show jo
 	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
 	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
 	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect " +
-	"cleanups.list holds.list freezes.list policies.list jobs.review schedules.review ca.status"
+	"cleanups.list holds.list freezes.list policies.list jobs.review schedules.review ca.status sites.list"
 
 // A resender sends requests that have ids, and remembers them.
 type resender struct {
@@ -109,6 +109,11 @@ func (r *resender) useEveryChangingVerb() {
 	r.send("users.disable", "name: eve")
 	r.send("users.enable", "name: eve")
 	r.send("users.remove", "name: eve")
+
+	_, err = r.client.NewProfile(&user)
+	must(r.t, err)
+	r.send("sites.add", "{name: east, id: 'east-*', key: %s, ca: %q}", user.Key, bus.Fingerprint(nil))
+	r.send("sites.remove", "name: east")
 
 	r.send("keys.revoke", "token: %q", r.send("keys.token", "{}").Token)
 	for _, id := range []string{"good", "bad"} {

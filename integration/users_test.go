@@ -88,12 +88,12 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			"runbooks.run triggers.hook jobs.collect cleanups.run holds.add holds.remove",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit " +
 			"catalog.list catalog.show catalog.history files.get secrets.list schedules.list triggers.list " +
-			"notifiers.list notifiers.deliveries data.show policies.list schedules.review ca.status",
+			"notifiers.list notifiers.deliveries data.show policies.list schedules.review ca.status sites.list",
 		none: "queue.drain queue.undrain users.add users.remove users.edit users.rotate users.disable users.enable " +
 			"keys.accept keys.reject keys.delete keys.replace keys.token keys.revoke minions.pin minions.pins " +
 			"catalog.apply catalog.delete secrets.set secrets.delete schedules.pause schedules.resume schedules.fire " +
 			"triggers.pause triggers.resume notifiers.test notifiers.redeliver " +
-			"cleanups.forget freezes.add freezes.remove schedules.approve ca.start ca.finish",
+			"cleanups.forget freezes.add freezes.remove schedules.approve ca.start ca.finish sites.add sites.remove",
 	} {
 		for verb := range strings.FieldsSeq(verbs) {
 			allowed[verb] = who

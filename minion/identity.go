@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nkeys"
@@ -27,6 +28,7 @@ type identity struct {
 	unaccepted bool
 	admitted   time.Time // When a master last accepted the key. It is zero once the minion has connected.
 	addresses  *bus.Masters
+	stagger    atomic.Int64 // A duration, by the leader's word.
 	proxy      *url.URL
 	path       string
 	log        zerolog.Logger
@@ -133,7 +135,7 @@ func (id *identity) fingerprint() string { return bus.Fingerprint([]byte(id.publ
 
 func (id *identity) endpoint(role string) bus.Endpoint {
 	// Masters are slowest when a whole fleet connects, and then a hasty second handshake only adds to it.
-	const stagger = 8 * time.Second
+	stagger := max(8*time.Second, time.Duration(id.stagger.Load()))
 	return bus.Endpoint{
 		Masters: id.addresses,
 		Proxy:   id.proxy,

@@ -36,6 +36,7 @@ func (a *agent) obey(ctx context.Context, data []byte) {
 		a.log.Warn().Err(err).Msg("ignored an order that cannot be read")
 	case order.Kind == bus.KindHello:
 		a.hello.acknowledge(order.Hello)
+		a.identity.stagger.Store(int64(order.Stagger))
 	case order.Kind == bus.KindCutOff:
 		select {
 		case a.cutOff <- order.Master:

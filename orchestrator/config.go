@@ -53,7 +53,8 @@ type Config struct {
 	MaxQueueLength batch.Count `json:"max_queue_length"`
 	// AgingInterval is how long a job goes without its locks before its priority rises a step; 30 s by default.
 	AgingInterval batch.Duration `json:"aging_interval"`
-	// ReconnectGrace is how long after a master starts or is lost no unheard minion is written off; 30 s by default.
+	// ReconnectGrace is how long after a master starts or is lost no unheard minion is written off.
+	// By default it is 30 s, or 3 ms for each minion without a site if that is more.
 	ReconnectGrace batch.Duration `json:"reconnect_grace"`
 	// KeepJobsSeconds is how long a job is kept after its end; 7 days by default.
 	KeepJobsSeconds batch.Duration `json:"keep_jobs_seconds"`

@@ -28,13 +28,21 @@ import (
 	"github.com/brine/brine/orchestrator/internal/submit"
 )
 
+// gracePace is the default grace for each minion of a large fleet: several times what its handshake costs.
+const gracePace = 3 * time.Millisecond
+
 // options checks the config, fills in its defaults, and logs what of it cannot be used.
 func (c Config) options() (master.Options, error) {
+	hasOwnGrace := c.ReconnectGrace != 0
 	c.fillDefaults()
 	if err := c.settle(); err != nil {
 		return master.Options{}, fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	c.logWarnings()
+	settings := c.leaderSettings()
+	if !hasOwnGrace {
+		settings.GracePace = gracePace
+	}
 	return master.Options{
 		Name:         c.Name,
 		DataDir:      c.DataDir,
@@ -42,7 +50,7 @@ func (c Config) options() (master.Options, error) {
 		Advertise:    c.Advertise,
 		Cluster:      c.cluster(),
 		HTTP:         c.http(),
-		Leader:       c.leaderSettings(),
+		Leader:       settings,
 		SharedConfig: c.shared(),
 		AcceptLoss:   c.AcceptLoss,
 		Started:      c.Started,

@@ -2,10 +2,12 @@
 set -e
 # A minion that came first would have made this for root alone.
 install -d -m 755 /var/lib/brine
-if [ "@NAME@" = brine-master ]; then
-  getent group brine >/dev/null || groupadd --system brine
-  getent passwd brine >/dev/null || useradd --system --gid brine --no-create-home --home-dir /var/lib/brine/master --shell /usr/sbin/nologin brine
-  install -d -m 700 -o brine -g brine /var/lib/brine/master
+if [ "@ROLE@" != minion ]; then
+  user=@NAME@ home=/var/lib/brine/@ROLE@
+  [ "@ROLE@" != master ] || user=brine
+  getent group $user >/dev/null || groupadd --system $user
+  getent passwd $user >/dev/null || useradd --system --gid $user --no-create-home --home-dir $home --shell /usr/sbin/nologin $user
+  install -d -m 700 -o $user -g $user $home
 fi
 # A first install starts nothing, as it is not configured yet.
 if [ -d /run/systemd/system ]; then

@@ -1,4 +1,4 @@
-# For both daemons: the build fills in each one's name and role.
+# For all daemons: the build fills in each one's name and role.
 name: '@NAME@'
 arch: ${ARCH}
 version: ${VERSION}

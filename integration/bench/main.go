@@ -40,11 +40,13 @@ var suites = []struct {
 	{"churn", benchChurn},
 	{"flood", benchFlood},
 	{"cluster", benchCluster},
+	{"sites", benchSites},
 }
 
 var (
 	largeFleet   = flag.Int("minions", 10_000, "the size of the large fleet")
 	clusterFleet = flag.Int("cluster-minions", 5000, "the size of the fleet of three masters")
+	siteFleet    = flag.Int("site-minions", 10_000, "the size of the fleet behind ten relays")
 )
 
 // A bench is one suite's folder and processes.

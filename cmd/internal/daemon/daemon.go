@@ -1,4 +1,4 @@
-// Package daemon is what brine-master and brine-minion share: how flags,
+// Package daemon is what the daemons share: how flags,
 // variables and a file become a config, and how they log, say that they are ready, and exit.
 package daemon
 

@@ -63,3 +63,21 @@ func ParseGrant(text string) (g Grant) {
 	}
 	return g
 }
+
+// A site's id among the grants starts with what no minion's can. Its grant is its relays' key.
+const siteMark = "@"
+
+// SiteID returns the id under which a site's grant is kept.
+func SiteID(name string) string { return siteMark + name }
+
+// SiteName returns the site that an id stands for, and whether the id is a site's at all.
+func SiteName(id string) (name string, isSite bool) { return strings.CutPrefix(id, siteMark) }
+
+// MinionGrant returns the grant of a minion's key, which with a site is good only at that site's relays.
+func MinionGrant(key, site string) string { return strings.TrimSpace(key + " " + site) }
+
+// ParseMinionGrant undoes [MinionGrant].
+func ParseMinionGrant(grant string) (key, site string) {
+	key, site, _ = strings.Cut(grant, " ")
+	return key, site
+}

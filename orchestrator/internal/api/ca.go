@@ -76,7 +76,12 @@ func (a caAPI) everyone(ctx context.Context) (func(*core.Core) rotation.Everyone
 	up := census()
 	return func(c *core.Core) rotation.Everyone {
 		return rotation.Everyone{
-			Masters: masters, Minions: c.Fleet.Members(), Up: up, InGrace: inGrace, Users: c.Users.List(),
+			Masters: masters,
+			Minions: c.Fleet.Members(),
+			Up:      up,
+			InGrace: inGrace,
+			Sites:   c.Fleet.Sites(time.Now()),
+			Users:   c.Users.List(),
 		}
 	}, nil
 }

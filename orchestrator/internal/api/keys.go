@@ -90,6 +90,7 @@ func checkTerms(terms bus.TokenTerms) error {
 		"id: %.80q is not one glob of ids; write one like 'web-*'", terms.ID)
 	faults.Check(len(wire.Encode(terms.Pin)) <= maxTokenPins,
 		"pin: it is larger than %d bytes; pin fewer", maxTokenPins)
+	faults.Check(terms.Site == "" || terms.Pin["site"] == nil, "pin: a site's minions have its name as their site")
 	faults.Check(terms.Ephemeral == 0 || terms.Ephemeral >= batch.Duration(time.Second),
 		"ephemeral: it is too short; write how long a minion may be away, like 30m")
 	if err := faults.Err(); err != nil {
@@ -121,7 +122,7 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 	}
 	var feature journal.Feature
 	if r.Terms != nil {
-		feature = journal.Feature{Use: "the token has id, pin or ephemeral", Format: termsFormat}
+		feature = journal.Feature{Use: "the token has id, pin, site or ephemeral", Format: termsFormat}
 		entry.Detail += ", " + string(wire.Encode(terms))
 	}
 	if err := a.Submit.Formats.Check(ctx, feature); err != nil {
@@ -131,6 +132,13 @@ func (a keyAPI) newToken(ctx context.Context, by core.Caller, r bus.TokenRequest
 		token.Token = secret + "." + a.CAs[len(a.CAs)-1]
 		if c.Rotation.IsUnderWay() { // The CA that will last, though the leader is the last to take it up.
 			token.Token = secret + "." + c.Rotation.Order().New
+		}
+		if terms.Site != "" {
+			site, err := c.Fleet.Site(terms.Site)
+			if err != nil {
+				return bus.Token{}, err
+			}
+			token.Token = secret + "." + site.CA
 		}
 		err := c.Fleet.AddToken(now, secret, expires, token.Uses, terms)
 		if err == nil {

@@ -62,6 +62,7 @@ func (a minionAPI) list(ctx context.Context, by core.Caller, r bus.MinionsReques
 				continue
 			}
 			listed = append(listed, member)
+			m.SiteUnreachable = !m.Up && c.Fleet.IsUnreachable(now, m.Site)
 			m.Holds = c.Holds.On(m.ID)
 			m.Cleanups = c.Cleanups.CountOf(m.ID)
 			minions = append(minions, m)

@@ -32,6 +32,7 @@ func allVerbs(o *Options) verbs {
 		cleanupAPI{o}.verbs(),
 		holdAPI{o}.verbs(),
 		policyAPI{o}.verbs(),
+		siteAPI{o}.verbs(),
 		caAPI{o}.verbs(),
 	} {
 		maps.Copy(all, group)

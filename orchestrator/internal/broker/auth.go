@@ -15,6 +15,7 @@ import (
 
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
+	"github.com/brine/brine/orchestrator/internal/uplink"
 )
 
 const (
@@ -27,8 +28,8 @@ const (
 // gate decides who may connect, and to which subjects. It works from memory,
 // so a master can admit its fleet whatever state the journal is in.
 type gate struct {
-	server              *server.Server
-	fleet, store, lobby *server.Account
+	server                        *server.Server
+	fleet, store, lobby, gateways *server.Account
 	// firstAdmin is the grant of the admin in the masters' secret. It counts only while there is no other.
 	firstAdmin string
 	masterKey  string
@@ -42,6 +43,8 @@ type gate struct {
 	keys        map[string]string // By id. A user has its grant there.
 	minions     map[string]string // By key.
 	users       map[string]string // Their ids, by their keys and their deputies'.
+	relays      map[string]string // Their sites' ids, by their keys.
+	sites       map[string]*siteKeys
 	connections map[string][]uint64
 	unsaved     bool
 	doubts      bool
@@ -68,6 +71,8 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 		c.RegisterUser(&server.User{Username: "master", Account: g.server.SystemAccount()})
 	case opts.Nkey == g.masterKey && opts.Name == lobbyAccount:
 		c.RegisterUser(&server.User{Username: "master", Account: g.lobby})
+	case opts.Nkey == g.masterKey && opts.Name == sitesAccount:
+		c.RegisterUser(&server.User{Username: "master", Account: g.gateways})
 	case opts.Nkey == g.masterKey:
 		c.RegisterUser(&server.User{Username: "master", Account: g.fleet})
 	case opts.Name == bus.RoleEnrol:
@@ -79,11 +84,14 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	return true
 }
 
-// checkKey admits an accepted minion or a user.
+// checkKey admits an accepted minion, a relay or a user.
 func (g *gate) checkKey(c server.ClientAuthentication, from string) bool {
 	role := c.GetOpts().Name
 	if strings.HasPrefix(role, bus.RoleMinion) {
 		return g.checkMinion(c)
+	}
+	if role == uplink.Role {
+		return g.checkRelay(c)
 	}
 	isKnown := g.checkUser(c) || g.checkMinion(c)
 	if !isKnown {
@@ -181,6 +189,12 @@ func (g *gate) index(id, granted string) (map[string]string, []string) {
 		key := access.ParseGrant(granted).Key
 		return g.users, []string{key, g.deputyKey(key)}
 	}
+	if _, isSite := access.SiteName(id); isSite {
+		return g.relays, []string{granted}
+	}
+	if _, site := access.ParseMinionGrant(granted); site != "" { // It has to come through its site.
+		return nil, nil
+	}
 	return g.minions, []string{granted}
 }
 
@@ -190,14 +204,19 @@ func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 	defer g.mu.Unlock()
 	id, accepted = g.minions[key]
 	if accepted {
-		open := g.open(id)
-		if len(open) >= maxConnectionsPerMinion {
-			go g.disconnect(open[0])
-			open = open[1:]
-		}
-		g.connections[id] = append(open, connection)
+		g.noteConnection(id, connection, maxConnectionsPerMinion)
 	}
 	return id, accepted
+}
+
+// noteConnection closes an id's oldest connection if it would have too many.
+func (g *gate) noteConnection(id string, connection uint64, most int) {
+	open := g.open(id)
+	if len(open) >= most {
+		go g.disconnect(open[0])
+		open = open[1:]
+	}
+	g.connections[id] = append(open, connection)
 }
 
 // SetKeys names the key that may connect as each minion or user or, with an empty one,
@@ -221,6 +240,7 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 			for _, key := range oldKeys {
 				delete(idsByKey, key)
 			}
+			g.noteSiteKey(id, old, false)
 			delete(g.keys, id)
 			delete(g.connections, id)
 		}
@@ -238,6 +258,7 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 			for _, key := range newKeys {
 				idsByKey[key] = id
 			}
+			g.noteSiteKey(id, granted, true)
 			g.keys[id] = granted
 			g.unsaved = true
 		}

@@ -1,4 +1,4 @@
-// Package broker is the NATS server inside a master: its TLS, its accounts,
+// Package broker is the NATS server inside a master or a relay: its TLS, its accounts,
 // and who may use which subject.
 //
 // Minions and users share the account FLEET, each confined to its own
@@ -25,15 +25,26 @@ const (
 	fleetAccount  = "FLEET"
 	storeAccount  = "STORE"
 	lobbyAccount  = "LOBBY"
+	sitesAccount  = "SITES"
 	systemAccount = "SYS"
 	// Only the parser can give an account JetStream before the server starts.
-	accounts = "accounts { FLEET {}, LOBBY {}, STORE { jetstream: enabled }, SYS {} }\nsystem_account: SYS"
+	// A limit of subscriptions is for each connection. SITES has none, and what is subscribed there counts in FLEET.
+	accounts = `
+		accounts {
+			FLEET { limits: { max_subscriptions: 256 }, exports: [{ stream: "brine.to.>", accounts: [SITES] }] }
+			SITES { imports: [{ stream: { account: FLEET, subject: "brine.to.>" } }] }
+			LOBBY { limits: { max_subscriptions: 256 } }
+			STORE { jetstream: enabled }
+			SYS {}
+		}
+		system_account: SYS`
 )
 
 // Config is a broker's settings.
 type Config struct {
-	Name     string
-	Listen   string
+	Name   string
+	Listen string
+	// StoreDir is empty for a relay, which stores nothing.
 	StoreDir string
 	Secret   *Secret
 	// Hosts are the names and addresses that its certificate is good for.
@@ -68,13 +79,17 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 		keys:        map[string]string{},
 		minions:     map[string]string{},
 		users:       map[string]string{},
+		relays:      map[string]string{},
+		sites:       map[string]*siteKeys{},
 		connections: map[string][]uint64{},
 	}
 	g.SetKeys(cfg.Keys, true)
 	g.doubts = cfg.ClusterListen != ""
 	g.unsaved = false
-	if err := dropIndexes(cfg.StoreDir); err != nil {
-		return nil, err
+	if cfg.StoreDir != "" {
+		if err := dropIndexes(cfg.StoreDir); err != nil {
+			return nil, err
+		}
 	}
 	opts, err := options(cfg, g)
 	if err != nil {
@@ -86,7 +101,9 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	}
 	log := &serverLog{log: cfg.Log, fatal: make(chan error, 1)}
 	g.server.SetLoggerV2(log, false, false, false)
-	accounts := map[string]**server.Account{fleetAccount: &g.fleet, storeAccount: &g.store, lobbyAccount: &g.lobby}
+	accounts := map[string]**server.Account{
+		fleetAccount: &g.fleet, storeAccount: &g.store, lobbyAccount: &g.lobby, sitesAccount: &g.gateways,
+	}
 	for name, account := range accounts {
 		*account, err = g.server.LookupAccount(name)
 		if err != nil {
@@ -135,11 +152,10 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	opts.AuthTimeout = 30
 	opts.PingInterval = 20 * time.Second
 	opts.MaxPingsOut = 2
-	opts.MaxSubs = 256
 	// The default of 10 s is too short for a large reply on a slow link. Pings find the clients that are gone.
 	opts.WriteDeadline = 2 * time.Minute
 
-	opts.JetStream = true
+	opts.JetStream = cfg.StoreDir != ""
 	opts.StoreDir = cfg.StoreDir
 	opts.SyncAlways = true
 	// The default is a share of what is free at start, which would shrink as the journal grows.
@@ -208,5 +224,5 @@ func (b *Broker) dial(account string, opts []nats.Option) (*nats.Conn, error) {
 // Connected reports whether an agent of a minion, or with none named any, is
 // subscribed to its orders on any master.
 func (b *Broker) Connected(id, agent string) bool {
-	return b.fleet.SubscriptionInterest(bus.OrderSubject(id, agent))
+	return b.HasSubscriber(bus.OrderSubject(id, agent))
 }

@@ -6,7 +6,7 @@ import "github.com/nats-io/nats-server/v2/server"
 // A master that was down or cut off may have missed that change. Until it has read the keys, it admits users only to
 // the lobby: an account in which masters say how they stand, and no leader listens.
 
-// DoubtKeys cuts all users off, and admits them to the lobby until [gate.SetKeys] is given all keys.
+// DoubtKeys cuts all users and relays off, and admits users to the lobby until [gate.SetKeys] is given all keys.
 func (g *gate) DoubtKeys() {
 	g.mu.Lock()
 	connections := g.setDoubt(true)
@@ -29,9 +29,11 @@ func (g *gate) setDoubt(doubts bool) (connections []uint64) {
 		return nil
 	}
 	g.doubts = doubts
-	for _, id := range g.users {
-		connections = append(connections, g.connections[id]...)
-		delete(g.connections, id)
+	for _, ids := range []map[string]string{g.users, g.relays} {
+		for _, id := range ids {
+			connections = append(connections, g.connections[id]...)
+			delete(g.connections, id)
+		}
 	}
 	return connections
 }

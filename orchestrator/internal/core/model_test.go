@@ -115,3 +115,5 @@ func (b *bench) hear(kind bus.Kind, report bus.Report, ids ...string) {
 	}
 	b.step()
 }
+
+func (allPresent) WhyAway(time.Time, string) string { return "" }

@@ -114,7 +114,13 @@ func (c *Core) Fire(now time.Time, f catalog.Firing, job joblog.Submission, faul
 // Warnings name what keeps unattended work from being done.
 func (c *Core) Warnings(now time.Time) []string {
 	const most = 20
-	warnings := c.Catalog.Current().Warnings()
+	var warnings []string
+	for _, site := range c.Fleet.Sites(now) {
+		if site.Unreachable {
+			warnings = append(warnings, "site "+site.Name+" is unreachable, as none of its relays is connected")
+		}
+	}
+	warnings = append(warnings, c.Catalog.Current().Warnings()...)
 	if paused := c.Schedules.Figures(now).Paused; paused > 0 {
 		const text = "schedules that are paused: %d; `brine schedules list` names them"
 		warnings = append(warnings, fmt.Sprintf(text, paused))

@@ -84,11 +84,15 @@ func (c *Core) RevokeAllBut(now time.Time, later map[string]string) (names []str
 	for _, id := range slices.Sorted(maps.Keys(granted)) {
 		name, isUser := access.GrantName(id)
 		loginKey, isLogin := access.LoginKey(id)
+		site, isSite := access.SiteName(id)
 		disable := func(user *bus.User) { user.Disabled = true }
 		switch {
 		case later[id] == granted[id]:
 		case isLogin:
 			c.Users.SignOff(now, loginKey)
+		case isSite:
+			_, _ = c.Fleet.RemoveSite(site) // It exists.
+			names = append(names, "site "+site)
 		case !isUser:
 			c.Fleet.Expel(now, id)
 			names = append(names, "minion "+id)

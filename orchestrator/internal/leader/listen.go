@@ -11,6 +11,8 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/batches"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
+	"github.com/brine/brine/orchestrator/internal/uplink"
 )
 
 const (
@@ -28,20 +30,36 @@ var complaints = &zerolog.BurstSampler{Burst: 10, Period: time.Minute}
 // configFaults does the same for a faulty config that was given to a whole fleet.
 var configFaults = &zerolog.BurstSampler{Burst: 100, Period: time.Minute}
 
-// listen feeds the loop with enrolments, and with the reports that no job in memory takes.
+// listen feeds the loop with enrolments and relays' hellos, and with the reports that no job in memory takes.
 // Reply subjects are never looked at: a minion is answered only on its own subjects.
 func (t *term) listen(ctx context.Context, nc *nats.Conn) error {
 	if _, err := t.tap(ctx, bus.Route{Kinds: reportKinds, Unclaimed: true}); err != nil {
 		return err
 	}
-	_, err := nc.Subscribe(bus.AllEnrolments, t.enrolBy(ctx, t.core.Fleet.Enrol))
-	if err == nil {
-		_, err = nc.Subscribe(bus.TokenEnrolSubject("*"), t.enrolBy(ctx, t.core.Fleet.EnrolByToken))
+	throughSites, _ := uplink.EnrolSubjects("*", "*")
+	for subject, handler := range map[string]nats.MsgHandler{
+		bus.AllEnrolments:          t.enrolBy(ctx, func(string) fleet.Way { return fleet.Way{} }),
+		bus.TokenEnrolSubject("*"): t.enrolBy(ctx, func(string) fleet.Way { return fleet.Way{NeedsToken: true} }),
+		throughSites: t.enrolBy(ctx, func(subject string) fleet.Way {
+			return fleet.Way{NeedsToken: true, Site: uplink.SiteIn(subject)}
+		}),
+		uplink.HelloSubject: func(msg *nats.Msg) { t.hearRelay(ctx, msg.Data) },
+	} {
+		if _, err := nc.Subscribe(subject, handler); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-func (t *term) enrolBy(ctx context.Context, enrol func(time.Time, string, bus.Enrolment)) nats.MsgHandler {
+func (t *term) hearRelay(ctx context.Context, data []byte) {
+	var hello uplink.Hello
+	if bus.Decode(data, &hello) == nil { // A gateway has written it.
+		t.post(ctx, func(now time.Time) { t.core.Fleet.HeardRelay(now, hello) })
+	}
+}
+
+func (t *term) enrolBy(ctx context.Context, wayOf func(subject string) fleet.Way) nats.MsgHandler {
 	return func(msg *nats.Msg) {
 		var request bus.Enrolment
 		if len(msg.Data) > maxEnrolmentSize {
@@ -49,7 +67,8 @@ func (t *term) enrolBy(ctx context.Context, enrol func(time.Time, string, bus.En
 		} else if err := bus.Decode(msg.Data, &request); err != nil {
 			t.complain("", err)
 		} else {
-			t.post(ctx, func(now time.Time) { enrol(now, bus.Sender(msg.Subject), request) })
+			way := wayOf(msg.Subject)
+			t.post(ctx, func(now time.Time) { t.core.Fleet.EnrolBy(now, way, bus.Sender(msg.Subject), request) })
 		}
 	}
 }

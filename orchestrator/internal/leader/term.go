@@ -34,6 +34,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/monitor"
 	"github.com/brine/brine/orchestrator/internal/notify"
 	"github.com/brine/brine/orchestrator/internal/submit"
+	"github.com/brine/brine/orchestrator/internal/uplink"
 )
 
 // leaseCheck is how often a term checks its lease and its store between turns.
@@ -56,6 +57,7 @@ type Settings struct {
 
 	AutoAccept     bool
 	ReconnectGrace time.Duration
+	GracePace      time.Duration
 	TrustedGrains  []string
 	FileRoots      []string
 	// MinFreeBytes is the room that is kept for the returns of the jobs that run.
@@ -255,6 +257,8 @@ func (t *term) coreOptions() core.Options {
 		Fleet: fleet.Options{
 			AutoAccept: t.AutoAccept,
 			Grace:      t.ReconnectGrace,
+			GracePace:  t.GracePace,
+			Linked:     func(link uplink.Link) bool { return t.Broker.HasSubscriber(link.Marker()) },
 			Connected:  t.Broker.Connected,
 			Masters:    t.Broker.Masters,
 			Trusted:    t.TrustedGrains,

@@ -20,6 +20,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/datadir"
 	"github.com/brine/brine/orchestrator/internal/election"
+	"github.com/brine/brine/orchestrator/internal/gateway"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/monitor"
 	"github.com/brine/brine/orchestrator/internal/web"
@@ -170,6 +171,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
 	tasks.Go(func() { stop(m.awaitNewSecret(ctx)) })
+	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, gateway.Serve(ctx, m.broker, fleet, m.Log))) })
 	tasks.Go(func() { m.keepFolder(ctx) })
 	tasks.Go(func() { m.refused.tellLeader(ctx, fleet) })
 	if !m.alone() {

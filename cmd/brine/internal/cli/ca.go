@@ -139,6 +139,8 @@ func whyBehind(state bus.RotationState, l bus.Laggard) string {
 		return "its profile has not been used since the start; run any brine command with it"
 	case finished && l.Kind == "minion":
 		return "it is locked out; set its master_fingerprint to the new CA, and remove its token"
+	case finished && l.Kind == "relay":
+		return "it is locked out; copy `ca` from a profile to its site's file"
 	case finished:
 		return "it is down; give it the new cluster key, and start it"
 	case l.Cause == bus.LagTooOld:

@@ -66,7 +66,7 @@ func NewRoot() *cobra.Command {
 		nodesCommand(), catalogCommand(), runbooksCommand(), schedulesCommand(), triggersCommand(),
 		notifiersCommand(), secretsCommand(), dataCommand(), keysCommand(), minionsCommand(), usersCommand(),
 		cleanupsCommand(), policiesCommand(), holdsCommand(), freezesCommand(), caCommand(),
-		loginCommand(), logoutCommand(),
+		loginCommand(), logoutCommand(), sitesCommand(),
 		auditCommand(), eventsCommand(), statusCommand(), contextCommand(), versionCommand())
 	root.SilenceErrors = true
 	root.SilenceUsage = true

@@ -20,7 +20,7 @@ var commandHeadings = []heading{
 	{"Run things unattended:", []string{"catalog", "schedules", "triggers", "notifiers", "secrets", "data"}},
 	{"Watch and steer:", []string{"jobs", "queue", "events", "ui"}},
 	{"Keep the fleet safe:", []string{"cleanups", "policies", "holds", "freezes"}},
-	{"Manage the fleet:", []string{"minions", "keys", "status"}},
+	{"Manage the fleet:", []string{"minions", "keys", "sites", "status"}},
 	{"Manage access:", []string{"login", "logout", "users", "audit", "ca", "context"}},
 	{"Try it on this machine:", []string{"dev"}},
 }

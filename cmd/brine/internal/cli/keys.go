@@ -209,10 +209,17 @@ func keysToken() *cobra.Command {
 	cmd.Flags().Func("pin", "pin `GRAIN=VALUE` for each minion that joins; may repeat", func(word string) error {
 		return readPin(terms.Pin, word)
 	})
+	cmd.Flags().Func("site", "let it work only through the relays of this `site`", func(name string) error {
+		terms.Site = name
+		if name == "" {
+			return errors.New("it is empty; `brine sites list` shows the names")
+		}
+		return nil
+	})
 	cmd.Flags().Func("ephemeral", "delete the key of such a minion once it has been away for this `time`",
 		parseLength(&terms.Ephemeral))
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		if terms.ID != "" || len(terms.Pin) > 0 || terms.Ephemeral > 0 {
+		if terms.ID != "" || len(terms.Pin) > 0 || terms.Ephemeral > 0 || terms.Site != "" {
 			request.Terms = &terms
 		}
 		token, err := c.NewToken(ctx, request)

@@ -114,6 +114,9 @@ func notesOn(m bus.Minion) string {
 	if !m.Up && !m.LastSeen.IsZero() {
 		notes = append(notes, "last seen "+render.When(m.LastSeen))
 	}
+	if m.SiteUnreachable {
+		notes = append(notes, "site "+m.Site+" is unreachable")
+	}
 	if len(m.DeniedKeys) > 0 {
 		notes = append(notes, "another key asks for its id")
 	}

@@ -101,7 +101,8 @@ func withNewProfile(
 	if err != nil {
 		return bus.User{}, err
 	}
-	if err := createProfile(path, profile); err != nil {
+	text := profile.YAML("Whoever holds this file can act as the user that it names.")
+	if err := createPrivate(path, text); err != nil {
 		return bus.User{}, usage("--profile-out: %v; name a new file in a folder that you can write", err)
 	}
 	user, err := give(profile)
@@ -111,13 +112,13 @@ func withNewProfile(
 	return user, err
 }
 
-// createProfile refuses a file that exists, since that may hold the only copy of another user's key.
-func createProfile(path string, profile bus.Profile) error {
+// createPrivate refuses a file that exists, since that may hold the only copy of another key.
+func createPrivate(path string, data []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(profile.YAML("Whoever holds this file can act as the user that it names."))
+	_, err = file.Write(data)
 	return errors.Join(err, file.Sync(), file.Close())
 }
 

@@ -31,6 +31,7 @@ type Options struct {
 type Fleet interface {
 	Presence(now time.Time, id, agent string) batch.Presence
 	Agent(id string) string
+	WhyAway(now time.Time, id string) string
 	Clock(id, agent string, at time.Time) time.Duration
 }
 

@@ -64,6 +64,7 @@ func (b *Batches) NewRunner(job *jobs.Job) jobs.Runner {
 	r.Window = batch.New(job.Plan, func(id, sentFor string) batch.Presence {
 		return b.fleet.Presence(r.now, id, r.agents[sentFor])
 	})
+	r.Explain(func(id string) string { return b.fleet.WhyAway(r.now, id) })
 	if job.IsExclusive() {
 		r.Avoid(func(id string) bool { return b.exclusive.isTaken(r, id) })
 	}

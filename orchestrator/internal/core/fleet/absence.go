@@ -72,7 +72,7 @@ func (f *Fleet) Survey(now time.Time) {
 		if m.LastSeen.IsZero() {
 			m.LastSeen = m.seen
 			f.records.Put(subject(keysKind, member.ID), &m.keys)
-		} else if m.Ephemeral > 0 {
+		} else if m.Ephemeral > 0 && !f.IsUnreachable(now, m.Site) {
 			away = append(away, member.ID)
 		}
 	}

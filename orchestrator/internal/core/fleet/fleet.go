@@ -16,6 +16,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 	"github.com/brine/brine/orchestrator/internal/journal"
+	"github.com/brine/brine/orchestrator/internal/uplink"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -39,6 +40,10 @@ type Options struct {
 	AutoAccept bool
 	// Grace is how long minions are expected back after a master has started or was lost.
 	Grace time.Duration
+	// GracePace, if set, lengthens that to so much for each minion that has no site.
+	GracePace time.Duration
+	// Linked reports whether a relay's link stands. That ends no later than its minions vanish.
+	Linked func(uplink.Link) bool
 	// Connected reports whether an agent of a minion, or with none named any, is subscribed right now.
 	Connected func(id, agent string) bool
 	// Masters returns how many masters are connected. It falls no later than their minions vanish.
@@ -61,6 +66,8 @@ type Fleet struct {
 	minions map[string]*minion
 	owners  map[string]string // The id of each accepted key.
 	pending int
+	direct  int // How many of the accepted have no site.
+	sites   map[string]*site
 	tokens  joinTokens
 
 	nodegroups map[string][]string
@@ -74,8 +81,8 @@ type Fleet struct {
 	events []Event // Of the turn.
 
 	masters      int
-	graces       []time.Time // When each began, oldest first. Of those that have ended, only the last is kept.
-	nextRollCall time.Time
+	grace        grace
+	nextRollCall time.Time // The first of any site's, or of the rest.
 
 	surveyed       time.Time
 	surveyInterval time.Duration // Since then.
@@ -97,6 +104,7 @@ type minion struct {
 // New returns an empty fleet that puts what it decides in turn.
 func New(opts Options, turn *effects.Turn) *Fleet {
 	f := &Fleet{opts: opts, turn: turn, minions: map[string]*minion{}, owners: map[string]string{}}
+	f.sites = map[string]*site{}
 	f.tokens = joinTokens{byHash: map[string]*token{}, records: &f.records}
 	return f
 }
@@ -145,6 +153,10 @@ func (f *Fleet) load(record journal.Record, told told) error {
 	if len(record.Data) == 0 {
 		return nil
 	}
+	if name, isSite := access.SiteName(name); isSite {
+		f.sites[name] = new(site)
+		return bus.Decode(record.Data, f.sites[name])
+	}
 	switch kind {
 	case keysKind:
 		f.minions[name] = new(minion)
@@ -161,7 +173,7 @@ func (f *Fleet) load(record journal.Record, told told) error {
 	}
 }
 
-// ReadKey returns the id in a minion's record of [KeySubjects], and its key if that is accepted.
+// ReadKey returns the id in a minion's or a site's record of [KeySubjects], and its grant if it is accepted.
 func ReadKey(record journal.Record) (id, key string, err error) {
 	_, id = parseSubject(record.Subject)
 	var stored keys
@@ -171,7 +183,7 @@ func ReadKey(record journal.Record) (id, key string, err error) {
 	if stored.State != bus.KeyAccepted {
 		return id, "", err
 	}
-	return id, stored.Key, err
+	return id, access.MinionGrant(stored.Key, stored.Site), err
 }
 
 // Step adds the fleet's writes and pings to the turn.

@@ -47,7 +47,7 @@ func (b *bench) restart() {
 func (b *bench) ask(key, id, token string, want bus.KeyState) {
 	b.Helper()
 	b.restart()
-	if got, reason := b.enrol(b.now, key, bus.Enrolment{ID: id, Token: token}, false); got != want {
+	if got, reason := b.enrol(b.now, Way{}, key, bus.Enrolment{ID: id, Token: token}); got != want {
 		b.Fatalf("%s as %s is %s (%s), want %s", key, id, got, reason, want)
 	}
 }

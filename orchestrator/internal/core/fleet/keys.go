@@ -9,6 +9,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -22,12 +23,15 @@ type keys struct {
 	Deleted time.Time      `json:"deleted,omitzero"`
 	Denied  []deniedKey    `json:"denied,omitempty"`
 	Pinned  map[string]any `json:"pinned,omitempty"`
+	// Site is the one through which alone it may come.
+	Site string `json:"site,omitempty"`
 	absence
 }
 
 type deniedKey struct {
 	Key   string    `json:"key"`
 	Since time.Time `json:"since"`
+	Site  string    `json:"site,omitempty"`
 }
 
 func fingerprint(key string) string { return bus.Fingerprint([]byte(key)) }
@@ -35,7 +39,7 @@ func fingerprint(key string) string { return bus.Fingerprint([]byte(key)) }
 // set gives an id a key in a state, on somebody's word.
 func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state bus.KeyState) {
 	if state == bus.KeyAccepted {
-		f.turn.Grant(id, key)
+		f.turn.Grant(id, access.MinionGrant(key, m.Site))
 	} else if m.State == bus.KeyAccepted {
 		f.turn.Grant(id, "")
 	}
@@ -44,6 +48,7 @@ func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state b
 	case state == bus.KeyDeleted:
 		m.Deleted = now
 		m.Pinned = nil
+		m.Site = ""
 		m.Ephemeral = 0
 	case state == bus.KeyAccepted || m.Key != key:
 		m.Deleted = time.Time{}
@@ -61,11 +66,14 @@ func (f *Fleet) set(now time.Time, by, id string, m *minion, key string, state b
 	f.announce(now, by, id, key, state)
 }
 
-// AcceptedKeys returns the accepted keys, by id.
+// AcceptedKeys returns the grants of the accepted minions and of the sites, by id.
 func (f *Fleet) AcceptedKeys() map[string]string {
 	accepted := make(map[string]string, len(f.owners))
 	for key, id := range f.owners {
-		accepted[id] = key
+		accepted[id] = access.MinionGrant(key, f.minions[id].Site)
+	}
+	for name, s := range f.sites {
+		accepted[access.SiteID(name)] = s.Key
 	}
 	return accepted
 }
@@ -171,7 +179,7 @@ func (f *Fleet) Change(now time.Time, by string, key bus.Key, to bus.KeyState) b
 	case key.State == bus.KeyPending && (to == bus.KeyRejected || !f.Accepts(m.Key)):
 		f.set(now, by, key.ID, m, m.Key, to)
 		if to == bus.KeyAccepted {
-			f.answer(m.Key, bus.Admission{State: to})
+			f.answer(m.Key, "", bus.Admission{State: to})
 		}
 	default:
 		return false
@@ -206,8 +214,9 @@ func (f *Fleet) Replace(now time.Time, by string, r bus.ReplaceRequest) (bus.Key
 	}
 	key := asking[0].Key
 	f.announce(now, by, r.ID, m.Key, bus.KeyDeleted)
+	m.moveTo(asking[0].Site)
 	f.set(now, by, r.ID, m, key, bus.KeyAccepted)
-	f.answer(key, bus.Admission{State: bus.KeyAccepted})
+	f.answer(key, m.Site, bus.Admission{State: bus.KeyAccepted})
 	return bus.Key{ID: r.ID, State: m.State, Fingerprint: fingerprint(key), Since: bus.Time{Time: now}}, nil
 }
 

@@ -43,6 +43,8 @@ func (f Facts) differsFrom(other Facts) bool {
 // A Member is an accepted minion. It never changes, so any goroutine may use it.
 type Member struct {
 	ID string
+	// Site is the one whose relays it comes through, if any.
+	Site string
 	Facts
 	// Decoded returns the grains that count, or nil if they are not known. Most jobs never ask.
 	Decoded  func() map[string]any
@@ -53,7 +55,7 @@ type Member struct {
 func (f *Fleet) newMember(id string, facts Facts, stored keys) *Member {
 	trusted := f.opts.Trusted
 	pinned := stored.Pinned
-	return &Member{id, facts, sync.OnceValue(func() (grains map[string]any) {
+	return &Member{id, stored.Site, facts, sync.OnceValue(func() (grains map[string]any) {
 		_ = bus.Decode(facts.Grains, &grains) // What is not a map leaves them unknown.
 		for _, name := range trusted {
 			delete(grains, name)
@@ -109,6 +111,10 @@ func (f *Fleet) pinsAfter(r bus.PinRequest) (map[string]any, error) {
 	pinned := maps.Collect(maps.All(m.Pinned))
 	maps.DeleteFunc(pinned, func(name string, _ any) bool { return slices.Contains(r.Unpin, name) })
 	maps.Copy(pinned, r.Pin)
+	if m.Site != "" && pinned[siteGrain] != m.Site {
+		const text = "%s comes through the site %s, which is its grain site; leave that out"
+		return nil, wire.Refuse(bus.CodeInvalid, text, r.ID, m.Site)
+	}
 	if len(wire.Encode(pinned)) > bus.MaxGrains {
 		const text = "the pinned grains of %s would be larger than %d KiB; unpin some"
 		return nil, wire.Refuse(bus.CodeInvalid, text, r.ID, bus.MaxGrains>>10)
@@ -182,6 +188,12 @@ func (f *Fleet) Select(text string) []string {
 func (f *Fleet) setMember(id string, m *minion, member *Member) {
 	if len(f.altered) > 2*len(f.minions) { // A minion can change its grains without end.
 		f.Members()
+	}
+	if m.member != nil && m.member.Site == "" {
+		f.direct--
+	}
+	if member != nil && member.Site == "" {
+		f.direct++
 	}
 	m.member = member
 	f.altered = append(f.altered, id)

@@ -14,10 +14,7 @@ import (
 const (
 	maxAgents = 4 // Remembered for one minion.
 	// A minion whose key was just accepted needs a moment to connect with it.
-	joinTime     = 5 * time.Second
-	rollInterval = 2 * time.Second
-	// rollPace stretches that for each ping. A fleet that is asked faster than it can answer never catches up.
-	rollPace = time.Millisecond
+	joinTime = 5 * time.Second
 	// Clocks run at different rates. NTP slews each by at most 1 in 2000.
 	maxDrift = 1000
 )
@@ -86,66 +83,11 @@ func (f *Fleet) greet(now time.Time, id string, m *minion, hello bus.Hello) {
 		f.records.Put(subject(grainsKind, id), told)
 	}
 	a := m.agents[0]
-	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number})
+	f.turn.Order(id, a.name, bus.Order{Kind: bus.KindHello, Hello: hello.Number, Stagger: f.stagger(m)})
 	if a.connected != hello.Connected {
 		a.connected = hello.Connected
 		eventID := fmt.Sprintf("minion/%s/%s/%d", id, a.name, a.connected)
 		f.emit(now, "salt/minion/"+id+"/start", eventID, bus.MinionData{ID: id})
-	}
-}
-
-// Expect starts a reconnect grace: until it ends, a minion not heard from
-// since now may just be looking for a master.
-func (f *Fleet) Expect(now time.Time) {
-	for len(f.graces) > 1 && now.Sub(f.graces[1]) >= f.opts.Grace {
-		f.graces = f.graces[1:]
-	}
-	f.graces = append(f.graces, now)
-	f.nextRollCall = now
-}
-
-// expected reports whether the first grace since a minion was last heard still
-// lasts. Later ones do not count, or a master that keeps crashing would hold up every batch.
-func (f *Fleet) expected(now, heard time.Time) bool {
-	i := slices.IndexFunc(f.graces, heard.Before)
-	return i >= 0 && now.Sub(f.graces[i]) < f.opts.Grace
-}
-
-// IsInGrace reports whether minions may still be looking for a master.
-func (f *Fleet) IsInGrace(now time.Time) bool {
-	return len(f.graces) > 0 && now.Sub(f.graces[len(f.graces)-1]) < f.opts.Grace
-}
-
-// countMasters starts the grace if a master has gone.
-func (f *Fleet) countMasters(now time.Time) {
-	masters := f.opts.Masters()
-	if masters < f.masters {
-		f.Expect(now)
-	}
-	f.masters = masters
-}
-
-// callRoll pings, throughout the grace, the unheard minions that are connected and so will not say hello by themselves.
-func (f *Fleet) callRoll(now time.Time) {
-	if f.nextRollCall.IsZero() || now.Before(f.nextRollCall) {
-		return
-	}
-	graceBegan := f.graces[len(f.graces)-1]
-	pause := rollInterval
-	anyUnheard := false
-	for _, member := range f.Members() {
-		if agents := f.minions[member.ID].agents; len(agents) > 0 && !agents[0].last.Before(graceBegan) {
-			continue
-		}
-		anyUnheard = true
-		if f.opts.Connected(member.ID, "") {
-			f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
-			pause += rollPace
-		}
-	}
-	f.nextRollCall = time.Time{}
-	if anyUnheard && now.Sub(graceBegan) < f.opts.Grace {
-		f.nextRollCall = now.Add(pause)
 	}
 }
 
@@ -168,8 +110,11 @@ func (f *Fleet) Presence(now time.Time, id, name string) batch.Presence {
 	if !present {
 		f.countMasters(now)
 	}
+	if s := f.sites[m.Site]; s != nil && !present {
+		f.countRelays(now, s)
+	}
 	switch {
-	case f.expected(now, cmp.Or(last, m.admitted)), last.IsZero() && now.Sub(m.admitted) < joinTime:
+	case f.expected(now, m, cmp.Or(last, m.admitted)), last.IsZero() && now.Sub(m.admitted) < joinTime:
 		return batch.Expected
 	case present:
 		return batch.Present
@@ -234,6 +179,7 @@ func (f *Fleet) Describe(member *Member) bus.Minion {
 	}
 	description.Up = newest != nil
 	description.Ephemeral = m.Ephemeral
+	description.Site = m.Site
 	for _, d := range m.Denied {
 		description.DeniedKeys = append(description.DeniedKeys, fingerprint(d.Key))
 	}

@@ -21,8 +21,10 @@ type token struct {
 }
 
 // isFor reports whether the token may be used for an id.
-func (t *token) isFor(id string) bool {
-	glob, err := target.ParseStored(cmp.Or(t.ID, "*"), target.Options{})
+func (t *token) isFor(id string) bool { return matches(cmp.Or(t.ID, "*"), id) }
+
+func matches(text, id string) bool {
+	glob, err := target.ParseStored(text, target.Options{})
 	if err != nil {
 		return false
 	}
@@ -50,10 +52,10 @@ func (f *Fleet) AddToken(now time.Time, secret string, expires time.Time, uses i
 	return nil
 }
 
-// TokensFromBefore counts the valid tokens that were made before a time.
+// TokensFromBefore counts the valid tokens that were made before a time, and pin the masters' CA.
 func (f *Fleet) TokensFromBefore(now, then time.Time) (count int) {
 	for _, t := range f.tokens.byHash {
-		if now.Before(t.Expires) && t.Created.Before(then) {
+		if now.Before(t.Expires) && t.Created.Before(then) && t.Site == "" {
 			count++
 		}
 	}

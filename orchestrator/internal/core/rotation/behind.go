@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/fleet"
@@ -20,10 +21,11 @@ type Everyone struct {
 	Up map[string]bool
 	// InGrace says that minions which are not up may only be reconnecting.
 	InGrace bool
+	Sites   []bus.Site
 	Users   []bus.User
 }
 
-// Behind returns the masters, minions and users that are behind, in that order.
+// Behind returns the masters, minions, relays and users that are behind, in that order.
 func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 	behind := r.mastersBehind(all.Masters)
 	if r.latest.New == "" {
@@ -32,6 +34,8 @@ func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 	for _, m := range all.Minions {
 		laggard := bus.Laggard{Kind: "minion", Name: m.ID, Cause: bus.LagDown}
 		switch {
+		case m.Site != "": // It pins its site's CA.
+			continue
 		case m.CA == r.latest.New && m.OldCA != "" && !r.IsUnderWay():
 			laggard.Cause = bus.LagTrustsOld
 		case m.CA == r.latest.New, all.Up[m.ID] && !r.IsUnderWay():
@@ -43,11 +47,34 @@ func (r *Rotation) Behind(now time.Time, all Everyone) []bus.Laggard {
 		}
 		behind = append(behind, laggard)
 	}
+	for _, site := range all.Sites {
+		behind = append(behind, r.relaysBehind(site)...)
+	}
 	if !r.IsUnderWay() { // After the finish, a profile that works says nothing of it.
 		return behind
 	}
 	enabled := slices.DeleteFunc(slices.Clone(all.Users), func(user bus.User) bool { return user.Disabled })
 	return append(behind, r.usersBehind(now, enabled)...)
+}
+
+func (r *Rotation) relaysBehind(site bus.Site) (behind []bus.Laggard) {
+	if len(site.Relays) == 0 && r.IsUnderWay() {
+		return []bus.Laggard{{Kind: "relay", Name: site.Name, Cause: bus.LagDown}}
+	}
+	for _, relay := range site.Relays {
+		laggard := bus.Laggard{Kind: "relay", Name: site.Name + "/" + relay.Name, Cause: bus.LagDown}
+		switch {
+		case relay.CA == r.latest.New && relay.OldCA != "" && !r.IsUnderWay():
+			laggard.Cause = bus.LagTrustsOld
+		case relay.CA == r.latest.New:
+			continue
+		case relay.Up:
+			laggard.Cause = bus.LagPending
+		}
+		behind = append(behind, laggard)
+	}
+	slices.SortFunc(behind, func(a, b bus.Laggard) int { return batch.CompareIDs(a.Name, b.Name) })
+	return behind
 }
 
 // usersBehind leaves out people, who get a new profile at each login.
@@ -61,8 +88,10 @@ func (r *Rotation) usersBehind(now time.Time, users []bus.User) (behind []bus.La
 	return behind
 }
 
-// MayBeReconnecting reports whether a laggard is a minion that would catch up if it came back.
-func MayBeReconnecting(l bus.Laggard) bool { return l.Kind == "minion" && l.Cause != bus.LagTooOld }
+// MayBeReconnecting reports whether a laggard is a minion or a relay that would catch up if it came back.
+func MayBeReconnecting(l bus.Laggard) bool {
+	return l.Kind == "relay" || l.Kind == "minion" && l.Cause != bus.LagTooOld
+}
 
 func (r *Rotation) mastersBehind(masters bus.Standing) (behind []bus.Laggard) {
 	if r.latest.New == "" {
