@@ -74,12 +74,12 @@ func (l *light) connect(role string, subjects ...string) error {
 	l.reader = bufio.NewReaderSize(l.conn, 512)
 	public, _ := l.key.PublicKey() // Neither fails for a key with its seed.
 	signature, _ := l.key.Sign([]byte(info.Nonce))
-	text := fmt.Sprintf("CONNECT {\"verbose\":false,\"headers\":true,\"name\":%q,\"nkey\":%q,\"sig\":%q}\r\n",
+	text := fmt.Appendf(nil, "CONNECT {\"verbose\":false,\"headers\":true,\"name\":%q,\"nkey\":%q,\"sig\":%q}\r\n",
 		role, public, base64.RawURLEncoding.EncodeToString(signature))
 	for i, subject := range subjects {
-		text += fmt.Sprintf("SUB %s %d\r\n", subject, i)
+		text = fmt.Appendf(text, "SUB %s %d\r\n", subject, i)
 	}
-	_, err = io.WriteString(l.conn, text)
+	_, err = l.conn.Write(text)
 	return err
 }
 
