@@ -16,6 +16,8 @@ type Message struct {
 	JID    string // Empty if it concerns no job.
 	Minion string // The sender of a report.
 	Data   []byte
+
+	site string // Through which a report has come, if any.
 }
 
 // A Route chooses messages for a [Tap].
@@ -156,6 +158,7 @@ func (c *Channel) route(s *subscription, msg *nats.Msg) {
 	if t[1] != "event" {
 		m.Kind = Kind(t[3])
 		m.Minion = Unescape(t[2])
+		m.site = t[4]
 		jid = msg.Header.Get(JobHeader)
 	}
 	if IsJID(jid) {

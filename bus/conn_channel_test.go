@@ -199,3 +199,19 @@ func TestDaemonsRetryForEverAtMostFiveSecondsApart(t *testing.T) {
 		}
 	}
 }
+
+func TestOneSiteCannotOverflowATap(t *testing.T) {
+	tap := newTap(nil, Route{})
+	large := make([]byte, 1<<20)
+	for i := range 100 {
+		tap.put(Message{Kind: KindPing, Minion: fmt.Sprint("east-", i), site: "east", Data: large})
+	}
+	tap.put(Message{Kind: KindPing, Minion: "west-1", site: "west"})
+	var last Message
+	for m, ok, _ := tap.pop(); ok; m, ok, _ = tap.pop() {
+		last = m
+	}
+	if last.Minion != "west-1" || len(tap.bySite) > 0 {
+		t.Errorf("the last message is a %s from %q, and %v is still charged", last.Kind, last.Minion, tap.bySite)
+	}
+}

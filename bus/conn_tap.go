@@ -16,6 +16,8 @@ const (
 	// no resync. So a flood costs others nothing; an honest minion repeats itself.
 	maxQueuedPerMinion = 256 << 10
 	minionMessageCost  = 4 << 10
+	// So does one site, whose relay can speak for any number of minions.
+	maxQueuedPerSite = maxQueued / 4
 )
 
 // ErrReleased is what a tap returns once it has been released.
@@ -33,11 +35,14 @@ type Tap struct {
 	queue    []Message
 	queued   int
 	byMinion map[string]int
+	bySite   map[string]int
 	err      error
 }
 
 func newTap(c *Channel, route Route) *Tap {
-	return &Tap{channel: c, route: route, wake: make(chan struct{}, 1), byMinion: map[string]int{}}
+	return &Tap{
+		channel: c, route: route, wake: make(chan struct{}, 1), byMinion: map[string]int{}, bySite: map[string]int{},
+	}
 }
 
 // Next waits for a message. It fails when the context ends, the tap is
@@ -71,7 +76,7 @@ func (t *Tap) put(m Message) {
 	}
 	halfFull := own >= maxQueuedPerMinion/2 || t.queued >= maxQueued/2
 	// Output always leaves room for what matters.
-	if own >= share || m.Kind == KindOutput && halfFull {
+	if own >= share || t.bySite[m.site] >= maxQueuedPerSite || m.Kind == KindOutput && halfFull {
 		return
 	}
 	if t.queued >= maxQueued {
@@ -102,6 +107,12 @@ func (t *Tap) charge(m Message, sign int) {
 	t.queued += sign * (messageCost + len(m.Data))
 	if m.Minion == "" {
 		return
+	}
+	if m.site != "" {
+		t.bySite[m.site] += sign * (messageCost + len(m.Data))
+	}
+	if t.bySite[m.site] == 0 {
+		delete(t.bySite, m.site)
 	}
 	t.byMinion[m.Minion] += sign * (minionMessageCost + len(m.Data))
 	if t.byMinion[m.Minion] == 0 {

@@ -52,8 +52,10 @@ func (s *remoteSite) newRogue() *rogue {
 		})
 		must(s.t, err)
 	}
-	must(s.t, nc.Publish(r.link+".open", nil))
-	r.await("down.keys")
+	eventually(s.t, "the rogue is sent its keys", func() bool {
+		r.up("open", "", "")
+		return r.hasHeard("down.keys")
+	})
 	return r
 }
 
@@ -141,6 +143,19 @@ func TestHostileRelayChangesNothingBeyondItsSite(t *testing.T) {
 	expectCounts(t, record, "2 ok")
 	f.master.awaitLog("it sends more than its share")
 	flooding.Wait()
+
+	// Nor does it get a new share by connecting again and again.
+	began := time.Now()
+	for admitted := range 100 {
+		nc, err := east.endpoint("relay").Dial(t.Context(), nats.NoReconnect())
+		if err != nil {
+			break
+		}
+		nc.Close()
+		if admitted > 8+int(time.Since(began).Seconds()) {
+			t.Fatalf("it has connected %d times in %s", admitted, time.Since(began))
+		}
+	}
 
 	for _, secret := range []string{"brine.to.hq", "west-1", "confidential", "brine.event", jid} {
 		if r.hasHeard(secret) {

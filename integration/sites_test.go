@@ -87,7 +87,7 @@ func TestMinionsJoinAndLeaveThroughARelay(t *testing.T) {
 	f.startMaster()
 	f.awaitUp("east-1", "hq")
 	f.brine("keys", "delete", "east-1").expect(0)
-	f.minions["east-1"].awaitLog("takes only minions with a valid token")
+	f.minions["east-1"].awaitLog("older than the deletion of this key")
 
 	east.join("east-6")
 	f.brine("sites", "remove", "east").expect(0)
@@ -141,9 +141,7 @@ func TestLostSiteIsNamedAndHoldsUpNobodyElse(t *testing.T) {
 	relay.kill()
 	f.startMaster()
 	f.awaitStatus("it warns", func(s bus.Status) bool { return len(s.Warnings) > 0 })
-	if reason := f.run("east-*", "test.ping").record(3).Reason; reason != "2 down (site east is unreachable)" {
-		t.Errorf("the reason is %q", reason)
-	}
+	f.brine("run", "east-*", "test.ping").expectFailure(3, "2 down: east-1 east-2 (site east is unreachable)")
 }
 
 func TestMinionsLeaveARelayThatIsCutOff(t *testing.T) {
@@ -269,12 +267,11 @@ func TestRelayFollowsAReplacingOfTheCA(t *testing.T) {
 	east.relays["r2"].kill()
 	f.rotate("start")
 	f.awaitBehind("[{relay east/r2 down}]")
-	east.startRelay("r2")
+	f.brine("sites", "remove", "east/r1").expectFailure(1, "that relay is connected")
+	f.brine("sites", "remove", "east/r2").expect(0)
 	f.awaitBehind("[]")
 	f.rotate("finish")
-	for _, name := range []string{"r1", "r2"} {
-		east.relays[name].kill()
-	}
+	east.relays["r1"].kill()
 	east.startRelay("r1", tunnel...) // Its site's file still has only the old CA.
 	expectCounts(t, f.run("east-1", "test.ping").record(0), "1 ok")
 }

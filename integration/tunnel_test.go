@@ -56,7 +56,7 @@ func TestMinionsAndTheCLIWorkBehindSquidAndNginx(t *testing.T) {
 	f.startMaster()
 	f.awaitUp("both", "proxied", "plain")
 	f.brine("keys", "delete", "both").expect(0)
-	f.minions["both"].awaitLog("takes only minions with a valid token")
+	f.minions["both"].awaitLog("takes only minions with a valid token") // It is used up.
 
 	f.farProfile("far", url, "http://brine:wrong@"+squid)
 	f.as("far", "status").expectFailure(69, `with "407 Proxy Authentication Required"; check the user and the password`)

@@ -34,7 +34,7 @@ func (a *agent) dial(ctx context.Context, opts ...nats.Option) (nc *nats.Conn, e
 		}
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		err = fmt.Errorf("%w; the port is closed, so check that brine-master runs and listens there", err)
+		err = fmt.Errorf("%w; the port is closed, so check that a master or a relay listens there", err)
 	}
 	// Such a refusal needs no complaint: the next try enrols, and says how that goes.
 	willEnrol := id.unaccepted && errors.Is(err, nats.ErrAuthorization) && !enrolled

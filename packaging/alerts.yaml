@@ -49,6 +49,16 @@ groups:
         expr: sum(increase(brine_jobs_ended_total{status="error"}[15m])) > 0
         labels: {severity: info}
         annotations: {summary: 'Jobs have failed. `brine jobs list --status error` names them.'}
+      - alert: BrineSiteIsUnreachable
+        expr: brine_sites_unreachable > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: 'No relay of a site is connected. `brine sites list` names it.'}
+      - alert: BrineRelayIsDown
+        expr: brine_relays_down > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: 'A relay is not connected. `brine sites list` names it.'}
       - alert: BrineCleanupsArePending
         expr: brine_cleanups_pending > 0
         for: 15m

@@ -90,8 +90,7 @@ func (l *local) dial(ctx context.Context, opts ...nats.Option) (*nats.Conn, erro
 func (l *local) send(msg *nats.Msg) {
 	time.Sleep(l.limiter.ReserveN(time.Now(), uplink.Cost(msg.Data)).Delay())
 	if up := l.up.Load(); up != nil {
-		msg.Subject = up.link.Up(msg.Subject)
-		_ = up.PublishMsg(msg) // Whatever matters is repeated.
+		_ = up.send(msg) // Whatever matters is repeated.
 	}
 }
 

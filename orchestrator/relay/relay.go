@@ -173,7 +173,11 @@ func (r *relay) connect(ctx context.Context) (*upstream, error) {
 	return backoff.RetryWithData(func() (*upstream, error) {
 		up, err := dialUpstream(ctx, r.site)
 		if errors.Is(err, nats.ErrAuthorization) {
-			err = fmt.Errorf("%w; the site has been removed, or the master is too old or cut off from its peers", err)
+			const text = "%w; the site has been removed or connects too often, or the master is too old or cut off"
+			err = fmt.Errorf(text, err)
+		}
+		if errors.Is(err, bus.ErrWrongMaster) {
+			err = fmt.Errorf("%w; if the masters' CA was replaced, copy `ca` from a profile to the site's file", err)
 		}
 		if err != nil && ctx.Err() == nil && err.Error() != r.complaint {
 			r.Log.Warn().Msg("cannot connect to a master, and will keep trying: " + err.Error())

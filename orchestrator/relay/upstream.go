@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -23,6 +24,7 @@ type upstream struct {
 	down *nats.Subscription
 	// firstKeys are all of the site's when the connection was made.
 	firstKeys map[string]string
+	sending   sync.Mutex // Keeps the parts of a message together.
 }
 
 func dialUpstream(ctx context.Context, s *site) (*upstream, error) {
@@ -52,11 +54,11 @@ func (up *upstream) open(ctx context.Context, site string) error {
 	if up.down, err = up.SubscribeSync(up.link.Down(">")); err != nil {
 		return err
 	}
-	if err := up.Publish(up.link.Open(), nil); err != nil {
-		return err
-	}
+	asking, stopAsking := context.WithCancel(ctx)
+	defer stopAsking()
+	go up.askToOpen(asking)
 	for {
-		soon, cancel := context.WithTimeout(ctx, 2*uplink.Silence)
+		soon, cancel := context.WithTimeout(ctx, uplink.Silence)
 		subject, data, err := up.next(soon)
 		cancel()
 		var keys uplink.Keys
@@ -71,6 +73,31 @@ func (up *upstream) open(ctx context.Context, site string) error {
 			return err
 		}
 	}
+}
+
+// askToOpen repeats itself, as the gateway starts to listen a moment after the connection is made.
+func (up *upstream) askToOpen(ctx context.Context) {
+	for pause := 20 * time.Millisecond; up.Publish(up.link.Up(uplink.OpenTopic), nil) == nil; pause *= 2 {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// send fails only with the connection.
+func (up *upstream) send(msg *nats.Msg) error {
+	up.sending.Lock()
+	defer up.sending.Unlock()
+	for len(msg.Data) > uplink.MaxPart {
+		if err := up.Publish(up.link.Up(uplink.PartTopic), msg.Data[:uplink.MaxPart]); err != nil {
+			return err
+		}
+		msg.Data = msg.Data[uplink.MaxPart:]
+	}
+	msg.Subject = up.link.Up(msg.Subject)
+	return up.PublishMsg(msg)
 }
 
 // next returns what the master sends.

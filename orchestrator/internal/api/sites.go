@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -43,8 +44,12 @@ func (a siteAPI) add(ctx context.Context, by core.Caller, r bus.SiteRequest) (bu
 }
 
 func (a siteAPI) remove(ctx context.Context, by core.Caller, r bus.NameRequest) (bus.Site, error) {
-	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (bus.Site, error) {
-		site, err := c.Fleet.RemoveSite(r.Name)
+	return core.Once(ctx, a.Loop, by, func(now time.Time, c *core.Core) (site bus.Site, err error) {
+		if name, relay, isRelay := strings.Cut(r.Name, "/"); isRelay {
+			site, err = c.Fleet.ForgetRelay(now, name, relay)
+		} else {
+			site, err = c.Fleet.RemoveSite(r.Name)
+		}
 		if err == nil {
 			c.Audit(now, by, bus.AuditEntry{Name: r.Name})
 		}

@@ -36,8 +36,9 @@ type gate struct {
 	// deputyKey returns the key with which masters connect on behalf of the user that has another.
 	deputyKey func(userKey string) string
 	// refused is told of each connection that came as a user, and is none.
-	refused func(claimedName, from string)
-	tunnels sync.Map // Of [tunnel], by the ids of their connections.
+	refused  func(claimedName, from string)
+	arrivals chan Relay
+	tunnels  sync.Map // Of [tunnel], by the ids of their connections.
 
 	mu          sync.Mutex
 	keys        map[string]string // By id. A user has its grant there.

@@ -40,6 +40,9 @@ const (
 		system_account: SYS`
 )
 
+// writeTime is long enough for a large reply on a slow link. Pings find the clients that are gone.
+const writeTime = 2 * time.Minute
+
 // Config is a broker's settings.
 type Config struct {
 	Name   string
@@ -79,6 +82,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 		keys:        map[string]string{},
 		minions:     map[string]string{},
 		users:       map[string]string{},
+		arrivals:    make(chan Relay, maxArrivals),
 		relays:      map[string]string{},
 		sites:       map[string]*siteKeys{},
 		connections: map[string][]uint64{},
@@ -152,8 +156,7 @@ func options(cfg Config, g *gate) (*server.Options, error) {
 	opts.AuthTimeout = 30
 	opts.PingInterval = 20 * time.Second
 	opts.MaxPingsOut = 2
-	// The default of 10 s is too short for a large reply on a slow link. Pings find the clients that are gone.
-	opts.WriteDeadline = 2 * time.Minute
+	opts.WriteDeadline = writeTime
 
 	opts.JetStream = cfg.StoreDir != ""
 	opts.StoreDir = cfg.StoreDir

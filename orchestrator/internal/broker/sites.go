@@ -7,40 +7,68 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/uplink"
 )
 
-// maxRelays bounds one site's connections to one master.
-const maxRelays = 4
+// These bound one site's connections to one master, since each costs the masters some work.
+const (
+	maxRelays  = 4
+	relayRate  = 1
+	relayBurst = 8
+	// maxArrivals is how many may wait for the gateway.
+	maxArrivals = 1024
+)
+
+// A Relay is a connection that has just been admitted.
+type Relay struct {
+	Site       string
+	Link       uplink.Link
+	Connection uint64
+}
+
+// Relays returns those that are to be served.
+func (g *gate) Relays() <-chan Relay { return g.arrivals }
 
 // checkRelay refuses while the keys are in doubt, so that a relay leaves a master that is cut off.
 func (g *gate) checkRelay(c server.ClientAuthentication) bool {
 	g.mu.Lock()
 	id, isKnown := g.relays[c.GetOpts().Nkey]
-	isAdmitted := isKnown && !g.doubts
+	site, _ := access.SiteName(id)
+	isAdmitted := isKnown && !g.doubts && g.keysOf(site).arrivals.Allow()
 	if isAdmitted {
 		g.noteConnection(id, c.GetID(), maxRelays)
 	}
 	g.mu.Unlock()
-	if isAdmitted {
-		site, _ := access.SiteName(id)
-		link := uplink.NewLink(g.server.ID(), site, c.GetID())
-		register(c, g.fleet, id, time.Time{}, []string{link.Open(), link.Up(">")}, []string{link.Down(">")})
+	if !isAdmitted {
+		return false
 	}
-	return isAdmitted
+	link := uplink.NewLink(g.server.ID(), site, c.GetID())
+	register(c, g.fleet, id, time.Time{}, []string{link.Up(">")}, []string{link.Down(">")})
+	select {
+	case g.arrivals <- Relay{site, link, c.GetID()}:
+		return true
+	default:
+		return false
+	}
 }
 
 // siteKeys are the keys of one site's minions, and who follows them.
 type siteKeys struct {
-	byID    map[string]string
-	follows map[*KeyFeed]bool
+	byID     map[string]string
+	follows  map[*KeyFeed]bool
+	arrivals *rate.Limiter // Of its relays.
 }
 
 func (g *gate) keysOf(site string) *siteKeys {
 	if g.sites[site] == nil {
-		g.sites[site] = &siteKeys{byID: map[string]string{}, follows: map[*KeyFeed]bool{}}
+		g.sites[site] = &siteKeys{
+			byID:     map[string]string{},
+			follows:  map[*KeyFeed]bool{},
+			arrivals: rate.NewLimiter(relayRate, relayBurst),
+		}
 	}
 	return g.sites[site]
 }
@@ -113,9 +141,6 @@ func (f *KeyFeed) Close() {
 func (b *Broker) DialSites(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
 	return b.dial(sitesAccount, opts)
 }
-
-// ServerID differs for each run of a broker.
-func (b *Broker) ServerID() string { return b.server.ID() }
 
 // IsOpen reports whether a client's connection is.
 func (b *Broker) IsOpen(connection uint64) bool { return b.server.GetClient(connection) != nil }

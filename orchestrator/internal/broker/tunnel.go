@@ -52,16 +52,17 @@ func (b *Broker) Tunnel(outer net.Conn, from string, admitted func()) error {
 		return err
 	}
 	ended := make(chan error, 2)
-	go func() { ended <- pump(outer, reader) }()
+	go func() { ended <- pump(impatientWriter{outer}, reader) }()
 	go func() { ended <- pump(inner, outer) }()
 	return <-ended
 }
 
-// greeting is sent before TLS, and so tells anyone only what a client needs, and none of the masters' addresses.
+// greeting is sent before the inner TLS, and so tells a proxy or a scanner only what a client needs.
 func greeting(info server.Info) []byte {
 	data, _ := json.Marshal(server.Info{ // It has nothing that cannot be encoded.
 		ID:           info.ID,
 		Name:         info.Name,
+		CID:          info.CID,
 		Proto:        info.Proto,
 		Headers:      info.Headers,
 		MaxPayload:   info.MaxPayload,
@@ -70,6 +71,14 @@ func greeting(info server.Info) []byte {
 		TLSRequired:  true,
 	})
 	return append(append([]byte("INFO "), data...), "\r\n"...)
+}
+
+// An impatientWriter gives up on a client that does not read, as the server does at its own port.
+type impatientWriter struct{ conn net.Conn }
+
+func (w impatientWriter) Write(data []byte) (int, error) {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(writeTime)) // If that fails, so does the write.
+	return w.conn.Write(data)
 }
 
 func pump(to io.Writer, from io.Reader) error {

@@ -7,51 +7,30 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"sync"
 
-	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/brine/brine/orchestrator/internal/broker"
-	"github.com/brine/brine/orchestrator/internal/uplink"
 )
 
 // Serve takes the relays that connect to a broker, until the context ends.
-func Serve(ctx context.Context, b *broker.Broker, fleet *nats.Conn, log zerolog.Logger) error {
-	openings, err := fleet.SubscribeSync(uplink.AllOpenings(b.ServerID()))
-	if err != nil {
-		return err
-	}
-	_ = openings.SetPendingLimits(1024, 1<<20)    // It has just been made.
-	defer func() { _ = openings.Unsubscribe() }() // It fails only with the connection.
+func Serve(ctx context.Context, b *broker.Broker, log zerolog.Logger) {
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	var open sync.Map // The connections that have a session.
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	for {
-		msg, err := openings.NextMsgWithContext(ctx)
-		if errors.Is(err, nats.ErrSlowConsumer) { // Those that were dropped are repeated.
-			continue
-		} else if err != nil {
-			return err
+		select {
+		case <-ctx.Done():
+			return
+		case relay := <-b.Relays():
+			sessions.Go(func() {
+				defer b.Disconnect(relay.Connection) // A session is never resumed.
+				s := &session{broker: b, link: relay.Link, site: relay.Site, connection: relay.Connection}
+				log.Info().Str("site", relay.Site).Msg("a relay has connected")
+				if err := s.run(ctx); ctx.Err() == nil {
+					log.Warn().Str("site", relay.Site).Err(err).Msg("a relay is lost")
+				}
+			})
 		}
-		link, site, connection := uplink.ParseOpening(msg.Subject)
-		if !b.IsOpen(connection) {
-			continue
-		}
-		if _, isOpen := open.LoadOrStore(connection, true); isOpen {
-			continue
-		}
-		sessions.Go(func() {
-			defer open.Delete(connection)
-			defer b.Disconnect(connection) // A session is never resumed.
-			s := &session{broker: b, link: link, site: site, connection: connection}
-			log.Info().Str("site", site).Msg("a relay has connected")
-			if err := s.run(ctx); ctx.Err() == nil {
-				log.Warn().Str("site", site).Err(err).Msg("a relay is lost")
-			}
-		})
 	}
 }

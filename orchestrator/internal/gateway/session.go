@@ -43,6 +43,8 @@ type session struct {
 	orders       chan *nats.Msg
 	interests    map[string][]*nats.Subscription // By minion.
 	unflushed    bool                            // The broker may not know of all those yet.
+	isOpen       bool
+	parts        []byte // Of the next message.
 	lastHello    time.Time
 }
 
@@ -125,7 +127,7 @@ func (s *session) loop(ctx context.Context, up <-chan *nats.Msg) error {
 	heartbeat := time.NewTicker(uplink.Heartbeat)
 	defer heartbeat.Stop()
 	heard := time.Now()
-	err := s.sendKeys()
+	var err error
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -149,8 +151,12 @@ func (s *session) loop(ctx context.Context, up <-chan *nats.Msg) error {
 	return err
 }
 
-// sendKeys sends at least one message. A minion whose key has changed is gone, whatever the relay does.
+// sendKeys sends at least one message, once the relay listens.
+// A minion whose key has changed is gone, whatever the relay does.
 func (s *session) sendKeys() error {
+	if !s.isOpen {
+		return nil
+	}
 	changes := s.keys.Take()
 	part := uplink.Keys{ByID: map[string]string{}, More: true}
 	for id, key := range changes {
@@ -173,7 +179,23 @@ func (s *session) take(ctx context.Context, msg *nats.Msg) error {
 		return context.Cause(ctx)
 	}
 	subject := strings.TrimPrefix(msg.Subject, s.link.Up(""))
+	if len(s.parts)+len(msg.Data) > int(s.fleet.MaxPayload()) {
+		return errors.New("it has sent too large a message")
+	}
+	if subject == uplink.PartTopic {
+		s.parts = append(s.parts, msg.Data...)
+		return nil
+	}
+	if s.parts != nil {
+		msg.Data = slices.Concat(s.parts, msg.Data)
+		s.parts = nil
+	}
 	switch tokens := strings.Split(subject, "."); {
+	case subject == uplink.OpenTopic && !s.isOpen:
+		s.isOpen = true
+		return s.sendKeys()
+	case !s.isOpen:
+		return nil
 	case subject == uplink.HelloTopic:
 		return s.passHello(msg.Data)
 	case subject == uplink.PresenceTopic:
@@ -182,11 +204,16 @@ func (s *session) take(ctx context.Context, msg *nats.Msg) error {
 		ask, _ := uplink.EnrolSubjects(tokens[2], s.site)
 		return s.fleet.Publish(ask, msg.Data)
 	case len(tokens) == 4 && tokens[1] == "from" && isToken(tokens[3]) && s.keys.Has(bus.Unescape(tokens[2])):
-		report := nats.Msg{Subject: bus.ReportSubject(bus.Unescape(tokens[2]), bus.Kind(tokens[3])), Data: msg.Data}
+		// No minion can publish with its site after the kind. By that the leader gives each site a share.
+		subject = bus.ReportSubject(bus.Unescape(tokens[2]), bus.Kind(tokens[3])) + "." + bus.Escape(s.site)
+		report := nats.Msg{Subject: subject, Data: msg.Data}
 		if jid := msg.Header.Get(bus.JobHeader); bus.IsJID(jid) {
 			report.Header = nats.Header{bus.JobHeader: {jid}}
 		}
-		return errors.Join(s.flush(), s.fleet.PublishMsg(&report))
+		if err := errors.Join(s.flush(), s.fleet.PublishMsg(&report)); !errors.Is(err, nats.ErrMaxPayload) {
+			return err
+		}
+		return nil // One minion's fault must not end its site's session.
 	default:
 		return nil
 	}

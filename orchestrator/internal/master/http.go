@@ -197,6 +197,7 @@ func (m *master) view() monitor.View {
 		figures.MinionsHeld = c.Holds.Count()
 		figures.Freezes = len(c.Holds.Freezes())
 		figures.Schedules = c.Schedules.Figures(now)
+		figures.Sites = c.Fleet.Sites(now)
 		figures.Triggers = c.Triggers.List()
 		figures.Notifiers = c.Outbox.List()
 		census = c.Fleet.Census()

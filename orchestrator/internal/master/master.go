@@ -171,7 +171,7 @@ func (m *master) serve(ctx context.Context) (err error) {
 	defer stop(nil) // Or a panic would wait for the tasks for ever, while their heartbeats say that this master leads.
 	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, m.election.Run(ctx, store))) })
 	tasks.Go(func() { stop(m.awaitNewSecret(ctx)) })
-	tasks.Go(func() { stop(fmt.Errorf("%w: %w", errReopen, gateway.Serve(ctx, m.broker, fleet, m.Log))) })
+	tasks.Go(func() { gateway.Serve(ctx, m.broker, m.Log) })
 	tasks.Go(func() { m.keepFolder(ctx) })
 	tasks.Go(func() { m.refused.tellLeader(ctx, fleet) })
 	if !m.alone() {

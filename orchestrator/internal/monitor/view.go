@@ -27,6 +27,7 @@ type Figures struct {
 	Slots, SlotsTaken                     int
 	CleanupsPending, MinionsHeld, Freezes int
 	Schedules                             schedules.Figures
+	Sites                                 []bus.Site
 	Triggers                              []bus.Trigger
 	Notifiers                             []bus.Notifier
 }
@@ -103,6 +104,15 @@ func (s scrape) unattended(f *Figures) {
 	s.gauge("schedules_missed", "Schedules that missed their latest time, or any in the last hour.",
 		f.Schedules.Missed, nil)
 	s.gauge("schedules_failed", "Schedules whose latest job has failed.", f.Schedules.Failed, nil)
+	var unreachable, relaysDown int
+	for _, site := range f.Sites {
+		unreachable += oneIf(site.Unreachable)
+		for _, relay := range site.Relays {
+			relaysDown += oneIf(!relay.Up)
+		}
+	}
+	s.gauge("sites_unreachable", "Sites of which no relay is connected.", unreachable, nil)
+	s.gauge("relays_down", "Relays that have connected before, and are not connected now.", relaysDown, nil)
 	for _, t := range f.Triggers {
 		s.gauge("trigger_stopped", "Whether a trigger has stopped, for all minions or for some.",
 			oneIf(t.Stopped || t.StoppedFor.Count > 0), prometheus.Labels{"trigger": t.Name})

@@ -27,6 +27,8 @@ const (
 	maxGrants = 100_000
 	// maxWaiting bounds one execution's requests for what has not come yet. It repeats any other.
 	maxWaiting = 128
+	// maxRequest is far above the size of an honest one, and bounds what is remembered of it.
+	maxRequest = 1 << 10
 	// progressInterval is how often the master hears that a minion is still fetching, and can forbid that.
 	progressInterval = time.Second
 )
@@ -67,7 +69,9 @@ type Cache struct {
 	mu     sync.Mutex
 	peers  Peers
 	grants *simplelru.LRU[grantKey, *grant]
-	inUse  map[string]*entry // By hash.
+	// bypassing are the executions that have asked the master for pieces themselves.
+	bypassing *simplelru.LRU[grantKey, struct{}]
+	inUse     map[string]*entry // By hash.
 }
 
 // Open returns the cache in a folder, which is to hold at most so many bytes.
@@ -79,6 +83,7 @@ func Open(dir string, limit int64, log zerolog.Logger) (*Cache, error) {
 			delete(e.readers, g)
 		}
 	})
+	c.bypassing, _ = simplelru.NewLRU[grantKey, struct{}](maxGrants, nil)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -124,8 +129,10 @@ func (c *Cache) TakeOrder(subject string, data []byte) bool {
 			c.grants.Add(key, &grant{grantKey: key, agent: agent, file: file})
 		}
 		return false
-	case order.Kind != bus.KindFile || !isGranted || order.Piece == nil:
+	case order.Kind != bus.KindFile || order.Piece == nil:
 		return false
+	case !isGranted: // A relay may have asked for it. A minion of the first release would take a piece for a refusal.
+		return !c.bypassing.Contains(key)
 	case len(order.Piece.Data) == 0: // The minion is told so itself when it next asks.
 		c.grants.Remove(key)
 	case c.inUse[g.file.SHA256] != nil:
@@ -138,31 +145,38 @@ func isHash(text string) bool { return len(text) == 64 && strings.Trim(text, "01
 
 // TakeReport is shown all that minions send, and reports whether the cache has taken it.
 func (c *Cache) TakeReport(peers Peers, m bus.Message) bool {
-	var report bus.Report
 	if m.Kind != bus.KindFile && m.Kind != bus.KindReturn {
 		return false
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.grants.Len() == 0 || bus.Decode(m.Data, &report) != nil {
+	var report bus.Report
+	if m.Kind == bus.KindReturn && c.grants.Len() == 0 || bus.Decode(m.Data, &report) != nil {
 		return false
 	}
 	c.peers = peers
 	key := grantKey{m.Minion, report.Execution}
-	g, isGranted := c.grants.Get(key)
-	if !isGranted {
-		return false
+	if g, isGranted := c.grants.Get(key); isGranted && m.Kind == bus.KindFile && c.takeRequest(g, report) {
+		return true
 	}
+	c.grants.Remove(key)
+	if m.Kind == bus.KindFile && report.Piece != nil && len(m.Data) <= maxRequest {
+		c.bypassing.Add(key, struct{}{})
+	}
+	return false
+}
+
+// takeRequest reports whether the cache will answer a request.
+func (c *Cache) takeRequest(g *grant, report bus.Report) bool {
 	piece := transfer.Piece{Offset: int64(report.Chunk) * bus.ChunkSize, Length: bus.ChunkSize}
 	if report.Piece != nil {
 		piece = transfer.Piece{Offset: report.Piece.Offset, Length: report.Piece.Length}
 	}
-	var e *entry
-	if m.Kind == bus.KindFile && piece.Valid() && piece.Offset < g.file.Size && report.Agent == g.agent {
-		e = c.use(g.file)
+	if !piece.Valid() || piece.Offset >= g.file.Size || report.Agent != g.agent {
+		return false
 	}
+	e := c.use(g.file)
 	if e == nil {
-		c.grants.Remove(key)
 		return false
 	}
 	g.last = report

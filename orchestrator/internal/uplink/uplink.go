@@ -25,6 +25,8 @@ const (
 	Silence = 8 * time.Second
 	// MaxList is the most entries in one [Presence] or [Keys].
 	MaxList = 2000
+	// MaxPart is the most data in one message upwards. On a slow link a larger one would pass for silence.
+	MaxPart = 32 << 10
 	// MaxInterests bounds the subjects on which one minion is present.
 	MaxInterests = 16
 	// MaxAgentName bounds the last token of those.
@@ -33,6 +35,8 @@ const (
 
 // What follows a [Link]'s up or down, if that is not a minion's own subject.
 const (
+	OpenTopic     = "open"     // Up: empty. It is repeated until the first Keys come.
+	PartTopic     = "part"     // Up: the start of the next message's data.
 	HelloTopic    = "hello"    // Up: a Hello.
 	PresenceTopic = "presence" // Up: a Presence.
 	KeysTopic     = "keys"     // Down: Keys, which are also the heartbeat.
@@ -45,19 +49,6 @@ type Link string
 func NewLink(serverID, site string, connection uint64) Link {
 	return Link(fmt.Sprintf("brine.uplink.%.10s.%s.%d", serverID, bus.Escape(site), connection))
 }
-
-// AllOpenings matches [Link.Open] for every link to a server.
-func AllOpenings(serverID string) string { return fmt.Sprintf("brine.uplink.%.10s.*.*.open", serverID) }
-
-// ParseOpening reads a subject of [AllOpenings].
-func ParseOpening(subject string) (link Link, site string, connection uint64) {
-	tokens := strings.Split(subject, ".")
-	_, _ = fmt.Sscan(tokens[4], &connection) // The broker has let only this number through.
-	return Link(strings.TrimSuffix(subject, ".open")), bus.Unescape(tokens[3]), connection
-}
-
-// Open is where a relay asks for its gateway. That answers with the site's [Keys].
-func (l Link) Open() string { return string(l) + ".open" }
 
 // Up returns the subject on which a relay sends something.
 func (l Link) Up(subject string) string { return string(l) + ".up." + subject }

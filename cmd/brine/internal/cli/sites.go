@@ -93,13 +93,18 @@ func relaysOf(site bus.Site) string {
 }
 
 func sitesRemove() *cobra.Command {
-	cmd := command("remove NAME", "Cut a site's relays off, and end its tokens", "brine sites remove east", 1, 1)
+	cmd := command("remove NAME[/RELAY]", "Cut a site's relays off and end its tokens, or forget one retired relay",
+		"brine sites remove east\n  brine sites remove east/old-relay", 1, 1)
 	format := outFlag(cmd, "text", "json")
 	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		site, err := c.RemoveSite(ctx, args[0])
 		if err != nil {
 			return err
 		}
+		if strings.Contains(args[0], "/") {
+			return showLine(*format, site, "The relay is forgotten. Its site's file still works.")
+		}
+		tell("Take a new backup, since an older one would bring the site back.")
 		const text = "Site %s is removed. Its minions keep their keys; `brine minions -G site:%[1]s` lists them."
 		return showLine(*format, site, fmt.Sprintf(text, site.Name))
 	})

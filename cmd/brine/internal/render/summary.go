@@ -49,8 +49,13 @@ func verdict(record *bus.Record, p palette) string {
 	if len(named) > 0 {
 		line += ", " + strings.Join(named, "; ")
 	}
-	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 { // What follows is the counts.
+	counts := record.Reason
+	if stop := strings.LastIndex(record.Reason, ": "); stop > 0 {
 		line += " (" + oneLine(record.Reason[:stop]) + ")"
+		counts = record.Reason[stop:]
+	}
+	if _, why, isExplained := strings.Cut(counts, " ("); isExplained && len(named) > 0 {
+		line += " (" + oneLine(why)
 	}
 	if changed := changedCount(record.Changed, record.Spec.Test); changed != "" {
 		line += "; " + changed

@@ -18,6 +18,8 @@ const (
 	maxDenied  = 4 // For one id.
 )
 
+const tokenTooOld = "the token is older than the deletion of this key"
+
 // A Way is how an enrolment has come. The zero value is the masters' own port.
 type Way struct {
 	// NeedsToken is for a way that may be open to the internet. Without a token, nothing is stored.
@@ -103,9 +105,11 @@ func (f *Fleet) enrol(now time.Time, way Way, key string, request bus.Enrolment)
 		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
 	case hasToken && token.Site != way.Site:
 		return f.refuse(now, id, key, "its token is for minions that come "+through(token.Site), "check its --master")
+	case way.NeedsToken && !entitled && f.tokens.find(now, request.Token, time.Time{}) != nil:
+		return f.refuse(now, id, key, tokenTooOld, "make a new one")
 	case way.NeedsToken && !entitled:
 		const why = "this address takes only minions with a valid token"
-		return f.refuse(now, id, key, why, "get one from `brine keys token`")
+		return f.refuse(now, id, key, why, "get one from `brine keys token`, with --site for a relay")
 	case hasToken && !token.isFor(id):
 		const text = "the token %s is only for %s; the key is %s"
 		detail := fmt.Sprintf(text, TokenName(request.Token), token.ID, fingerprint(key))
@@ -137,6 +141,9 @@ func (f *Fleet) enrol(now time.Time, way Way, key string, request bus.Enrolment)
 		return bus.KeyRejected, fmt.Sprintf(text, maxPending)
 	case m.State == bus.KeyDeleted:
 		f.set(now, bus.FleetOwner, id, m, key, bus.KeyPending)
+	}
+	if f.tokens.find(now, request.Token, time.Time{}) != nil {
+		return m.State, tokenTooOld + "; get a new one, or " + howToAccept(key, bus.Enrolment{ID: id})
 	}
 	return m.State, howToAccept(key, request)
 }

@@ -92,6 +92,11 @@ func (f *Fleet) countMasters(now time.Time) {
 	f.masters = masters
 }
 
+// callRollSoon is for a site's sake, whose relay must not make the leader look at the whole fleet all the time.
+func (f *Fleet) callRollSoon(now time.Time) {
+	f.nextRollCall = effects.Earliest(f.nextRollCall, now.Add(rollStep))
+}
+
 // A roll is one call of a site's minions, or of those with no site.
 type roll struct {
 	grace      *grace

@@ -85,6 +85,26 @@ func (f *Fleet) RemoveSite(name string) (bus.Site, error) {
 	return removed, nil
 }
 
+// ForgetRelay has a site no longer wait for a relay that is retired.
+func (f *Fleet) ForgetRelay(now time.Time, siteName, name string) (bus.Site, error) {
+	known, err := f.Site(siteName)
+	if err != nil {
+		return known, err
+	}
+	s := f.sites[siteName]
+	f.countRelays(now, s)
+	others := slices.DeleteFunc(slices.Clone(s.Relays), func(relay bus.Relay) bool { return relay.Name == name })
+	switch {
+	case len(others) == len(s.Relays):
+		return known, wire.Refuse(bus.CodeNotFound, "the site has no relay %.80q; `brine sites list` shows them", name)
+	case slices.Contains(slices.Collect(maps.Values(s.links)), name):
+		return known, wire.Refuse(bus.CodeTooLate, "that relay is connected; stop it, or remove its whole site")
+	}
+	s.Relays = others
+	f.records.Put(siteSubject(siteName), s)
+	return s.Site, nil
+}
+
 // Site returns a site as it was added.
 func (f *Fleet) Site(name string) (bus.Site, error) {
 	if f.sites[name] == nil {
@@ -125,7 +145,7 @@ func (f *Fleet) HeardRelay(now time.Time, hello uplink.Hello) {
 			s.grace.begin(now, f.graceLength())
 		}
 		s.grace.nextRollCall = now
-		f.nextRollCall = now
+		f.callRollSoon(now)
 	}
 	if s.links == nil {
 		s.links = map[uplink.Link]string{}
@@ -145,7 +165,7 @@ func (f *Fleet) countRelays(now time.Time, s *site) {
 	maps.DeleteFunc(s.links, func(link uplink.Link, _ string) bool { return !f.opts.Linked(link) })
 	if len(s.links) < had {
 		s.grace.begin(now, f.graceLength())
-		f.nextRollCall = now
+		f.callRollSoon(now)
 	}
 }
 

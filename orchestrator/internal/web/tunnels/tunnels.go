@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/coder/websocket"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -21,6 +22,8 @@ const (
 	// These two bound the tunnels that are open and not admitted yet.
 	maxStrangers          = 4096
 	maxStrangersByAddress = 256
+	// strangerTime is how long each may stay so.
+	strangerTime = time.Minute
 	// These two bound those that end so, such as a minion's first, in which it enrols.
 	failureRate  = 20
 	failureBurst = 500
@@ -62,7 +65,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { _ = socket.CloseNow() }()
 	conn := websocket.NetConn(r.Context(), socket, websocket.MessageBinary)
-	admitted := func() { once.Do(func() { h.leave(network, true) }) }
+	timeUp := time.AfterFunc(strangerTime, func() { _ = socket.CloseNow() })
+	defer timeUp.Stop()
+	admitted := func() {
+		timeUp.Stop()
+		once.Do(func() { h.leave(network, true) })
+	}
 	_ = h.serve(conn, r.RemoteAddr, admitted) // The client knows that it has ended.
 }
 
