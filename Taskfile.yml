@@ -32,6 +32,12 @@ tasks:
     # The engines start no goroutine, so here their own tests would only take the cores from the rest.
     cmd: go test -race -timeout 20m $(go list ./... | grep -v -e /brine/batch -e /internal/core)
 
+  race-short:
+    desc: The same in a few minutes, with only the tests on real processes that cross a failover, a relay or a tunnel
+    cmds:
+      - go test -race $(go list ./... | grep -v -e /brine/batch -e /internal/core -e '/integration$')
+      - go test -race ./integration -run 'Leader|Relay|LostSite|Squid|CAIsReplaced|PeopleHave|Backup'
+
   lint:
     desc: Compile, vet and lint all code
     cmds:
