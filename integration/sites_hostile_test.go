@@ -56,6 +56,11 @@ func (s *remoteSite) newRogue() *rogue {
 		r.up("open", "", "")
 		return r.hasHeard("down.keys")
 	})
+	go func() { // Or the master would hang up on it for its silence.
+		for tick := time.Tick(time.Second); !r.IsClosed(); <-tick {
+			r.up("open", "", "")
+		}
+	}()
 	return r
 }
 
@@ -133,8 +138,13 @@ func TestHostileRelayChangesNothingBeyondItsSite(t *testing.T) {
 	flood := fmt.Sprintf(`{"v": 1, "jid": %q, "agent": "A", "output": {"text": "%0*d"}}`, jid, 2000, 0)
 	var flooding sync.WaitGroup
 	flooding.Go(func() {
+		// A long list spends so much of its budget that even a slow machine sends more than that.
+		list := `{"gone": [` + strings.Repeat(`"brine.to.east-2.AAAAAAAAAAAAAAAA", `, 1999) + `""]}`
 		for !r.IsClosed() && t.Context().Err() == nil {
-			r.up("brine.from.east-2.output", jid, flood)
+			for range 10 {
+				r.up("brine.from.east-2.output", jid, flood)
+			}
+			r.up("presence", "", list)
 		}
 	})
 	f.release("all")
