@@ -136,7 +136,8 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 	hostPort := address
 	var tunnel *url.URL
 	if IsTunnel(address) {
-		if tunnel, err = parseTunnel(address); err != nil {
+		tunnel, err = parseTunnel(address)
+		if err != nil {
 			return nil, err
 		}
 		hostPort = hostAndPort(tunnel)
@@ -149,7 +150,8 @@ func (e Endpoint) dialOne(ctx context.Context, address string, opts []nats.Optio
 	watched := &watchedConn{Conn: conn}
 	stream := net.Conn(watched)
 	if tunnel != nil {
-		if stream, err = openTunnel(ctx, watched, tunnel); err != nil {
+		stream, err = openTunnel(ctx, watched, tunnel)
+		if err != nil {
 			_ = conn.Close()
 			return nil, fmt.Errorf("%s: %w", address, err)
 		}

@@ -80,7 +80,8 @@ func (p Profile) Endpoint() (Endpoint, error) {
 	if len(masters) == 0 {
 		return e, errors.New("masters: none is listed; add HOST:PORT")
 	}
-	if e.Proxy, err = ParseProxy(p.Proxy); err != nil {
+	e.Proxy, err = ParseProxy(p.Proxy)
+	if err != nil {
 		return e, fmt.Errorf("proxy: %w", err)
 	}
 	if err := target.CheckID(p.User); err != nil {

@@ -47,7 +47,8 @@ func run(ctx context.Context, args []string) (err error) {
 	if err := flags.Load(&cfg); err != nil {
 		return err
 	}
-	if cfg.Log, err = cfg.Logger(); err != nil {
+	cfg.Log, err = cfg.Logger()
+	if err != nil {
 		return err
 	}
 	if flags.CheckOnly {

@@ -104,7 +104,8 @@ func Run(ctx context.Context, cfg Config) error {
 		return cmp.Or(err, fmt.Errorf("another relay uses %s; give each its own --data-dir", r.DataDir))
 	}
 	defer func() { _ = lock.Close() }()
-	if r.cache, err = relaycache.Open(filepath.Join(r.DataDir, "cache"), *r.MaxFileCache, r.Log); err != nil {
+	r.cache, err = relaycache.Open(filepath.Join(r.DataDir, "cache"), *r.MaxFileCache, r.Log)
+	if err != nil {
 		return err
 	}
 	defer r.cache.Close()

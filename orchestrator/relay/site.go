@@ -87,7 +87,8 @@ func loadSite(cfg Config) (*site, error) {
 		return nil, err
 	}
 	s := &site{name: file.User}
-	if s.secret, err = broker.ParseSecret([]byte(file.SiteCA)); err != nil {
+	s.secret, err = broker.ParseSecret([]byte(file.SiteCA))
+	if err != nil {
 		return nil, fmt.Errorf("%s: site_ca: %w; name the file from `brine sites add`, and no profile", cfg.Site, err)
 	}
 	if len(cfg.Masters) > 0 {
@@ -101,7 +102,8 @@ func loadSite(cfg Config) (*site, error) {
 		return nil, fmt.Errorf("%s: %w; remove it", path, err)
 	}
 	file.CA = s.stored.PEM
-	if s.endpoint, err = file.Endpoint(); err != nil {
+	s.endpoint, err = file.Endpoint()
+	if err != nil {
 		return nil, err
 	}
 	s.endpoint.Role = uplink.Role

@@ -51,7 +51,8 @@ func (up *upstream) open(ctx context.Context, site string) error {
 		return err
 	}
 	up.link = uplink.NewLink(up.ConnectedServerId(), site, connection)
-	if up.down, err = up.SubscribeSync(up.link.Down(">")); err != nil {
+	up.down, err = up.SubscribeSync(up.link.Down(">"))
+	if err != nil {
 		return err
 	}
 	asking, stopAsking := context.WithCancel(ctx)

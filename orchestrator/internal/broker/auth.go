@@ -214,7 +214,7 @@ func (g *gate) admit(key string, connection uint64) (id string, accepted bool) {
 func (g *gate) noteConnection(id string, connection uint64, most int) {
 	open := g.open(id)
 	if len(open) >= most {
-		go g.disconnect(open[0])
+		go g.Disconnect(open[0])
 		open = open[1:]
 	}
 	g.connections[id] = append(open, connection)
@@ -266,7 +266,7 @@ func (g *gate) SetKeys(keys map[string]string, all bool) {
 	}
 	g.mu.Unlock()
 	for _, connection := range revoked {
-		g.disconnect(connection)
+		g.Disconnect(connection)
 	}
 }
 
@@ -292,7 +292,8 @@ func (g *gate) SaveKeys(save func(map[string]string) error) error {
 	return err
 }
 
-func (g *gate) disconnect(connection uint64) {
+// Disconnect closes a client's connection.
+func (g *gate) Disconnect(connection uint64) {
 	_ = g.server.DisconnectClientByID(connection) // It may have gone by itself.
 }
 

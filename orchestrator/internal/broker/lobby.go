@@ -12,7 +12,7 @@ func (g *gate) DoubtKeys() {
 	connections := g.setDoubt(true)
 	g.mu.Unlock()
 	for _, connection := range connections {
-		g.disconnect(connection)
+		g.Disconnect(connection)
 	}
 }
 

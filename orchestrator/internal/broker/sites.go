@@ -145,8 +145,5 @@ func (b *Broker) DialSites(_ context.Context, opts ...nats.Option) (*nats.Conn, 
 // IsOpen reports whether a client's connection is.
 func (b *Broker) IsOpen(connection uint64) bool { return b.server.GetClient(connection) != nil }
 
-// Disconnect closes a client's connection.
-func (b *Broker) Disconnect(connection uint64) { b.disconnect(connection) }
-
 // HasSubscriber reports whether a subject of the minions' account has one on any master.
 func (b *Broker) HasSubscriber(subject string) bool { return b.fleet.SubscriptionInterest(subject) }

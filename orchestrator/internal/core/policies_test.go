@@ -14,6 +14,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core/batches"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 )
 
@@ -50,7 +51,7 @@ func newSite(t *testing.T, policies string, ids ...string) *site {
 	opts.Fleet.Connected = func(id, _ string) bool { return !s.down[id] }
 	s.Core = recoverWith(t, s.now, nil, opts, allPresent{})
 	for _, id := range ids {
-		s.Fleet.Enrol(s.now, "key of "+id, bus.Enrolment{ID: id})
+		s.Fleet.Enrol(s.now, fleet.Way{}, "key of "+id, bus.Enrolment{ID: id})
 		s.Fleet.Heard(s.now, id, bus.Report{Agent: "X", Hello: &bus.Hello{Number: 1, Grains: []byte("{}")}})
 	}
 	var sources []bus.DocumentSource

@@ -45,7 +45,7 @@ func (w *world) elect() {
 	w.must(err)
 	m.state.Fleet.Expect(w.now)
 	for _, id := range append([]string{balancer}, w.ids...) {
-		m.state.Fleet.Enrol(w.now, "key of "+id, bus.Enrolment{ID: id})
+		m.state.Fleet.Enrol(w.now, fleet.Way{}, "key of "+id, bus.Enrolment{ID: id})
 	}
 	w.safety.setUp(m.state)
 	w.masters = append(slices.DeleteFunc(w.masters, func(m *simMaster) bool { return m.dead }), m)

@@ -15,6 +15,7 @@ import (
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core/catalog"
+	"github.com/brine/brine/orchestrator/internal/core/fleet"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -137,7 +138,7 @@ func (u *unattendedTrial) speak(eventful bool) {
 			m.events++
 		}
 		if m.greeted < m.boots || !eventful || u.IntN(10) == 0 {
-			u.core.Fleet.Enrol(u.now, "key of "+id, bus.Enrolment{ID: id})
+			u.core.Fleet.Enrol(u.now, fleet.Way{}, "key of "+id, bus.Enrolment{ID: id})
 			hello := &bus.Hello{Number: int64(m.boots), Boot: fmt.Sprint("boot ", m.boots), Grains: []byte("{}")}
 			u.core.Fleet.Heard(u.now, id, bus.Report{Agent: "X", Hello: hello})
 		}

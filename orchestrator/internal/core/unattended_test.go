@@ -85,7 +85,7 @@ func TestMasterThatCannotReadADocumentKeepsItsState(t *testing.T) {
 {kind: notifier, name: n, when: job.failed, url: 'http://n', description: known}`)
 	c.Schedules.Pause("s", batch.Reason{Code: batch.ReasonPaused})
 	c.Outbox.Post(c.now, catalog.JobFailed, bus.NotificationData{})
-	c.Fleet.Enrol(c.now, "key", bus.Enrolment{ID: "a"})
+	c.Fleet.Enrol(c.now, fleet.Way{}, "key", bus.Enrolment{ID: "a"})
 	c.Fleet.Heard(c.now, "a", bus.Report{Agent: "X", Hello: &bus.Hello{Number: 1, Grains: []byte("{}")}})
 	c.step(0)
 
@@ -177,7 +177,7 @@ func TestDropsAreAuditedWhileTheReceiverIsDown(t *testing.T) {
 
 func TestBootOfAReleasedMinionIsToldByItsUptime(t *testing.T) {
 	c := newLoneCore(t, "{kind: trigger, name: t, when: minion.booted, runbook: ping, gather: 0s}")
-	c.Fleet.Enrol(c.now, "key", bus.Enrolment{ID: "a"})
+	c.Fleet.Enrol(c.now, fleet.Way{}, "key", bus.Enrolment{ID: "a"})
 	for _, hello := range []struct {
 		what, agent string
 		uptime      time.Duration

@@ -68,7 +68,7 @@ func (t *term) enrolBy(ctx context.Context, wayOf func(subject string) fleet.Way
 			t.complain("", err)
 		} else {
 			way := wayOf(msg.Subject)
-			t.post(ctx, func(now time.Time) { t.core.Fleet.EnrolBy(now, way, bus.Sender(msg.Subject), request) })
+			t.post(ctx, func(now time.Time) { t.core.Fleet.Enrol(now, way, bus.Sender(msg.Subject), request) })
 		}
 	}
 }

@@ -65,7 +65,7 @@ func TestDeletedKeysAndDeadTokensArePurgedFromTheJournal(t *testing.T) {
 	}
 	change(func(now time.Time) {
 		for _, id := range []string{"gone", "back", "kept"} {
-			l.core.Fleet.Enrol(now, "key of "+id, bus.Enrolment{ID: id})
+			l.core.Fleet.Enrol(now, fleet.Way{}, "key of "+id, bus.Enrolment{ID: id})
 		}
 		must(t, l.core.Fleet.AddToken(now, "secret", now.Add(time.Minute), 1, bus.TokenTerms{}))
 	})
@@ -88,7 +88,7 @@ func TestDeletedKeysAndDeadTokensArePurgedFromTheJournal(t *testing.T) {
 	}
 	expectAfterSweep("back gone kept")
 	expectAfterSweep("back gone kept") // The followers get their time to read the deletions.
-	change(func(now time.Time) { l.core.Fleet.Enrol(now, "a new key", bus.Enrolment{ID: "back"}) })
+	change(func(now time.Time) { l.core.Fleet.Enrol(now, fleet.Way{}, "a new key", bus.Enrolment{ID: "back"}) })
 	expectAfterSweep("back kept")
 	if all, err := l.journal.Subjects(t.Context(), fleet.Subjects); err != nil || len(all) != 2 {
 		t.Errorf("the journal has %v (%v)", all, err)

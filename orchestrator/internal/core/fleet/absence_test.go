@@ -31,7 +31,7 @@ func newChurn(t *testing.T, minions int) *churn {
 }
 
 func (c *churn) join(id, token string) {
-	c.Enrol(c.now, "key of "+id, bus.Enrolment{ID: id, Token: token})
+	c.Enrol(c.now, Way{}, "key of "+id, bus.Enrolment{ID: id, Token: token})
 	c.up[id] = true
 }
 

@@ -28,12 +28,7 @@ type Way struct {
 }
 
 // Enrol decides on a key that asks for an id, and answers it.
-func (f *Fleet) Enrol(now time.Time, key string, request bus.Enrolment) {
-	f.EnrolBy(now, Way{}, key, request)
-}
-
-// EnrolBy is [Fleet.Enrol] for any way.
-func (f *Fleet) EnrolBy(now time.Time, way Way, key string, request bus.Enrolment) {
+func (f *Fleet) Enrol(now time.Time, way Way, key string, request bus.Enrolment) {
 	state, reason := f.enrol(now, way, key, request)
 	admission := bus.Admission{State: state, Reason: reason}
 	if id, owned := f.owners[key]; owned && id != request.ID && f.minions[id].agent(request.Agent) != nil {
@@ -86,6 +81,7 @@ func (f *Fleet) enrol(now time.Time, way Way, key string, request bus.Enrolment)
 	}
 	token := f.tokens.find(now, request.Token, keyDeleted)
 	hasToken := token != nil
+	hasOldToken := !hasToken && f.tokens.find(now, request.Token, time.Time{}) != nil
 	var invited, awaited bool
 	if request.Token != "" && f.opts.Invited != nil && way.Site == "" {
 		invited, awaited = f.opts.Invited(id, request.Token)
@@ -105,7 +101,7 @@ func (f *Fleet) enrol(now time.Time, way Way, key string, request bus.Enrolment)
 		return m.State, fmt.Sprintf("an operator rejected it; `brine keys delete %s` lets it ask again", id)
 	case hasToken && token.Site != way.Site:
 		return f.refuse(now, id, key, "its token is for minions that come "+through(token.Site), "check its --master")
-	case way.NeedsToken && !entitled && f.tokens.find(now, request.Token, time.Time{}) != nil:
+	case way.NeedsToken && !entitled && hasOldToken:
 		return f.refuse(now, id, key, tokenTooOld, "make a new one")
 	case way.NeedsToken && !entitled:
 		const why = "this address takes only minions with a valid token"
@@ -142,7 +138,7 @@ func (f *Fleet) enrol(now time.Time, way Way, key string, request bus.Enrolment)
 	case m.State == bus.KeyDeleted:
 		f.set(now, bus.FleetOwner, id, m, key, bus.KeyPending)
 	}
-	if f.tokens.find(now, request.Token, time.Time{}) != nil {
+	if hasOldToken {
 		return m.State, tokenTooOld + "; get a new one, or " + howToAccept(key, bus.Enrolment{ID: id})
 	}
 	return m.State, howToAccept(key, request)

@@ -38,6 +38,10 @@ type site struct {
 	grace grace
 }
 
+func (s *site) isLinked(relay string) bool {
+	return slices.Contains(slices.Collect(maps.Values(s.links)), relay)
+}
+
 func siteSubject(name string) string { return subject(keysKind, access.SiteID(name)) }
 
 // AddSite adds a site, and reports whether that is news.
@@ -97,7 +101,7 @@ func (f *Fleet) ForgetRelay(now time.Time, siteName, name string) (bus.Site, err
 	switch {
 	case len(others) == len(s.Relays):
 		return known, wire.Refuse(bus.CodeNotFound, "the site has no relay %.80q; `brine sites list` shows them", name)
-	case slices.Contains(slices.Collect(maps.Values(s.links)), name):
+	case s.isLinked(name):
 		return known, wire.Refuse(bus.CodeTooLate, "that relay is connected; stop it, or remove its whole site")
 	}
 	s.Relays = others
@@ -120,7 +124,7 @@ func (f *Fleet) Sites(now time.Time) (sites []bus.Site) {
 		listed.Unreachable = f.IsUnreachable(now, name)
 		listed.Relays = slices.Clone(s.Relays)
 		for i, relay := range listed.Relays {
-			listed.Relays[i].Up = slices.Contains(slices.Collect(maps.Values(s.links)), relay.Name)
+			listed.Relays[i].Up = s.isLinked(relay.Name)
 		}
 		sites = append(sites, listed)
 	}

@@ -31,7 +31,7 @@ func newSiteBench(t *testing.T) *siteBench {
 		if err != nil || b.AddToken(b.now, name, b.now.Add(time.Hour), 1, terms) != nil {
 			t.Fatal(err)
 		}
-		b.EnrolBy(b.now, Way{NeedsToken: true, Site: name}, "key of "+name, bus.Enrolment{ID: name, Token: name})
+		b.Enrol(b.now, Way{NeedsToken: true, Site: name}, "key of "+name, bus.Enrolment{ID: name, Token: name})
 	}
 	b.restart()
 	b.link("east", true)
@@ -92,7 +92,7 @@ func TestGraceGrowsWithTheMinionsThatHaveNoSite(t *testing.T) {
 	b.opts.GracePace = time.Second
 	b.opts.AutoAccept = true
 	for i := range 90 {
-		b.Enrol(b.now, fmt.Sprint("key", i), bus.Enrolment{ID: fmt.Sprint("m", i)})
+		b.Enrol(b.now, Way{}, fmt.Sprint("key", i), bus.Enrolment{ID: fmt.Sprint("m", i)})
 	}
 	b.restart()
 	b.now = b.now.Add(89 * time.Second)

@@ -141,7 +141,8 @@ func (u *Users) setGroups(now time.Time, stored bus.User, memberOf []string) err
 		was.Person = new(*was.Person)
 		was.Person.Until = stored.Person.Until
 	}
-	if entry.Detail = string(wire.Encode(stored)); entry.Detail != string(wire.Encode(was.User)) {
+	entry.Detail = string(wire.Encode(stored))
+	if entry.Detail != string(wire.Encode(was.User)) {
 		u.turn.Note(now, entry)
 	}
 	return nil

@@ -215,7 +215,8 @@ func (c *conversation) identify(
 		return who, refuse("the provider's ID token has no subject of up to %d bytes", maxSubject)
 	}
 	if all[c.NameClaim] == nil || all[c.GroupsClaim] == nil {
-		if all, err = c.addUserInfo(ctx, token, id.Subject, all); err != nil {
+		all, err = c.addUserInfo(ctx, token, id.Subject, all)
+		if err != nil {
 			return who, err
 		}
 	}
