@@ -52,7 +52,7 @@ type fleet struct {
 func emptyFleet(t testing.TB) *fleet {
 	t.Helper()
 	must(t, build())
-	return &fleet{t: t, dir: t.TempDir(), address: freeAddress(), minions: map[string]*process{}}
+	return &fleet{t: t, dir: tempDir(t), address: freeAddress(), minions: map[string]*process{}}
 }
 
 // newFleet starts a master that accepts every key and the named minions, and returns once they are up.

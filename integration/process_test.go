@@ -79,6 +79,16 @@ func eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// tempDir returns a folder for processes to work in. A command outlives its minion, and may write there
+// while the folder is being removed, so the removal is repeated until it succeeds.
+func tempDir(t testing.TB) string {
+	dir := t.TempDir()
+	t.Cleanup(func() {
+		eventually(t, dir+" is removed", func() bool { return os.RemoveAll(dir) == nil })
+	})
+	return dir
+}
+
 // A process is killed when its test ends.
 type process struct {
 	t              testing.TB
