@@ -27,6 +27,7 @@ const (
 	VerbJobResume      = "jobs.resume"     // ResumeRequest: Record, without Minions
 	VerbJobResize      = "jobs.resize"     // ResizeRequest: Record, without Minions
 	VerbJobRetry       = "jobs.retry"      // RetryRequest: RunReply
+	VerbJobPlanRetry   = "jobs.plan_retry" // RetryPlanRequest: RetryPlan
 	VerbJobPriority    = "jobs.priority"   // PriorityRequest: Record, without Minions
 	VerbJobCollect     = "jobs.collect"    // CollectRequest: CollectReply
 	VerbQueueList      = "queue.list"      // PageRequest: QueueReply

@@ -113,6 +113,8 @@ type Runbook struct {
 type RunbookRequest struct {
 	Name   string         `json:"name"`
 	Inputs map[string]any `json:"inputs,omitempty"`
+	// IfVersion refuses the request unless that is the runbook's current version.
+	IfVersion batch.Count `json:"if_version,omitempty" blank:"refuse"`
 	// Limit and Exclude narrow the targets. Each item is a whole compound target.
 	Limit     batch.Target `json:"limit,omitempty" blank:"refuse"`
 	Exclude   batch.Target `json:"exclude,omitempty" blank:"refuse"`

@@ -125,6 +125,8 @@ type StepRecord struct {
 type NamedStep struct {
 	Name string `json:"name"`
 	StepRecord
+	// Stage, only in a workflow's progress, is that of its job's [Record].
+	Stage int `json:"stage,omitempty"`
 }
 
 // FlowNewData says that a workflow job was accepted.

@@ -28,6 +28,12 @@ type ListRequest struct {
 	User   string `json:"user,omitempty"`
 	Fun    string `json:"fun,omitempty"`
 	Minion string `json:"minion,omitempty"`
+	// Search is a text that the job's jid, calls, target, step, workflow or runbook must contain, in any case.
+	Search string `json:"search,omitempty"`
+	// JIDs leaves only these jobs. There may be 1,000.
+	JIDs []string `json:"jids,omitempty" blank:"refuse"`
+	// OutcomeOf is a minion's id. A record of which that is a target has it in Minions, with its outcome alone.
+	OutcomeOf string `json:"outcome_of,omitempty"`
 	// NewerThan and OlderThan bound the time since a job was received.
 	NewerThan batch.Duration `json:"newer_than,omitempty"`
 	OlderThan batch.Duration `json:"older_than,omitempty"`
@@ -70,8 +76,31 @@ type RetryRequest struct {
 	// Outcomes is only failed by default.
 	Outcomes  []batch.Outcome `json:"outcomes,omitempty"`
 	RequestID string          `json:"request_id,omitempty"`
+	// Batch is a batch's window. By default it is the last that the first job had.
+	Batch batch.Size `json:"batch,omitempty" blank:"refuse"`
 	// Overrides are never taken over from the first job.
 	batch.Overrides
+}
+
+// A RetryPlanRequest asks what a retry would do, and runs nothing.
+type RetryPlanRequest struct {
+	RetryRequest
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A RetryPlan has Spec and Batch for a batch, and Flow for a workflow.
+type RetryPlan struct {
+	// Spec has no target, since Batch lists the minions.
+	Spec  *batch.Spec `json:"spec,omitempty"`
+	Batch *PlanReply  `json:"batch,omitempty"`
+	Flow  *FlowPlan   `json:"workflow,omitempty"`
+}
+
+// A Retry is a job that retries another, as it stands.
+type Retry struct {
+	JobOf
+	Status batch.Status `json:"status"`
+	Counts batch.Counts `json:"counts"`
 }
 
 // A PlanRequest asks how a batch would go, and runs nothing.

@@ -26,6 +26,8 @@ type Record struct {
 	Notices    []string         `json:"notices,omitempty"`
 	// RetryOf is the job of which this is a retry.
 	RetryOf string `json:"retry_of,omitempty"`
+	// Retries are the latest 20 retries of this job and of its retries, the oldest first. No event tells of them.
+	Retries []Retry `json:"retries,omitempty"`
 	Lineage
 	// Flow, Steps and Unconfirmed are a workflow's, whose Spec has only its priority and locks.
 	Flow        *FlowInfo             `json:"workflow,omitempty"`
@@ -61,6 +63,8 @@ type MinionRecord struct {
 	*Returned
 	Started Time `json:"started,omitzero"`
 	Ended   Time `json:"ended,omitzero"`
+	// Recovered says that it held its slot while no master led, so it may have finished long before Ended.
+	Recovered bool `json:"recovered,omitempty"`
 	// Late is a return that came after the minion was written off.
 	Late *Returned `json:"late,omitempty"`
 	// Calls and OnFailure are those that have ended, unless the batch has just one plain call.
@@ -223,6 +227,7 @@ type returnedData struct {
 	ReasonCode batch.ReasonCode `json:"reason_code"`
 	Outcome    batch.Outcome    `json:"outcome"`
 	Late       bool             `json:"late"`
+	Recovered  bool             `json:"recovered"`
 	Stamped
 }
 
@@ -239,6 +244,7 @@ func (r *Record) applyReturn(d returnedData) []string {
 		m.Late = returned
 	} else if moved := r.move(d.ID, d.Outcome, d.Stamp); moved {
 		m.Returned = returned
+		m.Recovered = d.Recovered
 	} else {
 		m.Late = returned
 	}

@@ -48,7 +48,9 @@ func (m Master) State() string {
 // Status is the status of the masters and the fleet, as the leader sees it.
 type Status struct {
 	Standing
-	Release string `json:"release"`
+	// LeadingSince is when the leader has begun to lead. The first release leaves it out.
+	LeadingSince Time   `json:"leading_since,omitzero"`
+	Release      string `json:"release"`
 	// Fingerprint is that of the masters' CA, for a minion's --master-fingerprint.
 	Fingerprint string `json:"fingerprint"`
 	MinionsUp   int    `json:"minions_up"`

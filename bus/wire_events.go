@@ -117,9 +117,11 @@ type ReturnData struct {
 	ReasonCode batch.ReasonCode `json:"reason_code,omitempty"`
 	Outcome    batch.Outcome    `json:"outcome"`
 	// Late is set if the minion had been written off. It keeps that outcome.
-	Late     bool           `json:"late,omitempty"`
-	User     string         `json:"user"`
-	Metadata map[string]any `json:"metadata"`
+	Late bool `json:"late,omitempty"`
+	// Recovered is that of a [MinionRecord].
+	Recovered bool           `json:"recovered,omitempty"`
+	User      string         `json:"user"`
+	Metadata  map[string]any `json:"metadata"`
 	Stamped
 }
 

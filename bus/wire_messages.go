@@ -139,7 +139,7 @@ type Stream struct {
 	Every time.Duration `json:"every"`
 }
 
-// An Output is whole lines from one of a command's streams.
+// An Output is a piece of one of a command's streams. It ends within a line only if that is long, slow or the last.
 type Output struct {
 	Stderr bool `json:"stderr,omitempty"`
 	// From and To are the places in the stream of its first byte and past its last. A gap shows what was left out.

@@ -19,7 +19,7 @@ func (a *agent) await(ctx context.Context, x *execution, p *process.Process) (pr
 	send := func(last bool) {
 		for _, tail := range []*process.Tail{stdout, stderr} {
 			limit := int64(min(max(stream.Bytes, 1), bus.MaxOutput))
-			lines, from := tail.Next(limit, last)
+			lines, from := tail.Next(time.Now(), limit, last)
 			if len(lines) == 0 {
 				continue
 			}

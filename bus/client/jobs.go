@@ -42,6 +42,37 @@ func (c *Client) Retry(ctx context.Context, request bus.RetryRequest) (bus.RunRe
 	return call[bus.RunReply](ctx, c, bus.VerbJobRetry, request)
 }
 
+// PlanRetry says what a retry would do, and runs nothing.
+func (c *Client) PlanRetry(ctx context.Context, retry bus.RetryRequest) (bus.RetryPlan, error) {
+	retry.RequestID = cmp.Or(retry.RequestID, rand.Text()) // It seeds a random order, so that the pages agree.
+	var minions []bus.PlannedMinion
+	request := bus.RetryPlanRequest{RetryRequest: retry}
+	for {
+		plan, err := call[bus.RetryPlan](ctx, c, bus.VerbJobPlanRetry, request)
+		if err != nil || plan.Batch == nil {
+			return plan, err
+		}
+		minions = append(minions, plan.Batch.Items...)
+		request.Cursor = plan.Batch.Next
+		plan.Batch.Items = minions
+		if request.Cursor == "" {
+			return plan, nil
+		}
+	}
+}
+
+// Retries returns those of a job's [bus.Record]. A leader of the first release knows of none.
+func (c *Client) Retries(ctx context.Context, jid string) ([]bus.Retry, error) {
+	jobs, err := c.FindJobs(ctx, bus.ListRequest{JIDs: []string{jid}})
+	if isTooNew(err) {
+		return nil, nil
+	}
+	if len(jobs) == 0 {
+		return nil, err
+	}
+	return jobs[0].Retries, err
+}
+
 // Cancel lets no more of a job's minions start. Those that have begun finish their calls.
 func (c *Client) Cancel(ctx context.Context, jid string) (bus.Record, error) {
 	return call[bus.Record](ctx, c, bus.VerbJobCancel, bus.CancelRequest{JID: jid})
@@ -103,7 +134,11 @@ func (c *Client) appendJobs(ctx context.Context, jobs []bus.Record, request bus.
 
 // Job returns the whole record of a job as it stands, however large.
 func (c *Client) Job(ctx context.Context, jid string) (*bus.Record, error) {
-	return c.Replay(ctx, jid, nil)
+	record, err := c.Replay(ctx, jid, nil)
+	if err == nil && record.Status.Ended() {
+		record.Retries, err = c.Retries(ctx, jid)
+	}
+	return record, err
 }
 
 // Replay is [Client.Watch] for the events that are stored by now.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 )
 
@@ -33,13 +34,26 @@ type Update struct {
 // the journal. Only output and probes, which are not stored, can have gaps.
 // An error from it ends the watch.
 func (c *Client) Watch(ctx context.Context, jid string, each func(Update) error) (*bus.Record, error) {
+	return c.watchUntil(ctx, jid, each, batch.Status.Ended)
+}
+
+// WatchForLate is [Client.Watch], but goes on after the job's end, when only late returns can come.
+// It always returns an error, which is the context's unless the watch has failed.
+func (c *Client) WatchForLate(ctx context.Context, jid string, each func(Update) error) error {
+	_, err := c.watchUntil(ctx, jid, each, func(batch.Status) bool { return false })
+	return err
+}
+
+func (c *Client) watchUntil(
+	ctx context.Context, jid string, each func(Update) error, isOver func(batch.Status) bool,
+) (*bus.Record, error) {
 	w := newWatcher(c, jid, each)
 	tap, err := c.events.Take(ctx, bus.Route{Kinds: []bus.Kind{bus.KindEvent}, JID: jid})
 	if err != nil {
 		return w.record, cmp.Or(ctx.Err(), c.unreachable(err))
 	}
 	defer tap.Release()
-	for err = w.catchUp(ctx); err == nil && !w.record.Status.Ended(); {
+	for err = w.catchUp(ctx); err == nil && !isOver(w.record.Status); {
 		err = w.follow(ctx, tap)
 	}
 	return w.record, err

@@ -50,7 +50,9 @@ type Options struct {
 
 	// Term differs for every leader, and dates cursors.
 	Term string
-	Name string
+	// Began is when the term did.
+	Began time.Time
+	Name  string
 	// CAs has the fingerprint of the leader's CA, and of any next one.
 	CAs []string
 	// FirstCA is that of the masters before any rotation.

@@ -38,19 +38,19 @@ func (o *Options) summary(ctx context.Context, jid string) (bus.Record, error) {
 	if err != nil {
 		return record, err
 	}
-	return o.completed(ctx, record)
+	return joblog.Complete(ctx, o.Journal, record)
 }
 
-// completed reads the summary of a job that is out of memory, of which the core gives only the jid.
-func (o *Options) completed(ctx context.Context, record bus.Record) (bus.Record, error) {
-	if record.Status != "" {
-		return record, nil
-	}
-	return joblog.ReadSummary(ctx, o.Journal, record.JID)
-}
-
-// show adds a job's events up for as long as the sum can fit in a reply.
 func (a *jobAPI) show(ctx context.Context, _ core.Caller, r bus.JobRequest) (bus.Record, error) {
+	record, err := a.sum(ctx, r)
+	if err == nil && record.Status.Ended() {
+		record.Retries, err = a.Submit.Retries(ctx, r.JID)
+	}
+	return record, err
+}
+
+// sum adds a job's events up for as long as the sum can fit in a reply.
+func (a *jobAPI) sum(ctx context.Context, r bus.JobRequest) (bus.Record, error) {
 	var record bus.Record
 	job, err := joblog.Find(ctx, a.Jobs, r.JID)
 	if err != nil {

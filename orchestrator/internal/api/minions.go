@@ -162,6 +162,7 @@ func (a minionAPI) status(ctx context.Context, by core.Caller, _ struct{}) (bus.
 	status := bus.Status{Standing: a.Standing(ctx), Release: bus.Release(), Fingerprint: a.CAs[0]}
 	status.Warnings = a.Warnings()
 	status.Leader = a.Name
+	status.LeadingSince = bus.Time{Time: a.Began}
 	status.Reason = ""
 	status.ReasonCode = ""
 	if err := a.Submit.Room(); err != nil {

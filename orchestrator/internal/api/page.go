@@ -30,8 +30,12 @@ func (b *budget) takes(size int) bool {
 // pageByID returns the items after the cursor that fit in a reply. The items
 // are in order of id, and the cursor is an id, so a list may change between pages.
 func pageByID[T any](items []T, cursor string, id func(T) string) bus.Page[T] {
+	return pageWithin(0, items, cursor, id)
+}
+
+// pageWithin is [pageByID] for a reply of which some is used already.
+func pageWithin[T any](used budget, items []T, cursor string, id func(T) string) bus.Page[T] {
 	page := bus.Page[T]{Items: []T{}}
-	var used budget
 	for _, item := range after(items, cursor, id) {
 		if !used.admits(item) && id(item) != cursor {
 			page.Next = cursor

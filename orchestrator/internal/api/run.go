@@ -20,10 +20,11 @@ type runAPI struct{ *Options }
 
 func (a runAPI) verbs() verbs {
 	return verbs{
-		bus.VerbRun:      handle(operate, a.Submit.Batch),
-		bus.VerbJobRetry: a.ofOwnJob(handle(operate, a.Submit.Retry)),
-		bus.VerbPlan:     handle(operate, a.plan),
-		bus.VerbFilePut:  withPiece(operate, a.putFile),
+		bus.VerbRun:          handle(operate, a.Submit.Batch),
+		bus.VerbJobRetry:     a.ofOwnJob(handle(operate, a.Submit.Retry)),
+		bus.VerbJobPlanRetry: a.ofOwnJob(handle(operate, a.planRetry)),
+		bus.VerbPlan:         handle(operate, a.plan),
+		bus.VerbFilePut:      withPiece(operate, a.putFile),
 	}
 }
 
@@ -32,11 +33,29 @@ func (a runAPI) plan(ctx context.Context, by core.Caller, r bus.PlanRequest) (bu
 	if err != nil {
 		return bus.PlanReply{}, err
 	}
+	return planReply(preview, r.Cursor, 0), nil
+}
+
+func (a runAPI) planRetry(ctx context.Context, by core.Caller, r bus.RetryPlanRequest) (bus.RetryPlan, error) {
+	preview, err := a.Submit.PreviewRetry(ctx, by.User, r.RetryRequest)
+	if err != nil {
+		return bus.RetryPlan{}, err
+	}
+	if flow := preview.Flow; flow != nil {
+		flow.Steps = fitting(new(budget), "steps", flow.Steps, &flow.Notices)
+		return bus.RetryPlan{Flow: flow}, nil
+	}
+	preview.Spec.Target = nil
+	used := budget(len(wire.Encode(preview.Spec)))
+	return bus.RetryPlan{Spec: &preview.Spec, Batch: new(planReply(preview.Batch, r.Cursor, used))}, nil
+}
+
+func planReply(preview submit.BatchPreview, cursor string, used budget) bus.PlanReply {
 	reply := bus.PlanReply{Window: preview.Window, Stages: preview.Stages, Stop: preview.Stop}
 	reply.Bindings = preview.Bindings
-	reply.Page = pageByID(plannedMinions(preview), r.Cursor, func(m bus.PlannedMinion) string { return m.ID })
+	reply.Page = pageWithin(used, plannedMinions(preview), cursor, func(m bus.PlannedMinion) string { return m.ID })
 	reply.Notices = preview.Notices
-	return reply, nil
+	return reply
 }
 
 // plannedMinions returns the targets of a preview in natural order.

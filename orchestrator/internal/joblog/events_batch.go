@@ -91,6 +91,7 @@ func returnEvent(s *Submission, e Entry) bus.Event {
 		Success:    e.Result.Retcode == 0,
 		Outcome:    e.Outcome,
 		Late:       e.Kind == batch.Late,
+		Recovered:  e.Recovered,
 		User:       s.User,
 		Metadata:   s.Metadata(),
 		Stamped:    e.stamp(),

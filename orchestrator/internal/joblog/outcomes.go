@@ -9,34 +9,89 @@ import (
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
 
-// WithOutcome returns the targets of a finished batch that had one of some outcomes, in their order.
-// It leaves out a target whose late return shows that it did all of its calls.
-func (s *Submission) WithOutcome(ctx context.Context, from journal.Reader, outcomes []batch.Outcome) ([]string, error) {
-	chosen := map[string]bool{}
-	recovered := map[string]bool{}
+// An Ending is how a batch has ended.
+type Ending struct {
+	// Window is the last that it was resized to, if it was.
+	Window batch.Size
+
+	targets  []string
+	outcomes map[string]batch.Outcome
+	// finishedLate has the targets whose late return shows that they did all of their calls.
+	finishedLate map[string]bool
+}
+
+// ReadEnding reads how the batch has ended, or refuses if it has not.
+func (s *Submission) ReadEnding(ctx context.Context, from journal.Reader) (Ending, error) {
+	ending := Ending{targets: s.Plan.Targets, outcomes: map[string]batch.Outcome{}, finishedLate: map[string]bool{}}
 	done := false
 	for e, err := range ReadLog(ctx, from, s.JID) {
-		if errors.Is(err, ErrDamaged) { // The job's reason tells of it.
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		if s.finishedLate(e) {
-			recovered[e.Minions[0]] = true
-		}
-		for _, outcome := range outcomes {
-			for _, id := range e.Outcomes[outcome] {
-				chosen[id] = true
+		switch {
+		case errors.Is(err, ErrDamaged): // The job's reason tells of it.
+		case err != nil:
+			return ending, err
+		case s.finishedLate(e):
+			ending.finishedLate[e.Minions[0]] = true
+		case e.Kind == batch.Resized:
+			ending.Window = e.Size
+		case e.Kind == batch.Done:
+			done = true
+			for outcome, ids := range e.Outcomes {
+				for _, id := range ids {
+					ending.outcomes[id] = outcome
+				}
 			}
 		}
-		done = done || e.Kind == batch.Done
 	}
 	if !done {
-		return nil, NotEnded(s.JID)
+		return ending, NotEnded(s.JID)
 	}
-	unwanted := func(id string) bool { return !chosen[id] || recovered[id] }
-	return slices.DeleteFunc(slices.Clone(s.Plan.Targets), unwanted), nil
+	return ending, nil
+}
+
+// With returns the targets that had one of some outcomes, in their order, but for those that have finished late.
+func (e Ending) With(outcomes ...batch.Outcome) []string {
+	unwanted := func(id string) bool { return !slices.Contains(outcomes, e.outcomes[id]) || e.finishedLate[id] }
+	return slices.DeleteFunc(slices.Clone(e.targets), unwanted)
+}
+
+// FinishedLate returns the targets that [Ending.With] has left out.
+func (e Ending) FinishedLate(outcomes ...batch.Outcome) []string {
+	unwanted := func(id string) bool { return !slices.Contains(outcomes, e.outcomes[id]) || !e.finishedLate[id] }
+	return slices.DeleteFunc(slices.Clone(e.targets), unwanted)
+}
+
+// ReadOutcomes returns where some minions stand in a batch, ended or not. One that is no target is left out.
+func (s *Submission) ReadOutcomes(
+	ctx context.Context, from journal.Reader, minions []string,
+) (map[string]batch.Outcome, error) {
+	wanted := map[string]bool{}
+	for _, id := range minions {
+		wanted[id] = true
+	}
+	outcomes := map[string]batch.Outcome{}
+	set := func(ids []string, outcome batch.Outcome) {
+		for _, id := range ids {
+			if wanted[id] {
+				outcomes[id] = outcome
+			}
+		}
+	}
+	set(s.Plan.Targets, batch.Pending)
+	for e, err := range ReadLog(ctx, from, s.JID) {
+		switch {
+		case errors.Is(err, ErrDamaged): // The job's reason tells of it.
+		case err != nil:
+			return nil, err
+		case e.Kind == batch.Started || e.Kind == batch.Enlisted: // A subset may have been taken.
+			clear(outcomes)
+			set(slices.Concat(e.Minions, e.Down), batch.Pending)
+		case e.Kind == batch.Dispatched || e.Kind == batch.Seated || e.Kind == batch.Adopted:
+			set(e.Minions, batch.Running)
+		case e.Kind == batch.Returned || e.Kind == batch.Ended:
+			set(e.Minions, e.Outcome)
+		}
+	}
+	return outcomes, nil
 }
 
 // finishedLate reports whether an entry is the late success of a target's last main call.

@@ -61,6 +61,30 @@ func ReadSummary(ctx context.Context, from *journal.Journal, jid string) (summar
 	return summary, err
 }
 
+// Complete reads the summary of a job that is out of memory, of which the core gives only the jid.
+func Complete(ctx context.Context, from *journal.Journal, summary bus.Record) (bus.Record, error) {
+	if summary.Status != "" {
+		return summary, nil
+	}
+	return ReadSummary(ctx, from, summary.JID)
+}
+
+// Retries completes the summaries of some retries. It leaves out those that retention has just taken.
+func Retries(ctx context.Context, from *journal.Journal, summaries []bus.Record) (retries []bus.Retry, err error) {
+	for _, summary := range summaries {
+		r, err := Complete(ctx, from, summary)
+		if errors.Is(err, journal.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		job := bus.JobOf{JID: r.JID, User: r.User}
+		retries = append(retries, bus.Retry{JobOf: job, Status: r.Status, Counts: r.Counts})
+	}
+	return retries, nil
+}
+
 // ReadLog yields a job's entries. It goes on after an [ErrDamaged], and ends with any other error.
 func ReadLog(ctx context.Context, from journal.Reader, jid string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {

@@ -159,6 +159,8 @@ type Entry struct {
 	// Result has a Size in place of a return that is stored in chunks. From is the try that gave it.
 	Result *bus.Result `json:"result,omitempty"`
 	From   batch.Try   `json:"from,omitzero"`
+	// Recovered marks the return of a minion that held its slot when a new leader took the job over.
+	Recovered bool `json:"recovered,omitempty"`
 	// Request is the id of the request that resumed the job.
 	Request string `json:"request,omitempty"`
 	// State and Obstacle go with [Placed], and Priority with [Prioritized].

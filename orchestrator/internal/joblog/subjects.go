@@ -1,8 +1,9 @@
 // Package joblog owns what the journal holds of a job: its subjects, its records, and the events that they stand for.
 //
-// A job has three subjects:
+// A job has up to four subjects:
 //
 //	job.<jid>.new.<request>.<spec>   its Submission; the hashes make the subjects alone an index of requests
+//	job.<jid>.retry.<first>          nothing; the subject alone says that it is a retry of the job <first>
 //	job.<jid>.log                    its entries, one a line, many to a record
 //	job.<jid>.end                    its bus.Record without minions, once its done event has gone out
 //
@@ -26,9 +27,10 @@ const Subjects = "job.>"
 
 // The third token of a job's subjects.
 const (
-	newPart = "new"
-	logPart = "log"
-	endPart = "end"
+	newPart   = "new"
+	retryPart = "retry"
+	logPart   = "log"
+	endPart   = "end"
 )
 
 func allSubjectsOf(jid string) string { return "job." + jid + ".>" }
@@ -41,6 +43,15 @@ func LogSubject(jid string) string { return "job." + jid + "." + logPart }
 
 // EndSubject holds a finished job's summary.
 func EndSubject(jid string) string { return "job." + jid + "." + endPart }
+
+// RetrySubject says that a job is a retry of another.
+func RetrySubject(jid, first string) string { return "job." + jid + "." + retryPart + "." + first }
+
+// RetriedIn returns the first job of a [RetrySubject], and nothing for any other subject.
+func RetriedIn(subject string) string {
+	_, first, _ := strings.Cut(subject, "."+retryPart+".")
+	return first
+}
 
 // JIDOf returns the job that a subject of the journal belongs to, if any.
 func JIDOf(subject string) string {

@@ -152,6 +152,7 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 	t.submit = &submit.Submitter{
 		Settings: t.Submit,
 		Loop:     t,
+		Journal:  t.Journal,
 		Jobs:     t.jobCache,
 		Formats:  journal.Gate{Journal: t.Journal, Behind: t.Election.Behind},
 		Files:    t.files,
@@ -289,6 +290,7 @@ func (t *term) apiOptions() api.Options {
 		CAs:         t.Secret.CAs().Fingerprints(),
 		FirstCA:     t.Secret.FleetID(),
 		NewRotation: t.Secret.NewRotation,
+		Began:       time.Now(),
 		Warnings:    t.sweeper.warnings.current,
 		Standing:    t.Election.FreshStanding,
 	}

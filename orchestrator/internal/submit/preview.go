@@ -37,6 +37,10 @@ func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec bat
 	if err := s.Files.Check(spec, job.Plan); err != nil {
 		return BatchPreview{}, wire.Invalid(err)
 	}
+	return s.previewBatch(ctx, job)
+}
+
+func (s *Submitter) previewBatch(ctx context.Context, job joblog.Submission) (BatchPreview, error) {
 	if err := s.Formats.Check(ctx, s.newestFeature(job)); err != nil {
 		return BatchPreview{}, err
 	}
@@ -50,7 +54,7 @@ func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec bat
 	}
 	set := reachSet{index: map[string]int{}}
 	set.add(&job.Plan, job.Plan.Targets)
-	if spec.IncludeHeld || set.reaches == nil {
+	if job.Spec.IncludeHeld || set.reaches == nil {
 		now.held = nil
 	}
 	preview := BatchPreview{Up: census(), Notices: job.Notices}
@@ -60,7 +64,7 @@ func (s *Submitter) PreviewBatch(ctx context.Context, user access.User, spec bat
 			preview.Notices = addNotices(preview.Notices, "the job would wait for the end of the hold on "+call.RunOn)
 		}
 	}
-	if spec.BreakGlass == "" {
+	if job.Spec.BreakGlass == "" {
 		preview.Bindings = now.bindingsOf(s.Catalog(), set.reaches)
 	}
 	return preview, nil
@@ -72,6 +76,10 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 	if err != nil {
 		return bus.FlowPlan{}, err
 	}
+	return s.previewFlow(ctx, user, job)
+}
+
+func (s *Submitter) previewFlow(ctx context.Context, user access.User, job joblog.Submission) (bus.FlowPlan, error) {
 	if err := s.Formats.Check(ctx, s.newestFeature(job)); err != nil {
 		return bus.FlowPlan{}, err
 	}
@@ -90,14 +98,14 @@ func (s *Submitter) PreviewFlow(ctx context.Context, user access.User, r bus.Flo
 		return bus.FlowPlan{}, err
 	}
 	reaches := s.reachesOf(ctx, user, completed.plan)
-	if r.BreakGlass == "" {
+	if job.Spec.BreakGlass == "" {
 		preview.Bindings = now.bindingsOf(s.Catalog(), reaches)
 	}
-	if !r.IncludeHeld {
+	if !job.Spec.IncludeHeld {
 		preview.Notices = append(preview.Notices, now.heldNotice(user, reaches)...)
 	}
 	changes := func(step bus.PlannedStep) bool { return step.Action != "keep" }
-	if r.Op == bus.OpRollback && !slices.ContainsFunc(preview.Steps, changes) {
+	if job.Flow.Op == bus.OpRollback && !slices.ContainsFunc(preview.Steps, changes) {
 		preview.Notices = append(preview.Notices, traversal.NothingToRollBack)
 	}
 	return preview, ctx.Err()

@@ -3,17 +3,20 @@ package submit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
+	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/workflows"
 	"github.com/brine/brine/orchestrator/internal/joblog"
+	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -21,68 +24,170 @@ var retriable = []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut,
 
 // Retry submits what is left of a job that has ended: some targets of a batch, or some steps of a workflow.
 func (s *Submitter) Retry(ctx context.Context, by core.Caller, r bus.RetryRequest) (bus.RunReply, error) {
+	job, user, err := s.prepareRetry(ctx, by.User, r)
+	if err != nil {
+		return bus.RunReply{}, err
+	}
+	by.User = user
+	return s.admit(ctx, by, job)
+}
+
+// A RetryPreview has Flow for a workflow, and otherwise Spec and Batch.
+type RetryPreview struct {
+	Spec  batch.Spec
+	Batch BatchPreview
+	Flow  *bus.FlowPlan
+}
+
+// PreviewRetry checks a retry as [Submitter.Retry] would, and submits nothing.
+func (s *Submitter) PreviewRetry(ctx context.Context, user access.User, r bus.RetryRequest) (RetryPreview, error) {
+	job, user, err := s.prepareRetry(ctx, user, r)
+	if err := cmp.Or(err, job.refusal); err != nil {
+		return RetryPreview{}, err
+	}
+	if job.Flow == nil {
+		preview, err := s.previewBatch(ctx, job.Submission)
+		return RetryPreview{Spec: job.Spec, Batch: preview}, err
+	}
+	plan, err := s.previewFlow(ctx, user, job.Submission)
+	if err == nil {
+		err = workflows.CheckCurrent(job.Flow.Name, plan.Current, job.ifCurrent)
+	}
+	return RetryPreview{Flow: &plan}, err
+}
+
+// prepareRetry also returns the user as it acts in the retry. An error is a refusal that holds for a repeat too.
+func (s *Submitter) prepareRetry(
+	ctx context.Context, user access.User, r bus.RetryRequest,
+) (job candidate, _ access.User, err error) {
 	if len(r.Outcomes) == 0 {
 		r.Outcomes = []batch.Outcome{batch.Failed}
 	}
-	for _, outcome := range r.Outcomes {
-		if !slices.Contains(retriable, outcome) {
-			return bus.RunReply{}, wire.Invalid(fmt.Errorf("outcomes: write some of %v", retriable))
-		}
-	}
 	first, err := joblog.Find(ctx, s.Jobs, r.JID)
 	if err != nil {
-		return bus.RunReply{}, err
+		return job, user, err
 	}
-	if first.Spec.Test {
-		const text = "job %s is a test, and has left nothing to finish; run it again, perhaps with --limit"
-		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
+	if err := cmp.Or(checkRetry(user, first, r), s.checkStepRetry(ctx, user, first)); err != nil {
+		return job, user, err
 	}
-	if by.Restricted() && first.Sealed != nil && first.Received.Before(by.Added.Time) {
-		const text = "retry job %s, which has the secrets of an earlier user of that name"
-		return bus.RunReply{}, by.Forbid(text, first.JID)
+	first.Cause, user, err = s.retryCause(user, first.Cause)
+	switch {
+	case err != nil:
+	case first.Flow != nil:
+		job = s.retryOfFlow(ctx, user, first, r)
+	default:
+		job, err = s.retryOfBatch(ctx, user, first, r)
 	}
-	if by.Restricted() && first.Cause != nil && first.Parent != "" {
-		const text = "job %s is one step of a runbook; retry its workflow %s"
-		return bus.RunReply{}, wire.Refuse(bus.CodeForbidden, text, first.JID, first.Parent)
+	if err == nil && job.refusal == nil {
+		err = s.warnOfRetries(ctx, &job.Submission)
 	}
-	first.Cause, by.User, err = s.retryCause(by.User, first.Cause)
-	if err != nil {
-		return bus.RunReply{}, err
-	}
-	if first.Flow != nil {
-		return s.retryFlow(ctx, by, first, r)
-	}
-	return s.retryBatch(ctx, by, first, r)
+	return job, user, err
 }
 
-func (s *Submitter) retryBatch(
-	ctx context.Context, by core.Caller, first joblog.Submission, r bus.RetryRequest,
-) (bus.RunReply, error) {
-	if first.Loan != nil || first.IsMastersOwn() {
+func checkRetry(user access.User, first joblog.Submission, r bus.RetryRequest) error {
+	isUnknown := func(outcome batch.Outcome) bool { return !slices.Contains(retriable, outcome) }
+	switch {
+	case slices.ContainsFunc(r.Outcomes, isUnknown):
+		return wire.Invalid(fmt.Errorf("outcomes: write some of %v", retriable))
+	case first.Spec.Test:
+		const text = "job %s is a test, and has left nothing to finish; run it again, perhaps with --limit"
+		return wire.Refuse(bus.CodeInvalid, text, first.JID)
+	case user.Restricted() && first.Sealed != nil && first.Received.Before(user.Added.Time):
+		return user.Forbid("retry job %s, which has the secrets of an earlier user of that name", first.JID)
+	case first.Loan != nil || first.IsMastersOwn():
 		const text = "job %s ran on borrowed machines, or to make or delete one; retry its workflow, if it has one"
-		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
-	}
-	if first.Pays != nil {
+		return wire.Refuse(bus.CodeInvalid, text, first.JID)
+	case first.Pays != nil:
 		const text = "job %s was to pay cleanups; `brine cleanups run` pays those that are left"
-		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID)
+		return wire.Refuse(bus.CodeInvalid, text, first.JID)
+	case r.Batch != "" && first.Flow != nil:
+		const text = "batch: job %s is a workflow, whose steps have their own windows; leave it out"
+		return wire.Refuse(bus.CodeInvalid, text, first.JID)
+	case r.Batch != "" && first.Cause != nil && user.Restricted():
+		return user.Forbid("change the window of a job of the runbook %s", first.Cause.Runbook)
+	default:
+		return nil
 	}
-	ids, err := first.WithOutcome(ctx, s.Jobs, r.Outcomes)
+}
+
+// checkStepRetry lets a step be retried alone only if it is a batch of a plain run that holds no locks for it.
+// Any other would run outside its workflow's locks, or leave a named workflow's record wrong.
+func (s *Submitter) checkStepRetry(ctx context.Context, user access.User, first joblog.Submission) error {
+	if first.Parent == "" {
+		return nil
+	}
+	if user.Restricted() && first.Cause != nil {
+		const text = "job %s is one step of a runbook; retry its workflow %s"
+		return wire.Refuse(bus.CodeForbidden, text, first.JID, first.Parent)
+	}
+	root, err := joblog.ReadSubmission(ctx, s.Jobs, cmp.Or(first.Root, first.Parent))
+	if errors.Is(err, journal.ErrNotFound) {
+		const text = "job %s is a step of a workflow that is no longer kept; run or apply that workflow anew"
+		return wire.Refuse(bus.CodeInvalid, text, first.JID)
+	}
+	if err != nil || first.Flow == nil && first.Scope == "" && root.Flow.Op == bus.OpRun {
+		return err
+	}
+	const text = "job %s is a step of the workflow %s, and alone would run outside its locks and its record; " +
+		"use `brine jobs retry %[2]s`"
+	return wire.Refuse(bus.CodeInvalid, text, first.JID, root.JID)
+}
+
+func (s *Submitter) retryOfBatch(
+	ctx context.Context, user access.User, first joblog.Submission, r bus.RetryRequest,
+) (job candidate, err error) {
+	ending, err := first.ReadEnding(ctx, s.Jobs)
 	if err != nil {
-		return bus.RunReply{}, err
+		return job, err
 	}
+	ids := ending.With(r.Outcomes...)
 	spec := retrySpec(first, ids)
 	spec.RequestID = r.RequestID
 	spec.Overrides = r.Overrides
-	if exceedsRequest(spec) {
-		return bus.RunReply{}, wire.TooLarge()
+	if window := cmp.Or(r.Batch, ending.Window); window != "" {
+		spec.Batch = window
+		spec.BatchOptional = false
 	}
-	job := candidate{request: joblog.RequestOf(by.Name, spec.RequestID, spec)}
+	if exceedsRequest(spec) {
+		return job, wire.TooLarge()
+	}
+	job.request = joblog.RequestOf(user.Name, spec.RequestID, spec)
 	if len(ids) == 0 {
 		job.refusal = noneLeft(r)
-	} else {
-		job.Submission, job.refusal = s.prepareRetry(ctx, by.User, spec, first)
+		return job, nil
 	}
-	return s.admit(ctx, by, job)
+	job.Submission, job.refusal = s.plan(ctx, user, spec)
+	if job.refusal != nil {
+		return job, nil
+	}
+	job.refusal = s.Files.Keep(ctx, first.Files)
+	job.Notices = append(job.Notices, retryNotices(first, ending, spec, r)...)
+	begun := ending.With(batch.Failed, batch.Interrupted, batch.TimedOut)
+	job.Plan.NoteUnfinished(append(begun, first.Plan.Unfinished...))
+	job.RetryOf = first.JID
+	job.Cause = first.Cause
+	job.Files = first.Files
+	job.Sealed = first.Sealed
+	return job, nil
+}
+
+// retryNotices tell how a retry differs from what its first job's spec and counts lead a user to expect.
+func retryNotices(first joblog.Submission, ending joblog.Ending, spec batch.Spec, r bus.RetryRequest) []string {
+	var notices []string
+	if spec.NotAfter == "" && first.Spec.NotAfter != "" {
+		notices = append(notices, "the first job's not_after has passed, and does not hold for this retry")
+	}
+	if r.Batch == "" && ending.Window != "" {
+		notices = append(notices, fmt.Sprintf("the window is %s, to which the first job was resized", ending.Window))
+	}
+	if late := ending.FinishedLate(r.Outcomes...); len(late) > 0 {
+		notices = append(notices, "left out, since a late return has shown success: "+target.Names(late))
+	}
+	if first.Parent != "" {
+		const text = "this is the step %s alone; its workflow %s does not learn of it, and runs no later step"
+		notices = append(notices, fmt.Sprintf(text, first.Step, first.Parent))
+	}
+	return notices
 }
 
 // retrySpec returns the spec of a batch again, for some of its targets.
@@ -117,36 +222,10 @@ func noneLeft(r bus.RetryRequest) error {
 	return wire.Refuse(bus.CodeNoMatch, text, r.JID, strings.Join(outcomes, " or "))
 }
 
-func (s *Submitter) prepareRetry(
-	ctx context.Context, user access.User, spec batch.Spec, first joblog.Submission,
-) (joblog.Submission, error) {
-	job, err := s.plan(ctx, user, spec)
-	if err != nil {
-		return job, err
-	}
-	if spec.NotAfter == "" && first.Spec.NotAfter != "" {
-		job.Notices = append(job.Notices, "the first job's not_after has passed, and does not hold for this retry")
-	}
-	begun, err := first.WithOutcome(ctx, s.Jobs, []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut})
-	if err != nil {
-		return job, err
-	}
-	job.Plan.NoteUnfinished(append(begun, first.Plan.Unfinished...))
-	job.RetryOf = first.JID
-	job.Cause = first.Cause
-	job.Files = first.Files
-	job.Sealed = first.Sealed
-	return job, s.Files.Keep(ctx, first.Files)
-}
-
-// retryFlow carries a workflow on from the steps that did not pass.
-func (s *Submitter) retryFlow(
-	ctx context.Context, by core.Caller, first joblog.Submission, r bus.RetryRequest,
-) (bus.RunReply, error) {
-	if first.Parent != "" {
-		const text = "job %s is a step of the workflow %s; retry that"
-		return bus.RunReply{}, wire.Refuse(bus.CodeInvalid, text, first.JID, first.Parent)
-	}
+// retryOfFlow carries a workflow on from the steps that did not pass.
+func (s *Submitter) retryOfFlow(
+	ctx context.Context, user access.User, first joblog.Submission, r bus.RetryRequest,
+) candidate {
 	plan, refusal := workflows.RetryPlan(ctx, s.Jobs, first)
 	job := candidate{
 		Submission: joblog.Submission{
@@ -157,18 +236,18 @@ func (s *Submitter) retryFlow(
 			Lineage: bus.Lineage{Cause: first.Cause},
 			Flow:    &joblog.Flow{FlowInfo: first.Flow.FlowInfo, Plan: plan, To: first.Flow.To},
 		},
-		request: joblog.RequestOf(by.Name, r.RequestID, r),
-		refusal: cmp.Or(refusal, s.permitFlow(ctx, by.User, plan, r.Overrides)),
+		request: joblog.RequestOf(user.Name, r.RequestID, r),
+		refusal: cmp.Or(refusal, s.permitFlow(ctx, user, plan, r.Overrides)),
 	}
 	job.Spec.Overrides = r.Overrides
-	if by.Name != first.User {
-		job.Authors = []string{by.Name}
+	if user.Name != first.User {
+		job.Authors = []string{user.Name}
 	}
 	if job.refusal == nil && s.Catalog().AsksForApprovals() {
-		job.Reaches = s.reachesOf(ctx, by.User, plan)
+		job.Reaches = s.reachesOf(ctx, user, plan)
 	}
 	if first.Flow.Op != bus.OpRun {
 		job.ifCurrent = first.JID // An old definition must not come back by mistake.
 	}
-	return s.admit(ctx, by, job)
+	return job
 }

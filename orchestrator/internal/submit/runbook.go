@@ -21,6 +21,7 @@ import (
 type run struct {
 	cause          bus.Cause
 	inputs         map[string]any
+	ifVersion      int
 	limit, exclude batch.Target
 	// confined says that nothing may run on a minion that the limit leaves out.
 	confined  bool
@@ -34,6 +35,7 @@ func (s *Submitter) Runbook(ctx context.Context, by core.Caller, r bus.RunbookRe
 	job.Submission, job.refusal = s.prepareRun(ctx, by.User, run{
 		cause:     bus.Cause{Kind: catalog.KindRunbook, Name: r.Name, Runbook: r.Name},
 		inputs:    r.Inputs,
+		ifVersion: int(r.IfVersion),
 		test:      r.Test,
 		limit:     r.Limit,
 		exclude:   r.Exclude,
@@ -58,6 +60,7 @@ func (s *Submitter) Hook(ctx context.Context, by core.Caller, r bus.RunbookReque
 	asked := run{
 		cause:     bus.Cause{Kind: catalog.KindTrigger, Name: r.Name, Event: catalog.Webhook, Runbook: trigger.Runbook},
 		inputs:    maps.Collect(maps.All(trigger.With)),
+		ifVersion: int(r.IfVersion),
 		test:      r.Test,
 		limit:     r.Limit,
 		exclude:   r.Exclude,
@@ -125,6 +128,10 @@ func (s *Submitter) prepareRun(ctx context.Context, user access.User, r run) (jo
 	book, version, err := catalog.Use[catalog.Runbook](s.Catalog(), catalog.KindRunbook, r.cause.Runbook)
 	if err != nil {
 		return job, err
+	}
+	if r.ifVersion > 0 && r.ifVersion != version {
+		const text = "the runbook %s is at version %d now, and not at %d; look at it again"
+		return job, wire.Refuse(bus.CodeTooLate, text, r.cause.Runbook, version, r.ifVersion)
 	}
 	var faults document.FaultList
 	inputs, err := book.Bind(r.inputs)

@@ -36,6 +36,8 @@ type Settings struct {
 type Submitter struct {
 	Settings
 	Loop    core.Loop
+	Journal *journal.Journal
+	// Jobs reads the records of single jobs, faster than Journal does.
 	Jobs    journal.Reader
 	Formats journal.Gate
 	Files   *files.Store

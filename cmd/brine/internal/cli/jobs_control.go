@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"os"
 	"slices"
@@ -145,35 +143,4 @@ func withNegativePriority(root *cobra.Command, args []string) []string {
 		return args
 	}
 	return slices.Concat(args[:i], args[i+1:], []string{"--", args[i]})
-}
-
-func jobsRetry() *cobra.Command {
-	cmd := jobCommand("retry",
-		"Run a job that has ended again, on exactly the minions that failed; "+
-			"a workflow carries on from its failed steps",
-		"\n  brine jobs retry --failed --skipped "+exampleJID)
-	outcomes := []batch.Outcome{batch.Failed, batch.Interrupted, batch.TimedOut, batch.Down, batch.Skipped, batch.Held}
-	for i, help := range []string{
-		"failed (the default)",
-		"were interrupted",
-		"timed out, less those whose late return succeeded",
-		"were down",
-		"were skipped",
-		"were held",
-	} {
-		cmd.Flags().Bool(string(outcomes[i]), false, "choose the minions that "+help)
-	}
-	requestID := cmd.Flags().String("request-id", "", requestIDHelp)
-	var overrides batch.Overrides
-	overrideFlags(cmd, &overrides)
-	var s starter
-	s.addFlags(cmd)
-	cmd.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		request := bus.RetryRequest{JID: args[0], RequestID: cmp.Or(*requestID, rand.Text()), Overrides: overrides}
-		notChosen := func(o batch.Outcome) bool { return cmd.Flag(string(o)).Value.String() != "true" }
-		request.Outcomes = slices.DeleteFunc(outcomes, notChosen)
-		submit := func(ctx context.Context) (bus.RunReply, error) { return c.Retry(ctx, request) }
-		return s.start(ctx, c, request.RequestID, submit)
-	})
-	return cmd
 }

@@ -57,6 +57,13 @@ var jobFields = []field{
 	{"parent", func(r bus.Record) (any, string) { return plain(r.Parent) }},
 	{"step", func(r bus.Record) (any, string) { return plain(r.Step) }},
 	{"retry_of", func(r bus.Record) (any, string) { return plain(r.RetryOf) }},
+	{"retries", func(r bus.Record) (any, string) {
+		var texts []string
+		for _, retry := range r.Retries {
+			texts = append(texts, fmt.Sprintf("%s (%s)", retry.JID, retry.Status))
+		}
+		return append([]bus.Retry{}, r.Retries...), strings.Join(texts, ", ")
+	}},
 	{"cause", func(r bus.Record) (any, string) {
 		return r.Cause, strings.TrimSpace(cmp.Or(r.Cause, new(bus.Cause)).String())
 	}},
@@ -92,6 +99,7 @@ func filterFlags(set *pflag.FlagSet, r *bus.ListRequest) {
 	set.StringVar(&r.User, "user", "", "only jobs whose user matches this `glob`")
 	set.StringVar(&r.Fun, "function", "", "only jobs that call a function which matches this `glob` (also --fun)")
 	set.StringVar(&r.Minion, "minion", "", "only jobs with a target that matches this `glob`")
+	set.StringVar(&r.Search, "search", "", "only jobs with this `text` in their jid, calls, target, step or runbook")
 	age := func(d *batch.Duration) func(string) error {
 		return func(text string) error {
 			if text == "" {

@@ -11,8 +11,14 @@ import (
 // followed is how far a minion's output has been shown.
 type followed struct {
 	try            batch.Try
-	stdout, stderr int64 // The bytes of each that have been shown.
-	broken         bool  // Some was left out.
+	stdout, stderr followedStream
+	broken         bool // Some was left out.
+}
+
+type followedStream struct {
+	received int64
+	// unfinished is the start of a line, which is shown once the line is whole.
+	unfinished string
 }
 
 // output shows what a command has just written, and marks what was left out before it.
@@ -23,30 +29,56 @@ func (v *View) output(event bus.Event) {
 	}
 	f := v.followed[d.ID]
 	if f == nil || f.try != d.Try {
+		v.finishLines(d.ID)
 		f = &followed{try: d.Try}
 		v.followed[d.ID] = f
 	}
-	shown := &f.stdout
+	stream := &f.stdout
 	if d.Stderr {
-		shown = &f.stderr
+		stream = &f.stderr
 	}
-	if d.To <= *shown { // A new agent starts from the beginning.
+	if d.To <= stream.received { // A new agent starts from the beginning.
 		return
 	}
-	var lines strings.Builder
-	if gap := d.From - *shown; gap > 0 {
+	if gap := d.From - stream.received; gap > 0 {
 		f.broken = true
-		fmt.Fprintf(&lines, "%s: [%s of output %s left out here]\n", d.ID, Count(gap, "byte"), agree(gap, "is", "are"))
+		v.finishLines(d.ID)
+		v.showLines(d.ID, fmt.Sprintf("[%s of output %s left out here]", Count(gap, "byte"), agree(gap, "is", "are")))
 	} else {
 		d.Text = d.Text[min(-gap, int64(len(d.Text))):]
 	}
-	for line := range strings.Lines(Clean(d.Text)) {
-		fmt.Fprintf(&lines, "%s: %s\n", d.ID, strings.TrimSuffix(line, "\n"))
+	stream.received = d.To
+	text := stream.unfinished + d.Text
+	end := strings.LastIndexByte(text, '\n') + 1
+	if len(text)-end >= maxUnfinished {
+		end = len(text)
 	}
-	*shown = d.To
+	stream.unfinished = text[end:]
+	v.showLines(d.ID, text[:end])
+}
+
+const maxUnfinished = 4 << 10
+
+// finishLines shows a minion's unfinished lines, as no more of them will come.
+func (v *View) finishLines(id string) {
+	f := v.followed[id]
+	if f == nil {
+		return
+	}
+	for _, stream := range []*followedStream{&f.stdout, &f.stderr} {
+		v.showLines(id, stream.unfinished)
+		stream.unfinished = ""
+	}
+}
+
+func (v *View) showLines(id, text string) {
+	var lines strings.Builder
+	for line := range strings.Lines(Clean(text)) {
+		fmt.Fprintf(&lines, "%s: %s\n", id, strings.TrimSuffix(line, "\n"))
+	}
 	if ForPeople(v.opts.Format) {
 		v.pending.WriteString(lines.String())
-	} else {
+	} else if text != "" {
 		v.say(strings.TrimSuffix(lines.String(), "\n"))
 	}
 }
@@ -58,5 +90,5 @@ func (v *View) repeats(id string, m *bus.MinionRecord) bool {
 		return false
 	}
 	text, isText := decode(m.Return).(string)
-	return isText && int64(len(text)) <= f.stdout
+	return isText && int64(len(text)) <= f.stdout.received
 }

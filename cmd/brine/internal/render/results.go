@@ -3,6 +3,7 @@ package render
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -148,74 +149,30 @@ func calls(w io.Writer, all []bus.CallRecord, prefix string) {
 
 // grouped folds equal results together. The rarest come last, nearest the reader's prompt.
 func (r results) grouped(record *bus.Record, ids []string) {
-	type result struct {
-		outcome       batch.Outcome
-		verdict, body string
-	}
-	var distinct []result
-	groups := map[result][]string{}
+	var groups [][]string
+	places := map[[sha256.Size]byte]int{}
 	for _, id := range ids {
-		m := record.Minions[id]
-		var text strings.Builder
-		body(&text, withoutPIDs(record.Spec, m))
-		key := result{m.Outcome, string(m.Outcome), text.String()}
+		likeness := record.Minions[id].WithoutPIDs(record.Spec).Likeness()
+		if _, known := places[likeness]; !known {
+			places[likeness] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[places[likeness]] = append(groups[places[likeness]], id)
+	}
+	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(len(b), len(a)) })
+	for _, members := range groups {
+		m := record.Minions[members[0]]
+		if len(members) > 1 {
+			m = m.WithoutPIDs(record.Spec)
+		}
+		verdict := string(m.Outcome)
 		if m.Returned != nil && m.Retcode != 0 {
-			key.verdict += fmt.Sprintf(", retcode %d", m.Retcode)
+			verdict += fmt.Sprintf(", retcode %d", m.Retcode)
 		}
-		groups[key] = append(groups[key], id)
-		if len(groups[key]) == 1 {
-			distinct = append(distinct, key)
-		}
+		heading := fmt.Sprintf("%s (%d %s)", strings.Join(members, ","), len(members), verdict)
+		fmt.Fprintf(r.w, "%s:\n", r.paint(colourOf(m.Outcome), heading))
+		body(r.w, m)
 	}
-	slices.SortStableFunc(distinct, func(a, b result) int { return cmp.Compare(len(groups[b]), len(groups[a])) })
-	for _, key := range distinct {
-		heading := fmt.Sprintf("%s (%d %s)", strings.Join(groups[key], ","), len(groups[key]), key.verdict)
-		fmt.Fprintf(r.w, "%s:\n", r.paint(colourOf(key.outcome), heading))
-		if members := groups[key]; len(members) == 1 { // Its process ids can be shown.
-			body(r.w, record.Minions[members[0]])
-		} else {
-			fmt.Fprint(r.w, key.body)
-		}
-	}
-}
-
-// reportsPID says whether a function's return has the id of its own process, which differs on every minion.
-func reportsPID(fun string) bool { return fun == "cmd.run_all" || fun == "cmd.script" }
-
-// withoutPIDs returns a copy of a minion's record whose commands' returns lack their process ids.
-func withoutPIDs(spec batch.Spec, m *bus.MinionRecord) *bus.MinionRecord {
-	c := *m
-	c.Calls = callsWithoutPIDs(m.Calls)
-	c.OnFailure = callsWithoutPIDs(m.OnFailure)
-	if slices.ContainsFunc(spec.MainCalls(), func(call batch.Call) bool { return reportsPID(call.Fun) }) {
-		c.Returned = withoutPID(m.Returned)
-		c.Late = withoutPID(m.Late)
-	}
-	return &c
-}
-
-func callsWithoutPIDs(calls []bus.CallRecord) []bus.CallRecord {
-	calls = slices.Clone(calls)
-	for i, call := range calls {
-		if reportsPID(call.Fun) {
-			calls[i].Returned = withoutPID(call.Returned)
-		}
-	}
-	return calls
-}
-
-func withoutPID(r *bus.Returned) *bus.Returned {
-	if r == nil {
-		return nil
-	}
-	fields, isMap := decode(r.Return).(map[string]any)
-	if !isMap {
-		return r
-	}
-	delete(fields, "pid")
-	c := *r
-	c.Return, _ = bus.Encode(fields) // It was decoded from JSON.
-	return &c
 }
 
 // ReturnFile returns the content of a file with one minion's return: text as it is, and all else as JSON.

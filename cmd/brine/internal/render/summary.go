@@ -166,6 +166,10 @@ func jobHeading(record *bus.Record) [][]string {
 	if record.RetryOf != "" {
 		rows = append(rows, []string{"Retry of:", record.RetryOf})
 	}
+	for _, retry := range record.Retries {
+		text := fmt.Sprintf("%s, by %s: %s, %s", retry.JID, retry.User, retry.Status, retry.Counts)
+		rows = append(rows, []string{"Retried as:", strings.TrimSuffix(text, ", ")})
+	}
 	if record.Window > 0 {
 		rows = append(rows, []string{"Window:", fmt.Sprint(record.Window)})
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/bus/client"
 )
@@ -85,6 +87,9 @@ func (v *View) Update(u client.Update) error {
 	}
 	v.followSilence(u)
 	v.followTransfers(u.Event)
+	for _, id := range u.Minions {
+		v.finishLines(id)
+	}
 	v.tell(u)
 	switch _, topic := u.Event.Job(); {
 	case v.opts.Format == "raw":
@@ -152,6 +157,9 @@ func (v *View) Close(record *bus.Record) error {
 	defer v.mu.Unlock()
 	v.closed = true
 	v.frame.Stop()
+	for _, id := range slices.SortedFunc(maps.Keys(v.followed), batch.CompareIDs) {
+		v.finishLines(id)
+	}
 	if record.Flow != nil && v.opts.Format != "raw" {
 		v.fail(v.results.steps(record))
 	}

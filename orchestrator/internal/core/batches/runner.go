@@ -22,6 +22,8 @@ type runner struct {
 
 	// agents has, for each target with a slot, the agent that was sent its current try.
 	agents map[string]string
+	// recovered has the targets that had a slot when the job was read back. It is nil if there were none.
+	recovered map[string]bool
 	// results have been reported, and the next step will store them.
 	results map[targetTry]*bus.Result
 	// last has the entry with the last result of a main call, for each target that has more to do.
@@ -82,6 +84,12 @@ func (r *runner) Replay(now time.Time, e joblog.Entry) error {
 
 func (r *runner) Open(now time.Time) {
 	r.now = now
+	for id := range r.agents {
+		if r.recovered == nil {
+			r.recovered = map[string]bool{}
+		}
+		r.recovered[id] = true
+	}
 	r.batches.open[r.job.JID] = r
 	r.batches.activate(r)
 }
@@ -163,6 +171,7 @@ func (r *runner) entryFor(change batch.Change) joblog.Entry {
 		e.Result, e.From = r.takeResult(change)
 	case batch.Returned:
 		e.Result, e.From = r.takeResult(change)
+		e.Recovered = r.recovered[change.Minions[0]]
 		if last := r.last[change.Minions[0]]; last.Overdue {
 			e.Reason = last.Reason
 			e.Overdue = true

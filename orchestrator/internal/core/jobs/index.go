@@ -18,14 +18,16 @@ type Index struct {
 	jids      []string // Oldest first.
 	known     map[string]*knownJob
 	live      map[string]*Job
-	requests  map[string]string // The jid for each request id.
-	newest    time.Time         // The latest time that a jid names.
-	forgotten map[string]bool   // Jobs that are no more, and whose records are still to be purged.
+	requests  map[string]string   // The jid for each request id.
+	retries   map[string][]string // The retries of each job that has any, oldest first.
+	newest    time.Time           // The latest time that a jid names.
+	forgotten map[string]bool     // Jobs that are no more, and whose records are still to be purged.
 }
 
 // A knownJob is the little that stays in memory of every job.
 type knownJob struct {
 	request    joblog.Request
+	retryOf    string
 	summarized bool // Its summary is stored.
 	complete   bool // It is certain to await no late return.
 }
@@ -35,6 +37,7 @@ func newIndex() Index {
 		known:     map[string]*knownJob{},
 		live:      map[string]*Job{},
 		requests:  map[string]string{},
+		retries:   map[string][]string{},
 		forgotten: map[string]bool{},
 	}
 }
@@ -45,6 +48,27 @@ func (x *Index) add(jid string, r joblog.Request) {
 	if r != joblog.NoRequest {
 		x.requests[r.ID] = jid
 	}
+}
+
+func (x *Index) addRetry(jid, first string) {
+	x.known[jid].retryOf = first
+	x.retries[first] = append(x.retries[first], jid)
+}
+
+// maxRetries bounds the retries that are told of one job.
+const maxRetries = 20
+
+// Retries returns the summaries of a job's latest retries, and of theirs, oldest first.
+func (x *Index) Retries(jid string) (summaries []bus.Record) {
+	jids := slices.Clone(x.retries[jid])
+	for i := 0; i < len(jids); i++ {
+		jids = append(jids, x.retries[jids[i]]...)
+	}
+	slices.Sort(jids)
+	for _, retry := range jids[max(len(jids)-maxRetries, 0):] {
+		summaries = append(summaries, x.Summary(retry))
+	}
+	return summaries
 }
 
 // load reads the sorted [joblog.Subjects] of the journal, and returns the jobs that have no summary.
@@ -60,6 +84,8 @@ func (x *Index) load(subjects []string) (unfinished []string) {
 			x.forgotten[jid] = true
 		} else if subject == joblog.EndSubject(jid) {
 			x.known[jid].summarized = true
+		} else if first := joblog.RetriedIn(subject); first != "" {
+			x.addRetry(jid, first)
 		}
 	}
 	for _, jid := range x.jids {
@@ -112,12 +138,16 @@ func (x *Index) Summary(jid string) bus.Record {
 }
 
 // List returns the summaries of up to limit jobs, newest first. It goes by a request's
-// cursor, by its ages and by Unfinished. The other filters are the caller's.
+// cursor, by its ages, by JIDs and by Unfinished. The other filters are the caller's.
 func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Record) {
-	end := len(x.jids)
+	jids := x.jids
+	if r.JIDs != nil {
+		jids = slices.Compact(slices.Sorted(slices.Values(r.JIDs)))
+		jids = slices.DeleteFunc(jids, func(jid string) bool { return x.known[jid] == nil })
+	}
 	keepBefore := func(jid string) {
-		i, _ := slices.BinarySearch(x.jids, jid)
-		end = min(end, i)
+		end, _ := slices.BinarySearch(jids, jid)
+		jids = jids[:end]
 	}
 	if r.Cursor != "" {
 		keepBefore(r.Cursor)
@@ -128,7 +158,7 @@ func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Re
 	if r.NewerThan > 0 {
 		r.After = max(r.After, jidAt(now.Add(-time.Duration(r.NewerThan))))
 	}
-	for _, jid := range slices.Backward(x.jids[:end]) {
+	for _, jid := range slices.Backward(jids) {
 		if len(page) == limit || jid <= r.After {
 			break
 		}
@@ -165,10 +195,19 @@ func (x *Index) Forget(jid string) joblog.Request {
 	if x.requests[request.ID] == jid {
 		delete(x.requests, request.ID)
 	}
+	x.forgetRetry(jid)
 	delete(x.known, jid)
 	x.jids = slices.Delete(x.jids, i, i+1)
 	x.forgotten[jid] = true
 	return request
+}
+
+func (x *Index) forgetRetry(jid string) {
+	first := x.known[jid].retryOf
+	x.retries[first] = slices.DeleteFunc(x.retries[first], func(retry string) bool { return retry == jid })
+	if len(x.retries[first]) == 0 {
+		delete(x.retries, first)
+	}
 }
 
 // Forgotten returns the jobs whose records are to be purged.

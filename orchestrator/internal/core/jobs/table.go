@@ -68,6 +68,10 @@ func (t *Table) Add(now time.Time, r joblog.Request, s joblog.Submission) *Job {
 		s.JID = t.NextJID(now)
 	}
 	t.add(s.JID, r)
+	if s.RetryOf != "" { // Before the submission, so that no crash leaves a retry without its link.
+		t.addRetry(s.JID, s.RetryOf)
+		t.turn.Write(joblog.RetrySubject(s.JID, s.RetryOf), []byte("{}"))
+	}
 	t.turn.Write(r.Subject(s.JID), wire.Encode(s))
 	j := t.newJob(s)
 	t.Emit(j, s.NewEvent())

@@ -69,14 +69,22 @@ func (w *Workflows) refusal(info bus.FlowInfo, current, ifCurrent string) error 
 	if err := w.queue.Refusal(nil); err != nil {
 		return err
 	}
-	if ifCurrent != "" && ifCurrent != current {
-		const text = "the current traversal of %s is %s and not %.40s; see `brine flow show %[1]s`, and plan again"
-		return wire.Refuse(bus.CodeTooLate, text, info.Name, current, ifCurrent)
+	if err := CheckCurrent(info.Name, current, ifCurrent); err != nil {
+		return err
 	}
 	if info.Op == bus.OpApply && current == noTraversal && len(w.named) >= maxNames {
 		return wire.Refuse(bus.CodeUnavailable, "there are %d named workflows; destroy some", maxNames)
 	}
 	return nil
+}
+
+// CheckCurrent refuses a job that must follow another traversal than a name's current one.
+func CheckCurrent(name, current, ifCurrent string) error {
+	if ifCurrent == "" || ifCurrent == current {
+		return nil
+	}
+	const text = "the current traversal of %s is %s and not %.40s; see `brine flow show %[1]s`, and plan again"
+	return wire.Refuse(bus.CodeTooLate, text, name, current, ifCurrent)
 }
 
 // nameFor returns the named workflow that an operation would change, if there is one.

@@ -111,6 +111,7 @@ func (w *Workflows) Progress(jid string) (steps []bus.NamedStep) {
 		step.Reason = reason.Text
 		step.ReasonCode = reason.Code
 		step.Counts = child.Runner.Counts()
+		step.Stage = child.Stage()
 		steps = append(steps, step)
 		for _, inner := range w.Progress(child.JID) {
 			inner.Name = step.Name + "/" + inner.Name
