@@ -22,6 +22,7 @@ const (
 	VerbJobShow        = "jobs.show"       // JobRequest: Record
 	VerbJobEvents      = "jobs.events"     // EventsRequest: EventsReply
 	VerbJobField       = "jobs.field"      // FieldRequest: FieldReply
+	VerbJobWhy         = "jobs.why"        // JobRequest: Why
 	VerbJobCancel      = "jobs.cancel"     // CancelRequest: Record, without Minions
 	VerbJobPause       = "jobs.pause"      // JobRequest: Record, without Minions
 	VerbJobResume      = "jobs.resume"     // ResumeRequest: Record, without Minions
