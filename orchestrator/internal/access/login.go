@@ -38,7 +38,8 @@ type LoginRequest struct {
 	Cause    string `json:"cause,omitempty"`
 	// AnyName lets the Token say whose it is.
 	AnyName bool `json:"any_name,omitempty"`
-	// Dashboard says that the Session is the dashboard's. Such a session can only steer, and salt-api refuses it.
+	// Dashboard says that the Session is the dashboard's. Such a session can start only runbooks and retries,
+	// and salt-api refuses it.
 	Dashboard bool `json:"dashboard,omitempty"`
 	// Life shortens a session.
 	Life time.Duration `json:"life,omitempty"`

@@ -24,7 +24,7 @@ func (a flowAPI) verbs() verbs {
 		bus.VerbFlowList:     handle(anyRole, a.list),
 		bus.VerbFlowShow:     handle(anyRole, a.show),
 		bus.VerbFlowHistory:  handle(anyRole, a.history),
-		bus.VerbFlowProgress: a.ofOwnJob(handle(anyRole, a.progress)),
+		bus.VerbFlowProgress: a.ofVisibleJob(handle(anyRole, a.progress)),
 	}
 }
 

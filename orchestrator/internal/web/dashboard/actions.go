@@ -12,7 +12,8 @@ import (
 // An action is one request of the API.
 type action func(*client.Client, *http.Request) (any, error)
 
-// actions are all that a session of the dashboard can do. It cannot submit new work, or make tokens.
+// actions are all that a session of the dashboard can do.
+// It cannot submit a job of its own making, or make tokens.
 var actions = map[string]action{
 	"pause": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
 		return c.Pause(ctx, r.JID)
@@ -27,10 +28,15 @@ var actions = map[string]action{
 	"kill": steering(func(ctx context.Context, c *client.Client, r steer) (bus.Record, error) {
 		return c.Kill(ctx, r.JID)
 	}),
-	"retry":   actionOf((*client.Client).Retry),
-	"accept":  actionOf((*client.Client).AcceptKeys),
-	"reject":  actionOf((*client.Client).RejectKeys),
-	"minions": actionOf((*client.Client).Minions),
+	"retry":            actionOf((*client.Client).Retry),
+	"plan_retry":       actionOf((*client.Client).PlanRetry),
+	"run":              actionOf((*client.Client).SubmitRunbook),
+	"approve":          actionOf((*client.Client).Approve),
+	"reject_job":       actionOf((*client.Client).Reject),
+	"approve_schedule": actionOf((*client.Client).ApproveSchedule),
+	"accept_key":       actionOf((*client.Client).AcceptKeys),
+	"reject_key":       actionOf((*client.Client).RejectKeys),
+	"minions":          actionOf((*client.Client).Minions),
 }
 
 type steer = bus.ResizeRequest // A jid and, for a resize, a window.

@@ -100,6 +100,11 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// The browser is about to forget its earlier session, and could then never end it.
+	_, err = s.auth.Ask(r, 5*patience, s.session(r, access.Close))
+	if err != nil && !httpauth.Is(err, httpauth.CodeUnauthenticated) {
+		return err
+	}
 	s.auth.SetCookie(w, r, s.cookie, cookie, login.Expires)
 	httpauth.Reply(w, http.StatusOK, loginReply{login.User.Name, login.User.Role, proof})
 	return nil

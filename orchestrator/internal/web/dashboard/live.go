@@ -31,6 +31,7 @@ type line struct {
 // A viewer is a user on a page.
 type viewer struct {
 	*client.Client
+	// query has the page's filters, and as id what the page is of.
 	query url.Values
 	// seesFleet is false for a user who would be refused the fleet's keys, locks and providers. They are then
 	// not asked for, since each refusal would be audited.
@@ -41,17 +42,28 @@ type viewer struct {
 type feed func(ctx context.Context, v viewer, send func(data any) error) error
 
 var feeds = map[string]feed{
-	"job":     followJob,
-	"jobs":    polled(time.Second, listJobs),
-	"queue":   polled(time.Second, listQueue),
-	"minions": polled(2*time.Second, listMinions),
-	"nodes":   polled(time.Second, listNodes),
+	"jobs":      polled(time.Second, listJobs),
+	"job":       followJob,
+	"queue":     polled(time.Second, listQueue),
+	"approvals": polled(time.Second, listApprovals),
+	"approval":  polled(time.Second, showApproval),
+	"runbooks":  polled(2*time.Second, listRunbooks),
+	"runbook":   polled(2*time.Second, showRunbook),
+	"schedules": polled(2*time.Second, listSchedules),
+	"schedule":  polled(2*time.Second, showSchedule),
+	"catalog":   polled(2*time.Second, listDocuments),
+	"document":  polled(2*time.Second, showDocument),
+	"safety":    polled(2*time.Second, listSafety),
+	"minions":   polled(2*time.Second, listMinions),
+	"minion":    followMinion,
+	"sites":     polled(2*time.Second, listSites),
+	"nodes":     polled(time.Second, listNodes),
+	"audit":     polled(3*time.Second, listAudit),
 }
 
 func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		return s.admit(r, func(session context.Context, c *httpauth.Visit) error {
-			c.MaxReturn = bus.ChunkSize
 			out := httpauth.NewStream(w, "application/x-ndjson")
 			send := func(l line) error {
 				_, err := out.Write(append(wire.Encode(l), '\n'))

@@ -17,13 +17,13 @@ func TestOutputsAreSentOnceAndWithinABudget(t *testing.T) {
 	same := returning(`"hi"`)
 	number := returning(`0`)
 	texts := fmt.Sprint(o.number(first), o.number(same), o.number(number), o.number(number))
-	if texts != "[hi] [] [0] []" ||
+	if texts != "[{hi [] false}] [] [{0 [] false}] []" ||
 		string(first.Return)+string(same.Return)+string(number.Return) != "001" {
 		t.Errorf("it sends %s, as %s, %s and %s", texts, first.Return, same.Return, number.Return)
 	}
 	sent := 0
 	for i := range 400 {
-		text := o.number(returning(fmt.Sprintf(`"start %s end %d"`, strings.Repeat("é", 40_000), i)))[0]
+		text := o.number(returning(fmt.Sprintf(`"start %s end %d"`, strings.Repeat("é", 40_000), i)))[0].Text
 		sent += len(text)
 		if !strings.HasPrefix(text, "start") || !strings.HasSuffix(text, fmt.Sprint("end ", i)) ||
 			!strings.Contains(text, "left out") {

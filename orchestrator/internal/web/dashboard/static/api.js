@@ -82,6 +82,18 @@ export function act(action, body) {
   return post(`do/${action}`, body);
 }
 
+let current = false;
+
+/** Whether the page shows how things stand now. It does not while its feed is cut, or no master leads. */
+export function isCurrent() {
+  return current;
+}
+
+/** @param {boolean} value */
+export function setCurrent(value) {
+  current = value;
+}
+
 let skew = 0;
 
 /** The master's time, in milliseconds. */

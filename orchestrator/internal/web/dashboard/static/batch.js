@@ -12,12 +12,16 @@ import { field, progress, search, section } from './widgets.js';
 const liveLength = 32_768; // Of each minion that runs.
 const grainsAtOnce = 1000;
 
+/** A progress bar draws its line again after each carriage return. @param {string} line */
+const lastDrawn = (line) => line.slice(line.lastIndexOf('\r', line.replace(/\r{1,4}$/, '').length - 1) + 1) || line;
+
 /** All that the parts show. */
 export class Batch {
   /** @type {Summary | undefined} */ job;
   /** @type {Spec} */ spec = {};
   /** In order of id. @type {Map<string, Target>} */ targets = new Map();
-  /** @type {string[]} */ outputs = [];
+  /** @type {PlannedCall[]} */ calls = [];
+  /** @type {Output[]} */ outputs = [];
   /** What the running calls have written since the page was opened. @type {Map<string, { call: number, attempt: number, text: string, ends: number[] }>} */ live = new Map();
   /** Those whose grains have been fetched. @type {Map<string, Minion>} */ minions = new Map();
 
@@ -25,14 +29,15 @@ export class Batch {
   apply(news) {
     if (news.spec) { // The feed has started again, and tells all anew.
       this.spec = news.spec;
+      this.calls = news.calls ?? [];
       this.outputs = [];
     }
     this.job = news.job ?? this.job;
     if (news.targets) {
       const known = news.spec ? new Map() : this.targets;
-      this.targets = new Map(news.targets.map((id) => [id, known.get(id) ?? { id, outcome: 'pending', from: NaN, to: NaN }]));
+      this.targets = new Map(news.targets.map((id) => [id, known.get(id) ?? { id, outcome: 'pending', group: '', from: NaN, to: NaN }]));
     }
-    for (const text of news.outputs ?? []) this.outputs.push(text);
+    for (const output of news.outputs ?? []) this.outputs.push(output);
     for (const output of news.live ?? []) this.#write(output);
     for (const [id, record] of Object.entries(news.minions ?? {})) {
       if (record.outcome !== 'running') this.live.delete(id);
@@ -45,7 +50,8 @@ export class Batch {
     const { call = 0, attempt = 0 } = output, stream = Number(!!output.stderr);
     let live = this.live.get(output.id);
     if (live?.call !== call || live.attempt !== attempt) this.live.set(output.id, live = { call, attempt, text: '', ends: [0, 0] });
-    live.text = (live.text + (output.from > live.ends[stream] ? '[…]\n' : '') + output.text).slice(-liveLength);
+    const text = live.text + (output.from > live.ends[stream] ? '[…]\n' : '') + output.text;
+    live.text = text.split('\n').map(lastDrawn).join('\n').slice(-liveLength);
     live.ends[stream] = output.to;
   }
 
@@ -75,17 +81,18 @@ export class Batch {
   }
 }
 
-/** @returns {Page<News>} */
-export function batchView() {
+/** @param {import('./route.js').Route} route @param {() => number} leadingSince @returns {View} */
+export function batchView(route, leadingSince) {
   const batch = new Batch(), detail = panel(batch, () => select(''));
-  const cells = grid(batch, select), slots = timeline(batch, select), outputs = folds(batch, select);
+  const cells = grid(batch, select), slots = timeline(batch, select, leadingSince), outputs = folds(batch, select);
   const totals = h('div', { class: 'totals' }), fault = h('p', { class: 'fault', role: 'alert' }), names = h('datalist', { id: 'grains' });
-  const [groupBy, find] = [search('group', '', 'a grain'), search('find', '', 'part of an id')];
+  const [groupBy, find] = [search('group', '', 'a grain'), search('find', route.get('find'), 'part of an id')];
   const spec = h('pre', { tabindex: 0 });
-  let only = '', behind = false;
+  let only = route.get('only'), behind = false;
 
   /** @param {string} id */
   function select(id) {
+    route.note({ minion: id });
     cells.select(id);
     detail.open(id);
   }
@@ -118,6 +125,7 @@ export function batchView() {
   /** @param {string} outcome */
   function narrow(outcome) {
     only = outcome;
+    route.note({ only, find: find.value.trim() });
     cells.narrow(only, find.value.trim());
   }
 
@@ -130,7 +138,11 @@ export function batchView() {
   }
 
   groupBy.setAttribute('list', names.id);
-  groupBy.onfocus = groupBy.oninput = regroup;
+  groupBy.onfocus = regroup;
+  groupBy.oninput = () => {
+    route.note({ group: groupBy.value.trim() });
+    regroup();
+  };
   find.oninput = () => narrow(only);
   const root = h('div', {}, totals, h('div', { class: 'batch' }, h('div', { class: 'batch-main' },
     section('Minions', h('div', { class: 'filters' }, field('Group by', groupBy), field('Find', find), names), fault, cells.root),
@@ -138,14 +150,21 @@ export function batchView() {
     h('details', { class: 'spec' }, h('summary', {}, 'The spec, as it was submitted'), spec)), detail.root));
   return {
     root, tick,
+    redraw() {
+      behind = true;
+      tick();
+    },
     show(news) {
+      if (!news.job) return;
       const first = !batch.job;
       batch.apply(news);
       if (first) draw(spec, plain(JSON.stringify(batch.spec, null, 2)));
-      if (first) groupBy.value = batch.spec.group_by ?? Object.keys(batch.spec.max_per ?? {})[0] ?? '';
-      if (news.targets) cells.rebuild();
+      if (first) groupBy.value = route.get('group') || (batch.spec.group_by ?? Object.keys(batch.spec.max_per ?? {})[0] ?? '');
+      if (first) narrow(only);
+      else if (news.targets) cells.rebuild();
       else cells.update(Object.keys(news.minions ?? {}));
       if (news.targets && groupBy.value) regroup();
+      if (first && route.get('minion')) select(route.get('minion'));
       drawTotals();
       behind = true;
       if (news.spec) tick();

@@ -1,33 +1,37 @@
 // The buttons that steer a job. Each asks first.
 
 import { Refusal, act } from './api.js';
+import { check, confirm } from './dialog.js';
 import { h } from './dom.js';
-import { count } from './format.js';
-import { confirm, field, mayAct } from './widgets.js';
+import { count, sentence } from './format.js';
+import { retryButton } from './retry.js';
+import { address } from './route.js';
+import { runAfterTestButton } from './runbooks.js';
+import { action, field, mayAct, pageLink } from './widgets.js';
 
-/** @type {Outcome[]} */
-const retriable = ['failed', 'interrupted', 'timedout', 'down', 'skipped', 'held'];
-
-/** @param {Summary} job @param {() => Summary | undefined} latest The job as it is when the user has answered. */
-export function controls(job, latest) {
-  const button = (/** @type {string} */ text, /** @type {() => void} */ onclick, key = text, kind = '') => h('button', { 'data-key': key, class: kind, onclick }, text);
-  if (!mayAct()) return [];
-  if (job.ended) {
-    const some = job.workflow ? job.status !== 'success' && !job.parent : retriable.some((outcome) => job.counts?.[outcome]);
-    return [some && button('Retry', () => retry(job))];
-  }
-  const verb = job.reason_code === 'needs_approval' ? 'Approve' : 'Resume';
+/** @param {Summary} job @param {Situation} situation @param {() => Summary | undefined} latest The job as it is when the user has answered. */
+export function controls(job, situation, latest) {
+  const review = job.reason_code === 'waiting_for_approval' && pageLink('Review', address('approvals', job.jid));
+  if (!mayAct()) return [review];
+  if (job.ended) return [job.test ? runAfterTestButton(job) : retryButton(job, situation.retries ?? [])];
+  const first = { key: 'Pause', kind: 'primary' }; // One key for all three, to keep the focus.
   return [
+    review,
     job.status !== 'canceling' && [
-      job.status === 'paused' ? button(verb, () => resume(job, verb, latest), 'Pause', 'primary') : button('Pause', () => pause(job)), // One key, to keep the focus.
-      !job.workflow && button('Resize', () => resize(job)),
+      job.reason_code === 'needs_approval' ? action('Approve', () => approveStage(job), first)
+      : job.status === 'paused' ? action('Resume', () => resume(job, situation, latest), first)
+      : action('Pause', () => pause(job)),
+      !job.workflow && action('Resize', () => resize(job)),
     ],
-    button('Cancel', () => cancel(job)),
+    action('Cancel', () => cancel(job)),
   ];
 }
 
 /** @param {Summary} job */
-const parts = (job) => (job.workflow ? 'steps' : 'minions');
+const parts = (job) => (job.workflow ? 'steps or minions' : 'minions');
+
+/** @param {Counts | null | undefined} counts */
+const stillToStart = (counts) => (counts?.pending ? ` Still to start: ${count(counts.pending, 'minion')}.` : '');
 
 /** @param {Summary} job */
 function pause(job) {
@@ -37,15 +41,31 @@ function pause(job) {
   });
 }
 
-/** @param {Summary} job @param {string} verb @param {() => Summary | undefined} latest */
-function resume(job, verb, latest) {
-  const pending = job.counts?.pending ?? 0;
+/**
+ * The master refuses unless it is still this stage that waits.
+ * @param {{ jid?: string, stage?: number, reason?: string, counts?: Counts | null }} job @param {string} [step] Its name, on a workflow's page.
+ */
+export function approveStage({ jid, stage, reason = '', counts }, step) {
   confirm({
-    title: verb === 'Approve' ? 'Approve this stage?' : 'Resume this job?', verb,
-    text: `It is ${job.reason_code === 'restored' ? 'paused: ' : ''}${job.reason}. ${pending > 0 && !job.workflow ? `Still to start: ${count(pending, 'minion')}.` : ''}`,
+    title: `Approve canary stage ${stage ?? ''}${step ? ` of step ${step}` : ''}?`, verb: 'Approve',
+    text: sentence(`it is ${reason}`) + stillToStart(counts),
+    async run() {
+      if (!stage) throw new Refusal('invalid', 'the leader is too old to say which stage this is; use `brine jobs resume`');
+      await act('resume', { jid, stage });
+    },
+  });
+}
+
+/** It never approves a canary stage. @param {Summary} job @param {Situation} situation @param {() => Summary | undefined} latest */
+function resume(job, { progress = [] }, latest) {
+  const canaries = progress.filter((step) => step.reason_code === 'needs_approval').map((step) => step.name);
+  confirm({
+    title: 'Resume this job?', verb: 'Resume',
+    text: sentence(`it is ${job.reason_code === 'restored' ? 'paused: ' : ''}${job.reason}`) + (job.workflow ? '' : stillToStart(job.counts)) +
+      (canaries.length > 0 ? ` This does not approve the canaries of ${canaries.join(', ')}, which go on waiting.` : ''),
     async run() {
       if (latest()?.reason !== job.reason) throw new Refusal('too_late', 'the job has moved on since you were asked; go back and look again');
-      await act('resume', { jid: job.jid, stage: job.stage });
+      await act('resume', { jid: job.jid, no_approve: true });
     },
   });
 }
@@ -66,26 +86,4 @@ function cancel(job) {
     fields: check('kill', 'Also kill the calls that run. Machines may be left drained.', false),
     run: (values) => act(values.has('kill') ? 'kill' : 'cancel', { jid: job.jid }),
   });
-}
-
-/** @param {Summary} job */
-function retry(job) {
-  // One id for all tries of this dialog, so that a second click after an error starts no second job.
-  const id = [...crypto.getRandomValues(new Uint32Array(4))].join('-');
-  const present = job.workflow ? [] : retriable.filter((outcome) => job.counts?.[outcome]);
-  confirm({
-    title: 'Retry this job?', verb: 'Retry',
-    text: job.workflow ? 'A new job carries on from the steps that did not pass.' : 'A new job runs the same calls on the minions that you choose. Those that timed out may still be running.',
-    fields: present.map((outcome) => check(outcome, `${count(job.counts?.[outcome] ?? 0)} ${outcome}`, outcome === 'failed')),
-    async run(values) {
-      const outcomes = [...values.keys()];
-      if (!job.workflow && outcomes.length === 0) throw new Refusal('invalid', 'choose some minions');
-      location.hash = `#/jobs/${(await act('retry', { jid: job.jid, outcomes, request_id: id })).jid}`;
-    },
-  });
-}
-
-/** @param {string} name @param {string} text @param {boolean} checked */
-function check(name, text, checked) {
-  return h('label', { class: 'check' }, h('input', { type: 'checkbox', name, checked }), text);
 }

@@ -39,15 +39,27 @@ export function elapsed(job) {
   return job.started ? duration((job.ended ? Date.parse(job.ended) : now()) - Date.parse(job.started)) : '';
 }
 
-/** The local time, with its date unless that is today's. @param {string} time */
+const timeFields = /** @type {const} */ ({ hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23', timeZoneName: 'short' });
+const timeOfDay = new Intl.DateTimeFormat(undefined, timeFields);
+const dateAndTime = new Intl.DateTimeFormat(undefined, { ...timeFields, year: 'numeric', month: 'short', day: 'numeric' });
+
+/** The local time and its zone, with its date unless that is today's. @param {string} time */
 export function clock(time) {
   const date = new Date(time), today = date.toDateString() === new Date(now()).toDateString();
-  return date.toLocaleString(undefined, today ? { timeStyle: 'medium', hourCycle: 'h23' } : { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' });
+  return (today ? timeOfDay : dateAndTime).format(date);
 }
 
-/** Drops a terminal's colours, and shows what would reorder or hide text. @param {string} text */
+/** Gives the times in a message of the master's as all others are shown. @param {string} text */
+export function withLocalTimes(text) {
+  return text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)/g, (time) => (Number.isNaN(Date.parse(time)) ? time : clock(time)));
+}
+
+/** A terminal's escape sequences, by ECMA-48: colours and moves, a link's or a title's frame, and the short ones. */
+const escapes = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2048}(\x07|\x1b\\)|[ -/]*[0-Z\\^-~])|[\x0e\x0f]/g;
+
+/** Drops a terminal's escape sequences, and shows what would reorder or hide text. @param {string} text */
 export function plain(text) {
-  return text.replace(/\x1b\[[\d;?]*[a-zA-Z]/g, '').replace(/\r\n?/g, '\n').replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, '\ufffd');
+  return text.replace(escapes, '').replace(/\r+\n?/g, '\n').replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, '\ufffd');
 }
 
 /** @param {unknown} value @returns {string} */
@@ -56,7 +68,13 @@ export function grainText(value) {
   return plain(typeof value === 'string' ? value : JSON.stringify(value) ?? '');
 }
 
-/** @param {string} text */
-export function sentence(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith('.') ? '' : '.');
+/** Makes a message of the master's a sentence. @param {string} message */
+export function sentence(message) {
+  const text = withLocalTimes(plain(message));
+  return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? '' : '.');
+}
+
+/** Quotes a word for a shell. @param {string} word */
+export function quoted(word) {
+  return `'${word.replaceAll("'", `'\\''`)}'`;
 }

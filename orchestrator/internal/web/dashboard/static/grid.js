@@ -25,7 +25,7 @@ export function grid(batch, onSelect) {
 
   /** @returns {[string, string[]][]} */
   function groups() {
-    const ids = [...batch.targets.keys()].filter((id) => id.includes(text));
+    const ids = batch.targets.has(text) ? [text] : [...batch.targets.keys()].filter((id) => id.includes(text));
     if (!grain) return ids.length > 0 ? [['', ids]] : [];
     const all = [...Map.groupBy(ids, (id) => batch.grain(id, grain)?.slice(0, 200))]
       .sort(([a], [b]) => (a === undefined ? 1 : b === undefined ? -1 : naturally(a, b)))
@@ -40,6 +40,8 @@ export function grid(batch, onSelect) {
     const focused = root.contains(document.activeElement), parts = groups(), n = parts.flatMap(([, ids]) => ids).filter(passes).length;
     [root.dataset.size, fewest, room] = n <= maxNamed ? ['named', 0, maxNamed] : n < minSmall ? ['medium', maxNamed / 2, minSmall - 1] : ['small', minSmall / 2, Infinity];
     root.classList.toggle('grouped', !!grain);
+    // Ids that differ only at their end, or in the middle, are shown whole.
+    root.style.setProperty('--letters', String(parts.flatMap(([, ids]) => ids).filter(passes).reduce((most, id) => Math.max(most, id.length), 0)));
     cells.clear();
     shown = 0;
     root.replaceChildren(none, ...parts.map(([name, ids]) => {

@@ -5,6 +5,20 @@ import { draw, h } from './dom.js';
 import { sentence } from './format.js';
 import { field, prose } from './widgets.js';
 
+const viewLife = 3_600_000;
+
+/** Keeps the view that wants a login, for the link that brings one. That may open in another tab. @param {string} view */
+export function keepView(view) {
+  localStorage.setItem('view', JSON.stringify({ view, until: Date.now() + viewLife }));
+}
+
+/** @returns {string} */
+export function takeView() {
+  const { view, until } = JSON.parse(localStorage.getItem('view') ?? '{}');
+  localStorage.removeItem('view');
+  return view && Date.now() < until ? view : '#/jobs';
+}
+
 /** @param {{ link: string, signOnQuery: string, why?: string, done(): void }} options */
 export function loginPage({ link, signOnQuery, why, done }) {
   const fault = h('p', { class: 'fault', role: 'alert' }, why);
@@ -16,7 +30,7 @@ export function loginPage({ link, signOnQuery, why, done }) {
     class: 'login card', hidden: !!(link || signOnQuery),
     onsubmit: (/** @type {Event} */ event) => {
       event.preventDefault();
-      logIn({ name: name.value.trim(), token: token.value.trim() }).then(done, fail);
+      logIn({ name: name.value.trim(), token: token.value.trim() }).then(takeView).then(done, fail);
     },
   },
   h('h1', {}, 'Log in'), signOn,
@@ -26,7 +40,7 @@ export function loginPage({ link, signOnQuery, why, done }) {
   /** @param {unknown} error */
   function fail(error) {
     form.hidden = false;
-    draw(fault, prose(sentence(refusalOf(error).message)), session() && [' ', h('a', { href: '#/', onclick: done }, `Go on as ${session()?.user}.`)]);
+    draw(fault, prose(sentence(refusalOf(error).message)), session() && [' ', h('a', { href: location.hash, onclick: done }, `Go on as ${session()?.user}.`)]);
   }
 
   /** The provider sends people back to one origin, and the login has to start there. @param {string} origin */

@@ -1,36 +1,22 @@
 // Providers, their loans and their machines.
 
-import { session } from './api.js';
-import { draw, h } from './dom.js';
+import { h } from './dom.js';
 import { clock, count, plain } from './format.js';
-import { badge, empty, jobLink, rest, section, table } from './widgets.js';
+import { badge, empty, isRestricted, jobLink, listPage, pagedTable, section, someMinions, table } from './widgets.js';
 
-/** @returns {Page<NodesPage>} */
-export function nodesPage() {
-  const results = h('div', { class: 'results' });
-  return {
-    root: h('div', {}, h('h1', {}, 'Providers'), results),
-    show({ providers, loans, nodes }) {
-      draw(results, providers.length + loans.total === 0
-        ? nothing()
-        : [
-          providers.length > 0 && table(providers, (provider) => provider.name, providerColumns),
-          section('Loans', loans.total > 0 ? table(loans.rows, (loan) => loan.id, loanColumns)
-            : empty('Nothing is borrowed', 'Ask with `brine nodes request --label LABEL`, or give a step `nodes`.'), rest(loans, 'brine nodes list')),
-          nodes.total > 0 && section('Machines', table(nodes.rows, (node) => node.id, machineColumns), rest(nodes, 'brine nodes list')),
-        ]);
-    },
-  };
+/** @type {Open<NodesPage>} */
+export function nodesPage(route) {
+  return listPage('nodes', h('h1', {}, 'Providers'), ({ providers, loans, nodes }) => (providers.length + loans.total === 0 ? nothing() : [
+    providers.length > 0 && table(providers, (provider) => provider.name, providerColumns),
+    section('Loans', loans.total > 0 ? pagedTable(route, 'loans', loans, (loan) => loan.id, loanColumns)
+      : empty('Nothing is borrowed', 'Ask with `brine nodes request --label LABEL`, or give a step `nodes`.')),
+    nodes.total > 0 && section('Machines', pagedTable(route, 'nodes', nodes, (node) => node.id, machineColumns)),
+  ]));
 }
 
 function nothing() {
-  return session()?.role === 'restricted' ? empty('You have no loans', 'Your user sees only its own, and not the providers.')
-    : empty('No providers or loans', "A provider lends or makes machines for steps and for people. Add one under `providers` in the master's config.");
-}
-
-/** @param {string[]} ids */
-function some(ids) {
-  return ids.slice(0, 5).join(', ') + (ids.length > 5 ? ` and ${count(ids.length - 5)} more` : '');
+  return isRestricted() ? empty('You have no loans', 'Your user sees only its own, and not the providers.')
+    : empty('No providers or loans', 'A provider lends or makes machines for steps and for people. An admin adds one to the catalog.');
 }
 
 /** @type {Record<string, (provider: Provider) => Child>} */
@@ -38,7 +24,7 @@ const providerColumns = {
   Provider: (p) => [h('strong', {}, p.name), ' ', p.paused && badge('paused')],
   Kind: (p) => p.kind,
   Labels: (p) => p.labels.map((label) => h('span', { class: 'tag' }, label)),
-  Launchers: (p) => p.kind === 'dynamic' && (some(p.launchers ?? []) || 'none is up'),
+  Launchers: (p) => p.kind === 'dynamic' && (p.launchers?.length ? someMinions(`launchers ${p.name}`, p.launchers, 5) : 'none is up'),
   Machines: (p) => count(p.instances) + (p.max_nodes ? ` of ${count(p.max_nodes)}` : ''),
   Cores: (p) => p.cores > 0 && count(p.cores),
   Memory: (p) => p.ram > 0 && `${count(p.ram)} MiB`,
@@ -53,7 +39,7 @@ const loanColumns = {
   State: (loan) => badge(loan.state),
   For: (loan) => loan.requestor,
   Provider: (loan) => loan.provider,
-  Machines: (loan) => [some(loan.nodes ?? []), loan.reason && h('div', { class: 'faint' }, plain(loan.reason))],
+  Machines: (loan) => [loan.nodes && someMinions(loan.id, loan.nodes, 5), loan.reason && h('div', { class: 'faint' }, plain(loan.reason))],
   Requested: (loan) => clock(loan.requested),
   Expires: (loan) => loan.state === 'fulfilled' && loan.expires && clock(loan.expires),
 };

@@ -3,8 +3,8 @@
 import { now } from './api.js';
 import { draw, h } from './dom.js';
 import { clock, duration, plain } from './format.js';
-import { meaning, output } from './outputs.js';
-import { badge, grainList, prose } from './widgets.js';
+import { heading, results } from './outputs.js';
+import { badge, grainList, minionLink, prose } from './widgets.js';
 
 /** @param {import('./batch.js').Batch} batch @param {() => void} onClose */
 export function panel(batch, onClose) {
@@ -16,49 +16,36 @@ export function panel(batch, onClose) {
   function redraw() {
     const target = batch.targets.get(id), minion = batch.minions.get(id);
     if ((root.hidden = !target) || !target) return;
-    const live = root.querySelector('.live'), following = !live || live.scrollHeight - live.scrollTop - live.clientHeight < 20;
     draw(root,
-      h('div', { class: 'title' }, h('h2', {}, id), h('button', { class: 'quiet', onclick: onClose }, 'Close')),
+      h('div', { class: 'title' }, h('h2', {}, minionLink(id)), h('button', { class: 'quiet', onclick: onClose }, 'Close')),
       h('div', { 'data-key': id },
         h('p', { class: 'facts' }, badge(target.outcome), target.started && [
           h('span', {}, `from ${clock(target.started)}`), h('span', {}, `${target.to ? 'took' : 'for'} ${duration((target.to || now()) - target.from)}`),
         ], !!target.retcode && h('span', {}, `retcode ${target.retcode}`)),
-        meaning(target), calls(target),
-        target.late && h('div', { class: 'call' }, h('h3', {}, `It returned late, with retcode ${target.late.retcode}`), output(batch, target.late)),
+        target.recovered && h('p', { class: 'faint' }, 'No master led for a part of that time, so it may have finished sooner.'),
+        results(batch, target, false), ahead(target),
         minion && h('details', {}, h('summary', {}, 'Grains'), grainList(minion))));
-    if (following) root.querySelector('.live')?.scrollTo(0, Number.MAX_SAFE_INTEGER);
   }
 
-  /** @param {Target} target */
-  function calls(target) {
-    const ended = target.calls ?? [], failing = ended.some((call) => !['ok', 'skipped'].includes(call.outcome));
-    const ahead = failing || !['pending', 'running'].includes(target.outcome) ? [] : batch.spec.calls?.slice(ended.length) ?? [];
-    const running = target.outcome === 'running', [next] = running ? ahead.splice(0, 1) : [];
+  /** The call that runs, and those that follow if it succeeds. @param {Target} target */
+  function ahead(target) {
+    if (target.outcome !== 'pending' && target.outcome !== 'running') return null;
+    const ended = target.calls ?? [], failure = ended.find((call) => !['ok', 'skipped'].includes(call.outcome));
+    const left = failure
+      ? batch.calls.filter((call) => call.on_failure).slice(target.on_failure?.length ?? 0).filter((call) => call.run_on || failure.outcome !== 'timedout')
+      : batch.calls.filter((call) => !call.on_failure).slice(ended.length);
+    const [running] = target.outcome === 'running' ? left.splice(0, 1) : [];
     return [
-      ended.length > 0 ? ended.map((record) => call(record, record.outcome)) : output(batch, target),
-      target.on_failure?.map((record) => call(record, record.outcome, 'on failure')),
-      running && h('div', { class: 'call', 'data-key': 'running' }, next && heading(next, 'running'), written(ended.length)),
-      ahead.map((later) => h('div', { class: 'call' }, heading(later, 'pending'))),
+      running && h('div', { class: 'call', 'data-key': 'running' }, heading(running, 'running'), written(batch.calls.indexOf(running))),
+      left.map((later) => h('div', { class: 'call' }, heading(later, 'pending'))),
     ];
   }
 
-  /** @param {CallRecord} record @param {Outcome} outcome @param {string} [when] */
-  function call(record, outcome, when) {
-    const remarks = [when, record.attempts > 1 && `${record.attempts} attempts`, record.retcode && `retcode ${record.retcode}`];
-    return h('div', { class: 'call' }, heading(record, outcome, remarks.filter(Boolean).join(', ')), output(batch, record));
-  }
-
-  /** @param {Call} what @param {Outcome} outcome @param {string} [remarks] */
-  function heading(what, outcome, remarks = '') {
-    return h('h3', {}, h('span', { class: `cell is-${outcome}`, role: 'img', 'aria-label': outcome, title: outcome }), what.name ?? what.fun,
-      h('span', { class: 'faint' }, [what.name && what.fun, what.run_on && `on ${what.run_on}`, remarks].filter(Boolean).join(', ')));
-  }
-
-  /** @param {number} ended How many of its calls have. */
-  function written(ended) {
+  /** @param {number} call The index of the one that runs. */
+  function written(call) {
     const live = batch.live.get(id);
-    if (live && live.call >= ended) return h('pre', { class: 'live', tabindex: 0 }, plain(live.text));
-    return h('p', { class: 'faint' }, batch.spec.stream ? 'It has written nothing since this page was opened.' : prose('Its output comes when the call ends. Run a job with `--stream` to see it live.'));
+    if (live && live.call >= call) return h('pre', { class: 'live tail', tabindex: 0 }, h('span', {}, plain(live.text)));
+    return h('p', { class: 'faint' }, batch.spec.stream ? 'No output has come since this page was opened.' : prose('Its output comes when the call ends. Run a job with `--stream` to see it live.'));
   }
 
   /** @param {KeyboardEvent} event */

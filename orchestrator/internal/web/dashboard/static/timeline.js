@@ -3,7 +3,7 @@
 import { now } from './api.js';
 import { draw, h } from './dom.js';
 import { count, duration } from './format.js';
-import { empty } from './widgets.js';
+import { empty, some } from './widgets.js';
 
 const rowHeight = 22, maxHeight = 260, axisHeight = 22, maxListed = 8;
 
@@ -11,9 +11,9 @@ const rowHeight = 22, maxHeight = 260, axisHeight = 22, maxListed = 8;
 
 /**
  * Puts each minion in a slot that was free when it started. The master does not number its slots, so this is one way that it could have gone.
- * @param {Iterable<Target>} targets @param {number} end
+ * @param {Iterable<Target>} targets @param {number} end @param {number} leadingSince
  */
-function arrange(targets, end) {
+function arrange(targets, end, leadingSince) {
   /** @type {Bar[]} */
   const bars = [];
   for (const target of targets) {
@@ -27,9 +27,13 @@ function arrange(targets, end) {
     bar.slot = first && first.to <= bar.from && placed.has(first) ? byEnd[freed++].slot : slots++;
     placed.add(bar);
   }
-  const median = Float64Array.from(byEnd, (bar) => bar.to - bar.from).sort()[(byEnd.length - 1) >> 1];
-  for (const bar of bars) bar.slow = byEnd.length >= 3 && bar.to - bar.from > Math.max(3 * median, median + 500);
-  return { bars, slots, median };
+  // A slot that was held while no master led says nothing of its minion.
+  const timed = byEnd.filter((bar) => !bar.target.recovered);
+  const median = Float64Array.from(timed, (bar) => bar.to - bar.from).sort()[(timed.length - 1) >> 1];
+  const untimed = bars.filter((bar) => (bar.target.to ? bar.target.recovered : bar.from < leadingSince));
+  for (const bar of bars) bar.slow = timed.length >= 3 && bar.to - bar.from > Math.max(3 * median, median + 500);
+  for (const bar of untimed) bar.slow = false;
+  return { bars, slots, median, untimed: untimed.length };
 }
 
 /** Returns a round time between ticks, for at most so many. @param {number} span @param {number} most */
@@ -38,8 +42,8 @@ function tickStep(span, most) {
   return round.find((step) => span / step <= most) ?? 86_400_000 * Math.ceil(span / most / 86_400_000);
 }
 
-/** @param {import('./batch.js').Batch} batch @param {(id: string) => void} onSelect */
-export function timeline(batch, onSelect) {
+/** @param {import('./batch.js').Batch} batch @param {(id: string) => void} onSelect @param {() => number} leadingSince */
+export function timeline(batch, onSelect, leadingSince) {
   const canvas = h('canvas', { role: 'img' }), words = h('div'), root = h('div', { class: 'timeline card' }, canvas, words);
   /** The last drawn is on top. @type {{ bar: Bar, x: number, y: number, width: number, height: number }[]} */
   let boxes = [];
@@ -47,13 +51,14 @@ export function timeline(batch, onSelect) {
 
   function redraw() {
     const { job } = batch;
-    const end = job?.ended ? Date.parse(job.ended) : now(), { bars, slots, median } = arrange(batch.targets.values(), end);
+    const end = job?.ended ? Date.parse(job.ended) : now(), { bars, slots, median, untimed } = arrange(batch.targets.values(), end, leadingSince());
     if ((canvas.hidden = bars.length === 0)) return draw(words, empty('No minion has started', 'Each will have a bar here for as long as it holds its slot.'));
     const slow = bars.filter((bar) => bar.slow).sort((a, b) => b.to - b.from - (a.to - a.from));
-    const summary = `${count(slots, 'slot')}. ${median === undefined ? '' : `The median is ${duration(median)}. `}` +
+    const outage = untimed > 0 ? `${count(untimed, 'minion')} held a slot while no master led, and cannot be timed. ` : '';
+    const summary = `${count(slots, 'slot')}. ${outage}${median === undefined ? '' : `The median is ${duration(median)}. `}` +
       (slow.length > 0 ? `${count(slow.length, 'straggler')}, at over three times that:` : median === undefined ? '' : 'No stragglers.');
     canvas.ariaLabel = `Timeline of ${summary}`;
-    draw(words, h('p', { class: 'chips' }, h('span', { class: 'faint' }, summary), slow.slice(0, maxListed).map(({ target, from, to }) =>
+    draw(words, h('p', { class: 'chips' }, h('span', { class: 'faint' }, summary), some('stragglers', slow, maxListed, ({ target, from, to }) =>
       h('button', { 'data-key': target.id, class: 'chip', onclick: () => onSelect(target.id) }, target.id, h('span', { class: 'faint' }, ` ${duration(to - from)}`)))));
     paint(bars, slots, bars.some((bar) => !bar.target.to) ? end : bars.reduce((last, bar) => Math.max(last, bar.to), 0));
   }

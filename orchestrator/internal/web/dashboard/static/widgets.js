@@ -1,12 +1,13 @@
 // The parts that several pages have.
 
-import { refusalOf, session } from './api.js';
+import { isCurrent, session } from './api.js';
 import { draw, h } from './dom.js';
-import { count, grainText, naturally, outcomes, sentence, tally, total } from './format.js';
+import { count, grainText, naturally, outcomes, plain, sentence, tally, total } from './format.js';
+import { address } from './route.js';
 
 /** @param {string} state A job's status, an outcome, or the like. */
 export function badge(state) {
-  return h('span', { class: `badge is-${state}` }, state);
+  return h('span', { class: `badge is-${state.replaceAll(' ', '-')}` }, state);
 }
 
 /** @param {Counts | null | undefined} counts */
@@ -20,7 +21,12 @@ export function progress(counts) {
 
 /** @param {string} jid @param {Child} [text] */
 export function jobLink(jid, text = h('code', {}, jid)) {
-  return h('a', { href: `#/jobs/${jid}` }, text);
+  return h('a', { href: address('jobs', jid) }, text);
+}
+
+/** @param {string} id */
+export function minionLink(id) {
+  return h('a', { href: address('minions', id) }, id);
 }
 
 /** Shows what is between backticks as a command. @param {string} text */
@@ -55,9 +61,78 @@ export function table(rows, key, columns) {
       Object.entries(columns).map(([name, cell]) => h('td', { 'data-column': name }, cell(row)))))));
 }
 
-/** @param {Table<unknown>} shown @param {string} command */
-export function rest({ rows, total: all }, command) {
-  return all > rows.length && h('p', { class: 'faint' }, prose(`${count(all - rows.length)} more are not shown; \`${command}\` lists them all.`));
+/**
+ * A page of a table, with links to the next and the one before.
+ * @template Row
+ * @param {import('./route.js').Route} route @param {string} name That of the query's value that has its first row.
+ * @param {Table<Row>} page @param {(row: Row) => string} key @param {Record<string, (row: Row) => Child>} columns
+ */
+export function pagedTable(route, name, { rows, from, size, total: all }, key, columns) {
+  const to = from + rows.length, turn = (/** @type {number} */ row) => route.with({ [name]: row > 0 ? String(row) : '' });
+  return [table(rows, key, columns), all > size && h('div', { class: 'buttons' },
+    h('span', { class: 'faint' }, `${count(from + 1)} to ${count(to)} of ${count(all)}`),
+    pageLink('Previous', from > 0 && turn(from - size)), pageLink('Next', to < all && turn(to)))];
+}
+
+/** @param {string} text @param {string | false} href */
+export function pageLink(text, href) {
+  return h('a', { class: 'button', 'data-key': text, href, 'aria-disabled': !href && 'true' }, text);
+}
+
+/**
+ * A page that draws all of its latest data each time. What is above that stays as it is, as a form must.
+ * @template Data
+ * @param {string} feed @param {Child} above @param {(data: Data) => Child} render
+ * @returns {Page<Data>}
+ */
+export function listPage(feed, above, render) {
+  const results = h('div', { class: 'results' });
+  /** @type {Data | undefined} */
+  let latest;
+  const redraw = () => latest !== undefined && draw(results, render(latest));
+  return {
+    feed, redraw, root: h('div', {}, above, results),
+    show(data) {
+      latest = data;
+      redraw();
+    },
+  };
+}
+
+const moreAtOnce = 500;
+/** How many items each list shows that the user has opened. @type {Map<string, number>} */
+const opened = new Map();
+
+export function closeLists() {
+  opened.clear();
+}
+
+/**
+ * The first few items, and a button that shows more.
+ * @template Item
+ * @param {string} key Names the list on its page. @param {Item[]} items @param {number} few @param {(item: Item) => Child} render
+ */
+export function some(key, items, few, render) {
+  const most = opened.get(key) ?? few;
+  const showMore = () => {
+    opened.set(key, most + Math.min(moreAtOnce, 50 * few));
+    dispatchEvent(new Event('redraw'));
+  };
+  return [
+    items.slice(0, most).map(render),
+    items.length > most && h('button', { class: 'chip more', 'data-key': ' more', onclick: showMore }, `and ${count(items.length - most)} more`),
+  ];
+}
+
+/** @param {string} key @param {string[]} ids @param {number} [few] */
+export function someMinions(key, ids, few = 10) {
+  return h('span', { class: 'chips' }, some(key, ids, few, minionLink));
+}
+
+/** A unified diff, with its lines coloured. @param {string} text */
+export function diff(text) {
+  const kinds = new Map([['+', 'added'], ['-', 'removed'], ['@', 'hunk']]);
+  return h('pre', { class: 'diff', tabindex: 0 }, plain(text).replace(/\n$/, '').split('\n').map((line) => h('span', { class: kinds.get(line[0]) }, `${line}\n`)));
 }
 
 /** @param {Minion} minion */
@@ -82,55 +157,37 @@ export function search(name, value, placeholder) {
   return h('input', { name, value, placeholder, type: 'search', autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' });
 }
 
-/** A form whose values are a page's query. It calls changed once the typing has paused. @param {() => void} changed @param {Child[]} fields */
-export function filters(changed, ...fields) {
+/** A form whose values are a page's query, once the typing has paused. @param {import('./route.js').Route} route @param {Child[]} fields */
+export function filters(route, ...fields) {
   let timer = 0;
   const form = h('form', {
     class: 'filters', role: 'search', onsubmit: (/** @type {Event} */ event) => event.preventDefault(),
     oninput: () => {
       clearTimeout(timer);
-      timer = setTimeout(() => form.isConnected && changed(), 250);
+      timer = setTimeout(() => form.isConnected && route.filter(valuesOf(form)), 250);
     },
   }, fields);
-  const values = () => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
-  return { form, values, inUse: () => Object.values(values()).some(Boolean) };
+  return form;
+}
+
+/** @param {HTMLFormElement} form */
+export function valuesOf(form) {
+  return Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+}
+
+/** A button that leads to a change. It works only while the page is current. @param {string} text @param {() => void} onclick */
+export function action(text, onclick, { key = text, kind = '' } = {}) {
+  return h('button', { type: 'button', 'data-key': key, class: kind, disabled: !isCurrent(), onclick }, text);
 }
 
 export function mayAct() {
   return session()?.role !== 'read-only';
 }
 
-/**
- * Asks before an action, and stays open with the reason if that is refused.
- * @param {{ title: string, text: string, verb: string, danger?: boolean, fields?: Child, run(values: FormData): Promise<unknown> }} question
- */
-export function confirm({ title, text, verb, danger, fields, run }) {
-  const fault = h('p', { class: 'fault', role: 'alert' });
-  const yes = h('button', { class: danger ? 'danger' : 'primary' }, verb);
-  const back = h('button', { type: 'button', onclick: () => dialog.close() }, 'Back');
-  const dialog = h('dialog', { 'aria-labelledby': 'question' });
-  /** @type {HTMLFormElement} */
-  const form = h('form', {
-    // A stray Enter confirms nothing: the focus starts on Back or on text to change, and no key counts twice.
-    onkeydown: (/** @type {KeyboardEvent} */ event) => {
-      if (event.key === 'Enter' && (event.repeat || /** @type {Element} */ (event.target).matches('[type="checkbox"]'))) event.preventDefault();
-    },
-    onsubmit: async (/** @type {Event} */ event) => {
-      event.preventDefault();
-      yes.disabled = true;
-      try {
-        await run(new FormData(form));
-        dialog.close();
-      } catch (error) {
-        const { code, message } = refusalOf(error);
-        draw(fault, prose(sentence(message)), code === 'unreachable' && ' It may have been done; the page will show.');
-        yes.disabled = false;
-      }
-    },
-  }, h('h2', { id: 'question' }, title), h('p', {}, prose(text)), fields, fault, h('div', { class: 'buttons' }, back, yes));
-  dialog.append(form);
-  dialog.onclose = () => dialog.remove();
-  document.body.append(dialog);
-  dialog.showModal();
-  (/** @type {HTMLElement | null} */ (form.querySelector('input:not([type="checkbox"])')) ?? back).focus();
+export function isAdmin() {
+  return session()?.role === 'admin';
+}
+
+export function isRestricted() {
+  return session()?.role === 'restricted';
 }
