@@ -116,7 +116,8 @@ func (s Spec) Plan(targets []string, defaults Tuning, threshold int) (plan Plan,
 		plan.Window = ""
 		plan.PingTimeout = 0
 	}
-	if s.MaxFailures != "" && plan.Window.all() && len(s.Canary)+len(s.MaxPer) == 0 && s.GroupBy == "" {
+	staged := len(s.Canary)+len(s.CanaryCover)+len(s.MaxPer) > 0 || s.GroupBy != ""
+	if s.MaxFailures != "" && plan.Window.all() && !staged {
 		notices = append(notices,
 			"max_failures can stop nothing, since all targets start at once; add a window or a canary")
 	}

@@ -18,6 +18,9 @@ type Groups struct {
 	QuotasOf [][]int `json:"quotas_of,omitempty"`
 	// Sections numbers each target's value of the grain in group_by.
 	Sections []int `json:"sections,omitempty"`
+	// Covers are the values of the grains in canary_cover, like "os=Debian", and CoversOf the indexes of each target's.
+	Covers   []string `json:"covers,omitempty"`
+	CoversOf [][]int  `json:"covers_of,omitempty"`
 }
 
 // A Quota is the most slots for the minions that have one value of a grain.
@@ -30,7 +33,10 @@ type Quota struct {
 // maxValues bounds what one minion's claims can add to a plan.
 const maxValues = 16
 
-// Group applies a spec's group_by and max_per to the plan. It fails, naming
+// maxCovers bounds the values of canary_cover, and so the size of its stage.
+const maxCovers = 1000
+
+// Group applies a spec's group_by, max_per and canary_cover to the plan. It fails, naming
 // them, if there are targets for which those cannot be kept.
 func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 	var f document.FaultList
@@ -75,7 +81,30 @@ func (p *Plan) Group(s Spec, grains func(id string) map[string]any) error {
 			}
 		}
 	}
+	for _, grain := range slices.Compact(slices.Sorted(slices.Values(s.CanaryCover))) {
+		p.addCovers(grain, valuesOf("canary_cover", grain, maxValues))
+	}
+	f.Check(len(p.Covers) <= maxCovers,
+		"canary_cover: its grains have %d values, and at most %d can be covered; name grains that many minions share",
+		len(p.Covers), maxCovers)
 	return f.Err()
+}
+
+// addCovers adds the targets' values of one grain.
+func (p *Plan) addCovers(grain string, values map[string][]string) {
+	if p.CoversOf == nil {
+		p.CoversOf = make([][]int, len(p.Targets))
+	}
+	indexes := map[string]int{}
+	for rank, id := range p.Targets {
+		for _, value := range values[id] {
+			if _, known := indexes[value]; !known {
+				indexes[value] = len(p.Covers)
+				p.Covers = append(p.Covers, grain+"="+value)
+			}
+			p.CoversOf[rank] = append(p.CoversOf[rank], indexes[value])
+		}
+	}
 }
 
 // section orders the targets by their one value each. Among equals they keep their order.

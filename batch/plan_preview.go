@@ -15,6 +15,8 @@ type Preview struct {
 	Rounds [][]string
 	Down   []string
 	Held   []string
+	// Uncovered tells of the values of canary_cover that no canary would have, if there are any.
+	Uncovered string
 	// Stop is why nothing would start, and Skipped are then those that are up.
 	Stop    string
 	Skipped []string
@@ -61,6 +63,11 @@ func (p *Plan) PreviewHolding(up func(id string) bool, held map[string]bool) (pr
 				preview.Window = c.Slots
 				preview.Down = slices.DeleteFunc(c.Down, func(id string) bool { return held[id] })
 				preview.Stages = p.stages(len(c.Minions))
+			case Chosen:
+				size := len(c.Minions)
+				later := slices.DeleteFunc(preview.Stages, func(stage int) bool { return stage <= size })
+				preview.Stages = append([]int{size}, later...)
+				preview.Uncovered = w.gaps()
 			case Dispatched, Seated:
 				preview.Rounds = append(preview.Rounds, c.Minions)
 			case Stopped:

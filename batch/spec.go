@@ -73,6 +73,8 @@ type Spec struct {
 type Rules struct {
 	// Canary has cumulative stages, each of which must wholly succeed before more minions start.
 	Canary []Size `json:"canary,omitempty" blank:"refuse"`
+	// CanaryCover names grains. A stage before those of Canary has a few minions, with every value of each grain.
+	CanaryCover []string `json:"canary_cover,omitempty" blank:"refuse"`
 	// Approve pauses the batch after each stage.
 	Approve bool `json:"approve,omitempty" blank:"refuse"`
 	// MaxFailures is how many targets may fail, time out or be interrupted before nothing more starts.

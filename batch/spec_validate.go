@@ -16,6 +16,7 @@ const (
 	maxMetadataBytes = 16 << 10 // Every event repeats it.
 	maxNameLength    = 200
 	maxMaxPer        = 8
+	maxCoverGrains   = 8
 	// Below this, a dispatch could expire on its way to a healthy minion.
 	shortestGather = Duration(100 * time.Millisecond)
 )
@@ -142,7 +143,8 @@ func checkRules(f *document.FaultList, s Spec) {
 		largestCount = max(largestCount, count)
 		largestShare = max(largestShare, share)
 	}
-	f.Check(!s.Approve || len(s.Canary) > 0,
+	checkCover(f, s)
+	f.Check(!s.Approve || len(s.Canary)+len(s.CanaryCover) > 0,
 		"approve: there is no canary stage to pause after; add one, such as canary: 1")
 	f.Check(s.MaxFailures.valid(), "max_failures: %w", s.MaxFailures.fault())
 	f.Check(s.MaxDown.valid(), "max_down: %w", s.MaxDown.fault())
@@ -154,6 +156,19 @@ func checkRules(f *document.FaultList, s Spec) {
 		f.Check(grain != "" && s.MaxPer[grain] > 0,
 			"max_per: %.40q needs a grain's name and a count from 1, like rack: 1", grain)
 	}
+}
+
+func checkCover(f *document.FaultList, s Spec) {
+	if s.CanaryCover == nil {
+		return
+	}
+	isBlank := func(grain string) bool { return strings.TrimSpace(grain) == "" }
+	f.Check(len(s.CanaryCover) > 0 && !slices.ContainsFunc(s.CanaryCover, isBlank),
+		"canary_cover: a grain's name is missing; write it like [os, kernelrelease], or remove it")
+	f.Check(len(s.CanaryCover) <= maxCoverGrains, "canary_cover: it names more than %d grains; drop some", maxCoverGrains)
+	f.Check(s.Subset == 0, "canary_cover: a subset may lack some of the values; drop one of the two")
+	f.Check(s.GroupBy == "",
+		"canary_cover: its minions come from all groups, and group_by finishes one group first; drop one of the two")
 }
 
 func isName(name string) bool {

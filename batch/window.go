@@ -51,8 +51,8 @@ type Probe struct {
 	Missed int
 }
 
-// A Window runs one batch. It is not safe for concurrent use. Apart from
-// starting and stopping, its work per event does not grow with the targets.
+// A Window runs one batch. It is not safe for concurrent use. Apart from starting, stopping
+// and the stage of canary_cover, its work per event does not grow with the targets.
 type Window struct {
 	plan        Plan
 	presence    func(id, sentFor string) Presence
@@ -188,7 +188,7 @@ func (w *Window) run(now time.Time, fx *Effects) {
 	w.enforce(now)
 	w.checkSlots(now, fx)
 	if w.open() {
-		w.fill(now, fx)
+		w.fillStage(now, fx)
 		w.checkSlots(now, fx)
 	}
 	if w.ending != "" {

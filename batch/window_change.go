@@ -65,6 +65,8 @@ const (
 	Ended ChangeKind = "ended"
 	// Late: Try of the one minion in Minions has returned after all. It keeps its Outcome.
 	Late ChangeKind = "late"
+	// Chosen: Minions join the stage of canary_cover, as Reason says.
+	Chosen ChangeKind = "chosen"
 	// Passed: a canary stage has succeeded, as Reason says. With a Status, that pauses the batch.
 	Passed ChangeKind = "passed"
 	// Paused: no more minions start, for Reason, until Resumed.
@@ -99,6 +101,9 @@ func (w *Window) Replay(at time.Time, c Change) error {
 		m := w.minion(id)
 		if m == nil && c.Kind != Enlisted {
 			return fmt.Errorf("change %q names %q, which is not a target", c.Kind, id)
+		}
+		if c.Kind == Chosen && w.cover == nil {
+			return fmt.Errorf("change %q names %q outside the stage of canary_cover", c.Kind, id)
 		}
 		needsTry := c.Kind == Called || c.Kind == Resent || c.Kind == Advanced
 		if needsTry && (m.slot == nil || m.slot.try.Call == len(w.plan.Calls)) {
@@ -143,8 +148,16 @@ func (w *Window) apply(at time.Time, c Change) (known bool) {
 			w.restored = false
 			w.releaseHeld()
 		}
+	case Chosen:
+		for _, id := range c.Minions {
+			w.cover.canaries = append(w.cover.canaries, w.minion(id))
+		}
 	case Passed:
-		w.stages = w.stages[min(1, len(w.stages)):]
+		if w.cover != nil {
+			w.passCover()
+		} else {
+			w.stages = w.stages[min(1, len(w.stages)):]
+		}
 		if c.Status == StatusPaused {
 			w.paused = true
 			w.reason = Reason{c.ReasonCode, c.Reason}
@@ -197,6 +210,7 @@ func (w *Window) applyStart(c Change) {
 	w.size = c.Slots
 	w.counts = Counts{Pending: up + down}
 	w.tally = tally{answered: up, targets: up + down, waiting: up, missing: down, stages: w.plan.stages(up)}
+	w.cover = w.newCover()
 	w.seatUnconfirmed()
 }
 
@@ -230,6 +244,7 @@ func (w *Window) applyTo(m *minion, at time.Time, c Change) {
 		w.rejoin(m)
 	case Left:
 		m.up = false
+		w.dropCanary(m, false)
 	case Dispatched, Seated:
 		w.move(m, Running)
 		due := at
@@ -288,9 +303,11 @@ func (w *Window) vacate(m *minion) {
 func (w *Window) end(m *minion, at time.Time, c Change) {
 	ran := m.outcome == Running
 	outcome := c.Outcome
-	if ran && outcome == OK && m.slot.idle {
+	idle := ran && outcome == OK && m.slot.idle
+	if idle {
 		w.idle++
 	}
+	w.dropCanary(m, outcome == OK && !idle)
 	// A failure with no word from the minion is a reboot that it has not come back from.
 	lostInReboot := ran && outcome == Failed && (c.Lost || m.slot.away)
 	if lostInReboot || ran && outcome == TimedOut {

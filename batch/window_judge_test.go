@@ -18,6 +18,7 @@ type judge struct {
 	slots, answered       int
 	stopped, paused, done bool
 	killed                bool
+	covering              bool // The stage of canary_cover has not passed.
 	resting               []time.Time
 	minions               map[string]*judged
 }
@@ -27,6 +28,7 @@ type judged struct {
 	up, holds  bool
 	failed     bool // A main call has not succeeded.
 	begun      bool
+	canary     bool // It was chosen for canary_cover, and has not left since.
 	sent       []Try
 	calls      int  // Main calls that have succeeded or been skipped.
 	worked     bool // One of them was not skipped.
@@ -70,8 +72,11 @@ func (j *judge) obstacle(id string) string {
 	case j.spec.MaxFailures.exceeded(failures, len(j.targets)), j.spec.MaxDown.exceeded(down, len(j.targets)):
 		return "a limit is exceeded"
 	}
+	if j.covering && (failures > 0 || !j.minions[id].canary) {
+		return notCovered
+	}
 	for _, stage := range j.spec.Canary {
-		if size := stage.of(j.answered); ok < size && (failures > 0 || ok+j.running() >= size) {
+		if size := stage.of(j.answered); !j.covering && ok < size && (failures > 0 || ok+j.running() >= size) {
 			return "the canaries have not passed"
 		}
 	}
@@ -104,10 +109,19 @@ func (j *judge) note(at time.Time, c Change) error {
 	case Started:
 		j.slots = c.Slots
 		j.answered = len(c.Minions)
+		j.covering = j.spec.CanaryCover != nil
 		j.targets = slices.Concat(c.Minions, c.Down)
 	case Resized:
 		j.slots = c.Slots
+	case Chosen:
+		return j.checkCover(c)
 	case Passed:
+		if j.covering {
+			j.covering = false
+			if err := j.checkCover(c); err != nil {
+				return err
+			}
+		}
 		j.paused = j.paused || j.spec.Approve
 		if j.spec.Approve != (c.Status == StatusPaused) {
 			return errors.New("a stage has passed without the approval that was asked for, or with one that was not")
@@ -135,11 +149,50 @@ func (j *judge) note(at time.Time, c Change) error {
 	return nil
 }
 
+const notCovered = "the cover has not passed"
+
+// checkCover judges a choice of canaries, or the passing of their stage. Each value must be proven, or have a canary
+// that is still to end. Otherwise no minion with the value may be waiting, and the user must be told.
+func (j *judge) checkCover(c Change) error {
+	for _, grain := range j.spec.CanaryCover {
+		for _, id := range j.targets {
+			for _, value := range GrainValues(j.grains[id], grain, ":") {
+				var covered, waits bool
+				for other, m := range j.minions {
+					if slices.Contains(GrainValues(j.grains[other], grain, ":"), value) {
+						proves := m.outcome == OK && (m.worked || j.plan.Single())
+						mayProve := j.covering && m.canary && (m.outcome == "" || m.outcome == Running)
+						covered = covered || proves || mayProve
+						waits = waits || m.up && m.outcome == ""
+					}
+				}
+				name := grain + "=" + value
+				if told := strings.Contains(c.Reason, name); told == covered || !covered && waits {
+					return fmt.Errorf("%s: %s is covered: %t, and a minion with it waits: %t", c.Reason, name, covered, waits)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// expectsCanary reports whether the stage may be waiting for a canary to connect.
+func (j *judge) expectsCanary(presence map[string]Presence) bool {
+	expected := func(id string, m *judged) bool { return m.canary && m.outcome == "" && presence[id] == Expected }
+	return j.covering && j.count(expected) > 0
+}
+
 func (j *judge) noteOf(id string, at time.Time, c Change) (fault string) {
 	m := j.minions[id]
 	switch c.Kind {
 	case Started, Joined, Left:
 		m.up = c.Kind != Left
+		m.canary = m.canary && m.up
+	case Chosen:
+		if !j.covering || !m.up || m.outcome != "" || m.canary {
+			return "it cannot become a canary"
+		}
+		m.canary = true
 	case Dispatched, Seated:
 		fault = j.obstacle(id)
 		if m.outcome != "" {
@@ -244,8 +297,9 @@ func (j *judge) settled(now time.Time, presence map[string]Presence) error {
 			continue
 		}
 		switch obstacle := j.obstacle(id); {
-		case obstacle == "" && presence[id] != Expected:
+		case obstacle == "" && presence[id] != Expected && !j.expectsCanary(presence):
 			return fmt.Errorf("%s waits beside a free slot", id)
+		case obstacle == notCovered: // The canaries overtake it.
 		case !strings.HasSuffix(obstacle, " is full"): // Only a full rack lets others overtake.
 			return nil
 		}

@@ -4,21 +4,32 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 )
+
+const trialsWithoutCover, trialsWithCover = 4000, 1000
 
 // TestWindowHoldsAndAccountsForEveryone tells windows arbitrary things in
 // arbitrary order, restarts them from arbitrary prefixes of what was not yet
 // acted on, and judges them by their changes alone.
 func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
 	reached := map[string]int{}
-	for seed := range uint64(4000) {
+	for seed := range uint64(trialsWithoutCover + trialsWithCover) {
 		tr := newTrial(seed)
 		if err := tr.run(); err != nil {
 			t.Fatalf("seed %d: %v\nplan: %+v\nchanges: %+v", seed, err, tr.plan, tr.log)
 		}
+		chosen := false
 		for _, c := range tr.log {
+			if c.Kind == Chosen && chosen {
+				reached["chosen again"]++
+			}
+			chosen = chosen || c.Kind == Chosen
+			if c.Kind == Passed && strings.Contains(c.Reason, "no canary has") {
+				reached["passed with a gap"]++
+			}
 			reached[string(c.Kind)]++
 			reached[string(c.Kind)+" "+string(c.Status)+string(c.Outcome)]++
 			reached[c.Reason[:min(len(c.Reason), 18)]]++
@@ -28,7 +39,7 @@ func TestWindowHoldsAndAccountsForEveryone(t *testing.T) {
 		"done success", "done error", "done canceled", "passed paused",
 		"seated", "killed", "resized", "lingering", "late", "advanced skipped", "advanced timedout",
 		"stopped by a faile", "stopped past max_f", "stopped past max_d", "paused, as failed ", "stopped as the run",
-		"not run: the slot_", "not repeated: the ", "not run: the minio",
+		"not run: the slot_", "not repeated: the ", "not run: the minio", "chosen", "chosen again", "passed with a gap",
 	} {
 		if reached[want] == 0 {
 			t.Errorf("no trial reaches %q", want)
@@ -65,6 +76,11 @@ func newTrial(seed uint64) *trial {
 	}
 	if seed%4 > 0 {
 		addRules(r, &spec)
+	}
+	if seed >= trialsWithoutCover {
+		spec.CanaryCover = pick(r, []string{"rack"}, []string{"rack", "zone", "role"})
+		spec.Subset = 0
+		spec.GroupBy = ""
 	}
 	tr.presence["lb"] = pick(r, Present, Present, Present, Present, Present, Absent)
 	tr.plan, _ = spec.Plan(ids, Tuning{}, 0)

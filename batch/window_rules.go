@@ -9,14 +9,15 @@ import (
 
 // tally is what the [Rules] are judged by.
 type tally struct {
-	answered  int   // Minions that were up at the start. Percents of a window or a stage are of these.
-	targets   int   // All of them, after any subset.
-	waiting   int   // Pending, and up.
-	missing   int   // Pending, and not up.
-	failures  int   // Counted at the call that fails, before any calls on failure.
-	idle      int   // Those that are ok and ran no call, and so prove nothing as canaries.
-	silentRun int   // Time-outs and lost reboots since the last return.
-	stages    []int // The canary stages not yet passed, each as a number of minions that must be ok.
+	answered  int    // Minions that were up at the start. Percents of a window or a stage are of these.
+	targets   int    // All of them, after any subset.
+	waiting   int    // Pending, and up.
+	missing   int    // Pending, and not up.
+	failures  int    // Counted at the call that fails, before any calls on failure.
+	idle      int    // Those that are ok and ran no call, and so prove nothing as canaries.
+	silentRun int    // Time-outs and lost reboots since the last return.
+	stages    []int  // The canary stages not yet passed, each as a number of minions that must be ok.
+	cover     *cover // The stage before those, until it has passed.
 	held      []*minion
 	closeAt   time.Time // The end of the wait for those that are down, once it has begun.
 }
@@ -47,21 +48,34 @@ func (w *Window) enforce(now time.Time) {
 		w.stop(now, StatusError, breach)
 		return
 	}
-	for len(w.stages) > 0 && w.counts[OK]-w.idle >= w.stages[0] && w.waiting > 0 {
-		passed := Change{Kind: Passed, Reason: fmt.Sprintf("the canary stage of %d has passed", w.stages[0])}
-		if w.plan.Approve {
-			passed.Status = StatusPaused
-			passed.Reason = "paused for approval, as " + passed.Reason
-			passed.ReasonCode = ReasonNeedsApproval
-		}
-		w.record(now, passed)
+	if w.cover != nil && w.waiting > 0 && w.isCovered() {
+		w.pass(now, w.proofs(), w.gaps())
 	}
+	for w.cover == nil && len(w.stages) > 0 && w.proofs() >= w.stages[0] && w.waiting > 0 {
+		w.pass(now, w.stages[0], "")
+	}
+}
+
+// proofs counts the minions that have run a call, and are ok.
+func (w *Window) proofs() int { return w.counts[OK] - w.idle }
+
+func (w *Window) pass(now time.Time, size int, caveat string) {
+	passed := Change{Kind: Passed, Reason: fmt.Sprintf("the canary stage of %d has passed", size)}
+	if caveat != "" {
+		passed.Reason += "; " + caveat
+	}
+	if w.plan.Approve {
+		passed.Status = StatusPaused
+		passed.Reason = "paused for approval, as " + passed.Reason
+		passed.ReasonCode = ReasonNeedsApproval
+	}
+	w.record(now, passed)
 }
 
 // breach returns the rule that is broken, if any.
 func (w *Window) breach() Reason {
 	switch p := &w.plan; {
-	case len(w.stages) > 0 && w.failures > 0:
+	case (w.cover != nil || len(w.stages) > 0) && w.failures > 0:
 		return Reason{ReasonCanaryFailed, "stopped by a failed canary"}
 	case w.failures > 0 && p.MaxFailures.exceeded(w.failures, w.targets):
 		return Reason{ReasonMaxFailures, fmt.Sprintf("stopped past max_failures of %s", p.MaxFailures)}
@@ -102,8 +116,8 @@ func (w *Window) hostDown(now time.Time, host string) {
 // room returns how many more minions may take a slot.
 func (w *Window) room() int {
 	room := w.size - w.slots.Len() - len(w.held) - len(w.resting)
-	if len(w.stages) > 0 {
-		room = min(room, w.stages[0]-(w.counts[OK]-w.idle)-w.slots.Len())
+	if w.cover == nil && len(w.stages) > 0 {
+		room = min(room, w.stages[0]-w.proofs()-w.slots.Len())
 	}
 	if w.plan.Waves && w.slots.Len()+len(w.resting) > 0 {
 		return 0

@@ -30,8 +30,11 @@ func (w *Window) quotasOf(m *minion) []int {
 	return w.plan.QuotasOf[m.rank]
 }
 
-// candidate is next, but stays within the section that is unfinished.
+// candidate is next, but stays within the canaries of a cover, and within the section that is unfinished.
 func (w *Window) candidate() *minion {
+	if w.cover != nil {
+		return w.nextCanary()
+	}
 	m := w.next()
 	sectionUnfinished := w.slots.Len()+len(w.held)+len(w.busy)+w.deferred > 0
 	if m == nil || sectionUnfinished && w.sectionOf(m) != w.section {

@@ -136,6 +136,10 @@ func (r *resolver) spec(path string, s batch.Spec) batch.Spec {
 	s.Exclude = r.filters(path+"exclude", s.Exclude)
 	s.Locks = slices.Clone(s.Locks)
 	s.Returners = slices.Clone(s.Returners)
+	s.CanaryCover = slices.Clone(s.CanaryCover)
+	for i, grain := range s.CanaryCover {
+		s.CanaryCover[i] = r.text(path+"canary_cover", grain, elsewhere)
+	}
 	for i, lock := range s.Locks {
 		s.Locks[i] = batch.Lock(r.text(path+"locks", string(lock), elsewhere))
 	}

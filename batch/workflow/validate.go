@@ -150,6 +150,8 @@ func (s *Step) checkBatch(targetKnown bool) error {
 		f.Check(s.Subset == 0 && s.Order == "" && s.MaxPer == nil && s.GroupBy == "",
 			"nodes: the machines are not known beforehand, "+
 				"so subset, order, max_per and group_by do not apply; remove them")
+		f.Check(s.CanaryCover == nil,
+			"nodes: the machines are not known beforehand, so canary_cover does not apply; use canary")
 		f.Check(s.Limit == nil && s.Exclude == nil,
 			"nodes: a provider chooses the machines, so limit and exclude do not apply; remove them")
 		f.Check(s.Undo == nil, "undo: the step's machines are given back, so there is nowhere to run it; remove it")

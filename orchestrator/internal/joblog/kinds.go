@@ -52,6 +52,7 @@ var kinds = map[batch.ChangeKind]kind{
 	// Of a batch.
 	batch.Enlisted:  emits(nodesEvent),
 	batch.Started:   emits(batchStartEvent),
+	batch.Chosen:    emits(noticeEvent),
 	batch.Passed:    emits(passedEvent),
 	batch.Resized:   emits(resizedEvent),
 	batch.Lingering: emits(noticeEvent),

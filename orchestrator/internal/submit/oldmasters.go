@@ -57,6 +57,9 @@ func newestInPlan(plan batch.Plan) (newest journal.Feature) {
 	if slices.ContainsFunc(plan.Calls, func(c batch.Call) bool { return c.Fun == "pkg.install" && c.Source() != "" }) {
 		newest = newest.Later(ofFormat2("a package from the master in sources"))
 	}
+	if len(plan.CanaryCover) > 0 {
+		newest = newest.Later(ofFormat2("a canary_cover"))
+	}
 	if plan.Test {
 		newest = newest.Later(ofFormat2("test"))
 	}

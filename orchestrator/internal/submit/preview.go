@@ -59,6 +59,9 @@ func (s *Submitter) previewBatch(ctx context.Context, job joblog.Submission) (Ba
 	}
 	preview := BatchPreview{Up: census(), Notices: job.Notices}
 	preview.Preview = job.Plan.PreviewHolding(func(id string) bool { return preview.Up[id] }, now.held)
+	if preview.Uncovered != "" {
+		preview.Notices = addNotices(preview.Notices, preview.Uncovered)
+	}
 	for _, call := range job.Plan.Calls {
 		if now.held[call.RunOn] && call.Changers() != nil {
 			preview.Notices = addNotices(preview.Notices, "the job would wait for the end of the hold on "+call.RunOn)

@@ -29,8 +29,8 @@ var runHeadings = []heading{
 	{"Targets", strings.Fields("pcre list range grain grain-pcre ipcidr nodegroup compound delimiter limit exclude")},
 	{"Window", strings.Fields("batch-size waves batch-delay batch-safe-limit batch-safe-size subset order")},
 	{"Time limits", strings.Fields("timeout gather-job-timeout ping-timeout deadline slot-deadline")},
-	{"Rollout rules", strings.Fields(`canary approve max-failures failhard max-down max-per group-by hold-failed
-		wait-for-down check check-timeout`)},
+	{"Rollout rules", strings.Fields(`canary canary-cover approve max-failures failhard max-down max-per group-by
+		hold-failed wait-for-down check check-timeout`)},
 	{"Queue", strings.Fields("priority lock exclusive not-before not-after")},
 	{"Overrides", strings.Fields("break-glass include-held")},
 	{"Calls", strings.Fields("module-executors executor-opts return file secret stored-secret env-from")},

@@ -210,6 +210,17 @@ func setCanary(s *batch.Spec, value string) error {
 	return nil
 }
 
+func addCanaryCover(s *batch.Spec, value string) error {
+	for grain := range strings.SplitSeq(value, ",") {
+		grain = strings.TrimSpace(grain)
+		if grain == "" {
+			return errors.New("a grain's name is missing; write it like os,kernelrelease")
+		}
+		s.CanaryCover = append(s.CanaryCover, grain)
+	}
+	return nil
+}
+
 func addMaxPer(s *batch.Spec, value string) error {
 	grain, text, _ := strings.Cut(value, "=")
 	var count batch.Count
@@ -234,6 +245,8 @@ func (f *specFlags) addCheck(command string) error {
 func (f *specFlags) rolloutFlags() {
 	type text = encoding.TextUnmarshaler
 	f.add("canary", "", "first run these cumulative `stages`, such as 1,5%, which must wholly succeed", setCanary)
+	f.add("canary-cover", "", "first run a few minions that have every value of `GRAIN,...`; may repeat",
+		addCanaryCover)
 	f.boolean("approve", "pause after each canary stage", func(s *batch.Spec) *bool { return &s.Approve })
 	f.text("max-failures", "", "start no more minions past `N` failures, such as 2 or 5%",
 		func(s *batch.Spec) text { return &s.MaxFailures })

@@ -123,6 +123,7 @@ func limits(spec batch.Spec) (lines []string) {
 	for _, grain := range slices.Sorted(maps.Keys(spec.MaxPer)) {
 		add(true, "max_per %s=%d", grain, spec.MaxPer[grain])
 	}
+	add(len(spec.CanaryCover) > 0, "canary_cover %s", strings.Join(spec.CanaryCover, ","))
 	add(spec.GroupBy != "", "group_by %s", spec.GroupBy)
 	add(spec.MaxFailures != "", "max_failures %s", spec.MaxFailures)
 	add(spec.MaxFailures == "", "no max_failures, so only a failed canary or time-outs in a row stop it")

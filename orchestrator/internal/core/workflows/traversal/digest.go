@@ -67,6 +67,7 @@ type specForm struct {
 	Test             formValue     `json:"test,omitempty"`
 	IncludeHeld      formValue     `json:"include_held,omitempty"`
 	BreakGlass       formValue     `json:"break_glass,omitempty"`
+	CanaryCover      formValue     `json:"canary_cover,omitempty"`
 }
 
 type callForm struct {
