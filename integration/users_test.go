@@ -79,7 +79,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 	const both, none = "restricted read-only", ""
 	allowed := map[string]string{}
 	for who, verbs := range map[string]string{
-		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field " +
+		both: "match minions status standing jobs.list jobs.show jobs.events jobs.field jobs.why " +
 			"queue.list queue.state flow.list flow.show flow.history flow.progress nodes.show nodes.list " +
 			"users.token users.revoke users.link runbooks.list runbooks.show " +
 			"cleanups.list holds.list freezes.list jobs.review jobs.approve jobs.reject ca.learnt",

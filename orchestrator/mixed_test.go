@@ -135,6 +135,7 @@ func TestWhatAnOlderMasterWouldMisreadWaitsForItsUpgrade(t *testing.T) {
 		"exclude: [b], " + oneStep(pingA),
 		oneStep(pingA + ", limit: [a]"),
 		oneStep(pingA + ", slot_deadline: 1m"),
+		oneStep(pingA + ", canary_cover: [os]"),
 		oneStep(pingA + ", undo: {" + withDeadline + "}"),
 		oneStep("definition: {steps: {inner: {" + pingA + ", exclude: [b]}}}"),
 		oneStep("tgt: 'a[1-2]', tgt_type: range, fun: test.ping"),

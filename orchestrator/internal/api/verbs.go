@@ -19,6 +19,7 @@ func allVerbs(o *Options) verbs {
 	for _, group := range []verbs{
 		runAPI{o}.verbs(),
 		(&jobAPI{Options: o}).verbs(),
+		newWhyAPI(o).verbs(),
 		queueAPI{o}.verbs(),
 		flowAPI{o}.verbs(),
 		nodeAPI{o}.verbs(),

@@ -36,7 +36,9 @@ func newView(c *client.Client, opts render.Options) *render.View {
 }
 
 // follow shows a job until it ends or the context does. The note goes with the jid if it cannot be followed to its end.
-func follow(ctx context.Context, c *client.Client, jid string, view *render.View, note string, also sink) error {
+func follow(
+	ctx context.Context, c *client.Client, jid string, view *render.View, note string, also sink,
+) (*bus.Record, error) {
 	watching, stop := context.WithCancel(ctx)
 	record, err := c.Watch(ctx, jid, func(u client.Update) error {
 		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil {
@@ -56,11 +58,17 @@ func follow(ctx context.Context, c *client.Client, jid string, view *render.View
 		unstored = also.close(record)
 	}
 	if err := view.Close(record); err != nil {
-		return fmt.Errorf("the results cannot be written: %w; `brine jobs show %s` has them", err, jid)
+		return record, fmt.Errorf("the results cannot be written: %w; `brine jobs show %s` has them", err, jid)
 	}
+	if err == nil && unstored != nil {
+		return record, unstored
+	}
+	return record, ending(ctx, jid, note, record, err)
+}
+
+// ending is the exit for a job whose watch is over, with err if that was before the job's end.
+func ending(ctx context.Context, jid, note string, record *bus.Record, err error) error {
 	switch {
-	case err == nil && unstored != nil:
-		return unstored
 	case err == nil:
 		return verdict(record)
 	case ctx.Err() != nil && record.Status == batch.StatusCanceling:

@@ -16,7 +16,7 @@ const exampleJID = "20270105093000123456"
 
 func jobsCommand() *cobra.Command {
 	return group("jobs", "List, show, follow and steer jobs", "  brine jobs list\n  brine jobs watch "+exampleJID,
-		jobsList(), jobsShow(), jobsWatch(),
+		jobsList(), jobsShow(), jobsWatch(), jobsWhy(),
 		jobsCancel(), jobsPause(), jobsResume(), jobsResize(), jobsPriority(), jobsRetry(), jobsApprove(), jobsReject())
 }
 
@@ -77,7 +77,8 @@ func jobsWatch() *cobra.Command {
 		defer stop()
 		opts := view()
 		opts.NoStream = !*stream
-		return follow(ctx, c, args[0], newView(c, opts), "", nil)
+		_, err := follow(ctx, c, args[0], newView(c, opts), "", nil)
+		return err
 	})
 	return cmd
 }

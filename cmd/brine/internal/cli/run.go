@@ -187,6 +187,7 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	case r.async:
 		err = usage("with --local the master would be gone before the job ran; drop --async, or use `brine dev`")
 	default:
+		r.fleeting = true
 		var fleet *localFleet
 		var stopWatching func()
 		ctx, stopWatching = untilOutputCloses(ctx)

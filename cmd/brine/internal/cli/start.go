@@ -20,6 +20,8 @@ const requestIDHelp = "give the same job whenever this `id` is repeated (default
 type starter struct {
 	view  func() render.Options
 	async bool
+	// fleeting says that the master ends with the command, so that nobody can ask about the job afterwards.
+	fleeting bool
 	// sink, if set, also gets the job's updates.
 	sink sink
 }
@@ -89,5 +91,9 @@ func (s *starter) start(ctx context.Context, c *client.Client, requestID string,
 			view.Say("The job was not canceled: " + render.Clean(err.Error()))
 		}
 	})()
-	return follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", requestID), s.sink)
+	record, err := follow(ctx, c, reply.JID, view, fmt.Sprintf(" (request id %s)", requestID), s.sink)
+	if view.ForPeople() && !s.fleeting {
+		hintAtWhy(record)
+	}
+	return err
 }
