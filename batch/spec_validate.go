@@ -165,7 +165,8 @@ func checkCover(f *document.FaultList, s Spec) {
 	isBlank := func(grain string) bool { return strings.TrimSpace(grain) == "" }
 	f.Check(len(s.CanaryCover) > 0 && !slices.ContainsFunc(s.CanaryCover, isBlank),
 		"canary_cover: a grain's name is missing; write it like [os, kernelrelease], or remove it")
-	f.Check(len(s.CanaryCover) <= maxCoverGrains, "canary_cover: it names more than %d grains; drop some", maxCoverGrains)
+	f.Check(len(s.CanaryCover) <= maxCoverGrains,
+		"canary_cover: it names more than %d grains; drop some", maxCoverGrains)
 	f.Check(s.Subset == 0, "canary_cover: a subset may lack some of the values; drop one of the two")
 	f.Check(s.GroupBy == "",
 		"canary_cover: its minions come from all groups, and group_by finishes one group first; drop one of the two")

@@ -168,7 +168,8 @@ func (j *judge) checkCover(c Change) error {
 				}
 				name := grain + "=" + value
 				if told := strings.Contains(c.Reason, name); told == covered || !covered && waits {
-					return fmt.Errorf("%s: %s is covered: %t, and a minion with it waits: %t", c.Reason, name, covered, waits)
+					const text = "%s: %s is covered: %t, and a minion with it waits: %t"
+					return fmt.Errorf(text, c.Reason, name, covered, waits)
 				}
 			}
 		}

@@ -54,10 +54,10 @@ func (g *guess) targets(jobDelimiter string) []string {
 	if delimiter != ":" || jobDelimiter != ":" {
 		keys = delimiter + keys
 	}
-	switch {
-	case g.presence == present:
+	switch g.presence {
+	case present:
 		return []string{"G" + keys + "*"}
-	case g.presence == absent:
+	case absent:
 		return []string{"not G" + keys + "*"}
 	}
 	regex := quoteRegex(g.value) + "$"

@@ -39,7 +39,8 @@ func (f fisher) isRaised(t tally) bool {
 func (f fisher) logP(t tally) float64 {
 	const negligible = 1e-17
 	sum, term := 1.0, 1.0
-	for failures, successes := t.failures, t.successes; term > negligible; failures, successes = failures+1, successes-1 {
+	for failures := t.failures; term > negligible; failures++ {
+		successes := t.tested() - failures
 		term *= float64(f.all.failures-failures) / float64(failures+1)
 		term *= float64(successes) / float64(f.all.successes-successes+1)
 		sum += term

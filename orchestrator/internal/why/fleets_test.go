@@ -74,7 +74,9 @@ var (
 	siteNames   = []string{"ams", "fra", "lon", "par"}
 	osNames     = []string{"Debian", "Ubuntu", "Rocky"}
 	roleNames   = []string{"web", "db", "cache", "queue", "batch", "lb", "log", "ci"}
-	kernelNames = [][]string{{"6.1", "5.10", "6.12", "4.19"}, {"6.8", "5.15", "5.4", "6.5"}, {"5.14", "4.18", "6.6", "3.10"}}
+	kernelNames = [][]string{
+		{"6.1", "5.10", "6.12", "4.19"}, {"6.8", "5.15", "5.4", "6.5"}, {"5.14", "4.18", "6.6", "3.10"},
+	}
 )
 
 // addEarlierJob adds one that ran on a part of the fleet, or on a part of one role.

@@ -25,7 +25,8 @@ func (e *Evidence) with(n int, fate Fate, g grains) *Evidence {
 
 func TestAFindingCountsFailuresSuccessesAndThoseToCome(t *testing.T) {
 	old, current := grains{"kernel": "5.4", "boot": grains{"loader": "lilo"}}, grains{"kernel": "6.1"}
-	e := new(Evidence).with(14, Failure, old).with(1, Failure, current).with(2, Success, old).with(383, Success, current)
+	e := new(Evidence).with(14, Failure, old).with(1, Failure, current)
+	e.with(2, Success, old).with(383, Success, current)
 	e.with(212, Pending, old).with(100, Pending, current).with(3, Aside, old).with(1, Aside, nil)
 	why := Explain(*e)
 	if len(why.Findings) != 1 {
@@ -60,7 +61,9 @@ func exactP(all, some tally) float64 {
 }
 
 func TestFisherAgreesWithWholeNumbers(t *testing.T) {
-	for _, all := range []tally{{failures: 4, successes: 4}, {failures: 7, successes: 40}, {failures: 30, successes: 3}} {
+	for _, all := range []tally{
+		{failures: 4, successes: 4}, {failures: 7, successes: 40}, {failures: 30, successes: 3},
+	} {
 		test := newFisher(all)
 		for failures := range all.failures + 1 {
 			for successes := range all.successes + 1 {
@@ -117,12 +120,13 @@ func TestSitesAndEarlierJobsAreGuesses(t *testing.T) {
 
 func TestWithoutAFindingTheSummarySaysWhy(t *testing.T) {
 	a, b := grains{"os": "a"}, grains{"os": "b"}
+	mixed := new(Evidence).with(5, Failure, a).with(4, Failure, b).with(9, Success, a).with(9, Success, b)
 	for want, e := range map[string]*Evidence{
 		"No minion has failed":    new(Evidence).with(9, Success, a).with(2, Pending, b),
 		"No minion has succeeded": new(Evidence).with(9, Failure, a).with(2, Pending, b),
 		"Only one":                new(Evidence).with(1, Failure, a).with(90, Success, b),
 		"could be told":           new(Evidence).with(2, Failure, a).with(2, Success, b),
-		"none tells":              new(Evidence).with(5, Failure, a).with(4, Failure, b).with(9, Success, a).with(9, Success, b),
+		"none tells":              mixed,
 	} {
 		if why := Explain(*e); why.Findings == nil || len(why.Findings) > 0 || !strings.Contains(why.Summary, want) {
 			t.Errorf("got %+v, want %q", why, want)
@@ -150,7 +154,8 @@ func TestExcludeNamesExactlyThoseLikeTheFailures(t *testing.T) {
 		{grains{"v": strings.Repeat("a", 5000)}, grains{"v": "a"}, list},
 		{grains{"v": []any{}}, grains{}, list},
 	} {
-		e := new(Evidence).with(5, Failure, c.bad).with(1, Pending, c.bad).with(1, Aside, c.bad).with(20, Success, c.good)
+		e := new(Evidence).with(5, Failure, c.bad).with(1, Pending, c.bad).with(1, Aside, c.bad)
+		e.with(20, Success, c.good)
 		f := Explain(*e).Findings[0]
 		if f.Exclude != c.want || strings.ContainsAny(f.Text, "\x1b\n") || len(f.Text) > 300 {
 			t.Errorf("%.80v: got %.200q and %s, want %s", c.bad, f.Text, f.Exclude, c.want)
