@@ -89,6 +89,7 @@ func (o Options) handler() http.Handler {
 			"Cross-Origin-Opener-Policy":   "same-origin",
 			"Cross-Origin-Resource-Policy": "same-origin",
 			"Cache-Control":                "no-store",
+			"Server":                       "Brine", // Jenkins's Salt plugin cannot log in without one.
 		} {
 			w.Header().Set(name, value)
 		}

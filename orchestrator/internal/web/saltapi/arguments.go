@@ -57,10 +57,16 @@ func readArguments(c batch.Call, manner batch.Manner) (batch.Call, error) {
 	}
 	c.Arg, c.Kwarg = splitArguments(c.Arg, c.Kwarg)
 	c.Arg = append(command, c.Arg...)
-	if strings.HasPrefix(c.Fun, "cmd.") && c.Kwarg["python_shell"] == true && !onlySalt {
+	if strings.HasPrefix(c.Fun, "cmd.") && isTrue(c.Kwarg["python_shell"]) && !onlySalt {
 		delete(c.Kwarg, "python_shell")
 	}
 	return c, nil
+}
+
+// isTrue also takes the text that Jenkins sends for True.
+func isTrue(value any) bool {
+	text, _ := value.(string)
+	return value == true || document.Word(text) == true
 }
 
 // fitAsWords reports whether some strings look like keywords, and all the others would stay text as words.

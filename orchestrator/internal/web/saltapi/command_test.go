@@ -24,6 +24,9 @@ func TestSaltsFieldsBecomeASpec(t *testing.T) {
 		{`"client": "local_async", "batch": "200"`, `"batch":"200","batch_delay":1,"batch_optional":true`},
 		{`"client": "local_async", "batch": 2, "batch_delay": 0`, `"batch":"2","batch_optional":true`},
 		{`"client": "local_batch"`, `"batch":"10%"`},
+		{`"client": "local_subset"`, `"subset":3,"order":"random"`},
+		{`"client": "local_subset", "sub": 1`, `"subset":1,"order":"random"`},
+		{`"client": "local_subset", "subset": "2", "order": "id"`, `"subset":2,"order":"id"`},
 		{
 			`"client": "local_batch", "batch": 3, "batch_wait": 2, "failhard": true`,
 			`"batch":"3","batch_delay":2,"max_failures":"0"`,
@@ -53,6 +56,8 @@ func TestACommandIsFoundAmongTheArguments(t *testing.T) {
 		{`"arg": ["cmd=[ -f x ]"]`, `"kwarg":{"cmd":"[ -f x ]"}`},
 		{`"arg": ["cmd=a\nb"]`, `"kwarg":{"cmd":"a\nb"}`},
 		{`"arg": ["A=1 env"], "kwarg": {"python_shell": true}`, `"arg":["A=1 env"]`},
+		{`"arg": "ls", "kwarg": {"python_shell": "True"}`, `"arg":["ls"]`},
+		{`"arg": "ls", "kwarg": {"python_shell": "False"}`, `"arg":["ls"],"kwarg":{"python_shell":"False"}`},
 		{`"arg": ["A=1 env", {"__kwarg__": true, "cwd": "/"}]`, `"arg":["A=1 env"],"kwarg":{"cwd":"/"}`},
 		{`"arg": ["stdin=a b"], "kwarg": {"cmd": "cat"}`, `"kwarg":{"cmd":"cat","stdin":"a b"}`},
 		{`"arg": ["true", "cwd=/"]`, `"arg":["true"],"kwarg":{"cwd":"/"}`},

@@ -229,7 +229,7 @@ func getJobs(x *exchange, jid string) (reply, error) {
 		return reply{Return: []any{jobs}}, err
 	}
 	j, err := x.showJob(jid)
-	return reply{[]any{j.returns()}, []job{j}}, err
+	return reply{Return: []any{j.returns()}, Info: []job{j}}, err
 }
 
 // getMinions answers with the grains that the master has, where Salt runs grains.items.

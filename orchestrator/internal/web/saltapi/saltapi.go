@@ -4,30 +4,34 @@ package saltapi
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-const (
-	sessionHeader = "X-Auth-Token"
-	cookieName    = "session_id"
-	// patience is enough for a failover.
-	patience = 20 * time.Second
-)
+// patience is enough for a failover.
+const patience = 20 * time.Second
 
 // A reply has a value for each command or, with local_batch, for each minion.
 type reply struct {
 	Return []any `json:"return"`
 	Info   []job `json:"info,omitempty"`
+	Links  links `json:"_links,omitzero"`
+}
+
+// links lead to the jobs that a request has started.
+type links struct {
+	Jobs []link `json:"jobs"`
+}
+
+type link struct {
+	Href string `json:"href"`
 }
 
 // A notice is a reply in words.
@@ -50,9 +54,13 @@ func Routes(mux *http.ServeMux, auth *httpauth.Authenticator) {
 	for pattern, handler := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET /{$}":          welcome,
 		"POST /login":       s.login,
+		"POST /token":       s.token,
 		"POST /logout":      s.logout,
+		"GET /logout":       s.logoutByGet,
 		"POST /{$}":         s.run,
 		"POST /run":         s.run,
+		"POST /minions":     s.submit,
+		"POST /minions/{$}": s.submit,
 		"GET /events":       s.events,
 		"GET /jobs":         s.get(getJobs),
 		"GET /jobs/{$}":     s.get(getJobs),
@@ -77,89 +85,16 @@ func unsupported(what, instead string) error {
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	return wire.Refuse(bus.CodeNotFound, "%v", unsupported(fmt.Sprintf("%.20s %.80q", r.Method, r.URL.Path),
-		"it has POST /login, /logout, / and /run, GET /jobs, /minions and /events, and the dashboard at /ui/"))
+		"it has POST /login, /token, /logout, /, /run and /minions, GET /jobs, /minions and /events, "+
+			"and the dashboard at /ui/"))
 }
 
 func welcome(w http.ResponseWriter, r *http.Request) error {
 	if strings.Contains(r.Header.Get("Accept"), "text/html") {
 		http.Redirect(w, r, "/ui/", http.StatusFound)
 	} else {
-		clients := []string{local, localAsync, localBatch, runner}
 		httpauth.Reply(w, http.StatusOK, notice{Return: "Welcome", Clients: clients})
 	}
-	return nil
-}
-
-// credentials are a user's name and API token or, in Token, a session.
-type credentials struct {
-	Username string `json:"username"`
-	Password string `json:"password"`
-	Eauth    string `json:"eauth"` // Ignored.
-	Token    string `json:"token"`
-}
-
-type loginRequest struct {
-	credentials
-	Life batch.Duration `json:"token_expire"`
-}
-
-type loginReply struct {
-	Token  string   `json:"token"`
-	Start  float64  `json:"start"`
-	Expire float64  `json:"expire"`
-	User   string   `json:"user"`
-	Eauth  string   `json:"eauth"`
-	Perms  []string `json:"perms"`
-}
-
-func (s server) login(w http.ResponseWriter, r *http.Request) error {
-	parts, err := readParts(r)
-	if err != nil {
-		return err
-	}
-	var request loginRequest
-	if err := parts[0].decode(&request); err != nil {
-		return err
-	}
-	session := httpauth.NewSession()
-	login, err := s.auth.Ask(r, patience, access.LoginRequest{
-		Op:      access.Open,
-		Name:    request.Username,
-		Token:   request.Password,
-		Session: session,
-		Life:    time.Duration(request.Life),
-	})
-	if err != nil {
-		return err
-	}
-	perms := append([]string{}, login.User.Allow...)
-	if login.User.Role == bus.RoleAdmin {
-		perms = []string{".*", "@runner", "@jobs"}
-	}
-	seconds := func(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
-	w.Header().Set(sessionHeader, session)
-	s.auth.SetCookie(w, r, cookieName, session, login.Expires)
-	httpauth.Reply(w, http.StatusOK, reply{Return: []any{loginReply{
-		Token:  session,
-		Start:  seconds(time.Now()),
-		Expire: seconds(login.Expires),
-		User:   login.User.Name,
-		Eauth:  request.Eauth,
-		Perms:  perms,
-	}}})
-	return nil
-}
-
-func sessionOf(r *http.Request) string {
-	return cmp.Or(r.Header.Get(sessionHeader), httpauth.Cookie(r, cookieName))
-}
-
-func (s server) logout(w http.ResponseWriter, r *http.Request) error {
-	if _, err := s.auth.Ask(r, patience, access.LoginRequest{Op: access.Close, Session: sessionOf(r)}); err != nil {
-		return err
-	}
-	s.auth.SetCookie(w, r, cookieName, "", time.Time{})
-	httpauth.Reply(w, http.StatusOK, notice{Return: "Your token has been cleared"})
 	return nil
 }
 
@@ -174,7 +109,7 @@ func (s server) admit(r *http.Request, given credentials, use func(context.Conte
 
 // answer replies with what do makes.
 func (s server) answer(
-	w http.ResponseWriter, r *http.Request, given credentials, do func(*exchange) (reply, error),
+	w http.ResponseWriter, r *http.Request, given credentials, status int, do func(*exchange) (reply, error),
 ) error {
 	return s.admit(r, given, func(ctx context.Context, v *httpauth.Visit) error {
 		v.Outlast()
@@ -184,33 +119,42 @@ func (s server) answer(
 		if err != nil {
 			return x.explain(err)
 		}
-		httpauth.Reply(w, http.StatusOK, made)
+		httpauth.Reply(w, status, made)
 		return nil
 	})
 }
 
 func (s server) get(do func(x *exchange, id string) (reply, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return s.answer(w, r, credentials{}, func(x *exchange) (reply, error) { return do(x, r.PathValue("id")) })
+		return s.answer(w, r, credentials{}, http.StatusOK, func(x *exchange) (reply, error) {
+			return do(x, r.PathValue("id"))
+		})
 	}
 }
 
 // run carries out commands in turn, once all of them are known to be well formed.
 func (s server) run(w http.ResponseWriter, r *http.Request) error {
-	parts, err := readParts(r)
+	commands, err := readCommands(r, readCommand)
 	if err != nil {
 		return err
 	}
-	commands := make([]command, len(parts))
-	for i, part := range parts {
-		commands[i], err = readCommand(part)
-		if err != nil {
-			return err
-		}
-		if commands[i].credentials != commands[0].credentials {
-			return httpauth.Invalid(errors.New("the commands have different credentials; " +
-				"send those of each user in a request of their own"))
-		}
+	return s.answer(w, r, commands[0].credentials, http.StatusOK, func(x *exchange) (reply, error) {
+		return x.run(commands)
+	})
+}
+
+// submit starts jobs, and does not wait for them.
+func (s server) submit(w http.ResponseWriter, r *http.Request) error {
+	commands, err := readCommands(r, readSubmission)
+	if err != nil {
+		return err
 	}
-	return s.answer(w, r, commands[0].credentials, func(x *exchange) (reply, error) { return x.run(commands) })
+	return s.answer(w, r, commands[0].credentials, http.StatusAccepted, func(x *exchange) (reply, error) {
+		made, err := x.run(commands)
+		made.Links.Jobs = []link{}
+		for _, jid := range x.started {
+			made.Links.Jobs = append(made.Links.Jobs, link{"/jobs/" + jid})
+		}
+		return made, err
+	})
 }
