@@ -77,6 +77,22 @@ func (v *Visit) check(ctx context.Context, proof access.LoginRequest) error {
 // Outlast lets the visit go on when its session merely expires, as a wait for a job that it has begun should.
 func (v *Visit) Outlast() { v.outlasts.Store(true) }
 
+// Announce sends an event that the user owns to the subscribers on every master. Nothing stores the event.
+// It goes by the master's own connection, since no user may publish one.
+func (v *Visit) Announce(ctx context.Context, event bus.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, v.patience)
+	defer cancel()
+	conn := v.auth.opts.Conn
+	err := conn.Publish(bus.EventSubject(v.User.Name, event.Tag), wire.Encode(event))
+	if err == nil {
+		err = conn.FlushWithContext(ctx)
+	}
+	if err != nil {
+		return wire.Refuse(bus.CodeUnavailable, "this master cannot send the event just now; try again")
+	}
+	return nil
+}
+
 // guard returns why the visit must end.
 func (v *Visit) guard(ctx context.Context) error {
 	return Every(ctx, recheck, func() error {
