@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// These count connections until they become tunnels.
+// These count connections until they become WebSockets.
 const (
 	maxConnections          = 1024 // Further ones wait to be accepted.
 	maxConnectionsByAddress = 256  // Further ones are closed. Loopback and the proxies have no limit of their own.

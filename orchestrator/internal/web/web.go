@@ -55,7 +55,7 @@ func Serve(listener net.Listener, opts Options) (stop func()) {
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          stdlog.New(opts.Log, "", 0),
 		ConnState: func(c net.Conn, state http.ConnState) {
-			if state == http.StateHijacked { // A tunnel counts among the broker's connections.
+			if state == http.StateHijacked { // Each WebSocket counts among the broker's connections.
 				c.(*dualConn).Conn.(*countedConn).release()
 			}
 		},

@@ -20,9 +20,11 @@ const (
 	localBatch  = "local_batch"
 	localSubset = "local_subset"
 	runner      = "runner"
+	runnerAsync = "runner_async"
+	wheel       = "wheel"
 )
 
-var clients = []string{local, localAsync, localBatch, localSubset, runner}
+var clients = []string{local, localAsync, localBatch, localSubset, runner, runnerAsync, wheel}
 
 // Salt's defaults, where they differ from the batch spec's or must be known here.
 const (
@@ -36,8 +38,11 @@ const (
 // A command is a part that has been checked.
 type command struct {
 	credentials
-	run func(*exchange) (answer, error)
+	run action
 }
+
+// An action does what a command asks for.
+type action func(*exchange) (answer, error)
 
 // readCommands returns the one or more commands of a request, which all have the same credentials.
 func readCommands(r *http.Request, read func(part) (command, error)) ([]command, error) {
@@ -85,8 +90,10 @@ func readCommand(p part) (command, error) {
 	switch client {
 	case local, localAsync, localBatch, localSubset:
 		return readLocal(p, client)
-	case runner:
-		return readRunner(p)
+	case runner, runnerAsync:
+		return readCall(p, runners)
+	case wheel:
+		return readCall(p, wheelFunctions)
 	default:
 		return command{}, unsupported(fmt.Sprintf("the client %.40q", client), "it has "+strings.Join(clients, ", "))
 	}
@@ -134,10 +141,11 @@ type localCommand struct {
 
 func (c localCommand) spec() (batch.Spec, error) {
 	spec := c.Spec
-	spec.TargetType = cmp.Or(c.TargetType, c.ExprForm)
-	if c.ExprForm != "" && c.ExprForm != spec.TargetType {
-		return spec, httpauth.Invalid(errors.New("expr_form and tgt_type differ; give one of them"))
+	kind, err := targetType(c.TargetType, c.ExprForm)
+	if err != nil {
+		return spec, err
 	}
+	spec.TargetType = kind
 	spec.Subset = cmp.Or(c.Subset, c.Sub)
 	if c.Sub != 0 && c.Sub != spec.Subset {
 		return spec, httpauth.Invalid(errors.New("sub and subset differ; give one of them"))

@@ -18,10 +18,14 @@ import (
 // keepAlive is well within the minute after which proxies drop a silent connection.
 const keepAlive = 20 * time.Second
 
+// tokenInQuery is for a browser, which can set no header on an EventSource or a WebSocket.
+func tokenInQuery(r *http.Request) string {
+	return cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"))
+}
+
 // events sends the events that the user may hear, until the session ends.
-// A browser's EventSource can give a token only in the query.
 func (s server) events(w http.ResponseWriter, r *http.Request) error {
-	session := cmp.Or(r.URL.Query().Get("token"), r.URL.Query().Get("salt_token"), sessionOf(r))
+	session := cmp.Or(tokenInQuery(r), sessionOf(r))
 	return s.admit(r, credentials{Token: session}, func(ctx context.Context, v *httpauth.Visit) error {
 		events, err := v.Events(ctx)
 		if err != nil {

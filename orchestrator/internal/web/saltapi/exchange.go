@@ -3,6 +3,7 @@ package saltapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ const (
 	largeReply = 64 << 20
 	maxLarge   = 2
 	largeWait  = time.Minute
+	// maxHeld bounds the values that a request holds while its other commands run.
+	maxHeld = 32 << 20
 )
 
 // An exchange is one request that is being answered.
@@ -28,16 +31,36 @@ type exchange struct {
 	visit *httpauth.Visit
 	// started names its jobs.
 	started []string
+	// changedKeys says that it has changed minions' keys, or may have.
+	changedKeys bool
 
 	large   chan struct{}
 	isLarge bool
 	size    int
+	held    int
 }
 
 // An answer returns a command's values for the reply.
 type answer func() ([]any, error)
 
 func ready(value any) answer { return func() ([]any, error) { return []any{value}, nil } }
+
+// atOnce is for a value that must be read in its command's turn, before a later command can change it.
+func atOnce[T any](read func(*exchange) (T, error)) action {
+	return func(x *exchange) (answer, error) {
+		value, err := read(x)
+		if err != nil {
+			return nil, err
+		}
+		encoded := json.RawMessage(wire.Encode(value))
+		x.held += len(encoded)
+		if x.held > maxHeld {
+			return nil, wire.Refuse(httpauth.CodeTooLarge, "the lists in the reply are larger than %d MiB; "+
+				"send fewer commands in a request, or narrow them", maxHeld>>20)
+		}
+		return ready(encoded), nil
+	}
+}
 
 // later is for a value that may be large, and so is read only when all of a request's commands have run.
 func later[T any](read func() (T, error)) answer {
@@ -73,10 +96,10 @@ func (x *exchange) run(commands []command) (made reply, err error) {
 	return made, nil
 }
 
-// explain keeps an error from passing for "nothing was done" once a job has been started.
+// explain keeps an error from passing for "nothing was done" once a job has been started or a key changed.
 func (x *exchange) explain(err error) error {
 	refusal, _ := httpauth.Refusal(cmp.Or(context.Cause(x.ctx), err))
-	if len(x.started) == 0 {
+	if len(x.started) == 0 && !x.changedKeys {
 		return refusal
 	}
 	code := refusal.Code
@@ -87,8 +110,15 @@ func (x *exchange) explain(err error) error {
 		code = bus.CodeForbidden
 	default:
 	}
-	return wire.Refuse(code, "%s. This request has started %s, so do not repeat it; "+
-		"see jobs.lookup_jid and jobs.list_jobs", refusal.Message, strings.Join(x.started, ", "))
+	text := refusal.Message
+	if len(x.started) > 0 {
+		text += ". This request has started " + strings.Join(x.started, ", ") +
+			", so do not repeat it; see jobs.lookup_jid and jobs.list_jobs"
+	}
+	if x.changedKeys {
+		text += ". This request may have changed keys; see key.list_all"
+	}
+	return wire.Refuse(code, "%s", text)
 }
 
 // enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions

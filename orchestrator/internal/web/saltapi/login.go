@@ -89,7 +89,7 @@ func (s server) login(w http.ResponseWriter, r *http.Request) error {
 func permsOf(user bus.User) []string {
 	switch user.Role {
 	case bus.RoleAdmin:
-		return []string{".*", "@runner", "@jobs"}
+		return []string{".*", "@runner", "@jobs", "@wheel"}
 	case bus.RoleReadOnly:
 		return []string{"@runner", "@jobs"}
 	default:

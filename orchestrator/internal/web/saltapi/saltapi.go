@@ -61,6 +61,8 @@ func Routes(mux *http.ServeMux, auth *httpauth.Authenticator) {
 		"POST /run":         s.run,
 		"POST /minions":     s.submit,
 		"POST /minions/{$}": s.submit,
+		"GET /ws":           s.socket,
+		"GET /ws/{token}":   s.socket,
 		"GET /events":       s.events,
 		"GET /jobs":         s.get(getJobs),
 		"GET /jobs/{$}":     s.get(getJobs),
@@ -85,7 +87,7 @@ func unsupported(what, instead string) error {
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	return wire.Refuse(bus.CodeNotFound, "%v", unsupported(fmt.Sprintf("%.20s %.80q", r.Method, r.URL.Path),
-		"it has POST /login, /token, /logout, /, /run and /minions, GET /jobs, /minions and /events, "+
+		"it has POST /login, /token, /logout, /, /run and /minions, GET /jobs, /minions, /events and /ws, "+
 			"and the dashboard at /ui/"))
 }
 
