@@ -44,6 +44,9 @@ func TestPepper(t *testing.T) {
 	f.killMinion("web2")
 	pepper(1, `'web2'`, "--fail-if-incomplete", "-t", "2", "web*", "test.ping")
 	pepper(0, `{"return":[{"down":["web2"],"up":["db1","web1","web3"]}]}`, "--client", "runner", "manage.status")
+	pepper(0, `{"return":[["web2"]]}`, "--client", "runner", "manage.down")
+	pepper(0, `"return":["db1","web1","web3"]`, "--password", f.apiToken("admin").Token, "--username", "admin",
+		"--client", "wheel", "minions.connected")
 	pepper(1, "Authenticationdenied", "--password", "wrong", "*", "test.ping")
 }
 
@@ -99,7 +102,7 @@ func TestSaltAPIReplies(t *testing.T) {
 	jobs := len(f.jids())
 	const ping = `{"client": "local", "tgt": "a", "fun": "test.ping"`
 	for _, c := range []struct{ body, want string }{
-		{`client=wheel&fun=key.list_all`, `the client \"wheel\" is not supported`},
+		{`client=ssh&tgt=a&fun=test.ping`, `the client \"ssh\" is not supported`},
 		{`client=runner&fun=state.orchestrate&mods=x`, `the runner \"state.orchestrate\" is not supported`},
 		{`client=runner&fun=jobs.list_jobs&arg=last%3D1`, `the argument \"last\" of jobs.list_jobs is not supported`},
 		{`client=runner&fun=jobs.lookup_jid`, "takes one"},
@@ -314,6 +317,7 @@ func TestSaltAPIRidesOutAFailover(t *testing.T) {
 	api := callerOf(t, urls[leader]).logIn("admin", c.apiToken("admin"))
 	api.url = urls[followers[0]]
 	events := api.events()
+	socket := api.listen(urls[followers[1]])
 	command, err := json.Marshal(c.marked(c.held()))
 	must(t, err)
 	replied := make(chan struct{})
@@ -334,4 +338,9 @@ func TestSaltAPIRidesOutAFailover(t *testing.T) {
 		t.Errorf("before its end came %v", before)
 	}
 	c.expectRanOnce(1, names(3)...)
+	socket.await("salt/batch/" + jid + "/done")
+	call := first[asyncCall](api, "POST /", "client=runner_async&fun=jobs.lookup_jid&jid="+jid, 200)
+	if event, _ := socket.await(call.Tag + "/ret"); !strings.Contains(string(event.Data), `"m003":"by m003"`) {
+		t.Errorf("another master's socket has %s", event.Data)
+	}
 }
