@@ -72,6 +72,7 @@ tasks:
       - go test ./batch/document -run '^$' -fuzz FuzzSplit -fuzztime 1m
       - go test ./orchestrator/internal/calendar -run '^$' -fuzz . -fuzztime 1m
       - go test ./orchestrator/internal/core/catalog -run '^$' -fuzz . -fuzztime 1m
+      - go test ./orchestrator/internal/web/saltapi -run '^$' -fuzz . -fuzztime 1m
       - go test ./minion -run '^$' -fuzz FuzzCommentNamesNoMaster -fuzztime 1m
       - go test ./minion/internal/ledger -run '^$' -fuzz FuzzDamagedLedger -fuzztime 1m
       - go test ./minion/internal/grains -run '^$' -fuzz FuzzQuotedValues -fuzztime 1m
