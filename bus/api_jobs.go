@@ -78,6 +78,9 @@ type RetryRequest struct {
 	RequestID string          `json:"request_id,omitempty"`
 	// Batch is a batch's window. By default it is the last that the first job had.
 	Batch batch.Size `json:"batch,omitempty" blank:"refuse"`
+	// Limit and Exclude narrow a batch's minions further, as those of a [batch.Spec] do.
+	Limit   batch.Target `json:"limit,omitempty" blank:"refuse"`
+	Exclude batch.Target `json:"exclude,omitempty" blank:"refuse"`
 	// Overrides are never taken over from the first job.
 	batch.Overrides
 }

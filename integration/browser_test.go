@@ -2,16 +2,25 @@ package integration
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
+
+var screenshots = flag.String("screenshots", "", "save pictures of the dashboard's pages in this `folder`")
+
+// zone is how the pages name the browser's time zone, which is not the masters'.
+const zone = "GMT+9"
 
 // oneBrowser keeps several Chromiums from starving the masters of the other tests.
 var oneBrowser sync.Mutex
@@ -32,6 +41,7 @@ func newBrowser(t *testing.T) *browser {
 		chromedp.WindowSize(1280, 900),
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true),
+		chromedp.IgnoreCertErrors,
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
 	ctx, stopProcess := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
@@ -43,6 +53,9 @@ func newBrowser(t *testing.T) *browser {
 		listening.Wait()
 	})
 	must(t, chromedp.Do(ctx))
+	tokyo := emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Tokyo"}
+	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, tokyo)
+	must(t, err)
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for message, err := range messages {
@@ -100,10 +113,11 @@ func (b *browser) await(selector, want string) {
 	}
 }
 
-// click waits for an element whose text starts so, and clicks it with the mouse.
+// click waits for an enabled element whose text starts so, and clicks it with the mouse.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	const findPoint = `[...document.querySelectorAll(%q)].filter((e) => e.textContent.startsWith(%q)).map((e) => {
+	const findPoint = `[...document.querySelectorAll(%q)].filter((e) => !e.disabled)
+		.filter((e) => e.textContent.startsWith(%q)).map((e) => {
 		e.scrollIntoView({block: 'center'});
 		const box = e.getBoundingClientRect();
 		return (box.x + Math.min(box.width / 2, 20)) + ' ' + (box.y + box.height / 2);
@@ -130,4 +144,49 @@ func (b *browser) confirm(verb string) {
 	b.t.Helper()
 	b.click("dialog button", verb)
 	b.await("dialog", "")
+}
+
+// fill replaces the text of a form's field, as typing does.
+func (b *browser) fill(name, text string) {
+	b.t.Helper()
+	field := fmt.Sprintf("[name=%q]", name)
+	b.click(field, "")
+	b.eval("document.querySelector(%q).select()", field)
+	b.press(kb.Backspace + text)
+}
+
+// expectNone checks that no element of a selector meets a condition on e.
+func (b *browser) expectNone(what, selector, condition string) {
+	b.t.Helper()
+	if n := b.eval("[...document.querySelectorAll(%q)].filter((e) => %s).length", selector, condition); n != "0" {
+		b.t.Errorf("there are %s %s", n, what)
+	}
+}
+
+// reload loads the page's address anew, as a colleague who was sent it would.
+func (b *browser) reload() { b.do(chromedp.Reload()) }
+
+// look checks that nothing sticks out of the page, on a phone or on a desk. With -screenshots it saves both, in
+// both themes.
+func (b *browser) look(name string) {
+	b.t.Helper()
+	for _, width := range []int64{390, 1280} {
+		b.do(chromedp.EmulateViewport(width, 900))
+		if over := b.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth"); over != "0" {
+			b.t.Errorf("at a width of %d, the page %s is %s pixels too wide", width, name, over)
+		}
+		if *screenshots != "" {
+			b.save(fmt.Sprintf("%s-%d-dark.png", name, width), "dark")
+			b.save(fmt.Sprintf("%s-%d-light.png", name, width), "light")
+		}
+	}
+}
+
+func (b *browser) save(file, theme string) {
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+	must(b.t, err)
+	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	must(b.t, err)
+	must(b.t, os.WriteFile(filepath.Join(*screenshots, file), picture, 0o600))
 }

@@ -35,7 +35,11 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	waiting := f.submit("--lock", "db", "m001", "test.ping")
 	b.click("nav a", "Queue")
 	b.await(fmt.Sprintf(`tr[data-key="%s"] [data-column="Waits for"]`, waiting), "lock db, held by"+jid+" of admin")
-	b.click("td a", "cmd.run")
+	b.await(`[data-key="Running"] td:first-child`, "*echo working*")
+	b.look("queue")
+	b.visit("jobs/" + waiting)
+	b.await(`.reason[data-key="wait"]`, "It waits for lock db, held by"+jid+" of admin")
+	b.click(".reason a", jid)
 	b.await(legend, "1 running|4 pending")
 	b.click(cells, "m001")
 	b.await(".panel .live", "*working\nworking*")
@@ -84,6 +88,8 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.await(jobStatus, "canceled")
 	b.await(legend, "3 ok|1 failed|1 skipped")
 	b.await(".timeline .faint", "*2 slots.*")
+	b.await(".notes li", "*"+zone+"Resumed by admin, which approves canary stage 1.*")
+	b.await(".notes li", "*Resized to 2 by admin.*")
 	f.expectRanOnce(2, names(4)...)
 	f.expectAudit("admin jobs.cancel", "--action", "jobs.[ck]*")
 
@@ -92,6 +98,9 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.await(".group h3", "rack 71 ok|no rack2 ok, 1 failed, 1 skipped")
 	b.click(legend, "1 failed")
 	b.await(cells, "m003")
+	b.click(cells, "m003")
+	b.reload()
+	b.await(".group:not([hidden]) h3, .panel h2", "no rack1 failed|m003")
 	b.click(steering, "Retry")
 	b.click("dialog label", "1 skipped")
 	b.confirm("Retry")
@@ -125,6 +134,7 @@ func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
 	}
 	f.expectKeys("constructor accepted, sly accepted")
 	b.await(`[data-column="System"]`, "*"+markup+"*")
+	b.click("td a", "sly")
 	b.await(".grains dt", "*"+markup+"*")
 	harmless()
 
@@ -163,7 +173,7 @@ func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	b.logIn(f.as("viewer", "ui"))
 	b.click("nav a", "Providers")
 	b.await(`section[data-key="Loans"] :is(strong, .badge, [data-column="Machines"])`, "1 × tester|fulfilled|test1")
-	b.visit("jobs?fun=nothing")
+	b.visit("jobs?search=nothing")
 	b.await(".empty strong", "No job matches")
 	b.visit("jobs?status=running")
 	b.click("td a", "flow run")
@@ -189,32 +199,72 @@ func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	b.await("h1", "Log in")
 }
 
-func TestDashboardCatchesUpAfterAFailover(t *testing.T) {
+func TestDashboardBehindNginxOutlivesTheLeader(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
-	c, urls := newWebCluster(t)
+	c, urls := newWebCluster(t, "--http-url", "https://brine.example.com")
 	leader := c.awaitLeader()
-	serving := c.followers()[0]
+	front := freeAddress()
+	var upstream []string
+	for _, name := range c.names {
+		upstream = append(upstream, strings.TrimPrefix(urls[name], "http://"))
+	}
+	c.startNginx("dashboard.md", front, upstream...)
 	for _, id := range names(3) {
-		c.startMinion(id, "--master", c.addresses[c.followers()[1]])
+		c.startMinion(id, "--master", c.addresses[c.followers()[0]])
 	}
 	c.awaitUp(names(3)...)
-	b.logIn(c.brine("ui", "--url", urls[serving]))
-	b.visit("jobs/" + c.submit("-b", "1", "*", "cmd.run", c.marked(c.held())))
-	b.await(".grid .is-running", "m001")
-
-	c.masters[leader].kill()
+	b.logIn(c.brine("ui", "--url", "https://"+front))
+	jid := c.submit("-b", "1", "--canary", "1,2", "--approve", "*", "cmd.run", c.marked(c.held()))
+	b.visit("jobs/" + jid)
 	c.release("m001")
-	b.await(".grid .is-running", "m002")
-	b.await("#banner", "")
+	b.click(steering, "Approve")
+	b.await("dialog h2", "Approve canary stage 1?")
 
-	c.masters[serving].kill()
-	b.await("#banner", "*does not answer. Jobs go on, and this page will catch up by itself.*")
+	// The question stays open across the failover, while a colleague approves that stage and the next one passes.
+	c.masters[leader].kill()
+	c.brine("jobs", "resume", jid).expect(0)
+	c.release("m002")
+	b.await("main:not(.stale) .reason", "*the canary stage of 2 has passed*")
+	b.await("#banner, .job-head button:disabled", "")
+	b.click("dialog button", "Approve")
+	b.await("dialog .fault", "*waits for the approval of canary stage 2, and not of stage 1*")
+	b.confirm("Back")
+	c.expectRanOnce(1, names(2)...)
+
 	c.release("all")
-	c.startMember(serving, "--http", strings.TrimPrefix(urls[serving], "http://"))
+	b.click(steering, "Approve")
+	b.confirm("Approve")
 	b.await(jobStatus, "success")
 	b.await(".folds pre", "by m001|by m002|by m003")
+}
+
+func TestDashboardSaysWhatTheLossOfTheOnlyMasterMeans(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	f, _ := newWebFleet(t, names(5)...)
+	f.release("m001", "m002", "m003", "m004")
+	b.logIn(f.brine("ui"))
+	b.visit("jobs/" + f.submit("-b", "1", "*", "cmd.run", f.marked(f.held())))
+	b.await(legend, "4 ok|1 running")
+	b.await(".timeline .chips", "*1 straggler*")
+	b.click(steering, "Cancel")
+
+	f.master.kill()
+	b.await("#banner", "*It is the only master, so if it is down no minion starts until it is back.*")
+	b.await(steering+":enabled", "")
+	b.click("dialog button", "Cancel the job")
+	b.await("dialog .fault", "*Nothing was done, as this page is out of date*")
+	b.confirm("Back")
+	b.look("stale")
+	f.release("all")
+	f.startMaster()
+	b.await(jobStatus, "success")
 	b.await("#banner", "")
+	b.await(".timeline .chips", "*1 minion held a slot while no master led, and cannot be timed.*")
+	if text := b.texts(".timeline .chips"); strings.Contains(text, "m005") {
+		t.Errorf("it blames the minion: %s", text)
+	}
 }
 
 // A browser drops its connections as it goes from page to page, and each write to one of those raises SIGPIPE.

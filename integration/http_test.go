@@ -24,13 +24,13 @@ func newWebFleet(t testing.TB, ids ...string) (*fleet, string) {
 }
 
 // newWebCluster returns each master's URL too.
-func newWebCluster(t testing.TB) (*cluster, map[string]string) {
+func newWebCluster(t testing.TB, flags ...string) (*cluster, map[string]string) {
 	c := emptyFleet(t).asCluster()
 	urls := map[string]string{}
 	start(t, c.command("brine-master", "keygen", "cluster.pem")).expect(0)
 	for _, name := range c.names {
 		address := freeAddress()
-		c.startMember(name, "--http", address)
+		c.startMember(name, append([]string{"--http", address}, flags...)...)
 		urls[name] = "http://" + address
 	}
 	eventually(t, "the profile has every master", func() bool { return len(c.profile().Masters) == 3 })

@@ -151,6 +151,6 @@ func TestDashboardShowsAConfigFaultAsText(t *testing.T) {
 	b.logIn(f.brine("ui"))
 	b.click("nav a", "Minions")
 	b.await("td .tag", "on its last good config")
-	b.click("td summary", "a")
-	b.await("td .notice", `<b>.yaml:9: unknown key "typo"; the nearest known key is "id"`)
+	b.click("td a", "a")
+	b.await(".notice", `<b>.yaml:9: unknown key "typo"; the nearest known key is "id"`)
 }

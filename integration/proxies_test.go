@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -19,7 +20,7 @@ const (
 )
 
 // startDaemon runs a program in a folder that the user to which it drops can use, until it listens at an address.
-func startDaemon(t *testing.T, address string, files map[string]string, program string, args ...string) *process {
+func startDaemon(t testing.TB, address string, files map[string]string, program string, args ...string) *process {
 	path := tool(t, program)
 	dir, err := os.MkdirTemp("", program)
 	must(t, err)
@@ -79,14 +80,16 @@ done`
 	return address
 }
 
-// startNginx runs the config of the manual, with a certificate of its own, in front of some masters' HTTP ports.
-func startNginx(t *testing.T, address string, masters ...string) *process {
-	manual, err := os.ReadFile("../docs/proxies.md")
+// startNginx runs the config in a page of the manual, with a certificate of its own, in front of some masters.
+func (f *fleet) startNginx(page, address string, masters ...string) *process {
+	t := f.t
+	manual, err := os.ReadFile("../docs/" + page)
 	must(t, err)
 	_, config, _ := strings.Cut(string(manual), "```nginx\n")
 	config, _, _ = strings.Cut(config, "```")
+	upstream := regexp.MustCompile(`(server \S+:8000;\s*)+`).FindString(config)
 	config = strings.NewReplacer(
-		"server 127.0.0.1:8000;", "server "+strings.Join(masters, "; server ")+";",
+		upstream, "server "+strings.Join(masters, "; server ")+";",
 		"listen 443", "listen "+address,
 		"/etc/nginx", "DIR",
 	).Replace(config)
@@ -98,9 +101,11 @@ func startNginx(t *testing.T, address string, masters ...string) *process {
 	donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
 	must(t, err)
+	const frame = "daemon off; master_process off; pid DIR/pid; events {} http { access_log off;\n%s}"
 	return startDaemon(t, address, map[string]string{
-		"nginx.conf": "daemon off; master_process off; pid DIR/pid; events {} http { access_log off;\n" + config + "}",
-		"brine.crt":  string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})),
-		"brine.key":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+		"nginx.conf":   fmt.Sprintf(frame, config),
+		"brine-ca.crt": f.profile().CA,
+		"brine.crt":    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})),
+		"brine.key":    string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 	}, "nginx", "-e", "stderr", "-c", "DIR/nginx.conf")
 }

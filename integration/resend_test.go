@@ -21,7 +21,7 @@ import (
 // readingVerbs change nothing. An upload is stored under its content's hash, so a second copy changes nothing either.
 // The call of a fetch ends only once, however often it is told to.
 const readingVerbs = "match minions status plan files.put jobs.list jobs.show jobs.events jobs.field jobs.why " +
-	"queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
+	"jobs.plan_retry queue.list queue.state queue.locks flow.plan flow.list flow.show flow.progress flow.history " +
 	"nodes.show nodes.list nodes.providers users.list keys.list audit " +
 	"catalog.list catalog.show catalog.history files.get runbooks.list runbooks.show secrets.list " +
 	"schedules.list triggers.list notifiers.list notifiers.deliveries data.show jobs.collect " +

@@ -90,3 +90,23 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 		t.Errorf("only %d commands were found", checked)
 	}
 }
+
+func TestASecondRetryAsksOnATerminal(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, "a")
+	jid := f.run("a", "cmd.run", f.marked("[ -e mended ] || exit")).record(1).JID
+	f.write("mended", "")
+	f.brine("jobs", "retry", jid).expect(0)
+	terminal, device, err := pty.Open()
+	must(t, err)
+	defer terminal.Close()
+	defer device.Close()
+	cmd := f.command("brine", "jobs", "retry", jid)
+	cmd.Stdin = device
+	again := start(t, cmd)
+	again.awaitLog("and run once more: a\nRetry it once more? [y/N]")
+	_, err = terminal.WriteString("\n")
+	must(t, err)
+	again.expect(1)
+	f.expectStarted("a a")
+}

@@ -16,7 +16,7 @@ var skipped = struct {
 }{what: map[string]bool{}}
 
 // skip leaves a test out, and has the run name it at its end.
-func skip(t *testing.T, what string) {
+func skip(t testing.TB, what string) {
 	skipped.Lock()
 	defer skipped.Unlock()
 	skipped.what[what] = true
@@ -24,7 +24,7 @@ func skip(t *testing.T, what string) {
 }
 
 // tool finds a program that Go alone does not provide. Only CI must have it.
-func tool(t *testing.T, name string) string {
+func tool(t testing.TB, name string) string {
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("BRINE_TEST_REQUIRE_TOOLS") == "" {
 		skip(t, "the tests that need "+name+", which the PATH lacks; .ci/run installs it")

@@ -33,7 +33,7 @@ func TestMinionsAndTheCLIWorkBehindSquidAndNginx(t *testing.T) {
 	t.Parallel()
 	f, plain := newWebFleet(t)
 	front := freeAddress()
-	startNginx(t, front, strings.TrimPrefix(plain, "http://"))
+	f.startNginx("proxies.md", front, strings.TrimPrefix(plain, "http://"))
 	squid := startSquid(t, front, f.address)
 	proxy := "http://" + proxyLogin + "@" + squid
 	url := "wss://" + front
@@ -73,11 +73,11 @@ func TestPinHoldsThroughAProxyThatEndsTLS(t *testing.T) {
 	f, own := newWebFleet(t)
 	other, impostor := newWebFleet(t)
 	front := freeAddress()
-	nginx := startNginx(t, front, strings.TrimPrefix(own, "http://"))
+	nginx := f.startNginx("proxies.md", front, strings.TrimPrefix(own, "http://"))
 	f.startMinion("a", "--master", "wss://"+front, "--token", f.joinToken())
 	f.awaitUp("a")
 	nginx.kill()
-	startNginx(t, front, strings.TrimPrefix(impostor, "http://"))
+	f.startNginx("proxies.md", front, strings.TrimPrefix(impostor, "http://"))
 	f.minions["a"].awaitLog("wrong master fingerprint")
 	other.expectKeys("")
 }
@@ -90,7 +90,7 @@ func TestBatchThroughTunnelsOutlivesItsLeader(t *testing.T) {
 		ports = append(ports, strings.TrimPrefix(url, "http://"))
 	}
 	front := freeAddress()
-	startNginx(t, front, ports...)
+	c.startNginx("proxies.md", front, ports...)
 	ids := names(6)
 	token := c.joinToken("--uses", "6")
 	for _, id := range ids {

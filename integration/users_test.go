@@ -84,6 +84,7 @@ func TestEveryVerbAsEveryKindOfUser(t *testing.T) {
 			"users.token users.revoke users.link runbooks.list runbooks.show " +
 			"cleanups.list holds.list freezes.list jobs.review jobs.approve jobs.reject ca.learnt",
 		"restricted": "run plan files.put jobs.cancel jobs.pause jobs.resume jobs.resize jobs.retry jobs.priority " +
+			"jobs.plan_retry " +
 			"flow.run flow.apply flow.plan flow.rollback flow.destroy nodes.request nodes.release " +
 			"runbooks.run triggers.hook jobs.collect cleanups.run holds.add holds.remove",
 		"read-only": "queue.locks nodes.providers users.list keys.list audit " +

@@ -103,9 +103,9 @@ func (a *jobAPI) withOutcome(ctx context.Context, record bus.Record, minion stri
 	if err != nil {
 		return record, err
 	}
-	outcomes, err := job.ReadOutcomes(ctx, a.Jobs, []string{minion})
-	if outcome, isTarget := outcomes[minion]; isTarget {
-		record.Minions = map[string]*bus.MinionRecord{minion: {Outcome: outcome}}
+	turns, err := job.ReadTurns(ctx, a.Jobs)
+	if i := slices.IndexFunc(turns, func(t joblog.Turn) bool { return t.ID == minion }); i >= 0 {
+		record.Minions = map[string]*bus.MinionRecord{minion: {Outcome: turns[i].Outcome}}
 	}
 	return record, err
 }

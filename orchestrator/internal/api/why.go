@@ -36,7 +36,7 @@ type whyAPI struct {
 func newWhyAPI(o *Options) whyAPI { return whyAPI{o, make(chan struct{}, maxInquiries)} }
 
 func (a whyAPI) verbs() verbs {
-	return verbs{bus.VerbJobWhy: a.ofOwnJob(handle(anyRole, a.why))}
+	return verbs{bus.VerbJobWhy: a.ofVisibleJob(handle(anyRole, a.why))}
 }
 
 func (a whyAPI) why(ctx context.Context, by core.Caller, r bus.JobRequest) (bus.Why, error) {
@@ -110,16 +110,16 @@ func (q *inquiry) tell(format string, ids []string) {
 
 // takeTurns gives each target that the user may see its fate.
 func (q *inquiry) takeTurns(turns []joblog.Turn) {
-	var recovered, idle, running, unrun []string
+	var finishedLate, idle, running, unrun []string
 	for _, turn := range turns {
 		if !q.user.SeesMinion(turn.ID) {
 			continue
 		}
 		m := why.Minion{ID: turn.ID}
 		switch {
-		case turn.Recovered:
+		case turn.FinishedLate:
 			m.Fate = why.Success
-			recovered = append(recovered, turn.ID)
+			finishedLate = append(finishedLate, turn.ID)
 		case turn.Succeeded():
 			m.Fate = why.Success
 		case turn.Failed():
@@ -139,7 +139,7 @@ func (q *inquiry) takeTurns(turns []joblog.Turn) {
 	if len(q.turns) < len(turns) {
 		q.notices = append(q.notices, "left out, also of any exclude: the targets that your rules do not name")
 	}
-	q.tell("counted as successes, since their late returns say so: %s", recovered)
+	q.tell("counted as successes, since their late returns say so: %s", finishedLate)
 	q.tell("left out because they are still running: %s", running)
 	q.tell("left out because they were down or held, and ran nothing: %s", unrun)
 	q.tell("left out because all their calls were skipped: %s", idle)

@@ -60,40 +60,6 @@ func (e Ending) FinishedLate(outcomes ...batch.Outcome) []string {
 	return slices.DeleteFunc(slices.Clone(e.targets), unwanted)
 }
 
-// ReadOutcomes returns where some minions stand in a batch, ended or not. One that is no target is left out.
-func (s *Submission) ReadOutcomes(
-	ctx context.Context, from journal.Reader, minions []string,
-) (map[string]batch.Outcome, error) {
-	wanted := map[string]bool{}
-	for _, id := range minions {
-		wanted[id] = true
-	}
-	outcomes := map[string]batch.Outcome{}
-	set := func(ids []string, outcome batch.Outcome) {
-		for _, id := range ids {
-			if wanted[id] {
-				outcomes[id] = outcome
-			}
-		}
-	}
-	set(s.Plan.Targets, batch.Pending)
-	for e, err := range ReadLog(ctx, from, s.JID) {
-		switch {
-		case errors.Is(err, ErrDamaged): // The job's reason tells of it.
-		case err != nil:
-			return nil, err
-		case e.Kind == batch.Started || e.Kind == batch.Enlisted: // A subset may have been taken.
-			clear(outcomes)
-			set(slices.Concat(e.Minions, e.Down), batch.Pending)
-		case e.Kind == batch.Dispatched || e.Kind == batch.Seated || e.Kind == batch.Adopted:
-			set(e.Minions, batch.Running)
-		case e.Kind == batch.Returned || e.Kind == batch.Ended:
-			set(e.Minions, e.Outcome)
-		}
-	}
-	return outcomes, nil
-}
-
 // finishedLate reports whether an entry is the late success of a target's last main call.
 func (s *Submission) finishedLate(e Entry) bool {
 	lastCall := len(s.Plan.Calls) - s.Plan.Cleanup - 1

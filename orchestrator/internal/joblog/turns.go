@@ -15,19 +15,19 @@ type Turn struct {
 	Outcome batch.Outcome
 	// Began is when it took its slot, and zero if it has had none.
 	Began time.Time
-	// Recovered says that it was written off, and that its late return shows that it did all of its calls.
-	Recovered bool
-	called    bool // Not all of its calls were skipped.
+	// FinishedLate says that it was written off, and that its late return shows that it did all of its calls.
+	FinishedLate bool
+	called       bool // Not all of its calls were skipped.
 }
 
-// Failed reports whether it has failed, timed out or was interrupted, and has not recovered.
+// Failed reports whether it has failed, timed out or was interrupted, and has not finished late.
 func (t Turn) Failed() bool {
 	failed := t.Outcome == batch.Failed || t.Outcome == batch.TimedOut || t.Outcome == batch.Interrupted
-	return failed && !t.Recovered
+	return failed && !t.FinishedLate
 }
 
 // Succeeded reports whether it has done all of its calls, and those were not all skipped.
-func (t Turn) Succeeded() bool { return t.Outcome == batch.OK && t.called || t.Recovered }
+func (t Turn) Succeeded() bool { return t.Outcome == batch.OK && t.called || t.FinishedLate }
 
 // ReadTurns returns the turns of a batch's targets, in the order of its plan. The batch need not have ended.
 func (s *Submission) ReadTurns(ctx context.Context, from journal.Reader) ([]Turn, error) {
@@ -81,7 +81,7 @@ func (s *Submission) applyToTurn(turn *Turn, e Entry) {
 		turn.Outcome = e.Outcome
 		turn.called = turn.called || s.Plan.Single()
 	case batch.Late:
-		turn.Recovered = turn.Recovered || s.finishedLate(e)
+		turn.FinishedLate = turn.FinishedLate || s.finishedLate(e)
 	default:
 	}
 }

@@ -100,8 +100,9 @@ func checkRetry(user access.User, first joblog.Submission, r bus.RetryRequest) e
 	case first.Pays != nil:
 		const text = "job %s was to pay cleanups; `brine cleanups run` pays those that are left"
 		return wire.Refuse(bus.CodeInvalid, text, first.JID)
-	case r.Batch != "" && first.Flow != nil:
-		const text = "batch: job %s is a workflow, whose steps have their own windows; leave it out"
+	case first.Flow != nil && (r.Batch != "" || r.Limit != nil || r.Exclude != nil):
+		const text = "job %s is a workflow, whose retry takes no batch, limit or exclude; " +
+			"leave those out, or run it anew with them"
 		return wire.Refuse(bus.CodeInvalid, text, first.JID)
 	case r.Batch != "" && first.Cause != nil && user.Restricted():
 		return user.Forbid("change the window of a job of the runbook %s", first.Cause.Runbook)
@@ -144,6 +145,8 @@ func (s *Submitter) retryOfBatch(
 	spec := retrySpec(first, ids)
 	spec.RequestID = r.RequestID
 	spec.Overrides = r.Overrides
+	spec.Limit = r.Limit
+	spec.Exclude = r.Exclude
 	if window := cmp.Or(r.Batch, ending.Window); window != "" {
 		spec.Batch = window
 		spec.BatchOptional = false

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/brine/brine/batch"
@@ -43,28 +42,25 @@ func (s *Submitter) warnOfRetries(ctx context.Context, job *joblog.Submission) e
 		if err != nil {
 			return err
 		}
-		outcomes, err := earlier.ReadOutcomes(ctx, s.Jobs, job.Plan.Targets)
+		turns, err := earlier.ReadTurns(ctx, s.Jobs)
 		if err != nil {
 			return err
 		}
-		for id, outcome := range outcomes {
-			if outcome == batch.OK {
-				mended[id] = true
-			} else if outcome == batch.Pending || outcome == batch.Running {
-				underWay[id] = true
+		for _, turn := range turns {
+			if turn.Outcome == batch.OK || turn.FinishedLate {
+				mended[turn.ID] = true
+			} else if turn.Outcome == batch.Pending || turn.Outcome == batch.Running {
+				underWay[turn.ID] = true
 			}
 		}
 	}
-	job.Notices = slices.Concat(job.Notices,
-		naming("these have succeeded in a retry since, and run once more", mended),
-		naming("these are still to end in another retry, and run in both", underWay))
-	return nil
-}
-
-// naming returns a notice that names some minions, if there are any.
-func naming(what string, minions map[string]bool) []string {
-	if len(minions) == 0 {
-		return nil
+	warn := func(what string, minions map[string]bool) {
+		ids := slices.DeleteFunc(slices.Clone(job.Plan.Targets), func(id string) bool { return !minions[id] })
+		if len(ids) > 0 {
+			job.Notices = append(job.Notices, what+": "+target.Names(ids))
+		}
 	}
-	return []string{what + ": " + target.Names(slices.SortedFunc(maps.Keys(minions), batch.CompareIDs))}
+	warn("these have succeeded in a retry since, and run once more", mended)
+	warn("these are still to end in another retry, and run in both", underWay)
+	return nil
 }

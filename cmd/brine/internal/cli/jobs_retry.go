@@ -37,6 +37,7 @@ func jobsRetry() *cobra.Command {
 		parseInto(&request.Batch))
 	dryRun := cmd.Flags().Bool("dry-run", false, "show who would run and how, and run nothing")
 	yes := yesFlag(cmd)
+	narrowingFlags(cmd, &request.Limit, &request.Exclude)
 	overrideFlags(cmd, &request.Overrides)
 	var s starter
 	s.addFlags(cmd)

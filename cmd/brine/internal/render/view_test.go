@@ -66,3 +66,16 @@ func TestStreamedOutputIsCleanedAndNotRepeated(t *testing.T) {
 	})
 	expectGolden(t, "view-streamed", got)
 }
+
+func TestStreamedLinesAreShownWhole(t *testing.T) {
+	got := watch(t, Options{Format: "txt"}, []event{
+		{"new", `{"jid": "1", "minions": ["a"], "counts": {"pending": 1}}`},
+		{"output/a", `{"id": "a", "from": 0, "to": 3, "text": "..."}`},
+		{"output/a", `{"id": "a", "from": 0, "to": 4, "text": "slow", "stderr": true}`},
+		{"output/a", `{"id": "a", "from": 3, "to": 12, "text": " done\nbye"}`},
+		{"ret/a", `{"id": "a", "outcome": "ok", "return": "... done\nbye"}`},
+	})
+	if want := "a: ... done\na: bye\na: slow\n"; got != want {
+		t.Errorf("it shows %q, and not %q", got, want)
+	}
+}

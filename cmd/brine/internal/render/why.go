@@ -26,7 +26,7 @@ func Why(w io.Writer, why bus.Why) error {
 		if f.Exclude == "" {
 			line("  No target names just those, and they are too many to list.")
 		} else {
-			line("  To leave them out of a run: --exclude %s", shellWord(f.Exclude))
+			line("  To leave them out of a run or a retry: --exclude %s", shellWord(f.Exclude))
 		}
 	}
 	line("%s", why.Summary)

@@ -16,7 +16,7 @@ func TestWhyKeepsTextAsText(t *testing.T) {
 	want := `a\u001b[2J\nb (p < 0.001).
   The same minions have y\u000d1.
   They share 2 more traits.
-  To leave them out of a run: --exclude 'G@x:'\''$(id)'
+  To leave them out of a run or a retry: --exclude 'G@x:'\''$(id)'
 c (p = 0.040).
   No target names just those, and they are too many to list.
 A correlation.

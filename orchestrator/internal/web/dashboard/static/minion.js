@@ -6,7 +6,7 @@ import { jobCell, jobColumns, olderAndNewer } from './jobs.js';
 import { stateTags } from './minions.js';
 import { address } from './route.js';
 import { until } from './safety.js';
-import { badge, empty, grainList, listPage, notice, section, table } from './widgets.js';
+import { badge, empty, grainList, listPage, section, table } from './widgets.js';
 
 /** @type {Open<MinionPage>} */
 export function minionPage(route) {
@@ -18,7 +18,7 @@ export function minionPage(route) {
     ].map((fact) => fact && h('span', {}, fact))),
     minion.holds?.map((hold) => h('p', { class: 'notice' }, `Held by ${hold.user} until ${until(hold)}: ${plain(hold.reason)}`)),
     minion.freezes?.map((name) => h('p', { class: 'notice' }, 'Under the freeze ', h('a', { href: address('safety') }, name))),
-    minion.config_fault && notice(minion.config_fault),
+    minion.config_fault && h('p', { class: 'notice' }, plain(minion.config_fault)),
     section('History', history.rows.length > 0 ? table(history.rows, (job) => job.jid, {
       Job: (job) => jobCell(job, address('jobs', job.jid, { minion: minion.id })),
       'Outcome here': (job) => (outcomes[job.jid] ? badge(outcomes[job.jid]) : h('span', { class: 'faint' }, 'not chosen')),

@@ -132,7 +132,7 @@ export function someMinions(key, ids, few = 10) {
 /** A unified diff, with its lines coloured. @param {string} text */
 export function diff(text) {
   const kinds = new Map([['+', 'added'], ['-', 'removed'], ['@', 'hunk']]);
-  return h('pre', { class: 'diff', tabindex: 0 }, plain(text).replace(/\n$/, '').split('\n').map((line) => h('span', { class: kinds.get(line[0]) }, `${line}\n`)));
+  return h('pre', { class: 'diff', tabindex: 0 }, plain(text).replace(/\n$/, '').split('\n').map((line, i) => h('span', { class: i < 2 && /^(---|\+\+\+) /.test(line) ? 'hunk' : kinds.get(line[0]) }, `${line}\n`)));
 }
 
 /** @param {Minion} minion */
