@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/brine/brine/batch"
@@ -53,13 +54,22 @@ func summarize(r *bus.Record) summary {
 func argumentsOf(call batch.Call) string {
 	var words []string
 	for _, argument := range call.Shown() {
-		text, isText := argument.(string)
-		if !isText {
-			text = string(wire.Encode(argument))
+		keywords, isMap := argument.(map[string]any)
+		if !isMap {
+			words = append(words, textOf(argument))
 		}
-		words = append(words, text)
+		for _, name := range slices.Sorted(maps.Keys(keywords)) {
+			words = append(words, name+"="+textOf(keywords[name]))
+		}
 	}
 	return strings.Join(words, " ")
+}
+
+func textOf(value any) string {
+	if text, isText := value.(string); isText {
+		return text
+	}
+	return string(wire.Encode(value))
 }
 
 func shorten(text string, length int) string {

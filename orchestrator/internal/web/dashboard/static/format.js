@@ -71,7 +71,8 @@ export function grainText(value) {
 /** Makes a message of the master's a sentence. @param {string} message */
 export function sentence(message) {
   const text = withLocalTimes(plain(message));
-  return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? '' : '.');
+  const startsWithWord = /^[a-z']+[ ,:]/.test(text); // A name, such as cmd.run or web1, keeps its case.
+  return (startsWithWord ? text.charAt(0).toUpperCase() + text.slice(1) : text) + (/[.?]$/.test(text) ? '' : '.');
 }
 
 /** Quotes a word for a shell. @param {string} word */

@@ -100,7 +100,7 @@ export function runAfterTestButton(test) {
   if (jid !== test.jid || !run) return pageLink('Go to the runbook', address('runbooks', test.cause.runbook));
   const verdict = `${tally(test.counts) || 'no minion has run'}${test.changed === undefined ? '' : `; ${count(test.changed, 'minion')} would change`}`;
   const text = test.status === 'success' ? h('p', {}, `The test has passed: ${verdict}.`) : notice(`the test has not passed: ${verdict}`);
-  return action('Run for real', () => runForReal(run, text), { kind: 'primary' });
+  return action('Run for real', () => runForReal(run, [text, test.notices?.map(notice)]), { kind: 'primary' });
 }
 
 /** @param {Run} run @param {Child} tested What is known of how it will go. */
