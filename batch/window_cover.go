@@ -14,7 +14,7 @@ import (
 //
 // A value is an index into [Groups.Covers].
 type cover struct {
-	holders [][]*minion // By value, in the batch's order.
+	holders [][]*minion // By value, in the batch's order. Those that have ended leave from the front.
 	rarest  []int       // All values, those with the fewest holders first.
 	proven  []bool      // By value: a minion that has it has run a call, and is ok.
 	// canaries are those that were chosen, and are ready or have a slot.
@@ -109,15 +109,24 @@ func (w *Window) claim(claims []int, m *minion, sign int) {
 	}
 }
 
+// maxWeighed bounds the search for a better canary, once one is found. Where most minions have nothing to do,
+// each of them is a canary in turn.
+const maxWeighed = 256
+
 // bestHolder returns the first of the minions with a value that bring the most unclaimed values, if any can run.
 // One for which the stage would have to wait is the last resort.
 func (w *Window) bestHolder(value int, claims []int) (best *minion) {
 	most := 0
 	bestWaits := true
+	weighed := 0
 	for _, m := range w.cover.holders[value] {
+		if weighed >= maxWeighed && !bestWaits {
+			break
+		}
 		if !m.ready() {
 			continue
 		}
+		weighed++
 		gain := 0
 		for _, other := range w.plan.CoversOf[m.rank] {
 			if claims[other] == 0 {
@@ -188,6 +197,11 @@ func (w *Window) dropCanary(m *minion, proves bool) {
 	w.cover.canaries = slices.DeleteFunc(w.cover.canaries, func(canary *minion) bool { return canary == m })
 	for _, value := range w.plan.CoversOf[m.rank] {
 		w.cover.proven[value] = w.cover.proven[value] || proves
+		holders := w.cover.holders[value]
+		for len(holders) > 0 && holders[0].outcome != Pending && holders[0].outcome != Running {
+			holders = holders[1:]
+		}
+		w.cover.holders[value] = holders
 	}
 }
 

@@ -118,6 +118,11 @@ func TestDashboardRunsARunbookThroughItsTestAndApproval(t *testing.T) {
 	b.look("document")
 	b.visit("audit?action=jobs.approve")
 	b.await(`[data-column="User"]`, "dba")
+	b.fill("action", "holds.add")
+	for _, want := range []string{"admin", "admin|admin"} { // The page adds what is new, and nothing twice.
+		f.brine("holds", "add", "web1", "--reason", "why not").expect(0)
+		b.await(`[data-column="User"]`, want)
+	}
 	b.fill("action", "")
 	b.await(`tr:first-child [data-column="Action"]`, "*schedules.miss*")
 	b.look("audit")

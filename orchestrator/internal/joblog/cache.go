@@ -37,7 +37,7 @@ func (c *Cache) Stored(writes []journal.Write) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range writes {
-		if jid := JIDOf(w.Subject); jid != "" {
+		if jid := JIDOf(w.Subject); jid != "" && RetriedIn(w.Subject) == "" {
 			c.add(jid, w)
 		}
 	}

@@ -48,8 +48,8 @@ func ReadAhead(ctx context.Context, from journal.Store, all, wanted []string) (j
 	})
 	for _, record := range records {
 		subject := record.Subject
-		if jid := JIDOf(subject); subject != LogSubject(jid) {
-			subject = SubmissionSubject(jid)
+		if _, isSubmission := RequestIn(subject); isSubmission {
+			subject = SubmissionSubject(JIDOf(subject))
 		}
 		ahead.records[subject] = append(ahead.records[subject], record)
 	}

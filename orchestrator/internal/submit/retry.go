@@ -79,7 +79,7 @@ func (s *Submitter) prepareRetry(
 		job, err = s.retryOfBatch(ctx, user, first, r)
 	}
 	if err == nil && job.refusal == nil {
-		err = s.warnOfRetries(ctx, &job.Submission)
+		err = s.warnOfRetries(ctx, user, &job.Submission)
 	}
 	return job, user, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/batch/target"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
@@ -24,13 +25,16 @@ func (s *Submitter) Retries(ctx context.Context, jid string) ([]bus.Retry, error
 }
 
 // warnOfRetries gives a retry notices of what the earlier retries of the same job have done to its targets.
-func (s *Submitter) warnOfRetries(ctx context.Context, job *joblog.Submission) error {
+func (s *Submitter) warnOfRetries(ctx context.Context, user access.User, job *joblog.Submission) error {
 	retries, err := s.Retries(ctx, job.RetryOf)
 	if len(retries) == 0 {
 		return err
 	}
 	last := retries[len(retries)-1]
-	const text = "job %s has been retried already, last by %s as job %s (%s); to go on from there, retry that one"
+	text := "job %s has been retried already, last by %s as job %s (%s)"
+	if user.Sees(last.User) && last.Status.Ended() && last.Status != batch.StatusSuccess {
+		text += "; to go on from there, retry that one"
+	}
 	job.Notices = append(job.Notices, fmt.Sprintf(text, job.RetryOf, last.User, last.JID, last.Status))
 
 	mended, underWay := map[string]bool{}, map[string]bool{}

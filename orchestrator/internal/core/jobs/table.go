@@ -68,10 +68,6 @@ func (t *Table) Add(now time.Time, r joblog.Request, s joblog.Submission) *Job {
 		s.JID = t.NextJID(now)
 	}
 	t.add(s.JID, r)
-	if s.RetryOf != "" { // Before the submission, so that no crash leaves a retry without its link.
-		t.addRetry(s.JID, s.RetryOf)
-		t.turn.Write(joblog.RetrySubject(s.JID, s.RetryOf), []byte("{}"))
-	}
 	t.turn.Write(r.Subject(s.JID), wire.Encode(s))
 	j := t.newJob(s)
 	t.Emit(j, s.NewEvent())
@@ -94,6 +90,7 @@ func (t *Table) newJob(s joblog.Submission) *Job {
 
 // open takes a job into memory, and has it stepped in this turn.
 func (t *Table) open(now time.Time, j *Job) {
+	t.linkRetry(j)
 	t.live[j.JID] = j
 	t.weight += j.weight()
 	t.timers.Push(j)
@@ -101,6 +98,15 @@ func (t *Table) open(now time.Time, j *Job) {
 	j.Runner.Open(now)
 	for _, listener := range t.listeners {
 		listener.JobOpened(now, j)
+	}
+}
+
+// linkRetry stores that a job is a retry, unless that is known. A crash may have come between the submission
+// and the link. The link must not come first, since the first release would read it as the submission.
+func (t *Table) linkRetry(j *Job) {
+	if j.RetryOf != "" && t.known[j.JID].retryOf == "" {
+		t.addRetry(j.JID, j.RetryOf)
+		t.turn.Write(joblog.RetrySubject(j.JID, j.RetryOf), []byte("{}"))
 	}
 }
 

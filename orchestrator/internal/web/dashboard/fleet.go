@@ -115,7 +115,7 @@ func showMinion(ctx context.Context, v viewer, known map[string]batch.Outcome) (
 	if err != nil || unsettled == nil {
 		return page, err
 	}
-	records, err := v.FindJobs(ctx, bus.ListRequest{JIDs: unsettled, OutcomeOf: id})
+	records, err := v.findByJID(ctx, bus.ListRequest{JIDs: unsettled, OutcomeOf: id})
 	for _, record := range records {
 		page.Outcomes[record.JID] = cmp.Or(record.Minions[id], new(bus.MinionRecord)).Outcome
 	}

@@ -58,7 +58,7 @@ var feeds = map[string]feed{
 	"minion":    followMinion,
 	"sites":     polled(2*time.Second, listSites),
 	"nodes":     polled(time.Second, listNodes),
-	"audit":     polled(3*time.Second, listAudit),
+	"audit":     followAudit,
 }
 
 func (s server) live(f feed) func(http.ResponseWriter, *http.Request) error {

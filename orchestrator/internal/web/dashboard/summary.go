@@ -10,6 +10,7 @@ import (
 
 	"github.com/brine/brine/batch"
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
@@ -102,7 +103,7 @@ func (v viewer) summariesOf(ctx context.Context, jids []string) (map[string]summ
 	if len(jids) == 0 {
 		return byJID, nil
 	}
-	records, err := v.FindJobs(ctx, bus.ListRequest{JIDs: jids})
+	records, err := v.findByJID(ctx, bus.ListRequest{JIDs: jids})
 	if err != nil {
 		return nil, err
 	}
@@ -111,4 +112,13 @@ func (v viewer) summariesOf(ctx context.Context, jids []string) (map[string]summ
 		byJID[row.JID] = row
 	}
 	return byJID, err
+}
+
+// findByJID finds nothing while the leader is of the first release, which refuses such a request.
+func (v viewer) findByJID(ctx context.Context, request bus.ListRequest) ([]bus.Record, error) {
+	records, err := v.FindJobs(ctx, request)
+	if httpauth.Is(err, bus.CodeInvalid) {
+		return nil, nil
+	}
+	return records, err
 }

@@ -120,7 +120,7 @@ interface Sharing<Thing> { shared: Thing; minions: string[] }
 interface SafetyPage { freezes: Table<Freeze>; holds: Table<Sharing<Restriction>>; cleanups: Table<Sharing<Cleanup>>; policies: Table<Policy> }
 
 interface AuditEntry { time: string; user: string; action: string; jid?: string; name?: string; detail?: string; refused?: string; count?: number }
-interface AuditPage { entries: Table<AuditEntry>; older: number }
+interface AuditPage { entries: Table<AuditEntry>; has_older: boolean }
 
 type Grains = Record<string, unknown>;
 interface Minion {

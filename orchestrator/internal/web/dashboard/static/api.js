@@ -94,6 +94,13 @@ export function setCurrent(value) {
   current = value;
 }
 
+let leaderIsOld = false;
+
+/** Whether a master of the first release leads, as one may during an upgrade. */
+export function isLeaderOld() {
+  return leaderIsOld;
+}
+
 let skew = 0;
 
 /** The master's time, in milliseconds. */
@@ -117,6 +124,7 @@ export async function follow(path, signal, on) {
         try {
           if (line.status) {
             skew = Date.parse(line.now) - Date.now();
+            if (line.status.leader) leaderIsOld = !line.status.leading_since;
             on.status(line.status);
           } else {
             pause = 250;

@@ -13,10 +13,10 @@ export function auditPage(route) {
   const form = filters(route,
     field('Period', choice('period', route.get('period'), periods)), field('Show', choice('show', route.get('show'), { '': 'all', refused: 'refusals' })),
     text('User', 'user', 'any'), text('Action', 'action', 'jobs.*'), text('Name', 'name', 'a minion, a user …'), text('Job', 'jid', 'a jid'));
-  return listPage('audit', [h('h1', {}, 'Audit'), form], ({ entries, older }) => (entries.total > 0
+  return listPage('audit', [h('h1', {}, 'Audit'), form], ({ entries, has_older: hasOlder }) => (entries.total > 0
     ? [
       pagedTable(route, 'from', entries, (entry) => entry.time, columns),
-      older > 0 && notice(`${count(older)} older entries match too; narrow the filters, or use \`brine audit\``),
+      hasOlder && notice('older entries match too; narrow the filters, or use `brine audit`'),
     ]
     : empty('No entry matches', 'Choose a longer period. User, Action and Name take a whole name, or a glob like `jobs.*`.')));
 }

@@ -1,6 +1,6 @@
 // The buttons that steer a job. Each asks first.
 
-import { Refusal, act } from './api.js';
+import { Refusal, act, isLeaderOld } from './api.js';
 import { check, confirm } from './dialog.js';
 import { h } from './dom.js';
 import { count, sentence } from './format.js';
@@ -50,22 +50,23 @@ export function approveStage({ jid, stage, reason = '', counts }, step) {
     title: `Approve canary stage ${stage ?? ''}${step ? ` of step ${step}` : ''}?`, verb: 'Approve',
     text: sentence(`it is ${reason}`) + stillToStart(counts),
     async run() {
-      if (!stage) throw new Refusal('invalid', 'the leader is too old to say which stage this is; use `brine jobs resume`');
+      if (!stage) throw new Refusal('invalid', 'the leader is too old to approve just this stage; use `brine jobs resume`');
       await act('resume', { jid, stage });
     },
   });
 }
 
-/** It never approves a canary stage. @param {Summary} job @param {Situation} situation @param {() => Summary | undefined} latest */
+/** It approves no canary stage. @param {Summary} job @param {Situation} situation @param {() => Summary | undefined} latest */
 function resume(job, { progress = [] }, latest) {
-  const canaries = progress.filter((step) => step.reason_code === 'needs_approval').map((step) => step.name);
+  const canaries = progress.filter((step) => step.reason_code === 'needs_approval').map((step) => step.name), old = isLeaderOld();
   confirm({
     title: 'Resume this job?', verb: 'Resume',
     text: sentence(`it is ${job.reason_code === 'restored' ? 'paused: ' : ''}${job.reason}`) + (job.workflow ? '' : stillToStart(job.counts)) +
-      (canaries.length > 0 ? ` This does not approve the canaries of ${canaries.join(', ')}, which go on waiting.` : ''),
+      (old ? ' The leader is of the first release, so this also approves any canary stage that waits.'
+      : canaries.length > 0 ? ` This does not approve the canaries of ${canaries.join(', ')}, which go on waiting.` : ''),
     async run() {
       if (latest()?.reason !== job.reason) throw new Refusal('too_late', 'the job has moved on since you were asked; go back and look again');
-      await act('resume', { jid: job.jid, no_approve: true });
+      await act('resume', { jid: job.jid, no_approve: !old || undefined });
     },
   });
 }

@@ -21,7 +21,7 @@ export function minionPage(route) {
     minion.config_fault && h('p', { class: 'notice' }, plain(minion.config_fault)),
     section('History', history.rows.length > 0 ? table(history.rows, (job) => job.jid, {
       Job: (job) => jobCell(job, address('jobs', job.jid, { minion: minion.id })),
-      'Outcome here': (job) => (outcomes[job.jid] ? badge(outcomes[job.jid]) : h('span', { class: 'faint' }, 'not chosen')),
+      'Outcome here': (job) => (outcomes[job.jid] ? badge(outcomes[job.jid]) : h('span', { class: 'faint' }, job.jid in outcomes ? 'not chosen' : 'not known')),
       'Whole job': jobColumns.Status,
       User: jobColumns.User,
       Received: jobColumns.Received,

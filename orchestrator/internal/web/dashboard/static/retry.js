@@ -1,15 +1,15 @@
 // Retrying a job, after the master has said what that will do.
 
-import { Refusal, act } from './api.js';
+import { Refusal, act, isLeaderOld, session } from './api.js';
 import { check, confirm, requestID } from './dialog.js';
 import { h } from './dom.js';
 import { count, plain, tally } from './format.js';
 import { address } from './route.js';
-import { action, badge, jobLink, notice, pageLink } from './widgets.js';
+import { action, badge, isRestricted, jobLink, notice, pageLink } from './widgets.js';
 
 /** @type {Outcome[]} */
 const retriable = ['failed', 'interrupted', 'timedout', 'down', 'skipped', 'held'];
-const maxNamed = 30;
+const maxNamed = 12;
 
 /** @param {Summary} job @param {Retry[]} retries */
 export function retryButton(job, retries) {
@@ -23,7 +23,7 @@ export function retryButton(job, retries) {
 /** @param {Retry[]} retries */
 export function retryNotes(retries) {
   return retries.map(({ jid, user, status, counts }) => h('p', { class: `reason retried is-${status}`, 'data-key': jid },
-    `Retried by ${user} as `, jobLink(jid), ' ', badge(status), ` ${tally(counts)}`));
+    `Retried by ${user} as `, isRestricted() && user !== session()?.user ? h('code', {}, jid) : jobLink(jid), ' ', badge(status), ` ${tally(counts)}`));
 }
 
 /** @param {Summary} job */
@@ -42,7 +42,9 @@ function retry(job) {
     text: job.workflow ? 'A new job carries on from the steps that did not pass.' : 'A new job runs the same calls, from the first, on the minions that you choose.',
     fields: present.map((outcome) => check(outcome, `${count(job.counts?.[outcome] ?? 0)} ${outcome}`, outcome === 'failed')),
     async preview(values) {
-      const { batch, workflow } = await act('plan_retry', requestOf(values)), plan = batch ?? workflow;
+      const request = requestOf(values);
+      if (isLeaderOld()) return notice('the leader is of the first release, and cannot say what will run; it uses the window that the job was submitted with');
+      const { batch, workflow } = await act('plan_retry', request), plan = batch ?? workflow;
       return [
         batch && batchPlan(batch), workflow && flowPlan(workflow),
         values.has('timedout') && notice('those that timed out may still be running'),
