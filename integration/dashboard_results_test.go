@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/brine/brine/bus"
 )
 
 const preview = "dialog .preview"
@@ -34,7 +36,7 @@ func TestDashboardSaysWhatARetryWillDoAndHasDone(t *testing.T) {
 	b.await(".retried", fmt.Sprintf("Retried by admin as %s success 3 ok", retry.JID))
 	b.await(steering, "Retry again")
 	b.visit("jobs")
-	b.await(`[data-column="Status"]`, "success|errorretry: success")
+	b.await(`[data-column="Status"]`, "success|errorretry: 3 ok")
 	f.expectRanOnce(1, "m002", "m003", "m004")
 
 	// One of two that have timed out returns late.
@@ -114,6 +116,10 @@ func TestDashboardKeepsAWorkflowsApprovalsAndRetriesInView(t *testing.T) {
 	b.look("workflow")
 	b.click(steering, "Pause")
 	b.confirm("Pause")
+	b.await(jobStatus+", .reason button", "paused")
+	canaries, err := f.client.FindJobs(t.Context(), bus.ListRequest{Fun: "test.ping"})
+	must(t, err)
+	f.brine("jobs", "resume", canaries[0].JID, "--stage", "1").expect(64)
 	b.click(steering, "Resume")
 	b.await("dialog p", "*This does not approve the canaries of "+long+"europe/canaries, which go on waiting.*")
 	b.confirm("Resume")

@@ -154,7 +154,7 @@ func (s *server) answer(term context.Context, name string, v verb, r micro.Reque
 	if err != nil {
 		refusal := s.refusal(ctx, err)
 		if v.audits(wire.CodeOf(err)) {
-			s.auditRefusal(ctx, user, name, refusal)
+			s.auditRefusal(ctx, user, name, r.Data(), refusal)
 		}
 		msg.Data = wire.Encode(refusal)
 		msg.Header.Set(micro.ErrorHeader, string(refusal.Code))

@@ -16,8 +16,13 @@ func (v verb) audits(code bus.Code) bool {
 	return code == bus.CodeForbidden || v.permission == operate || v.permission == administer
 }
 
-func (s *server) auditRefusal(ctx context.Context, user, verb string, refusal *bus.Error) {
+func (s *server) auditRefusal(ctx context.Context, user, verb string, body []byte, refusal *bus.Error) {
 	entry := bus.AuditEntry{User: user, Action: verb, Refused: refusal.Code}
+	var about bus.JobRequest
+	_ = bus.Decode(body, &about) // Most requests name no job.
+	if bus.IsJID(about.JID) {
+		entry.JID = about.JID
+	}
 	if refusal.Code != bus.CodeInvalid { // That message may repeat anything that was sent.
 		entry.Detail = refusal.Message
 	}

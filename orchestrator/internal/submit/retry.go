@@ -78,6 +78,9 @@ func (s *Submitter) prepareRetry(
 	default:
 		job, err = s.retryOfBatch(ctx, user, first, r)
 	}
+	if err == nil && job.refusal == nil && job.Flow != nil {
+		err = s.warnOfStepRetries(ctx, &job.Submission)
+	}
 	if err == nil && job.refusal == nil {
 		err = s.warnOfRetries(ctx, user, &job.Submission)
 	}

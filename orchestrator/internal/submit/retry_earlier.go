@@ -36,6 +36,10 @@ func (s *Submitter) warnOfRetries(ctx context.Context, user access.User, job *jo
 		text += "; to go on from there, retry that one"
 	}
 	job.Notices = append(job.Notices, fmt.Sprintf(text, job.RetryOf, last.User, last.JID, last.Status))
+	if job.Flow != nil {
+		job.Notices = append(job.Notices, "this goes by the first job alone, so what has passed in a retry runs once more")
+		return nil
+	}
 
 	mended, underWay := map[string]bool{}, map[string]bool{}
 	for _, retry := range retries {
@@ -66,5 +70,26 @@ func (s *Submitter) warnOfRetries(ctx context.Context, user access.User, job *jo
 	}
 	warn("these have succeeded in a retry since, and run once more", mended)
 	warn("these are still to end in another retry, and run in both", underWay)
+	return nil
+}
+
+// warnOfStepRetries gives a workflow's retry a notice for each of its steps that has been retried alone.
+func (s *Submitter) warnOfStepRetries(ctx context.Context, job *joblog.Submission) error {
+	const mostFailures = 10_000
+	failures, err := joblog.ReadFailures(ctx, s.Jobs, job.RetryOf, mostFailures)
+	if err != nil {
+		return err
+	}
+	for _, f := range slices.CompactFunc(failures, func(a, b joblog.Failure) bool { return a.JID == b.JID }) {
+		retries, err := s.Retries(ctx, f.JID)
+		if err != nil {
+			return err
+		}
+		if len(retries) > 0 {
+			const text = "the step %s has been retried alone, last as job %s (%s); those minions run once more"
+			last := retries[len(retries)-1]
+			job.Notices = append(job.Notices, fmt.Sprintf(text, f.Step, last.JID, last.Counts))
+		}
+	}
 	return nil
 }

@@ -54,6 +54,13 @@ func (t *Table) Resume(now time.Time, user string, r bus.ResumeRequest) (notices
 			return nil, err
 		}
 	}
+	if paused := t.pausedAbove(r.JID); paused != nil && !isRepeat(t.live[r.JID]) {
+		if r.Stage > 0 || r.NoApprove {
+			const text = "job %s is a step of the workflow %s, which is paused; resume that first, with --no-approve"
+			return nil, wire.Refuse(bus.CodeInvalid, text, r.JID, paused.JID)
+		}
+		notices = append(notices, "this step goes on, although its workflow "+paused.JID+" stays paused")
+	}
 	err = t.Steer(r.JID, func(j *Job) bool {
 		if isRepeat(j) {
 			return true
@@ -69,6 +76,16 @@ func (t *Table) Resume(now time.Time, user string, r bus.ResumeRequest) (notices
 	})
 	slices.Sort(notices)
 	return notices, err
+}
+
+// pausedAbove returns the outermost of a step's workflows that is paused, if any is.
+func (t *Table) pausedAbove(jid string) (paused *Job) {
+	for j := t.live[jid]; j != nil; j = t.live[j.Parent] {
+		if status, _ := j.Status(); status == batch.StatusPaused && j.JID != jid {
+			paused = j
+		}
+	}
+	return paused
 }
 
 func checkStage(j *Job, stage int) error {

@@ -71,8 +71,8 @@ interface News {
 }
 
 interface Plan { notices?: string[]; bindings?: { kind: string; name: string; rules: string[] }[] }
-interface PlannedMinion { id: string; up: boolean; held?: boolean; place?: number }
-interface BatchPlan extends Plan { window: number; stages?: number[]; stop?: string; items: PlannedMinion[] }
+interface PlannedMinion { id: string; up: boolean; held?: boolean; place?: number; round?: number }
+interface BatchPlan extends Plan { stages?: number[]; stop?: string; items: PlannedMinion[] }
 interface FlowPlan extends Plan { steps: { name: string; action: string; reason: string; minions?: string[]; count?: number }[] }
 
 /** A target of a batch. Its times are in milliseconds, and NaN until they have come. */

@@ -61,7 +61,7 @@ export function flowView() {
   let order = [];
   /** @type {StepState[]} */
   let underWay = [];
-  let box = boxFor([]), places = arrange(order, needs, [], box), ended = false;
+  let box = boxFor([]), places = arrange(order, needs, [], box), ended = false, paused = false;
 
   /** @param {string} name @param {Step & { stalled?: Step }} step */
   function node(name, step) {
@@ -84,7 +84,7 @@ export function flowView() {
 
   /** @param {[string, Step]} named */
   function trouble([name, step]) {
-    const mayApprove = step.reason_code === 'needs_approval' && mayAct();
+    const mayApprove = step.reason_code === 'needs_approval' && mayAct() && !paused;
     return h('div', { class: `reason title is-${step.status}`, 'data-key': name },
       h('span', {}, jobLink(step.jid ?? '', name), ': ', prose(withLocalTimes(plain(step.reason ?? '')))),
       mayApprove && action('Approve', () => approveStage(step, name), { kind: 'primary' }));
@@ -115,7 +115,7 @@ export function flowView() {
       }
       for (const [name, step] of Object.entries(news.steps ?? {})) steps.set(name, step);
       if (news.situation) underWay = news.situation.progress ?? [];
-      if (news.job) ended = !!news.job.ended;
+      if (news.job) [ended, paused] = [!!news.job.ended, news.job.status === 'paused'];
       if (news.spec || places.size !== steps.size) {
         box = boxFor([...steps.keys()]);
         places = arrange(order, needs, [...steps.keys()].slice(order.length), box);

@@ -61,7 +61,7 @@ export const jobColumns = {
   Job: (job) => jobCell(job),
   Status(job) {
     const retry = job.retries?.at(-1);
-    return [badge(stateOf(job)), retry && h('div', { class: 'faint' }, jobLink(retry.jid, `retry: ${retry.status}`))];
+    return [badge(stateOf(job)), retry && h('div', { class: 'faint' }, jobLink(retry.jid, `retry: ${tally(retry.counts) || retry.status}`))];
   },
   Progress(job) {
     const partial = job.workflow && !job.ended; // Its counts are those of the steps that have ended, and so no measure of what is left.

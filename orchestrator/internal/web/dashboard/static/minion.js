@@ -2,7 +2,7 @@
 
 import { h } from './dom.js';
 import { clock, grainText, plain } from './format.js';
-import { jobCell, jobColumns, olderAndNewer } from './jobs.js';
+import { jobCell, jobColumns, olderAndNewer, stateOf } from './jobs.js';
 import { stateTags } from './minions.js';
 import { address } from './route.js';
 import { until } from './safety.js';
@@ -22,7 +22,7 @@ export function minionPage(route) {
     section('History', history.rows.length > 0 ? table(history.rows, (job) => job.jid, {
       Job: (job) => jobCell(job, address('jobs', job.jid, { minion: minion.id })),
       'Outcome here': (job) => (outcomes[job.jid] ? badge(outcomes[job.jid]) : h('span', { class: 'faint' }, job.jid in outcomes ? 'not chosen' : 'not known')),
-      'Whole job': jobColumns.Status,
+      'Whole job': (job) => badge(stateOf(job)),
       User: jobColumns.User,
       Received: jobColumns.Received,
     }) : empty('No jobs', 'No job that you may see, and that is still kept, has had it as a target.'), olderAndNewer(route, history)),

@@ -65,10 +65,12 @@ function names(ids, all = ids.length) {
 }
 
 /** @param {BatchPlan} plan */
-function batchPlan({ items, window, stages, stop }) {
+function batchPlan({ items, stages, stop }) {
   const idsOf = (/** @type {(minion: PlannedMinion) => unknown} */ test) => items.filter(test).map((minion) => minion.id);
   const running = idsOf((m) => m.place), held = idsOf((m) => m.held), down = idsOf((m) => !m.up && !m.held);
-  const pace = running.length > 1 ? (window < running.length ? `, ${count(window)} at a time` : ', all at once') : '';
+  const rounds = Map.groupBy(items.filter((m) => m.place), (m) => m.round); // They allow for max_per and group_by too.
+  const most = [...rounds.values()].reduce((size, round) => Math.max(size, round.length), 0);
+  const pace = running.length > 1 ? (most < running.length ? `, ${count(most)} at a time` : ', all at once') : '';
   const canaries = stages?.filter((size) => size < running.length) ?? [];
   return [
     h('p', {}, h('strong', {}, `It runs on ${count(running.length, 'minion')}${pace}`),

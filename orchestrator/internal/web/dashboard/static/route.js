@@ -1,5 +1,8 @@
 // The address of a page, like #/jobs/JID?minion=web1. It has all of a view, so that it can be shared.
 
+/** Starts the name of a runbook's input in a query. */
+export const inputPrefix = 'set.';
+
 export class Route {
   #changed;
 
@@ -37,8 +40,8 @@ export class Route {
   }
 }
 
-/** @param {string} tab @param {string} [id] @param {Record<string, string>} [values] Empty ones are left out. */
+/** @param {string} tab @param {string} [id] @param {Record<string, string>} [values] An empty filter is left out, but not an empty input. */
 export function address(tab, id = '', values = {}) {
-  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  const query = new URLSearchParams(Object.entries(values).filter(([name, value]) => value || name.startsWith(inputPrefix)));
   return `#/${[tab, ...id.split('/')].filter(Boolean).map(encodeURIComponent).join('/')}${query.size > 0 ? `?${query}` : ''}`;
 }

@@ -4,7 +4,7 @@ import { act, isCurrent, refusalOf } from './api.js';
 import { confirm, requestID } from './dialog.js';
 import { draw, h } from './dom.js';
 import { count, plain, sentence, tally } from './format.js';
-import { address } from './route.js';
+import { address, inputPrefix } from './route.js';
 import { action, choice, empty, field, isRestricted, listPage, mayAct, notice, pageLink, pagedTable, prose, search, valuesOf } from './widgets.js';
 
 /** @type {Open<Table<Runbook>>} */
@@ -18,8 +18,6 @@ export function runbooksPage(route) {
     })
     : empty('No runbooks', isRestricted() ? 'An admin can allow you some.' : 'A runbook is a job with inputs, which an admin adds with `brine catalog apply`.')));
 }
-
-const inputPrefix = 'set.';
 
 /** @type {Open<RunbookPage>} */
 export function runbookPage(route) {
