@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -24,6 +25,7 @@ type supervisor struct {
 	timeout <-chan time.Time
 	signals <-chan syscall.Signal
 	reaped  chan reaped
+	reapers sync.WaitGroup
 }
 
 type reaped struct {
@@ -62,7 +64,7 @@ func (c Command) stages(pid int, signal syscall.Signal) []stage {
 // await waits for a program. If it has to be ended, it waits for all that the program has started too.
 func (s *supervisor) await(pid int) Exit {
 	exit := Exit{PID: pid}
-	go s.reap()
+	s.reapers.Go(s.reap)
 	var stages []stage // The first is under way.
 	var stageOver, check <-chan time.Time
 	enter := func(next []stage) {
@@ -183,4 +185,19 @@ func (s *supervisor) reap() {
 			return
 		}
 	}
+}
+
+// isAlone reports whether the supervisor has no child left. Then no reaper is left either, to take a later command's
+// exit for its own.
+func (s *supervisor) isAlone() bool {
+	if _, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); !errors.Is(err, syscall.ECHILD) {
+		return false
+	}
+	go func() {
+		s.reapers.Wait()
+		close(s.reaped)
+	}()
+	for range s.reaped { //nolint:revive // These are orphans that have ended since the command.
+	}
+	return true
 }

@@ -111,7 +111,7 @@ func (s *supervisor) awaitOutput(captures []*capture, cutShort bool) {
 	}
 }
 
-// finish returns all that has been written by now.
+// finish returns all that has been written by now, and closes the stream.
 func (c *capture) finish() Output {
 	_ = c.reader.SetReadDeadline(time.Now())
 	<-c.stopped
@@ -120,6 +120,8 @@ func (c *capture) finish() Output {
 		c.leaveReader()
 	}
 	c.keep(c.mask.apply(nil, true))
+	_ = c.reader.Close()
+	_ = c.file.Close() // It may be nil. The agent checks the size of what was written.
 	return c.output
 }
 

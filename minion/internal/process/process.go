@@ -2,10 +2,10 @@
 // its result outlive the agent.
 //
 // The supervisor is this same program started under another name, and any
-// program that imports the package can serve as one. It enforces the
-// command's limits and leaves these files in the command's folder:
+// program that imports the package can serve as one. It has one command at a
+// time, enforces that command's limits, and leaves these files in the command's folder:
 //
-//	control          a FIFO that it reads signals from; it has a reader only while the supervisor lives
+//	control          a FIFO that it reads signals from; it has a reader only while a supervisor has the command
 //	unstarted        there from before the agent commits to the command until just before its exec
 //	pid              the command's process id, which is also its group's, and the supervisor's, which is its session's
 //	stdout, stderr   the output so far, if there is any
@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -103,7 +102,7 @@ type Output struct {
 // A Process is a supervised command, running or not.
 type Process struct {
 	dir  string
-	gone chan struct{} // Closed when the supervisor exits; nil if it is not our child.
+	gone chan struct{} // Closed when the supervisor has done with it; nil if that is not our child.
 }
 
 // Prepare makes the folder for a command.
@@ -119,11 +118,15 @@ func Prepare(dir string) error {
 
 // Start runs a command in a folder that [Prepare] has made.
 func Start(dir string, c Command) (*Process, error) {
-	orders, err := json.Marshal(c)
+	folder, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	// The FIFO is opened before the fork, so that it never lacks a reader
+	orders, err := json.Marshal(order{folder, c})
+	if err != nil {
+		return nil, err
+	}
+	// The FIFO is opened here and handed over, so that it never lacks a reader
 	// while a supervisor might yet start the command.
 	path := filepath.Join(dir, "control")
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
@@ -134,21 +137,13 @@ func Start(dir string, c Command) (*Process, error) {
 		return nil, err
 	}
 	defer control.Close()
-	supervisor := &exec.Cmd{
-		Path:        Self(),
-		Args:        []string{supervisorName},
-		Dir:         dir,
-		Env:         []string{"GOMAXPROCS=1"},
-		Stdin:       bytes.NewReader(orders),
-		ExtraFiles:  []*os.File{control},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	if err := supervisor.Start(); err != nil {
+	supervisor, err := engage(control)
+	if err != nil {
 		return nil, fmt.Errorf("start a supervisor: %w", err)
 	}
 	p := &Process{dir, make(chan struct{})}
 	go func() {
-		_ = supervisor.Wait() // Its folder says how it went.
+		supervisor.carryOut(orders) // The command's folder says how it went.
 		close(p.gone)
 	}()
 	return p, nil

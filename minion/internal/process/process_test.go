@@ -238,3 +238,54 @@ func TestOnlyAFolderThatSaysSoCountsAsUnstarted(t *testing.T) {
 		t.Errorf("with a prepared one: %v", err)
 	}
 }
+
+// inTurn runs a script to its end. Such a test is not parallel, so the supervisors that stand by are its own.
+func inTurn(t *testing.T, script string, umask int) string {
+	work := t.TempDir()
+	dir := filepath.Join(work, "command")
+	if err := Prepare(dir); err != nil {
+		t.Fatal(err)
+	}
+	p, err := Start(dir, Command{
+		Argv: []string{"/bin/sh", "-c", script}, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: work, Umask: umask,
+		Stdin: strings.Repeat("x", 1<<17), MaxOutput: 1 << 20, StartBy: Clock() + time.Hour,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	exit, err := p.Wait(t.Context(), nil)
+	if err != nil || exit.Code != 0 {
+		t.Fatalf("%s: %+v, %v", script, exit, err)
+	}
+	return strings.TrimSpace(string(exit.Stdout.Data))
+}
+
+func TestSupervisorServesTheNextCommandOnlyIfTheLastHasLeftNothing(t *testing.T) {
+	const describe = `echo $PPID $(umask) $(ls /dev/fd | wc -l)`
+	first := inTurn(t, describe, 0o022)
+	inTurn(t, `(true &); sleep 0.05; echo other >&2`, 0o077)
+	for range 100 {
+		if again := inTurn(t, describe, 0o022); again != first {
+			t.Fatalf("the first command has %q, and a later one %q", first, again)
+		}
+	}
+	supervisor := strings.Fields(first)[0]
+	if open, _ := os.ReadDir("/proc/" + supervisor + "/fd"); len(open) > 12 {
+		t.Errorf("the supervisor has %d files open", len(open))
+	}
+
+	// A later command's end must not kill what an earlier one has left running.
+	daemon, _ := strconv.Atoi(inTurn(t, `sleep 300 >/dev/null 2>&1 & echo $!`, 0o022))
+	defer func() { _ = syscall.Kill(daemon, syscall.SIGKILL) }()
+	second := inTurn(t, `echo $PPID`, 0o022)
+	if second == supervisor {
+		t.Error("a supervisor that has a daemon for its child has taken another command")
+	}
+
+	pid, _ := strconv.Atoi(second)
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	run{T: t}.eventually("it is reaped", func() bool { return syscall.Kill(pid, 0) != nil })
+	inTurn(t, "true", 0o022)
+}

@@ -2,6 +2,7 @@ package process
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -12,7 +13,7 @@ import (
 
 const (
 	supervisorName = "brine-supervisor"
-	controlFD      = 3
+	socketFD       = 3
 )
 
 // The supervisor takes over here rather than in main: that spares it most of
@@ -25,34 +26,77 @@ func init() {
 	resetSignals()
 	// The command may outlive a SIGHUP that goes to the whole service.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
-	var c Command
-	if json.NewDecoder(os.Stdin).Decode(&c) != nil { // The agent died while it gave the orders.
-		syscall.Exit(1)
-	}
-	// A torn file does not parse, and so reads as an interruption.
-	data, err := json.Marshal(supervise(c))
-	if file, failed := os.OpenFile("exit", os.O_WRONLY, 0); err == nil && failed == nil {
-		_, _ = file.Write(data)
+	agent := os.NewFile(socketFD, "agent")
+	for serve(agent) {
+		if _, err := agent.Write([]byte{0}); err != nil {
+			break
+		}
 	}
 	syscall.Exit(0)
 }
 
-// keepDescriptorsFromCommand covers the control FIFO, and whatever the agent's own parent left open.
+// serve supervises the agent's next command, and reports whether nothing is left of that.
+func serve(agent *os.File) (isClean bool) {
+	control := receiveControl()
+	if control == nil {
+		return false
+	}
+	defer control.Close() // That says that the command has no supervisor any more.
+	var o order
+	if json.NewDecoder(agent).Decode(&o) != nil || os.Chdir(o.Folder) != nil { // The agent may have died meanwhile.
+		return false
+	}
+	over := make(chan struct{})
+	defer close(over)
+	s := supervisor{Command: o.Command, signals: readSignals(control, over), reaped: make(chan reaped)}
+	exit, tidied := s.supervise()
+	// A torn file does not parse, and so reads as an interruption.
+	data, err := json.Marshal(exit)
+	if file, failed := os.OpenFile("exit", os.O_WRONLY, 0); err == nil && failed == nil {
+		_, _ = file.Write(data)
+		_ = file.Close()
+	}
+	return tidied && s.isAlone() && os.Chdir("/") == nil
+}
+
+// receiveControl waits for the next command's control FIFO. It returns nil once the agent has closed the socket.
+func receiveControl() *os.File {
+	attached := make([]byte, syscall.CmsgSpace(4))
+	_, n, _, _, err := syscall.Recvmsg(socketFD, make([]byte, 1), attached, 0)
+	if errors.Is(err, syscall.EINTR) {
+		return receiveControl()
+	}
+	messages, _ := syscall.ParseSocketControlMessage(attached[:n]) // Any failure leaves none.
+	if len(messages) != 1 {
+		return nil
+	}
+	fds, _ := syscall.ParseUnixRights(&messages[0])
+	if len(fds) != 1 {
+		return nil
+	}
+	syscall.CloseOnExec(fds[0])
+	_ = syscall.SetNonblock(fds[0], true) // So that it needs no thread of its own.
+	return os.NewFile(uintptr(fds[0]), "control")
+}
+
+// keepDescriptorsFromCommand covers the socket, and whatever the agent's own parent left open.
 func keepDescriptorsFromCommand() {
-	syscall.CloseOnExec(controlFD)
-	open, _ := os.ReadDir("/dev/fd") // Without it only the FIFO is known.
+	syscall.CloseOnExec(socketFD)
+	open, _ := os.ReadDir("/dev/fd") // Without it only the socket is known.
 	for _, entry := range open {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > controlFD {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > socketFD {
 			syscall.CloseOnExec(fd)
 		}
 	}
 }
 
-func supervise(c Command) Exit {
+// supervise reports whether it has closed all that it has opened. Where it has not, the exit does that.
+func (s *supervisor) supervise() (exit Exit, tidied bool) {
+	c := s.Command
 	syscall.Umask(c.Umask)
 	stdin, stdout, stderr, err := streams(c)
 	if err != nil {
-		return Exit{Failure: err.Error()}
+		return Exit{Failure: err.Error()}, false
 	}
 	attr := &syscall.ProcAttr{
 		Dir:   c.Dir,
@@ -65,16 +109,15 @@ func supervise(c Command) Exit {
 		_ = pipe.Chmod(0o666)
 	}
 	if err := os.Rename("unstarted", "pid"); err != nil {
-		return Exit{Failure: err.Error()}
+		return Exit{Failure: err.Error()}, false
 	}
 	if Clock() > c.StartBy {
-		return Exit{Expired: true}
+		return Exit{Expired: true}, false
 	}
 	if c.Background {
-		return startInBackground(c, attr)
+		return startInBackground(c, attr), false
 	}
 	adopt(attr.Sys)
-	s := supervisor{Command: c, signals: readSignals(), reaped: make(chan reaped)}
 	if c.Timeout > 0 {
 		s.timeout = time.After(c.Timeout)
 	}
@@ -85,11 +128,10 @@ func supervise(c Command) Exit {
 	for _, capture := range captures {
 		capture.start()
 	}
-	var exit Exit
 	for _, argv := range append(c.Before, c.Argv) {
 		pid, err := c.start(argv, attr)
 		if err != nil {
-			return c.failure(argv, err)
+			return c.failure(argv, err), false
 		}
 		// The command matters more than its label.
 		_ = os.WriteFile("pid", []byte(strconv.Itoa(pid)+" "+strconv.Itoa(os.Getpid())), 0o600)
@@ -103,7 +145,7 @@ func supervise(c Command) Exit {
 	if stderr != stdout {
 		exit.Stderr = stderr.finish()
 	}
-	return exit
+	return exit, stdin.Close() == nil
 }
 
 func (c Command) start(argv []string, attr *syscall.ProcAttr) (pid int, err error) {
@@ -151,17 +193,20 @@ func streams(c Command) (stdin *os.File, stdout, stderr *capture, err error) {
 	return stdin, stdout, stderr, err
 }
 
-func readSignals() <-chan syscall.Signal {
+// readSignals reads until the FIFO is closed, or the command is over.
+func readSignals(control *os.File, over <-chan struct{}) <-chan syscall.Signal {
 	signals := make(chan syscall.Signal)
-	_ = syscall.SetNonblock(controlFD, true) // So that it needs no thread of its own.
-	control := os.NewFile(controlFD, "control")
 	go func() {
 		signal := make([]byte, 1)
 		for {
 			if _, err := control.Read(signal); err != nil {
-				select {} // Closing it would say that the supervisor is dead.
+				return
 			}
-			signals <- syscall.Signal(signal[0])
+			select {
+			case signals <- syscall.Signal(signal[0]):
+			case <-over:
+				return
+			}
 		}
 	}()
 	return signals

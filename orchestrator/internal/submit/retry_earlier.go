@@ -37,7 +37,7 @@ func (s *Submitter) warnOfRetries(ctx context.Context, user access.User, job *jo
 	}
 	job.Notices = append(job.Notices, fmt.Sprintf(text, job.RetryOf, last.User, last.JID, last.Status))
 	if job.Flow != nil {
-		job.Notices = append(job.Notices, "this goes by the first job alone, so what has passed in a retry runs once more")
+		job.Notices = append(job.Notices, "what has passed only in a retry runs once more")
 		return nil
 	}
 
