@@ -81,6 +81,7 @@ tasks:
       - go test ./minion/internal/packages -run '^$' -fuzz FuzzOutputs -fuzztime 1m
       - go test ./minion/internal/archive -run '^$' -fuzz FuzzEntries -fuzztime 1m
       - go test ./bus -run '^$' -fuzz FuzzProxys -fuzztime 1m
+      - go test ./bus -run '^$' -fuzz FuzzCodecIs -fuzztime 1m
       - go test ./bus/client -run '^$' -fuzz FuzzOffer -fuzztime 1m
       - go test ./cmd/brine/internal/cli -run '^$' -fuzz FuzzPins -fuzztime 1m
 

@@ -123,10 +123,12 @@ func (l *Link) Report(minion string, kind Kind, r *Report) error {
 }
 
 func (l *Link) send(msg nats.Msg, message any) error {
-	return encode(message, func(data []byte) error {
-		msg.Data = data
-		return l.Current().PublishMsg(&msg)
-	})
+	data, err := Encode(message)
+	if err != nil {
+		return err
+	}
+	msg.Data = data
+	return l.Current().PublishMsg(&msg)
 }
 
 // Close ends the link for good, after sending what was published.

@@ -8,6 +8,10 @@ import (
 	"runtime/debug"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/brine/brine/batch/compat"
 	"github.com/brine/brine/bus/transfer"
 )
@@ -43,31 +47,47 @@ func (r CollectReply) piece() *transfer.Piece { return r.Piece }
 func (r GetReply) piece() *transfer.Piece     { return r.Piece }
 func (r FieldReply) piece() *transfer.Piece   { return r.Piece }
 
+// The codec is the second version of Go's JSON, which is several times as fast, set to behave as the first.
+// The first release has used that, and some digests are of its bytes.
+var (
+	encoding = jsonv2.JoinOptions(
+		jsonv1.DefaultOptionsV1(),
+		jsontext.EscapeForHTML(false),
+		jsonv2.WithMarshalers(jsonv2.MarshalToFunc(writeNumber)),
+	)
+	decoding = jsonv2.JoinOptions(
+		jsonv1.DefaultOptionsV1(),
+		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(readNumber)),
+	)
+	// plainDecoding is for what holds no `any`. It stops at the first fault, which spares it a pass.
+	plainDecoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+)
+
+func writeNumber(to *jsontext.Encoder, number json.Number) error {
+	return jsonv2.MarshalEncode(to, jsonv1.Number(number))
+}
+
+func readNumber(from *jsontext.Decoder, value *any) error {
+	if from.PeekKind() != '0' {
+		return errors.ErrUnsupported // So it is read as usual.
+	}
+	digits, err := from.ReadValue()
+	*value = json.Number(digits)
+	return err
+}
+
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is
 // no longer when it is passed on than when its size was checked.
-func Encode(v any) (data []byte, err error) {
-	err = encode(v, func(lent []byte) error {
-		data = bytes.Clone(lent)
-		return nil
-	})
-	return data, err
-}
-
-// encode lends the JSON to use, which spares a copy.
-func encode(v any, use func([]byte) error) error {
-	if c, ok := v.(carrier); ok && c.piece() != nil && len(c.piece().Data) > 0 {
-		useWhole := use
-		use = func(text []byte) error { return useWhole(transfer.Join(text, c.piece().Data)) }
+func Encode(v any) ([]byte, error) {
+	data, err := jsonv2.Marshal(v, encoding)
+	if err != nil {
+		return nil, err
 	}
-	enc := json.NewEncoder(lender(use))
-	enc.SetEscapeHTML(false)
-	return enc.Encode(v)
+	if c, ok := v.(carrier); ok && c.piece() != nil && len(c.piece().Data) > 0 {
+		return transfer.Join(data, c.piece().Data), nil
+	}
+	return data, nil
 }
-
-// A lender relies on an Encoder making one write of each value.
-type lender func([]byte) error
-
-func (use lender) Write(line []byte) (int, error) { return len(line), use(line[:len(line)-1]) }
 
 // Decode reads JSON into v, keeping users' numbers exactly as written. For a
 // [Versioned] message of an unknown version it fills in what it can, and
@@ -80,12 +100,10 @@ func Decode(data []byte, v any) error {
 		data, raw = transfer.Split(data)
 	}
 	switch v.(type) {
-	case *Report, *Event, *returnedData: // These hold no `any`, and come by the thousand.
-		err = json.Unmarshal(data, v)
+	case *Report, *Event, *returnedData, *EventsReply: // These come by the thousand, or are large.
+		err = jsonv2.Unmarshal(data, v, plainDecoding)
 	default:
-		dec := json.NewDecoder(bytes.NewReader(data))
-		dec.UseNumber()
-		err = dec.Decode(v)
+		err = jsonv2.Unmarshal(data, v, decoding)
 	}
 	if isCarrier && c.piece() != nil {
 		c.piece().Data = raw
@@ -106,7 +124,8 @@ func Tame(value []byte) json.RawMessage {
 	if !utf8.Valid(value) {
 		value = bytes.ToValidUTF8(value, []byte("?"))
 	}
-	if depth(value) <= 64 && json.Valid(value) {
+	isShallow := value[0] == '"' || depth(value) <= 64
+	if isShallow && jsontext.Value(value).IsValid(decoding) {
 		return value
 	}
 	// A string always encodes.
