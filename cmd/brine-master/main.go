@@ -42,6 +42,7 @@ type config struct {
 func main() { daemon.Main("brine-master", orchestrator.ErrConfig, run) }
 
 func run(ctx context.Context, args []string) (err error) {
+	go daemon.LimitGarbage(ctx)
 	var cfg config
 	flags := daemon.NewFlags("master", help, &cfg.DataDir, &cfg.Logging)
 	flags.StringVar(&cfg.Listen, "listen", ":"+bus.DefaultPort, "listen for minions and users on this `address`")

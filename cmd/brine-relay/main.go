@@ -31,6 +31,7 @@ type config struct {
 func main() { daemon.Main("brine-relay", relay.ErrConfig, run) }
 
 func run(ctx context.Context, args []string) (err error) {
+	go daemon.LimitGarbage(ctx)
 	var cfg config
 	flags := daemon.NewFlags("relay", help, &cfg.DataDir, &cfg.Logging)
 	flags.StringVar(&cfg.Site, "site", "", "serve the site in this `file`")

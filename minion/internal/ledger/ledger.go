@@ -80,6 +80,8 @@ type Ledger struct {
 
 	mu      sync.Mutex
 	settled []bus.Execution // Not written yet.
+	// newest is at least the highest key that the file has, or has had. Nearly every dispatch has a higher one.
+	newest string
 }
 
 // Open opens or makes the ledger in dir.
@@ -128,6 +130,11 @@ func (l *Ledger) prepare(tx *bbolt.Tx) error {
 		}
 	}
 	meta := tx.Bucket(bucketMeta)
+	l.newest = string(meta.Get(keyHorizon))
+	for _, name := range [][]byte{bucketOpen, bucketSettled, bucketTombstones} {
+		last, _ := tx.Bucket(name).Cursor().Last()
+		l.newest = max(l.newest, string(last))
+	}
 	identity := fileIdentity(l.db.Path())
 	l.agent = string(meta.Get(keyAgent))
 	l.Forgot = l.isBelowWatermark(tx)
@@ -186,6 +193,12 @@ func Key(x bus.Execution) string {
 func (l *Ledger) Lookup(x bus.Execution) (Entry, error) {
 	entry := Entry{Execution: x, State: bus.StateUnseen}
 	key := []byte(Key(x))
+	l.mu.Lock()
+	isNew := string(key) > l.newest
+	l.mu.Unlock()
+	if isNew {
+		return entry, nil
+	}
 	err := l.view(func(tx *bbolt.Tx) (err error) {
 		for _, name := range [][]byte{bucketOpen, bucketSettled} {
 			if data := tx.Bucket(name).Get(key); data != nil {
@@ -217,6 +230,9 @@ func (l *Ledger) Unsettled() (entries []Entry, err error) {
 
 // Record syncs an open execution's state, and returns the entry as it is kept.
 func (l *Ledger) Record(entry Entry) (Entry, error) {
+	l.mu.Lock()
+	l.newest = max(l.newest, Key(entry.Execution))
+	l.mu.Unlock()
 	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
 		if err := l.writeReturn(entry.Execution, r.Return); err != nil {
 			return entry, err

@@ -104,6 +104,9 @@ func (t *term) tap(ctx context.Context, route bus.Route) (*bus.Tap, error) {
 			} else if report, err := batches.ReadReport(message); err != nil {
 				t.complain(message.Minion, err)
 			} else {
+				if report.Kind == bus.KindPing {
+					t.pingAnswers.Add(1)
+				}
 				t.logConfigFault(report)
 				t.post(ctx, func(now time.Time) { t.core.Hear(now, report) })
 			}

@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -83,9 +84,7 @@ func (t *term) act(ctx context.Context, turn core.Turn) error {
 		}
 		t.taps[jid] = tap
 	}
-	for _, send := range turn.Sends {
-		t.send(send.Subject, send.Message)
-	}
+	t.sendAll(ctx, turn.Sends)
 	for _, waiter := range t.waiters {
 		close(waiter)
 	}
@@ -169,6 +168,9 @@ func (t *term) logUnsent(err error) {
 }
 
 func (t *term) logEvent(e bus.Event) {
+	if !strings.HasSuffix(e.Tag, "/"+bus.TopicDone) && e.Tag != "salt/auth" { // Nearly all are returns.
+		return
+	}
 	var key bus.MinionData
 	var end bus.StatusData
 	switch jid, topic := e.Job(); {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -89,16 +90,18 @@ type term struct {
 	tasks   sync.WaitGroup
 	fail    context.CancelCauseFunc
 
-	inbox      chan func(now time.Time)
-	revivals   chan batches.Report
-	planners   chan struct{} // Has a value for each step or firing that is being planned.
-	returns    *returnFetcher
-	fileServer *fileServer
-	files      *files.Store
-	jobCache   *joblog.Cache
-	submit     *submit.Submitter
-	sweeper    *sweeper
-	notify     notify.Sender
+	inbox    chan func(now time.Time)
+	revivals chan batches.Report
+	// pingAnswers counts those of all rounds. One round's answers can only make another faster.
+	pingAnswers atomic.Int64
+	planners    chan struct{} // Has a value for each step or firing that is being planned.
+	returns     *returnFetcher
+	fileServer  *fileServer
+	files       *files.Store
+	jobCache    *joblog.Cache
+	submit      *submit.Submitter
+	sweeper     *sweeper
+	notify      notify.Sender
 
 	// The loop's own.
 	core    *core.Core
