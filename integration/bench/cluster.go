@@ -16,21 +16,23 @@ import (
 	"github.com/brine/brine/bus/client"
 )
 
-// A cluster is three masters with the default settings. Its fleet is that of the first.
+// A cluster is three masters. Its fleet is that of the first.
 type cluster struct {
 	*fleet
 	masters   []*fleet
 	addresses []string
 }
 
-func (b *bench) newCluster() *cluster {
+func (b *bench) newCluster(flags ...string) *cluster {
 	key := filepath.Join(b.dir, "cluster.pem")
 	finish((&fleet{bench: b}).command("brine-master", "keygen", key))
 	routes := []string{freeAddress(), freeAddress(), freeAddress()}
 	c := new(cluster)
 	for i, route := range routes {
-		c.masters = append(c.masters, b.newFleet("--name", strconv.Itoa(i),
-			"--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ",")))
+		own := []string{
+			"--name", strconv.Itoa(i), "--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ","),
+		}
+		c.masters = append(c.masters, b.newFleet(slices.Concat(flags, own)...))
 		c.addresses = append(c.addresses, c.masters[i].address)
 	}
 	c.fleet = c.masters[0]

@@ -41,7 +41,11 @@ var suites = []struct {
 	{"flood", benchFlood},
 	{"cluster", benchCluster},
 	{"sites", benchSites},
+	{"soak", benchSoak},
 }
+
+// onlyByName is the suite that is too long to run with the others.
+const onlyByName = "soak"
 
 var (
 	largeFleet   = flag.Int("minions", 10_000, "the size of the large fleet")
@@ -68,7 +72,8 @@ func main() {
 	}
 	for _, name := range flag.Args() {
 		if !slices.Contains(names, name) {
-			fmt.Fprintf(os.Stderr, "bench: there is no suite %q; name some of %v, or none for all\n", name, names)
+			fmt.Fprintf(os.Stderr, "bench: there is no suite %q; name some of %v, or none for all but %s\n",
+				name, names, onlyByName)
 			os.Exit(64)
 		}
 	}
@@ -95,7 +100,7 @@ func main() {
 	fmt.Printf("%s on %d cores\n\n", runtime.Version(), runtime.NumCPU())
 	fmt.Println("| Work | Brine | Yardstick | Ratio | Target |\n|---|---|---|---|---|")
 	for _, suite := range suites {
-		if flag.NArg() == 0 || slices.Contains(flag.Args(), suite.name) {
+		if flag.NArg() == 0 && suite.name != onlyByName || slices.Contains(flag.Args(), suite.name) {
 			b := &bench{bin: root, dir: must(os.MkdirTemp(root, suite.name))}
 			current.Store(b)
 			func() {
