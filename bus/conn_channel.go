@@ -187,7 +187,7 @@ func (c *Channel) route(s *subscription, msg *nats.Msg) {
 
 // Emit publishes an event. It never waits for a watcher.
 func (c *Channel) Emit(owner string, event Event) error {
-	if err := c.link.Send(EventSubject(owner, event.Tag), event); err != nil {
+	if err := c.link.Send(EventSubject(owner, event.Tag), &event); err != nil {
 		return fmt.Errorf("emit %s: %w", event.Tag, err)
 	}
 	return nil

@@ -123,12 +123,10 @@ func (l *Link) Report(minion string, kind Kind, r *Report) error {
 }
 
 func (l *Link) send(msg nats.Msg, message any) error {
-	data, err := Encode(message)
-	if err != nil {
-		return err
-	}
-	msg.Data = data
-	return l.Current().PublishMsg(&msg)
+	return encode(message, func(data []byte) error {
+		msg.Data = data
+		return l.Current().PublishMsg(&msg)
+	})
 }
 
 // Close ends the link for good, after sending what was published.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -78,15 +79,29 @@ func readNumber(from *jsontext.Decoder, value *any) error {
 
 // Encode returns v as compact JSON. Markup is not escaped, so that a value is
 // no longer when it is passed on than when its size was checked.
-func Encode(v any) ([]byte, error) {
-	data, err := jsonv2.Marshal(v, encoding)
-	if err != nil {
-		return nil, err
+func Encode(v any) (data []byte, err error) {
+	err = encode(v, func(lent []byte) error {
+		data = bytes.Clone(lent)
+		return nil
+	})
+	return data, err
+}
+
+// buffers are lent by [encode]. The collector empties the pool, so no large one stays for long.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// encode lends the JSON to use, which spares a copy.
+func encode(v any, use func([]byte) error) error {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	if err := jsonv2.MarshalWrite(buffer, v, encoding); err != nil {
+		return err
 	}
 	if c, ok := v.(carrier); ok && c.piece() != nil && len(c.piece().Data) > 0 {
-		return transfer.Join(data, c.piece().Data), nil
+		return use(transfer.Join(buffer.Bytes(), c.piece().Data))
 	}
-	return data, nil
+	return use(buffer.Bytes())
 }
 
 // Decode reads JSON into v, keeping users' numbers exactly as written. For a

@@ -11,7 +11,7 @@ import (
 // By default Go lets garbage grow as large as all that is in use. Most of a broker's heap is its connections, which
 // make little garbage, so that would double a large fleet's memory for next to no gain in speed.
 const (
-	leastGarbage   = 32 << 20
+	leastGarbage   = 64 << 20
 	leastPercent   = 30
 	defaultPercent = 100
 	percentStep    = 10 // Each change stops all goroutines for a moment.

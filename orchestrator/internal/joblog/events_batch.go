@@ -77,7 +77,7 @@ func lateEvent(s *Submission, e Entry) bus.Event {
 func returnEvent(s *Submission, e Entry) bus.Event {
 	id := e.Minions[0]
 	call := s.Plan.Calls[e.From.Call]
-	event := s.event(saltJob, bus.TopicReturn+"/"+id, bus.ReturnData{
+	event := s.event(saltJob, bus.TopicReturn+"/"+id, &bus.ReturnData{
 		ID:         id,
 		JID:        s.JID,
 		Fun:        call.Fun,

@@ -191,5 +191,5 @@ func (e Entry) Approval() bus.Approval {
 
 // Append adds an entry of a job to some writes.
 func Append(writes []journal.Write, jid string, e Entry) []journal.Write {
-	return journal.AppendLine(writes, LogSubject(jid), wire.Encode(e))
+	return journal.AppendLine(writes, LogSubject(jid), wire.Encode(&e))
 }

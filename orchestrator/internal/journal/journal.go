@@ -70,15 +70,17 @@ type Write struct {
 
 // AppendLine adds a line to some writes. It joins the last write if that is to the same subject and has room.
 func AppendLine(writes []Write, subject string, line []byte) []Write {
-	line = append(line, '\n')
 	if len(writes) > 0 {
 		last := &writes[len(writes)-1]
-		if last.Subject == subject && len(last.Data)+len(line) <= PieceSize {
-			last.Data = append(last.Data, line...)
+		if size := len(last.Data) + len(line) + 1; last.Subject == subject && size <= PieceSize {
+			if size > cap(last.Data) { // By itself, append would grow a large record in many small steps.
+				last.Data = append(make([]byte, 0, min(4*size, PieceSize)), last.Data...)
+			}
+			last.Data = append(append(last.Data, line...), '\n')
 			return writes
 		}
 	}
-	return append(writes, Write{Subject: subject, Data: line})
+	return append(writes, Write{Subject: subject, Data: append(line, '\n')})
 }
 
 // A Journal may be read concurrently. One goroutine writes to the chain.

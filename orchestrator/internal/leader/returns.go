@@ -185,6 +185,9 @@ func (f *returnFetcher) fetchChunks(
 	told := time.Now()
 	return transfer.Move(ctx, moved, size, asker.Exchange, func(data []byte) error {
 		number := int(moved / bus.ChunkSize)
+		if chunk == nil {
+			chunk = make([]byte, 0, min(size-moved, bus.ChunkSize))
+		}
 		chunk = append(chunk, data...)
 		moved += int64(len(data))
 		if soFar := moved; time.Since(told) > progressInterval {

@@ -25,9 +25,19 @@ func unsafe(r rune) bool {
 	return r != '\n' && r != '\t' && (unicode.IsControl(r) || r > 0x600 && unicode.Is(unicode.Bidi_Control, r))
 }
 
+// isPlainASCII is a quick test for most of the text that has nothing unsafe.
+func isPlainASCII(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; (c < ' ' || c > '~') && c != '\n' && c != '\t' {
+			return false
+		}
+	}
+	return true
+}
+
 // escape spells out the characters that a terminal would act on.
 func escape(text, format string) string {
-	if !strings.ContainsFunc(text, unsafe) {
+	if isPlainASCII(text) || !strings.ContainsFunc(text, unsafe) {
 		return text
 	}
 	var out strings.Builder
