@@ -22,6 +22,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/rotation"
 	"github.com/brine/brine/orchestrator/internal/files"
+	"github.com/brine/brine/orchestrator/internal/jobindex"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/submit"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -41,7 +42,10 @@ type Options struct {
 	Journal *journal.Journal
 	// Jobs reads the records of single jobs, faster than Journal does.
 	Jobs  journal.Reader
-	Files *files.Store
+	Index *jobindex.Index
+	// Timeline returns that of the audit trail, which may lack the latest records.
+	Timeline func() access.Timeline
+	Files    *files.Store
 	// Notify makes one attempt at a delivery.
 	Notify func(context.Context, bus.Delivery) error
 	// Collect passes a request of the user of a fetch on to its minion.

@@ -61,7 +61,7 @@ func (a auditAPI) list(ctx context.Context, _ core.Caller, r bus.AuditRequest) (
 	if err != nil {
 		return bus.Page[bus.AuditEntry]{}, err
 	}
-	return a.read(ctx, f, from)
+	return a.read(ctx, f, a.Timeline().Skip(from, f.oldest))
 }
 
 // read returns one page. It ends with a whole record of the journal, which may have many entries.

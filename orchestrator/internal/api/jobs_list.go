@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/brine/brine/batch"
-	"github.com/brine/brine/batch/document"
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
+	"github.com/brine/brine/orchestrator/internal/jobindex"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/wire"
@@ -21,78 +19,11 @@ import (
 const (
 	defaultLimit = 100
 	maxLimit     = 1000
-	// For one page, a search looks at so many jobs, or for so long.
+	// For one page, a search reads so many jobs, looks so many up in the index, or goes on for so long.
 	searchLimit = 2000
+	lookupLimit = 10_000
 	searchTime  = time.Second
 )
-
-var statuses = []batch.Status{
-	batch.StatusQueued, batch.StatusWaiting, batch.StatusRunning, batch.StatusPaused, batch.StatusCanceling,
-	batch.StatusSuccess, batch.StatusError, batch.StatusCanceled,
-}
-
-// A jobFilter is the part of a request that needs a job's record.
-type jobFilter struct {
-	viewer            access.User
-	awaiting          map[string]bool // The jobs that wait for the viewer's approval.
-	statuses          []batch.Status
-	user, fun, minion glob
-	search            string // In lower case.
-}
-
-func newJobFilter(viewer access.User, r bus.ListRequest) (jobFilter, error) {
-	var faults document.FaultList
-	faults.Check(r.Limit >= 0, "limit: it cannot be negative; leave it out")
-	faults.Check(r.Cursor == "" || bus.IsJID(r.Cursor),
-		"cursor: %.40q is not a jid; give the last of the page before", r.Cursor)
-	faults.Check(len(r.JIDs) <= maxLimit, "jids: there are over %d; ask for them in parts", maxLimit)
-	for _, status := range r.Status {
-		faults.Check(slices.Contains(statuses, status), "status: %.40q is unknown; write some of %v", status, statuses)
-	}
-	f := jobFilter{
-		viewer:   viewer,
-		statuses: r.Status,
-		user:     parseGlob(&faults, "user", r.User),
-		fun:      parseGlob(&faults, "fun", r.Fun),
-		minion:   parseGlob(&faults, "minion", r.Minion),
-		search:   strings.ToLower(strings.TrimSpace(r.Search)),
-	}
-	return f, faults.Err()
-}
-
-func (f jobFilter) narrows() bool {
-	hasGlob := f.user.isSet() || f.fun.isSet() || f.minion.isSet()
-	return hasGlob || len(f.statuses) > 0 || f.search != "" || f.viewer.Restricted()
-}
-
-// takes applies all of the filter but its minion.
-func (f jobFilter) takes(record bus.Record) bool {
-	hasStatus := len(f.statuses) == 0 || slices.Contains(f.statuses, record.Status)
-	hasFun := slices.ContainsFunc(record.Spec.MainCalls(), func(c batch.Call) bool { return f.fun.matches(c.Fun) })
-	isVisible := f.viewer.Sees(record.User) || f.awaiting[record.JID]
-	return hasStatus && hasFun && isVisible && f.user.matches(record.User) &&
-		(f.search == "" || strings.Contains(searchText(record), f.search))
-}
-
-// searchText has, in lower case and a line for each, all in which a search looks.
-func searchText(r bus.Record) string {
-	lines := []string{r.JID, r.What(), r.Step, r.Spec.Target.String()}
-	if r.Cause != nil {
-		lines = append(lines, r.Cause.Name, r.Cause.Runbook)
-	}
-	for _, call := range r.Spec.AllCalls() {
-		words := []string{call.Fun}
-		for _, argument := range call.Shown() {
-			text, isText := argument.(string)
-			if !isText {
-				text = string(wire.Encode(argument))
-			}
-			words = append(words, text)
-		}
-		lines = append(lines, call.Name, strings.Join(words, " "))
-	}
-	return strings.ToLower(strings.Join(lines, "\n"))
-}
 
 // withOutcome adds a minion's outcome to a record.
 func (a *jobAPI) withOutcome(ctx context.Context, record bus.Record, minion string) (bus.Record, error) {
@@ -110,19 +41,53 @@ func (a *jobAPI) withOutcome(ctx context.Context, record bus.Record, minion stri
 	return record, err
 }
 
-// filtered completes a record, and reports whether it passes the filter.
-func (a *jobAPI) filtered(ctx context.Context, f jobFilter, record bus.Record) (_ bus.Record, taken bool, err error) {
+// filtered completes a record, and reports whether it passes the filter. The index learns what had to be read.
+func (a *jobAPI) filtered(ctx context.Context, f *jobFilter, record bus.Record) (_ bus.Record, taken bool, err error) {
+	isClosed := record.Status == ""
 	record, err = joblog.Complete(ctx, a.Journal, record)
-	taken = err == nil && f.takes(record)
+	if err == nil && isClosed {
+		a.Index.AddSummary(record)
+	}
+	taken = err == nil && f.takes(record.JID, jobindex.TraitsOf(record))
 	if taken && f.minion.isSet() {
 		var job joblog.Submission
 		job, err = joblog.ReadSubmission(ctx, a.Jobs, record.JID)
 		taken = slices.ContainsFunc(job.Plan.Targets, f.minion.matches)
+		if err == nil && isClosed {
+			a.Index.AddTargets(record.JID, job.Plan.Targets)
+		}
 	}
 	if errors.Is(err, journal.ErrNotFound) { // Retention has just taken it.
 		return record, false, nil
 	}
 	return record, taken, err
+}
+
+// candidates are the jobs at which one page may look, as the loop had them.
+type candidates struct {
+	jids []string // The newest first.
+	more bool
+	// inMemory has the summaries of those that are not closed.
+	inMemory map[string]bus.Record
+	retries  map[string][]bus.Record
+}
+
+func listCandidates(now time.Time, c *core.Core, r bus.ListRequest, most int) candidates {
+	found := candidates{inMemory: map[string]bus.Record{}, retries: map[string][]bus.Record{}}
+	for jid, isInMemory := range c.Jobs.Listed(now, r) {
+		if len(found.jids) == most || max(len(found.inMemory), len(found.retries)) == searchLimit {
+			found.more = true
+			break
+		}
+		found.jids = append(found.jids, jid)
+		if isInMemory {
+			found.inMemory[jid] = c.Jobs.Summary(jid)
+		}
+		if retries := c.Jobs.Retries(jid); retries != nil {
+			found.retries[jid] = retries
+		}
+	}
+	return found
 }
 
 func (a *jobAPI) list(ctx context.Context, by core.Caller, r bus.ListRequest) (bus.Page[bus.Record], error) {
@@ -135,32 +100,32 @@ func (a *jobAPI) list(ctx context.Context, by core.Caller, r bus.ListRequest) (b
 		r.Unfinished = true
 	}
 	limit := min(cmp.Or(r.Limit, defaultLimit), maxLimit)
-	mostRead := limit
+	most := limit
 	if f.narrows() {
-		mostRead = searchLimit
+		most = lookupLimit
 	}
-	retries := map[string][]bus.Record{}
-	records, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) ([]bus.Record, error) {
+	found, err := core.Ask(ctx, a.Loop, func(now time.Time, c *core.Core) (candidates, error) {
 		f.awaiting = awaitingApprover(c, by)
-		records := c.Jobs.List(now, r, mostRead+1) // The extra one shows whether there is a next page.
-		for _, record := range records {
-			if found := c.Jobs.Retries(record.JID); found != nil {
-				retries[record.JID] = found
-			}
-		}
-		return records, nil
+		return listCandidates(now, c, r, most), nil
 	})
 	if err != nil {
 		return page, err
 	}
 	var used budget
+	read := 0
 	began := time.Now()
-	for i, record := range records {
+	for i, jid := range found.jids {
 		timeIsUp := i > 0 && (f.narrows() || r.OutcomeOf != "") && time.Since(began) > searchTime
-		if i == mostRead || len(page.Items) == limit || timeIsUp {
-			page.Next = records[i-1].JID
-			break
+		if read == searchLimit || len(page.Items) == limit || timeIsUp {
+			page.Next = found.jids[i-1]
+			return page, nil
 		}
+		record, isInMemory := found.inMemory[jid]
+		if !isInMemory && f.rulesOut(a.Index, jid) {
+			continue
+		}
+		read++
+		record.JID = jid
 		record, taken, err := a.filtered(ctx, f, record)
 		if err != nil {
 			return page, err
@@ -168,7 +133,7 @@ func (a *jobAPI) list(ctx context.Context, by core.Caller, r bus.ListRequest) (b
 		if !taken {
 			continue
 		}
-		record.Retries, err = joblog.Retries(ctx, a.Journal, retries[record.JID])
+		record.Retries, err = joblog.Retries(ctx, a.Journal, found.retries[jid])
 		if err == nil && r.OutcomeOf != "" {
 			record, err = a.withOutcome(ctx, record, r.OutcomeOf)
 		}
@@ -176,10 +141,13 @@ func (a *jobAPI) list(ctx context.Context, by core.Caller, r bus.ListRequest) (b
 			return page, err
 		}
 		if !used.admits(record) {
-			page.Next = records[i-1].JID
-			break
+			page.Next = found.jids[i-1]
+			return page, nil
 		}
 		page.Items = append(page.Items, record)
+	}
+	if found.more {
+		page.Next = found.jids[len(found.jids)-1]
 	}
 	return page, nil
 }

@@ -20,6 +20,7 @@ const (
 // It is safe for concurrent use.
 type Cache struct {
 	journal journal.Reader
+	onClose func(Closed)
 
 	mu   sync.Mutex
 	jobs map[string]cachedJob
@@ -29,8 +30,10 @@ type Cache struct {
 // A cachedJob is a job's submission and then its log.
 type cachedJob []journal.Record
 
-// NewCache returns an empty cache in front of a journal.
-func NewCache(j journal.Reader) *Cache { return &Cache{journal: j, jobs: map[string]cachedJob{}} }
+// NewCache returns an empty cache in front of a journal. Each job that closes goes to onClose, which must not block.
+func NewCache(j journal.Reader, onClose func(Closed)) *Cache {
+	return &Cache{journal: j, onClose: onClose, jobs: map[string]cachedJob{}}
+}
 
 // Stored must be told of all writes, in order, before anyone else hears of them.
 func (c *Cache) Stored(writes []journal.Write) {
@@ -48,6 +51,15 @@ func (c *Cache) add(jid string, w journal.Write) {
 	earlier := c.jobs[jid]
 	c.size -= earlier.size()
 	delete(c.jobs, jid)
+	if w.Subject == EndSubject(jid) {
+		closed := Closed{JID: jid}
+		if earlier != nil {
+			closed.submission = earlier[0].Data
+			closed.summary = slices.Clone(w.Data)
+		}
+		c.onClose(closed)
+		return
+	}
 
 	begins := journal.Matches(w.Subject, SubmissionSubject(jid))
 	continues := earlier != nil && w.Subject == LogSubject(jid)

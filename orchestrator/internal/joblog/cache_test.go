@@ -18,7 +18,7 @@ func (marked) Read(context.Context, string, uint64) iter.Seq2[journal.Record, er
 
 func TestAJobIsCachedWholeOrNotAtAll(t *testing.T) {
 	const fromJournal = "7;"
-	cache := NewCache(marked{})
+	cache := NewCache(marked{}, func(Closed) {})
 	write := func(subject string, size int) {
 		cache.Stored([]journal.Write{{Subject: subject, Data: make([]byte, size)}})
 	}

@@ -52,11 +52,16 @@ func Find(ctx context.Context, from journal.Reader, jid string) (Submission, err
 }
 
 // ReadSummary returns the record, without minions, of a job that has left memory, or [journal.ErrNotFound].
-func ReadSummary(ctx context.Context, from *journal.Journal, jid string) (summary bus.Record, err error) {
+func ReadSummary(ctx context.Context, from *journal.Journal, jid string) (bus.Record, error) {
 	data, err := from.Last(ctx, EndSubject(jid))
-	if err == nil {
-		err = bus.Decode(data, &summary)
+	if err != nil {
+		return bus.Record{}, err
 	}
+	return decodeSummary(data)
+}
+
+func decodeSummary(data []byte) (summary bus.Record, err error) {
+	err = bus.Decode(data, &summary)
 	summary.ReasonCode = summary.ReasonCode.Or(summary.Reason)
 	return summary, err
 }

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/brine/brine/orchestrator/internal/access"
 	"github.com/brine/brine/orchestrator/internal/core"
 	"github.com/brine/brine/orchestrator/internal/core/jobs"
 	"github.com/brine/brine/orchestrator/internal/files"
+	"github.com/brine/brine/orchestrator/internal/jobindex"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 )
@@ -24,17 +27,19 @@ type Retention struct {
 	Bytes, AuditBytes int64
 }
 
-// A sweeper purges what the journal need no longer keep. Only its warnings may be read by other goroutines.
+// A sweeper purges what the journal need no longer keep. Other goroutines may read its warnings and timeline.
 type sweeper struct {
 	keep    Retention
 	loop    core.Loop
 	journal *journal.Journal
 	files   *files.Store
+	index   *jobindex.Index
 	// allAreCurrent reports whether no master is of the first release.
 	allAreCurrent func() bool
 	// onCut is told whenever the jobs or the audit trail are cut short.
 	onCut    func(what string)
 	warnings warnings
+	timeline atomic.Pointer[access.Timeline]
 	log      zerolog.Logger
 
 	trail       *trailSizes
@@ -196,6 +201,7 @@ func (s *sweeper) purgeForgotten(ctx context.Context) error {
 		if err := joblog.Purge(ctx, s.journal, jid); err != nil {
 			return err
 		}
+		s.index.Drop(jid)
 		if err := s.tell(ctx, func(c *core.Core) { c.Jobs.Purged(jid) }); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -28,7 +29,11 @@ const (
 type trailSizes struct {
 	Stretches []stretch `json:"stretches"`
 	// Next is the position from which to read on.
-	Next    uint64 `json:"next"`
+	Next     uint64          `json:"next"`
+	Timeline access.Timeline `json:"timeline"`
+	// Last and LastSum are the position and the checksum of the last record that was read.
+	Last    uint64 `json:"last"`
+	LastSum uint32 `json:"last_sum"`
 	unsaved int
 }
 
@@ -55,17 +60,49 @@ func (t *trailSizes) add(record journal.Record, mostBytes int64) {
 	last.End = record.Next
 	last.Bytes += int64(len(record.Data)) + recordOverhead
 	t.Next = record.Next
+	t.Timeline.Add(record)
+	t.Last = record.First
+	t.LastSum = crc32.ChecksumIEEE(record.Data)
 	t.unsaved++
+}
+
+// loadTrail returns what the last leader has measured.
+func (s *sweeper) loadTrail(ctx context.Context) (*trailSizes, error) {
+	data, err := s.journal.Chunk(ctx, trailSizesChunk)
+	if err != nil && !errors.Is(err, journal.ErrNotFound) {
+		return nil, err
+	}
+	trail := new(trailSizes)
+	_ = bus.Decode(data, trail) // With none, it begins at the start.
+	for record, err := range s.journal.Read(ctx, access.AuditSubjects, trail.Last) {
+		if err != nil {
+			return nil, err
+		}
+		if record.First == trail.Last && crc32.ChecksumIEEE(record.Data) == trail.LastSum {
+			return trail, nil
+		}
+		break
+	}
+	// A journal that has lost its end uses those positions again, for later entries.
+	trail.Timeline = access.Timeline{From: trail.Next}
+	return trail, nil
+}
+
+// currentTimeline is empty until the trail has been measured.
+func (s *sweeper) currentTimeline() access.Timeline {
+	if timeline := s.timeline.Load(); timeline != nil {
+		return *timeline
+	}
+	return access.Timeline{}
 }
 
 func (s *sweeper) measureTrail(ctx context.Context) error {
 	if s.trail == nil {
-		data, err := s.journal.Chunk(ctx, trailSizesChunk)
-		if err != nil && !errors.Is(err, journal.ErrNotFound) {
+		trail, err := s.loadTrail(ctx)
+		if err != nil {
 			return err
 		}
-		s.trail = new(trailSizes)
-		_ = bus.Decode(data, s.trail) // With none, it begins at the start.
+		s.trail = trail
 	}
 	for record, err := range s.journal.Read(ctx, access.AuditSubjects, s.trail.Next) {
 		if err != nil {
@@ -73,6 +110,7 @@ func (s *sweeper) measureTrail(ctx context.Context) error {
 		}
 		s.trail.add(record, s.keep.AuditBytes/stretchesPerBudget)
 	}
+	s.timeline.Store(new(s.trail.Timeline.Clone()))
 	return nil
 }
 

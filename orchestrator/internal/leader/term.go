@@ -30,6 +30,7 @@ import (
 	"github.com/brine/brine/orchestrator/internal/datadir"
 	"github.com/brine/brine/orchestrator/internal/election"
 	"github.com/brine/brine/orchestrator/internal/files"
+	"github.com/brine/brine/orchestrator/internal/jobindex"
 	"github.com/brine/brine/orchestrator/internal/joblog"
 	"github.com/brine/brine/orchestrator/internal/journal"
 	"github.com/brine/brine/orchestrator/internal/monitor"
@@ -90,18 +91,19 @@ type term struct {
 	tasks   sync.WaitGroup
 	fail    context.CancelCauseFunc
 
-	inbox    chan func(now time.Time)
-	revivals chan batches.Report
+	inbox      chan func(now time.Time)
+	revivals   chan batches.Report
+	planners   chan struct{} // Has a value for each step or firing that is being planned.
+	returns    *returnFetcher
+	fileServer *fileServer
+	files      *files.Store
+	jobCache   *joblog.Cache
+	indexer    *indexer
+	submit     *submit.Submitter
+	sweeper    *sweeper
+	notify     notify.Sender
 	// pingAnswers counts those of all rounds. One round's answers can only make another faster.
 	pingAnswers atomic.Int64
-	planners    chan struct{} // Has a value for each step or firing that is being planned.
-	returns     *returnFetcher
-	fileServer  *fileServer
-	files       *files.Store
-	jobCache    *joblog.Cache
-	submit      *submit.Submitter
-	sweeper     *sweeper
-	notify      notify.Sender
 
 	// The loop's own.
 	core    *core.Core
@@ -135,18 +137,26 @@ func newTerm(ctx context.Context, fail context.CancelCauseFunc, opts Options) *t
 		inbox:    make(chan func(time.Time), inboxSize),
 		revivals: make(chan batches.Report, maxRevivals),
 		planners: make(chan struct{}, maxPlanners),
-		jobCache: joblog.NewCache(opts.Journal),
 		taps:     map[string]*bus.Tap{},
 	}
 	t.channel = bus.NewChannel(t.link, bus.AllReports)
 	t.files = files.New(ctx, t.Journal, files.Options{Roots: t.FileRoots, Budget: t.Retention.Bytes, Room: t.room})
 	t.returns = newReturnFetcher(t)
 	t.fileServer = newFileServer(t.files, t.send)
+	t.indexer = &indexer{
+		index:   jobindex.New(),
+		loop:    t,
+		journal: t.Journal,
+		closed:  make(chan joblog.Closed, maxClosed),
+		log:     t.Log,
+	}
+	t.jobCache = joblog.NewCache(t.Journal, t.indexer.offer)
 	t.sweeper = &sweeper{
 		keep:          t.Retention,
 		loop:          t,
 		journal:       t.Journal,
 		files:         t.files,
+		index:         t.indexer.index,
 		allAreCurrent: func() bool { return t.allRead(2) },
 		onCut:         t.Monitor.RetentionCut,
 		log:           t.Log,
@@ -181,6 +191,8 @@ func (t *term) run(ctx context.Context, requests *nats.Conn) error {
 	t.tasks.Go(func() { t.fail(t.syncWatermark(ctx)) })
 	t.tasks.Go(func() { t.sweeper.run(ctx) })
 	t.tasks.Go(func() { t.survey(ctx) })
+	t.tasks.Go(func() { t.indexer.follow(ctx) })
+	t.tasks.Go(func() { t.indexer.catchUp(ctx) })
 	for range returnFetchers {
 		t.tasks.Go(func() { t.returns.work(ctx) })
 	}
@@ -284,6 +296,8 @@ func (t *term) apiOptions() api.Options {
 		Submit:      t.submit,
 		Journal:     t.Journal,
 		Jobs:        t.jobCache,
+		Index:       t.indexer.index,
+		Timeline:    t.sweeper.currentTimeline,
 		Files:       t.files,
 		Notify:      t.notify.Send,
 		Collect:     (&collector{term: t, relays: map[relayKey]*relay{}}).collect,

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -137,9 +138,20 @@ func (x *Index) Summary(jid string) bus.Record {
 	return bus.Record{JID: jid}
 }
 
-// List returns the summaries of up to limit jobs, newest first. It goes by a request's
-// cursor, by its ages, by JIDs and by Unfinished. The other filters are the caller's.
+// List returns the summaries of up to limit jobs of those that are [Index.Listed].
 func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Record) {
+	for jid := range x.Listed(now, r) {
+		if len(page) == limit {
+			break
+		}
+		page = append(page, x.Summary(jid))
+	}
+	return page
+}
+
+// Listed yields jids, newest first, and whether each job is in memory. It goes by a request's
+// cursor, by its ages, by JIDs and by Unfinished. The other filters are the caller's.
+func (x *Index) Listed(now time.Time, r bus.ListRequest) iter.Seq2[string, bool] {
 	jids := x.jids
 	if r.JIDs != nil {
 		jids = slices.Compact(slices.Sorted(slices.Values(r.JIDs)))
@@ -158,19 +170,21 @@ func (x *Index) List(now time.Time, r bus.ListRequest, limit int) (page []bus.Re
 	if r.NewerThan > 0 {
 		r.After = max(r.After, jidAt(now.Add(-time.Duration(r.NewerThan))))
 	}
-	for _, jid := range slices.Backward(jids) {
-		if len(page) == limit || jid <= r.After {
-			break
-		}
-		j := x.live[jid]
-		if j != nil && j.Gate != "" {
-			continue
-		}
-		if !r.Unfinished || j != nil && !j.Ended() {
-			page = append(page, x.Summary(jid))
+	return func(yield func(string, bool) bool) {
+		for _, jid := range slices.Backward(jids) {
+			if jid <= r.After {
+				return
+			}
+			j := x.live[jid]
+			if j != nil && j.Gate != "" {
+				continue
+			}
+			isWanted := !r.Unfinished || j != nil && !j.Ended()
+			if isWanted && !yield(jid, j != nil) {
+				return
+			}
 		}
 	}
-	return page
 }
 
 // NextFinished returns the oldest job after a jid that is finished and out of memory, if there is one.
