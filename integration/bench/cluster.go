@@ -30,7 +30,8 @@ func (b *bench) newCluster(flags ...string) *cluster {
 	c := new(cluster)
 	for i, route := range routes {
 		own := []string{
-			"--name", strconv.Itoa(i), "--cluster-key", key, "--cluster-listen", route, "--peers", strings.Join(routes, ","),
+			"--name", strconv.Itoa(i), "--cluster-key", key,
+			"--cluster-listen", route, "--peers", strings.Join(routes, ","),
 		}
 		c.masters = append(c.masters, b.newFleet(slices.Concat(flags, own)...))
 		c.addresses = append(c.addresses, c.masters[i].address)

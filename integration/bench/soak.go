@@ -76,8 +76,8 @@ func benchSoak(b *bench) {
 	s.settle(time.Now())
 
 	work := fmt.Sprintf("A soak of %s on three masters with %d agents", *soakTime, soakAgents)
-	report(work, fmt.Sprintf("%d leaders killed and %d stalled; %d of %d rounds of %d ephemeral agents were seen all up",
-		s.kills, s.stalls, s.fullRounds, s.rounds, soakVisitors), "", 0, 0)
+	const result = "%d leaders killed and %d stalled; %d of %d rounds of %d ephemeral agents were seen all up"
+	report(work, fmt.Sprintf(result, s.kills, s.stalls, s.fullRounds, s.rounds, soakVisitors), "", 0, 0)
 	s.expect(s.kills > 0 && s.stalls > 0, "it was too short for both kinds of failover")
 	s.expect(s.fullRounds*2 >= s.rounds, "most rounds of ephemeral agents have not joined")
 	s.faults = append(s.faults, s.firings.judge()...)
@@ -115,18 +115,18 @@ func (s *soak) expect(holds bool, format string, args ...any) {
 	}
 }
 
-// ask dials anew, as the CLI does. It reports whether all went well, which around a failover it need not.
-func (s *soak) ask(use func(context.Context, *client.Client) error) bool {
+// ask dials anew, as the CLI does. It ignores errors, since a failover brings some and its callers ask again.
+func (s *soak) ask(use func(context.Context, *client.Client) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 	defer cancel()
 	profile := must(client.LoadProfile(filepath.Join(s.dir, "master", "admin.yaml")))
 	profile.Masters = s.addresses
 	c, err := client.Dial(ctx, profile)
 	if err != nil {
-		return false
+		return
 	}
 	defer c.Close()
-	return use(ctx, c) == nil
+	_ = use(ctx, c)
 }
 
 // status is the zero value if no leader answers.

@@ -24,11 +24,13 @@ type soakSchedule struct {
 // markers is how many agents write a mark for each job of the schedule "mark".
 const markers = 4
 
+const markCommand = "echo $BRINE_JID $BRINE_MINION_ID >>MARKS"
+
 // The schedules are often due together, and then want more slots than the policy has.
 var soakSchedules = []soakSchedule{
 	{"all", 20, "queue", "tgt: 's0-*', batch: 30, fun: test.sleep, arg: [0.1]"},
 	{"half", 10, "skip", "tgt: 's0-1*', batch: 30, fun: test.sleep, arg: [0.1]"},
-	{"mark", 10, "queue", "tgt: 's0-00[1-4]', batch: 2, fun: cmd.run, arg: ['echo $BRINE_JID $BRINE_MINION_ID >>MARKS']"},
+	{"mark", 10, "queue", "tgt: 's0-00[1-4]', batch: 2, fun: cmd.run, arg: ['" + markCommand + "']"},
 }
 
 func soakCatalog(marks string) string {
@@ -82,7 +84,8 @@ func (l *firingLog) read(ctx context.Context, c *client.Client) error {
 	for _, job := range jobs {
 		l.of(dueTime{job.Cause.Name, job.Cause.At.Unix()}).jobs[job.JID] = job
 	}
-	request := bus.AuditRequest{Action: "schedules.miss", NewerThan: batch.Duration(time.Since(l.lastRead) + time.Minute)}
+	age := batch.Duration(time.Since(l.lastRead) + time.Minute)
+	request := bus.AuditRequest{Action: "schedules.miss", NewerThan: age}
 	err = c.Audit(ctx, request, func(e bus.AuditEntry) error {
 		for at := e.Miss.At.Unix(); at <= max(e.Miss.Until.Unix(), e.Miss.At.Unix()); at++ {
 			l.of(dueTime{e.Name, at}).misses[e.Time.UnixMicro()] = *e.Miss
@@ -175,7 +178,7 @@ func (l *firingLog) judge() []string {
 				if job.Status == batch.StatusSuccess {
 					succeeded++
 				} else {
-					fmt.Fprintf(os.Stderr, "Job %s of %s is %s: %s; %s\n", job.JID, s.name, job.Status, job.Reason, job.Counts)
+					fmt.Fprintf(os.Stderr, "A job of %s is %s: %s; %s\n", s.name, job.Status, job.Reason, job.Counts)
 				}
 			}
 		}
