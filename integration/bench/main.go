@@ -28,7 +28,9 @@ var suites = []struct {
 }{
 	{"engine", benchEngine},
 	{"small", benchSmallFleet},
+	{"peers", benchPeers},
 	{"jobs", benchManyJobs},
+	{"history", benchHistory},
 	{"queue", benchQueue},
 	{"exclusive", benchExclusive},
 	{"flow", benchFlow},
