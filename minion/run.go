@@ -35,7 +35,7 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 	entry := ledger.Entry{Execution: x.id, State: bus.StateRunning, Agent: a.ledger.Agent(), Dispatch: d}
 	env := a.env(x, entry)
 	f := env.Find(d.Call, false)
-	if f.Nature == functions.ReadOnly && len(d.Returners) == 0 {
+	if skipsLedger(f, d) {
 		a.answer(ctx, x, a.call(ctx, x, f, entry, false))
 		return
 	}
@@ -58,6 +58,10 @@ func (a *agent) start(ctx context.Context, x *execution, d *bus.Dispatch) {
 		return
 	}
 	a.conclude(ctx, x, a.call(ctx, x, f, entry, false))
+}
+
+func skipsLedger(f functions.Function, d *bus.Dispatch) bool {
+	return f.Nature == functions.ReadOnly && len(d.Returners) == 0
 }
 
 // answer reports the end of a read-only call, which the ledger does not know of.
@@ -187,10 +191,30 @@ func (a *agent) call(
 		entry.State = bus.StateInterrupted
 	case err != nil:
 		entry.Result = failure(err)
-	default:
+	case skipsLedger(f, d), len(d.Returners) > 0: // A returner is handed all of the JSON.
 		entry.Result = encode(result)
+	default:
+		entry.Result, entry.ReturnSum = a.encodeForLedger(x.id, result)
 	}
 	return entry
+}
+
+// encodeForLedger writes a bulky return straight to the ledger's file, and returns its offer and its checksum.
+func (a *agent) encodeForLedger(id bus.Execution, result functions.Result) (*bus.Result, uint32) {
+	write := result.Bulky()
+	if write == nil {
+		return encode(result), 0
+	}
+	size, sum, err := a.ledger.WriteReturn(id, write)
+	switch {
+	case errors.Is(err, ledger.ErrTooLarge):
+		return unsendable(result, ledger.ErrTooLarge), 0
+	case err != nil: // With a full disk it can still be delivered from memory.
+		return encode(result), 0
+	}
+	offer := withoutReturn(result)
+	offer.Size = size
+	return offer, sum
 }
 
 // conclude writes a recorded execution's end to the ledger, and delivers it.
@@ -242,15 +266,24 @@ func failure(err error) *bus.Result {
 func encode(result functions.Result) *bus.Result {
 	data, err := bus.Encode(result.Return)
 	if len(data) > bus.MaxReturn {
-		err = fmt.Errorf("it is larger than %d MiB as JSON; send the output to a file", bus.MaxReturn>>20)
+		err = ledger.ErrTooLarge
 	}
 	if err != nil {
-		return failure(fmt.Errorf("the call ended with retcode %d, but its return cannot be sent: %w",
-			result.Retcode, err))
+		return unsendable(result, err)
 	}
+	encoded := withoutReturn(result)
+	encoded.Return = data
+	return encoded
+}
+
+func unsendable(result functions.Result, cause error) *bus.Result {
+	const text = "the call ended with retcode %d, but its return cannot be sent: %w"
+	return failure(fmt.Errorf(text, result.Retcode, cause))
+}
+
+func withoutReturn(result functions.Result) *bus.Result {
 	return &bus.Result{
 		Retcode:   result.Retcode,
-		Return:    data,
 		Aborted:   result.Aborted,
 		Cut:       result.Cut,
 		Changed:   result.Changed,

@@ -12,7 +12,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -234,11 +234,15 @@ func (l *Ledger) Record(entry Entry) (Entry, error) {
 	l.newest = max(l.newest, Key(entry.Execution))
 	l.mu.Unlock()
 	if r := entry.Result; r != nil && len(r.Return) > bus.MaxInlineReturn {
-		if err := l.writeReturn(entry.Execution, r.Return); err != nil {
+		_, sum, err := l.WriteReturn(entry.Execution, func(w io.Writer) error {
+			_, err := w.Write(r.Return)
+			return err
+		})
+		if err != nil {
 			return entry, err
 		}
 		entry.Result = r.Offer()
-		entry.ReturnSum = crc32.ChecksumIEEE(r.Return)
+		entry.ReturnSum = sum
 	}
 	if entry.Dispatch != nil {
 		entry.Dispatch = new(*entry.Dispatch)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -15,17 +16,36 @@ import (
 
 func (l *Ledger) returnPath(x bus.Execution) string { return filepath.Join(l.dir, "returns", Key(x)) }
 
-func (l *Ledger) writeReturn(x bus.Execution, data []byte) error {
+// ErrTooLarge means that a return is larger than [bus.MaxReturn].
+var ErrTooLarge = fmt.Errorf("it is larger than %d MiB as JSON; send the output to a file", bus.MaxReturn>>20)
+
+// WriteReturn syncs the large return that write makes. It counts once an entry is recorded with that size and sum.
+func (l *Ledger) WriteReturn(x bus.Execution, write func(io.Writer) error) (size int, sum uint32, err error) {
 	file, err := os.OpenFile(l.returnPath(x), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
-		return err
+		return 0, 0, err
 	}
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Sync(), file.Close(), SyncDir(filepath.Dir(file.Name())))
+	w := &returnWriter{file: file}
+	err = errors.Join(write(w), file.Sync(), file.Close(), SyncDir(filepath.Dir(file.Name())))
 	if err != nil {
 		_ = os.Remove(file.Name())
 	}
-	return err
+	return w.size, w.sum, err
+}
+
+type returnWriter struct {
+	file *os.File
+	size int
+	sum  uint32
+}
+
+func (w *returnWriter) Write(data []byte) (int, error) {
+	w.size += len(data)
+	if w.size > bus.MaxReturn {
+		return 0, ErrTooLarge
+	}
+	w.sum = crc32.Update(w.sum, crc32.IEEETable, data)
+	return w.file.Write(data)
 }
 
 // SyncDir makes the names in a folder outlast a power loss.
