@@ -10,8 +10,10 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -34,6 +36,12 @@ type Client struct {
 	// MaxReturn is the size beyond which a return that has to be fetched in chunks is left out, and named in
 	// Truncated. Set it only while no request is under way. Zero is no limit.
 	MaxReturn int
+	// LargeReturn, if set, is offered each return that would be fetched in chunks, and gives the JSON that stands in
+	// for it in the event and the record. With nil the return is fetched as usual. Set it as MaxReturn is set.
+	//
+	// The download writes the return as the minion sent it, without [bus.Tame]. It may be called any number of times,
+	// until the context of the watch ends.
+	LargeReturn func(download func(io.Writer) error) (json.RawMessage, error)
 
 	profile  bus.Profile
 	endpoint bus.Endpoint

@@ -1,10 +1,12 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -53,17 +55,29 @@ func (c *Client) field(ctx context.Context, event bus.Event, name string) (value
 	if size > most {
 		return nil, false, nil
 	}
-	if known {
-		value, err = c.fieldInPieces(ctx, request, int64(size))
-		if !isTooNew(err) {
-			return value, true, err
+	download := func(w io.Writer) error {
+		if known {
+			if err := c.fieldInPieces(ctx, w, request, int64(size)); !isTooNew(err) {
+				return err
+			}
 		}
+		return c.fieldInChunks(ctx, w, request, most)
 	}
-	value, err = c.fieldInChunks(ctx, request, most)
-	return value, len(value) <= most, err
+	if name == "return" && c.LargeReturn != nil {
+		value, err = c.LargeReturn(download)
+	}
+	if value == nil && err == nil {
+		whole := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), bus.MaxReturn)))
+		err = download(whole)
+		value = whole.Bytes()
+	}
+	if errors.Is(err, errBeyondMost) {
+		return nil, false, nil
+	}
+	return value, true, err
 }
 
-func (c *Client) fieldInPieces(ctx context.Context, request bus.FieldRequest, size int64) (value []byte, err error) {
+func (c *Client) fieldInPieces(ctx context.Context, w io.Writer, request bus.FieldRequest, size int64) error {
 	fetch := func(ctx context.Context, piece transfer.Piece) ([]byte, error) {
 		request := request
 		request.Piece = &piece
@@ -73,26 +87,36 @@ func (c *Client) fieldInPieces(ctx context.Context, request bus.FieldRequest, si
 		}
 		return reply.Piece.Data, err
 	}
-	err = transfer.Move(ctx, 0, size, fetch, func(data []byte) error {
-		value = append(value, data...)
-		c.tellProgress(int64(len(value)), size)
-		return nil
+	var moved int64
+	err := transfer.Move(ctx, 0, size, fetch, func(data []byte) error {
+		moved += int64(len(data))
+		c.tellProgress(moved, size)
+		_, err := w.Write(data)
+		return err
 	})
 	if errors.Is(err, transfer.ErrGone) {
-		return nil, errorf(bus.CodeInternal, "the master lacks part of the %s in event %s", request.Field, request.ID)
+		return errorf(bus.CodeInternal, "the master lacks part of the %s in event %s", request.Field, request.ID)
 	}
-	return value, err
+	return err
 }
 
+var errBeyondMost = errors.New("the return is larger than the client's MaxReturn")
+
 // fieldInChunks is for a leader of the first release. It stops once it has more than the most that is wanted.
-func (c *Client) fieldInChunks(ctx context.Context, request bus.FieldRequest, most int) (value []byte, err error) {
-	for {
+func (c *Client) fieldInChunks(ctx context.Context, w io.Writer, request bus.FieldRequest, most int) error {
+	for moved := 0; ; {
 		reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
-		value = append(value, reply.Data...)
-		request.Cursor = reply.Next
-		if err != nil || len(value) > most || reply.Next == "" {
-			return value, err
+		if err != nil {
+			return err
 		}
+		moved += len(reply.Data)
+		if moved > most {
+			return errBeyondMost
+		}
+		if _, err := w.Write(reply.Data); err != nil || reply.Next == "" {
+			return err
+		}
+		request.Cursor = reply.Next
 	}
 }
 

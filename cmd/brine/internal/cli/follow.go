@@ -40,7 +40,11 @@ func follow(
 	ctx context.Context, c *client.Client, jid string, view *render.View, note string, also sink,
 ) (*bus.Record, error) {
 	watching, stop := context.WithCancel(ctx)
-	record, err := c.Watch(ctx, jid, func(u client.Update) error {
+	watcher := *c
+	if also == nil { // A sink needs the returns themselves.
+		watcher.LargeReturn = view.LargeReturn
+	}
+	record, err := watcher.Watch(ctx, jid, func(u client.Update) error {
 		if _, topic := u.Event.Job(); topic == bus.TopicNew && u.Record.Flow != nil {
 			go showTree(watching, c, jid, view)
 		}

@@ -90,5 +90,5 @@ func (v *View) repeats(id string, m *bus.MinionRecord) bool {
 		return false
 	}
 	text, isText := decode(m.Return).(string)
-	return isText && int64(len(text)) <= f.stdout.received
+	return isText && v.spool.length(text) <= f.stdout.received
 }

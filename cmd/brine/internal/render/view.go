@@ -3,6 +3,7 @@ package render
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -40,6 +41,7 @@ type View struct {
 	live           bool
 	results        results
 	asides         io.Writer // For Salt's extras, which must not break a document.
+	spool          spool
 
 	mu       sync.Mutex
 	pending  bytes.Buffer // For stdout, written a frame at a time.
@@ -110,6 +112,14 @@ func (v *View) Update(u client.Update) error {
 }
 
 func (v *View) streaming() bool { return streams(v.opts.Format) && !v.opts.Static }
+
+// LargeReturn is for [client.Client.LargeReturn]. Only this view can show the returns that it stands in for.
+func (v *View) LargeReturn(download func(io.Writer) error) (json.RawMessage, error) {
+	if v.opts.Format == "yaml" { // How a text is quoted depends on all of it.
+		return nil, nil
+	}
+	return v.spool.take(download)
+}
 
 // Live reports whether the view has a live display.
 func (v *View) Live() bool { return v.live }
@@ -188,6 +198,7 @@ func (v *View) Close(record *bus.Record) error {
 		v.say(verdict(record, paletteFor(v.stderr)))
 	}
 	v.flush()
+	v.spool.close()
 	return v.err
 }
 
@@ -196,7 +207,7 @@ func (v *View) fail(err error) { v.err = cmp.Or(v.err, err) }
 func (v *View) flush() {
 	if v.pending.Len() > 0 {
 		v.erase()
-		_, err := v.stdout.Write(v.pending.Bytes())
+		err := v.spool.expand(v.stdout, v.pending.Bytes(), v.opts.Format)
 		v.pending.Reset()
 		v.fail(err)
 	}
