@@ -197,7 +197,7 @@ func TestAWaitHoldsUpNobodyAndOutlastsItsSessionButNotItsToken(t *testing.T) {
 	login := stranger.expect("POST /login", "token_expire=12&username=admin&password="+token.Token, 200, "")
 	brief := stranger.with("X-Auth-Token", login.header.Get("X-Auth-Token"))
 	var waits sync.WaitGroup
-	for range 2 { // As many as there may be large replies.
+	for range 2 { // As many as there may be large lists.
 		waits.Go(func() {
 			body := fmt.Sprintf(`[{"client": "runner", "fun": "jobs.list_jobs"}, `+
 				`{"client": "local", "tgt": "a", "fun": "cmd.run", "arg": [%s]}]`, command)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
@@ -14,12 +15,13 @@ import (
 	"github.com/brine/brine/orchestrator/internal/wire"
 )
 
-// The master holds a reply several times over while it sends it. So any request
-// may make a small one, and the large ones take turns.
+// Any request may make a small reply, and the large ones take turns.
 const (
 	smallReply = 256 << 10
-	largeReply = 64 << 20
-	maxLarge   = 2
+	// maxLists is small, since the master holds a list several times over while it sends it.
+	maxLists = 2
+	// maxStreams is for the replies with large returns, which are never held whole.
+	maxStreams = 8
 	largeWait  = time.Minute
 	// maxHeld bounds the values that a request holds while its other commands run.
 	maxHeld = 32 << 20
@@ -34,10 +36,13 @@ type exchange struct {
 	// changedKeys says that it has changed minions' keys, or may have.
 	changedKeys bool
 
-	large   chan struct{}
-	isLarge bool
-	size    int
-	held    int
+	list, stream turn
+	// held, kept and returnBytes count towards maxHeld, maxKept and maxHeldReturns.
+	held, kept, returnBytes int
+	// returns is how many it has gathered.
+	returns int
+	// postponed writes what each stub stands for, by the stub's name.
+	postponed map[string]func(io.Writer) error
 }
 
 // An answer returns a command's values for the reply.
@@ -121,26 +126,31 @@ func (x *exchange) explain(err error) error {
 	return wire.Refuse(code, "%s", text)
 }
 
-// enlarge waits for its turn to make a large reply. Only an [answer] or a GET may, since nothing waits for minions
-// after those.
-func (x *exchange) enlarge() error {
-	if x.isLarge {
+// A turn is one of some slots, once it is taken.
+type turn struct {
+	slots chan struct{}
+	taken bool
+}
+
+// take waits for a slot. Only an [answer] or a GET may, since nothing waits for minions after those.
+func (t *turn) take(ctx context.Context) error {
+	if t.taken {
 		return nil
 	}
 	select {
-	case x.large <- struct{}{}:
-		x.isLarge = true
+	case t.slots <- struct{}{}:
+		t.taken = true
 		return nil
 	case <-time.After(largeWait):
 		return wire.Refuse(httpauth.CodeTooMany, "this master is busy with other large replies; ask for this one later")
-	case <-x.ctx.Done():
-		return x.ctx.Err()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
-func (x *exchange) release() {
-	if x.isLarge {
-		<-x.large
+func (t *turn) release() {
+	if t.taken {
+		<-t.slots
 	}
 }
 
@@ -152,22 +162,13 @@ func (x *exchange) skim(read reader, jid string) (*bus.Record, error) {
 	x.visit.MaxReturn = 1
 	return read(x.ctx, jid, func(u client.Update) error {
 		for _, id := range u.Minions {
-			m := u.Record.Minions[id]
-			m.Late = nil
-			m.Calls = nil
-			m.OnFailure = nil
-			if m.Returned != nil {
-				m.Return = nil
-			}
+			dropReturns(u.Record.Minions[id])
 		}
 		return nil
 	})
 }
 
-var (
-	errFound  = errors.New("the job is there")
-	errNoRoom = errors.New("no room in the reply")
-)
+var errFound = errors.New("the job is there")
 
 // find says why a job cannot be read, if so, while that can still stop the commands that follow.
 func (x *exchange) find(jid string) error {
@@ -175,45 +176,4 @@ func (x *exchange) find(jid string) error {
 		return err
 	}
 	return nil
-}
-
-// gather returns a job's record as it stands, and the return events of those that returned in time, in order.
-func (x *exchange) gather(jid string) (record *bus.Record, returns []returned, err error) {
-	size := x.size
-	room := smallReply
-	if x.isLarge {
-		room = largeReply
-	}
-	x.visit.MaxReturn = room
-	record, err = x.visit.Replay(x.ctx, jid, func(u client.Update) error {
-		_, topic := u.Event.Job()
-		if topic != bus.TopicReturn && topic != bus.TopicCall {
-			return nil
-		}
-		size += len(u.Event.Data)
-		if size > room || len(u.Event.Truncated) > 0 {
-			return errNoRoom
-		}
-		if topic == bus.TopicReturn && len(u.Minions) > 0 && u.Record.Minions[u.Minions[0]].Returned != nil {
-			returns = append(returns, returned{u.Minions[0], u.Event})
-		}
-		return nil
-	})
-	switch {
-	case !errors.Is(err, errNoRoom):
-		x.size = size
-		return record, returns, err
-	case x.isLarge:
-		return nil, nil, wire.Refuse(httpauth.CodeTooLarge, "the returns are larger than the %d MiB of a reply; "+
-			"read them with `brine jobs show %s`", largeReply>>20, jid)
-	}
-	if err := x.enlarge(); err != nil {
-		return nil, nil, err
-	}
-	return x.gather(jid)
-}
-
-type returned struct {
-	id    string
-	event bus.Event
 }

@@ -12,14 +12,14 @@ import (
 
 func TestLargeRepliesTakeTurns(t *testing.T) {
 	large := make(chan struct{}, 1)
-	first := &exchange{ctx: t.Context(), large: large}
-	if err := errors.Join(first.enlarge(), first.enlarge()); err != nil {
+	first := &turn{slots: large}
+	if err := errors.Join(first.take(t.Context()), first.take(t.Context())); err != nil {
 		t.Fatal(err)
 	}
 	gone, leave := context.WithCancel(t.Context())
 	leave()
-	second := &exchange{ctx: gone, large: large}
-	if second.enlarge() == nil {
+	second := &turn{slots: large}
+	if second.take(gone) == nil {
 		t.Error("two exchanges share one slot")
 	}
 	second.release()
@@ -34,8 +34,8 @@ func TestLargeRepliesTakeTurns(t *testing.T) {
 
 func TestAWaitForATurnEndsAndInvitesNoSecondRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		x := &exchange{ctx: t.Context(), large: make(chan struct{})}
-		err := x.enlarge()
+		x := &exchange{ctx: t.Context(), list: turn{slots: make(chan struct{})}}
+		err := x.list.take(x.ctx)
 		if !httpauth.Is(x.explain(err), httpauth.CodeTooMany) {
 			t.Errorf("a read ends with %v", err)
 		}

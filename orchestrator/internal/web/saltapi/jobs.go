@@ -32,9 +32,12 @@ func lookUpJob(x *exchange, jid string) (answer, error) {
 	if httpauth.Is(err, bus.CodeNotFound) { // As in Salt.
 		return ready(struct{}{}), nil
 	}
-	return later(func() (map[string]json.RawMessage, error) {
-		found, err := x.showJob(jid)
-		return found.returns(), err
+	return later(func() (any, error) {
+		g, err := x.gather(jid, false)
+		if err != nil {
+			return nil, err
+		}
+		return g.returns()
 	}), err
 }
 
@@ -63,8 +66,9 @@ type job struct {
 	StartTime  string         `json:"StartTime"`
 	Status     batch.Status   `json:"Status"`
 
-	Minions []string             `json:"Minions,omitzero"`
-	Result  map[string]jobResult `json:"Result,omitzero"`
+	Minions []string `json:"Minions,omitzero"`
+	// Result maps an id to a [jobResult].
+	Result any `json:"Result,omitzero"`
 	// Running maps an id to a pid, which the master does not know and gives as 0.
 	Running  []map[string]int `json:"Running,omitzero"`
 	Returned []string         `json:"Returned,omitzero"`
@@ -96,30 +100,32 @@ func jobOf(r *bus.Record) job {
 	return j
 }
 
-func (j job) returns() map[string]json.RawMessage {
-	returns := map[string]json.RawMessage{}
-	for id, r := range j.Result {
-		returns[id] = r.Return
-	}
-	return returns
+// returns maps the id of each minion that has returned, late or not, to its return.
+func (g *gathered) returns() (any, error) {
+	return g.object(func(yield func(string, any) error) error {
+		return g.each(func(r returned) error { return yield(r.id, r.Return) })
+	})
 }
 
-// showJob has a result for each minion that has returned, late or not.
+// job has a result for each minion that has returned, late or not.
+func (g *gathered) job() (j job, err error) {
+	j = jobOf(g.record)
+	j.JID = g.jid
+	j.Minions = idsOf(g.record)
+	j.Result, err = g.object(func(yield func(string, any) error) error {
+		return g.each(func(r returned) error {
+			return yield(r.id, jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason, r.ReasonCode})
+		})
+	})
+	return j, err
+}
+
 func (x *exchange) showJob(jid string) (job, error) {
-	record, _, err := x.gather(jid)
+	g, err := x.gather(jid, false)
 	if err != nil {
 		return job{}, err
 	}
-	j := jobOf(record)
-	j.JID = jid
-	j.Minions = idsOf(record)
-	j.Result = map[string]jobResult{}
-	for id, m := range record.Minions {
-		if r := cmp.Or(m.Returned, m.Late); r != nil {
-			j.Result[id] = jobResult{r.Return, r.Retcode, r.Retcode == 0, r.Cut, r.Reason, r.ReasonCode}
-		}
-	}
-	return j, nil
+	return g.job()
 }
 
 // activeJobs are the batches that have left the queue and have not ended.
@@ -158,6 +164,14 @@ func getJobs(x *exchange, jid string) (reply, error) {
 	if err := refuseCallID(jid); err != nil {
 		return reply{}, err
 	}
-	j, err := x.showJob(jid)
-	return reply{Return: []any{j.returns()}, Info: []job{j}}, err
+	g, err := x.gather(jid, false)
+	if err != nil {
+		return reply{}, err
+	}
+	returns, err := g.returns()
+	if err != nil {
+		return reply{}, err
+	}
+	j, err := g.job()
+	return reply{Return: []any{returns}, Info: []job{j}}, err
 }

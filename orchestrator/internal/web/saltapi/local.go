@@ -63,39 +63,52 @@ var noReturn = json.RawMessage("false")
 // results returns a result for every target of a batch that has ended.
 // Minions that returned come first, in the order of their returns.
 func (x *exchange) results(jid string, c localCommand) ([]any, error) {
-	record, returns, err := x.gather(jid)
+	g, err := x.gather(jid, c.Raw)
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range idsOf(record) {
-		if m := record.Minions[id]; m.Returned == nil {
-			m.Returned = &bus.Returned{Return: noReturn, Retcode: 1}
-			returns = append(returns, returned{id, standIn(record, id)})
+	members := func(yield func(string, any) error) error {
+		return g.eachTarget(func(r returned) error {
+			return yield(r.id, c.show(r, jid, g.record.Minions[r.id].Outcome))
+		})
+	}
+	if c.Client == localBatch {
+		return g.items(members)
+	}
+	byID, err := g.object(members)
+	return []any{byID}, err
+}
+
+// eachTarget yields the returns that came in time, and then what stands in for each other target's.
+func (g *gathered) eachTarget(yield func(returned) error) error {
+	err := g.each(func(r returned) error {
+		if g.record.Minions[r.id].Returned == nil {
+			return nil
+		}
+		return yield(r)
+	})
+	for _, id := range idsOf(g.record) {
+		if err == nil && g.record.Minions[id].Returned == nil {
+			none := bus.Returned{Return: noReturn, Retcode: 1}
+			err = yield(returned{Returned: none, id: id, event: standIn(g.record, id)})
 		}
 	}
-	list := []any{}
-	byID := map[string]any{}
-	for _, r := range returns {
-		m := record.Minions[r.id]
-		var value any = m.Return
-		if c.Raw {
-			value = r.event
-		} else if c.FullReturn {
-			value = fullReturn{jid, m.Return, m.Retcode, m.Outcome, m.Cut, m.Reason, m.ReasonCode}
-		}
-		switch {
-		case c.Client != localBatch:
-			byID[r.id] = value
-		case c.Raw:
-			list = append(list, value)
-		default:
-			list = append(list, map[string]any{r.id: value})
-		}
+	return err
+}
+
+// show returns one target's result, in the shape that the command asks for.
+func (c localCommand) show(r returned, jid string, outcome batch.Outcome) any {
+	if c.Raw {
+		return r.event
 	}
-	if c.Client != localBatch {
-		list = append(list, byID)
+	var value any = r.Return
+	if c.FullReturn {
+		value = fullReturn{jid, r.Return, r.Retcode, outcome, r.Cut, r.Reason, r.ReasonCode}
 	}
-	return list, nil
+	if c.Client == localBatch {
+		return map[string]any{r.id: value}
+	}
+	return value
 }
 
 // standIn is the event of a minion that has no return.

@@ -72,7 +72,7 @@ func listDown(a downArguments) (action, error) {
 
 // getMinions answers with the grains that the master has, where Salt runs grains.items.
 func getMinions(x *exchange, glob string) (reply, error) {
-	if err := x.enlarge(); err != nil {
+	if err := x.list.take(x.ctx); err != nil {
 		return reply{}, err
 	}
 	match := bus.MatchRequest{Target: batch.Target{cmp.Or(glob, "*")}}

@@ -115,10 +115,21 @@ func runnerTag(r result) string { return "salt/run/" + r.JID }
 
 // announce sends a runner's result whole or not at all, since there is no job from which to fetch the rest.
 func (x *exchange) announce(r result) error {
-	data := wire.Encode(r)
-	if len(data) > wire.MaxData {
-		return wire.Refuse(httpauth.CodeTooLarge, "the result is larger than the %d KiB of an event; "+
+	var data eventData
+	if err := x.write(&data, r); err != nil {
+		return err
+	}
+	return x.visit.Announce(x.ctx, bus.Event{Tag: runnerTag(r) + "/ret", ID: r.JID, Data: []byte(data)})
+}
+
+// eventData takes as much as fits in an event.
+type eventData []byte
+
+func (d *eventData) Write(more []byte) (int, error) {
+	if len(*d)+len(more) > wire.MaxData {
+		return 0, wire.Refuse(httpauth.CodeTooLarge, "the result is larger than the %d KiB of an event; "+
 			"use the client runner", wire.MaxData>>10)
 	}
-	return x.visit.Announce(x.ctx, bus.Event{Tag: runnerTag(r) + "/ret", ID: r.JID, Data: data})
+	*d = append(*d, more...)
+	return len(more), nil
 }

@@ -44,13 +44,13 @@ type notice struct {
 
 type server struct {
 	auth *httpauth.Authenticator
-	// large has a slot for each large reply that is being made or sent.
-	large chan struct{}
+	// lists and streams have a slot for each large reply of their kind that is being made or sent.
+	lists, streams chan struct{}
 }
 
 // Routes adds salt-api's routes, which take every path that no other does.
 func Routes(mux *http.ServeMux, auth *httpauth.Authenticator) {
-	s := server{auth: auth, large: make(chan struct{}, maxLarge)}
+	s := server{auth: auth, lists: make(chan struct{}, maxLists), streams: make(chan struct{}, maxStreams)}
 	for pattern, handler := range map[string]func(http.ResponseWriter, *http.Request) error{
 		"GET /{$}":          welcome,
 		"POST /login":       s.login,
@@ -115,13 +115,16 @@ func (s server) answer(
 ) error {
 	return s.admit(r, given, func(ctx context.Context, v *httpauth.Visit) error {
 		v.Outlast()
-		x := &exchange{ctx: ctx, visit: v, large: s.large}
-		defer x.release()
+		x := &exchange{ctx: ctx, visit: v, list: turn{slots: s.lists}, stream: turn{slots: s.streams}}
+		defer x.list.release()
+		defer x.stream.release()
 		made, err := do(x)
+		if err == nil {
+			err = x.send(w, status, made)
+		}
 		if err != nil {
 			return x.explain(err)
 		}
-		httpauth.Reply(w, status, made)
 		return nil
 	})
 }

@@ -56,7 +56,7 @@ func comparableText(value any) string { return strings.TrimSuffix(string(wire.En
 
 // listJobs returns the newest jobs that a search takes, of all that the master keeps.
 func (x *exchange) listJobs(s search) (map[string]job, error) {
-	if err := x.enlarge(); err != nil {
+	if err := x.list.take(x.ctx); err != nil {
 		return nil, err
 	}
 	jobs := map[string]job{}
