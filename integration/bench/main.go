@@ -41,6 +41,7 @@ var suites = []struct {
 	{"policies", benchPolicies},
 	{"churn", benchChurn},
 	{"flood", benchFlood},
+	{"bulk", benchBulk},
 	{"cluster", benchCluster},
 	{"sites", benchSites},
 	{"soak", benchSoak},

@@ -58,7 +58,7 @@ func New(life context.Context, j *journal.Journal, opts Options) *Store {
 		life:    life,
 		journal: j,
 		slots:   make(chan struct{}, maxPreparing),
-		chunks:  newChunkCache(j),
+		chunks:  newChunkCache(j.Chunk),
 		uploads: newUploads(),
 	}
 }
