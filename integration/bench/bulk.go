@@ -21,8 +21,7 @@ func benchBulk(b *bench) {
 	benchOutput(b, "NUL bytes", "head -c 16000000 /dev/zero", `    `+strings.Repeat(`\u0000`, 16_000_000)+"\n")
 	line := strings.Repeat("x", 79) + "\n"
 	benchOutput(b, "text", "yes "+line[:79]+" | head -c 16000000", strings.Repeat("    "+line, 200_000))
-	benchFile(b, 1)
-	benchFile(b, 3)
+	benchFile(b, 2)
 }
 
 // growth returns a function that says how far a process's peak has been above its present RSS, in MiB.

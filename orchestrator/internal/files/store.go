@@ -24,8 +24,11 @@ const Owner = "file"
 const (
 	// leastKept is how long a file that no job needs is safe, so that its job can be submitted.
 	leastKept = time.Hour
-	// touchEvery is how many chunks of an upload may pass without its label being renewed.
-	touchEvery = 64
+	// checkEvery is how many chunks of an upload may pass without a check that the rest has room.
+	checkEvery = 64
+	// renewAfter is the age at which an upload renews its label. Each chunk reads the label, and NATS pins a block
+	// of 4 MiB in memory for 10 s if it is read while it is being filled. So few blocks should have a label.
+	renewAfter = time.Minute
 )
 
 // Options are a store's settings.
@@ -106,8 +109,8 @@ func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole b
 			return wire.Refuse(bus.CodeInvalid,
 				"a file of %d MiB is more than half of the master's keep_jobs_bytes; raise that", file.Size>>20)
 		}
-		if err := s.Room(file.Size - stored); err != nil {
-			return wire.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
+		if err := s.checkRoom(file, stored); err != nil {
+			return err
 		}
 		l.File = file
 		return nil
@@ -115,12 +118,25 @@ func (s *Store) begin(ctx context.Context, file bus.File, stored int64) (whole b
 	return l.Whole, err
 }
 
+func (s *Store) checkRoom(file bus.File, stored int64) error {
+	if err := s.Room(file.Size - stored); err != nil {
+		return wire.Refuse(bus.CodeUnavailable, "a file of %d MiB cannot be stored: %v", file.Size>>20, err)
+	}
+	return nil
+}
+
 // Put stores one chunk of an upload, or reports that the file is whole and needs none.
 func (s *Store) Put(ctx context.Context, file bus.File, number int, data []byte) (whole bool, err error) {
 	l, err := s.label(ctx, file.SHA256)
 	whole = l.Whole
-	if number%touchEvery == 0 || errors.Is(err, journal.ErrNotFound) {
-		whole, err = s.begin(ctx, file, int64(number)*bus.ChunkSize)
+	stored := int64(number) * bus.ChunkSize
+	isDue := number%checkEvery == 0
+	isFresh := !l.Whole && l.File == file && time.Since(l.Used) < renewAfter
+	switch {
+	case isDue && isFresh:
+		err = s.checkRoom(file, stored)
+	case isDue, errors.Is(err, journal.ErrNotFound):
+		whole, err = s.begin(ctx, file, stored)
 	}
 	if whole || err != nil || len(data) == 0 {
 		return whole, err

@@ -29,15 +29,6 @@ func (j *Journal) PutChunk(ctx context.Context, name string, data []byte) error 
 	return err
 }
 
-// Chunk returns what PutChunk stored.
-func (j *Journal) Chunk(ctx context.Context, name string) ([]byte, error) {
-	m, err := checked(j.returns.GetLastMsgForSubject(ctx, chunkPrefix+name))
-	if err != nil {
-		return nil, err
-	}
-	return m.Data, nil
-}
-
 // Chunks yields the chunks that match a filter, each with its name for a subject.
 func (j *Journal) Chunks(ctx context.Context, filter string) iter.Seq2[Record, error] {
 	return chunks(oneByOne(ctx, j.returns, chunkPrefix+filter, 0))

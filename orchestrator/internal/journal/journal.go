@@ -85,6 +85,8 @@ func AppendLine(writes []Write, subject string, line []byte) []Write {
 
 // A Journal may be read concurrently. One goroutine writes to the chain.
 type Journal struct {
+	chunkReads chan struct{} // Has a value for each that is under way.
+
 	js             jetstream.JetStream
 	chain, returns jetstream.Stream
 	last           atomic.Uint64
@@ -99,7 +101,7 @@ func Open(ctx context.Context, nc *nats.Conn, replicas int) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{js: js, format: FirstFormat}
+	j := &Journal{chunkReads: make(chan struct{}, maxChunkReads), js: js, format: FirstFormat}
 	open := func(config jetstream.StreamConfig) (jetstream.Stream, error) {
 		// Direct gets stay off: a replica that lags would answer them.
 		config.Storage = jetstream.FileStorage
