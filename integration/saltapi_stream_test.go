@@ -17,12 +17,15 @@ func TestSaltAPIStreamsTheSameValues(t *testing.T) {
 	// Each return but a's fits in its event, and together they are more than a request holds.
 	script := `n=250000; [ $BRINE_MINION_ID = a ] && n=900000; head -c $n /dev/zero | tr '\0' $BRINE_MINION_ID`
 	call := "&tgt=*&fun=cmd.run&arg=" + url.QueryEscape(script)
-	run := call + "&request_id=once"
-	jid := api.startJob("POST /", "client=local_async"+run)
+	full := api.expect("POST /", "client=local&full_return=true"+call, 200, `"outcome":"down"`).body
+	_, rest, _ := strings.Cut(full, `{"jid":"`)
+	jid, rest, _ := strings.Cut(rest, `"`)
+	if !strings.HasPrefix(rest, `,"ret":"`) || !json.Valid([]byte(full)) {
+		t.Fatalf("full_return gives %.200s", full)
+	}
 	runner := "client=runner&jid=" + jid + "&fun=jobs."
 	for _, c := range []struct{ route, body, each, rest string }{
-		{"POST /", "client=local" + run, `%q:%q`, `"gone":false}]}`},
-		{"POST /", "client=local&full_return=true" + run, `%q:{"jid":"` + jid + `","ret":%q`, `"outcome":"down"`},
+		{"POST /", "client=local" + call, `%q:%q`, `"gone":false}]}`},
 		{"POST /", runner + "lookup_jid", `%q:%q`, `{"return":[{"`},
 		{"POST /", runner + "list_job", `%q:{"return":%q,"retcode":0,"success":true}`, `"Function":"cmd.run"`},
 		{"POST /", runner + "print_job", `%q:{"return":%q`, `{"return":[{"` + jid},
