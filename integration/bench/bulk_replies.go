@@ -47,9 +47,10 @@ func benchReplies(b *bench, minions, size int) {
 		readers.Go(func() {
 			request := must(http.NewRequest(http.MethodGet, "http://"+address+"/jobs/"+jid, nil))
 			request.Header.Set("X-Auth-Token", session)
-			response := must(http.DefaultClient.Do(request))
-			defer response.Body.Close()
+			response, err := http.DefaultClient.Do(request)
+			check(err)
 			replies[i] = must(io.ReadAll(response.Body))
+			check(response.Body.Close())
 		})
 	}
 	readers.Wait()
@@ -71,7 +72,7 @@ func logIn(address, password string) (session string) {
 		if err != nil {
 			return false
 		}
-		defer response.Body.Close()
+		check(response.Body.Close())
 		session = response.Header.Get("X-Auth-Token")
 		return session != ""
 	})

@@ -12,7 +12,8 @@ import (
 
 func FuzzCheckerAgreesWithTame(f *testing.F) {
 	for _, seed := range []string{
-		``, ` 1 `, `1 2`, `-1.5e+3`, `01`, `tru`, `[]`, `[}`, `[1,]`, `{"a":1,}`, `{"a"}`, `{1:2}`, `1,2`, `]`, `"a""b"`,
+		``, ` 1 `, `1 2`, `-1.5e+3`, `01`, `tru`, `[]`, `[}`, `[1,]`, `{"a":1,}`, `{"a"}`,
+		`{1:2}`, `1,2`, `]`, `"a""b"`,
 		`{"a":[null,{"b":"é\u00e9\n"}],"c":{}}`, `"\x"`, `"\u00g0"`, `"a`, "\"\n\"", "\"\xff\"", "\"\xc3\"",
 		strings.Repeat("[", 64) + strings.Repeat("]", 64), strings.Repeat("[", 65) + strings.Repeat("]", 65),
 	} {

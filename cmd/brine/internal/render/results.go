@@ -77,7 +77,7 @@ func (r results) one(id string, m *bus.MinionRecord) error {
 			return err
 		}
 		// By now what is unsafe is inside double quotes, where this escape is YAML's own.
-		fmt.Fprint(r.w, escape(text.String(), `\u%04x`))
+		fmt.Fprint(r.w, escape(text.String()))
 	case "txt":
 		text := scalar(decode(returned(m)))
 		if note := reasonOf(m.Returned); note != "" {

@@ -69,7 +69,7 @@ func eachText(content io.Reader, each func(string) error) error {
 // writeAsSent is [JSON] for a string's content.
 func writeAsSent(out *bufio.Writer, content io.Reader) error {
 	return bigjson.Split(content, func(part []byte) error {
-		_, err := out.WriteString(escape(string(part), `\u%04x`))
+		_, err := out.WriteString(escape(string(part)))
 		return err
 	})
 }

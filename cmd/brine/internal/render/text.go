@@ -36,14 +36,14 @@ func isPlainASCII(text string) bool {
 }
 
 // escape spells out the characters that a terminal would act on.
-func escape(text, format string) string {
+func escape(text string) string {
 	if isPlainASCII(text) || !strings.ContainsFunc(text, unsafe) {
 		return text
 	}
 	var out strings.Builder
 	for _, r := range text {
 		if unsafe(r) {
-			fmt.Fprintf(&out, format, r)
+			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
 		}
@@ -53,7 +53,7 @@ func escape(text, format string) string {
 
 // Clean makes text safe for a terminal. Only line feeds and tabs keep their effect.
 func Clean(text string) string {
-	return escape(strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\ufffd"), `\u%04x`)
+	return escape(strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\ufffd"))
 }
 
 // oneLine is Clean for a place where a new line could pass for another's.
@@ -75,7 +75,7 @@ func writeJSON(w io.Writer, v any, indent string) error {
 	if err := enc.Encode(v); err != nil {
 		return err
 	}
-	_, err := io.WriteString(w, escape(out.String(), `\u%04x`))
+	_, err := io.WriteString(w, escape(out.String()))
 	return err
 }
 
