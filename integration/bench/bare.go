@@ -16,6 +16,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -124,6 +126,7 @@ func bareServer(args []string) {
 		TLSTimeout:                 30,
 		AuthTimeout:                30,
 		AlwaysEnableNonce:          true,
+		MaxPending:                 1 << 30, // For a flood.
 		CustomClientAuthentication: auth,
 		TLSConfig: &tls.Config{
 			Certificates: []tls.Certificate{certificate},
@@ -149,6 +152,17 @@ func bareServer(args []string) {
 			}
 		}
 	}
+	payload := make([]byte, floodBytes)
+	flood := func() {
+		for i := range size {
+			check(nc.Publish("to.bare"+strconv.Itoa(i), payload))
+		}
+		for range size {
+			if len((<-returns).Data) != floodBytes {
+				panic("a bare minion has sent back other bytes")
+			}
+		}
+	}
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); fmt.Println() {
 		switch orders.Text() {
 		case "await":
@@ -156,6 +170,11 @@ func bareServer(args []string) {
 		case "batch":
 			sweep(size)
 			sweep(min(window, size))
+		case "flood":
+			flood()
+		case "collect":
+			runtime.GC()
+			debug.FreeOSMemory()
 		}
 	}
 }
@@ -175,6 +194,10 @@ func bareMinions(args []string) {
 				nats.NoReconnect(),
 				nats.Timeout(30*time.Second), nats.Secure(&tls.Config{RootCAs: trusted, MinVersion: tls.VersionTLS13})))
 			must(nc.Subscribe("to."+name, func(m *nats.Msg) {
+				if len(m.Data) == floodBytes {
+					check(nc.Publish("from."+name, m.Data))
+					return
+				}
 				var call bareMessage
 				check(json.Unmarshal(m.Data, &call))
 				call.ID = name

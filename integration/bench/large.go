@@ -1,12 +1,11 @@
 package main
 
 import (
-	"context"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
-
-	"github.com/brine/brine/bus"
 )
 
 const window = 200
@@ -21,7 +20,7 @@ func benchLargeFleet(b *bench) {
 	tenth.addSwarms(n/10, tenth.address)
 	bare.connect()
 	var sizes []float64
-	batch := func(f *fleet) sample { return f.run("-b", strconv.Itoa(window), "*", "test.ping") }
+	batch := func(f *fleet) sample { return f.run("-b", strconv.Itoa(window), "s*", "test.ping") }
 	largeBatch := func() sample {
 		defer func() { sizes = append(sizes, large.master().memory("VmRSS")) }()
 		return batch(large)
@@ -29,33 +28,34 @@ func benchLargeFleet(b *bench) {
 	bareBatch := func() sample { return measure(bare.daemons, func() { bare.order("batch") }) }
 	got := alternate(largeBatch, bareBatch, func() sample { return batch(tenth) })
 	compare(fmt.Sprintf("`-b %d test.ping` on %d", window, n), got[0], got[1],
-		"a bare ping round and window round", 2.5)
+		"a bare ping round and window round", 1.5)
 	compare("The same", got[0], got[2], fmt.Sprint("on ", n/10), 12)
 
-	for len(sizes) < 20 {
-		largeBatch()
-		bareBatch()
-	}
+	withGarbage := bare.daemons[0].memory("VmRSS")
+	bare.order("collect")
 	floor := bare.daemons[0].memory("VmRSS")
-	report("The master after 20 such batches", fmt.Sprintf("%.0f MiB RSS", sizes[19]),
-		fmt.Sprintf("the bare server: %.0f MiB", floor), sizes[19]/floor, 2)
-	for len(sizes) < 40 {
+	for len(sizes) < 30 {
 		largeBatch()
 	}
-	report("The master after 40",
-		fmt.Sprintf("%.0f MiB RSS (after 5, 10 and 30: %.0f, %.0f, %.0f)", sizes[39], sizes[4], sizes[9], sizes[29]),
-		"after 20", sizes[39]/sizes[19], 0)
+	peak := slices.Max(sizes)
+	report("The master at its largest, in 30 such batches", fmt.Sprintf("%.0f MiB RSS", peak),
+		fmt.Sprintf("the bare server once its garbage is collected: %.0f MiB (%.0f before)", floor, withGarbage),
+		peak/floor, 2)
+	fifth := slices.Max(sizes[:5])
+	report("The same", fmt.Sprintf("%.0f MiB RSS", peak),
+		fmt.Sprintf("in the first five: %.0f MiB", fifth), peak/fifth, 1.03)
 	report(fmt.Sprint("The master of ", n/10), fmt.Sprintf("%.0f MiB RSS", tenth.master().memory("VmRSS")), "", 0, 0)
 
-	benchPingUnderLoad(large, func() { batch(large) })
-	benchRestart(large, bare)
+	benchPingUnderLoad(large, n, func() { batch(large) })
 }
 
 // benchPingUnderLoad times one job after another through the client, from its submission to its end.
-func benchPingUnderLoad(f *fleet, batch func()) {
-	id := must(f.client.Match(context.Background(), bus.MatchRequest{Target: []string{"*"}})).Items[0]
-	pings := func(while func()) string {
-		var times []time.Duration
+// Its minion is a process of its own, since a swarm's agent would wait for the rest of its swarm.
+func benchPingUnderLoad(f *fleet, agents int, batch func()) {
+	const id, batches = "lone", 15
+	f.start(f.command("brine-minion", "--master", f.address, "--id", id, "--data-dir", filepath.Join(f.dir, id)))
+	f.awaitUp(agents + 1)
+	pings := func(while func()) (times []time.Duration) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
@@ -64,24 +64,32 @@ func benchPingUnderLoad(f *fleet, batch func()) {
 		for {
 			select {
 			case <-done:
-				return fmt.Sprintf("p50 %s, p99 %s, of %d",
-					round(percentile(times, 50)), round(percentile(times, 99)), len(times))
+				return times
 			case <-time.After(10 * time.Millisecond):
 				times = append(times, measure(nil, func() { f.ping(id) }).wall)
 			}
 		}
 	}
+	describe := func(times []time.Duration) string {
+		p50, p99 := round(percentile(times, 50)), round(percentile(times, 99))
+		return fmt.Sprintf("p50 %s, p99 %s, of %d", p50, p99, len(times))
+	}
 	busy := pings(func() {
-		for range trials {
+		for range batches {
 			batch()
 		}
 	})
-	idle := pings(func() { time.Sleep(5 * time.Second) })
-	report("A one-minion ping during such batches", busy, "when idle: "+idle, 0, 0)
+	idle := pings(func() { time.Sleep(10 * time.Second) })
+	report("A one-minion ping during such batches", describe(busy), "when idle: "+describe(idle),
+		float64(percentile(busy, 99))/float64(percentile(idle, 99)), 5)
 }
 
 // benchRestart times from the start of a killed master until every minion is up.
-func benchRestart(f *fleet, bare *bareFleet) {
+func benchRestart(b *bench) {
+	f := b.newFleet()
+	f.addSwarms(*largeFleet, f.address)
+	bare := b.newBareFleet(*largeFleet)
+	bare.connect()
 	got := alternate(func() sample {
 		before := cpuOf(f.daemons[1:])
 		f.master().kill()

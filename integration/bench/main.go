@@ -37,6 +37,7 @@ var suites = []struct {
 	{"schedules", benchSchedules},
 	{"triggers", benchTriggers},
 	{"large", benchLargeFleet},
+	{"restart", benchRestart},
 	{"templates", benchTemplates},
 	{"policies", benchPolicies},
 	{"churn", benchChurn},

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -51,15 +53,38 @@ func (b *bench) stopAll() {
 	_ = os.RemoveAll(b.dir)
 }
 
-// cpu is what the process and the children that it has waited for have used.
+// cpu is what the process and its children have used, whether those still run or have been waited for.
 func (p *process) cpu() time.Duration {
+	total := cpuOfPID(p.Process.Pid)
+	for _, child := range p.children() {
+		total += cpuOfPID(child)
+	}
+	return total
+}
+
+// cpuOfPID is zero for a process that has just gone.
+func cpuOfPID(pid int) time.Duration {
 	var own unix.Timespec
-	check(unix.ClockGettime(int32(^p.Process.Pid<<3|2), &own)) //nolint:gosec // As clock_getcpuclockid(3) does it.
-	stat := must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid)))
+	clockErr := unix.ClockGettime(int32(^pid<<3|2), &own) //nolint:gosec // As clock_getcpuclockid(3) does it.
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if clockErr != nil || err != nil {
+		return 0
+	}
 	var user, system int64 // In ticks.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))
 	must(fmt.Sscan(strings.Join(fields[14:16], " "), &user, &system))
 	return time.Duration(own.Nano()) + time.Duration(user+system)*10*time.Millisecond
+}
+
+// children returns the ids of a process's own, such as a supervisor that stands by.
+func (p *process) children() (pids []int) {
+	for _, list := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Process.Pid))) {
+		text, _ := os.ReadFile(list) // The thread may have ended.
+		for _, word := range strings.Fields(string(text)) {
+			pids = append(pids, must(strconv.Atoi(word)))
+		}
+	}
+	return pids
 }
 
 // memory returns a field of its status, such as VmRSS, in MiB.

@@ -22,18 +22,25 @@ func benchSmallFleet(b *bench) {
 	benchIdleMinion(f)
 }
 
+// quietTime is long enough for a minion to dismiss its supervisors and give its memory back, as after a quiet hour.
+const quietTime = 16 * time.Second
+
 func benchCommands(f *fleet) {
 	const work = "`-b 10 cmd.run true` on 50 minion processes"
-	if pdsh, found := tool("pdsh", "apt-get install pdsh", work); found {
-		got := alternate(
-			func() sample { return f.run("-b", "10", "*", "cmd.run", "true") },
-			func() sample {
-				return measure(nil, func() {
-					finish(exec.Command(pdsh, "-R", "exec", "-f", "10", "-w", "m[01-50]", "true"))
-				})
-			})
-		compare(work, got[0], got[1], "`pdsh -R exec -f 10`", 1)
+	pdsh, found := tool("pdsh", "apt-get install pdsh", work)
+	if !found {
+		return
 	}
+	byBrine := func() sample { return f.run("-b", "10", "*", "cmd.run", "true") }
+	byPdsh := func() sample {
+		return measure(nil, func() { finish(exec.Command(pdsh, "-R", "exec", "-f", "10", "-w", "m[01-50]", "true")) })
+	}
+	got := alternate(func() sample {
+		time.Sleep(quietTime)
+		return byBrine()
+	}, byPdsh, byBrine)
+	compare(work+", the first after a quiet time", got[0], got[1], "`pdsh -R exec -f 10`", 1)
+	compare("The same, straight after another", got[2], got[1], "the same", 1)
 }
 
 // benchStragglers is timed by marks that the commands write. Every tenth minion is slow.
@@ -60,7 +67,7 @@ func benchStragglers(f *fleet) {
 	})[0]
 	ideal := slices.Max(slots)
 	report("45 sleep 0.2 s and 5 sleep 3 s, `-b 10`", got.String(), "the ideal schedule: "+ideal.String(),
-		float64(got.wall)/float64(ideal), 1.03)
+		float64(got.wall)/float64(ideal), 1.02)
 }
 
 func benchOnePing(f *fleet) {
@@ -103,6 +110,9 @@ func benchIdleMinion(f *fleet) {
 	time.Sleep(idle)
 	var sizes, own []float64
 	for _, minion := range minions {
+		if children := minion.children(); len(children) > 0 {
+			panic(fmt.Sprint("an idle minion still has the processes ", children))
+		}
 		sizes = append(sizes, minion.memory("VmRSS"))
 		own = append(own, minion.memory("RssAnon"))
 	}
