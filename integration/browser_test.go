@@ -22,8 +22,24 @@ var screenshots = flag.String("screenshots", "", "save pictures of the dashboard
 // zone is how the pages name the browser's time zone, which is not the masters'.
 const zone = "GMT+9"
 
-// oneBrowser keeps several Chromiums from starving the masters of the other tests.
-var oneBrowser sync.Mutex
+// These tests take turns, since several Chromiums would starve the masters of the other tests.
+func TestDashboard(t *testing.T) {
+	t.Parallel()
+	t.Run("FollowsAndSteersABatch", testDashboardFollowsAndSteersABatch)
+	t.Run("AcceptsAKeyAndShowsMarkupAsText", testDashboardAcceptsAKeyAndShowsMarkupAsText)
+	t.Run("ShowsAWorkflowAndItsLoans", testDashboardShowsAWorkflowAndItsLoans)
+	t.Run("BehindNginxOutlivesTheLeader", testDashboardBehindNginxOutlivesTheLeader)
+	t.Run("SaysWhatTheLossOfTheOnlyMasterMeans", testDashboardSaysWhatTheLossOfTheOnlyMasterMeans)
+	t.Run("DevOutlivesItsDashboardsConnections", testDevOutlivesItsDashboardsConnections)
+	t.Run("SaysWhatARetryWillDoAndHasDone", testDashboardSaysWhatARetryWillDoAndHasDone)
+	t.Run("GroupsAndShowsOutputsAsTheyAre", testDashboardGroupsAndShowsOutputsAsTheyAre)
+	t.Run("KeepsAWorkflowsApprovalsAndRetriesInView", testDashboardKeepsAWorkflowsApprovalsAndRetriesInView)
+	t.Run("RunsARunbookThroughItsTestAndApproval", testDashboardRunsARunbookThroughItsTestAndApproval)
+	t.Run("ShowsTheFleetAndWhatItsFailuresShare", testDashboardShowsTheFleetAndWhatItsFailuresShare)
+	t.Run("KeepsItsViewAcrossPagesAndLogins", testDashboardKeepsItsViewAcrossPagesAndLogins)
+	t.Run("ShowsAConfigFaultAsText", testDashboardShowsAConfigFaultAsText)
+	t.Run("SignsOnToTheDashboardAndTheCLI", testBrowserSignsOnToTheDashboardAndTheCLI)
+}
 
 // A browser is a headless Chromium with one tab. A script's error, or one of the security policy, fails its test.
 type browser struct {
@@ -33,8 +49,6 @@ type browser struct {
 
 func newBrowser(t *testing.T) *browser {
 	path := tool(t, "chromium")
-	oneBrowser.Lock()
-	t.Cleanup(oneBrowser.Unlock)
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path),
 		chromedp.WSURLReadTimeout(patience),

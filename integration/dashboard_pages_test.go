@@ -43,8 +43,7 @@ functions: ['file.*']
 approvals: {count: 1, from: [dba]}
 `
 
-func TestDashboardRunsARunbookThroughItsTestAndApproval(t *testing.T) {
-	t.Parallel()
+func testDashboardRunsARunbookThroughItsTestAndApproval(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, "web1", "web10")
 	f.addUser("ann", "--allow-runbook", "configure")
@@ -128,8 +127,7 @@ func TestDashboardRunsARunbookThroughItsTestAndApproval(t *testing.T) {
 	b.look("audit")
 }
 
-func TestDashboardShowsTheFleetAndWhatItsFailuresShare(t *testing.T) {
-	t.Parallel()
+func testDashboardShowsTheFleetAndWhatItsFailuresShare(t *testing.T) {
 	b := newBrowser(t)
 	f := emptyFleet(t)
 	f.startMaster("--http", freeAddress())
@@ -197,8 +195,7 @@ func TestDashboardShowsTheFleetAndWhatItsFailuresShare(t *testing.T) {
 	b.look("sites")
 }
 
-func TestDashboardKeepsItsViewAcrossPagesAndLogins(t *testing.T) {
-	t.Parallel()
+func testDashboardKeepsItsViewAcrossPagesAndLogins(t *testing.T) {
 	b := newBrowser(t)
 	f, url := newWebFleet(t, "web1")
 	for i := range 51 {

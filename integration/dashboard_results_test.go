@@ -10,8 +10,7 @@ import (
 
 const preview = "dialog .preview"
 
-func TestDashboardSaysWhatARetryWillDoAndHasDone(t *testing.T) {
-	t.Parallel()
+func testDashboardSaysWhatARetryWillDoAndHasDone(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, names(4)...)
 	b.logIn(f.brine("ui"))
@@ -58,8 +57,7 @@ func TestDashboardSaysWhatARetryWillDoAndHasDone(t *testing.T) {
 	b.await(preview, "*Left out, since a late return has shown success: m001.*")
 }
 
-func TestDashboardGroupsAndShowsOutputsAsTheyAre(t *testing.T) {
-	t.Parallel()
+func testDashboardGroupsAndShowsOutputsAsTheyAre(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, names(4)...)
 	b.logIn(f.brine("ui"))
@@ -100,8 +98,7 @@ func TestDashboardGroupsAndShowsOutputsAsTheyAre(t *testing.T) {
 	b.await(jobStatus, "success")
 }
 
-func TestDashboardKeepsAWorkflowsApprovalsAndRetriesInView(t *testing.T) {
-	t.Parallel()
+func testDashboardKeepsAWorkflowsApprovalsAndRetriesInView(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, "web1", "web2")
 	b.logIn(f.brine("ui"))

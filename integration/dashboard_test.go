@@ -22,8 +22,7 @@ func (f *fleet) submit(args ...string) string {
 	return strings.TrimSpace(f.brine(append([]string{"run", "--async"}, args...)...).expect(0))
 }
 
-func TestDashboardFollowsAndSteersABatch(t *testing.T) {
-	t.Parallel()
+func testDashboardFollowsAndSteersABatch(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, names(5)...)
 	f.brine("minions", "pin", "m001", "rack=7").expect(0)
@@ -102,14 +101,15 @@ func TestDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.reload()
 	b.await(".group:not([hidden]) h3, .panel h2", "no rack1 failed|m003")
 	b.click(steering, "Retry")
+	b.await(preview+" strong", "It runs on 1 minion")
 	b.click("dialog label", "1 skipped")
+	b.await(preview+" strong", "It runs on 2 minions, all at once")
 	b.confirm("Retry")
 	b.await(".facts", "*a retry of "+jid+"*")
 	b.await(cells, "m003|m005")
 }
 
-func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
-	t.Parallel()
+func testDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
 	b := newBrowser(t)
 	f := emptyFleet(t)
 	f.startMaster("--http", freeAddress())
@@ -158,8 +158,7 @@ func TestDashboardAcceptsAKeyAndShowsMarkupAsText(t *testing.T) {
 	b.await(".folds p.faint", "Its stdout is cut after 6 bytes: a process that it left running may have written more.")
 }
 
-func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
-	t.Parallel()
+func testDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	b := newBrowser(t)
 	f := emptyFleet(t)
 	f.startMaster(append(f.provide(), "--auto-accept", "--http", freeAddress())...)
@@ -199,8 +198,7 @@ func TestDashboardShowsAWorkflowAndItsLoans(t *testing.T) {
 	b.await("h1", "Log in")
 }
 
-func TestDashboardBehindNginxOutlivesTheLeader(t *testing.T) {
-	t.Parallel()
+func testDashboardBehindNginxOutlivesTheLeader(t *testing.T) {
 	b := newBrowser(t)
 	c, urls := newWebCluster(t, "--http-url", "https://brine.example.com")
 	leader := c.awaitLeader()
@@ -239,8 +237,7 @@ func TestDashboardBehindNginxOutlivesTheLeader(t *testing.T) {
 	b.await(".folds pre", "by m001|by m002|by m003")
 }
 
-func TestDashboardSaysWhatTheLossOfTheOnlyMasterMeans(t *testing.T) {
-	t.Parallel()
+func testDashboardSaysWhatTheLossOfTheOnlyMasterMeans(t *testing.T) {
 	b := newBrowser(t)
 	f, _ := newWebFleet(t, names(5)...)
 	f.release("m001", "m002", "m003", "m004")
@@ -268,8 +265,7 @@ func TestDashboardSaysWhatTheLossOfTheOnlyMasterMeans(t *testing.T) {
 }
 
 // A browser drops its connections as it goes from page to page, and each write to one of those raises SIGPIPE.
-func TestDevOutlivesItsDashboardsConnections(t *testing.T) {
-	t.Parallel()
+func testDevOutlivesItsDashboardsConnections(t *testing.T) {
 	b := newBrowser(t)
 	f := emptyFleet(t)
 	dev := f.brine("dev", "--minions", "2", "--out", "json")

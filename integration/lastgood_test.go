@@ -141,8 +141,7 @@ func TestLastGoodConfigDoesNotReopenWhatAnEditClosed(t *testing.T) {
 	f.startConfigured(good + "typo: 1").awaitLog("key pending")
 }
 
-func TestDashboardShowsAConfigFaultAsText(t *testing.T) {
-	t.Parallel()
+func testDashboardShowsAConfigFaultAsText(t *testing.T) {
 	b := newBrowser(t)
 	f, good, _ := newConfigured(t)
 	f.write("<b>.yaml", good+"typo: 1")

@@ -353,8 +353,7 @@ func (b *browser) logInAtProvider(subject string) {
 	b.do(chromedp.SendKeys("#username", subject), chromedp.SendKeys("#password", password), chromedp.Click("button"))
 }
 
-func TestBrowserSignsOnToTheDashboardAndTheCLI(t *testing.T) {
-	t.Parallel()
+func testBrowserSignsOnToTheDashboardAndTheCLI(t *testing.T) {
 	b := newBrowser(t)
 	f := newSignOnFleet(t, "web1")
 	b.do(chromedp.Navigate(f.url + "/ui/#/signon?code=planted&state=other.0"))

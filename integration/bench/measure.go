@@ -43,13 +43,6 @@ func measure(daemons []*process, work func()) sample {
 	return sample{wall, own + cpuOf(daemons) - before}
 }
 
-func cpuOf(processes []*process) (total time.Duration) {
-	for _, p := range processes {
-		total += p.cpu()
-	}
-	return total
-}
-
 // alternate takes the sides in turn, after one untimed turn each, and returns the median of each.
 func alternate(sides ...func() sample) []sample {
 	walls := make([][]time.Duration, len(sides))

@@ -6,7 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -53,14 +53,18 @@ func (b *bench) stopAll() {
 	_ = os.RemoveAll(b.dir)
 }
 
-// cpu is what the process and its children have used, whether those still run or have been waited for.
-func (p *process) cpu() time.Duration {
-	total := cpuOfPID(p.Process.Pid)
-	for _, child := range p.children() {
+// cpuOf is what some processes and their children have used, whether those still run or have been waited for.
+func cpuOf(processes []*process) (total time.Duration) {
+	for _, p := range processes {
+		total += cpuOfPID(p.Process.Pid)
+	}
+	for _, child := range childrenOf(processes) {
 		total += cpuOfPID(child)
 	}
 	return total
 }
+
+func (p *process) cpu() time.Duration { return cpuOfPID(p.Process.Pid) }
 
 // cpuOfPID is zero for a process that has just gone.
 func cpuOfPID(pid int) time.Duration {
@@ -76,12 +80,18 @@ func cpuOfPID(pid int) time.Duration {
 	return time.Duration(own.Nano()) + time.Duration(user+system)*10*time.Millisecond
 }
 
-// children returns the ids of a process's own, such as a supervisor that stands by.
-func (p *process) children() (pids []int) {
-	for _, list := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Process.Pid))) {
-		text, _ := os.ReadFile(list) // The thread may have ended.
-		for _, word := range strings.Fields(string(text)) {
-			pids = append(pids, must(strconv.Atoi(word)))
+// childrenOf returns the ids of some processes' own, such as the supervisors that stand by.
+func childrenOf(parents []*process) (pids []int) {
+	for _, entry := range must(os.ReadDir("/proc")) {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || len(parents) == 0 {
+			continue
+		}
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // It may have ended.
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		isParent := func(p *process) bool { return len(fields) > 1 && fields[1] == strconv.Itoa(p.Process.Pid) }
+		if slices.ContainsFunc(parents, isParent) {
+			pids = append(pids, pid)
 		}
 	}
 	return pids

@@ -108,11 +108,11 @@ func benchIdleMinion(f *fleet) {
 	time.Sleep(15 * time.Second) // A minion shrinks within ten.
 	before := cpuOf(minions)
 	time.Sleep(idle)
+	if children := childrenOf(minions); len(children) > 0 {
+		panic(fmt.Sprint("idle minions still have the processes ", children))
+	}
 	var sizes, own []float64
 	for _, minion := range minions {
-		if children := minion.children(); len(children) > 0 {
-			panic(fmt.Sprint("an idle minion still has the processes ", children))
-		}
 		sizes = append(sizes, minion.memory("VmRSS"))
 		own = append(own, minion.memory("RssAnon"))
 	}

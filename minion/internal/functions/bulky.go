@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/bigjson"
+	"github.com/brine/brine/bus/bigjson"
 )
 
 // Bulky returns a function that writes the return as JSON without holding that, or nil unless the return is a large

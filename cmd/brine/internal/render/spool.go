@@ -11,7 +11,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/brine/brine/internal/bigjson"
+	"github.com/brine/brine/bus/bigjson"
 )
 
 // maxSpooled bounds a spool's file. Later returns are held in memory.

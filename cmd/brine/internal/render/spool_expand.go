@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/brine/brine/bus"
-	"github.com/brine/brine/internal/bigjson"
+	"github.com/brine/brine/bus/bigjson"
 )
 
 // expand writes whole lines of some format, with each stub's text as that format would have shown it.

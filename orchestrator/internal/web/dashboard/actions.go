@@ -34,8 +34,8 @@ var actions = map[string]action{
 	"approve":          actionOf((*client.Client).Approve),
 	"reject_job":       actionOf((*client.Client).Reject),
 	"approve_schedule": actionOf((*client.Client).ApproveSchedule),
-	"accept_key":       actionOf((*client.Client).AcceptKeys),
-	"reject_key":       actionOf((*client.Client).RejectKeys),
+	"accept":           actionOf((*client.Client).AcceptKeys),
+	"reject":           actionOf((*client.Client).RejectKeys),
 	"minions":          actionOf((*client.Client).Minions),
 }
 

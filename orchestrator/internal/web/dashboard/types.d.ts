@@ -17,7 +17,7 @@ interface Replies {
   pause: unknown; resume: unknown; resize: unknown; cancel: unknown; kill: unknown;
   approve: unknown; reject_job: unknown; approve_schedule: unknown;
   retry: { jid: string }; plan_retry: { batch?: BatchPlan; workflow?: FlowPlan }; run: { jid: string };
-  accept_key: Key[]; reject_key: Key[]; minions: { items: Minion[] };
+  accept: Key[]; reject: Key[]; minions: { items: Minion[] };
 }
 
 /** A page draws into its root, from the lines of its feed. */

@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/brine/brine/bus"
+	"github.com/brine/brine/bus/bigjson"
 	"github.com/brine/brine/bus/client"
-	"github.com/brine/brine/internal/bigjson"
 	"github.com/brine/brine/orchestrator/internal/web/httpauth"
 	"github.com/brine/brine/orchestrator/internal/wire"
 )

@@ -83,7 +83,7 @@ function decide(key, verb, text) {
   confirm({
     title: `${verb} the key of ${key.id}?`, text, verb, danger: verb === 'Reject',
     async run() {
-      const changed = await act(verb === 'Accept' ? 'accept_key' : 'reject_key', { match: key.id, fingerprint: key.fingerprint });
+      const changed = await act(verb === 'Accept' ? 'accept' : 'reject', { match: key.id, fingerprint: key.fingerprint });
       if (changed.length === 0) throw new Refusal('no_match', 'that key is no longer pending, or another minion has it; `brine keys list` shows how it stands');
     },
   });

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"unicode/utf8"
+
+	"github.com/brine/brine/bus"
 )
 
 const (
@@ -20,18 +22,14 @@ func WriteText(w io.Writer, text string) error { return writeText(w, text, partS
 
 func writeText(w io.Writer, text string, size int) error {
 	out := bufio.NewWriter(w) // It keeps its first error for Flush.
-	var part bytes.Buffer
-	enc := json.NewEncoder(&part)
-	enc.SetEscapeHTML(false)
 	_ = out.WriteByte('"')
 	for text != "" {
 		end := min(size, len(text))
 		for end < min(size+utf8.UTFMax, len(text)) && !utf8.RuneStart(text[end]) {
 			end++
 		}
-		part.Reset()
-		_ = enc.Encode(text[:end]) // Text always encodes.
-		if _, err := out.Write(part.Bytes()[len(`"`) : part.Len()-len("\"\n")]); err != nil {
+		quoted, _ := bus.Encode(text[:end]) // Text always encodes.
+		if _, err := out.Write(quoted[1 : len(quoted)-1]); err != nil {
 			return err
 		}
 		text = text[end:]
