@@ -197,7 +197,7 @@ func (s *supervisor) isAlone() bool {
 		s.reapers.Wait()
 		close(s.reaped)
 	}()
-	for range s.reaped { //nolint:revive // These are orphans that have ended since the command.
+	for range s.reaped { // These are orphans that have ended since the command.
 	}
 	return true
 }
