@@ -33,8 +33,10 @@ func (r *runner) file(try batch.Try) *bus.File {
 }
 
 func (r *runner) sendPings(ids []string) {
+	// That is before the next round, and leaves the last minion four fifths of the timeout to answer.
+	within := min(time.Duration(r.job.Plan.PingTimeout)/5, 2*time.Second)
 	for _, id := range ids {
-		r.batches.turn.Order(id, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: r.job.JID}})
+		r.batches.turn.Ping(id, r.job.JID, within)
 	}
 }
 

@@ -32,6 +32,8 @@ type Turn struct {
 type Send struct {
 	Subject string
 	Message any
+	// Within is how long the loop may hold a ping back, to spread a large round. Other messages go at once.
+	Within time.Duration
 }
 
 // An Event is an event to emit, and the user whose event it is.
@@ -48,7 +50,13 @@ func (t *Turn) Write(subject string, data []byte) {
 // Order sends an order to one agent of a minion or, if agent is empty, to all.
 func (t *Turn) Order(minion, agent string, order bus.Order) {
 	order.Versioned = cmp.Or(order.Versioned, bus.Current())
-	t.Sends = append(t.Sends, Send{bus.OrderSubject(minion, agent), order})
+	t.Sends = append(t.Sends, Send{Subject: bus.OrderSubject(minion, agent), Message: order})
+}
+
+// Ping asks all agents of a minion to answer, as part of a round that goes out within the given time.
+func (t *Turn) Ping(minion, jid string, within time.Duration) {
+	t.Order(minion, "", bus.Order{Kind: bus.KindPing, Execution: bus.Execution{JID: jid}})
+	t.Sends[len(t.Sends)-1].Within = within
 }
 
 // Emit emits an event, without the fields that would make it too large for a message.

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brine/brine/bus"
 	"github.com/brine/brine/orchestrator/internal/core/effects"
 )
 
@@ -130,7 +129,7 @@ func (f *Fleet) callRoll(now time.Time) {
 		}
 		r.anyUnheard = true
 		if f.opts.Connected(member.ID, "") {
-			f.turn.Order(member.ID, "", bus.Order{Kind: bus.KindPing})
+			f.turn.Ping(member.ID, "", rollInterval)
 			r.pings++
 		}
 	}
