@@ -56,12 +56,14 @@ func (c *Client) field(ctx context.Context, event bus.Event, name string) (value
 		return nil, false, nil
 	}
 	download := func(w io.Writer) error {
-		if known {
-			if err := c.fieldInPieces(ctx, w, request, int64(size)); !isTooNew(err) {
-				return err
-			}
+		if !known {
+			return c.fieldInChunks(ctx, w, request, 0, most)
 		}
-		return c.fieldInChunks(ctx, w, request, most)
+		written, err := c.fieldInPieces(ctx, w, request, int64(size))
+		if isTooNew(err) { // An older master may have taken over half way.
+			return c.fieldInChunks(ctx, w, request, int(written), most)
+		}
+		return err
 	}
 	if name == "return" && c.LargeReturn != nil {
 		value, err = c.LargeReturn(download)
@@ -77,7 +79,8 @@ func (c *Client) field(ctx context.Context, event bus.Event, name string) (value
 	return value, true, err
 }
 
-func (c *Client) fieldInPieces(ctx context.Context, w io.Writer, request bus.FieldRequest, size int64) error {
+// fieldInPieces returns how much it has written, also with an error.
+func (c *Client) fieldInPieces(ctx context.Context, w io.Writer, request bus.FieldRequest, size int64) (int64, error) {
 	fetch := func(ctx context.Context, piece transfer.Piece) ([]byte, error) {
 		request := request
 		request.Piece = &piece
@@ -95,25 +98,27 @@ func (c *Client) fieldInPieces(ctx context.Context, w io.Writer, request bus.Fie
 		return err
 	})
 	if errors.Is(err, transfer.ErrGone) {
-		return errorf(bus.CodeInternal, "the master lacks part of the %s in event %s", request.Field, request.ID)
+		err = errorf(bus.CodeInternal, "the master lacks part of the %s in event %s", request.Field, request.ID)
 	}
-	return err
+	return moved, err
 }
 
 var errBeyondMost = errors.New("the return is larger than the client's MaxReturn")
 
-// fieldInChunks is for a leader of the first release. It stops once it has more than the most that is wanted.
-func (c *Client) fieldInChunks(ctx context.Context, w io.Writer, request bus.FieldRequest, most int) error {
+// fieldInChunks is for a leader of the first release. It leaves out the bytes that are written already, and stops
+// once it has more than the most that is wanted.
+func (c *Client) fieldInChunks(ctx context.Context, w io.Writer, request bus.FieldRequest, written, most int) error {
 	for moved := 0; ; {
 		reply, err := call[bus.FieldReply](ctx, c, bus.VerbJobField, request)
 		if err != nil {
 			return err
 		}
+		fresh := reply.Data[min(max(written-moved, 0), len(reply.Data)):]
 		moved += len(reply.Data)
 		if moved > most {
 			return errBeyondMost
 		}
-		if _, err := w.Write(reply.Data); err != nil || reply.Next == "" {
+		if _, err := w.Write(fresh); err != nil || reply.Next == "" {
 			return err
 		}
 		request.Cursor = reply.Next
