@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -288,4 +289,19 @@ func TestSupervisorServesTheNextCommandOnlyIfTheLastHasLeftNothing(t *testing.T)
 	}
 	run{T: t}.eventually("it is reaped", func() bool { return syscall.Kill(pid, 0) != nil })
 	inTurn(t, "true", 0o022)
+}
+
+func TestNoCommandInheritsWhatAnEarlierOneDidToItsSupervisor(t *testing.T) {
+	const describe = `nice; ulimit -f; cat /proc/self/oom_score_adj 2>/dev/null; true`
+	first := inTurn(t, describe, 0o022)
+	changes := []string{"renice 19 -p $PPID"}
+	if runtime.GOOS == "linux" {
+		changes = append(changes, "echo 999 >/proc/$PPID/oom_score_adj", "prlimit --pid $PPID --fsize=1000000")
+	}
+	for _, change := range changes {
+		inTurn(t, change, 0o022)
+		if again := inTurn(t, describe, 0o022); again != first {
+			t.Errorf("after %q a command has %q, and not %q", change, again, first)
+		}
+	}
 }

@@ -27,7 +27,8 @@ func init() {
 	// The command may outlive a SIGHUP that goes to the whole service.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	agent := os.NewFile(socketFD, "agent")
-	for serve(agent) {
+	// A command can change its parent, as `renice $PPID` does. The next command must not inherit that.
+	for first := inheritance(); serve(agent) && inheritance() == first; {
 		if _, err := agent.Write([]byte{0}); err != nil {
 			break
 		}

@@ -3,6 +3,7 @@ package process
 import (
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,6 +22,12 @@ func adopt(*syscall.SysProcAttr) {}
 
 // resetSignals handles what nohup or a shell may have ignored, since commands do not inherit a handler.
 func resetSignals() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT) }
+
+// inheritance describes what commands inherit from this process, and another process can change.
+func inheritance() string {
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0) // It cannot fail for oneself.
+	return strconv.Itoa(priority)
+}
 
 // descendants knows only whether the command's group is still there.
 func descendants(group int) []descendant {

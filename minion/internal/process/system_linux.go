@@ -46,6 +46,22 @@ func resetSignals() {
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, new(unix.Sigset_t), nil)
 }
 
+// inheritance describes what commands inherit from this thread, and another process can change.
+// What cannot be read is the same each time.
+func inheritance() string {
+	const whoProcess = 1
+	scheduling, _ := unix.SchedGetAttr(0, 0)
+	ioPriority, _, _ := unix.Syscall(unix.SYS_IOPRIO_GET, whoProcess, 0, 0)
+	var cores unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &cores)
+	description := fmt.Sprint(scheduling, ioPriority, cores)
+	for _, name := range []string{"limits", "oom_score_adj", "cgroup"} {
+		setting, _ := os.ReadFile("/proc/self/" + name)
+		description += string(setting)
+	}
+	return description
+}
+
 // A stat is what /proc says of a process.
 type stat struct {
 	descendant
