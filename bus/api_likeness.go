@@ -1,10 +1,13 @@
 package bus
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/brine/brine/batch"
 )
@@ -28,8 +31,13 @@ func (r *Returned) writeLikeness(w io.Writer) {
 		fmt.Fprintln(w, "none")
 		return
 	}
-	fmt.Fprintf(w, "%d %q %v %d\n", r.Retcode, r.Reason, r.Cut, len(r.Return))
-	_, _ = w.Write(r.Return) // A hash takes everything.
+	value := jsontext.Value(r.Return)
+	if bytes.Contains(value, []byte(`\u`)) { // Releases differ in which characters they escape.
+		value = value.Clone()
+		_ = value.Format(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // Or it stays as it is.
+	}
+	fmt.Fprintf(w, "%d %q %v %d\n", r.Retcode, r.Reason, r.Cut, len(value))
+	_, _ = w.Write(value) // A hash takes everything.
 }
 
 // WithoutPIDs returns a copy of the record whose commands' returns lack their process ids, which differ on every

@@ -49,14 +49,16 @@ func (r GetReply) piece() *transfer.Piece     { return r.Piece }
 func (r FieldReply) piece() *transfer.Piece   { return r.Piece }
 
 // The codec is the second version of Go's JSON, which is several times as fast, set to behave as the first.
-// The first release has used that, and some digests are of its bytes.
+// The first release has used that, and some digests are of its bytes. The one difference is in a Go string that is
+// not UTF-8: the first wrote U+FFFD as an escape there.
 var (
 	encoding = jsonv2.JoinOptions(
 		jsonv1.DefaultOptionsV1(),
 		jsontext.EscapeForHTML(false),
-		jsonv2.WithMarshalers(jsonv2.MarshalToFunc(writeNumber)),
+		jsonv2.WithMarshalers(jsonv2.JoinMarshalers(jsonv2.MarshalToFunc(writeNumber), jsonv2.MarshalToFunc(writeRaw))),
 	)
-	decoding = jsonv2.JoinOptions(
+	unescaped = jsontext.EscapeForJS(false)
+	decoding  = jsonv2.JoinOptions(
 		jsonv1.DefaultOptionsV1(),
 		jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(readNumber)),
 	)
@@ -66,6 +68,11 @@ var (
 
 func writeNumber(to *jsontext.Encoder, number json.Number) error {
 	return jsonv2.MarshalEncode(to, jsonv1.Number(number))
+}
+
+// writeRaw leaves U+2028 and U+2029 as they are, where an escape would be twice as long.
+func writeRaw(to *jsontext.Encoder, raw *json.RawMessage) error {
+	return jsonv2.MarshalEncode(to, (*jsontext.Value)(raw), unescaped)
 }
 
 func readNumber(from *jsontext.Decoder, value *any) error {

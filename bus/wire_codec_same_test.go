@@ -29,11 +29,13 @@ func FuzzCodecIsThatOfTheFirstRelease(f *testing.F) {
 	f.Add(`{"v": 1, "KIND": "dispatch", "jid": "1", "data": "AA==", "dispatch": {"fun": "cmd.run", "start_by": 5,
 		"arg": [1.0, {"z": 2, "y": []}], "kwarg": {}, "tgt": ["a", "b"], "deadline": "1m", "env": null}}`)
 	f.Add(`{"tgt": "*", "fun": "x", "batch": "10%", "canary": [1, "5%"], "metadata": {"n": 1E2}, "priority": -3}`)
+	f.Add("{\"v\": 1, \"data\": [\"<\u2028\xff\"], \"jid\": \"\u2029\"}")
 	f.Fuzz(func(t *testing.T, text string) {
 		if !json.Valid([]byte(text)) {
 			return
 		}
-		for _, kind := range []any{new(any), new(Order), new(PlanRequest), new(FlowRequest)} {
+		kinds := []any{new(any), new(json.RawMessage), new(Report), new(Order), new(PlanRequest), new(FlowRequest)}
+		for _, kind := range kinds {
 			got := reflect.New(reflect.TypeOf(kind).Elem()).Interface()
 			if firstDecode([]byte(text), kind) != nil {
 				continue
