@@ -103,7 +103,7 @@ func testDashboardFollowsAndSteersABatch(t *testing.T) {
 	b.click(steering, "Retry")
 	b.await(preview+" strong", "It runs on 1 minion")
 	b.click("dialog label", "1 skipped")
-	b.await(preview+" strong", "It runs on 2 minions, all at once")
+	b.await(preview+" p:has(strong)", "It runs on 2 minions, 1 at a time, after canary stages of 1: m003, m005")
 	b.confirm("Retry")
 	b.await(".facts", "*a retry of "+jid+"*")
 	b.await(cells, "m003|m005")

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/brine/brine/batch"
@@ -131,7 +130,7 @@ func TestKillNamesWhoDidNotConfirm(t *testing.T) {
 	f.write("inner.yaml", inner)
 	run := f.flow("run", "steps: {inner: {workflow: inner.yaml}}")
 	f.awaitMarks(2, 0)
-	must(t, f.minions["frozen"].cmd.Process.Signal(syscall.SIGSTOP))
+	f.minions["frozen"].freeze()
 	kill := f.brine("jobs", "cancel", "--kill", f.root())
 	kill.expect(3)
 	if !strings.Contains(kill.stderr.String(), "not confirmed by frozen;") {

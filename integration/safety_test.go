@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/brine/brine/batch"
@@ -79,9 +78,11 @@ func TestAMachineThatHangsTakesRoomThoughItIsStillConnected(t *testing.T) {
 			t.Parallel()
 			f := newFleet(t, "a", "b")
 			f.apply("{kind: policy, name: p, tgt: '*', max_unavailable: {total: 1}}")
-			hang := fmt.Sprint("kill -STOP ", f.minions["a"].cmd.Process.Pid)
+			// A signal takes a moment to stop a process, in which the agent could still send the return.
+			hang := fmt.Sprintf("{ kill -STOP %d; until ps -o stat= -p %[1]d | grep -q T; do sleep 0.01; done; }",
+				f.minions["a"].cmd.Process.Pid)
 			if !hangsInItsSlot {
-				f.minions["a"].signal(syscall.SIGSTOP)
+				f.minions["a"].freeze()
 				hang = "true"
 			}
 			run := f.run("-b", "1", "-t", "0.5", "--gather-job-timeout", "3", "*", "cmd.run",
@@ -92,7 +93,7 @@ func TestAMachineThatHangsTakesRoomThoughItIsStillConnected(t *testing.T) {
 			if record.Minions["b"].Outcome != batch.Pending {
 				t.Fatalf("b is %s while a hangs", record.Minions["b"].Outcome)
 			}
-			f.minions["a"].signal(syscall.SIGCONT)
+			f.minions["a"].thaw()
 			run.wait()
 			f.awaitJob("b has run", func(r *bus.Record) bool { return r.Minions["b"].Outcome == batch.OK })
 		})
