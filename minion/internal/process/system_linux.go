@@ -54,12 +54,12 @@ func inheritance() string {
 	ioPriority, _, _ := unix.Syscall(unix.SYS_IOPRIO_GET, whoProcess, 0, 0)
 	var cores unix.CPUSet
 	_ = unix.SchedGetaffinity(0, &cores)
-	description := fmt.Sprint(scheduling, ioPriority, cores)
+	description := fmt.Append(nil, scheduling, ioPriority, cores)
 	for _, name := range []string{"limits", "oom_score_adj", "cgroup"} {
 		setting, _ := os.ReadFile("/proc/self/" + name)
-		description += string(setting)
+		description = append(description, setting...)
 	}
-	return description
+	return string(description)
 }
 
 // A stat is what /proc says of a process.
