@@ -9,7 +9,7 @@ import (
 )
 
 // By default Go lets garbage grow as large as all that is in use. Most of a broker's heap is its connections, which
-// make little garbage, so that would double a large fleet's memory for next to no gain in speed.
+// make little garbage, so a lower bound saves more of a large fleet's memory than it costs in CPU time.
 const (
 	leastGarbage   = 64 << 20
 	leastPercent   = 30

@@ -3,7 +3,6 @@ package leader
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/brine/brine/bus"
@@ -168,16 +167,17 @@ func (t *term) logUnsent(err error) {
 }
 
 func (t *term) logEvent(e bus.Event) {
-	if !strings.HasSuffix(e.Tag, "/"+bus.TopicDone) && e.Tag != "salt/auth" { // Nearly all are returns.
-		return
-	}
-	var key bus.MinionData
-	var end bus.StatusData
 	switch jid, topic := e.Job(); {
-	case topic == bus.TopicDone && bus.Decode(e.Data, &end) == nil:
-		t.Log.Info().Str("jid", jid).Str("status", string(end.Status)).Str("reason", end.Reason).Msg("job ended")
-	case e.Tag == "salt/auth" && bus.Decode(e.Data, &key) == nil:
-		t.Log.Info().Str("id", key.ID).Str("act", key.Act).Str("fingerprint", key.Fingerprint).Msg("key changed")
+	case topic == bus.TopicDone:
+		var end bus.StatusData
+		if bus.Decode(e.Data, &end) == nil {
+			t.Log.Info().Str("jid", jid).Str("status", string(end.Status)).Str("reason", end.Reason).Msg("job ended")
+		}
+	case e.Tag == "salt/auth":
+		var key bus.MinionData
+		if bus.Decode(e.Data, &key) == nil {
+			t.Log.Info().Str("id", key.ID).Str("act", key.Act).Str("fingerprint", key.Fingerprint).Msg("key changed")
+		}
 	}
 }
 
